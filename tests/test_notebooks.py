@@ -1,0 +1,61 @@
+"""Every notebook runs, and the package is exactly what the notebooks export."""
+
+import ast
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "super_dummy"
+NOTEBOOKS = sorted(p for p in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
+LAYERS = ["tree", "data", "inference", "ensemble", "dummies", "iv", "forest", "report"]
+
+
+def nbdev(command, *arguments, cwd=ROOT):
+    program = shutil.which(command, path=Path(sys.executable).parent) or command
+    done = subprocess.run([program, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def modules(package):
+    return {str(p.relative_to(package)): p.read_text(encoding="utf-8") for p in package.rglob("*.py")}
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda p: str(p.relative_to(ROOT / "nbs")))
+def test_notebook_runs(notebook):
+    nbdev("nbdev-test", str(notebook))
+
+
+def test_package_is_what_the_notebooks_export(tmp_path):
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    nbdev("nbdev-export", cwd=tmp_path)
+    assert modules(tmp_path / "super_dummy") == modules(PACKAGE)
+
+
+def imports(path):
+    return [node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if hasattr(node, "module")]
+
+
+def test_imports_point_one_way():
+    for path in PACKAGE.glob("*/*.py"):
+        allowed = LAYERS[: LAYERS.index(path.parent.name) + 1]
+        for node in imports(path):
+            if node.level == 2:
+                assert (node.module or "").split(".")[0] in allowed, f"{path} imports {node.module}"
+
+
+def test_only_the_kernel_folder_compiles():
+    # The compile cache is keyed on that folder's text, so a kernel elsewhere could go stale unseen.
+    for name, text in modules(PACKAGE).items():
+        assert name.startswith("tree") or not (
+            "import numba" in text or "from numba" in text or "@kernel" in text
+        )
+
+
+def test_importing_leaves_pyplot_alone():
+    program = "import sys, super_dummy; assert 'matplotlib.pyplot' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
