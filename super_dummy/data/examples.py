@@ -41,7 +41,7 @@ def _vitamin_a() -> Example:
     return Example(
         _from_counts(counts, ["assigned", "received", "survived"]),
         {"outcome": "survived", "treatment": "received", "instrument": "assigned"},
-        "Do vitamin A supplements save children's lives? Villages were assigned, but the counts do not identify them.",
+        "Does vitamin A save children's lives? The counts omit the villages, which were assigned.",
         "Sommer and Zeger (1991), Statistics in Medicine",
     )
 
@@ -93,7 +93,7 @@ def _catholic() -> Example:
     return Example(
         _wooldridge("catholic"),
         {"outcome": "math12", "treatment": "cathhs", "instrument": "parcath", "covariates": covariates},
-        "Do Catholic schools raise maths scores? A Catholic parent is the instrument, which the authors doubt.",
+        "Do Catholic schools raise maths scores? The instrument, a Catholic parent, is a doubtful one.",
         "Altonji, Elder and Taber (2005), Journal of Human Resources; through the wooldridge package",
     )
 

@@ -32,7 +32,7 @@ def _chance(name: str, rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
     return values
 
 # %% ../../nbs/data/simulate.ipynb #16a43dec
-def _response_chance(attrition: str, trial: pd.DataFrame, d: int) -> ArrayLike:
+def _response_chance(attrition: str, trial: pd.DataFrame, d: int) -> NDArray[np.float64]:
     "The chance that each person reports, were their treatment `d`."
     if attrition == "mar":
         return np.asarray(expit(0.8 - 0.6 * trial.z + 1.2 * d + 0.5 * trial.x0))
