@@ -23,6 +23,7 @@ from .sample import Sample, draw, new_sample
 class Query(NamedTuple):
     "Rows to send down the trees, and scratch space."
 
+    plan: Plan
     columns: Array
     units: Array  # empty for new rows
     unit_sizes: Array
@@ -30,19 +31,21 @@ class Query(NamedTuple):
     runs: Array
 
 
-def new_query(plan: Plan, columns: Array, units: Array | None = None) -> Query:
+def new_query(plan: Plan, columns: Array, units: Array | None = None, sizes: Array | None = None) -> Query:
     "A query of new rows; or, given their `units`, of the training rows out of bag."
-    units = np.zeros(0, np.uint32) if units is None else units
-    sizes, n_rows = np.bincount(units), columns.shape[1]
-    return Query(
-        columns, units, sizes, new_sample(plan, n_rows, len(sizes)), np.empty((n_rows + 2, 3), np.int64)
-    )
+    if units is None or sizes is None:
+        units, sizes = np.zeros(0, np.uint32), np.zeros(0, np.intp)
+    n_rows = columns.shape[1]
+    sample = new_sample(plan, max(n_rows, int(sizes.sum())), len(sizes))
+    return Query(plan, columns, units, sizes, sample, np.empty((n_rows + 2, 3), np.int64))
 
 
 @kernel
-def _visit(plan: Plan, grove: Grove, tree: int, query: Query) -> int:
+def _visit(grove: Grove, tree: int, query: Query) -> int:
     if len(query.units):
-        n_out = draw(plan, grove.seed, grove.first + tree, query.units, query.unit_sizes, query.sample)[2]
+        n_out = draw(query.plan, grove.seed, grove.first + tree, query.units, query.unit_sizes, query.sample)[
+            2
+        ]
         rows = query.sample.out[:n_out]
     else:
         rows = query.sample.out[: query.columns.shape[1]]
@@ -64,32 +67,30 @@ def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
 
 
 @kernel
-def sum_moments(plan: Plan, grove: Grove, query: Query, sums: Array) -> None:
+def sum_moments(grove: Grove, query: Query, sums: Array) -> None:
     "Add up each query row's leaf moments over the trees."
     for tree in range(len(grove.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(plan, grove, tree, query)]
+        rows, runs = query.sample.out, query.runs[: _visit(grove, tree, query)]
         add_leaves(grove.leaves, rows, runs, sums)
 
 
 @kernel
-def find_leaves(plan: Plan, grove: Grove, query: Query, found: Array) -> None:
+def find_leaves(grove: Grove, query: Query, found: Array) -> None:
     "Write each query row's leaf in each tree into `found`, (trees, rows)."
     for tree in range(len(grove.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(plan, grove, tree, query)]
+        rows, runs = query.sample.out, query.runs[: _visit(grove, tree, query)]
         for run in runs:
             for row in rows[run[1] : run[2]]:
                 found[tree, row] = run[0]
 
 # %% ../../nbs/tree/predict.ipynb #a0f7606b
 @kernel
-def sum_squares(
-    plan: Plan, grove: Grove, query: Query, gradients: Array, pulls: Array, squares: Array
-) -> None:
+def sum_squares(grove: Grove, query: Query, gradients: Array, pulls: Array, squares: Array) -> None:
     "Add to `squares` (rows, outputs, 3) the squared pulls by tree and by bag, and the count of bags."
     n_outputs, width = gradients.shape[1], gradients.shape[2]
     for tree in range(len(grove.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(plan, grove, tree, query)]
-        ends_bag = (tree + 1) % plan.bag_size == 0
+        rows, runs = query.sample.out, query.runs[: _visit(grove, tree, query)]
+        ends_bag = (tree + 1) % query.plan.bag_size == 0
         for run in runs:
             moments = grove.leaves[run[0]]
             for row in rows[run[1] : run[2]]:

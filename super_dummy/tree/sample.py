@@ -47,7 +47,7 @@ class Sample(NamedTuple):
     split: Array
     fill: Array
     out: Array
-    roles: Array  # for each unit
+    roles: Array  # for each unit, and one more that is never drawn
     copies: Array  # for each unit, the times that it was drawn
     order: Array  # the units that may be drawn
     tally: Array  # for each unit, rows taken and rows seen
@@ -56,7 +56,7 @@ class Sample(NamedTuple):
 def new_sample(plan: Plan, n_rows: int, n_units: int) -> Sample:
     "Empty buffers. A bootstrap of unequal clusters can hold more rows than the data."
     split, fill, out = (np.empty(n_rows * (2 if plan.bootstrap else 1) + 1, np.uint32) for _ in range(3))
-    roles, copies = np.empty(n_units, np.uint8), np.empty(n_units, np.int32)
+    roles, copies = np.empty(n_units + 1, np.uint8), np.empty(n_units + 1, np.int32)
     return Sample(
         split, fill, out, roles, copies, np.empty(n_units + 1, np.uint32), np.empty((n_units, 2), np.int32)
     )
