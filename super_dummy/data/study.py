@@ -6,12 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['subset_rows', 'Study']
+__all__ = ['subset_rows', 'Study', 'UnknownArgument', 'spell_checked']
 
 # %% ../../nbs/data/study.ipynb #f40550e4
+import functools
+import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -475,3 +478,28 @@ def _checked(study: Study) -> Study:
                 ):
                     raise ValueError(f"The covariate {name!r} is a copy of the {role}. Remove it from them.")
     return study
+
+# %% ../../nbs/data/study.ipynb #9a437eff
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
+
+
+class UnknownArgument(ValueError, TypeError):
+    "An argument that the function does not take."
+
+
+def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+    "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `Study.from_frame`."
+    parameters = inspect.signature(function).parameters.values()
+    known = [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
+    known += list(inspect.signature(Study.from_frame).parameters) if len(known) < len(parameters) else []
+
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+        for name in kwargs:
+            if name not in known:
+                hint = suggestion(name, dict.fromkeys(known))
+                raise UnknownArgument(f"{function.__name__} has no argument {name!r}. {hint}")
+        return function(*args, **kwargs)
+
+    return checked
