@@ -24,7 +24,7 @@ from ..tree.compile import Array
 from ..tree.grow import IMPORTANCE_DEPTH, grow_grove, lay_by_row
 from ..tree.predict import Query, find_leaves, new_query, sum_moments, sum_squares
 from ..tree.records import Grove, Plan, Training, as_moments
-from ..tree.sample import draw, new_sample
+from ..tree.sample import FILL, SPLIT, Sample, draw, new_sample
 
 # %% ../../nbs/ensemble/trees.ipynb #19502996
 @dataclass(frozen=True)
@@ -132,14 +132,17 @@ class Ensemble:
         parts = zip(self._read(rows, read, n_jobs), starts)
         return np.concatenate([np.where(found < 0, found, found + start) for found, start in parts])
 
-    def samples(self, training: Rows) -> Iterator[tuple[Array, Array]]:
-        "The rows that placed each tree's splits, and those that filled its leaves."
+    def _draws(self, training: Rows) -> Iterator[tuple[Sample, tuple[int, int, int]]]:
         assert training.units is not None and training.sizes is not None
         sample = new_sample(self.plan, len(training), len(training.sizes))
         for grove in self.groves:
             for tree in range(grove.first, grove.first + len(grove.roots)):
-                n_split, n_fill, _ = draw(self.plan, grove.seed, tree, training.units, training.sizes, sample)
-                yield sample.split[:n_split].copy(), sample.fill[:n_fill].copy()
+                yield sample, draw(self.plan, grove.seed, tree, training.units, training.sizes, sample)
+
+    def samples(self, training: Rows) -> Iterator[tuple[Array, Array]]:
+        "The rows that placed each tree's splits, and those that filled its leaves."
+        for sample, (n_split, n_fill, _) in self._draws(training):
+            yield sample.split[:n_split].copy(), sample.fill[:n_fill].copy()
 
     def members(self, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
         "(leaves, training rows): one over the leaf's size, for each honest row in it."
@@ -156,6 +159,24 @@ class Ensemble:
                 )
             )
         return sparse.vstack(parts, format="csr")
+
+    def refilled(self, training: Rows, moments: Array, n_jobs: int | None = -1) -> Ensemble:
+        "The same trees, with leaves that hold the means of other `moments`."
+        groves = [
+            grove._replace(
+                leaves=as_moments(replace(self, groves=(grove,)).members(training, n_jobs) @ moments)
+            )
+            for grove in self.groves
+        ]
+        return replace(self, groves=tuple(groves))
+
+    def counts(self, training: Rows) -> Array:
+        "(trees, units): the times that each unit was drawn."
+        assert training.sizes is not None
+        counts = np.zeros((self.n_trees, len(training.sizes)), np.float32)
+        for row, (sample, _) in zip(counts, self._draws(training)):
+            row[:] = (sample.copies * np.isin(sample.roles, (SPLIT, FILL)))[:-1]
+        return counts
 
     def importance(self, bins: Bins) -> Array:
         "Each covariate's share of the splits in the first levels, where level k counts 1/k²."

@@ -183,8 +183,22 @@ def best_cut(
         for b in range(side, n_bins):
             if gains[block, side, b, lane] * TIE >= top:
                 steps = (256 * (b + 1) - 1 - np.int64(work.offsets[column])) // np.int64(work.scales[column])
-                return top, column, (min(work.low[column] + 1 + steps, 255) if b else 0) + 256 * side
+                last_left = min(work.low[column] + 1 + steps, 255) if b else 0
+                return (
+                    top,
+                    column,
+                    last_left + 256 * _side_for_missing(sums[block, :, lane], b, side, len(rows)),
+                )
     return 0.0, 0, 0
+
+
+@kernel
+def _side_for_missing(bins: Array, last_left: int, side: int, n_rows: int) -> int:
+    # Where the node has no missing value to learn from, later ones follow the larger child.
+    n_left = 0.0
+    for b in range(last_left + 1):
+        n_left += bins[b, 2] + bins[b, 3]
+    return side if bins[0, 1] > 0 else int(2 * n_left < n_rows)
 
 
 @kernel

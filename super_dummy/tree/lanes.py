@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Lanes', 'load', 'store', 'repeat', 'every_fourth', 'convert', 'where_less', 'least', 'greatest']
+__all__ = ['Lanes', 'load', 'store', 'repeat', 'four', 'every_fourth', 'convert', 'where_less', 'least', 'greatest']
 
 # %% ../../nbs/tree/lanes.ipynb #9dfee526
 import operator
@@ -85,6 +85,20 @@ def repeat(typing: Any, value: Any, count: Any) -> Any:
         return _pick(builder, first, [0] * lanes.count)
 
     return lanes(value, count), emit
+
+
+@_instruction
+def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    "Four numbers of one type, side by side."
+    lanes = Lanes(a, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_constant_null(lanes)
+        for k, value in enumerate(values):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(k))
+        return vector
+
+    return lanes(a, a, a, a), emit
 
 
 @_instruction

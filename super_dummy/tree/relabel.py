@@ -9,10 +9,12 @@ from __future__ import annotations
 __all__ = ['relabel']
 
 # %% ../../nbs/tree/relabel.ipynb #29ec0547
+from typing import Any
+
 import numpy as np
 
 from .compile import Array, kernel
-from .lanes import convert, load, repeat, store
+from .lanes import convert, four, load, repeat, store
 from .records import INSTRUMENT, MEAN, QUANTILE, RIDGE
 
 # %% ../../nbs/tree/relabel.ipynb #455760d7
@@ -20,8 +22,8 @@ _ROUNDING = 1e-12  # a sum of squares this small, relative to its terms, is roun
 
 
 @kernel
-def _put(cells: Array, k: int, response: float, weight: float, high: bool) -> None:
-    cells[k, 0], cells[k, 1], cells[k, 2], cells[k, 3] = weight * response, weight, not high, high
+def _put(cells: Array, k: int, response: Any, weight: Any, high: Any) -> None:
+    store(cells, 4 * k, four(weight * response, weight, np.float32(1) - high, high))
 
 
 @kernel
@@ -29,11 +31,13 @@ def _centre(labels: Array, rows: Array, cells: Array) -> bool:
     # Reads each row's raw response from its cell.
     weight = total = squares = 0.0
     for k in range(len(rows)):
-        w, value = np.float64(labels[rows[k], 0]), cells[k, 0]
+        cells[k, 1] = labels[rows[k], 0]
+        w, value = np.float64(cells[k, 1]), cells[k, 0]
         weight, total, squares = weight + w, total + w * value, squares + w * value * value
     mean = total / weight
+    middle = np.float32(mean)
     for k in range(len(rows)):
-        _put(cells, k, cells[k, 0] - mean, labels[rows[k], 0], False)
+        _put(cells, k, cells[k, 0] - middle, cells[k, 1], np.float32(0))
     return bool(squares - total * mean > _ROUNDING * squares)
 
 
@@ -49,33 +53,25 @@ def _mean(labels: Array, rows: Array, cells: Array) -> bool:
 # %% ../../nbs/tree/relabel.ipynb #8a800bc7
 @kernel
 def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
-    plain = with_z = repeat(np.float64(0), 4)
+    plain = with_z = repeat(np.float32(0), 4)
+    weight = np.float32(0)
     for row in rows:
-        weighted = convert(load(labels, 4 * np.int64(row), 4), np.float64) * repeat(
-            np.float64(labels[row, 0]), 4
-        )
-        plain, with_z = plain + weighted, with_z + weighted * repeat(np.float64(labels[row, 3]), 4)
-    weight = 0.0
-    for row in rows:
-        weight += labels[row, 0]
-    store(sums, 0, plain / repeat(weight, 4))
-    store(sums, 4, with_z / repeat(weight, 4))
-    y, d, z = sums[0, 1], sums[0, 2], sums[0, 3]
-    first_stage = sums[0, 6] - d * z
-    if abs(first_stage) <= 1e-7 * abs(sums[0, 6]):
+        at = 4 * np.int64(row)
+        w, z = labels.flat[at], labels.flat[at + 3]
+        weighted = load(labels, at, 4) * repeat(w, 4)
+        plain, with_z, weight = plain + weighted, with_z + weighted * repeat(z, 4), weight + w
+    store(sums, 0, convert(plain / repeat(weight, 4), np.float64))
+    store(sums, 4, convert(with_z / repeat(weight, 4), np.float64))
+    y, d, z_mean = sums[0, 1], sums[0, 2], sums[0, 3]
+    first_stage = sums[0, 6] - d * z_mean
+    if abs(first_stage) <= 1e-5 * abs(sums[0, 6]):
         return False
-    effect = np.float32((sums[0, 5] - y * z) / first_stage)
-    intercept, middle = np.float32(y - effect * d), np.float32(z)
+    effect = np.float32((sums[0, 5] - y * z_mean) / first_stage)
+    intercept, middle = np.float32(y - effect * d), np.float32(z_mean)
     for k in range(len(rows)):
-        row = rows[k]
-        shift = labels[row, 3] - middle
-        _put(
-            cells,
-            k,
-            shift * (labels[row, 1] - intercept - effect * labels[row, 2]),
-            labels[row, 0],
-            shift > 0,
-        )
+        label = labels[rows[k]]
+        shift = label[3] - middle
+        _put(cells, k, shift * (label[1] - intercept - effect * label[2]), label[0], np.float32(shift > 0))
     return True
 
 # %% ../../nbs/tree/relabel.ipynb #1a21ac75

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['mix', 'below', 'tree_key', 'Sample', 'new_sample', 'draw']
+__all__ = ['OUT', 'SPLIT', 'FILL', 'UNUSED', 'mix', 'below', 'tree_key', 'Sample', 'new_sample', 'draw']
 
 # %% ../../nbs/tree/sample.ipynb #4c165035
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ def tree_key(seed: int, tree: int, purpose: int) -> Any:
     return mix(mix(mix(seed, 0), tree), purpose)
 
 # %% ../../nbs/tree/sample.ipynb #7fead1c1
-_OUT, _SPLIT, _FILL, _UNUSED = range(4)
+OUT, SPLIT, FILL, UNUSED = range(4)
 
 
 class Sample(NamedTuple):
@@ -102,11 +102,11 @@ def _assign_roles(plan: Plan, seed: int, tree: int, sizes: Array, sample: Sample
         sample.copies[:] = 1
     to_split = min(int(np.ceil(plan.honesty_fraction * wanted)), wanted - 1)
     key = tree_key(seed, tree, 1)
-    sample.roles[:] = _OUT
+    sample.roles[:] = OUT
     for k in range(pool):
         rank = below(key, k, pool - k)
         splits, drawn = rank < to_split, rank < wanted
-        sample.roles[sample.order[k]] = _UNUSED - drawn - splits
+        sample.roles[sample.order[k]] = UNUSED - drawn - splits
         to_split -= splits
         wanted -= drawn
 
@@ -126,7 +126,7 @@ def draw(
         unit = units[row]
         role, copies = roles[unit], 1
         out[np.uint64(n_out)] = row
-        n_out += role == _OUT
+        n_out += role == OUT
         if not plain:
             copies = sample.copies[unit]
             if plan.rows_per_unit:
@@ -136,8 +136,8 @@ def draw(
                 copies *= taken
         for _ in range(copies):
             split[np.uint64(n_split)] = fill[np.uint64(n_fill)] = row
-            n_split += role == _SPLIT
-            n_fill += role == _FILL
+            n_split += role == SPLIT
+            n_fill += role == FILL
     if plan.honesty_fraction == 0:
         n_split = n_fill
         for k in range(n_fill):

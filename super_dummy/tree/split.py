@@ -21,7 +21,7 @@ from .route import goes_left
 from .sample import below, mix
 
 # %% ../../nbs/tree/split.ipynb #e1cccf9c
-_SHARPEN_FROM = 200  # rows
+_SHARPEN_FROM = 400  # rows
 
 
 class Search(NamedTuple):
@@ -213,15 +213,6 @@ def _draw_columns(key: Any, chances: Array, categorical: Array, tried: Array) ->
             column = column + 1 if column + 1 < n_columns else 0
     return n_ordered, n_categorical
 
-
-@kernel
-def _missing_follows_most(codes: Array, rows: Array, test: int) -> int:
-    n_missing = n_left = 0
-    for row in rows:
-        n_missing += codes[row] == 0
-        n_left += codes[row] <= test & 255
-    return test if n_missing else (test & 255) + 256 * (2 * n_left < len(rows))
-
 # %% ../../nbs/tree/split.ipynb #3dabb21a
 @kernel
 def best_split(
@@ -262,6 +253,4 @@ def best_split(
     if best > 0 and test > 0 and len(rows) >= _SHARPEN_FROM:
         _sum_by_code(codes[:, column], rows, cells, work.by_code)
         test = _sharpen(column, test, min_child, plan.min_arm, work)
-    if best > 0 and test > 0:
-        test = _missing_follows_most(codes[:, column], rows, test)
     return best, column, test
