@@ -13,6 +13,7 @@ __all__ = ['MEAN', 'INSTRUMENT', 'QUANTILE', 'RIDGE', 'MOMENT', 'COLUMN', 'TEST'
 from typing import NamedTuple
 
 import numpy as np
+
 from .compile import Array
 
 # %% ../../nbs/tree/records.ipynb #9bc496ae
@@ -47,6 +48,7 @@ class Plan(NamedTuple):
     min_child: int = 1
     min_arm: int = 0  # the fewest rows of each arm of the instrument in a child
     balance: float = 0.05  # the least share of a node that goes to each child
+    min_gain: float = 0.0  # the least gain of a split, as a squared t-statistic
     max_depth: int = 1 << 30
     n_candidates: int = 0  # random candidate splits at a node; 0 for the histogram search
     within: bool = False  # the paper's printed criterion

@@ -250,6 +250,8 @@ def best_split(
         if gain > best * TIE:
             best, column, test = gain, np.int64(candidate), -1 - slot
             _write_subset(order, place, work.by_code[0], subsets[slot])
+    if plan.min_gain and best < plan.min_gain * _noise(cells[0], len(rows)):
+        return 0.0, 0, 0
     if best > 0 and test > 0 and len(rows) >= _SHARPEN_FROM:
         _sum_by_code(codes[:, column], rows, cells, work.by_code)
         test = _sharpen(column, test, min_child, plan.min_arm, work)
