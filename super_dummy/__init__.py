@@ -4,7 +4,9 @@
 
 # %% auto #0
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity', 'Result', 'HypothesisTest', 'compliance_score',
-           'compliance_model', 'dose_dummy']
+           'compliance_model', 'dose_dummy', 'tsls', 'partially_linear', 'marginal_effects', 'attrition_bounds',
+           'Bounds', 'quantile_effects', 'complier_distribution', 'complier_profile', 'diagnose', 'example',
+           'read_table', 'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -23,3 +25,33 @@ from .dummies.dose import dose_dummy
 
 # %% ../nbs/api.ipynb #7342cd9c
 _all_ = ["compliance_score", "compliance_model", "dose_dummy"]
+
+# %% ../nbs/api.ipynb #ae2b5936
+from .iv.bounds import Bounds, attrition_bounds
+from .iv.compliers import complier_profile
+from .iv.diagnostics import diagnose
+from .iv.marginal import marginal_effects
+from .iv.partially_linear import partially_linear
+from .iv.quantiles import complier_distribution, quantile_effects
+from .iv.tsls import tsls
+
+# %% ../nbs/api.ipynb #ad23b463
+_all_ = [
+    "tsls",
+    "partially_linear",
+    "marginal_effects",
+    "attrition_bounds",
+    "Bounds",
+    "quantile_effects",
+    "complier_distribution",
+    "complier_profile",
+    "diagnose",
+]
+
+# %% ../nbs/api.ipynb #2c26f84b
+from .data.examples import example
+from .data.files import read_table
+from .data.simulate import simulate_trial, true_cace
+
+# %% ../nbs/api.ipynb #a05da3c2
+_all_ = ["example", "read_table", "simulate_trial", "true_cace"]

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['read_table']
+__all__ = ['MAX_TEXT_BYTES', 'read_table']
 
 # %% ../../nbs/data/files.ipynb #ada1f1cb
 import lzma
@@ -268,6 +268,9 @@ def _spellings(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
     return found
 
 # %% ../../nbs/data/files.ipynb #b3579c0e
+MAX_TEXT_BYTES = 2 * 10**9
+
+
 def _binary(path: Path, kind: str) -> Any:
     readers: dict[str, Callable[[], Any]] = {
         ".xlsx": lambda: pd.read_excel(
@@ -292,6 +295,10 @@ def _read(
     "The file's table, and its value labels."
     compressed = path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip"}
     kind = Path(path.stem if compressed else path.name).suffix.lower()
+    if kind not in {".dta", ".parquet"} and path.stat().st_size > MAX_TEXT_BYTES:
+        raise ValueError(
+            f"{path.name} is past the limit of 2 GB for text and Excel files. Save it as Parquet."
+        )
     if kind in {".csv", ".tsv", ".tab", ".txt", ".dat", ""}:
         separator = separator or ("," if kind not in {".tsv", ".tab"} else "tab")
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)

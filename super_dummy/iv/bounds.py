@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import ColumnLike, Floats, Mask
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, plain
 from ..inference.hypothesis import upper_tail
@@ -122,7 +122,7 @@ def _trimmed(
     outcomes, ends = Distribution.of(y, weights), []
     for low, high, beyond in [(1 - share, 1.0, np.maximum), (0.0, share, np.minimum)]:
         cut = outcomes.quantile(low if beyond is np.maximum else high)
-        tail = sign * scores.of(groups[heavy] * beyond(y - cut, 0), means=flat) if share else 0.0
+        tail = sign * scores.of(beyond(y - cut, 0) * groups[heavy], means=flat) if share else 0.0
         bound = sampling.mean(total - cut * (masses[1] - masses[0]) - tail)
         value = sampling.mean(total).value - gap * outcomes.mean_between(low, high)
         ends.append(replace(bound, value=value) / light)
@@ -225,6 +225,7 @@ def _cautions(scores: Scores, ends: Estimate | None, strength: float) -> list[st
     return notes
 
 # %% ../../nbs/iv/bounds.ipynb #78ec35dd
+@spell_checked
 def attrition_bounds(
     df: pd.DataFrame,  # One row per unit, those with no outcome included
     outcome: ColumnLike,  # Each role is a column's name or a Series

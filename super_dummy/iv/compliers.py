@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import ColumnLike, Floats
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..ensemble.scores import Scores
 from ..inference.result import Result
 from ..inference.variance import stack
@@ -82,6 +82,7 @@ def profile_from(
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
 
 
+@spell_checked
 def complier_profile(
     df: pd.DataFrame,  # One row per unit
     treatment: ColumnLike,  # Binary

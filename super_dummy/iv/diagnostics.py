@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..data.columns import ColumnLike, Floats, listing
 from ..data.covariates import Schema
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, plain
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
@@ -54,7 +54,7 @@ def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate] | 
 def _balance(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     columns = traits(study)
     if study.clusters is not None:
-        columns["(cluster size)"] = np.bincount(study.clusters)[study.clusters] * 1.0
+        columns["(cluster size)"] = np.bincount(study.clusters).astype(float)[study.clusters]
     design_only = Scores.fit(replace(study, x=study.x[:, :0], schema=Schema((), (), (), True)))
     found = {name: row for name, x in columns.items() if (row := _compared(design_only, x))}
     table = pd.DataFrame({name: row for name, (row, _) in found.items()}).T
@@ -170,6 +170,7 @@ def diagnostics_from(
     return Diagnostics(balance, f, overlap, tests, tuple(_threats(scores, balance, f, tests)))
 
 
+@spell_checked
 def diagnose(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series; None skips the test of the outcomes

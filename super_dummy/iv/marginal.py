@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import expit
 
 from ..data.columns import ColumnLike, Floats, listing
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F
@@ -89,6 +89,7 @@ def _curve(study: Study, degree: int, points: int) -> tuple[Estimate, Estimate, 
     return replace(curve, influence=curve.influence + of_means), polynomial[1:], grid
 
 # %% ../../nbs/iv/marginal.ipynb #998c22fe
+@spell_checked
 def marginal_effects(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import ColumnLike, Floats, is_dummy
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..ensemble.chance import fit_chance
 from ..ensemble.nuisance import CrossFitting, Nuisances
 from ..inference.result import Result
@@ -41,6 +41,7 @@ def _unexplained(nuisances: Nuisances, columns: Floats, role: str, assignment: b
     return np.column_stack([column - predicted(column) for column in columns.T])
 
 # %% ../../nbs/iv/partially_linear.ipynb #69581da3
+@spell_checked
 def partially_linear(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import ColumnLike
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import equality_test
 from ..inference.result import Result
@@ -82,6 +82,7 @@ def _result(scores: Scores, sides: list[Estimate], what: str, terms: list[str]) 
     return result.adding(*notes, *scores.notes, related=related, tables={"levels": table})
 
 # %% ../../nbs/iv/quantiles.ipynb #6b2d959b
+@spell_checked
 def quantile_effects(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
@@ -117,6 +118,7 @@ def quantile_effects(
     return result.adding(tests=tests, details={"quantiles": levels.tolist()})
 
 # %% ../../nbs/iv/quantiles.ipynb #0df77891
+@spell_checked
 def complier_distribution(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import ColumnLike, Floats, listing
-from ..data.study import Study
+from ..data.study import Study, spell_checked
 from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm
@@ -133,7 +133,7 @@ def _diagnosed(result: Result, study: Study, itt: Estimate, first: list[Estimate
     stages = {"first_stage" if k == 1 else f"first_stage[{name}]": (name, s) for name, s in zip(names, first)}
     related = {
         key: replace(Result.of(part, study, f"Effect of the instruments on {name}", z_names), notes=())
-        for key, (name, part) in ({"itt": (str(study.outcome_name), itt)} | stages).items()
+        for key, (name, part) in ({"intention_to_treat": (str(study.outcome_name), itt)} | stages).items()
     }
     result = result.adding(related=related)
     if k > 1:
@@ -189,6 +189,7 @@ def two_stage(study: Study) -> Result:
     return on_complete_cases(result, n_missing)
 
 # %% ../../nbs/iv/tsls.ipynb #f2d4e650
+@spell_checked
 def tsls(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
