@@ -57,8 +57,8 @@ def _two_armed(study: Study, strata: Codes, rows: Mask) -> Mask:
     kept = np.asarray(rows & ((assigned > 0) & (assigned < total))[strata])
     if not kept.any():
         raise ValueError(
-            f"No rows have overlap: the strata or covariates determine {study.instrument_names[0]!r}, or one arm "
-            "is empty. Use coarser strata, or drop the covariate that fixes it."
+            f"No rows have overlap: the strata or covariates determine {study.instrument_names[0]!r}. "
+            "Use coarser strata, or drop the covariate that fixes it."
         )
     return kept
 
@@ -119,7 +119,7 @@ def assignment(
     study, notes = nuisances.study, []
     paired = _two_armed(study, strata, rows)
     if (lone := rows & ~paired).any():
-        names = listing(study.stratum_labels[s] for s in np.unique(strata[lone]))
+        names = listing(dict.fromkeys(study.stratum_labels[s] for s in np.unique(strata[lone])))
         notes.append(
             f"{_count(lone)} are in strata of {study.design_names['strata']!r} with one arm only: {names}."
         )

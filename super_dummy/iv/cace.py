@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.columns import ColumnLike, check_choice, find_column, read_numbers
+from ..data.columns import ColumnLike, check_choice, find_column, is_dummy, read_numbers
 from ..data.covariates import Schema
 from ..data.study import Study, spell_checked
 from ..dummies.compliance import sign_notes, super_weights
@@ -27,6 +27,7 @@ from ..inference.hypothesis import t_test
 from ..inference.result import Result
 from .attrition import ASSUMPTIONS, sensitivity_curve, under
 from .effect import Question, effect_name, weighted_by
+from .partially_linear import partially_linear
 
 # %% ../../nbs/iv/cace.ipynb #5de03607
 def _adjustment(study: Study) -> str:
@@ -40,6 +41,14 @@ def _without_covariates(study: Study) -> Study:
     sampled = study.sampled and _without_covariates(study.sampled)
     bare = replace(study, x=study.x[:, :0], schema=Schema((), (), (), True), sampled=sampled)
     return bare.noting("method='standard' does not use the covariates; method='adjusted' does.")
+
+
+def _check_linear(study: Study, method: str, attrition: str) -> None:
+    if attrition == "latent" or method == "super":
+        raise ValueError(
+            f"attrition='latent' and method='super' need a binary instrument and one treatment, but "
+            f"{study.treatment_names[0]!r} is a {study.treatment_kind}. Use the defaults."
+        )
 
 
 def _super(adjusted: Question) -> Result:
@@ -122,6 +131,11 @@ def cace(
     design |= {"treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
     study = Study.from_frame(df, outcome, treatment, instrument, covariates=covariates, **design)
     study = _without_covariates(study) if method == "standard" else study
+    if treatment_kind != "binary" and (study.treatments.shape[1] > 1 or not is_dummy(study.z)):
+        _check_linear(study, method, attrition)
+        options = design | {"learners": learners, "folds": folds, "repeats": repeats, "n_jobs": n_jobs}
+        options |= {"covariates": None if method == "standard" else covariates, "random_state": random_state}
+        return partially_linear(df, outcome, treatment, instrument, **options)
     cross_fitting = CrossFitting.read(df, study, learners, folds, repeats)
     scores = Scores.fit(study, random_state, n_jobs, cross_fitting)
     result = cace_of(scores, "super" if method == "super" else "adjusted", attrition)

@@ -29,6 +29,7 @@ from super_dummy.iv.attrition import (
     tipping_points,
     under,
 )
+from .bounds import bounds_from
 
 # %% ../../nbs/iv/effect.ipynb #d0758718
 def effect_name(scores: Scores) -> str:
@@ -49,6 +50,19 @@ def weighted_by(h: Floats | None) -> Average:
     return lambda sampling, score: sampling.mean(score, h)
 
 # %% ../../nbs/iv/effect.ipynb #7fcad2ba
+def _with_bounds(result: Result, scores: Scores) -> Result:
+    bounds = bounds_from(scores)
+    kinds = {"always_reporters": bounds} | bounds.related
+    notes = [
+        f"{b.estimand} ({name.replace('_', ' ')}), in the whole study. {b.assumes}"
+        for name, b in kinds.items()
+    ]
+    own = [
+        note for note in bounds.notes if note not in scores.study.notes and not note.startswith(scores.notes)
+    ]
+    return result.adding(*notes, *own, tables={"bounds": bounds.tidy()})
+
+# %% ../../nbs/iv/effect.ipynb #f689280b
 @dataclass(frozen=True, eq=False)
 class Question:
     "One way to average a study's scores, and its name."
@@ -109,6 +123,7 @@ class Question:
         if everyone.study.n_missing:
             response, test = response_by_arm(everyone)
             result = result.adding(tables={"response": response}, tests={"response": test})
+            result = _with_bounds(result, everyone) if study.treatment_kind == "binary" else result
         if study.n_missing and len(result.terms) == 1 and np.isfinite(result.estimate):
             result = result.adding(
                 tables={"tipping_points": tipping_points(scores, self.halves.itt, self.average)}
