@@ -18,12 +18,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
-from .options import Options, check_number
-from ..inference.bags import bag_variance, jackknife_variance, positive_mean
 
 from ..data.columns import Floats
 from ..data.study import Study
 from ..ensemble.trees import Ensemble, Rows, even_chances, grow
+from .options import Options, check_number
+from ..inference.bags import bag_variance, jackknife_variance, positive_mean
 from ..inference.variance import FEW_CLUSTERS, critical_value
 from ..tree.compile import Array
 from ..tree.records import Plan
@@ -38,6 +38,8 @@ class Recipe:
     moments: Array
     chances: Array
     parameters: tuple[float, ...] = ()
+    second_plan: Plan | None = None  # samples like the first, but grows differently
+    second_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Forest(Options):
     estimand_: str
     ensemble_: Ensemble
     training_: TrainingRows | None
+
+    def fit(self, *args: Any, **kwargs: Any) -> Self:
+        "Each forest takes its own roles."
+        raise NotImplementedError
 
     def _solve(self, sums: Array) -> Array:
         "Each row's prediction from its summed moments. It must not depend on their common scale."
@@ -123,7 +129,19 @@ class Forest(Options):
 
     def _trees(self, recipe: Recipe, count: int, seed: int, first: int = 0) -> tuple[Ensemble, Floats]:
         "`count` trees from a recipe, in whole bags, and their out-of-bag sums."
-        trees = range(first, first + count + -count % recipe.plan.bag_size)
+        size = recipe.plan.bag_size
+        if recipe.second_plan is not None:
+            n_second = size * round(recipe.second_share * count / size)
+            kinds = [(recipe.second_plan, n_second, first), (recipe.plan, count - n_second, first + n_second)]
+            forests, sums = zip(
+                *(
+                    self._trees(replace(recipe, plan=plan, second_plan=None), n, seed, at)
+                    for plan, n, at in kinds
+                    if n > 0
+                )
+            )
+            return sum(forests[1:], forests[0]), np.sum(sums, axis=0)
+        trees = range(first, first + count + -count % size)
         options: dict[str, Any] = {
             "seed": seed,
             "chances": recipe.chances,
@@ -170,9 +188,7 @@ class Forest(Options):
 
     def _spoken(self, sums: Floats) -> Floats:
         if silent := int((~sums.any(axis=1)).sum()):
-            raise ValueError(
-                f"{self.ensemble_.n_trees} trees are too few: none predicts {silent:,} of the rows. Raise n_estimators."
-            )
+            raise ValueError(f"Too few trees: none predicts {silent:,} of the rows. Raise n_estimators.")
         return sums
 
     def _gather(self, X: Any, compute: Any) -> Array:
@@ -181,7 +197,7 @@ class Forest(Options):
             positions, parts = zip(*((at, compute(rows, sums)) for at, rows, sums in self._blocks(X)))
         values = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
         if undefined := int((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))).sum()):
-            message = f"{undefined:,} predictions are undefined: their neighbours give no first stage or no variation."
+            message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
             warnings.warn(message, stacklevel=3)
         return values
 
@@ -233,7 +249,9 @@ class Forest(Options):
             parts.append(jackknife_variance(counts, pulls.reshape(len(pulls), -1), self.bootstrap))
         variance, error = (np.concatenate(part).reshape(gradients.shape[:2]) for part in zip(*parts))
         if np.sum(error[:, 0] > variance[:, 0] / 2) > len(rows) / 2:
-            message = f"{ensemble.n_trees:,} trees are too few for the jackknife: its errors are noisy and too large."
+            message = (
+                f"{ensemble.n_trees:,} trees are too few for the jackknife, whose errors are then noisy."
+            )
             warnings.warn(f"{message} Raise n_estimators.", stacklevel=2)
         return variance, error
 

@@ -12,14 +12,14 @@ __all__ = ['InstrumentalForest', 'CausalForest']
 from typing import Any, Self
 
 import numpy as np
-from .base import TrainingRows
-from .effect import Centred, EffectForest
-from .regression import spread
 
-from ..data.columns import Floats
+from ..data.columns import Floats, is_dummy
 from ..data.study import Study
 from ..ensemble.learner import mean_of
 from ..ensemble.trees import Rows, grow
+from .base import TrainingRows
+from .effect import Centred, EffectForest
+from .regression import spread
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/causal.ipynb #204fc1d9
@@ -55,11 +55,16 @@ class InstrumentalForest(EffectForest):
             treated,
             assigned,
         )
-        training, y, d = self._start_effect(study, X)
+        self._fit(study, X)
+        return self
+
+    def _fit(self, study: Study, X: Any) -> None:
+        self._grow_effect(*self._start_effect(study, X))
+
+    def _grow_effect(self, training: TrainingRows, y: Floats, d: Floats) -> None:
         centred = self._centre(training, y, d)
         self.scales_ = centred.scales
         self._grow(self._effect_recipe(centred, training.weights, self.min_samples_leaf or 5))
-        return self
 
     def _centre(self, training: TrainingRows, y: Floats, d: Floats) -> Centred:
         study, rows = training.study, training.rows
@@ -67,7 +72,7 @@ class InstrumentalForest(EffectForest):
             n_levels = np.r_[study.schema.n_levels, study.strata.max() + 1]
             rows = Rows.training(np.column_stack([study.x, study.strata]), n_levels, study.clusters)
         designed = study.strata is not None or study.propensity is not None
-        if designed and self.scores_ is not None:
+        if designed and is_dummy(study.z):
             z = (study.z - self.scores_.propensity) * self.scores_.overlap
         else:
             z = self._residual(rows, study.z, training.weights)

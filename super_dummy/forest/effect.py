@@ -10,20 +10,21 @@ __all__ = ['Centred', 'local_covariance', 'EffectForest']
 
 # %% ../../nbs/forest/effect.ipynb #6032f49e
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
-from ..ensemble.scores import Scores
-from .base import Forest, Recipe, TrainingRows
-from .regression import spread
-from ..inference.bags import positive_mean, robust_sets
 
 from ..data.columns import Floats, is_dummy, listing
 from ..data.study import Study
 from ..ensemble.learner import Learner
+from ..ensemble.scores import Scores
 from ..ensemble.trees import Rows
+from .base import Forest, Recipe, TrainingRows
+from .options import Options
+from .regression import spread
+from ..inference.bags import positive_mean, robust_sets
 from ..inference.variance import critical_value
 from ..tree.compile import Array
 from ..tree.records import INSTRUMENT
@@ -64,7 +65,15 @@ class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
 
     scales_: Floats  # of the centred outcome, treatment and instrument
-    scores_: Scores | None  # None for a continuous instrument, and once the rows are gone
+
+    @cached_property
+    def scores_(self) -> Scores:
+        "The study's doubly robust scores, fitted when first needed. They need a binary instrument."
+        return Scores.fit(self._training("Scoring").study, self.seed_, self.n_jobs or 1)
+
+    def _ranking(self) -> Floats:
+        "An effect for each row of the study that owes nothing to that row's cluster, for tests."
+        return self.predict()[self._training("Ranking").study.positions]
 
     def _start_effect(self, study: Study, X: Any) -> tuple[TrainingRows, Floats, Floats]:
         "Bin the study, and complete its outcome and treatment."
@@ -79,12 +88,13 @@ class EffectForest(Forest):
         whom = " among compliers" * study.instrumented
         unit = "one unit more of " * (study.treatment_kind == "dose")
         assumed = ", with outcomes missing at random" * bool(study.n_missing)
-        self.estimand_ = f"The effect of {unit}{study.treatment_names[0]} on {study.outcome_name}{whom}, given the covariates{assumed}"
+        effect = f"The effect of {unit}{study.treatment_names[0]!r} on {study.outcome_name!r}"
+        self.estimand_ = f"{effect}{whom}, given the covariates{assumed}"
         self.n_missing_ = study.n_missing
-        if is_dummy(study.z):
-            self.scores_ = Scores.fit(study, self.seed_, self.n_jobs or 1)
+        for stale in ("scores_", "_first_stage"):
+            vars(self).pop(stale, None)
+        if is_dummy(study.z) and (study.n_missing or np.isnan(study.d).any()):
             return training, self.scores_.y, self.scores_.d
-        self.scores_ = None
         d = _completed(study, study.d, [study.z], self.seed_, self.n_jobs)
         return training, _completed(study, study.y, [study.z, study.d], self.seed_, self.n_jobs), d
 
@@ -101,23 +111,37 @@ class EffectForest(Forest):
             self.scales_[0] / self.scales_[1] * local_covariance(sums, 0) / local_covariance(sums, 1)
         )
 
+    @cached_property
+    def _first_stage(self) -> EffectForest:
+        "A causal forest for the instrument's effect on the treatment."
+        training = self._training("The local first stage")
+        assert training.recipe is not None
+        forest = EffectForest(**{name: getattr(self, name) for name in Options().get_params()})
+        for name in ("schema_", "bins_", "seed_", "dof_", "estimand_", "training_"):
+            setattr(forest, name, getattr(self, name))
+        d, z = training.recipe.labels[:, 2:].T
+        forest.scales_ = self.scales_[[1, 2, 2]]
+        forest._grow(forest._effect_recipe(Centred(d, z, z, forest.scales_), training.weights, 10))
+        return forest
+
     def _reduced_forms(self, rows: Rows, sums: Floats) -> Floats:
-        "Columns: the estimate, the first stage, its variance; the ratio's a and b, their covariances."
-        y, d, z = self.scales_
+        "Columns: the local covariances a and b, then Var a, Cov(a, b) and Var b."
 
         def forms(sums: Array) -> Array:
-            size = local_covariance(sums, 2)
-            a, b = y / z * local_covariance(sums, 0) / size, d / z * local_covariance(sums, 1) / size
-            return np.column_stack([a, b, a + y / d * b])
+            a, b = local_covariance(sums, 0), local_covariance(sums, 1)
+            return np.column_stack([a, b, a + b]) / local_covariance(sums, 2)[:, None]
 
-        a, b, _ = forms(sums).T
         raw, error = self._raw_variances(rows, self._gradients(sums, forms))
         aa, bb, _ = positive_mean(raw, error).T
-        ab = (raw[:, 2] - raw[:, 0] - (y / d) ** 2 * raw[:, 1]) / (2 * y / d)
-        ab = np.clip(
-            ab, -0.9 * np.sqrt(aa * bb), 0.9 * np.sqrt(aa * bb)
-        )  # noise could make the matrix indefinite
-        return np.column_stack([self._estimate(rows, sums), b, bb, a, b, aa, ab, bb])
+        limit = 0.9 * np.sqrt(aa * bb)  # noise could otherwise make the matrix indefinite
+        ab = np.clip((raw[:, 2] - raw[:, 0] - raw[:, 1]) / 2, -limit, limit)
+        return np.column_stack([forms(sums)[:, :2], aa, ab, bb])
+
+    def _robust_sets(self, X: Any, level: float) -> pd.DataFrame:
+        a, b, aa, ab, bb = self._gather(X, self._reduced_forms).T
+        sets = robust_sets(a, b, (aa, ab, bb), critical_value(level, self.dof_))
+        sets[["conf_low", "conf_high"]] *= self.scales_[0] / self.scales_[1]
+        return sets
 
     def predict_robust(
         self,
@@ -126,12 +150,16 @@ class EffectForest(Forest):
         level: float = 0.95,  # The confidence level
     ) -> pd.DataFrame:
         "Each row's estimate, its local first stage, and a confidence set that holds where that is weak."
-        check_is_fitted(self, "ensemble_")
-        critical = critical_value(level, self.dof_)
-        estimate, first_stage, variance, a, b, aa, ab, bb = self._gather(X, self._reduced_forms).T
-        table = pd.DataFrame(
-            {"estimate": estimate, "first_stage": first_stage, "first_stage_std_error": np.sqrt(variance)}
+        stage = self._first_stage.predict_interval(X, level=level)
+        sets = self._robust_sets(X, level).set_axis(stage.index)
+        sets.loc[((stage.conf_low <= 0) & (stage.conf_high >= 0)).to_numpy()] = [
+            -np.inf,
+            np.inf,
+            "whole line",
+        ]
+        sets.insert(0, "estimate", self.predict(X))
+        sets = sets.assign(
+            first_stage=stage.estimate.to_numpy(), first_stage_std_error=stage.std_error.to_numpy()
         )
-        table = table.join(robust_sets(a, b, (aa, ab, bb), critical)).set_axis(self._index(X, len(table)))
-        table.attrs["estimand"] = self.estimand_
-        return table
+        sets.attrs["estimand"] = self.estimand_
+        return sets

@@ -14,10 +14,10 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from .base import Forest
 
 from ..data.columns import Floats
 from ..data.study import Study
+from .base import Forest
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/regression.ipynb #b72fa593
@@ -50,7 +50,7 @@ class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
         study = Study.from_arrays(X, y, cluster=cluster, sample_weight=sample_weight)
         training = self._start(reported(study), X)
         self.estimand_, self.n_missing_ = (
-            f"The mean of {study.outcome_name} given the covariates",
+            f"The mean of {study.outcome_name!r} given the covariates",
             study.n_missing,
         )
         y, w = training.study.y, training.weights

@@ -76,23 +76,28 @@ def _grow_tree(
     top, step = _push(stack, 0, (used[0], 0, 0, len(split), 0, len(fill))), 0
     used[0] += 1
     while top:
-        top, step = top - 1, step + 1
+        top -= 1
         node, depth, start, stop, first, last = stack[top]
         rows, honest, gain = split[start:stop], fill[first:last], 0.0
         worth_trying = len(rows) >= plan.min_node and depth < plan.max_depth and len(honest) > plan.prune
         if worth_trying and relabel(plan.rule, work.labels, data.parameters, rows, work.cells, work.system):
-            gain, column, test = best_split(
-                plan,
-                mix(key, step),
-                work.codes,
-                rows,
-                work.cells,
-                data.chances,
-                data.categorical,
-                subsets,
-                used[1],
-                work.search,
-            )
+            # An unlucky draw of columns, all constant here, should not end a large node.
+            for _ in range(3 if len(rows) >= 3 * plan.min_node and not plan.min_gain else 1):
+                step += 1
+                gain, column, test = best_split(
+                    plan,
+                    mix(key, step),
+                    work.codes,
+                    rows,
+                    work.cells,
+                    data.chances,
+                    data.categorical,
+                    subsets,
+                    used[1],
+                    work.search,
+                )
+                if gain > 0:
+                    break
         middle = start + (
             partition(work.codes[:, column], test, subsets, rows, work.spare) if gain > 0 else 0
         )
