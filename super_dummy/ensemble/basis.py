@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['LINE', 'BEND', 'WAVE', 'LEVEL', 'PRODUCT', 'Basis']
+__all__ = ['LINE', 'BEND', 'WAVE', 'LEVEL', 'PRODUCT', 'INDEX', 'Basis']
 
 # %% ../../nbs/ensemble/basis.ipynb #526bb47e
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from ..tree.compile import Array
 from ..tree.sweep import fill_terms
 
 # %% ../../nbs/ensemble/basis.ipynb #afe4bb88
-LINE, BEND, WAVE, LEVEL, PRODUCT = range(5)
+LINE, BEND, WAVE, LEVEL, PRODUCT, INDEX = range(6)
 _MOST_TERMS, _MOST_CURVES, _MOST_LEVELS, _FEWEST_ROWS = 800, 6, 60, 5
 
 
@@ -84,6 +84,10 @@ class Basis:
             kinds += [min(k, WAVE) for k in range(len(curves))] + [LEVEL] * len(levels)
         stacked = np.concatenate(tables, dtype=np.float32)
         return cls(stacked, np.array(columns, np.intp), np.array(kinds, np.intp), np.zeros((0, 2), np.intp))
+
+    def main_effects(self, chosen: Array) -> Basis:
+        "Only the `chosen` main effects."
+        return Basis(self.tables[chosen], self.columns[chosen], self.main_kinds[chosen], self.pairs[:0])
 
     def with_products(self, lines: Array) -> Basis:
         "Add the product of each two of these main effects."

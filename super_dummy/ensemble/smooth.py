@@ -24,7 +24,14 @@ from ..tree.sweep import Problem, solve_sparse
 _FOLDS, _CHUNK, _MOST_PAIRED = 10, 2048, 20
 # The prior chance that a term matters, given that none, one or both of its covariates do otherwise.
 _ODDS = np.array(
-    [[0.2, 0.7, 0.7], [0.04, 0.5, 0.5], [0.005, 0.15, 0.15], [0.05, 0.4, 0.4], [0.003, 0.02, 0.4]]
+    [
+        [0.1, 0.7, 0.7],  # lines
+        [0.02, 0.4, 0.4],  # bends
+        [0.002, 0.06, 0.06],  # waves
+        [0.05, 0.4, 0.4],  # levels
+        [0.001, 0.007, 0.25],  # products
+        [0.4, 0.4, 0.4],  # the bend of an index
+    ]
 )
 
 
@@ -150,13 +157,14 @@ def fit_smooth(
     multiplier: Array | None = None,
     seed: int = 0,
     n_jobs: int | None = -1,
+    products: bool = True,  # whether to add products of lines
 ) -> tuple[list[Smooth], Array]:
     "One model for each target, and its prediction for each row from the other folds."
     multiplier = np.ones(len(rows)) if multiplier is None else multiplier
     weights = weights / weights[weights > 0].mean()
     targets = np.where(weights[:, None] > 0, targets, 0)
     targets = targets - np.outer(multiplier, (weights * multiplier) @ targets / (weights @ multiplier**2))
-    lines = np.flatnonzero(basis.kinds == LINE)
+    lines = np.flatnonzero((basis.kinds == LINE) & products)
     if len(lines) > _MOST_PAIRED:  # too many products: pair the covariates with the largest main effects
         models, _ = _fit(basis, rows, targets, weights, multiplier, seed, n_jobs)
         strength = sum(model.strength(len(rows.columns)) for model in models)

@@ -35,6 +35,7 @@ class Rows:
     columns: Array
     units: Array | None = None  # None for new rows; `len(sizes)` marks a unit that no tree has seen
     sizes: Array | None = None  # the training rows in each unit
+    positions: Array | None = None  # among the training rows, where a block of them is asked about
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])

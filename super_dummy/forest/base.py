@@ -53,6 +53,8 @@ class TrainingRows:
     left_out: Rows  # those rows
     recipe: Recipe | None = None
     sums: Floats | None = None  # out of bag
+    held_out: Floats | None = None  # predictions of models other than the trees
+    coefficients: Floats | None = None  # α and β, for every row of the input
 
 # %% ../../nbs/forest/base.ipynb #67f91c42
 _FEWEST_UNITS, _FEWEST_BAGS, _BLOCK, _MOST_COUNTS = 4, 10, 1 << 16, 4e8
@@ -181,7 +183,8 @@ class Forest(Options):
         assert training.sums is not None
         for start in range(0, len(training.rows), 4 * _BLOCK):
             block = slice(start, start + 4 * _BLOCK)
-            yield training.study.positions[block], training.rows[block], self._spoken(training.sums[block])
+            rows = replace(training.rows[block], positions=np.arange(len(training.rows))[block])
+            yield training.study.positions[block], rows, self._spoken(training.sums[block])
         if len(others := training.left_out):
             positions = np.delete(np.arange(len(training.index)), training.study.positions)
             yield positions, others, self._spoken(self.ensemble_.sums(others, self.n_jobs))
