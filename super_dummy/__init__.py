@@ -7,8 +7,8 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity',
            'HypothesisTest', 'compliance_score', 'compliance_model', 'super_instrument', 'membership',
            'category_probabilities', 'dose_dummy', 'tsls', 'partially_linear', 'marginal_effects', 'attrition_bounds',
            'Bounds', 'quantile_effects', 'complier_distribution', 'complier_profile', 'diagnose', 'example',
-           'read_table', 'simulate_trial', 'true_cace', 'CausalForest', 'InstrumentalForest', 'RegressionForest',
-           'on_cluster']
+           'read_table', 'simulate_trial', 'true_cace', 'TransformedOutcomeForest', 'CausalForest',
+           'InstrumentalForest', 'RegressionForest', 'on_cluster']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -81,6 +81,7 @@ _all_ = ["example", "read_table", "simulate_trial", "true_cace"]
 from .ensemble.workers import on_cluster
 from .forest.causal import CausalForest, InstrumentalForest
 from .forest.regression import RegressionForest
+from .forest.transformed import TransformedOutcomeForest
 
 # %% ../nbs/api.ipynb #32e72b3c
-_all_ = ["CausalForest", "InstrumentalForest", "RegressionForest", "on_cluster"]
+_all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest", "RegressionForest", "on_cluster"]
