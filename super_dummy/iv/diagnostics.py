@@ -98,22 +98,26 @@ class Diagnostics(Displayed):
     tests: dict[str, HypothesisTest]  # "balance", "defiers" and "validity", where they can be run
     threats: tuple[str, ...]
 
-    def blocks(self) -> list[Block]:
+    @property
+    def facts(self) -> str:
+        "The overlap and the first stage in words."
         low, high = number(self.overlap["least_propensity"]), number(self.overlap["greatest_propensity"])
-        chance = (
-            f"The chance of assignment is {low}."
-            if low == high
-            else f"The chance of assignment runs from {low} to {high}."
+        chance = f"is {low}" if low == high else f"runs from {low} to {high}"
+        strength = f" The first-stage F is {number(self.first_stage_f)}." * bool(
+            np.isfinite(self.first_stage_f)
         )
-        strength = f"The first-stage F is {number(self.first_stage_f)}."
-        table = (
-            [self.balance.round({"p": 4, "standardized gap": 3}).rename_axis("balance")]
-            if len(self.balance)
-            else []
-        )
-        facts = f"{chance} {strength if np.isfinite(self.first_stage_f) else 'Everybody complies.'}"
-        tests = [test.summary for test in self.tests.values()]
-        return ["Diagnostics", *(self.threats or ["No check finds a threat."]), *table, facts, *tests]
+        return f"The chance of assignment {chance}.{strength}"
+
+    def blocks(self) -> list[Block]:
+        table = self.balance.round({"p": 4, "standardized gap": 3}).rename_axis("balance")
+        verdict, tests = self.threats or ["No check finds a threat."], self.tests.values()
+        return [
+            "Diagnostics",
+            *verdict,
+            *([table] if len(table) else []),
+            self.facts,
+            *(t.summary for t in tests),
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."
