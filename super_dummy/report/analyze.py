@@ -57,7 +57,7 @@ class Report:
 
     @property
     def effects(self) -> pd.DataFrame:
-        "Each row's own effect with its interval, made without that row; indexed by outcome too where there are several."
+        "Each row's effect and interval, made without that row; indexed by outcome too if there are several."
         tables = {}
         for name, found in self.findings.items():
             if found.variation is None:
@@ -172,7 +172,7 @@ def analyze(
     forest: bool = True,  # Estimate per-person effects, where there are covariates
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity`, `subset` and the rest, as for `cace`
+    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `subset` and the rest, as for `cace`
 ) -> Report:
     "Analyse a study: the effect, its threats, attrition, balance, the compliers, and whether effects vary."
     check_choice("method", method, ["adjusted", "tsls"])
@@ -193,7 +193,7 @@ def analyze(
         if method == "tsls":
             found = Findings(study, two_stage(study), no_variation="They need method='adjusted'.")
         elif study.treatments.shape[1] > 1 or not is_dummy(study.z):
-            options = {"attrition": attrition, "random_state": random_state, "n_jobs": n_jobs}
+            options: dict[str, Any] = {"attrition": attrition, "random_state": random_state, "n_jobs": n_jobs}
             effect = cace(df, one, treatment, instrument, **options | design)
             found = Findings(study, effect, no_variation="They need a binary instrument or treatment.")
         else:

@@ -29,7 +29,7 @@ from ..data.study import subset_rows
 from .analyze import Report, analyze
 
 # %% ../../nbs/report/cli.ipynb #d2bca84f
-_DESCRIPTION = """Estimate a treatment's effect when people do not comply or drop out, on average and person by person.
+_DESCRIPTION = """Estimate a treatment's effect when people drop out or do not comply.
 
   super-dummy 401k --effects people.csv
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
@@ -53,7 +53,7 @@ _OPTIONS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
         (
             "subset",
             {"metavar": "QUERY"},
-            'the rows in the study, as in "age >= 18 and site == \'north\'"; keep those who dropped out, with "sampled == 1" or "wave.notna()"',
+            "the rows in the study, dropouts included, such as 'age >= 18' or 'responded.notna()'",
         ),
     ],
     "output": [
@@ -118,7 +118,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    "The command's arguments. Those that are not given are left out, so that the functions' own defaults hold."
+    "The command's arguments. Those not given are left out, so that the functions' own defaults hold."
     made = _Parser(
         prog="super-dummy",
         usage="super-dummy FILE --outcome COL --treatment COL [--instrument COL] [options]",
@@ -253,7 +253,7 @@ def _run(options: dict[str, Any]) -> None:
 # %% ../../nbs/report/cli.ipynb #bc2aa9d9
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
-    flags = "treated|assigned|treatment_kind|attrition|method|subset|outcome_range|propensity|weights|treatment|random_state"
+    flags = "treated|assigned|treatment_kind|attrition|method|subset|outcome_range|propensity|weights"
     message = re.sub(rf"(?<![\w'-])({flags})=", lambda found: f"--{found[1].replace('_', '-')} ", message)
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)
     return message.replace("decimal=','", "--decimal ,").replace(".astype('category')", "--categorical")

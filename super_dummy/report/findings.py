@@ -91,7 +91,7 @@ class Findings:
 
     @property
     def p_value(self) -> float:
-        "For no effect: under a weak instrument the Anderson-Rubin test's, and for several terms the joint test's."
+        "For no effect: Anderson and Rubin's under a weak instrument, and joint for several terms."
         effect, form = self.effect, self.effect.reduced_form
         values, covariance = effect.values, effect.covariance
         if form is not None and effect.weak:
@@ -128,8 +128,9 @@ class Findings:
             return []
         threat = f"{everyone.outcome_name!r} is missing in {everyone.n_missing:,} of {len(everyone):,} rows"
         if "response" in effect.tables:
-            assigned, control = effect.tables["response"].rate
-            threat += f": response is {assigned:.0%} among the assigned and {control:.0%} among the others"
+            assigned, control = effect.tables["response"].rate[["assigned", "control"]]
+            arm = "assigned" if everyone.instrumented else "treated"
+            threat += f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
         threat += ". The estimate rests on an assumption about them that the data cannot test."
         if self.bounds is not None:
             low, high = self.bounds.conf_int()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..inference.result import Result
 from ..iv.bounds import Bounds
@@ -110,7 +111,7 @@ def plot_sensitivity(
 
 # %% ../../nbs/report/plots.ipynb #b4549140
 def plot_compliance(
-    scores: pd.Series,  # From `compliance_score`
+    scores: ArrayLike,  # From `compliance_score`
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:

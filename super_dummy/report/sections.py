@@ -50,10 +50,11 @@ def answer(found: Findings) -> str:
     if len(effect.terms) > 1:
         return f"{effect.estimand}."
     if np.isnan(effect.estimate):
-        return f"The instrument does not move {effect.terms[0]!r}, so the effect on {study.outcome_name!r} is undefined."
+        return f"The instrument does not move {effect.terms[0]!r}, so its effect is undefined."
     who = "On average,"
     if found.compliers is not None:
-        who = f"Among compliers, the {found.compliers.values[0]:.0%} whose treatment follows {study.instrument_names[0]!r},"
+        share, z = found.compliers.values[0], study.instrument_names[0]
+        who = f"Among compliers (the {share:.0%} whose treatment depends on {z!r}),"
     elif study.instrumented:
         who = "Among those whom the instrument moves,"
     cause = "one unit more of " * (study.treatment_kind == "dose") + repr(effect.terms[0])
@@ -105,18 +106,26 @@ def participants(found: Findings) -> list[Part]:
         return [text]
     return [
         text,
-        table.assign(**{name: table[name].map("{:.1%}".format) for name in table.filter(like="share")}),
+        table.assign(**{str(name): table[name].map("{:.1%}".format) for name in table.filter(like="share")}),
     ]
 
 # %% ../../nbs/report/sections.ipynb #b548991c
 _MEANINGS = {
-    "Intention to treat": "what the instrument itself does to the outcome, whether or not people comply. It needs "
-    "only that the instrument is as good as random.",
-    "First stage": "how far the instrument moves the treatment. For a binary treatment it is the share of compliers.",
-    "CACE": "the intention to treat over the first stage. It says nothing of people who would always, or never, "
-    "take the treatment.",
-    "Super estimate": "the effect with most weight on the likeliest compliers. It can be more precise than the CACE, "
-    "and equals it only if effects are unrelated to the chance of complying and reporting.",
+    "Intention to treat": (
+        "what the instrument itself does to the outcome, whether or not people comply. It needs only "
+        "that the instrument is as good as random."
+    ),
+    "First stage": (
+        "how far the instrument moves the treatment. For a binary treatment it is the share of compliers."
+    ),
+    "CACE": (
+        "the complier average causal effect, which is the intention to treat over the first stage. It "
+        "says nothing of people who would always, or never, take the treatment."
+    ),
+    "Super estimate": (
+        "the effect with most weight on the likeliest compliers. It can be more precise than the CACE, "
+        "and equals it only if effects are unrelated to the chance of complying and reporting."
+    ),
 }
 
 
