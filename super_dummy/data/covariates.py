@@ -84,6 +84,16 @@ class Covariate:
             values = values.astype("boolean")
         return read_numbers(values) - float(self.origin)
 
+    def decode(self, numbers: Floats) -> Any:
+        "The values that `encode` would turn into these numbers."
+        if self.kind == "category":
+            return pd.Categorical.from_codes(
+                np.nan_to_num(numbers, nan=-1).astype(int), pd.Index(self.levels)
+            )
+        if self.kind == "date":
+            return pd.to_datetime(np.round(numbers * 86400, 3), unit="s")
+        return numbers + float(self.origin)
+
 # %% ../../nbs/data/covariates.ipynb #5e4372d9
 _WRITTEN_NUMBER = re.compile(r"[-+−]?[$€£]?\s?\d[\d.,'\s]*\s?[%$€£]?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")

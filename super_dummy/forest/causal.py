@@ -18,12 +18,13 @@ from ..data.study import Study
 from ..ensemble.learner import mean_of
 from ..ensemble.trees import Rows, grow
 from .base import TrainingRows
-from .effect import Centred, EffectForest
+from .effect import Centred
+from .questions import QuestionedForest
 from .regression import spread
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/causal.ipynb #204fc1d9
-class InstrumentalForest(EffectForest):
+class InstrumentalForest(QuestionedForest):
     "The effect of a treatment among compliers, given the covariates."
 
     def fit(

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Centred', 'local_covariance', 'EffectForest']
+__all__ = ['Centred', 'local_covariance', 'completed_roles', 'EffectForest']
 
 # %% ../../nbs/forest/effect.ipynb #6032f49e
 from dataclasses import dataclass
@@ -60,6 +60,12 @@ def _completed(study: Study, values: Floats, given: list[Floats], seed: int, n_j
     mean, chance = learner.fit(values, seen).held_out, learner.fit(seen * 1.0).held_out
     return np.asarray(mean + np.where(seen, values - mean, 0) / np.maximum(chance, seen.mean() / 20))
 
+
+def completed_roles(study: Study, seed: int, n_jobs: int | None) -> tuple[Floats, Floats]:
+    "The outcome and the treatment, completed given a continuous instrument."
+    y = _completed(study, study.y, [study.z, study.d], seed, n_jobs)
+    return y, _completed(study, study.d, [study.z], seed, n_jobs)
+
 # %% ../../nbs/forest/effect.ipynb #9a592998
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -95,8 +101,7 @@ class EffectForest(Forest):
             vars(self).pop(stale, None)
         if is_dummy(study.z) and (study.n_missing or np.isnan(study.d).any()):
             return training, self.scores_.y, self.scores_.d
-        d = _completed(study, study.d, [study.z], self.seed_, self.n_jobs)
-        return training, _completed(study, study.y, [study.z, study.d], self.seed_, self.n_jobs), d
+        return training, *completed_roles(study, self.seed_, self.n_jobs)
 
     def _effect_recipe(self, centred: Centred, weights: Floats, leaf: int, *more: Floats) -> Recipe:
         "Split on the effect, and keep in the leaves what `local_covariance` needs; then `more`, weighted."
