@@ -125,7 +125,10 @@ class Diagnostics(Displayed):
 
 # %% ../../nbs/iv/diagnostics.ipynb #b44845a2
 def _threats(scores: Scores, balance: pd.DataFrame, f: float, tests: dict[str, HypothesisTest]) -> list[str]:
-    failed, threats = {name for name, test in tests.items() if test.p_value < 0.01}, list(scores.notes)
+    failed, threats = (
+        {name for name, test in tests.items() if test.p_value < 0.01},
+        [f"{note} They are left out." for note in scores.notes],
+    )
     if "balance" in failed:
         worst = (
             balance[balance.p <= max(0.01, balance.p.min())]["standardized gap"]

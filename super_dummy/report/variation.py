@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.study import Study
-from ..forest.causal import InstrumentalForest
+from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import plain
 
 # %% ../../nbs/report/variation.ipynb #733e21c7
@@ -23,7 +23,7 @@ from ..inference.display import plain
 class Variation:
     "A fitted forest, and what it says of the study's own rows."
 
-    forest: InstrumentalForest
+    forest: TransformedOutcomeForest
     effects: pd.DataFrame  # Out of bag, with intervals
 
     @classmethod
@@ -37,7 +37,7 @@ class Variation:
             "strata": study.strata,
         }
         design |= {"propensity": study.propensity, "treatment_kind": study.treatment_kind}
-        forest = InstrumentalForest(random_state=random_state, n_jobs=n_jobs)
+        forest = TransformedOutcomeForest(random_state=random_state, n_jobs=n_jobs)
         forest.fit(
             covariates.reset_index(drop=True),
             y,
