@@ -4,7 +4,7 @@ python tests/benchmarks/cace_coverage.py [RUNS] [DESIGN ...]
 """
 
 import sys
-import time
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -70,13 +70,17 @@ DESIGNS = {
 }
 
 
-def estimate(trial, design, method, attrition, truth):
+def estimates(trial, design, methods, attrition, truth):
     """What `cace` reports first, without the estimates beside it; and its estimand's value."""
-    covariates = None if method == "standard" else ["x0", "x1"]
-    scores = Scores.fit(Study.from_frame(trial, **ROLES, covariates=covariates, **design), n_jobs=1)
-    h = super_weights(scores) if method == "super" else None
-    truth = np.average(trial.tau, weights=h * trial.compliance) if truth is None else truth
-    return Question(scores, method, weighted_by(h), attrition).bare(), truth
+    plain, adjusted = (
+        cache(lambda x=x: Scores.fit(Study.from_frame(trial, **ROLES, covariates=x, **design), n_jobs=1))
+        for x in (None, ["x0", "x1"])
+    )
+    for method in methods:
+        scores = plain() if method == "standard" else adjusted()
+        h = super_weights(scores) if method == "super" else None
+        value = np.average(trial.tau, weights=h * trial.compliance) if truth is None else truth
+        yield method, Question(scores, method, weighted_by(h), attrition).bare(), value
 
 
 def covers(fit, truth):
@@ -92,8 +96,9 @@ def trial_runs(name, seed):
     options, design, methods, truth = DESIGNS[name]
     trial = simulate_trial(**{"n": 1000, "n_covariates": 2} | options, random_state=seed)
     trial = paired(trial, np.random.default_rng([seed, 1])) if name == "matched pairs" else trial
-    for method in methods.split():
-        fit, value = estimate(trial, design, method, options.get("attrition", "mar"), truth)
+    for method, fit, value in estimates(
+        trial, design, methods.split(), options.get("attrition", "mar"), truth
+    ):
         if fit.reduced_form is not None:  # an undefined estimate claims nothing
             yield {"design": name, "method": method, **covers(fit, value)}
 
@@ -115,6 +120,7 @@ def bounds_runs(name, seed):
 
 
 RUNNERS = dict.fromkeys(DESIGNS, trial_runs) | {"smokers": smoker_runs, "outcome decides": bounds_runs}
+FORMATS = {"interval": ".1%", "robust set": ".1%", "F": ".1f"}
 
 
 def coverage(name, runs):
@@ -123,9 +129,8 @@ def coverage(name, runs):
 
 
 if __name__ == "__main__":
-    runs, tables = int(sys.argv[1]) if sys.argv[1:] else 1000, []
+    print("| Design | Method | Interval | Robust set | Mean F |\n|---|---|---|---|---|")
     for name in sys.argv[2:] or RUNNERS:
-        start = time.process_time()
-        tables.append(coverage(name, runs))
-        print(f"{name}: {time.process_time() - start:.0f} s", file=sys.stderr)
-    print(pd.concat(tables).round(3).to_string())
+        for labels, row in coverage(name, int(sys.argv[1]) if sys.argv[1:] else 1000).iterrows():
+            figures = [f"{row[key]:{form}}" if key in row else "" for key, form in FORMATS.items()]
+            print("|", " | ".join([*labels, *figures]), "|", flush=True)
