@@ -9,23 +9,48 @@ from __future__ import annotations
 __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #8ea0d56b
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.columns import ColumnLike, Floats, is_dummy
+from super_dummy.data.columns import (
+    ColumnLike,
+    Floats,
+    find_column,
+    find_columns,
+    first_row,
+    is_dummy,
+    label,
+    listing,
+    read_numbers,
+)
+from ..data.covariates import as_frame
 from ..data.study import Study, subset_rows
 from ..ensemble.nuisance import Nuisances
 from .base import TrainingRows
 from .effect import EffectForest, completed_roles
+from .options import check_number
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..iv.calibration import Ranking, calibration, heterogeneity_test
 from ..iv.evidence import Evidence, SlopeScores, average_of
+from ..iv.projection import linear_projection
+from ..iv.ranking import ranking_curve, sorted_groups
 
 # %% ../../nbs/forest/questions.ipynb #53eff861
+_BACKGROUND, _GRID = 300, 20
+
+
+def _grid(values: Floats, kind: str) -> Floats:
+    seen = values[~np.isnan(values)]
+    if kind != "category" and len(np.unique(seen)) > _GRID:
+        seen = np.quantile(seen, np.linspace(0.025, 0.975, _GRID), method="nearest")
+    return np.unique(seen)
+
+# %% ../../nbs/forest/questions.ipynb #805a71ac
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -61,6 +86,30 @@ class QuestionedForest(EffectForest):
         columns = {c.name: c.decode(column) for c, column in zip(self.schema_.covariates, x.T)}
         return pd.DataFrame(columns, index=training.index)
 
+    def _columns(self, covariates: ColumnLike, purpose: str) -> pd.DataFrame:
+        "Covariates by name, or the user's own columns, on the study's rows; all the covariates for None."
+        frame = self._covariates(purpose)
+        columns = find_columns(frame, list(frame) if covariates is None else covariates, "covariates")
+        chosen = pd.concat([c.reset_index(drop=True) for c in columns], axis=1) if columns else frame[[]]
+        return as_frame(chosen).iloc[self._training(purpose).study.positions]
+
+    def _ranked(self, values: Floats) -> Ranking:
+        codes = np.ascontiguousarray(self._training("Ranking").rows.columns.T)
+        return Ranking(
+            values, cells=np.unique(codes.view(f"V{codes.shape[1]}")[:, 0], return_inverse=True)[1]
+        )
+
+    def _priorities(self, priorities: ColumnLike) -> Ranking:
+        if priorities is None:
+            return self._ranked(self._ranking())
+        positions = self._training("Ranking").study.positions
+        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[positions]
+        if np.isnan(values := read_numbers(column)).any():
+            raise ValueError(
+                f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
+            )
+        return Ranking(values, held_out=False)
+
     def average_effect(
         self,
         target: str = "all",  # Or "treated", "control" or "overlap"
@@ -77,7 +126,7 @@ class QuestionedForest(EffectForest):
     def test_heterogeneity(self) -> HypothesisTest:
         "Test that the effect is the same at all values of the covariates."
         return self._kept("test_heterogeneity") or heterogeneity_test(
-            self._evidence("This test"), Ranking(self._ranking())
+            self._evidence("This test"), self._priorities(None)
         )
 
     def test_calibration(self) -> Result:
@@ -85,4 +134,94 @@ class QuestionedForest(EffectForest):
         if kept := self._kept("test_calibration"):
             return kept  # type: ignore[no-any-return]
         evidence = self._evidence("This test")
-        return calibration(evidence, Ranking(self.predict()[evidence.study.positions]))
+        return calibration(evidence, self._ranked(self.predict()[evidence.study.positions]))
+
+    def best_linear_projection(
+        self,
+        covariates: ColumnLike = None,  # Names, or columns over the rows given to `fit`; by default all
+        *,
+        target: str = "all",  # Or "overlap"
+    ) -> Result:
+        "The coefficients of the effect on some covariates."
+        return linear_projection(
+            self._evidence("A projection"), self._columns(covariates, "A projection"), target
+        )
+
+    def sorted_effects(
+        self,
+        n_groups: int = 5,  # Of equal size
+        *,
+        priorities: ColumnLike = None,  # A ranking made without these outcomes; by default the forest's
+    ) -> Result:
+        "The average effect in groups sorted by their held-out prediction."
+        check_number("n_groups", n_groups, 2, 100, whole=True)
+        return sorted_groups(self._evidence("Sorting"), self._priorities(priorities), n_groups)
+
+    def ranking_curve(
+        self,
+        priorities: ColumnLike = None,  # A ranking made without these outcomes, highest first; by default the forest's
+        *,
+        shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
+    ) -> Result:
+        "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
+        return ranking_curve(self._evidence("The ranking curve"), self._priorities(priorities), shares)
+
+    def doubly_robust_scores(self) -> pd.DataFrame:
+        "For each row of the study: Γ[Y], Γ[D], one score whose weighted mean is the average effect, and the weight."
+        evidence = self._evidence("Scoring")
+        weights, positions = evidence.sampling.weights, evidence.study.positions
+        score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)
+        columns = {
+            "outcome": evidence.outcome,
+            "treatment": evidence.treatment,
+            "score": score,
+            "weight": weights,
+        }
+        table = pd.DataFrame(columns, index=self._training("Scoring").index[positions])
+        table.attrs["estimand"] = evidence.estimand(f"Scores for the {evidence.average}")
+        return table
+
+    def variable_importance(self) -> pd.Series:
+        "Each covariate's share of the splits near the roots, largest first."
+        shares = pd.Series(self.feature_importances_, list(self.schema_.inputs), name="importance")
+        return shares.sort_values(ascending=False, kind="stable")
+
+    def partial_dependence(
+        self,
+        covariate: str,  # Its name; x0, x1, … for a matrix
+        values: Any = None,  # By default its levels, or 20 quantiles
+        *,
+        X: Any = None,  # The rows to average over; by default up to 300 of the training rows
+        level: float = 0.95,  # The confidence level, at each value
+    ) -> pd.DataFrame:
+        "The mean prediction when every row's `covariate` is set to each value in turn."
+        check_is_fitted(self, "ensemble_")
+        find_column(pd.DataFrame(columns=self.schema_.names), covariate, "covariate")
+        if X is None:
+            purpose = "Partial dependence with no X"
+            frame = self._columns(None, purpose).reindex(columns=list(self.schema_.inputs))
+            weights = self._training(purpose).study.weights
+        else:
+            self.schema_.encode(X)
+            named = self.schema_.named and isinstance(X, pd.DataFrame)
+            frame = X.rename(columns=str) if named else as_frame(X).set_axis(self.schema_.inputs, axis=1)
+            weights = np.ones(len(frame))
+        if values is None:
+            described = self.schema_.covariates[self.schema_.names.index(covariate)]
+            values = described.decode(_grid(described.encode(frame[covariate]), described.kind))
+        values = pd.Index(values, name=covariate)
+        if not len(values) or not len(frame):
+            raise ValueError(f"There is nothing to average: X has no rows, or {covariate!r} no values.")
+        levels = self.schema_.covariates[self.schema_.names.index(covariate)].levels
+        if levels and (new := [v for v in values.dropna() if label(v) not in levels]):
+            raise ValueError(f"{covariate!r} has no level {listing(new)}. Its levels are {listing(levels)}.")
+        rows = np.arange(len(frame))
+        if X is None and len(rows) > _BACKGROUND:
+            rows = np.random.default_rng(self.seed_).choice(rows, _BACKGROUND, replace=False)
+        copies = frame.iloc[np.tile(rows, len(values))].reset_index(drop=True)
+        copies[covariate] = values.repeat(len(rows))
+        each = self.predict_interval(copies if self.schema_.named else copies.to_numpy(), level=level)
+        means = np.average(each.to_numpy().reshape(len(values), len(rows), -1), axis=1, weights=weights[rows])
+        table = pd.DataFrame(means, index=values, columns=each.columns)
+        table.attrs["estimand"] = f"{self.estimand_}; averaged over the covariates other than {covariate!r}"
+        return table

@@ -14,19 +14,26 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.columns import Floats
+from ..data.columns import Codes, Floats
 from ..inference.hypothesis import HypothesisTest, t_test
 from ..inference.result import Result
 from ..inference.variance import Estimate, stack
 from .evidence import Evidence
 
 # %% ../../nbs/iv/calibration.ipynb #164e4448
+def _above_and_tied(keys: Codes, shares: Floats) -> tuple[Floats, Floats]:
+    level = np.unique(keys, return_inverse=True)[1]
+    totals = np.asarray(np.bincount(level, shares), float)
+    return (totals.cumsum() - totals)[level], totals[level]
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking:
     "A prediction or a priority for each row of a study."
 
     values: Floats
     held_out: bool = True  # Learned from the study's other clusters; False if from other data, or fixed
+    cells: Codes | None = None  # Rows that share one have the same covariates, and so tie
 
     @cached_property
     def filled(self) -> Floats:
@@ -36,9 +43,18 @@ class Ranking:
 
     def spans(self, weights: Floats) -> tuple[Floats, Floats]:
         "For each row, the share of the weight that ranks above it, and that share with its ties."
-        level = np.unique(-self.filled, return_inverse=True)[1]
-        ends = np.r_[0, np.cumsum(np.bincount(level, weights))]
-        return ends[level] / ends[-1], ends[level + 1] / ends[-1]
+        level, shares = np.unique(-self.filled, return_inverse=True)[1], weights / weights.sum()
+        above, tied = _above_and_tied(level, shares)
+        if self.cells is not None:
+            before, whole = _above_and_tied(self.cells, shares)
+            ahead, alike = _above_and_tied(self.cells * len(level) + level, shares)
+            above, tied = above - (ahead - before), tied - alike + whole
+        return np.clip(above, 0, 1), np.clip(above + tied, 0, 1)
+
+    def varies(self, weights: Floats) -> bool:
+        "Whether it tells any two rows apart."
+        used = weights > 0
+        return bool(np.ptp(self.filled[used]) and (self.cells is None or np.ptp(self.cells[used])))
 
     def allow(self, contrast: Estimate) -> Estimate:
         "A contrast between ranked rows, with the variance that shared noise may add."
@@ -50,7 +66,7 @@ def heterogeneity_test(evidence: Evidence, ranking: Ranking) -> HypothesisTest:
     null, sampling = f"{evidence.effect} does not vary with the covariates", evidence.sampling
     if not np.isfinite(evidence.ratio().value).all():
         return HypothesisTest(np.nan, np.nan, null, notes=("The first stage is zero.",))
-    if not np.ptp(ranking.filled[sampling.weights > 0]):
+    if not ranking.varies(sampling.weights):
         return HypothesisTest(0.0, 1.0, null, "z", ("The predicted effect is the same for every row.",))
     h = evidence.precision
     rank = -np.add(*ranking.spans(sampling.weights * h))
@@ -64,10 +80,14 @@ def calibration(evidence: Evidence, ranking: Ranking) -> Result:
     h, sampling, predicted = evidence.overlap_weights, evidence.sampling, ranking.filled
     mean = sampling.ratio(predicted * evidence.treatment, evidence.treatment, h).value[0]
     terms, notes = ["mean_prediction"], ["The prediction is the same for every row, so it has no slope."]
-    if np.ptp(predicted[sampling.weights > 0]):
+    if ranking.varies(sampling.weights):
         basis = np.column_stack([np.ones(len(h)), predicted - mean])
         fit = sampling.project(evidence.outcome, evidence.treatment, basis, h)
         parts, terms, notes = [fit[0], ranking.allow(fit[1])], [*terms, "differential_prediction"], []
+        if fit.value[1] < 0 and ranking.held_out:
+            notes = [
+                "A negative slope, however significant, means only that the predicted differences are noise."
+            ]
     else:
         parts = [evidence.ratio(h)]
     parts[0] = parts[0].transform(np.array([[1 / mean if mean else np.nan]]))

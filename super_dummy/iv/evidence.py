@@ -21,7 +21,7 @@ from ..ensemble.chance import cell_means
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores
 from ..inference.result import Result
-from ..inference.robust import ReducedForm
+from ..inference.robust import WEAK_F, ReducedForm
 from ..inference.variance import Estimate, Sampling
 from .attrition import ASSUMPTIONS, Average
 from .cace import cace_of
@@ -134,6 +134,11 @@ class Evidence:
         what = self.target or f"the effect of {unit}{study.treatment_names[0]!r} on {study.outcome_name!r}"
         return what + " among compliers" * study.instrumented
 
+    @property
+    def average(self) -> str:
+        "Its average, as a noun phrase with no article."
+        return f"average of {self.effect}" if self.target else f"average {self.effect.removeprefix('the ')}"
+
     def estimand(self, name: str) -> str:
         "`name`, qualified by the rows that it covers and by what is assumed of missing values."
         if isinstance(self.scores, Scores):
@@ -145,7 +150,7 @@ class Evidence:
         "An estimate from these scores, with its name and any warning about the first stage."
         result = Result.of(estimate, self.study, self.estimand(name), terms)
         halves = (self.sampling.mean(score) for score in (self.outcome, self.treatment))
-        if self.study.instrumented and (f := ReducedForm.of(*halves).first_stage_f) < 10:
+        if self.study.instrumented and (f := ReducedForm.of(*halves).first_stage_f) < WEAK_F:
             return result.adding(f"The instrument is weak (F = {f:.2g}): these intervals may not hold.")
         return result
 
@@ -199,15 +204,14 @@ def average_of(
         raise ValueError(
             f"target={target!r} needs a binary treatment and instrument. Use target='all' or 'overlap'."
         )
-    mean = f"average {'of ' + evidence.effect if evidence.target else evidence.effect.removeprefix('the ')}"
-    name = f"The {mean}{whom}"
+    name = f"The {evidence.average}{whom}"
     if isinstance(scores, Scores) and evidence.target is None:
         if target == "all" and rows is None:
             return cace_of(scores)
         if target == "all":
             name = effect_name(scores)
         elif not study.instrumented:
-            name = f"{short}: the {mean}{whom}"
+            name = f"{short}: the {evidence.average}{whom}"
     if rows is not None:
         _check_group(evidence, rows)
         name += f", in a subset of {rows.sum():,} rows"
