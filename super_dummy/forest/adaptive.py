@@ -22,7 +22,7 @@ from ..ensemble.trees import Ensemble, Rows
 from .base import Recipe, TrainingRows
 from .causal import InstrumentalForest
 from .effect import Centred, local_covariance
-from .tuning import Trend, blend, guided_chances
+from .tuning import Trend, blend, chance_of_variation, guided_chances
 from ..inference.bags import positive_mean
 from ..inference.variance import Sampling
 from ..tree.compile import Array
@@ -45,7 +45,8 @@ class Tuned:
     typical_reach: float
 
 # %% ../../nbs/forest/adaptive.ipynb #d6118488
-_SIGNIFICANT = 6.0  # a squared t-statistic
+_SIGNIFICANT = 8.0  # a squared t-statistic
+_UNTUNED = np.array([0.6, 0.4])  # weights of the trend and the pilot, fixed so that tests can use them
 _LEAST_COMPLIANCE = 0.05  # as a share of the mean
 
 
@@ -102,11 +103,13 @@ class AdaptiveForest(InstrumentalForest):
         rough, forest_mean = _held_out(self._grow(recipe), typical, information)
         parts, units = np.column_stack([smooth, rough]), np.asarray(training.rows.units)
         slopes, covariance = blend(parts, t, g, w_study, units, np.array([0.6, 0.6]))
+        held_out = np.column_stack([smooth, pilot])
+        varies = chance_of_variation(held_out @ _UNTUNED, t, g, w_study, units)
+        slopes, covariance = varies * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes)
         average, variance = float(overall.value[0]), float(overall.covariance[0, 0])
         self.tuned_ = Tuned(
             average, variance, typical, trend, forest_mean, slopes, covariance, reach, typical_reach
         )
-        held_out = np.column_stack([smooth, pilot])
         self.training_ = replace(self._training("Growing"), held_out=held_out)
         return None
 
@@ -182,6 +185,7 @@ class AdaptiveForest(InstrumentalForest):
         parts, of_trend = self._parts(rows, sums, tuned)
         gradients = self._gradients(sums, lambda sums: _deviation(sums, tuned.first_stage))
         of_forest = positive_mean(*self._raw_variances(rows, gradients))[:, 0]
+        of_forest = np.maximum(of_forest - tuned.average_variance, of_forest / 2)
         reach = np.prod([model.at(rows, self.n_jobs) for model in tuned.reach], axis=0) / tuned.typical_reach
         share = tuned.slopes[0] / (tuned.slopes.sum() or 1)
         of_blend = np.einsum("ij,jk,ik->i", parts, tuned.slope_covariance, parts)
@@ -227,5 +231,5 @@ class AdaptiveForest(InstrumentalForest):
     def _ranking(self) -> Floats:
         if self.tuned_ is None:
             return AdaptiveForest.predict(self)[self._training("Ranking").study.positions]
-        untuned = np.asarray(self._training("Ranking").held_out) @ [0.6, 0.4]
+        untuned = np.asarray(self._training("Ranking").held_out) @ _UNTUNED
         return np.asarray(self.scales_[0] / self.scales_[1] * (self.tuned_.average + untuned))

@@ -6,12 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Trend', 'guided_chances', 'blend']
+__all__ = ['Trend', 'guided_chances', 'blend', 'chance_of_variation']
 
 # %% ../../nbs/forest/tuning.ipynb #fc34ea42
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from ..data.columns import Codes, Floats
 from ..ensemble.basis import BEND, INDEX, LINE, Basis
@@ -79,9 +80,15 @@ def guided_chances(pilot: Ensemble) -> Floats:
     "Each byte column's chance of being tried, from how often a pilot forest split on it."
     shares = (pilot.usage / np.maximum(pilot.usage.sum(axis=1, keepdims=True), 1)).sum(axis=0)
     relative = shares / shares.mean() if shares.any() else np.ones(len(shares))
-    return np.asarray(np.clip(0.35 * relative**2 * max(1, 6 / len(shares)) ** 2, 0.03, 0.95))
+    return np.asarray(np.clip(0.7 * relative**2, max(0.03, 2 / len(shares) ** 2), 1))
 
 # %% ../../nbs/forest/tuning.ipynb #5c9c2e46
+def _noise(fitted: Floats, t: Floats, weights: Floats, units: Codes) -> float:
+    # The variance of t as a regression on `fitted` feels it, with clusters and weights.
+    spread = np.sum(np.bincount(units, weights * fitted * t) ** 2)
+    return float(spread / (weights @ fitted**2)) if spread > 0 else 1.0
+
+
 def blend(
     parts: Floats, t: Floats, g: Floats, weights: Floats, units: Codes, prior: Floats
 ) -> tuple[Floats, Floats]:
@@ -89,11 +96,15 @@ def blend(
     from scipy.optimize import nnls
 
     design = parts * g[:, None]
-    gram, total = design.T @ (design * weights[:, None]), parts.sum(axis=1) * g
-    noise = (
-        np.sum(np.bincount(units, weights * total * t) ** 2) / (weights @ total**2) if total.any() else 1.0
-    )
-    precision = gram / (noise or 1.0) + np.eye(len(prior)) / 0.4**2
+    noise = _noise(design.sum(axis=1), t, weights, units)
+    precision = design.T @ (design * weights[:, None]) / noise + np.eye(len(prior)) / 0.4**2
     root = np.linalg.cholesky(precision)
-    target = design.T @ (weights * t) / (noise or 1.0) + prior / 0.4**2
+    target = design.T @ (weights * t) / noise + prior / 0.4**2
     return nnls(root.T, np.linalg.solve(root, target))[0], np.linalg.inv(precision)
+
+# %% ../../nbs/forest/tuning.ipynb #824933e0
+def chance_of_variation(untuned: Floats, t: Floats, g: Floats, weights: Floats, units: Codes) -> float:
+    "The chance that held-out predictions with mean zero are signal, not noise."
+    fitted = untuned * g
+    evidence = (weights * fitted) @ (t - fitted / 2) / _noise(fitted, t, weights, units)
+    return float(expit(np.log(3) + evidence / 2))
