@@ -101,6 +101,12 @@ _NOT_BINARY = {
 }
 
 
+def _is_amount(values: pd.Series) -> bool:
+    "Whether coding these as 0 and 1 would change the effect's unit, as for doses of 0 and 50."
+    numbers = pd.Series(read_numbers(values)) if holds_numbers(values) else pd.Series([0.0])
+    return bool(numbers.max() - numbers.min() > 1 and (numbers.min(), numbers.max()) != (-1, 1))
+
+
 def _read_role(
     columns: list[pd.Series], role: str, kind: str | None, level: Any, notes: list[str]
 ) -> tuple[tuple[str, ...], Floats]:
@@ -110,6 +116,9 @@ def _read_role(
             read[str(values.name)] = (
                 read_probabilities(values) if kind == "probability" else read_numbers(values)
             )
+            continue
+        if kind is None and role == "Treatment" and level is None and _is_amount(values):
+            read[str(values.name)] = read_numbers(values)
             continue
         dummies, coding = read_arms(values, level, "treated" if role == "Treatment" else "assigned")
         read |= dummies
@@ -278,7 +287,7 @@ class Study:
         check_size(len(df), 0)
         rows = subset_rows(df, subset)
         index = df.index if rows is None else df.index[rows]
-        n, notes, names = len(index), list[str](), dict[str, str]()
+        n, notes = len(index), list[str]()
         covariate_columns = find_columns(df, covariates, "covariates", rows)
         check_size(n, len(covariate_columns))
 
@@ -308,29 +317,22 @@ class Study:
             taken[outcome_name] = "outcome"
         frame = _covariate_frame(covariate_columns, index, taken)
 
-        w, clusters, codes, labels = np.ones(n), None, None, tuple[str, ...]()
-        if weights is not None:
-            values = find_column(df, weights, "weights", rows)
-            w, names["weights"] = _read_weights(values), str(values.name)
-        if cluster is not None:
-            values = find_column(df, cluster, "cluster", rows)
-            clusters, names["cluster"] = read_groups([values]), str(values.name)
-        if layers := find_columns(df, strata, "strata", rows):
-            codes, names["strata"] = read_groups(layers), ", ".join(str(c.name) for c in layers)
-            labels = _group_labels(codes, layers)
-        known = None if propensity is None else _read_propensity(df, propensity, rows)
-
         study = cls(
-            *(y, d, z, np.empty((n, 0)), w, clusters, codes, known, Schema((), (), (), True), index),
+            y=y,
+            treatments=d,
+            instruments=z,
+            x=np.empty((n, 0)),
+            schema=Schema((), (), (), True),
+            index=index,
             positions=np.arange(n) if rows is None else np.flatnonzero(rows),
             n_input=len(df),
             outcome_name=outcome_name,
             treatment_names=d_names,
             instrument_names=z_names,
             treatment_kind=treatment_kind or ("binary" if is_dummy(d) else "dose"),
-            design_names=names,
-            stratum_labels=labels,
+            propensity=None if propensity is None else _read_propensity(df, propensity, rows),
             notes=tuple(notes),
+            **_read_design(df, rows, weights, cluster, strata),
         )
         return _checked(_placed(study, frame))
 
@@ -374,6 +376,24 @@ def _same_columns(first: list[pd.Series], second: list[pd.Series]) -> bool:
 def _share_labels(first: pd.Series, second: pd.Series) -> bool:
     ours, theirs = ({level.lower() for level in read_levels(values)[1]} for values in (first, second))
     return ours == theirs
+
+
+def _read_design(
+    df: pd.DataFrame, rows: Mask | None, weights: ColumnLike, cluster: ColumnLike, strata: ColumnLike
+) -> dict[str, Any]:
+    "The study's fields for weights, clusters and strata."
+    n, names = len(df) if rows is None else int(rows.sum()), {}
+    design: dict[str, Any] = {"weights": np.ones(n), "clusters": None, "strata": None}
+    if weights is not None:
+        values = find_column(df, weights, "weights", rows)
+        design["weights"], names["weights"] = _read_weights(values), str(values.name)
+    if cluster is not None:
+        values = find_column(df, cluster, "cluster", rows)
+        design["clusters"], names["cluster"] = read_groups([values]), str(values.name)
+    if layers := find_columns(df, strata, "strata", rows):
+        design["strata"], names["strata"] = read_groups(layers), ", ".join(str(c.name) for c in layers)
+        design["stratum_labels"] = _group_labels(design["strata"], layers)
+    return design | {"design_names": names}
 
 
 def _group_labels(codes: Codes, columns: list[pd.Series]) -> tuple[str, ...]:

@@ -51,4 +51,10 @@ def complete(
     inverse[reported] /= cell_means(inverse, study.weights * rows, cells)[reported]
     residual = np.where(reported, values - mean, 0)
     shift = cell_means(residual, study.weights * inverse, cells)
-    return np.where(reported & (share == 1), values, mean + shift + inverse * (residual - shift)), chance
+    # A few reporters lie too near their own mean, so their residuals are scaled up by their leverage.
+    leverage = (
+        study.weights * inverse / np.maximum(np.bincount(cells, study.weights * inverse)[cells], 1e-300)
+    )
+    spread = (residual - shift) / np.sqrt(np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - share), 1))
+    spread -= cell_means(spread, study.weights * inverse, cells)
+    return np.where(reported & (share == 1), values, mean + shift + inverse * spread), chance

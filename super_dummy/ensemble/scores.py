@@ -135,7 +135,12 @@ class Scores:
     def sampling(self) -> Sampling:
         "The weights and clusters with which to average scores; rows without overlap have no weight."
         units = _variance_units(self.study, self._strata, self._leverage >= 1 - 1e-9)
-        return Sampling(self.study.weights * self.overlap, units, self._inverse)
+        noise = self._inverse
+        if self.study.n_missing:  # each reporter stands for others too
+            reported = 1.0 - np.isnan(self.study.y)
+            rate = cell_means(reported, self.study.weights * self.overlap, self.study.z.astype(np.intp))
+            noise = noise / np.where(reported * rate > 0, rate, 1)
+        return Sampling(self.study.weights * self.overlap, units, noise)
 
     def arm_means(
         self,
@@ -220,8 +225,8 @@ class Scores:
     def _check_reporters(self, reported: Mask, name: str) -> None:
         if np.bincount(self.study.z[reported & self.overlap].astype(np.intp), minlength=2).min() < 2:
             raise ValueError(
-                f"{name!r} is known for fewer than two rows in one arm of {self.study.instrument_names[0]!r}: "
-                "too few to compare the arms. Check that column and the subset."
+                f"{name!r} is known for fewer than two rows in one arm of "
+                f"{self.study.instrument_names[0]!r}: too few to compare the arms. Check that column and the subset."
             )
 
     def completed_by_arm(self, values: Floats, role: str | None = None, name: str | None = None) -> Floats:
@@ -234,7 +239,7 @@ class Scores:
 
     @cached_property
     def _groups(self) -> tuple[Codes, Mask]:
-        "The groups, by arm and treatment, for completing outcomes; and the rows of any with no reporter."
+        "The groups in which outcomes are completed, and the rows of any that has no reporter."
         study, arms = self.study, 2 * self.study.z.astype(np.intp)
         groups = arms + ((study.d == 1) & (study.treatment_kind == "binary"))
         seen = self.overlap & ~np.isnan(study.d)

@@ -212,7 +212,5 @@ def _threats(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bo
             f"About {estimate.dof + 1:.0f} effective {units}: errors use the jackknife and t quantiles."
         )
     if (estimate.std_error == 0).any():
-        notes.append(
-            "The standard error is zero because the outcome does not vary within the groups compared."
-        )
+        notes.append("The standard error is zero because nothing varies within the groups compared.")
     return notes

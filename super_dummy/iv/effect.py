@@ -47,16 +47,18 @@ def effect_name(scores: Scores) -> str:
 
 def weighted_by(h: Floats | None) -> Average:
     "The average that gives each row the further weight `h`."
-    return lambda sampling, score: sampling.mean(score, h)
+    return Sampling.mean if h is None else lambda sampling, score: sampling.mean(score, h)
 
 # %% ../../nbs/iv/effect.ipynb #7fcad2ba
-def _with_bounds(result: Result, scores: Scores) -> Result:
+def _with_bounds(result: Result, scores: Scores, whole: bool) -> Result:
     bounds = bounds_from(scores)
-    kinds = {"always_reporters": bounds} | bounds.related
-    notes = [
-        f"{b.estimand} ({name.replace('_', ' ')}), in the whole study. {b.assumes}"
-        for name, b in kinds.items()
-    ]
+    kinds = {"": bounds} | {f"{name.title()}: ": kind for name, kind in bounds.related.items()}
+    notes = [f"{name}{kind.estimand}. {kind.assumes}" for name, kind in kinds.items()]
+    notes += (
+        []
+        if whole
+        else ["The response rates and bounds are for the whole study, not for this estimand alone."]
+    )
     own = [
         note for note in bounds.notes if note not in scores.study.notes and not note.startswith(scores.notes)
     ]
@@ -123,7 +125,8 @@ class Question:
         if everyone.study.n_missing:
             response, test = response_by_arm(everyone)
             result = result.adding(tables={"response": response}, tests={"response": test})
-            result = _with_bounds(result, everyone) if study.treatment_kind == "binary" else result
+            if study.treatment_kind == "binary":
+                result = _with_bounds(result, everyone, self.average is Sampling.mean)
         if study.n_missing and len(result.terms) == 1 and np.isfinite(result.estimate):
             result = result.adding(
                 tables={"tipping_points": tipping_points(scores, self.halves.itt, self.average)}
