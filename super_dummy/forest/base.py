@@ -17,10 +17,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ..data.columns import Floats
 from ..data.study import Study
+from ..ensemble.neighbours import Neighbours, in_leaves, leaf_blocks
 from ..ensemble.trees import Ensemble, Rows, even_chances, grow
 from .options import Options, check_number
 from ..inference.bags import bag_variance, jackknife_variance, positive_mean
@@ -66,6 +68,7 @@ class Forest(Options):
     estimand_: str
     ensemble_: Ensemble
     training_: TrainingRows | None
+    outputs_: tuple[Any, ...] = ()  # the names of a prediction's columns, where it has several
 
     def fit(self, *args: Any, **kwargs: Any) -> Self:
         "Each forest takes its own roles."
@@ -215,8 +218,7 @@ class Forest(Options):
         slopes = [(solve or self._solve)(sums + step).imag * 1e20 for step in steps]
         return np.stack([slope[:, None] if slope.ndim == 1 else slope for slope in slopes], axis=2)
 
-    def _raw_variances(self, rows: Rows, gradients: Floats) -> tuple[Floats, Floats]:
-        "The unbiased sampling variance of each output, and its Monte Carlo error."
+    def _check_intervals(self) -> None:
         plan, n_trees = self.ensemble_.plan, self.ensemble_.n_trees
         if n_trees < _FEWEST_BAGS * max(plan.bag_size, 2):
             raise ValueError(
@@ -227,20 +229,29 @@ class Forest(Options):
                 "Under 5 clusters or rows carry this forest: intervals may not keep their coverage.",
                 stacklevel=2,
             )
+        if plan.bag_size == 1 and not self._jackknifed:
+            raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
+
+    def _raw_variances(self, rows: Rows, gradients: Floats) -> tuple[Floats, Floats]:
+        "The unbiased sampling variance of each output, and its Monte Carlo error."
+        self._check_intervals()
         if self._jackknifed:
             return self._jackknife(rows, gradients)
-        if plan.bag_size == 1:
-            raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
-        return bag_variance(self.ensemble_.squares(rows, gradients, self.n_jobs), plan.bag_size)
+        return bag_variance(
+            self.ensemble_.squares(rows, gradients, self.n_jobs), self.ensemble_.plan.bag_size
+        )
 
-    def _jackknife(self, rows: Rows, gradients: Floats) -> tuple[Floats, Floats]:
+    def _counts(self) -> Floats:
         training, ensemble = self._training("The jackknife").rows, self.ensemble_
         assert training.sizes is not None
         if ensemble.n_trees * len(training.sizes) > _MOST_COUNTS:
             raise ValueError(
                 "These data are too large for the jackknife. Use variance='bags', with bootstrap=False."
             )
-        counts, parts = ensemble.counts(training), []
+        return ensemble.counts(training)
+
+    def _jackknife(self, rows: Rows, gradients: Floats) -> tuple[Floats, Floats]:
+        ensemble, counts, parts = self.ensemble_, self._counts(), []
         moments = np.concatenate(
             [*(grove.leaves for grove in ensemble.groves), np.zeros((1, gradients.shape[2]), np.float32)]
         )
@@ -251,12 +262,13 @@ class Forest(Options):
             )
             parts.append(jackknife_variance(counts, pulls.reshape(len(pulls), -1), self.bootstrap))
         variance, error = (np.concatenate(part).reshape(gradients.shape[:2]) for part in zip(*parts))
-        if np.sum(error[:, 0] > variance[:, 0] / 2) > len(rows) / 2:
-            message = (
-                f"{ensemble.n_trees:,} trees are too few for the jackknife, whose errors are then noisy."
-            )
-            warnings.warn(f"{message} Raise n_estimators.", stacklevel=2)
+        self._warn_if_noisy(variance, error)
         return variance, error
+
+    def _warn_if_noisy(self, variance: Floats, error: Floats) -> None:
+        if np.sum(error[:, 0] > variance[:, 0] / 2) > len(error) / 2:
+            message = f"{self.ensemble_.n_trees:,} trees are too few for the jackknife"
+            warnings.warn(f"{message}, whose errors are then noisy. Raise n_estimators.", stacklevel=3)
 
     def _estimate(self, rows: Rows, sums: Floats) -> Floats:
         return self._solve(sums)
@@ -286,7 +298,7 @@ class Forest(Options):
         "Each row's estimate, standard error and pointwise confidence interval."
         check_is_fitted(self, "ensemble_")
         critical = critical_value(level, self.dof_)
-        estimate, variance = self._gather(X, self._estimate_and_variance).T
+        estimate, variance = np.hsplit(self._gather(X, self._estimate_and_variance), 2)
         error = np.sqrt(variance)
         columns = {
             "estimate": estimate,
@@ -294,7 +306,8 @@ class Forest(Options):
             "conf_low": estimate - critical * error,
             "conf_high": estimate + critical * error,
         }
-        table = pd.DataFrame(columns, index=self._index(X, len(error)))
+        names = pd.MultiIndex.from_product([columns, self.outputs_]) if self.outputs_ else list(columns)
+        table = pd.DataFrame(np.hstack(list(columns.values())), self._index(X, len(error)), names)
         table.attrs["estimand"] = self.estimand_
         return table
 
@@ -305,6 +318,45 @@ class Forest(Options):
         shares, used = np.zeros(self.n_features_in_), [c.position for c in self.schema_.covariates]
         shares[used] = self.ensemble_.importance(self.bins_)[: len(used)]
         return shares
+
+    def _neighbours(self, points: Rows) -> Neighbours:
+        training = self._training("Finding neighbours")
+        assert training.recipe is not None
+        return Neighbours.of(self.ensemble_, training.rows, training.recipe.labels[:, 0], points, self.n_jobs)
+
+    def forest_weights(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+    ) -> sparse.csr_array:
+        "(rows of `X`, rows given to `fit`): each training row's weight in each prediction."
+        study, positions, parts = self._training("Finding neighbours").study, [], []
+        for at, rows, _ in self._blocks(X):
+            positions.append(at)
+            parts += [weights for _, weights in self._neighbours(rows).blocks()]
+        found = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(positions))]
+        shape = found.shape[0], study.n_input
+        return sparse.csr_array(
+            (found.data, study.positions[found.indices], found.indptr), shape
+        ).sorted_indices()
+
+    def apply(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+    ) -> Array:
+        "(rows, trees): the leaf that each row falls in, numbered across the forest."
+        check_is_fitted(self, "ensemble_")
+        return self.ensemble_.leaves(Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs).T
+
+    def proximity(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+        other: Any = None,  # The rows to compare them with; by default `X` itself
+    ) -> sparse.csr_array:
+        "(rows of `X`, rows of `other`): the share of trees in which the two fall in one leaf."
+        leaves = self.apply(X if other is None else other).T
+        theirs = in_leaves(self.ensemble_, leaves).T.tocsr() / self.ensemble_.n_trees
+        blocks = leaf_blocks(self.ensemble_, Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs)
+        return sparse.vstack([in_leaves(self.ensemble_, ours) @ theirs for ours in blocks], format="csr")
 
     def add_trees(
         self,
