@@ -8,8 +8,8 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity',
            'category_probabilities', 'dose_dummy', 'tsls', 'partially_linear', 'marginal_effects', 'attrition_bounds',
            'Bounds', 'quantile_effects', 'complier_distribution', 'complier_profile', 'diagnose', 'example',
            'read_table', 'simulate_trial', 'true_cace', 'TransformedOutcomeForest', 'CausalForest',
-           'InstrumentalForest', 'RegressionForest', 'on_cluster', 'analyze', 'Report', 'compare', 'plot_estimates',
-           'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve']
+           'InstrumentalForest', 'RegressionForest', 'CausalTree', 'on_cluster', 'analyze', 'Report', 'compare',
+           'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -81,11 +81,19 @@ _all_ = ["example", "read_table", "simulate_trial", "true_cace"]
 # %% ../nbs/api.ipynb #e5e766df
 from .ensemble.workers import on_cluster
 from .forest.causal import CausalForest, InstrumentalForest
+from .forest.causal_tree import CausalTree
 from .forest.regression import RegressionForest
 from .forest.transformed import TransformedOutcomeForest
 
 # %% ../nbs/api.ipynb #32e72b3c
-_all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest", "RegressionForest", "on_cluster"]
+_all_ = [
+    "TransformedOutcomeForest",
+    "CausalForest",
+    "InstrumentalForest",
+    "RegressionForest",
+    "CausalTree",
+    "on_cluster",
+]
 
 # %% ../nbs/api.ipynb #3a13b114
 from .report.analyze import Report, analyze
