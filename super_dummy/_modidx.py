@@ -326,6 +326,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'super_dummy/ensemble/nuisance.py'),
                                                'super_dummy.ensemble.nuisance.Nuisances': ( 'ensemble/nuisance.html#nuisances',
                                                                                             'super_dummy/ensemble/nuisance.py'),
+                                               'super_dummy.ensemble.nuisance.Nuisances.__post_init__': ( 'ensemble/nuisance.html#nuisances.__post_init__',
+                                                                                                          'super_dummy/ensemble/nuisance.py'),
                                                'super_dummy.ensemble.nuisance.Nuisances._cross_fit': ( 'ensemble/nuisance.html#nuisances._cross_fit',
                                                                                                        'super_dummy/ensemble/nuisance.py'),
                                                'super_dummy.ensemble.nuisance.Nuisances._folds': ( 'ensemble/nuisance.html#nuisances._folds',

@@ -79,6 +79,8 @@ def find_column(
     rows: Mask | None = None,  # The rows wanted; all of them by default
 ) -> pd.Series:
     "The named Series that `column` stands for, in the order of `frame`."
+    if isinstance(column, list) and len(column) == 1 < len(frame):
+        column = column[0]
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]
     if isinstance(column, pd.Series):
@@ -115,6 +117,8 @@ def find_columns(
         return [find_column(frame, c, role, rows) for _, c in columns.items()]
     if isinstance(columns, np.ndarray) and len(columns) != len(frame) and columns.dtype.kind in "OU":
         columns = columns.tolist()
+    if isinstance(columns, set | frozenset):
+        columns = sorted(columns, key=str)
     if isinstance(columns, list | tuple | pd.Index):
         return [found for c in columns for found in find_columns(frame, c, role, rows)]
     return [find_column(frame, columns, role, rows)]

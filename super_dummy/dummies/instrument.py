@@ -59,6 +59,6 @@ def super_instrument(
         values = 0.5 + chance * (study.z - scores.propensity)
     else:
         # A stream of its own, since data simulated from the same seed would share these draws.
-        luck, noise = np.random.default_rng([random_state, *b"Z**"]).uniform(size=(2, len(study)))
+        luck, noise = np.random.default_rng([scores.nuisances.seed, *b"Z**"]).uniform(size=(2, len(study)))
         values = np.where(luck < chance, study.z, noise)
     return pd.Series(values, study.index, name=f"{study.instrument_names[0]}**")

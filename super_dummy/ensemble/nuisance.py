@@ -143,6 +143,12 @@ class Nuisances:
     cross_fitting: CrossFitting = field(default_factory=CrossFitting)
     dose: Floats | None = None  # One more covariate, for models that condition on the treatment
 
+    def __post_init__(self) -> None:
+        seed: Any = np.random.default_rng().integers(2**31) if self.seed is None else self.seed
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+            raise ValueError(f"random_state={seed!r} must be a whole number from 0 to 2**32 − 1, or None.")
+        object.__setattr__(self, "seed", int(seed))
+
     @cached_property
     def features(self) -> tuple[Floats, Codes]:
         "The covariates, then the strata and the dose where they are used; and each column's number of levels."

@@ -79,7 +79,7 @@ class Scores:
     ) -> Scores:
         "Fit the propensity now, and the rest when it is first needed."
         if study.instruments.shape[1] != 1 or study.treatments.shape[1] != 1 or not is_dummy(study.z):
-            names = listing(dict.fromkeys(study.treatment_names + study.instrument_names))
+            names = listing(dict.fromkeys(study.treatment_names + study.instrument_names)) or "none"
             raise ValueError(
                 f"This needs one treatment and one binary instrument, but has {names}. Use tsls."
             )
@@ -226,7 +226,7 @@ class Scores:
         if np.bincount(self.study.z[reported & self.overlap].astype(np.intp), minlength=2).min() < 2:
             raise ValueError(
                 f"{name!r} is known for fewer than two rows in one arm of "
-                f"{self.study.instrument_names[0]!r}: too few to compare the arms. Check that column and the subset."
+                f"{self.study.instrument_names[0]!r}: too few to compare the arms. Check that column."
             )
 
     def completed_by_arm(self, values: Floats, role: str | None = None, name: str | None = None) -> Floats:
@@ -254,7 +254,9 @@ class Scores:
     @cached_property
     def outcome_means(self) -> tuple[Floats, Floats]:
         "The held-out predictions of the completed outcome under Z = 0 and under Z = 1."
-        return self.arm_means(self.y, "outcome")
+        # A classifier needs zeros and ones, which completed outcomes are not: it learns from the reporters.
+        classifies = hasattr(self.nuisances.cross_fitting.learners.get("outcome"), "predict_proba")
+        return self.arm_means(self.study.y if classifies else self.y, "outcome")
 
     @cached_property
     def treatment_means(self) -> tuple[Floats, Floats]:

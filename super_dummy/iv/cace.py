@@ -182,6 +182,8 @@ def intention_to_treat(
     **design: Any,  # As in `cace`
 ) -> Result:
     "The average effect of being assigned, whether or not the treatment is taken."
+    if treatment is None and instrument is None:
+        raise ValueError("intention_to_treat needs instrument=: name the column of assignments.")
     if treatment is None:
         treatment, instrument, design = instrument, None, design | {"treated": design.get("assigned")}
     study = Study.from_frame(df, outcome, treatment, instrument, **design)

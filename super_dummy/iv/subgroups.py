@@ -82,7 +82,7 @@ def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> 
     unknown = np.isnan(chances).any(axis=1)
     if (partly := unknown & ~np.isnan(chances).all(axis=1)).any():
         raise ValueError(
-            f"Some chances are missing beside {first_row(columns[0], np.asarray(partly))}. Give all of them, or none."
+            f"Chances are missing beside {first_row(columns[0], np.asarray(partly))}. Give all, or none."
         )
     chances[unknown] = np.average(chances[~unknown], axis=0, weights=study.weights[~unknown])
     rest = np.where(chances.sum(axis=1) < 1 - 1e-6, 1 - chances.sum(axis=1), 0)
