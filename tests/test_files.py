@@ -48,6 +48,8 @@ def test_forms_with_one_reading(tmp_path, content):
         (TEXT.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
         ("My trial\n\n" + TEXT, "--header-row 3", {"header_row": 3}),
         ("My trial,,\n" + TEXT, "--header-row", {"header_row": 2}),
+        (TEXT + "Total,1234.25,\n", "--footer-rows 1", {"footer_rows": 1}),
+        (TEXT.replace(",,", ",#DIV/0!,"), "--missing", {"missing": ["#DIV/0!"]}),
         (TEXT.replace(",,", ",refused,"), "row 2 has 'refused'.*--missing", {"missing": ["refused"]}),
     ],
 )
@@ -113,3 +115,14 @@ def test_sheets(tmp_path):
 def test_files_with_no_table(tmp_path, content, cause):
     with pytest.raises(ValueError, match=cause):
         read(tmp_path, content)
+
+
+def test_spreadsheet_errors_are_not_taken_for_dropouts(tmp_path):
+    CLEAN.assign(y=[1234.5, "#DIV/0!", -0.25]).to_excel(tmp_path / "trial.xlsx", index=False)
+    with pytest.raises(ValueError, match="row 2 has '#ERROR'"):
+        read_table(tmp_path / "trial.xlsx")
+    assert_clean(read_table(tmp_path / "trial.xlsx", missing=["#ERROR"]))
+
+
+def test_odd_spaces_make_no_new_level(tmp_path):
+    assert read(tmp_path, "town,y\nSão Paulo,1\nSão\u00a0Paulo,2\nSão  Paulo,3\n").town.nunique() == 1

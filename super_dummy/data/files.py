@@ -96,12 +96,14 @@ def _sheet_cells(sheets: dict[str, pd.DataFrame], sheet: str | None) -> pd.DataF
         sheet = (filled or list(sheets))[0]
     if sheet is None or sheet not in sheets:
         raise ValueError(f"The workbook has the sheets {filled}: choose one with --sheet.")
-    return sheets[sheet]
+    return sheets[sheet].fillna("#ERROR")  # empty cells are "", so these held errors such as #DIV/0!
 
 # %% ../../nbs/data/files.ipynb #81497596
 def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     "The rows below the first, named by it, without empty rows and columns."
-    cells = cells.map(lambda cell: cell.strip() if isinstance(cell, str) else cell).astype(object)
+    cells = cells.map(
+        lambda cell: " ".join(cell.replace("\0", "").split()) if isinstance(cell, str) else cell
+    ).astype(object)
     filled = cells.notna() & (cells != "")
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if len(cells) < 2:
@@ -113,6 +115,19 @@ def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
             "which row has them with --header-row; if there are none, add them."
         )
     return cells.iloc[1:].set_axis([name or f"column_{i + 1}" for i, name in enumerate(names)], axis=1)
+
+# %% ../../nbs/data/files.ipynb #6f47704b
+def _above_footer(frame: pd.DataFrame, footer_rows: int) -> pd.DataFrame:
+    if not 0 <= footer_rows < max(len(frame), 1):
+        raise ValueError(f"--footer-rows is {footer_rows}, but the file has {len(frame)} rows. Give fewer.")
+    frame = frame.iloc[: len(frame) - footer_rows]
+    for at, cell in enumerate(frame.tail(1).to_numpy(object).ravel()):
+        summary = re.fullmatch(r"((grand )?totals?|sum|mean|average):?", str(cell), re.I)
+        if summary and (frame.iloc[:, at] == cell).sum() == 1:
+            raise ValueError(
+                f"The last row, {cell!r}, sums up the others. Leave it out with --footer-rows 1."
+            )
+    return frame
 
 # %% ../../nbs/data/files.ipynb #270d32ce
 _MISSING = {"", ".", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat"} | {
@@ -139,7 +154,7 @@ def _number(text: str, decimal: str, thousands: str | None) -> int | float:
 def _not_a_number(name: str, row: object, value: str) -> ValueError:
     if re.fullmatch(r"[+−-]?\d[\d.,'’\s]*([eE][+-]?\d+)?", value):
         cure = "Say how numbers are written, as in --decimal , or --thousands , or --decimal , --thousands ."
-    elif re.search(r"\d", value):
+    elif re.search(r"\d", value) and not value.startswith("#"):
         cure = f"Save it as a plain number, or use --categorical {name} if the values are labels."
     else:
         cure = f"Use --missing={value!r} if that means missing, or --categorical {name} for labels."
@@ -324,6 +339,7 @@ def read_table(
     thousands: str | None = None,  # The mark that groups digits; default none
     encoding: str = "utf-8",  # Of a text file
     header_row: int = 1,  # The row with the column names, counting from 1
+    footer_rows: int = 0,  # Rows at the end that are not data
     sheet: str | None = None,  # Needed where a workbook has several
     missing: Sequence[str] = (),  # Values that mean missing, beside empty cells, ".", "NA" and the like
     date_format: str | None = None,  # As for `strptime`; default ISO 8601
@@ -336,6 +352,7 @@ def read_table(
     if header_row < 1 or (decimal or ".") not in {".", ","} or (decimal or ".") == thousands:
         raise ValueError("--header-row counts from 1; --decimal is . or , and must differ from --thousands.")
     frame, labels = _read(path, separator, encoding, header_row, sheet)
+    frame = _above_footer(frame, footer_rows)
     names = [str(name).strip() for name in frame.columns]
     spelling = _spellings(names, [*(names if columns is None else columns), *categorical])
     frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))

@@ -99,6 +99,7 @@ _OPTIONS: dict[str, list[tuple[str, dict[str, Any], str]]] = {
         ("thousands", {"metavar": "CHAR"}, "the mark that groups digits (default: none)"),
         ("encoding", {"metavar": "NAME"}, "such as cp1252 or utf-16 (default: utf-8)"),
         ("header-row", {"type": int, "metavar": "N"}, "the row with the column names (default: 1)"),
+        ("footer-rows", {"type": int, "metavar": "N"}, "rows at the end that are not data, such as totals"),
         ("sheet", {"metavar": "NAME"}, "of a workbook that has several"),
         ("missing", _LIST | {"metavar": "MARK"}, "values that mean missing, beside empty cells, . and NA"),
         ("date-format", {"metavar": "FORMAT"}, "such as %%d/%%m/%%Y (default: 2024-01-31)"),
@@ -254,7 +255,11 @@ def _run(options: dict[str, Any]) -> None:
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
     flags = "treated|assigned|treatment_kind|attrition|method|subset|outcome_range|propensity|weights"
-    message = re.sub(rf"(?<![\w'-])({flags})=", lambda found: f"--{found[1].replace('_', '-')} ", message)
+    message = re.sub(
+        rf"(?<![\w'-])({flags})=(?=([^,. ])?)",
+        lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]),
+        message,
+    )
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)
     return message.replace("decimal=','", "--decimal ,").replace(".astype('category')", "--categorical")
 
