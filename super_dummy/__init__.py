@@ -9,7 +9,8 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity',
            'Bounds', 'quantile_effects', 'complier_distribution', 'complier_profile', 'diagnose', 'example',
            'read_table', 'simulate_trial', 'true_cace', 'TransformedOutcomeForest', 'CausalForest',
            'InstrumentalForest', 'RegressionForest', 'CausalTree', 'on_cluster', 'analyze', 'Report', 'compare',
-           'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve']
+           'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects',
+           'plot_dependence', 'plot_importance', 'plot_ranking', 'plot_tree']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -97,6 +98,13 @@ _all_ = [
 
 # %% ../nbs/api.ipynb #3a13b114
 from .report.analyze import Report, analyze
+from super_dummy.report.effect_plots import (
+    plot_dependence,
+    plot_importance,
+    plot_ranking,
+    plot_sorted_effects,
+    plot_tree,
+)
 from super_dummy.report.plots import (
     plot_bounds,
     plot_compliance,
@@ -116,4 +124,9 @@ _all_ = [
     "plot_sensitivity",
     "plot_compliance",
     "plot_curve",
+    "plot_sorted_effects",
+    "plot_dependence",
+    "plot_importance",
+    "plot_ranking",
+    "plot_tree",
 ]

@@ -11,12 +11,20 @@ __all__ = ['p_text', 'estimates_table', 'answer', 'assumptions', 'participants',
 
 # %% ../../nbs/report/sections.ipynb #e00fc887
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import intervals, number
 from ..inference.result import Result
+from super_dummy.report.effect_plots import (
+    plot_dependence,
+    plot_importance,
+    plot_ranking,
+    plot_sorted_effects,
+)
 from .findings import Findings, flow
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
@@ -25,6 +33,11 @@ from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivit
 def p_text(p_value: float) -> str:
     "A p-value for reading."
     return "" if np.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+def _mean_text(value: float) -> str:
+    # Four digits would hide the gap between two mean years of birth.
+    return f"{value:.1f}" if 1000 <= abs(value) < 10_000 else number(value)
 
 
 def estimates_table(results: dict[str, Result]) -> pd.DataFrame:
@@ -219,10 +232,13 @@ def checks(found: Findings) -> list[Part]:
     balance = found.diagnostics.balance
     parts: list[Part] = ["There is no covariate to compare the arms on."]
     if len(balance):
+        means = {arm: balance[arm].map(_mean_text) for arm in ("not assigned", "assigned")}
         uneven = [threat for threat in found.diagnostics.threats if threat.startswith("The arms differ")]
         parts = [
             *(uneven or ["The arms look alike."]),
-            balance.round({"standardized gap": 3}).assign(p=balance.p.map(p_text)).rename_axis("mean"),
+            balance.round({"standardized gap": 3})
+            .assign(**means, p=balance.p.map(p_text))
+            .rename_axis("mean"),
         ]
     return [*parts, [*(test.summary for test in found.diagnostics.tests.values()), found.diagnostics.facts]]
 
@@ -235,8 +251,10 @@ def compliers(found: Findings) -> list[Part]:
     shares = ", ".join(f"{share:.1%} {name}" for name, share in zip(profile.terms, profile.values))
     parts: list[Part] = [f"If nobody defies, the study has {shares}."]
     if (means := profile.tables.get("covariate_means")) is not None:
-        cells = {n: means[n].map(number) + means[f"{n} s.e."].map(" ({:.2g})".format) for n in profile.terms}
-        parts.append(means[["everyone"]].assign(**cells).rename_axis("mean (std. error)"))
+        cells = {
+            n: means[n].map(_mean_text) + means[f"{n} s.e."].map(" ({:.2g})".format) for n in profile.terms
+        }
+        parts.append(means[["everyone"]].map(_mean_text).assign(**cells).rename_axis("mean (std. error)"))
     if found.compliance is not None and np.ptp(found.compliance) > 0:
         parts.append(
             Chart(
@@ -246,8 +264,44 @@ def compliers(found: Findings) -> list[Part]:
     return parts
 
 # %% ../../nbs/report/sections.ipynb #874396e1
+def _leading(importance: pd.Series) -> list[str]:
+    "The first covariate, and the second if it has at least a third of its importance."
+    return [str(name) for name, share in importance.head(2).items() if share >= importance.iloc[0] / 3]
+
+
+def _along(forest: TransformedOutcomeForest, covariate: str, ax: Any) -> None:
+    plot_dependence(forest.partial_dependence(covariate), ax=ax)
+
+
 def variation(found: Findings) -> list[Part]:
     "Per-person effects, and what they vary with."
     if found.variation is None:
         return [f"No per-person effects were estimated. {found.no_variation}"]
-    return [found.variation.effects.describe()]
+    varied, people = found.variation, found.variation.percentiles
+    spans = [intervals([pair]) for pair in zip(people.conf_low, people.conf_high)]
+    verdict = "No variation is detected, though a study can be too small to show it. Do not rank people by these estimates."
+    if varied.importance is not None:
+        verdict = f"Effects vary, most with {' and '.join(map(repr, _leading(varied.importance)))}."
+    parts: list[Part] = [
+        f"{verdict} {varied.test.summary}",
+        f"{varied.forest.estimand_}. Each person's estimate is made without their own row:",
+        people[["estimate"]].assign(**{"95% interval": spans}).rename_axis("percentile"),
+        Chart(
+            "Everyone's estimated effect, in order.",
+            partial(plot_sorted_effects, varied.effects, found.effect),
+        ),
+    ]
+    if varied.importance is None or varied.groups is None or varied.ranking is None:
+        return parts
+    height = 0.9 + 0.28 * min(len(varied.importance), 15)
+    return [
+        *parts,
+        "The average effect in each fifth, sorted by a prediction made without those people:",
+        estimates_table({"fifth": varied.groups}).rename(index=lambda name: name.replace(":", "")),
+        Chart("The gain from treating the top ranks first.", partial(plot_ranking, varied.ranking), 3),
+        Chart("What the forest splits on.", partial(plot_importance, varied.importance), height),
+        *(
+            Chart(f"The effect along {name}, averaged over the rest.", partial(_along, varied.forest, name))
+            for name in _leading(varied.importance)
+        ),
+    ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 __all__ = ['Variation']
 
 # %% ../../nbs/report/variation.ipynb #a1a6ed0f
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -17,14 +17,20 @@ import pandas as pd
 from ..data.study import Study
 from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import plain
+from ..inference.hypothesis import HypothesisTest
+from ..inference.result import Result
 
-# %% ../../nbs/report/variation.ipynb #733e21c7
+# %% ../../nbs/report/variation.ipynb #2d1270cc
 @dataclass(frozen=True, eq=False)
 class Variation:
     "A fitted forest, and what it says of the study's own rows."
 
     forest: TransformedOutcomeForest
     effects: pd.DataFrame  # Out of bag, with intervals
+    test: HypothesisTest
+    importance: pd.Series | None = None
+    groups: Result | None = None  # Fifths, by predicted effect
+    ranking: Result | None = None
 
     @classmethod
     def fit(cls, study: Study, covariates: pd.DataFrame, random_state: int, n_jobs: int) -> Variation:
@@ -38,22 +44,26 @@ class Variation:
         }
         design |= {"propensity": study.propensity, "treatment_kind": study.treatment_kind}
         forest = TransformedOutcomeForest(random_state=random_state, n_jobs=n_jobs)
-        forest.fit(
-            covariates.reset_index(drop=True),
-            y,
-            treatment=d,
-            instrument=z if study.instrumented else None,
-            **design,
+        forest.fit(covariates.reset_index(drop=True), y, d, z if study.instrumented else None, **design)
+        found = cls(forest, forest.predict_interval().set_axis(study.index), forest.test_heterogeneity())
+        if not found.test.p_value < 0.05:
+            return found
+        importance = forest.variable_importance()
+        return replace(
+            found, importance=importance, groups=forest.sorted_effects(), ranking=forest.ranking_curve()
         )
-        return cls(forest, forest.predict_interval().set_axis(study.index))
+
+    @property
+    def percentiles(self) -> pd.DataFrame:
+        "The people at five percentiles of the estimated effect."
+        ordered, shares = self.effects.dropna().sort_values("estimate"), [5, 25, 50, 75, 95]
+        return ordered.iloc[[len(ordered) * share // 100 for share in shares]].set_axis(
+            [f"{s}%" for s in shares]
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        "A summary as plain values, with nothing about single rows."
-        return dict(
-            plain(
-                {
-                    "estimand": self.forest.estimand_,
-                    "percentiles": self.effects.estimate.quantile([0.1, 0.5, 0.9]),
-                }
-            )
-        )
+        "A summary as plain values."
+        parts = {
+            name: getattr(self, name) for name in ("test", "percentiles", "importance", "groups", "ranking")
+        }
+        return dict(plain({"estimand": self.forest.estimand_} | parts))
