@@ -21,13 +21,13 @@ _LEVELS_PER_COLUMN, _COLUMNS_PER_COVARIATE, _QUANTILE_ROWS = 254, 8, 200_000
 
 def _edges(values: Array) -> Array:
     seen = np.sort(values[~np.isnan(values)])
-    distinct = np.unique(seen)
+    distinct = seen[np.diff(seen, prepend=-np.inf) > 0]
     below = np.arange(len(distinct) - 1)
     if len(distinct) > 255:
         # Ties use up quantiles, so half of the cuts go by rank among the distinct values.
         by_mass = np.searchsorted(distinct, seen[np.arange(1, 128) * len(seen) // 128])
         by_rank = (2 * np.arange(127) + 1) * len(distinct) // 256
-        below = np.intersect1d(np.union1d(by_mass, by_rank), below)
+        below = np.flatnonzero(np.bincount(np.r_[by_mass, by_rank])[: len(below)])
     return np.asarray(distinct[below] / 2 + distinct[below + 1] / 2)
 
 

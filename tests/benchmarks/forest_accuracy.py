@@ -1,0 +1,73 @@
+"""Error, coverage and interval width of per-person effects, each forest beside grf on the same draws.
+
+usage: python forest_accuracy.py {tuning,fresh,attrition,clusters} [--forests default plain econml bcf]
+
+Peers are slow, so every fit's scores are kept in the --log file, and are not computed again.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from forest_designs import CONSTANT, FRESH, TUNING, with_attrition, with_clusters
+from forest_peers import FORESTS
+
+SUITES = {
+    "tuning": (TUNING, None),
+    "fresh": (FRESH, None),
+    "attrition": (FRESH, with_attrition),
+    "clusters": (FRESH, with_clusters),
+}
+KEYS = ["suite", "forest", "design", "seed"]
+
+
+def score(suite, forest, design, seed, threads):
+    designs, change = SUITES[suite]
+    study, new = designs[design].draw([seed, *design.encode()])
+    if forest == "bcf" and "z" in study:
+        return [np.nan] * 3
+    out, _ = FORESTS[forest](change(study, seed) if change else study, new, threads)
+    covered = new.tau.between(out.conf_low, out.conf_high)
+    return [np.mean((out.estimate - new.tau) ** 2), covered.mean(), np.median(out.conf_high - out.conf_low)]
+
+
+def run(suite, forests, seeds, threads, log):
+    if not log.exists():
+        log.write_text(",".join([*KEYS, "mse", "coverage", "width"]) + "\n")
+    wanted = [
+        (suite, f, design, seed) for seed in range(seeds) for design in SUITES[suite][0] for f in forests
+    ]
+    done = set(pd.read_csv(log, index_col=KEYS).index)
+    for key in (key for key in wanted if key not in done):
+        line = ",".join(map(str, [*key, *score(*key, threads)]))
+        with log.open("a") as file:
+            print(line, file=file)
+    return pd.read_csv(log, index_col=KEYS).loc[wanted].groupby(["forest", "design"], sort=False).mean()
+
+
+def summarize(scores, forest):
+    """Ratios are to grf. Their geometric means floor each at 1/4, and leave out constant effects."""
+    table = scores.loc[forest].dropna()
+    table = table.assign(
+        **{f"{name}_ratio": table[name] / scores.loc["grf"][name] for name in ("mse", "width")}
+    )
+    table, varying = table[["mse_ratio", "coverage", "width_ratio"]], ~table.index.isin(CONSTANT)
+    summary = np.exp(np.log(table[varying].clip(lower=0.25)).mean())
+    summary["coverage"] = table.coverage[varying].mean()
+    return pd.concat([table, summary.to_frame("all").T])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--forests", nargs="*", default=["default", "plain"], choices=FORESTS)
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--log", type=Path, default=Path("forest_accuracy.csv"))
+    args = parser.parse_args()
+    warnings.filterwarnings("ignore", message=".*no overlap")
+    forests = [*args.forests, "grf"]
+    scores = run(args.suite, forests, args.seeds, args.threads, args.log)
+    print(pd.concat({forest: summarize(scores, forest) for forest in forests}, axis=1).round(2).to_string())

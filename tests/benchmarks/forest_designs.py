@@ -1,0 +1,265 @@
+"""Simulated studies with a known conditional effect, for the forests' benchmarks.
+
+`TUNING` holds the designs that the defaults were chosen on, with other seeds. `FRESH` holds designs
+that were written once the defaults were fixed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+
+def plus(v):
+    return np.maximum(v, 0)
+
+
+def gaussian(rng, n, p):
+    return rng.normal(size=(n, p))
+
+
+def unit_cube(rng, n, p):
+    return rng.uniform(size=(n, p))
+
+
+def as_if_random(chance, mean):
+    """No instrument: treatment depends on the covariates alone, and `mean` lies midway between the arms."""
+
+    def respond(rng, x, tau):
+        d = rng.binomial(1, np.broadcast_to(chance(x), len(x)))
+        return {"y": mean(x) + (d - 0.5) * tau + rng.normal(size=len(x)), "d": d}
+
+    return respond
+
+
+def offered(mean):
+    """Two in three get an offer, and those with better luck are likelier to take it."""
+
+    def respond(rng, x, tau):
+        luck, z = rng.normal(size=len(x)), rng.binomial(1, 2 / 3, len(x))
+        d = z * rng.binomial(1, expit(luck))
+        return {"y": mean(x) + (d - 0.5) * tau + luck, "d": d, "z": z}
+
+    return respond
+
+
+def three_types(complies, mean):
+    """Compliers, with always-takers who do better and never-takers who do worse."""
+
+    def respond(rng, x, tau):
+        z, complier = rng.binomial(1, 0.5, len(x)), rng.uniform(size=len(x)) < complies(x)
+        always = ~complier & (rng.uniform(size=len(x)) < 0.3)
+        d = np.where(complier, z, always).astype(int)
+        return {
+            "y": mean(x) + ~complier * (1.5 * always - 0.5) + d * tau + rng.normal(size=len(x)),
+            "d": d,
+            "z": z,
+        }
+
+    return respond
+
+
+@dataclass(frozen=True)
+class Design:
+    rows: int
+    columns: int
+    covariates: Callable
+    effect: Callable
+    respond: Callable
+
+    def draw(self, seed, rows=None):
+        """A study, and 1,000 new rows; each has the true effect `tau`."""
+        rng = np.random.default_rng(seed)
+        new, x = (self.covariates(rng, n, self.columns) for n in (1000, rows or self.rows))
+        study, new = (pd.DataFrame(v).add_prefix("x").assign(tau=self.effect(v)) for v in (x, new))
+        return study.assign(**self.respond(rng, x, self.effect(x))), new
+
+
+def additive(k, columns):
+    return Design(
+        2000,
+        columns,
+        gaussian,
+        lambda x: plus(x[:, :k]).sum(1),
+        offered(lambda x: 3 * plus(x[:, k : k + 2]).sum(1)),
+    )
+
+
+def diagonal(k, columns):
+    return Design(
+        2000,
+        columns,
+        gaussian,
+        lambda x: plus(x[:, :k].sum(1)),
+        offered(lambda x: 3 * plus(x[:, k : k + 2].sum(1))),
+    )
+
+
+def ripple(x):
+    return np.sin(np.pi * x[:, 0] * x[:, 1])
+
+
+def first_three(x):
+    return x[:, :3].sum(1)
+
+
+HUMPED = as_if_random(lambda x: (1 + 20 * x[:, 0] * (1 - x[:, 0]) ** 3) / 4, lambda x: 2 * x[:, 0] - 1)
+
+TUNING = {
+    # Athey, Tibshirani and Wager (2019)
+    "iv_add2": additive(2, 10),
+    "iv_add4": additive(4, 20),
+    "iv_ridge2": diagonal(2, 20),
+    "iv_ridge4": diagonal(4, 10),
+    # Patchy compliance, and a constant effect
+    "iv_patchy": Design(
+        4000,
+        10,
+        gaussian,
+        lambda x: 1 + plus(x[:, 0]),
+        three_types(lambda x: 0.03 + 0.9 * expit(3 * x[:, 1]), lambda x: x[:, 2]),
+    ),
+    "iv_flat": Design(
+        2000,
+        10,
+        gaussian,
+        lambda x: np.ones(len(x)),
+        three_types(lambda x: 0.5, lambda x: x[:, 0] + plus(x[:, 1])),
+    ),
+    # Wager and Athey (2018)
+    "wa_null": Design(2000, 10, unit_cube, lambda x: np.zeros(len(x)), HUMPED),
+    "wa_steps": Design(2000, 20, unit_cube, lambda x: (1 + expit(20 * (x[:, :2] - 1 / 3))).prod(1), HUMPED),
+    # Nie and Wager (2021)
+    "nw_a": Design(
+        2000,
+        10,
+        unit_cube,
+        lambda x: x[:, :2].mean(1),
+        as_if_random(
+            lambda x: np.clip(ripple(x), 0.1, 0.9),
+            lambda x: ripple(x) + 2 * (x[:, 2] - 0.5) ** 2 + x[:, 3] + x[:, 4] / 2,
+        ),
+    ),
+    "nw_b": Design(
+        2000,
+        10,
+        gaussian,
+        lambda x: x[:, 0] + np.logaddexp(0, x[:, 1]),
+        as_if_random(
+            lambda x: 0.5, lambda x: np.maximum(plus(x[:, :2].sum(1)), x[:, 2]) + plus(x[:, 3:5].sum(1))
+        ),
+    ),
+    "nw_c": Design(
+        2000,
+        10,
+        gaussian,
+        lambda x: np.ones(len(x)),
+        as_if_random(lambda x: expit(-x[:, 1:3].sum(1)), lambda x: 2 * np.logaddexp(0, first_three(x))),
+    ),
+    "nw_d": Design(
+        2000,
+        10,
+        gaussian,
+        lambda x: plus(first_three(x)) - plus(x[:, 3:5].sum(1)),
+        as_if_random(
+            lambda x: 1 / (1 + np.exp(-x[:, :2]).sum(1)),
+            lambda x: (plus(first_three(x)) + plus(x[:, 3:5].sum(1))) / 2,
+        ),
+    ),
+}
+CONSTANT = ["iv_flat", "wa_null", "nw_c"]
+
+
+def one_factor(rng, n, p):
+    return 0.6 * rng.normal(size=(n, 1)) + 0.8 * rng.normal(size=(n, p))
+
+
+def survey(rng, n, p):
+    """Age, a skewed income, a five-point scale, a count and yes/no answers, all related."""
+    x = one_factor(rng, n, p)
+    x[:, 0], x[:, 1] = np.round(45 + 12 * x[:, 0]), np.exp(10 + 0.7 * x[:, 1])
+    x[:, 2], x[:, 3] = np.digitize(x[:, 2], [-1.2, -0.4, 0.4, 1.2]), rng.poisson(np.exp(0.5 * x[:, 3]))
+    x[:, 4:] = x[:, 4:] > 0.3
+    return x
+
+
+def cured(rng, x, tau):
+    """A yes/no outcome in a trial with one-sided noncompliance."""
+    z, complier = rng.binomial(1, 0.5, len(x)), rng.uniform(size=len(x)) < 0.75
+    chance = 0.1 + 0.15 * complier + 0.2 * x[:, 3] + z * complier * tau
+    return {"y": rng.binomial(1, chance), "d": z * complier, "z": z}
+
+
+def spending(rng, x, tau):
+    """Skewed, heavy-tailed noise."""
+    d = rng.binomial(1, 0.3, len(x))
+    return {"y": plus(x[:, 4]) + d * tau + rng.lognormal(0, 0.9, len(x)), "d": d}
+
+
+FRESH = {
+    "staircase": Design(
+        2500,
+        12,
+        unit_cube,
+        lambda x: np.floor(3 * x[:, 0]) * 0.6 + 0.8 * (x[:, 5] > 0.7),
+        three_types(lambda x: 0.7, lambda x: 2 * (x[:, 1] > 0.5) + x[:, 2]),
+    ),
+    "crossover": Design(
+        2000,
+        8,
+        gaussian,
+        lambda x: 0.6 * x[:, 0] * x[:, 1] + 0.5 * x[:, 2] * (x[:, 3] > 0),
+        as_if_random(lambda x: expit(0.7 * x[:, 4]), lambda x: x[:, 4] + np.cos(x[:, 0])),
+    ),
+    "many_small": Design(
+        3000,
+        25,
+        one_factor,
+        lambda x: x @ (0.35 * (-0.87) ** np.arange(25)),
+        three_types(lambda x: 0.65, lambda x: 0.25 * x[:, ::2].sum(1)),
+    ),
+    "cure": Design(4000, 8, unit_cube, lambda x: 0.5 * x[:, 0] * np.sqrt(x[:, 1]), cured),
+    "spending": Design(3000, 10, one_factor, lambda x: np.tanh(2 * x[:, 0]) + 0.4 * x[:, 1], spending),
+    "survey": Design(
+        3000,
+        12,
+        survey,
+        lambda x: 0.7 * np.log(x[:, 1] / 22000) + 0.8 * x[:, 4] * (x[:, 0] < 50),
+        three_types(lambda x: 0.2 + 0.16 * x[:, 2], lambda x: x[:, 0] / 15 + np.sqrt(x[:, 3])),
+    ),
+    "pilot_study": Design(
+        500,
+        8,
+        gaussian,
+        lambda x: 2 * expit(2 * x[:, 0] - x[:, 1]),
+        as_if_random(lambda x: 0.5, lambda x: x[:, 2] - 0.5 * x[:, 0]),
+    ),
+    "peak": Design(
+        2500,
+        15,
+        unit_cube,
+        lambda x: 1.5 - 4 * np.hypot(x[:, 0] - 0.6, x[:, 1] - 0.5),
+        as_if_random(lambda x: 0.2 + 0.6 * x[:, 0], lambda x: np.sin(6 * x[:, 2]) + 2 * x[:, 0]),
+    ),
+}
+
+
+def with_attrition(study, seed):
+    """About 30% of outcomes go missing, more often among the untreated and where x1 is high."""
+    rank = study.x1.rank(pct=True)
+    return study.assign(
+        y=study.y.mask(
+            np.random.default_rng([seed, 1]).uniform(size=len(study)) < 0.17 + 0.35 * rank - 0.1 * study.d
+        )
+    )
+
+
+def with_clusters(study, seed, count=60):
+    """Unequal clusters that share x2's neighbourhood, a shock to the outcome and one to the effect."""
+    rng = np.random.default_rng([seed, 2])
+    edges = np.cumsum(rng.dirichlet(np.full(count, 3.0)))
+    cluster = np.searchsorted(edges[:-1], study.x2.rank(pct=True, method="first"))
+    shocks = rng.normal(0, 0.25 * study.y.std(), (2, count))[:, cluster]
+    return study.assign(cluster=cluster, y=study.y + shocks[0] + study.d * shocks[1])
