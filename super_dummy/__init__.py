@@ -8,9 +8,11 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity',
            'category_probabilities', 'dose_dummy', 'tsls', 'partially_linear', 'marginal_effects', 'attrition_bounds',
            'Bounds', 'quantile_effects', 'complier_distribution', 'complier_profile', 'diagnose', 'example',
            'read_table', 'simulate_trial', 'true_cace', 'TransformedOutcomeForest', 'CausalForest',
-           'InstrumentalForest', 'RegressionForest', 'CausalTree', 'on_cluster', 'analyze', 'Report', 'compare',
-           'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects',
-           'plot_dependence', 'plot_importance', 'plot_ranking', 'plot_tree']
+           'InstrumentalForest', 'RegressionForest', 'LinearMomentForest', 'MomentForest', 'ProbabilityForest',
+           'QuantileForest', 'LinearModelForest', 'LocalLinearForest', 'LocalLinearCausalForest',
+           'BoostedRegressionForest', 'CausalTree', 'on_cluster', 'analyze', 'Report', 'compare', 'plot_estimates',
+           'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
+           'plot_importance', 'plot_ranking', 'plot_tree']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -81,8 +83,14 @@ _all_ = ["example", "read_table", "simulate_trial", "true_cace"]
 
 # %% ../nbs/api.ipynb #e5e766df
 from .ensemble.workers import on_cluster
+from .forest.boosted import BoostedRegressionForest
 from .forest.causal import CausalForest, InstrumentalForest
 from .forest.causal_tree import CausalTree
+from .forest.linear_model import LinearModelForest
+from .forest.local_linear import LocalLinearCausalForest, LocalLinearForest
+from .forest.moment import LinearMomentForest, MomentForest
+from .forest.probability import ProbabilityForest
+from .forest.quantile import QuantileForest
 from .forest.regression import RegressionForest
 from .forest.transformed import TransformedOutcomeForest
 
@@ -92,6 +100,14 @@ _all_ = [
     "CausalForest",
     "InstrumentalForest",
     "RegressionForest",
+    "LinearMomentForest",
+    "MomentForest",
+    "ProbabilityForest",
+    "QuantileForest",
+    "LinearModelForest",
+    "LocalLinearForest",
+    "LocalLinearCausalForest",
+    "BoostedRegressionForest",
     "CausalTree",
     "on_cluster",
 ]

@@ -21,6 +21,7 @@ from ..ensemble.learner import Learner, Predictor
 from ..ensemble.trees import Ensemble, Rows
 from .base import Recipe, TrainingRows
 from .causal import InstrumentalForest
+from .centring import CentredStudy
 from .effect import Centred, local_covariance
 from .tuning import Trend, blend, chance_of_variation, guided_chances
 from ..inference.bags import positive_mean
@@ -76,6 +77,8 @@ class AdaptiveForest(InstrumentalForest):
         if not self.adaptive:
             return super()._grow_effect(training, y, d)
         study, w = training.study, training.weights
+        if isinstance(study, CentredStudy):
+            raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
         learner = Learner(
             study.x, study.schema.n_levels, study.weights, study.clusters, self.seed_, self.n_jobs
         )

@@ -13,20 +13,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.columns import Floats, is_dummy
-from ..data.study import Study
+from ..data.columns import Floats
+from ..data.study import Study, spell_checked
 from ..ensemble.learner import mean_of
 from ..ensemble.trees import Rows, grow
-from .base import TrainingRows
-from .effect import Centred
+from .base import Recipe, TrainingRows
+from .centring import role_set_by_design, with_centring
+from .effect import Centred, local_covariance
 from .questions import QuestionedForest
-from .regression import spread
+from .regression import RegressionForest, spread
+from .search import TunableForest
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/causal.ipynb #204fc1d9
-class InstrumentalForest(QuestionedForest):
+class InstrumentalForest(QuestionedForest, TunableForest):
     "The effect of a treatment among compliers, given the covariates."
 
+    @spell_checked
     def fit(
         self,
         X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
@@ -41,6 +44,8 @@ class InstrumentalForest(QuestionedForest):
         treatment_kind: str | None = None,  # "probability" where the treatment is only a chance
         treated: Any = None,  # The treatment's level that counts as 1
         assigned: Any = None,  # The instrument's level that counts as 1
+        centring: Any = None,  # Your own learner, or a dict of learners or predictions by role
+        folds: Any = None,  # Centre on this many folds, or on these, and not out of bag
     ) -> Self:
         "Centre the study and grow the forest."
         study = Study.from_arrays(
@@ -56,6 +61,11 @@ class InstrumentalForest(QuestionedForest):
             treated,
             assigned,
         )
+        if centring is not None or folds is not None:
+            self._plan()
+            trees = max(50, self.n_estimators // 4)
+            forest = RegressionForest(trees, n_jobs=self.n_jobs, random_state=self.random_state)
+            study = with_centring(study, X, centring, folds, forest)
         self._fit(study, X)
         return self
 
@@ -65,20 +75,32 @@ class InstrumentalForest(QuestionedForest):
     def _grow_effect(self, training: TrainingRows, y: Floats, d: Floats) -> None:
         centred = self._centre(training, y, d)
         self.scales_ = centred.scales
-        self._grow(self._effect_recipe(centred, training.weights, self.min_samples_leaf or 5))
+
+        def recipe_of(forest: Self) -> Recipe:
+            return forest._effect_recipe(centred, training.weights, forest.min_samples_leaf or 5)
+
+        self._grow(self._tuned(recipe_of, centred.y * centred.z, centred.d * centred.z))
+
+    def _scaled(self, sums: Floats) -> Floats:
+        return np.asarray(local_covariance(sums, 0) / local_covariance(sums, 1))
 
     def _centre(self, training: TrainingRows, y: Floats, d: Floats) -> Centred:
         study, rows = training.study, training.rows
         if study.strata is not None:
             n_levels = np.r_[study.schema.n_levels, study.strata.max() + 1]
             rows = Rows.training(np.column_stack([study.x, study.strata]), n_levels, study.clusters)
-        designed = study.strata is not None or study.propensity is not None
-        if designed and is_dummy(study.z):
-            z = (study.z - self.scores_.propensity) * self.scores_.overlap
-        else:
-            z = self._residual(rows, study.z, training.weights)
-        d = self._residual(rows, d, training.weights) if study.instrumented else z
-        return Centred.of(self._residual(rows, y, training.weights), d, z)
+
+        def residual(role: str, values: Floats) -> Floats:
+            if (given := getattr(study, f"{role}_centre", None)) is not None:
+                return np.asarray(values - given)
+            if role == role_set_by_design(study):
+                return np.asarray((values - self.scores_.propensity) * self.scores_.overlap)
+            return self._residual(rows, values, training.weights)
+
+        d = residual("treatment", d)
+        return Centred.of(
+            residual("outcome", y), d, residual("instrument", study.z) if study.instrumented else d
+        )
 
     def _residual(self, rows: Rows, values: Floats, w: Floats) -> Floats:
         scale = spread(values)

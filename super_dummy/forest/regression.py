@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['spread', 'reported', 'RegressionForest']
+__all__ = ['spread', 'standardized', 'reported', 'RegressionForest']
 
 # %% ../../nbs/forest/regression.ipynb #71f7649e
 import warnings
@@ -16,14 +16,20 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from ..data.columns import Floats
-from ..data.study import Study
-from .base import Forest
+from ..data.study import Study, spell_checked
+from .base import Recipe
+from .search import TunableForest
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/regression.ipynb #b72fa593
 def spread(values: Floats) -> float:
     "The standard deviation, or 1 for a constant."
     return float(values.std()) or 1.0
+
+
+def standardized(values: Floats) -> Floats:
+    "The values less their mean, over their spread."
+    return np.asarray((values - values.mean()) / spread(values))
 
 
 def reported(study: Study) -> Study:
@@ -35,9 +41,10 @@ def reported(study: Study) -> Study:
     return study.take(~np.isnan(study.y), "missing outcome")
 
 
-class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
+class RegressionForest(RegressorMixin, TunableForest):  # type: ignore[misc]
     "An honest random forest for E[y | x]."
 
+    @spell_checked
     def fit(
         self,
         X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
@@ -55,9 +62,17 @@ class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
         )
         y, w = training.study.y, training.weights
         self.centre_, self.scale_ = float(y.mean()), spread(y)
-        y = (y - self.centre_) / self.scale_
-        self._grow(self._recipe(np.column_stack([w, y]), np.column_stack([w, w * y])))
+        self._grow_mean(standardized(y), w)
         return self
 
+    def _grow_mean(self, y: Floats, w: Floats) -> None:
+        self._grow(self._tuned(lambda forest: forest._mean_recipe(y, w), y, np.ones(len(y))))
+
+    def _mean_recipe(self, y: Floats, w: Floats) -> Recipe:
+        return self._recipe(np.column_stack([w, y]), np.column_stack([w, w * y]))
+
+    def _scaled(self, sums: Floats) -> Floats:
+        return sums[:, 1] / sums[:, 0]
+
     def _solve(self, sums: Array) -> Array:
-        return np.asarray(self.centre_ + self.scale_ * sums[:, 1] / sums[:, 0])
+        return np.asarray(self.centre_ + self.scale_ * self._scaled(sums))
