@@ -91,7 +91,7 @@ def plot_ranking(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How far the effect among the top ranks exceeds the average."
-    ax = canvas(ax, "Top share, ranked by predicted effect (%)", "Effect above the average, with 95% band")
+    ax = canvas(ax, "Top share, ranked by predicted effect (%)", "Gain over the average, with 95% band")
     curve = ranking.tables["curve"].rename(columns={"gain": "estimate"})
     area = f"area {number(ranking.values[0])} (std. error {number(ranking.std_error.iloc[0])})"
     band(ax, 100 * curve.share, curve, area)

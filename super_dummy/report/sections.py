@@ -257,9 +257,7 @@ def compliers(found: Findings) -> list[Part]:
         parts.append(means[["everyone"]].map(_mean_text).assign(**cells).rename_axis("mean (std. error)"))
     if found.compliance is not None and np.ptp(found.compliance) > 0:
         parts.append(
-            Chart(
-                "Each person's chance of being a complier.", partial(plot_compliance, found.compliance), 2.6
-            )
+            Chart("Each person's compliance score.", partial(plot_compliance, found.compliance), 2.6)
         )
     return parts
 
@@ -279,7 +277,7 @@ def variation(found: Findings) -> list[Part]:
         return [f"No per-person effects were estimated. {found.no_variation}"]
     varied, people = found.variation, found.variation.percentiles
     spans = [intervals([pair]) for pair in zip(people.conf_low, people.conf_high)]
-    verdict = "No variation is detected, though a study can be too small to show it. Do not rank people by these estimates."
+    verdict = "No variation is detected, which does not prove that there is none. Do not rank people by this."
     if varied.importance is not None:
         verdict = f"Effects vary, most with {' and '.join(map(repr, _leading(varied.importance)))}."
     parts: list[Part] = [

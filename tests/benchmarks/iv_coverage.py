@@ -110,4 +110,6 @@ def coverage(design, runs):
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 1000
     designs = sys.argv[2:] or [*DESIGNS, "confounded", "continuous"]
-    print(pd.DataFrame({name: coverage(name, runs) for name in designs}).to_string(na_rep=""))
+    # The confounded design fits forests, so it gets fewer runs.
+    found = {name: coverage(name, runs * 3 // 10 if name == "confounded" else runs) for name in designs}
+    print(pd.DataFrame(found).to_string(na_rep=""))

@@ -1,0 +1,134 @@
+"""The report and the command, as a user meets them."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import super_dummy as sd
+from super_dummy.report.cli import main
+
+TRIAL = sd.simulate_trial(
+    400, effect=lambda x: 2 * x.x0, attrition="mar", clusters=100, strata=2, weighted=True
+)
+ROLES = ["--outcome", "y", "--treatment", "d", "--instrument", "z"]
+ODD = ["<script>", "50% & up_", "$x$", r"$\broken{$"]
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TRIAL.assign(person=TRIAL.index + 1000, arm=TRIAL.z.map({0: "red", 1: "blue"})).to_csv("trial.csv")
+    return lambda *arguments: (main(arguments), *capsys.readouterr())
+
+
+def test_the_command_gives_what_cace_gives(run):
+    design = {"cluster": "cluster", "strata": "stratum", "weights": "weight", "subset": "x1 < 1.5"}
+    flags = [part for name, value in design.items() for part in (f"--{name}", value)]
+    saving = ["--effects", "people.csv", "--id", "person", "--html", "report.html"]
+    status, out, _ = run("trial.csv", *ROLES, *flags, "--covariates", "X0", "--json", *saving)
+    fit, found = sd.cace(TRIAL, "y", "d", "z", covariates=["x0"], **design), json.loads(out)
+    assert status == 0 and found["flow"]["all"]["rows"] == fit.n_obs and "bounds" in found
+    np.testing.assert_allclose([found["estimate"], found["std_error"]], [fit.estimate, fit.std_error])
+    people = pd.read_csv("people.csv")
+    assert people.person.tolist() == (TRIAL.query("x1 < 1.5").index + 1000).tolist()
+    assert np.corrcoef(people.estimate, TRIAL.tau[people.row - 1])[0, 1] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent.csv", *ROLES], "no file 'absent.csv'"),
+        (["trial.csv"], "--outcome and --treatment. The file has"),
+        (["trial.csv", *ROLES, "--clusters", "cluster"], "Did you mean '--cluster'"),
+        (["trial.csv", *ROLES, "--weights", "wieght"], "Did you mean 'weight'"),
+        (["trial.csv", *ROLES[:4], "--instrument", "arm"], "--assigned 'red'"),
+        (["trial.csv", *ROLES, "--subset", "x0 >"], "not a valid query"),
+        (["trial.csv", *ROLES, "--subset", "x0 > 99"], "selects no rows"),
+        (["trial.csv", *ROLES, "--propensity", "50"], "must be a probability"),
+        (["trial.csv", *ROLES, "--covariates", "y"], "cannot be a covariate"),
+        (["trial.csv", *ROLES, "--html", "trial.csv"], "different files"),
+        (["trial.csv", *ROLES, "--html", "nowhere/report.html"], "folder that exists"),
+        (["trial.csv", *ROLES, "--effects", "people.csv"], "need covariates"),
+        (["trial.csv", *ROLES, "--encoding", "klingon"], "--encoding klingon"),
+    ],
+)
+def test_bad_input_gets_one_message(run, arguments, cause):
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1) and cause in err
+
+
+def test_the_program_exits_with_that_status():
+    program = "import sys; from super_dummy.report.cli import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", program, "absent.csv"], capture_output=True, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("subset", ["stratum == 1", "stratum == 'Town'"])
+def test_stata_labels_and_codes_both_work(run, subset):
+    labels = {
+        "z": {0: "Waiting", 1: "Lottery"},
+        "y": {0: "Ill", 1: "Well"},
+        "stratum": {0: "Farm", 1: "Town"},
+    }
+    trial = TRIAL[["d", "z", "stratum"]].assign(y=(TRIAL.y > 0).astype(int))
+    trial.to_stata("trial.dta", value_labels=labels)
+    found = json.loads(run("trial.dta", *ROLES, "--subset", subset, "--json")[1])
+    np.testing.assert_allclose(
+        found["estimate"], sd.cace(trial, "y", "d", "z", subset="stratum == 1").estimate
+    )
+    assert any("'Lottery' counts as 1" in note for note in found["notes"])
+
+
+def test_names_stay_text():
+    names = dict(zip(["y", "d", "z", "x0"], ODD))
+    trial = TRIAL.rename(columns=names).assign(kind=np.resize(ODD, len(TRIAL)))
+    report = sd.analyze(trial, *ODD[:3], covariates=[ODD[3], "kind"])
+    page = report.to_html()
+    assert "<script" not in page and "&lt;script&gt;" in page and "50% &amp; up_" in page
+    assert "http" not in page.replace("base64,", " ").split("<figure>")[0] and page.count("<figure>") >= 6
+    table = sd.compare(dict.fromkeys(ODD, report.effect))
+    assert r"\textless{}script\textgreater{} & 50\% \& up\_ & \$x\$" in table.to_latex()
+    assert r"| \<script\> | 50% \& up\_ | \$x\$ |" in table.to_markdown()
+    ax = sd.plot_estimates(table.results, ax=Figure().subplots())
+    assert [(t.get_text(), t.get_parse_math()) for t in ax.get_yticklabels()] == [(n, False) for n in ODD]
+
+
+FLAT = pd.DataFrame(
+    {"z": [0, 0, 1, 1] * 50, "d": [0, 1] * 100, "y": np.sin(np.arange(200)), "x0": np.arange(200)}
+)
+analyze = partial(sd.analyze, outcome="y", treatment="d", instrument="z", forest=False)
+
+
+@pytest.mark.parametrize(
+    ("trial", "options", "said"),
+    [
+        (TRIAL, {"instrument": None}, "On average"),
+        (TRIAL, {"outcome": ["y", "x3"]}, "adjusted p"),
+        (TRIAL, {"attrition": "latent"}, "(latent)"),
+        (TRIAL.assign(z=1 - TRIAL.z), {"covariates": ["x0"]}, "first stage is negative"),
+        (TRIAL.assign(d=TRIAL.d.where(TRIAL.x2 < 1)), {}, "treatment unknown"),
+        (TRIAL.assign(w=TRIAL.y.notna() * 1.0), {"weights": "w"}, "response is"),
+        (
+            TRIAL.assign(d=TRIAL.d + TRIAL.x2),
+            {"treatment_kind": "dose", "covariates": ["x0"]},
+            "one unit more",
+        ),
+        (TRIAL, {"treatment": "x2", "instrument": None, "treatment_kind": "dose"}, "Partially linear"),
+        (TRIAL, {"instrument": ["z", "x2"], "method": "tsls"}, "instruments agree"),
+        (TRIAL, {"treatment": ["d", "x1"], "instrument": ["z", "x2"], "method": "tsls"}, "are weak for"),
+        (sd.simulate_trial(300, compliance=0.02), {"covariates": ["x0"]}, "robust 95% set"),
+        (sd.simulate_trial(20, compliance=0.9), {"covariates": ["x0"], "forest": True}, "need 100 outcomes"),
+        (sd.simulate_trial(300, compliance=1), {}, "100.0% compliers"),
+        (FLAT, {"covariates": ["x0"]}, "undefined"),
+    ],
+)
+def test_every_kind_of_study_gets_a_report(trial, options, said):
+    report = analyze(trial, **options)
+    assert said in " ".join(repr(report).split()) and "nan" not in repr(report).split()
+    assert "estimate" in json.loads(report.to_json()) and "<figure>" in report.to_html()
