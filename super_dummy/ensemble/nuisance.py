@@ -151,7 +151,7 @@ class Nuisances:
 
     @cached_property
     def features(self) -> tuple[Floats, Codes]:
-        "The covariates, then the strata and the dose where they are used; and each column's number of levels."
+        "The covariates, then any strata and dose; and each column's number of levels."
         study, n_strata = self.study, len(self.study.stratum_labels)
         more: list[tuple[Any, int]] = [(study.strata, n_strata)] if 1 < n_strata <= len(study) / 20 else []
         more += [] if self.dose is None else [(self.dose, 0)]
