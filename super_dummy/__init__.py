@@ -12,7 +12,7 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'attrition_sensitivity',
            'QuantileForest', 'LinearModelForest', 'LocalLinearForest', 'LocalLinearCausalForest',
            'BoostedRegressionForest', 'CausalTree', 'on_cluster', 'analyze', 'Report', 'compare', 'plot_estimates',
            'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
-           'plot_importance', 'plot_ranking', 'plot_tree']
+           'plot_importance', 'plot_ranking', 'plot_tree', 'PolicyTree', 'load']
 
 # %% ../nbs/api.ipynb #e0e6764b
 __version__ = "0.1.0"
@@ -146,3 +146,10 @@ _all_ = [
     "plot_ranking",
     "plot_tree",
 ]
+
+# %% ../nbs/api.ipynb #4885d039
+from .forest.policy import PolicyTree
+from .forest.saving import load
+
+# %% ../nbs/api.ipynb #282cf7e3
+_all_ = ["PolicyTree", "load"]

@@ -10,6 +10,7 @@ __all__ = ['Recipe', 'TrainingRows', 'Forest']
 
 # %% ../../nbs/forest/base.ipynb #00581b72
 import copy
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -407,6 +408,17 @@ class Forest(Options):
         self.ensemble_, self.training_ = self.ensemble_ + trees, replace(training, sums=training.sums + sums)
         self.n_estimators = self.ensemble_.n_trees
         return self
+
+    def save(
+        self,
+        path: str | os.PathLike[str],  # The file to write or replace
+        *,
+        rows: bool = False,  # Keep the training rows, and all that needs them
+    ) -> None:
+        "Write the forest to a file that `load` reads."
+        from super_dummy.forest.saving import save  # which imports every forest
+
+        save(self, path, rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,7 @@ from __future__ import annotations
 __all__ = ['conditions', 'CausalTree']
 
 # %% ../../nbs/forest/causal_tree.ipynb #d12ac7e7
+import os
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -233,6 +234,15 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
     ) -> Floats:
         "The effect in each row's leaf."
         return self.predict_interval(X).estimate.to_numpy(copy=True)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],  # The file to write or replace
+    ) -> None:
+        "Write the tree to a file that `load` reads."
+        from super_dummy.forest.saving import save  # which imports every forest
+
+        save(self, path)
 
     def blocks(self) -> list[Block]:
         "The title, the tree and the notes."

@@ -9,8 +9,10 @@ from __future__ import annotations
 __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #8ea0d56b
+import copy
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +35,7 @@ from ..ensemble.nuisance import Nuisances
 from .base import TrainingRows
 from .effect import EffectForest, completed_roles
 from .options import check_number
+from .policy import PolicyTree, learn_policy
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..iv.calibration import Ranking, calibration, heterogeneity_test
@@ -59,7 +62,7 @@ class QuestionedForest(EffectForest):
 
     def _start_effect(self, study: Study, X: Any) -> tuple[TrainingRows, Floats, Floats]:
         for stale in ("_scored", "answers_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         return super()._start_effect(study, X)
 
     def _evidence(self, purpose: str) -> Evidence:
@@ -77,6 +80,16 @@ class QuestionedForest(EffectForest):
     def _kept(self, question: str) -> Any:
         check_is_fitted(self, "training_")
         return vars(self).get("answers_", {}).get(question) if self.training_ is None else None
+
+    def _answered(self) -> Self:
+        "A copy that holds the answers which outlast its rows."
+        answers = {}
+        for question in ("average_effect", "test_heterogeneity", "test_calibration"):
+            with suppress(ValueError):  # a forest that cannot answer can still be saved
+                answers[question] = getattr(self, question)()
+        answered = copy.copy(self)
+        answered.answers_ = answers
+        return answered
 
     def _covariates(self, purpose: str) -> pd.DataFrame:
         "The covariates of every row given to `fit`; missing for the rows that are not in the study."
@@ -108,6 +121,8 @@ class QuestionedForest(EffectForest):
             raise ValueError(
                 f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
             )
+        if np.array_equal(values, self.predict()[positions]):  # these were learned from the same outcomes
+            return self._ranked(self._ranking())
         return Ranking(values, held_out=False)
 
     def average_effect(
@@ -159,15 +174,36 @@ class QuestionedForest(EffectForest):
 
     def ranking_curve(
         self,
-        priorities: ColumnLike = None,  # A ranking made without these outcomes, highest first; by default the forest's
+        priorities: ColumnLike = None,  # Made without these outcomes, highest first; by default the forest's
         *,
         shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
     ) -> Result:
         "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
         return ranking_curve(self._evidence("The ranking curve"), self._priorities(priorities), shares)
 
+    def policy_tree(
+        self,
+        depth: int = 2,  # The most conditions in a rule
+        *,
+        cost: float = 0.0,  # Of treating one person, in the outcome's units
+        covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
+        min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
+    ) -> PolicyTree:
+        "A shallow tree that says whom to treat so as to raise the outcome, with its held-out value."
+        check_number("depth", depth, 1, 4, whole=True)
+        check_number("cost", cost, -1e300, 1e300)
+        check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
+        evidence, names = self._evidence("A policy tree"), self.schema_.names
+        chosen = find_columns(
+            pd.DataFrame(columns=list(self.schema_.inputs)),
+            names if covariates is None else covariates,
+            "covariates",
+        )
+        columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
+        return learn_policy(evidence, columns, depth, float(cost), min_samples_leaf, self.seed_)
+
     def doubly_robust_scores(self) -> pd.DataFrame:
-        "For each row of the study: Γ[Y], Γ[D], one score whose weighted mean is the average effect, and the weight."
+        "Each row's Γ[Y] and Γ[D], one score whose weighted mean is the average effect, and its weight."
         evidence = self._evidence("Scoring")
         weights, positions = evidence.sampling.weights, evidence.study.positions
         score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)

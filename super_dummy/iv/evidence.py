@@ -215,7 +215,7 @@ def average_of(
     if rows is not None:
         _check_group(evidence, rows)
         name += f", in a subset of {rows.sum():,} rows"
-    h = np.ones(len(study)) if rows is None else rows * 1.0
+    h: Floats = np.ones(len(study)) if rows is None else rows.astype(float)
     if isinstance(scores, SlopeScores):
         h = h * scores.variance if target == "overlap" else h
         itt, stage = (scores.sampling.mean(score, h) for score in (scores.outcome, scores.treatment))

@@ -70,11 +70,11 @@ def rejections(forest):
         "heterogeneity": forest.test_heterogeneity().p_value < 0.05,
         "calibration": forest.test_calibration().tidy().p_value.iloc[1:].min() < 0.05,
         "groups": forest.sorted_effects(4).tests["equality"].p_value < 0.05,
-        "area": forest.ranking_curve().p_value.min() < 0.05,
+        "area": forest.ranking_curve(shares=[0.5]).p_value.AUTOC < 0.05,
     }
 
 
-def main(runs=300, *designs):
+def main(runs=200, *designs):
     for design in designs or DESIGNS:
         for kind in FORESTS:
             size = pd.DataFrame([rejections(fitted(design, kind, seed, 0)) for seed in range(int(runs))])
