@@ -123,7 +123,7 @@ class AdaptiveForest(InstrumentalForest):
         study, reach = self._training("Growing").study, tuple[Predictor, ...]()
         binary = is_dummy(study.z)
         targets = np.column_stack([y, *[d][: study.instrumented], *[study.z][: not binary]])
-        centring = self.scores_.nuisances.learner if binary else learner
+        centring = self.scores_.nuisances.learner if binary else learner  # it also knows the strata
         residuals = (targets - np.column_stack([fit.held_out for fit in centring.fit_each(targets)])).T
         z = (study.z - self.scores_.propensity) * self.scores_.overlap if binary else residuals[-1]
         if binary and not self.scores_.overlap.all():

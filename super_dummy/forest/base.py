@@ -114,6 +114,11 @@ class Forest(Options):
         self.training_ = TrainingRows(study, rows, weights, index, Rows.new(rows.bins, others))
         return self.training_
 
+    def _borrow(self, other: Forest) -> None:
+        "Start from another forest's options and binned study."
+        for name in (*Options().get_params(), "schema_", "bins_", "seed_", "dof_", "estimand_", "training_"):
+            setattr(self, name, getattr(other, name))
+
     def _rows_per_unit(self) -> int:
         if self.equalize_clusters and not self.samples_per_cluster:
             return int(np.min(np.asarray(self._training("Growing").rows.sizes)))

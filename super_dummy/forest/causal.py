@@ -106,7 +106,7 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         scale = spread(values)
         values = (values - values.mean()) / scale
         plan = Plan(bag_size=1, min_node=10, min_child=5, rows_per_unit=self._rows_per_unit())
-        trees, labels = range(max(50, self.n_estimators // 4)), np.column_stack([w, values])
+        trees, labels = range(max(50, self.n_estimators // 8)), np.column_stack([w, values])
         sums = grow(
             rows,
             plan,

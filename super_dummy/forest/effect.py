@@ -22,7 +22,6 @@ from ..ensemble.learner import Learner
 from ..ensemble.scores import Scores
 from ..ensemble.trees import Rows
 from .base import Forest, Recipe, TrainingRows
-from .options import Options
 from .regression import spread
 from ..inference.bags import positive_mean, robust_sets
 from ..inference.variance import critical_value
@@ -121,9 +120,8 @@ class EffectForest(Forest):
         "A causal forest for the instrument's effect on the treatment."
         training = self._training("The local first stage")
         assert training.recipe is not None
-        forest = EffectForest(**{name: getattr(self, name) for name in Options().get_params()})
-        for name in ("schema_", "bins_", "seed_", "dof_", "estimand_", "training_"):
-            setattr(forest, name, getattr(self, name))
+        forest = EffectForest()
+        forest._borrow(self)
         d, z = training.recipe.labels[:, 2:].T
         forest.scales_ = self.scales_[[1, 2, 2]]
         forest._grow(forest._effect_recipe(Centred(d, z, z, forest.scales_), training.weights, 10))

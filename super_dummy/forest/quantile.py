@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['QuantileForest']
+__all__ = ['read_quantiles', 'QuantileForest']
 
 # %% ../../nbs/forest/quantile.ipynb #cbd3c1b6
 import copy
@@ -26,7 +26,7 @@ from .regression import reported, standardized
 from ..tree.records import QUANTILE
 
 # %% ../../nbs/forest/quantile.ipynb #61e6b45f
-def _levels(quantiles: Any) -> Floats:
+def read_quantiles(quantiles: Any) -> Floats:
     levels = np.atleast_1d(quantiles)
     if (
         levels.dtype.kind != "f"
@@ -72,7 +72,7 @@ class QuantileForest(LocalForest):
         return self
 
     def _aim(self, quantiles: Any) -> Self:
-        self.levels_ = _levels(quantiles)
+        self.levels_ = read_quantiles(quantiles)
         self.outputs_ = tuple(self.levels_.tolist()) if np.ndim(quantiles) else ()
         return self
 

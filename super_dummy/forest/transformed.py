@@ -18,6 +18,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from .quantile_effect import QuantileEffects
 
 from ..data.columns import Floats, check_choice, find_column, first_row, read_numbers
 from ..data.covariates import as_frame
@@ -199,6 +200,21 @@ class TransformedOutcomeForest(AdaptiveForest):
         sets[["conf_low", "conf_high"]] = np.where(factor < 0, ends[:, ::-1], ends)
         sets.loc[factor[:, 0] == 0, "form"] = "interval"
         return sets
+
+    def quantile_effects(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+        quantiles: Any = (0.25, 0.5, 0.75),  # Levels between 0 and 1
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:  # As from `predict_interval`, with a column for each quantile under each heading
+        "The gap between the quantiles of Y(1) and of Y(0), for each row."
+        self._training("Quantile effects")
+        if self.target_ is not None:
+            raise ValueError(
+                "Quantile effects are of the outcome itself. Fit with the default alpha and beta."
+            )
+        return QuantileEffects().fit(self, quantiles).predict_interval(X, level=level)
 
     def _ranking(self) -> Floats:
         positions, n_input = (study := self._training("Ranking").study).positions, study.n_input
