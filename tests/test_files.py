@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from super_dummy.data.files import read_table
 
@@ -126,3 +128,11 @@ def test_spreadsheet_errors_are_not_taken_for_dropouts(tmp_path):
 
 def test_odd_spaces_make_no_new_level(tmp_path):
     assert read(tmp_path, "town,y\nSão Paulo,1\nSão\u00a0Paulo,2\nSão  Paulo,3\n").town.nunique() == 1
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,"))
+def test_numbers_come_back_exactly(tmp_path_factory, values, decimal):
+    content = pd.DataFrame({"x": values, "y": 1}).to_csv(sep=";", decimal=decimal, index=False)
+    table = read(tmp_path_factory.mktemp("numbers"), content, separator=";", decimal=decimal)
+    np.testing.assert_array_equal(table.x, values)

@@ -122,3 +122,13 @@ def test_diagnostics_rarely_cry_wolf():
 def test_coverage(design):
     # Of 60 runs at 95%, under 50 cover about once in 5,000 tries.
     assert BENCHMARK["coverage"](design, 60).min() >= 50 / 60
+
+
+def test_one_weak_arm_is_not_hidden_by_strong_ones():
+    rng = np.random.default_rng(0)
+    offer = rng.choice(["control", "a", "b"], 900)
+    took = np.where((offer == "a") & (rng.uniform(size=900) < 0.8), "a", "control")
+    took[np.flatnonzero(offer == "b")[:3]] = "b"
+    fit = sd.tsls(pd.DataFrame({"y": rng.normal(size=900), "d": took, "z": offer}), **ROLES)
+    strength = fit.tables["first_stage"]["conditional F"]
+    assert strength["d[b]"] < 10 < strength["d[a]"] and any("weak for 'd[b]'" in note for note in fit.notes)

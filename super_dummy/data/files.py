@@ -99,16 +99,18 @@ def _sheet_cells(sheets: dict[str, pd.DataFrame], sheet: str | None) -> pd.DataF
     return sheets[sheet].fillna("#ERROR")  # empty cells are "", so these held errors such as #DIV/0!
 
 # %% ../../nbs/data/files.ipynb #81497596
+def _evened(cell: Any) -> Any:
+    "Text without padding, and with one plain space for any run of blanks."
+    return " ".join(cell.replace("\0", "").split()) if isinstance(cell, str) else cell
+
+
 def _under_header(cells: pd.DataFrame) -> pd.DataFrame:
     "The rows below the first, named by it, without empty rows and columns."
-    cells = cells.map(
-        lambda cell: " ".join(cell.replace("\0", "").split()) if isinstance(cell, str) else cell
-    ).astype(object)
     filled = cells.notna() & (cells != "")
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if len(cells) < 2:
         raise ValueError("The file has no rows of data below its header: check the file, and --header-row.")
-    names = [str(name) for name in cells.iloc[0]]
+    names = [_evened(str(name)) for name in cells.iloc[0]]
     if 2 * sum(not re.search(r"[^\d.,+-]", name) for name in names) > len(names):
         raise ValueError(
             f"The first row, {names[:5]}, does not look like column names. If a title stands above them, say "
@@ -186,7 +188,6 @@ def _typed(
     decimal: str,
     thousands: str | None,
     date_format: str | None,
-    check: bool,
     labels: bool,
 ) -> pd.Series[Any]:
     "Numbers, dates or text. Each distinct cell is read once."
@@ -203,7 +204,7 @@ def _typed(
             parsed = None
         elif parsed.dtype == object:
             parsed = parsed.astype(float)
-    elif (parsed := _dates(values, date_format)) is None and check and not labels:
+    elif (parsed := _dates(values, date_format)) is None and not labels:
         _check_text(column.astype(str), [str(v) for v in unread], len(values))
     if parsed is None:
         parsed = pd.Series([str(v) for v in values])
@@ -216,7 +217,7 @@ def _blank_missing(column: pd.Series[Any], missing: Sequence[str]) -> pd.Series[
     if pd.api.types.is_numeric_dtype(column):
         return column.mask(column.isin(numbers)) if len(numbers) else column
     marks |= _MISSING
-    return column.mask(column.isin([v for v in column.unique() if str(v).strip().casefold() in marks]))
+    return column.mask(column.isin([v for v in column.unique() if str(v).casefold() in marks]))
 
 
 def _check_points(column: pd.Series[Any]) -> None:
@@ -331,8 +332,7 @@ def _read(
 def read_table(
     path: str | Path,  # A .csv, .tsv, .txt, .xlsx, .dta or .parquet file; text may be compressed
     *,
-    columns: Sequence[str]
-    | None = None,  # Check only these, and return them under these spellings; default all
+    columns: Sequence[str] | None = None,  # Read only these, matched whatever their case; default all
     categorical: Sequence[str] = (),  # Columns of labels or ids, which may mix numbers and text
     separator: str | None = None,  # Default: a tab for .tsv, else a comma
     decimal: str | None = None,  # The decimal mark; default "."
@@ -357,21 +357,20 @@ def read_table(
     spelling = _spellings(names, [*(names if columns is None else columns), *categorical])
     frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
     read, code_books = {}, {}
-    for found, column in frame.loc[:, ~frame.columns.duplicated(keep=False)].items():
-        name, check = spelling.get(str(found), str(found)), found in spelling
-        column = _blank_missing(column.rename(name), missing)
+    for found, name in spelling.items():
+        text = pd.api.types.is_object_dtype(frame[found]) or isinstance(frame[found].dtype, pd.StringDtype)
+        column = frame[found].astype(object).map(_evened).astype(object) if text else frame[found]
+        column, check = _blank_missing(column.rename(name), missing), name not in categorical
         if found in labels and not codes:
-            marks = [code for code, text in labels[str(found)].items() if text in missing]
-            column = column.mask(column.isin(marks))
-            column, code_books[name] = _labelled(
-                column, labels[str(found)], check and name not in categorical
-            )
-        elif pd.api.types.is_object_dtype(column) or isinstance(column.dtype, pd.StringDtype):
+            marks = [code for code, label in labels[found].items() if label in missing]
+            column, code_books[name] = _labelled(column.mask(column.isin(marks)), labels[found], check)
+        elif text:
             if check and separator == ";" and decimal is None:
                 _check_points(column)
-            column = _typed(column, decimal or ".", thousands, date_format, check, name in categorical)
+            column = _typed(column, decimal or ".", thousands, date_format, labels=not check)
             column = _blank_missing(column, missing)
         read[name] = column
     table = pd.DataFrame(read)
     table.attrs["codes"] = {name: book for name, book in code_books.items() if book}
+    table.attrs["names"] = names
     return table

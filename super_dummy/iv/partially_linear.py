@@ -34,7 +34,7 @@ def _unexplained(nuisances: Nuisances, columns: Floats, role: str, assignment: b
     def predicted(column: Floats) -> Floats:
         if assignment and study.propensity is not None:
             return study.propensity
-        if assignment and is_dummy(column):
+        if assignment and is_dummy(column) and not nuisances.given(role):
             return fit_chance(nuisances, column, strata, everyone, role)
         return nuisances.predict(column, everyone, role)
 

@@ -116,14 +116,20 @@ def _combined(parts: list[Estimate], factors: Floats) -> Estimate:
     return Estimate(np.asarray(value), np.asarray(influence), parts[0].dof)
 
 
+def _beyond(slopes: Floats, gram: Floats) -> Floats:
+    "The combinations of the instruments' coefficients that are zero for every column of `slopes`."
+    unit = np.sqrt(np.diag(gram))
+    return np.asarray(np.linalg.svd(slopes * unit[:, None])[0][:, slopes.shape[1] :].T * unit)
+
+
 def _conditional_f(first: list[Estimate], gram: Floats) -> list[float]:
     slopes = np.column_stack([stage.value for stage in first])
-    (m, k), found = slopes.shape, []
-    for j in range(k):
+    found = []
+    for j in range(len(first)):
         others = np.delete(slopes, j, axis=1)
         shared = np.linalg.lstsq(others.T @ gram @ others, others.T @ gram @ slopes[:, j])[0]
-        own = _combined(first, np.insert(-shared, j, 1))
-        found.append(ReducedForm.of(own, own).first_stage_f * m / (m - k + 1))
+        own = _combined(first, np.insert(-shared, j, 1)).transform(_beyond(others, gram))
+        found.append(ReducedForm.of(own, own).first_stage_f)
     return found
 
 # %% ../../nbs/iv/tsls.ipynb #ac22235e
@@ -146,8 +152,7 @@ def _diagnosed(result: Result, study: Study, itt: Estimate, first: list[Estimate
     elif len(z_names) == 1 and first[0].value[0] < 0:
         result = result.adding("The first stage is negative: the instrument lowers the treatment.")
     if len(z_names) > k and np.isfinite(result.values).all():
-        unit = np.sqrt(np.diag(gram))
-        spare = np.linalg.svd(np.column_stack([s.value for s in first]) * unit[:, None])[0][:, k:].T * unit
+        spare = _beyond(np.column_stack([stage.value for stage in first]), gram)
         unexplained = _combined([itt, *first], np.r_[1, -result.values]).transform(spare)
         result = result.adding(tests={"overidentification": wald_test(unexplained, "the instruments agree")})
     return result

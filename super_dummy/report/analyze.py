@@ -52,8 +52,12 @@ class Report:
         for name, findings in self.findings.items():
             for threat in findings.threats:
                 found.setdefault(threat, []).append(name)
-        shared = len(self.findings)
-        return [t if len(names) == shared else f"For {listing(names)}: {t}" for t, names in found.items()]
+        return [
+            text
+            if len(names) == len(self.findings) or repr(names[0]) in text
+            else f"For {listing(names)}: {text}"
+            for text, names in found.items()
+        ]
 
     @property
     def effects(self) -> pd.DataFrame:

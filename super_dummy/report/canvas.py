@@ -28,7 +28,7 @@ def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6) -> Axes:
 
         ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
     ax.set_xlabel(textwrap.fill(x, 70), **LITERAL)
-    ax.set_ylabel(textwrap.fill(y, 38), **LITERAL)
+    ax.set_ylabel(textwrap.fill(y, 30), **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -188,13 +188,13 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
         print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
         for role, value in (study.roles | {"treatment_kind": study.treatment_kind}).items():
             options.setdefault(role, value)
-        table = study.data
+        table = study.data.set_axis(study.data.index + 1)
     elif not Path(source).is_file():
         raise ValueError(
             f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
         )
     elif absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
-        names = ", ".join(read_table(source, columns=[], **reading).columns[:60])
+        names = ", ".join(read_table(source, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
     else:
         named = [

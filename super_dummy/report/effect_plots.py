@@ -61,7 +61,9 @@ def plot_dependence(
             ax.tick_params(axis="x", labelrotation=30)
         return ax
     if len(dependence) > 20:
-        dependence = dependence.sort_values("estimate").iloc[np.r_[:10, -10:0]]
+        dependence = pd.concat(
+            [dependence.nsmallest(10, "estimate"), dependence.nlargest(10, "estimate")[::-1]]
+        )
         effect += f" (the lowest and highest ten of {len(values):,} levels)"
     ax, rows = canvas(ax, effect, str(values.name), 1 + 0.3 * len(dependence)), np.arange(len(dependence))
     ax.hlines(rows, dependence.conf_low, dependence.conf_high, color=BLUE)

@@ -106,7 +106,7 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         "The headline's notes, less those that other parts of the findings repeat."
-        return [note for note in self.effect.notes if not note.startswith(("Bounds on", "Left out: "))]
+        return [note for note in self.effect.notes if "Bounds on" not in note and "Left out: " not in note]
 
     @property
     def threats(self) -> list[str]:

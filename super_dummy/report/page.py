@@ -63,7 +63,8 @@ def _part_html(part: Part) -> str:
     if isinstance(part, list):
         return f"<ul>{''.join(f'<li>{html.escape(item)}</li>' for item in part)}</ul>" if part else ""
     if isinstance(part, pd.DataFrame):
-        cells = part.astype(object).map(number).rename_axis(index=[None], columns=[part.index.name])
+        cells = part.astype(object).map(number)
+        cells.index, cells.columns = cells.index.rename(None), cells.columns.rename(part.index.name)
         return f'<div class="scroll">{cells.to_html(border=0)}</div>'
     return f"<p>{html.escape(part)}</p>" if isinstance(part, str) else part.to_html()
 

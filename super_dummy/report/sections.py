@@ -88,7 +88,7 @@ def assumptions(found: Findings) -> str:
     given = " and ".join(
         ["the strata"] * (study.strata is not None) + ["the covariates"] * bool(study.x.shape[1])
     )
-    names = " and ".join(map(repr, study.instrument_names))
+    names = repr(study.instrument_names[0]) if len(study.instrument_names) == 1 else "each instrument"
     random = f"No check can confirm that {names} is as good as random{f' given {given}' * bool(given)}"
     if not study.instrumented:
         return f"{random}. The estimate assumes it."
@@ -279,7 +279,7 @@ def variation(found: Findings) -> list[Part]:
     spans = [intervals([pair]) for pair in zip(people.conf_low, people.conf_high)]
     verdict = "No variation is detected, which does not prove that there is none. Do not rank people by this."
     if varied.importance is not None:
-        verdict = f"Effects vary, most with {' and '.join(map(repr, _leading(varied.importance)))}."
+        verdict = f"Effects seem to vary, most with {' and '.join(map(repr, _leading(varied.importance)))}."
     parts: list[Part] = [
         f"{verdict} {varied.test.summary}",
         f"{varied.forest.estimand_}. Each person's estimate is made without their own row:",
