@@ -72,6 +72,11 @@ def _aligned(values: pd.Series, index: pd.Index, needed: Mask | None) -> pd.Seri
     return values.reindex(index)
 
 # %% ../../nbs/data/columns.ipynb #4751a18b
+def _is_name(column: ColumnLike) -> bool:
+    holds_values = isinstance(column, tuple | range) or hasattr(column, "__array__")
+    return np.isscalar(column) or (isinstance(column, Hashable) and not holds_values)
+
+
 def find_column(
     frame: pd.DataFrame,  # The data
     column: ColumnLike,  # A column's name, a Series or an array
@@ -85,7 +90,7 @@ def find_column(
         column = column.iloc[:, 0]
     if isinstance(column, pd.Series):
         found = _aligned(column.rename(role) if column.name is None else column, frame.index, rows)
-    elif isinstance(column, Hashable) and not isinstance(column, tuple | range):
+    elif _is_name(column):
         if column not in frame.columns:
             raise ValueError(f"{role}: there is no column {column!r}. {suggestion(column, frame.columns)}")
         found = frame[column]
@@ -173,6 +178,8 @@ def read_numbers(
     cure: str = "Correct it, or make it missing.",  # What the error suggests for text
 ) -> Floats:
     "The column as finite numbers, with NaN where it is missing."
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: give {values.name!r} as real numbers.")
     if is_numeric(values):
         numbers = values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     else:

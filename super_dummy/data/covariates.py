@@ -215,7 +215,7 @@ class Schema:
             frame, positions = as_frame(X), [c.position for c in self.covariates]
             if frame.shape[1] != len(self.inputs):
                 raise ValueError(
-                    f"X has {frame.shape[1]} features, but the model is expecting {len(self.inputs)} "
+                    f"X has {frame.shape[1]} features, but super_dummy is expecting {len(self.inputs)} "
                     f"features as input: {listing(self.inputs)}."
                 )
         x = np.empty((len(frame), len(positions)))

@@ -23,7 +23,7 @@ from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.grow import IMPORTANCE_DEPTH, grow_grove, lay_by_row
 from ..tree.predict import Query, find_leaves, new_query, sum_moments, sum_squares
-from ..tree.records import Grove, Plan, Training, as_moments
+from ..tree.records import INSTRUMENT, MEAN, Grove, Plan, Training, as_moments
 from ..tree.sample import FILL, SPLIT, Sample, draw, new_sample
 
 # %% ../../nbs/ensemble/trees.ipynb #19502996
@@ -214,6 +214,15 @@ def _grow_batch(job: _Job, trees: range, halt: Array) -> tuple[Grove, Array, Arr
     return grow_grove(job.plan, job.data, job.by_row, job.seed, trees, halt)
 
 
+def _oriented(labels: Array, plan: Plan) -> Array:
+    # A label's sign decides which categories go left, and so the random draws. Fixing it makes flips exact.
+    return (
+        labels * np.where(labels[0] < 0, np.float32(-1), np.float32(1))
+        if plan.rule in (MEAN, INSTRUMENT)
+        else labels
+    )
+
+
 def grow(
     rows: Rows,  # training rows
     plan: Plan,
@@ -234,7 +243,7 @@ def grow(
         even_chances(rows.bins) if chances is None else np.asarray(chances, float),
         rows.units,
         rows.sizes,
-        np.ascontiguousarray(labels, np.float32),
+        np.ascontiguousarray(_oriented(labels, plan), np.float32),
         as_moments(moments),
         np.array(parameters, float),
     )

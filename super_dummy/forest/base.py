@@ -92,7 +92,9 @@ class Forest(Options):
             raise ValueError("equalize_clusters and samples_per_cluster need clusters: pass cluster= to fit.")
         if self.equalize_clusters and study.clusters is not None:
             shares = weights / np.bincount(study.clusters, weights)[study.clusters]
-            weights = shares * np.bincount(study.clusters)[study.clusters]
+            sizes = np.bincount(study.clusters)
+            drawn = np.minimum(sizes, self.samples_per_cluster or sizes.min())
+            weights = shares * (sizes * drawn.min() / drawn)[study.clusters]
             study = replace(study, weights=shares / shares.mean()).noting("Each cluster counts equally.")
         rows = Rows.training(study.x, study.schema.n_levels, study.clusters)
         self.schema_, self.bins_, self.n_features_in_ = study.schema, rows.bins, len(study.schema.inputs)

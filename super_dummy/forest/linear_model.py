@@ -39,9 +39,13 @@ class LinearModelForest(LinearMomentForest):
         cluster: Any = None,  # Rows that share it are sampled together
         sample_weight: Any = None,  # Sampling weights
         strata: Any = None,  # Within which the arms are random
+        treated: Any = None,  # Compare this level of the treatment with all the others
+        assigned: Any = None,  # The instrument's level that counts as 1
     ) -> Self:
         "Centre the study and grow the forest."
-        study = Study.from_arrays(X, y, treatment, instrument, cluster, sample_weight, strata)
+        study = Study.from_arrays(
+            X, y, treatment, instrument, cluster, sample_weight, strata, treated=treated, assigned=assigned
+        )
         names = study.treatment_names
         if not names or len(study.instrument_names) != len(names):
             raise ValueError(

@@ -113,6 +113,7 @@ class LinearMomentForest(Forest):
         self.overall_ = inverse @ np.average(a, axis=0, weights=w)
         influences = (a - b @ self.overall_) @ inverse.T
         self.units_ = np.where(influences.any(axis=0), np.sqrt(np.mean(influences**2, axis=0)), 1)
+        self.units_ *= np.where(influences[0] < 0, -1, 1)  # so that a flipped regressor gives the same trees
         slopes = inverse @ b * self.units_ / self.units_[:, None]
         terms = np.column_stack([influences / self.units_, slopes.reshape(len(w), -1)])
         labels, moments = np.column_stack([w, terms]), w[:, None] * np.column_stack([terms, np.ones(len(w))])

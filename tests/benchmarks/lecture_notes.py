@@ -3,9 +3,11 @@
 python tests/benchmarks/lecture_notes.py grf [--rscript PATH] [--runs 8]
 python tests/benchmarks/lecture_notes.py splits
 python tests/benchmarks/lecture_notes.py noise
+python tests/benchmarks/lecture_notes.py tree --runs 100
 """
 
 import argparse
+import itertools
 import subprocess
 import tempfile
 from pathlib import Path
@@ -242,11 +244,44 @@ def noise(runs):
     return pd.DataFrame({(s, d): root_errors(methods, friedman, 1000, d, s, runs) for s, d in cases})
 
 
+def tree_study(design, effect, rng, n=1000):
+    x, cluster = rng.random((n, 4)), np.arange(n) // 10
+    z, selection = rng.binomial(1, 0.25 + 0.5 * x[:, 1], n), rng.normal(size=n)
+    if design == "clusters":
+        z, selection = rng.integers(0, 2, n)[cluster], 0.9 * selection + 0.4 * rng.normal(size=n)[cluster]
+    d = z * (selection > -0.7) if design == "instrument" else z
+    return x, effect(x) * d + x[:, 1] + selection, d, z, cluster if design == "clusters" else None
+
+
+def tree(runs):
+    effects = {"constant": lambda x: np.ones(len(x)), "step": lambda x: 1.5 * (x[:, 0] > 0.5)}
+    population, found = np.random.default_rng(0).random((20_000, 4)), []
+    for design, effect, seed in itertools.product(
+        ["confounded", "instrument", "clusters"], effects, range(runs)
+    ):
+        *roles, cluster = tree_study(design, effects[effect], np.random.default_rng(seed + 1))
+        fitted = sd.CausalTree(n_jobs=1).fit(*roles, cluster=cluster)
+        truth = pd.Series(effects[effect](population)).groupby(fitted.apply(population)).mean()
+        leaves = fitted.tidy().loc[truth.index]
+        found.append((design, effect, len(leaves), truth.between(leaves.conf_low, leaves.conf_high).sum()))
+    means = (
+        pd.DataFrame(found, columns=["design", "effect", "leaves", "covered"])
+        .groupby(["design", "effect"])
+        .mean()
+    )
+    return means.assign(covered=means.covered / means.leaves)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["grf", "splits", "noise"])
+    parser.add_argument("table", choices=["grf", "splits", "noise", "tree"])
     parser.add_argument("--runs", type=int, default=8)
     parser.add_argument("--rscript", default="Rscript")
     given = parser.parse_args()
-    tables = {"grf": lambda runs: against_grf(runs, given.rscript), "splits": splits, "noise": noise}
+    tables = {
+        "grf": lambda runs: against_grf(runs, given.rscript),
+        "splits": splits,
+        "noise": noise,
+        "tree": tree,
+    }
     print(tables[given.table](given.runs).round(4).to_string())
