@@ -77,7 +77,7 @@ class QuestionedForest(EffectForest):
             self._scored = Evidence(scores, self.target_)
         return self._scored
 
-    def _kept(self, question: str) -> Any:
+    def _saved_answer(self, question: str) -> Any:
         check_is_fitted(self, "training_")
         return vars(self).get("answers_", {}).get(question) if self.training_ is None else None
 
@@ -132,7 +132,7 @@ class QuestionedForest(EffectForest):
         subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
     ) -> Result:
         "The doubly robust average effect: the CACE, where there is an instrument."
-        if target == "all" and subset is None and (kept := self._kept("average_effect")):
+        if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
             return kept  # type: ignore[no-any-return]
         evidence = self._evidence("This average")
         rows = None if subset is None else subset_rows(self._covariates("A subset"), subset)
@@ -140,16 +140,16 @@ class QuestionedForest(EffectForest):
 
     def test_heterogeneity(self) -> HypothesisTest:
         "Test that the effect is the same at all values of the covariates."
-        return self._kept("test_heterogeneity") or heterogeneity_test(
+        return self._saved_answer("test_heterogeneity") or heterogeneity_test(
             self._evidence("This test"), self._priorities(None)
         )
 
     def test_calibration(self) -> Result:
         "Whether the out-of-bag predictions have the right mean, and differences of the right size."
-        if kept := self._kept("test_calibration"):
+        if kept := self._saved_answer("test_calibration"):
             return kept  # type: ignore[no-any-return]
         evidence = self._evidence("This test")
-        return calibration(evidence, self._ranked(self.predict()[evidence.study.positions]))
+        return calibration(evidence, self._priorities(None), self.predict()[evidence.study.positions])
 
     def best_linear_projection(
         self,

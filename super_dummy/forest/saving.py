@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FORMAT', 'UPGRADES', 'CLASSES', 'Function', 'declared_fields', 'save', 'load']
+__all__ = ['FORMAT', 'UPGRADES', 'CLASSES', 'Function', 'declared_fields', 'fitted_state', 'save', 'load']
 
 # %% ../../nbs/forest/saving.ipynb #47b3e209
 import dataclasses
@@ -32,9 +32,15 @@ from ..ensemble.trees import Ensemble, Rows
 from .adaptive import Tuned
 from .archive import Packer, Unpacker, read_contents, write_archive
 from .base import Forest, Recipe, TrainingRows
+from .boosted import BoostedRegressionForest
 from .causal import CausalForest, InstrumentalForest
 from .causal_tree import CausalTree, Node
+from .centring import CentredStudy
 from .inspection import check_forest
+from .linear_model import LinearModelForest
+from .local_linear import LinearTrainingRows, LocalLinearCausalForest, LocalLinearForest
+from .probability import ProbabilityForest
+from .quantile import QuantileForest
 from .questions import QuestionedForest
 from .regression import RegressionForest
 from .transformed import TransformedOutcomeForest
@@ -57,7 +63,19 @@ class Function:
     option: str
 
 
-_FORESTS = [RegressionForest, InstrumentalForest, CausalForest, TransformedOutcomeForest, CausalTree]
+_FORESTS = [
+    RegressionForest,
+    InstrumentalForest,
+    CausalForest,
+    TransformedOutcomeForest,
+    CausalTree,
+    BoostedRegressionForest,
+    LocalLinearForest,
+    LocalLinearCausalForest,
+    LinearModelForest,
+    QuantileForest,
+    ProbabilityForest,
+]
 _PARTS = [
     Schema,
     Covariate,
@@ -73,7 +91,7 @@ _PARTS = [
     Branch,
     Node,
 ]
-_ROWS = [TrainingRows, Study, Rows, Recipe]
+_ROWS = [TrainingRows, LinearTrainingRows, Study, CentredStudy, Rows, Recipe]
 _ANSWERS = [Result, HypothesisTest, ReducedForm]
 CLASSES: dict[str, Any] = {kind.__name__: kind for kind in [*_FORESTS, *_PARTS, *_ROWS, *_ANSWERS, Function]}
 
@@ -90,6 +108,11 @@ def _is_state(kind: type, name: str) -> bool:
         getattr(kind, name, None), cached_property
     )
 
+
+def fitted_state(forest: Any) -> dict[str, Any]:
+    "A forest's fitted attributes, without what it computes on demand."
+    return {name: part for name, part in vars(forest).items() if _is_state(type(forest), name)}
+
 # %% ../../nbs/forest/saving.ipynb #d9d1994f
 def _describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     kind = type(value)
@@ -99,7 +122,7 @@ def _describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     fields = {name: getattr(value, name) for name in declared_fields(kind)}
     if isinstance(value, BaseEstimator):
         fields = {name: Function(name) if callable(option) else option for name, option in fields.items()}
-        fields |= {name: part for name, part in vars(value).items() if _is_state(kind, name)}
+        fields |= fitted_state(value)
     if isinstance(value, Forest) and not rows:
         fields["training_"] = None
     return kind.__name__ if known else f"your {kind.__name__}", fields

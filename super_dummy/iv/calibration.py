@@ -75,22 +75,23 @@ def heterogeneity_test(evidence: Evidence, ranking: Ranking) -> HypothesisTest:
     return t_test(ranking.allow(sampling.mean(rank * evidence.residual(h), h)), null, one_sided=True)
 
 # %% ../../nbs/iv/calibration.ipynb #b586f829
-def calibration(evidence: Evidence, ranking: Ranking) -> Result:
+def calibration(
+    evidence: Evidence,
+    ranking: Ranking,  # Predictions that owe nothing to a row's own cluster
+    predicted: Floats | None = None,  # The predictions to judge, where they were tuned after that
+) -> Result:
     "The coefficients of the mean and the differential prediction, and tests that each is 1."
-    h, sampling, predicted = evidence.overlap_weights, evidence.sampling, ranking.filled
-    mean = sampling.ratio(predicted * evidence.treatment, evidence.treatment, h).value[0]
+    h, sampling, stage = evidence.overlap_weights, evidence.sampling, evidence.treatment
+    judged = ranking if predicted is None else replace(ranking, values=predicted)
+    mean = sampling.ratio(judged.filled * stage, stage, h).value[0]
+    parts = [evidence.ratio(h).transform(np.array([[1 / mean if mean else np.nan]]))]
     terms, notes = ["mean_prediction"], ["The prediction is the same for every row, so it has no slope."]
-    if ranking.varies(sampling.weights):
-        basis = np.column_stack([np.ones(len(h)), predicted - mean])
-        fit = sampling.project(evidence.outcome, evidence.treatment, basis, h)
-        parts, terms, notes = [fit[0], ranking.allow(fit[1])], [*terms, "differential_prediction"], []
-        if fit.value[1] < 0 and ranking.held_out:
-            notes = [
-                "A negative slope, however significant, means only that the predicted differences are noise."
-            ]
-    else:
-        parts = [evidence.ratio(h)]
-    parts[0] = parts[0].transform(np.array([[1 / mean if mean else np.nan]]))
+    if ranking.varies(sampling.weights) and judged.varies(sampling.weights):
+        contrast = ranking.filled - sampling.ratio(ranking.filled * stage, stage, h).value
+        slope = sampling.ratio(contrast * evidence.residual(h), contrast * (judged.filled - mean) * stage, h)
+        parts, terms = [*parts, ranking.allow(slope)], [*terms, "differential_prediction"]
+        noise = "A negative slope, however significant, means only that the predicted differences are noise."
+        notes = [noise] * bool(slope.value[0] < 0 and ranking.held_out)
     nulls = ["the mean prediction is right", "the predicted differences are the right size"]
     tests = {
         term: t_test(replace(part, value=part.value - 1), null)

@@ -66,9 +66,10 @@ def fitted(design, kind, seed, slope):
 
 
 def rejections(forest):
+    """Calibration counts where its slope's interval is above zero; the area where its interval omits zero."""
     return {
         "heterogeneity": forest.test_heterogeneity().p_value < 0.05,
-        "calibration": forest.test_calibration().tidy().p_value.iloc[1:].min() < 0.05,
+        "calibration": (forest.test_calibration().tidy().conf_low.iloc[1:] > 0).any(),
         "groups": forest.sorted_effects(4).tests["equality"].p_value < 0.05,
         "area": forest.ranking_curve(shares=[0.5]).p_value.AUTOC < 0.05,
     }

@@ -1,0 +1,110 @@
+"""Write a small file of each kind of forest in the current format, with what it must predict once loaded.
+
+python tests/saved/write.py [--replace]
+
+The files of a released format are a promise: never replace them. Raise FORMAT instead.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+
+import super_dummy as sd
+from super_dummy.forest.saving import CLASSES, FORMAT, declared_fields, fitted_state
+
+HERE = Path(__file__).parent
+NEW = pd.DataFrame(
+    {"age": [25.0, 40.0, np.nan, 58.0], "region": ["north", "south", "east", "unseen"], "w": 0.5}
+)
+
+
+def doubled(X):
+    return 2 * X.w
+
+
+def forests():
+    """For each case: a fitted forest, and whether its rows are saved."""
+    rng, n = np.random.default_rng(0), 160
+    X = pd.DataFrame(
+        {"age": rng.integers(20, 60, n) * 1.0, "region": rng.choice(["north", "south", "east"], n)}
+    )
+    X["w"], older = rng.integers(1, 5, n) / 4, (X.age > 40).to_numpy()
+    X.loc[::9, "age"] = np.nan
+    z = rng.integers(0, 2, n)
+    d = z * (rng.random(n) < 0.5 + 0.5 * older)
+    y = 3 * d * older + (X.region == "south").to_numpy() * (1 + d) + rng.normal(size=n) / 2
+    gaps = np.where(rng.random(n) < 0.1, np.nan, y)
+    design = {
+        "cluster": np.arange(n) // 2,
+        "sample_weight": rng.uniform(1, 2, n),
+        "strata": np.arange(n) // 80,
+    }
+    centring = {"outcome": LinearRegression()}
+    return {
+        "regression": (sd.RegressionForest(20).fit(X, y), False),
+        "causal": (sd.CausalForest(40).fit(X, y, z), False),
+        "centred": (sd.CausalForest(40).fit(X[["w"]], y, z, centring=centring), True),
+        "instrumental": (sd.InstrumentalForest(40).fit(X, gaps, d, z, **design), True),
+        "default": (sd.TransformedOutcomeForest(40).fit(X, gaps, d, z), False),
+        "transformed": (sd.TransformedOutcomeForest(40, alpha=doubled).fit(X, y, z), False),
+        "tree": (sd.CausalTree(min_samples_leaf=5, folds=None, max_depth=2).fit(X, y, z), False),
+        "boosted": (sd.BoostedRegressionForest(20, steps=2).fit(X, y), False),
+        "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), False),
+        "local_linear_causal": (sd.LocalLinearCausalForest(40).fit(X, y, z), False),
+        "linear_model": (sd.LinearModelForest(20).fit(X, y, np.column_stack([z, rng.normal(size=n)])), False),
+        "quantile": (sd.QuantileForest(20).fit(X, y), False),
+        "probability": (sd.ProbabilityForest(20).fit(X, np.where(y > 1, "high", "low")), False),
+    }
+
+
+def save(forest, path, rows):
+    forest.save(path, **({"rows": True} if rows else {}))
+
+
+def load(path):
+    return sd.load(path, **({"alpha": doubled} if path.stem == "transformed" else {}))
+
+
+def answers(forest):
+    """What must outlast saving."""
+    found = {"predictions": getattr(forest, "predict_proba", forest.predict)(NEW).tolist()}
+    if not isinstance(forest, sd.BoostedRegressionForest):
+        found["intervals"] = forest.predict_interval(NEW).to_numpy().tolist()
+    if hasattr(forest, "average_effect"):
+        found["average"] = forest.average_effect().tidy().to_numpy().tolist()
+        found["heterogeneity"] = forest.test_heterogeneity().statistic
+    return found
+
+
+def layout(loaded):
+    """The fields of every class that a file may hold, with the fitted attributes of these forests."""
+    fields = {name: set(declared_fields(kind)) for name, kind in CLASSES.items()}
+    for forest in loaded:
+        fields[type(forest).__name__] |= set(fitted_state(forest))
+    return {name: " ".join(sorted(names)) for name, names in sorted(fields.items())}
+
+
+def write(folder):
+    folder.mkdir()
+    expected = {}
+    for name, (forest, rows) in forests().items():
+        save(forest, folder / f"{name}.forest", rows)
+        expected[name] = answers(forest)
+    fields = layout(map(load, folder.glob("*.forest")))
+    for name, contents in {"expected": expected, "layout": fields}.items():
+        lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
+        (folder / f"{name}.json").write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    folder = HERE / f"format{FORMAT}"
+    if folder.exists():
+        if sys.argv[1:] != ["--replace"]:
+            sys.exit(f"{folder.name} exists. Raise FORMAT, or pass --replace if it has not been released.")
+        shutil.rmtree(folder)
+    write(folder)

@@ -1,0 +1,319 @@
+"""Saved forests give the same answers, old files still open, and bad files are refused."""
+
+import io
+import json
+import os
+import pickle
+import zipfile
+from dataclasses import replace
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from saved import write
+
+import super_dummy as sd
+from super_dummy.forest.base import Forest
+from super_dummy.forest.saving import CLASSES, FORMAT, UPGRADES
+
+CURRENT = write.HERE / f"format{FORMAT}"
+CASES = sorted(path.stem for path in CURRENT.glob("*.forest"))
+
+
+def read_json(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def forests():
+    return write.forests()
+
+
+@pytest.mark.parametrize(
+    "path", sorted(write.HERE.glob("format*/*.forest")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_every_released_format_opens(path):
+    found = write.answers(write.load(path))
+    for name, expected in read_json(path.with_name("expected.json"))[path.stem].items():
+        np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+def test_fields_change_only_with_the_format(forests, tmp_path):
+    for name, (forest, rows) in forests.items():
+        write.save(forest, tmp_path / f"{name}.forest", rows)
+    found = write.layout(map(write.load, tmp_path.glob("*.forest")))
+    cure = "Raise FORMAT, add a function to UPGRADES, and run tests/saved/write.py."
+    assert found == read_json(CURRENT / "layout.json"), cure
+    assert sorted(UPGRADES) == list(range(1, FORMAT)), cure
+    assert all(any((write.HERE / f"format{k}").glob("*.forest")) for k in range(1, FORMAT + 1))
+
+
+def test_every_public_forest_has_a_file(forests):
+    public = {kind for kind in vars(sd).values() if isinstance(kind, type) and hasattr(kind, "save")}
+    covered = {type(forest) for forest, _ in forests.values()}
+    assert public - {sd.MomentForest, sd.LinearMomentForest} == covered <= set(CLASSES.values())
+    assert sorted(forests) == CASES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_answers_are_identical(forests, name, tmp_path):
+    forest, path = forests[name][0], tmp_path / f"{name}.forest"
+    expected = write.answers(forest)
+    joblib.dump(forest, tmp_path / "dump")
+    copies = [pickle.loads(pickle.dumps(forest)), joblib.load(tmp_path / "dump")]
+    forest.save(path)
+    write.load(path).save(path)
+    copies.append(write.load(path))
+    if isinstance(forest, Forest):
+        forest.save(path, rows=True)
+        copies.append(write.load(path))
+        np.testing.assert_array_equal(copies[-1].oob_prediction_, forest.oob_prediction_)
+    for copy in copies:
+        np.testing.assert_equal(write.answers(copy), expected)
+        assert copy.get_params() == forest.get_params()
+
+
+@pytest.mark.parametrize(
+    "name", ["regression", "instrumental", "default", "local_linear", "linear_model", "quantile"]
+)
+def test_a_forest_with_its_rows_grows_on(forests, name, tmp_path):
+    forests[name][0].save(tmp_path / "f", rows=True)
+    twin = pickle.loads(pickle.dumps(forests[name][0]))
+    grown = sd.load(tmp_path / "f").add_trees(10)
+    np.testing.assert_array_equal(grown.predict(write.NEW), twin.add_trees(10).predict(write.NEW))
+
+
+def test_without_rows_the_rest_is_refused_clearly(forests, tmp_path):
+    forest = forests["default"][0]
+    forest.save(tmp_path / "f")
+    loaded = sd.load(tmp_path / "f")
+    assert repr(loaded.average_effect()) == repr(forest.average_effect())
+    assert loaded.test_calibration().to_dict() == forest.test_calibration().to_dict()
+    pd.testing.assert_frame_equal(*(f.partial_dependence("age", X=write.NEW) for f in (loaded, forest)))
+    asks = [
+        "predict",
+        "sorted_effects",
+        "ranking_curve",
+        "best_linear_projection",
+        "policy_tree",
+        "doubly_robust_scores",
+    ]
+    for ask in [
+        *(getattr(loaded, name) for name in asks),
+        lambda: loaded.average_effect("treated"),
+        lambda: loaded.predict_robust(write.NEW),
+        lambda: loaded.partial_dependence("age"),
+        lambda: loaded.add_trees(2),
+    ]:
+        with pytest.raises(ValueError, match="needs the training rows"):
+            ask()
+    with pytest.raises(ValueError, match="has none to save"):
+        loaded.save(tmp_path / "g", rows=True)
+    X, d = np.arange(80.0)[:, None], np.arange(80) % 2
+    assert loaded.fit(X, d + np.sin(X[:, 0]), d).average_effect().n_obs == 80
+
+
+def test_no_array_has_a_line_for_each_row(tmp_path):
+    rng = np.random.default_rng(0)
+    X, d = rng.normal(size=(1009, 2)), rng.integers(0, 2, 1009)
+    sd.TransformedOutcomeForest(40, alpha="x0").fit(X, d + X[:, 1], d).save(tmp_path / "f")
+    arrays = [part["array"] for part in objects(members(tmp_path / "f")[0]) if "array" in part]
+    assert arrays and all(1009 not in shape for _, _, shape, _ in arrays)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"id{k}" for k in range(40)], name="id"),
+        pd.MultiIndex.from_product([list("ab"), range(20)], names=["site", None]),
+        pd.date_range("2020", periods=40, tz="Asia/Tokyo"),
+        pd.period_range("2020", periods=40, freq="M"),
+        pd.CategoricalIndex(list("ab") * 20),
+        pd.Index([1, None] * 20, dtype="Int64"),
+        pd.Index([1, "a"] * 20),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_row_labels_are_kept(index, tmp_path):
+    X = pd.DataFrame({"x": np.arange(40.0)}, index)
+    sd.RegressionForest(40).fit(X, np.arange(40.0)).save(tmp_path / "f", rows=True)
+    found = sd.load(tmp_path / "f").predict_interval().index
+    assert found.equals(index) and found.dtype == index.dtype and found.names == index.names
+
+
+def test_no_covariates_and_many_levels(tmp_path):
+    rng = np.random.default_rng(0)
+    d, y = rng.integers(0, 2, 900), rng.normal(size=900)
+    for X in (
+        pd.DataFrame({"same": np.ones(900)}),
+        pd.DataFrame({"town": [f"t{k % 300}" for k in range(900)]}),
+    ):
+        forest = sd.TransformedOutcomeForest(40).fit(X, y, d)
+        forest.save(tmp_path / "f", rows=True)
+        np.testing.assert_array_equal(sd.load(tmp_path / "f").predict(X), forest.predict(X))
+
+
+class MeanForest(sd.LinearMomentForest):
+    def equations(self, data):
+        return data.y[:, None], np.ones((len(data.y), 1, 1))
+
+
+def test_a_forest_of_ones_own(tmp_path):
+    X = np.arange(50.0)[:, None]
+    forest = MeanForest(20).fit(X, X[:, 0])
+    forest.save(tmp_path / "f")
+    with pytest.raises(ValueError, match="kind=MeanForest"):
+        sd.load(tmp_path / "f")
+    np.testing.assert_array_equal(sd.load(tmp_path / "f", kind=MeanForest).predict(X), forest.predict(X))
+
+
+def test_functions_are_passed_again():
+    with pytest.raises(ValueError, match=r"alpha=\.\.\."):
+        sd.load(CURRENT / "transformed.forest")
+    with pytest.raises(ValueError, match="no function for 'beta'"):
+        sd.load(CURRENT / "transformed.forest", alpha=write.doubled, beta=write.doubled)
+
+
+def test_a_failed_save_leaves_the_old_file(forests, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError("No space left on device")
+
+    (tmp_path / "f").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        forests["regression"][0].save(tmp_path / "f")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    with pytest.raises(ValueError, match="folder that exists"):
+        forests["regression"][0].save(tmp_path / "absent" / "f")
+    with pytest.raises(ValueError, match="not fitted"):
+        sd.CausalForest().save(tmp_path / "f")
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        arrays = {name: archive.read(name) for name in archive.namelist()[1:]}
+        return json.loads(archive.read("contents.json")), arrays
+
+
+def zipped(contents, arrays, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
+        for name, data in {"contents.json": json.dumps(contents), **arrays}.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def objects(packed):
+    if isinstance(packed, dict):
+        yield packed
+    if isinstance(packed, dict | list):
+        for part in packed.values() if isinstance(packed, dict) else packed:
+            yield from objects(part)
+
+
+def refused(data, message, tmp_path):
+    (tmp_path / "f").write_bytes(data)
+    with pytest.raises(ValueError, match=message):
+        sd.load(tmp_path / "f")
+
+
+def test_cut_off_foreign_and_newer_files(tmp_path):
+    whole, (contents, arrays) = (
+        (CURRENT / "regression.forest").read_bytes(),
+        members(CURRENT / "regression.forest"),
+    )
+    for length in (0, 10, 43, 1000, len(whole) // 2, len(whole) - 1):
+        refused(whole[:length], "cut off", tmp_path)
+    np.savez(other := io.BytesIO(), x=np.arange(9))
+    for data in (b"y,d\n" + b"1,0\n" * 50, pickle.dumps(list(range(99))), other.getvalue(), zipped([], {})):
+        refused(data, "not a forest", tmp_path)
+    refused(zipped(contents | {"format": FORMAT + 1}, arrays), "Upgrade super_dummy", tmp_path)
+    refused(zipped(contents, arrays, zipfile.ZIP_DEFLATED), "compressed", tmp_path)
+    refused(zipped(contents, {}), "damaged", tmp_path)
+    refused(zipped(contents | {"forest": {"record": ["Popen", {}]}}, {}), "damaged", tmp_path)
+    with pytest.raises(ValueError, match="no file"):
+        sd.load(tmp_path / "absent")
+
+
+def test_a_changed_byte_is_refused_or_harmless(tmp_path):
+    whole, expected = (
+        (CURRENT / "regression.forest").read_bytes(),
+        sd.load(CURRENT / "regression.forest").predict(write.NEW),
+    )
+    for at in np.random.default_rng(0).integers(len(whole), size=300):
+        (tmp_path / "f").write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+        try:
+            loaded = sd.load(tmp_path / "f")
+        except ValueError:
+            continue
+        np.testing.assert_array_equal(loaded.predict(write.NEW), expected)
+
+
+def at(place, value):
+    def change(array):
+        array = array.copy()
+        array[place] = value
+        return array
+
+    return change
+
+
+def splits(column, value):
+    return lambda nodes: at((nodes[:, 0] >= 0, column), value)(nodes)
+
+
+GROVE, BASIS = "ensemble_.groves.last", "tuned_.trend.model.basis"
+DAMAGE = [
+    (f"{GROVE}.roots", at(0, -1)),
+    (f"{GROVE}.roots", at(0, 10**6)),
+    (f"{GROVE}.nodes", splits(0, 3)),
+    (f"{GROVE}.nodes", splits(1, -(2**31))),
+    (f"{GROVE}.nodes", splits(2, 0)),
+    (f"{GROVE}.nodes", splits(2, 2**31 - 1)),
+    (f"{GROVE}.nodes", lambda a: a.astype(np.int64)),
+    (f"{GROVE}.nodes", np.asfortranarray),
+    (f"{GROVE}.subsets", lambda a: a[:, :8]),
+    (f"{GROVE}.leaves", lambda a: a[:-1]),
+    (f"{GROVE}.leaves", lambda a: a[:, :7]),
+    (f"{GROVE}.leaves", lambda a: a[:, :4]),
+    ("ensemble_.groves", lambda groves: ()),
+    ("ensemble_.plan.bag_size", lambda size: 0),
+    ("ensemble_.plan.sample_fraction", lambda share: 2.0),
+    ("bins_.source", lambda a: a[:-1]),
+    ("bins_.source", at(0, 9)),
+    ("bins_.tables", lambda tables: tables[:-1]),
+    (f"{BASIS}.columns", at(0, 4)),
+    (f"{BASIS}.pairs", at(0, -1)),
+    (f"{BASIS}.tables", lambda a: a[:, :100]),
+    ("tuned_.trend.index.basis.columns", at(0, 3)),
+    ("training_.rows.units", at(0, 10**6)),
+    ("training_.rows.sizes", at(0, 9)),
+    ("training_.rows.columns", lambda a: a[:-1]),
+    ("training_.left_out.columns", lambda a: a[:-1]),
+    ("training_.sums", lambda a: a[:, :4]),
+    ("training_.weights", lambda a: a[:-1]),
+    ("training_.study.y", lambda a: a[:-1]),
+    ("training_.recipe.labels", lambda a: a[:, :3]),
+    ("training_.recipe.moments", lambda a: a[:-1]),
+    ("training_.recipe.chances", np.zeros_like),
+    ("training_.recipe.second_plan.rule", lambda rule: 4),
+]
+
+
+def changed(value, path, change):
+    if not path:
+        return change(value)
+    name, *rest = path
+    if name == "last":
+        return (*value[:-1], changed(value[-1], rest, change))
+    part = {name: changed(getattr(value, name), rest, change)}
+    return value._replace(**part) if isinstance(value, tuple) else replace(value, **part)
+
+
+@pytest.mark.parametrize(("path", "change"), DAMAGE, ids=[path for path, _ in DAMAGE])
+def test_no_bad_index_reaches_a_kernel(forests, path, change, tmp_path):
+    forest, (name, *rest) = pickle.loads(pickle.dumps(forests["default"][0])), path.split(".")
+    setattr(forest, name, changed(getattr(forest, name), rest, change))
+    forest.save(tmp_path / "f", rows=True)
+    with pytest.raises(ValueError, match="is not valid"):
+        sd.load(tmp_path / "f")
