@@ -240,7 +240,7 @@ def test_a_changed_byte_is_refused_or_harmless(tmp_path):
         (CURRENT / "regression.forest").read_bytes(),
         sd.load(CURRENT / "regression.forest").predict(write.NEW),
     )
-    for at in np.random.default_rng(0).integers(len(whole), size=300):
+    for at in [*np.random.default_rng(0).integers(len(whole), size=200), *range(len(whole) - 80, len(whole))]:
         (tmp_path / "f").write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
         try:
             loaded = sd.load(tmp_path / "f")

@@ -16,7 +16,7 @@ import zipfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -164,23 +164,20 @@ def _build(name: str, fields: dict[str, Any], own: Any) -> Any:
     return record
 
 
-def _read(path: Path, own: Any) -> Any:
-    with path.open("rb") as file:
-        if file.read(43)[30:] != b"contents.json":  # the first member's name
-            empty = "is empty or cut off" if file.tell() < 43 else "is not a forest that save() wrote"
-            raise _Refusal(f"{empty}. If it is a pickle that you trust, use joblib.load")
-        with zipfile.ZipFile(file) as archive:
-            contents = read_contents(archive, path.stat().st_size)
-            if not isinstance(contents, dict) or contents.get("product") != "super_dummy":
-                raise _Refusal("is not a forest that save() wrote")
-            if (found := contents["format"]) > FORMAT:
-                raise _Refusal(
-                    f"has format {found}, and this release reads up to {FORMAT}. Upgrade super_dummy"
-                )
-            packed = contents["forest"]
-            for older in range(found, FORMAT):
-                packed = UPGRADES[older](packed)
-            forest = Unpacker(archive, lambda name, fields: _build(name, fields, own)).unpack(packed)
+def _read(file: BinaryIO, own: Any) -> Any:
+    if file.read(43)[30:] != b"contents.json":  # the first member's name
+        what = "is empty or cut off" if file.tell() < 43 else "is not a forest that save() wrote"
+        raise _Refusal(f"{what}. If it is a pickle that you trust, use joblib.load")
+    with zipfile.ZipFile(file) as archive:
+        contents = read_contents(archive, file.seek(0, os.SEEK_END))
+        if not isinstance(contents, dict) or contents.get("product") != "super_dummy":
+            raise _Refusal("is not a forest that save() wrote")
+        if (found := contents["format"]) > FORMAT:
+            raise _Refusal(f"has format {found}, and this release reads up to {FORMAT}. Upgrade super_dummy")
+        packed = contents["forest"]
+        for older in range(found, FORMAT):
+            packed = UPGRADES[older](packed)
+        forest = Unpacker(archive, lambda name, fields: _build(name, fields, own)).unpack(packed)
     if not isinstance(forest, CausalTree):
         check_forest(forest)
     return forest
@@ -189,6 +186,7 @@ def _read(path: Path, own: Any) -> Any:
 _DAMAGE = (
     zipfile.BadZipFile,
     EOFError,
+    OSError,
     ValueError,
     TypeError,
     LookupError,
@@ -208,14 +206,15 @@ def load(
     path = Path(path).expanduser()
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}. Check the path.")
-    try:
-        forest = _read(path, kind)
-    except _Refusal as reason:
-        raise ValueError(f"{path.name!r} {reason}.") from None
-    except _DAMAGE as error:
-        raise ValueError(
-            f"{path.name!r} is cut off or damaged ({error}). Copy it or save it again."
-        ) from error
+    with path.open("rb") as file:
+        try:
+            forest = _read(file, kind)
+        except _Refusal as reason:
+            raise ValueError(f"{path.name!r} {reason}.") from None
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path.name!r} is cut off or damaged ({error}). Copy it or save it again."
+            ) from error
     wanted = [name for name, option in forest.get_params(deep=False).items() if isinstance(option, Function)]
     if missing := [name for name in wanted if not callable(functions.get(name))]:
         arguments = ", ".join(f"{name}=..." for name in missing)
