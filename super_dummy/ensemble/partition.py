@@ -80,7 +80,7 @@ def _best_cut(by_code: Floats, order: Codes, criterion: Criterion) -> tuple[floa
 
 def _column_split(codes: Codes, terms: Floats, edges: Floats | None, criterion: Criterion) -> Branch:
     # Code 0 is missing. `edges` is None for a categorical column.
-    by_code = np.column_stack([np.bincount(codes, term) for term in terms.T])
+    by_code = np.array([np.bincount(codes, term) for term in terms.T], float).T
     counts, total = np.bincount(codes), by_code.sum(axis=0)
     seen = np.flatnonzero(counts)
     if edges is None:

@@ -9,15 +9,19 @@ from __future__ import annotations
 __all__ = ['LinearModelForest']
 
 # %% ../../nbs/forest/linear_model.ipynb #15dafe17
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from ..data.columns import Floats, listing
+from ..data.columns import Floats, is_dummy, listing
 from ..data.study import Study, spell_checked
 from ..ensemble.nuisance import Nuisances
+from ..ensemble.scores import Scores
 from .effect import _completed
 from .moment import LinearMomentForest, Observations
+from ..inference.result import Result
+from ..inference.variance import Sampling, stack
 
 # %% ../../nbs/forest/linear_model.ipynb #3bf4150b
 class LinearModelForest(LinearMomentForest):
@@ -73,3 +77,28 @@ class LinearModelForest(LinearMomentForest):
             totals = np.column_stack([np.bincount(study.strata, study.weights * v) for v in centred.T])
             centred -= (totals / np.bincount(study.strata, study.weights)[:, None])[study.strata]
         return Observations(centred[:, 0], centred[:, 1 : 1 + len(d)], centred[:, -len(d) :])
+
+    def average_effect(self) -> Result:
+        "The doubly robust average effect of each arm against the baseline."
+        study = self._training("An average").study
+        arms = np.column_stack([1 - study.treatments.sum(axis=1), study.treatments])
+        if study.instrumented or not is_dummy(arms):
+            raise ValueError("This average needs arms that exclude each other, and no instrument. Use tsls.")
+        scores = []
+        for name, arm in zip(("baseline", *study.treatment_names), arms.T[:, :, None]):
+            alone = replace(
+                study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
+            )
+            scores.append(Scores.fit(alone, self.seed_, self.n_jobs or 1))
+        means, overlap = [s.arms(s.y)[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
+        units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
+        sampling = Sampling(
+            study.weights * overlap, units, sum(a / s.propensity.clip(1e-6) for a, s in zip(arms.T, scores))
+        )
+        estimand = (
+            f"The average effect of each arm on {study.outcome_name!r}, against the baseline"
+            f"{', where all arms overlap' * (not overlap.all())}"
+            f"{', with outcomes missing at random' * bool(study.n_missing)}"
+        )
+        noted = study.noting(*dict.fromkeys(note for s in scores for note in s.notes))
+        return Result.of(stack([sampling.mean(mean - means[0]) for mean in means[1:]]), noted, estimand)

@@ -10,12 +10,14 @@ __all__ = ['LocalForest']
 
 # %% ../../nbs/forest/local.ipynb #42b6e564
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from ..data.columns import Floats
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import Rows
+from ..ensemble.workers import one_blas_thread
 from .base import Forest
 from ..inference.bags import bag_variance, jackknife_variance, positive_mean
 
@@ -28,6 +30,10 @@ class LocalForest(Forest):
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         "The estimates at point `k`, and the influences on them, (neighbours, estimates)."
         raise NotImplementedError
+
+    def _gather(self, X: Any, compute: Any) -> Floats:
+        with one_blas_thread:  # many small products, whose rounding must not depend on threads
+            return super()._gather(X, compute)
 
     def _estimate(self, rows: Rows, sums: Floats) -> Floats:
         values = [self._solve_at(rows, k, near)[0] for k, near in enumerate(self._neighbours(rows))]

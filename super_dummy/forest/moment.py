@@ -71,7 +71,7 @@ class LinearMomentForest(Forest):
         self,
         X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
         y: Any,  # The outcome; rows without one are counted, and not trained on
-        treatment: Any = None,  # One or several columns; labels become dummies
+        treatment: Any = None,  # One or several columns; labels, or two whole numbers, become dummies
         instrument: Any = None,  # Likewise
         *,
         cluster: Any = None,  # Rows that share it are sampled together
