@@ -324,6 +324,17 @@ def test_clone_pickle_and_pipeline(kind):
     np.testing.assert_allclose(predicted, fit(kind, X=numeric).predict(numeric), atol=0.01)
 
 
+@each([kind for kind in EFFECTS if kind in FORESTS])
+def test_the_average_is_the_cace(kind):
+    frame = X.assign(**{DATA[role].name: DATA[role] for role in DATA.keys() - {"X"}})
+    instrument = "z" if kind in INSTRUMENTED and kind is not sd.LinearModelForest else None
+    average = (clean(kind) if instrument else fit(kind, instrument=None)).average_effect()
+    expected = sd.cace(frame, "y", "d", instrument, covariates=list(X), cluster="g", weights="w")
+    np.testing.assert_allclose(
+        [average.estimate, average.std_error], [expected.estimate, expected.std_error], rtol=0.01
+    )
+
+
 def test_cross_validation():
     assert cross_val_score(make(sd.LocalLinearForest), X, 2 * X.age + X.income, cv=2).min() > 0.95
 

@@ -14,7 +14,7 @@ __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MISSING_WORDS', 'listing', 
 # %% ../../nbs/data/columns.ipynb #3151ca4d
 import difflib
 from collections.abc import Collection, Hashable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -93,7 +93,7 @@ def find_column(
     elif _is_name(column):
         if column not in frame.columns:
             raise ValueError(f"{role}: there is no column {column!r}. {suggestion(column, frame.columns)}")
-        found = frame[column]
+        found = frame[cast(Hashable, column)]
     else:
         values: Any = column if isinstance(column, pd.api.extensions.ExtensionArray) else np.asarray(column)
         if isinstance(column, list) and values.ndim == 1:

@@ -58,4 +58,4 @@ def with_centring(study: Study, X: Any, centring: Any, folds: Any, forest: Any) 
     chosen = CrossFitting.read(frame, study, learners, 5 if folds is None else folds)
     nuisances = Nuisances(study, forest.random_state or 0, forest.n_jobs, chosen)
     centres = {f"{k}_centre": nuisances.predict(targets[k], ~np.isnan(targets[k]), k) for k in learners}
-    return CentredStudy(**vars(study), **centres)
+    return CentredStudy(**vars(study) | centres)

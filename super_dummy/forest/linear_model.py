@@ -92,9 +92,8 @@ class LinearModelForest(LinearMomentForest):
             scores.append(Scores.fit(alone, self.seed_, self.n_jobs or 1))
         means, overlap = [s.arms(s.y)[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
         units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
-        sampling = Sampling(
-            study.weights * overlap, units, sum(a / s.propensity.clip(1e-6) for a, s in zip(arms.T, scores))
-        )
+        chances = np.sum([arm * s.propensity for arm, s in zip(arms.T, scores)], axis=0)
+        sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, chances, 1))
         estimand = (
             f"The average effect of each arm on {study.outcome_name!r}, against the baseline"
             f"{', where all arms overlap' * (not overlap.all())}"

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Floats
+from ..data.columns import Floats, Mask
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import Rows
 from ..ensemble.workers import one_blas_thread
@@ -58,7 +58,7 @@ class LocalForest(Forest):
             self._warn_if_noisy(variance, error)
         return np.hstack([estimate, positive_mean(variance, error)])
 
-    def _bag_variance(self, pulls: Floats, spoken: Floats) -> tuple[Floats, Floats]:
+    def _bag_variance(self, pulls: Floats, spoken: Mask) -> tuple[Floats, Floats]:
         size = self.ensemble_.plan.bag_size
         by_bag = pulls.reshape(-1, size, pulls.shape[1]).sum(axis=1)
         n_bags = np.repeat(spoken.sum(axis=0) / size, pulls.shape[1] // spoken.shape[1])

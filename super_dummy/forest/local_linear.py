@@ -41,7 +41,7 @@ def _slope_columns(study: Study, linear: Any, target: Floats) -> Codes:
         x = study.x[:, ordered]
         strength = np.abs((target - target.mean()) @ np.nan_to_num((x - np.nanmean(x, 0)) / np.nanstd(x, 0)))
         return np.sort(np.array(ordered, np.intp)[np.argsort(-strength)[:_MOST_SLOPES]])
-    names = dict(enumerate(schema.inputs))
+    names: dict[Any, str] = dict(enumerate(schema.inputs))
     wanted = [str(names.get(c, c)) for c in ([linear] if np.isscalar(linear) else linear)]
     for name in wanted:
         if name not in schema.inputs:
@@ -65,7 +65,9 @@ def _ridge(design: Floats, y: Floats, weights: Floats, penalties: Floats) -> tup
     weighted, unit = design.T * weights, np.eye(design.shape[1])
     gram = weighted @ design
     systems = gram + (penalties + 1e-12 * (1 + gram.diagonal()))[:, :, None] * unit
-    solved = np.linalg.solve(systems, np.column_stack([weighted @ y, unit[0]])[None])
+    solved: Floats = np.asarray(
+        np.linalg.solve(systems, np.column_stack([weighted @ y, unit[0]])[None]), float
+    )
     return solved[:, :, 0], solved[:, :, 1]
 
 # %% ../../nbs/forest/local_linear.ipynb #df44d280
@@ -103,7 +105,7 @@ class RidgeForest(LocalForest):
         return self.training_
 
     @property
-    def _kept(self) -> tuple[Floats, Floats, Codes]:
+    def _regressed(self) -> tuple[Floats, Floats, Codes]:
         training = self._training("Predicting")
         assert (
             isinstance(training, LinearTrainingRows)
@@ -130,7 +132,7 @@ class RidgeForest(LocalForest):
         x = None
         for positions, rows, sums in super()._blocks(X):
             if x is None:
-                x = self._kept[0] if X is None else self._standardized(self.schema_.encode(X))
+                x = self._regressed[0] if X is None else self._standardized(self.schema_.encode(X))
             yield positions, Points(**vars(rows), x=x[positions]), sums
 
     def _design(self, offsets: Floats, rows: Codes) -> Floats:
@@ -139,7 +141,7 @@ class RidgeForest(LocalForest):
 
     def _regress(self, point: Floats, near: Neighbourhood, grid: Floats) -> tuple[Floats, Floats]:
         "The predictions for each row of penalties in `grid`, and the influences on the first."
-        x, y, positions = self._kept
+        x, y, positions = self._regressed
         design = self._design(_offsets(x[positions[near.rows]], point, near.weights), near.rows)
         penalties = np.repeat(grid, len(point) + 1, axis=1)
         penalties[:, :: len(point) + 1] = 0
@@ -148,7 +150,7 @@ class RidgeForest(LocalForest):
 
     def _choose_penalties(self, grid: Floats, regressor: Floats) -> None:
         "Keep the row of `grid` whose out-of-bag prediction, times `regressor`, best fits the outcome."
-        training, (x, y, positions) = self._training("Tuning"), self._kept
+        training, (x, y, positions) = self._training("Tuning"), self._regressed
         losses, rng = np.zeros(len(grid)), np.random.default_rng(self.seed_)
         chosen = np.sort(rng.permutation(len(y))[: _TUNING_ROWS * (len(grid) > 1)])
         with one_blas_thread:
@@ -181,7 +183,7 @@ class LocalLinearForest(RidgeForest, RegressionForest):
         self._choose_penalties(_choices(self.penalty)[:, None], np.ones(len(y)))
 
     def _mean_recipe(self, y: Floats, w: Floats) -> Recipe:
-        recipe, (x, _, positions) = super()._mean_recipe(y, w), self._kept
+        recipe, (x, _, positions) = super()._mean_recipe(y, w), self._regressed
         if self.splits == "cart":
             return recipe
         x = np.nan_to_num(x[positions])

@@ -84,7 +84,7 @@ class LinearMomentForest(Forest):
         training = self._start(reported(study), X)
         self.estimand_ = f"The solution of {type(self).__name__}'s moment condition, given the covariates"
         self.n_missing_ = study.n_missing
-        names = tuple(self.target_names) or tuple(range(self.n_targets))
+        names = (*(self.target_names or range(self.n_targets)),)
         self._grow(self._moment_recipe(*self.equations(Observations.of(training.study)), names))
         return self
 
