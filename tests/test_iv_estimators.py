@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 import super_dummy as sd
+from super_dummy.data.study import Study
+from super_dummy.ensemble.scores import Scores
+from super_dummy.iv.distribution import contrast_weights, reporting_weights
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 DESIGN = {"weights": "weight", "strata": "stratum", "cluster": "cluster"}
@@ -132,3 +135,11 @@ def test_one_weak_arm_is_not_hidden_by_strong_ones():
     fit = sd.tsls(pd.DataFrame({"y": rng.normal(size=900), "d": took, "z": offer}), **ROLES)
     strength = fit.tables["first_stage"]["conditional F"]
     assert strength["d[b]"] < 10 < strength["d[a]"] and any("weak for 'd[b]'" in note for note in fit.notes)
+
+
+def test_row_weights_agree_with_the_scores_under_attrition():
+    scores = Scores.fit(Study.from_frame(TRIAL, **ROLES, weights="weight"))
+    weights, mean = contrast_weights(scores), scores.sampling.mean
+    np.testing.assert_allclose(weights @ scores.study.d, mean(scores.treatment).value)
+    reported = reporting_weights(scores) * np.nan_to_num(scores.study.y)
+    np.testing.assert_allclose(weights @ reported, mean(scores.outcome).value)

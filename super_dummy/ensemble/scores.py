@@ -117,7 +117,8 @@ class Scores:
         return np.asarray(self.overlap / np.where(self.study.z == 1, self.propensity, 1 - self.propensity))
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def inverse(self) -> Floats:
+        "One over the chance of the row's own arm, scaled to add up within cells; 0 without overlap."
         weights = self.study.weights * self.overlap
         wanted = np.bincount(self._strata, weights)[self._strata]
         found = np.bincount(self._cells, weights * self._raw_inverse)[self._cells]
@@ -125,7 +126,7 @@ class Scores:
 
     @cached_property
     def _leverage(self) -> Floats:
-        return _leverage(self.study, self._cells, self.study.weights * self._inverse)
+        return _leverage(self.study, self._cells, self.study.weights * self.inverse)
 
     @cached_property
     def _inflation(self) -> Floats:
@@ -135,7 +136,7 @@ class Scores:
     def sampling(self) -> Sampling:
         "The weights and clusters with which to average scores; rows without overlap have no weight."
         units = _variance_units(self.study, self._strata, self._leverage >= 1 - 1e-9)
-        noise = self._inverse
+        noise = self.inverse
         if self.study.n_missing:  # each reporter stands for others too
             reported = 1.0 - np.isnan(self.study.y)
             rate = cell_means(reported, self.study.weights * self.overlap, self.study.z.astype(np.intp))
@@ -168,14 +169,14 @@ class Scores:
         if self.nuisances.given(role):  # the textbook score, with the user's predictions as they are
             correction = self._raw_inverse * residual
         else:
-            weights = self.study.weights * self._inverse
+            weights = self.study.weights * self.inverse
             totals = np.bincount(cells, weights, minlength=2 * self._strata.max() + 2)
             shifts = np.bincount(cells, weights * residual, minlength=len(totals)) / np.where(
                 totals > 0, totals, 1
             )
             control, assigned = control + shifts[::2][self._strata], assigned + shifts[1::2][self._strata]
             residual = (residual - shifts[cells]) * self._inflation
-            correction = self._inverse * (residual - cell_means(residual, weights, cells))
+            correction = self.inverse * (residual - cell_means(residual, weights, cells))
         return control + (1 - z) * correction, assigned + z * correction
 
     def of(

@@ -35,7 +35,7 @@ class QuantileEffects(LocalForest):
         roles = f"{study.treatment_names[0]!r} on {study.outcome_name!r}"
         self.estimand_ = f"Quantile effects of {roles}{whom}, given the covariates"
         self._arm = (study.z == 1) == (sign > 0)
-        self._inverse = np.asarray(scores.sampling.noise) * reporting_weights(scores)
+        self._inverse = scores.inverse * reporting_weights(scores)
         w = source._training("Quantile effects").weights
         below = (study.y[:, None] <= np.nanquantile(study.y, [1 / 3, 2 / 3])) - np.array([1 / 3, 2 / 3])
         below *= (self._inverse > 0)[:, None]

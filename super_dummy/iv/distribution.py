@@ -32,8 +32,8 @@ def orientation(scores: Scores) -> float:
 
 def contrast_weights(scores: Scores) -> Floats:
     "Row weights whose product with any variable is the instrument's effect on it."
-    weights, inverse = scores.sampling.weights, np.asarray(scores.sampling.noise)
-    return np.asarray(weights * inverse * (2 * scores.study.z - 1) / weights.sum())
+    weights = scores.sampling.weights
+    return np.asarray(weights * scores.inverse * (2 * scores.study.z - 1) / weights.sum())
 
 
 def reporting_weights(scores: Scores) -> Floats:
