@@ -457,7 +457,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'super_dummy/ensemble/smooth.py'),
                                              'super_dummy.ensemble.smooth.Smooth.predict': ( 'ensemble/smooth.html#smooth.predict',
                                                                                              'super_dummy/ensemble/smooth.py'),
-                                             'super_dummy.ensemble.smooth.Smooth.strength': ( 'ensemble/smooth.html#smooth.strength',
+                                             'super_dummy.ensemble.smooth._by_main_effect': ( 'ensemble/smooth.html#_by_main_effect',
                                                                                               'super_dummy/ensemble/smooth.py'),
                                              'super_dummy.ensemble.smooth._cross_products': ( 'ensemble/smooth.html#_cross_products',
                                                                                               'super_dummy/ensemble/smooth.py'),

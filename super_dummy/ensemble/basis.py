@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['LINE', 'BEND', 'WAVE', 'LEVEL', 'PRODUCT', 'INDEX', 'Basis']
+__all__ = ['LINE', 'BEND', 'WAVE', 'LEVEL', 'PRODUCT', 'INDEX', 'CURVED_PRODUCT', 'Basis']
 
 # %% ../../nbs/ensemble/basis.ipynb #526bb47e
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from ..tree.compile import Array
 from ..tree.sweep import fill_terms
 
 # %% ../../nbs/ensemble/basis.ipynb #afe4bb88
-LINE, BEND, WAVE, LEVEL, PRODUCT, INDEX = range(6)
+LINE, BEND, WAVE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)
 _MOST_TERMS, _MOST_CURVES, _MOST_LEVELS, _FEWEST_ROWS = 800, 6, 60, 5
 
 
@@ -89,13 +89,18 @@ class Basis:
         "Only the `chosen` main effects."
         return Basis(self.tables[chosen], self.columns[chosen], self.main_kinds[chosen], self.pairs[:0])
 
-    def with_products(self, lines: Array) -> Basis:
-        "Add the product of each two of these main effects."
-        return replace(self, pairs=np.array(list(combinations(np.sort(lines), 2)), np.intp).reshape(-1, 2))
+    def with_products(self, ranked: Array, n_straight: int, n_curved: int) -> Basis:
+        "Add products of lines among the first of the `ranked` columns, and of bends too among fewer."
+        lines = (self.main_kinds == LINE) & np.isin(self.columns, ranked[:n_straight])
+        curves = (self.main_kinds <= BEND) & np.isin(self.columns, ranked[:n_curved])
+        pairs = {pair for chosen in (lines, curves) for pair in combinations(np.flatnonzero(chosen), 2)}
+        apart = sorted((a, b) for a, b in pairs if self.columns[a] != self.columns[b])
+        return replace(self, pairs=np.array(apart, np.intp).reshape(-1, 2))
 
     @property
     def kinds(self) -> Array:
-        return np.concatenate([self.main_kinds, np.full(len(self.pairs), PRODUCT)])
+        straight = (self.main_kinds[self.pairs] == LINE).all(axis=1)
+        return np.concatenate([self.main_kinds, np.where(straight, PRODUCT, CURVED_PRODUCT)])
 
     @property
     def parents(self) -> Array:

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from .basis import LINE, Basis
+from .basis import BEND, LINE, Basis
 from .trees import Rows
 from .workers import in_threads
 from ..tree.compile import Array
 from ..tree.sweep import Problem, solve_sparse
 
 # %% ../../nbs/ensemble/smooth.ipynb #43a53b0d
-_FOLDS, _CHUNK, _MOST_PAIRED = 10, 2048, 20
+_FOLDS, _CHUNK, _MOST_PAIRED, _MOST_CURVED = 10, 2048, 20, 4
 # The prior chance that a term matters, given that none, one or both of its covariates do otherwise.
 _ODDS = np.array(
     [
@@ -31,6 +31,7 @@ _ODDS = np.array(
         [0.05, 0.4, 0.4],  # levels
         [0.001, 0.007, 0.25],  # products
         [0.4, 0.4, 0.4],  # the bend of an index
+        [0.0005, 0.003, 0.15],  # products with a bend
     ]
 )
 
@@ -55,11 +56,6 @@ class Smooth:
             [np.zeros((2, 0)), *in_threads(block, range(0, len(rows), _CHUNK), n_jobs)]
         )
         return values, variances
-
-    def strength(self, n_columns: int) -> Array:
-        "The sum of squared coefficients that involve each byte column."
-        parents, squares = self.basis.parents, self.coefficients**2
-        return np.bincount(parents.ravel() + 1, np.repeat(squares, 2), n_columns + 1)[1:]
 
 # %% ../../nbs/ensemble/smooth.ipynb #952bbeb3
 def _cross_products(basis: Basis, rows: Rows, root: Array, scores: Array, fold: Array) -> tuple[Array, ...]:
@@ -149,6 +145,16 @@ def _fit(
     return [Smooth(basis, centre, *pair) for pair in zip(means.T, variances.T)], held_out
 
 
+def _by_main_effect(basis: Basis, rows: Rows, scores: Array) -> Array:
+    # All rows choose the products. That leaks little, as they are nearly orthogonal to main effects.
+    scores = scores / np.maximum(scores.std(axis=0), np.finfo(float).tiny)
+    columns = basis.columns[basis.main_kinds == LINE]
+    sums = [[np.bincount(rows.columns[j], score, 256) for score in scores.T] for j in columns]
+    tables = [basis.tables[(basis.columns == j) & (basis.main_kinds <= BEND)] for j in columns]
+    strengths = [np.sum((by_code @ table.T) ** 2) for by_code, table in zip(sums, tables)]
+    return np.asarray(columns[np.argsort(np.negative(strengths), kind="stable")])
+
+
 def fit_smooth(
     basis: Basis,  # the main effects
     rows: Rows,  # training rows
@@ -164,11 +170,7 @@ def fit_smooth(
     weights = weights / weights[weights > 0].mean()
     targets = np.where(weights[:, None] > 0, targets, 0)
     targets = targets - np.outer(multiplier, (weights * multiplier) @ targets / (weights @ multiplier**2))
-    lines = np.flatnonzero((basis.kinds == LINE) & products)
-    if len(lines) > _MOST_PAIRED:  # too many products: pair the covariates with the largest main effects
-        models, _ = _fit(basis, rows, targets, weights, multiplier, seed, n_jobs)
-        strength = sum(model.strength(len(rows.columns)) for model in models)
-        lines = lines[
-            np.argsort(-np.asarray(strength)[basis.columns[lines]], kind="stable")[: _MOST_PAIRED // 2]
-        ]
-    return _fit(basis.with_products(lines), rows, targets, weights, multiplier, seed, n_jobs)
+    if products:
+        ranked = _by_main_effect(basis, rows, (weights * multiplier)[:, None] * targets)
+        basis = basis.with_products(ranked, _MOST_PAIRED, _MOST_CURVED)
+    return _fit(basis, rows, targets, weights, multiplier, seed, n_jobs)

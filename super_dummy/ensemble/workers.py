@@ -60,6 +60,10 @@ def in_threads(
 ) -> Iterator[_Result]:
     "The result of each task, in order. Only a few are ever waiting, which bounds the memory."
     n_threads = min(effective_n_jobs(n_jobs), max(len(tasks), 1))
+    if n_threads == 1 and halt is None:  # short tasks, which an interrupt can wait for
+        with one_blas_thread:
+            yield from map(work, tasks)
+        return
     waiting: deque[Future[_Result]] = deque()
     with one_blas_thread, ThreadPoolExecutor(n_threads) as pool:
         try:
