@@ -12,6 +12,7 @@ __all__ = ['Variation']
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..data.study import Study
@@ -40,9 +41,11 @@ class Variation:
         design: dict[str, Any] = {
             "cluster": study.clusters,
             "sample_weight": study.weights,
-            "strata": study.strata,
         }
         design |= {"propensity": study.propensity, "treatment_kind": study.treatment_kind}
+        if study.strata is not None:  # by their labels, which the forest's warnings quote
+            labels = np.array(study.stratum_labels, object)[study.strata]
+            design["strata"] = pd.Series(labels, name=study.design_names["strata"])
         forest = TransformedOutcomeForest(random_state=random_state, n_jobs=n_jobs)
         forest.fit(covariates.reset_index(drop=True), y, d, z if study.instrumented else None, **design)
         found = cls(forest, forest.predict_interval().set_axis(study.index), forest.test_heterogeneity())
