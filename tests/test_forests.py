@@ -123,7 +123,7 @@ def test_labels_of_no_known_order_can_be_picked(kind):
 @each(EFFECTS)
 def test_flipping_the_treatment_negates_effects(kind):
     flipped = fit(kind, treatment=1 - DATA["treatment"]).predict(NEW)
-    tolerance = 0.02 if kind is sd.TransformedOutcomeForest else 1e-4  # its tuning is not exactly symmetric
+    tolerance = 0.02 if kind is sd.TransformedOutcomeForest else 1e-4  # its tuning is not symmetric
     np.testing.assert_allclose(flipped, -clean(kind).predict(NEW), atol=tolerance)
 
 
@@ -219,7 +219,8 @@ def test_awkward_covariates(kind):
         street=[f"street {k % 280}" for k in range(N)],
     )
     forest, new = fit(kind, X=awkward), awkward[:25].assign(income=np.nan)
-    assert np.isfinite(unseen := answers(forest, new.assign(city="never seen"))).all()
+    unseen = answers(forest, new.assign(city="never seen"))
+    assert np.isfinite(unseen).all()
     np.testing.assert_array_equal(unseen, answers(forest, new.assign(city=None)))
     assert len(forest.predict(new[:0])) == 0
 

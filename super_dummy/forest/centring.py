@@ -57,5 +57,7 @@ def with_centring(study: Study, X: Any, centring: Any, folds: Any, forest: Any) 
         check_choice("centring", role, targets)
     chosen = CrossFitting.read(frame, study, learners, 5 if folds is None else folds)
     nuisances = Nuisances(study, forest.random_state or 0, forest.n_jobs, chosen)
-    centres = {f"{k}_centre": nuisances.predict(targets[k], ~np.isnan(targets[k]), k) for k in learners}
+    centres: dict[str, Any] = {
+        f"{k}_centre": nuisances.predict(targets[k], ~np.isnan(targets[k]), k) for k in learners
+    }
     return CentredStudy(**vars(study) | centres)
