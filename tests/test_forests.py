@@ -344,7 +344,8 @@ def with_a_treatment(kind):
     "The same estimator, with a treatment made up, since scikit-learn's checks pass none."
 
     def fit(self, X, y, sample_weight=None):
-        treatment = np.arange(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))) % 2
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        treatment = np.random.default_rng(0).permutation(n_rows) % 2
         return kind.fit(self, X, y, treatment, sample_weight=sample_weight)
 
     name = f"Treated{kind.__name__}"
@@ -353,7 +354,7 @@ def with_a_treatment(kind):
 
 
 NOT_APPLICABLE = {
-    "check_sample_weight_equivalence_on_dense_data": "a weight is no count of copies when rows are subsampled",
+    "check_sample_weight_equivalence_on_dense_data": "rows are subsampled, so weights are not copies",
     "check_estimators_empty_data_messages": "a forest may have no covariate",
     "check_supervised_y_2d": "an outcome of one column is taken without a warning",
     "check_fit2d_1sample": "an effect forest refuses one row for its constant treatment",
@@ -364,8 +365,5 @@ NOT_APPLICABLE = {
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(kind):
     estimator = make(with_a_treatment(kind) if kind in TREATED else kind, 16)
-    excused = dict(NOT_APPLICABLE)
-    if kind is sd.TransformedOutcomeForest:
-        excused["check_sample_weights_pandas_series"] = "the made-up treatment has no overlap in these data"
-    results = check_estimator(estimator, expected_failed_checks=excused, on_fail=None, on_skip=None)
+    results = check_estimator(estimator, expected_failed_checks=NOT_APPLICABLE, on_fail=None, on_skip=None)
     assert not {r["check_name"]: repr(r["exception"])[:230] for r in results if r["status"] == "failed"}
