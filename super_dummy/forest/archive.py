@@ -89,7 +89,7 @@ def _index_parts(index: pd.Index) -> tuple[Any, ...]:
     plain = isinstance(index.dtype, np.dtype)
     return (
         "index",
-        values.to_numpy() if plain else values.to_numpy(object, na_value=None),
+        values.to_numpy() if plain else values.to_numpy(object),
         str(index.dtype),
         index.name,
     )

@@ -80,6 +80,9 @@ class LinearModelForest(LinearMomentForest):
 
     def average_effect(self) -> Result:
         "The doubly robust average effect of each arm against the baseline."
+        saved: Result | None = getattr(self, "answers_", {}).get("average_effect")
+        if saved is not None and self.training_ is None:
+            return saved
         study = self._training("An average").study
         arms = np.column_stack([1 - study.treatments.sum(axis=1), study.treatments])
         if study.instrumented or not is_dummy(arms):

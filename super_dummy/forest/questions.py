@@ -9,10 +9,8 @@ from __future__ import annotations
 __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #8ea0d56b
-import copy
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,16 +78,6 @@ class QuestionedForest(EffectForest):
     def _saved_answer(self, question: str) -> Any:
         check_is_fitted(self, "training_")
         return vars(self).get("answers_", {}).get(question) if self.training_ is None else None
-
-    def _answered(self) -> Self:
-        "A copy that holds the answers which outlast its rows."
-        answers = {}
-        for question in ("average_effect", "test_heterogeneity", "test_calibration"):
-            with suppress(ValueError):  # a forest that cannot answer can still be saved
-                answers[question] = getattr(self, question)()
-        answered = copy.copy(self)
-        answered.answers_ = answers
-        return answered
 
     def _covariates(self, purpose: str) -> pd.DataFrame:
         "The covariates of every row given to `fit`; missing for the rows that are not in the study."

@@ -9,11 +9,13 @@ from __future__ import annotations
 __all__ = ['FORMAT', 'UPGRADES', 'CLASSES', 'Function', 'declared_fields', 'fitted_state', 'save', 'load']
 
 # %% ../../nbs/forest/saving.ipynb #47b3e209
+import copy
 import dataclasses
 import os
 import re
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -41,7 +43,6 @@ from .linear_model import LinearModelForest
 from .local_linear import LinearTrainingRows, LocalLinearCausalForest, LocalLinearForest
 from .probability import ProbabilityForest
 from .quantile import QuantileForest
-from .questions import QuestionedForest
 from .regression import RegressionForest
 from .transformed import TransformedOutcomeForest
 from .tuning import Trend
@@ -128,6 +129,17 @@ def _describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     return kind.__name__ if known else f"your {kind.__name__}", fields
 
 
+def _answered(forest: Any) -> Any:
+    "A copy that holds the answers which outlast its rows."
+    answered = copy.copy(forest)
+    answered.answers_ = {}
+    for question in ("average_effect", "test_heterogeneity", "test_calibration"):
+        if hasattr(forest, question):
+            with suppress(ValueError):  # a forest that cannot answer can still be saved
+                answered.answers_[question] = getattr(forest, question)()
+    return answered
+
+
 def save(forest: Any, path: str | os.PathLike[str], rows: bool = False) -> None:
     "What `forest.save` does."
     check_is_fitted(forest, "schema_")
@@ -139,8 +151,8 @@ def save(forest: Any, path: str | os.PathLike[str], rows: bool = False) -> None:
             "This forest was loaded without its rows, so it has none to save. Leave out rows=True."
         )
     rows = rows or getattr(forest, "_needs_rows", False)
-    if isinstance(forest, QuestionedForest) and not rows:
-        forest = forest._answered()
+    if hasattr(forest, "average_effect") and not rows:
+        forest = _answered(forest)
     packer = Packer(lambda value: _describe(value, rows))
     write_archive(path, {"product": "super_dummy", "format": FORMAT, "forest": packer.pack(forest)}, packer)
 

@@ -56,7 +56,12 @@ def forests():
         "boosted": (sd.BoostedRegressionForest(20, steps=2).fit(X, y), False),
         "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), False),
         "local_linear_causal": (sd.LocalLinearCausalForest(40).fit(X, y, z), False),
-        "linear_model": (sd.LinearModelForest(20).fit(X, y, np.column_stack([z, rng.normal(size=n)])), False),
+        "linear_model": (
+            sd.LinearModelForest(20).fit(
+                X, y, np.column_stack([z * (np.arange(n) % 2), z * (1 - np.arange(n) % 2)])
+            ),
+            False,
+        ),
         "quantile": (sd.QuantileForest(20).fit(X, y), False),
         "probability": (sd.ProbabilityForest(20).fit(X, np.where(y > 1, "high", "low")), False),
     }
@@ -77,6 +82,7 @@ def answers(forest):
         found["intervals"] = forest.predict_interval(NEW).to_numpy().tolist()
     if hasattr(forest, "average_effect"):
         found["average"] = forest.average_effect().tidy().to_numpy().tolist()
+    if hasattr(forest, "test_heterogeneity"):
         found["heterogeneity"] = forest.test_heterogeneity().statistic
     return found
 
@@ -95,6 +101,10 @@ def write(folder):
     for name, (forest, rows) in forests().items():
         save(forest, folder / f"{name}.forest", rows)
         expected[name] = answers(forest)
+        if getattr(load(folder / f"{name}.forest"), "training_", None) is not None:
+            # With its rows a forest works these out afresh, and a later release may do that better.
+            for question in ("average", "heterogeneity"):
+                expected[name].pop(question, None)
     fields = layout(map(load, folder.glob("*.forest")))
     for name, contents in {"expected": expected, "layout": fields}.items():
         lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
