@@ -547,6 +547,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'super_dummy/forest/adaptive.py'),
                                              'super_dummy.forest.adaptive.AdaptiveForest._parts': ( 'forest/adaptive.html#adaptiveforest._parts',
                                                                                                     'super_dummy/forest/adaptive.py'),
+                                             'super_dummy.forest.adaptive.AdaptiveForest._precision': ( 'forest/adaptive.html#adaptiveforest._precision',
+                                                                                                        'super_dummy/forest/adaptive.py'),
                                              'super_dummy.forest.adaptive.AdaptiveForest._ranking': ( 'forest/adaptive.html#adaptiveforest._ranking',
                                                                                                       'super_dummy/forest/adaptive.py'),
                                              'super_dummy.forest.adaptive.AdaptiveForest._robust_sets': ( 'forest/adaptive.html#adaptiveforest._robust_sets',

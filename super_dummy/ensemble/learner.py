@@ -40,8 +40,8 @@ def _stack(parts: Array, target: Array, weights: Array, units: Array, binary: bo
     index = parts @ slopes
     if binary and slopes.any():
         level, scale = _logistic(index, target, weights)
-        return np.r_[level, scale * slopes]
-    return np.r_[np.average(target - index, weights=weights), slopes]
+        return np.append(level, scale * slopes)
+    return np.append(np.average(target - index, weights=weights), slopes)
 
 
 def _logistic(index: Array, target: Array, weights: Array) -> Array:
@@ -149,7 +149,7 @@ class Learner:
             )
             for k, t in enumerate(np.flatnonzero(varies)):
                 forest, rest = self._forest(rows, scaled[:, k] - held_out[:, k], weights)
-                fits[t] = models[k], forest, np.column_stack([held_out[:, k], rest])
+                fits[int(t)] = models[k], forest, np.column_stack([held_out[:, k], rest])
         blank = None, None, np.zeros((len(targets), 2))
         return [
             self._finish(targets[:, t], weights, scales[t], *fits.get(t, blank)) for t in range(len(levels))

@@ -126,7 +126,7 @@ def _fit(
         )
 
     parts = list(in_threads(summarize, folds, n_jobs))
-    totals = [sum(pieces) for pieces in zip(*parts)]
+    totals: list[Any] = [sum(pieces) for pieces in zip(*parts)]
     centre = totals[0][0, 1:] / totals[0][0, 0]
     held_out = np.zeros(targets.shape)
 
@@ -139,7 +139,7 @@ def _fit(
             held_out[chunk] = (
                 basis(rows.columns[:, chunk]).T @ coefficients.astype(np.float32) - centre @ coefficients
             )
-        return coefficients
+        return np.asarray(coefficients)
 
     *_, (means, variances) = in_threads(solve, range(len(folds) + 1), n_jobs)
     return [Smooth(basis, centre, *pair) for pair in zip(means.T, variances.T)], held_out

@@ -27,7 +27,8 @@ from tqdm import tqdm
 from ..tree.compile import Array
 
 # %% ../../nbs/ensemble/workers.ipynb #9ec2285d
-_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 _libraries = cache(ThreadpoolController)
 
 

@@ -44,10 +44,13 @@ class Tuned:
         Predictor, ...
     ]  # their product, over `typical_reach`, says how far the instrument works at x
     typical_reach: float
+    noise: Predictor  # the mean absolute residual at x
+    typical_noise: float
 
 # %% ../../nbs/forest/adaptive.ipynb #d6118488
 _SIGNIFICANT = 8.0  # a squared t-statistic
 _UNTUNED = np.array([0.6, 0.4])  # weights of the trend and the pilot, fixed so that tests can use them
+_NOISE_RANGE = (0.5, 3.0)  # as multiples of the mean
 _LEAST_COMPLIANCE = 0.05  # as a share of the mean
 
 
@@ -92,7 +95,8 @@ class AdaptiveForest(InstrumentalForest):
             lean, typical_reach, compliance = self._super_dummy(learner, centred)
             reach += (compliance,)
 
-        w_study, g = study.weights, lean * centred.z
+        precision, noise, typical_noise = self._precision(learner, centred, lean)
+        w, w_study, g = w * precision, study.weights * precision, lean * centred.z
         g = g * ((w_study * g) @ centred.d) / (w_study @ g**2)
         overall = Sampling(w_study, study.clusters).ratio(g * centred.y, g * centred.d)
         t, information = centred.y - overall.value[0] * centred.d, w_study * g**2
@@ -102,7 +106,7 @@ class AdaptiveForest(InstrumentalForest):
 
         typical = float(np.average(centred.z * centred.d, weights=w * lean))
         recipe = self._effect_recipe(replace(centred, y=t), w * lean, self.min_samples_leaf or 5)
-        recipe, pilot = self._guide(recipe, t, g, smooth, typical, information)
+        recipe, pilot = self._guide(recipe, t, g, w_study, smooth, typical)
         rough, forest_mean = _held_out(self._grow(recipe), typical, information)
         parts, units = np.column_stack([smooth, rough]), np.asarray(training.rows.units)
         slopes, covariance = blend(parts, t, g, w_study, units, np.array([0.6, 0.6]))
@@ -111,7 +115,17 @@ class AdaptiveForest(InstrumentalForest):
         slopes, covariance = varies * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes)
         average, variance = float(overall.value[0]), float(overall.covariance[0, 0])
         self.tuned_ = Tuned(
-            average, variance, typical, trend, forest_mean, slopes, covariance, reach, typical_reach
+            average,
+            variance,
+            typical,
+            trend,
+            forest_mean,
+            slopes,
+            covariance,
+            reach,
+            typical_reach,
+            noise,
+            typical_noise,
         )
         self.training_ = replace(self._training("Growing"), held_out=held_out)
         return None
@@ -140,8 +154,16 @@ class AdaptiveForest(InstrumentalForest):
         mean = float(np.average(np.maximum(fit.held_out, 0), weights=weights))
         return np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), mean, fit.predictor
 
+    def _precision(self, learner: Learner, centred: Centred, lean: Floats) -> tuple[Floats, Predictor, float]:
+        "Step 2 again: a weight that falls with each row's expected noise; the model, and its mean."
+        instrument = np.asarray(learner.weights) * lean * centred.z
+        sizes = np.abs(centred.y - (instrument @ centred.y) / (instrument @ centred.d) * centred.d)
+        fit, mean = learner.fit(sizes), float(np.average(sizes, weights=learner.weights)) or 1.0
+        precision = np.clip(fit.held_out / mean, *_NOISE_RANGE) ** -2
+        return precision / precision.mean(), fit.predictor, mean
+
     def _guide(
-        self, recipe: Recipe, t: Floats, g: Floats, smooth: Floats, typical: float, information: Floats
+        self, recipe: Recipe, t: Floats, g: Floats, weights: Floats, smooth: Floats, typical: float
     ) -> tuple[Recipe, Floats]:
         "Steps 4 and 5: the final recipe, and the unguided pilot's held-out deviations."
         training, count = self._training("Growing"), max(self.n_estimators // 10, 40)
@@ -153,7 +175,7 @@ class AdaptiveForest(InstrumentalForest):
             trees, sums = self._trees(
                 replace(recipe, plan=recipe.plan._replace(bag_size=1, **plan)), count, self.seed_ + seed
             )
-            return trees, _held_out(sums, typical, information)[0]
+            return trees, _held_out(sums, typical, weights * g**2)[0]
 
         depth, leaf = min(recipe.plan.max_depth, 4), min(wide, 10)
         pilot, unguided = trial(
@@ -162,7 +184,7 @@ class AdaptiveForest(InstrumentalForest):
         recipe = replace(recipe, chances=recipe.chances if self.max_features else guided_chances(pilot))
         kinds = [trial(replace(recipe, plan=plan), 3)[1] for plan in (broad, strict)]
         units, prior = np.asarray(training.rows.units), np.array([0.6, 0.3, 0.3])
-        slopes, _ = blend(np.column_stack([smooth, *kinds]), t, g, training.study.weights, units, prior)
+        slopes, _ = blend(np.column_stack([smooth, *kinds]), t, g, weights, units, prior)
         share = float(np.clip((slopes[2] + 0.01) / (slopes[1:].sum() + 0.02), 0, 0.9))
         return replace(recipe, plan=broad, second_plan=strict, second_share=share), unguided
 
@@ -190,6 +212,7 @@ class AdaptiveForest(InstrumentalForest):
         of_forest = positive_mean(*self._raw_variances(rows, gradients))[:, 0]
         of_forest = np.maximum(of_forest - tuned.average_variance, of_forest / 2)
         reach = np.prod([model.at(rows, self.n_jobs) for model in tuned.reach], axis=0) / tuned.typical_reach
+        noise = np.clip(tuned.noise.at(rows, self.n_jobs) / tuned.typical_noise, *_NOISE_RANGE)
         share = tuned.slopes[0] / (tuned.slopes.sum() or 1)
         of_blend = np.einsum("ij,jk,ik->i", parts, tuned.slope_covariance, parts)
         of_choice = share * (1 - share) * (parts[:, 0] - parts[:, 1]) ** 2
@@ -203,7 +226,7 @@ class AdaptiveForest(InstrumentalForest):
         return np.column_stack(
             [
                 unit * (tuned.average + parts @ tuned.slopes),
-                unit**2 * variance / np.clip(2 * reach, 0.1, 1) ** 2,
+                unit**2 * variance / np.clip(2 * reach / np.maximum(noise, 1), 0.1, 1) ** 2,
             ]
         )
 

@@ -53,6 +53,9 @@ class Trend:
         "The trend, and its held-out value for each row."
         lines = basis.main_effects(basis.kinds == LINE)
         (index,), held_out = fit_smooth(lines, rows, t[:, None], weights, g, seed, n_jobs, products=False)
+        quieter = t[:, None] - held_out * (d - g)[:, None]
+        if index.coefficients.sum() < 0:  # one orientation, so that negating the effect changes no bin
+            index, held_out = replace(index, coefficients=-index.coefficients), -held_out
         bins = Bins.fit(held_out, np.zeros(1, int))
         curves = Basis.fit(Rows(bins, bins.apply(held_out)))
         curves = curves.main_effects(curves.kinds != LINE)
@@ -63,7 +66,6 @@ class Trend:
             np.r_[np.where(curves.kinds == BEND, INDEX, curves.kinds), basis.kinds],
             basis.pairs,
         )
-        quieter = t[:, None] - held_out * (d - g)[:, None]
         (model,), held_out = fit_smooth(
             joined, _with_index(rows, bins, held_out[:, 0]), quieter, weights, g, seed, n_jobs
         )
@@ -100,7 +102,7 @@ def blend(
     precision = design.T @ (design * weights[:, None]) / noise + np.eye(len(prior)) / 0.4**2
     root = np.linalg.cholesky(precision)
     target = design.T @ (weights * t) / noise + prior / 0.4**2
-    return nnls(root.T, np.linalg.solve(root, target))[0], np.linalg.inv(precision)
+    return nnls(root.T, np.linalg.solve(root, target))[0], np.asarray(np.linalg.inv(precision), float)
 
 # %% ../../nbs/forest/tuning.ipynb #824933e0
 def chance_of_variation(untuned: Floats, t: Floats, g: Floats, weights: Floats, units: Codes) -> float:

@@ -39,7 +39,10 @@ class Histograms(NamedTuple):
 def new_histograms(width: int) -> Histograms:
     "Scratch space for rows of `width` codes, a multiple of 32."
     return Histograms(
-        *(np.zeros(width, dtype) for dtype in (np.uint8, np.uint8, np.uint16, np.uint16)),
+        np.zeros(width, np.uint8),
+        np.zeros(width, np.uint8),
+        np.zeros(width, np.uint16),
+        np.zeros(width, np.uint16),
         _aligned((_CHUNK, width), np.uint8),
         _aligned((width // 8, 16, 8, 4), np.float32),
         _aligned((width // 8, 2, 16, 8), np.float32),
@@ -52,7 +55,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.reshape(raw[start : start + size].view(dtype), shape)
 
 # %% ../../nbs/tree/histogram.ipynb #ba3b9a8d
 @kernel
@@ -73,7 +76,7 @@ def _place_bins(key: Any, tried: Array, n_bins: int, work: Histograms) -> None:
     # A code's local bin is 1 + ((code - lowest) * scale + offset) // 256.
     bits = mix(key, 0)
     for column in tried:
-        span = max(np.int64(work.high[column]) - np.int64(work.low[column]) - 1, 1)
+        span = max(int(np.int64(work.high[column]) - np.int64(work.low[column])) - 1, 1)
         scale = np.int64(np.float32((n_bins - 1) * 256) / np.float32(span))
         bits = bits * np.uint64(6364136223846793005) + np.uint64(1)
         work.scales[column], work.offsets[column] = min(scale, 256), 256 + np.int64(bits >> np.uint64(56))
@@ -93,7 +96,7 @@ def _bin_rows(codes: Array, rows: Array, work: Histograms) -> None:
 
 
 @kernel
-def _add(sums: Array, offset: int, cell: Any) -> None:
+def _add(sums: Array, offset: Any, cell: Any) -> None:
     store(sums, offset, load(sums, offset, 4) + cell)
 
 
@@ -178,7 +181,7 @@ def best_cut(
             top, winner = work.best[j], j
     if top == 0:
         return 0.0, 0, 0
-    block, lane, column = winner // 8, winner % 8, np.int64(tried[winner])
+    block, lane, column = winner // 8, winner % 8, int(np.int64(tried[winner]))
     for side in range(2):
         for b in range(side, n_bins):
             if gains[block, side, b, lane] * TIE >= top:

@@ -18,7 +18,7 @@ from numba.core import types
 from numba.extending import intrinsic, models, overload, register_model
 
 # %% ../../nbs/tree/lanes.ipynb #607b5b13
-class Lanes(types.Type):  # type: ignore[misc]
+class Lanes(types.Type):  # type: ignore[misc, unused-ignore]
     "numba's type for `count` numbers of one `dtype`."
 
     def __init__(self, dtype: Any, count: int) -> None:

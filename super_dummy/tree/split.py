@@ -78,7 +78,7 @@ def _gain(sides: Array, min_child: int, min_arm: int) -> float:
 
 @kernel
 def _cut_order(
-    order: Array, first: int, last: int, min_child: int, min_arm: int, work: Search
+    order: Array, first: Any, last: Any, min_child: int, min_arm: int, work: Search
 ) -> tuple[float, int]:
     # The best gain from sending order[:k + 1] left, for k from first to last.
     sides, by_code = work.sides, work.by_code
@@ -248,7 +248,7 @@ def best_split(
         gain, place = _cut_order(order, 0, len(order) - 2, min_child, plan.min_arm, work)
         gain = max(gain - 2 / np.pi * max(len(order) - 4, 0) * noise, gain * 1e-3)
         if gain > best * TIE:
-            best, column, test = gain, np.int64(candidate), -1 - slot
+            best, column, test = gain, int(np.int64(candidate)), -1 - slot
             _write_subset(order, place, work.by_code[0], subsets[slot])
     if plan.min_gain and best < plan.min_gain * _noise(cells[0], len(rows)):
         return 0.0, 0, 0
