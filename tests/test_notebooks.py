@@ -1,6 +1,8 @@
 """Every notebook runs, and the package is exactly what the notebooks export."""
 
 import ast
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -59,3 +61,32 @@ def test_only_the_kernel_folder_compiles():
 def test_importing_leaves_pyplot_alone():
     program = "import sys, super_dummy; assert 'matplotlib.pyplot' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_every_page_is_in_the_sidebar():
+    listed = set(re.findall(r"[\w/]+\.ipynb", (ROOT / "nbs/_quarto.yml").read_text(encoding="utf-8")))
+    assert listed == {p.relative_to(ROOT / "nbs").as_posix() for p in NOTEBOOKS}
+
+
+def cells(notebook):
+    return [
+        (c["cell_type"], "".join(c["source"]))
+        for c in json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    ]
+
+
+def test_links_between_pages_lead_somewhere():
+    texts = [(p.parent, text) for p in NOTEBOOKS for kind, text in cells(p) if kind == "markdown"]
+    for folder, text in [*texts, (ROOT, (ROOT / "README.md").read_text(encoding="utf-8"))]:
+        for target in re.findall(r"\]\(([\w./-]+\.(?:ipynb|png))", text):
+            assert (folder / target).is_file(), f"{target}, from {folder}"
+
+
+def test_the_readme_follows_the_index_page():
+    def words(text):
+        return re.findall(r"[A-Za-z0-9]+", re.sub(r"\]\([^)]*\)", "", text))
+
+    readme = " ".join(words((ROOT / "README.md").read_text(encoding="utf-8")))
+    for _, text in cells(ROOT / "nbs/index.ipynb")[1:]:
+        for paragraph in text.split("\n\n"):
+            assert " ".join(words(paragraph)) in readme, "Run nbdev-readme."

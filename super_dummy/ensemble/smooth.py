@@ -25,7 +25,7 @@ _FOLDS, _CHUNK, _MOST_PAIRED, _MOST_CURVED = 10, 2048, 20, 4
 # The prior chance that a term matters, given that none, one or both of its covariates do otherwise.
 _ODDS = np.array(
     [
-        [0.1, 0.7, 0.7],  # lines
+        [0.3, 0.7, 0.7],  # lines
         [0.02, 0.4, 0.4],  # bends
         [0.002, 0.06, 0.06],  # waves
         [0.05, 0.4, 0.4],  # levels

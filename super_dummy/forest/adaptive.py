@@ -109,10 +109,11 @@ class AdaptiveForest(InstrumentalForest):
         recipe, pilot = self._guide(recipe, t, g, w_study, smooth, typical)
         rough, forest_mean = _held_out(self._grow(recipe), typical, information)
         parts, units = np.column_stack([smooth, rough]), np.asarray(training.rows.units)
-        slopes, covariance = blend(parts, t, g, w_study, units, np.array([0.6, 0.6]))
+        slopes, covariance = blend(parts, t, g, w_study, units, np.array([0.7, 0.6]))
         held_out = np.column_stack([smooth, pilot])
         varies = chance_of_variation(held_out @ _UNTUNED, t, g, w_study, units)
-        slopes, covariance = varies * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes)
+        kept = varies ** np.array([0.5, 1])  # the trend has shrunk itself once already
+        slopes, covariance = kept * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes)
         average, variance = float(overall.value[0]), float(overall.covariance[0, 0])
         self.tuned_ = Tuned(
             average,
