@@ -24,7 +24,7 @@ from .causal import InstrumentalForest
 from .centring import CentredStudy
 from .effect import Centred, local_covariance
 from .tuning import Trend, blend, chance_of_variation, guided_chances
-from ..inference.bags import positive_mean
+from ..inference.bags import positive_mean, unbounded_where
 from ..inference.variance import Sampling
 from ..tree.compile import Array
 
@@ -35,6 +35,7 @@ class Tuned:
 
     average: float
     average_variance: float
+    unseen_variance: float  # of variation too faint to detect
     first_stage: float  # the typical local covariance of the treatment and the instrument
     trend: Trend
     forest_mean: float
@@ -50,6 +51,7 @@ class Tuned:
 # %% ../../nbs/forest/adaptive.ipynb #d6118488
 _SIGNIFICANT = 8.0  # a squared t-statistic
 _UNTUNED = np.array([0.6, 0.4])  # weights of the trend and the pilot, fixed so that tests can use them
+_FAINT = 4.0  # variation of two standard errors of the average usually goes undetected
 _NOISE_RANGE = (0.5, 3.0)  # as multiples of the mean
 _LEAST_COMPLIANCE = 0.05  # as a share of the mean
 
@@ -118,6 +120,7 @@ class AdaptiveForest(InstrumentalForest):
         self.tuned_ = Tuned(
             average,
             variance,
+            (1 - varies) * _FAINT * variance,
             typical,
             trend,
             forest_mean,
@@ -160,7 +163,9 @@ class AdaptiveForest(InstrumentalForest):
         instrument = np.asarray(learner.weights) * lean * centred.z
         sizes = np.abs(centred.y - (instrument @ centred.y) / (instrument @ centred.d) * centred.d)
         fit, mean = learner.fit(sizes), float(np.average(sizes, weights=learner.weights)) or 1.0
-        precision = np.clip(fit.held_out / mean, *_NOISE_RANGE) ** -2
+        noise = np.clip(fit.held_out / mean, *_NOISE_RANGE)
+        # Mild differences are often the effect's own variation, which must not be weighted away.
+        precision = noise ** -np.interp(noise.std(), [0.3, 0.5], [0, 2])
         return precision / precision.mean(), fit.predictor, mean
 
     def _guide(
@@ -219,7 +224,8 @@ class AdaptiveForest(InstrumentalForest):
         of_choice = share * (1 - share) * (parts[:, 0] - parts[:, 1]) ** 2
         variance = (
             tuned.average_variance
-            + of_trend
+            + tuned.unseen_variance
+            + (1 + share) / 2 * of_trend
             + tuned.slopes[1] ** 2 * of_forest
             + np.maximum(of_blend, of_choice)
         )
@@ -252,8 +258,7 @@ class AdaptiveForest(InstrumentalForest):
             np.where(~rays | ~upward, np.maximum(high, top), high),
         )
         sets = sets.assign(conf_low=low, conf_high=high)
-        sets.loc[rays & (low <= high)] = [-np.inf, np.inf, "whole line"]
-        return sets
+        return unbounded_where(sets, rays & (low <= high))
 
     def _ranking(self) -> Floats:
         if self.tuned_ is None:

@@ -98,7 +98,7 @@ class Forest(Options):
             study = replace(study, weights=shares / shares.mean()).noting("Each cluster counts equally.")
         rows = Rows.training(study.x, study.schema.n_levels, study.clusters)
         self.schema_, self.bins_, self.n_features_in_ = study.schema, rows.bins, len(study.schema.inputs)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if study.schema.named:
             self.feature_names_in_ = np.array(study.schema.inputs, object)
         self.seed_ = int(

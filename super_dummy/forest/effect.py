@@ -23,7 +23,7 @@ from ..ensemble.scores import Scores
 from ..ensemble.trees import Rows
 from .base import Forest, Recipe, TrainingRows
 from .regression import spread
-from ..inference.bags import positive_mean, robust_sets
+from ..inference.bags import positive_mean, robust_sets, unbounded_where
 from ..inference.variance import critical_value
 from ..tree.compile import Array
 from ..tree.records import INSTRUMENT
@@ -97,7 +97,7 @@ class EffectForest(Forest):
         self.estimand_ = f"{effect}{whom}, given the covariates{assumed}"
         self.n_missing_ = study.n_missing
         for stale in ("scores_", "_first_stage"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if is_dummy(study.z) and (study.n_missing or np.isnan(study.d).any()):
             return training, self.scores_.y, self.scores_.d
         return training, *completed_roles(study, self.seed_, self.n_jobs)
@@ -132,7 +132,7 @@ class EffectForest(Forest):
 
         def forms(sums: Array) -> Array:
             a, b = local_covariance(sums, 0), local_covariance(sums, 1)
-            return np.column_stack([a, b, a + b]) / local_covariance(sums, 2)[:, None]
+            return np.asarray(np.column_stack([a, b, a + b]) / local_covariance(sums, 2)[:, None])
 
         raw, error = self._raw_variances(rows, self._gradients(sums, forms))
         aa, bb, _ = positive_mean(raw, error).T
@@ -155,11 +155,7 @@ class EffectForest(Forest):
         "Each row's estimate, its local first stage, and a confidence set that holds where that is weak."
         stage = self._first_stage.predict_interval(X, level=level)
         sets = self._robust_sets(X, level).set_axis(stage.index)
-        sets.loc[((stage.conf_low <= 0) & (stage.conf_high >= 0)).to_numpy()] = [
-            -np.inf,
-            np.inf,
-            "whole line",
-        ]
+        sets = unbounded_where(sets, ((stage.conf_low <= 0) & (stage.conf_high >= 0)).to_numpy())
         sets.insert(0, "estimate", self.predict(X))
         sets = sets.assign(
             first_stage=stage.estimate.to_numpy(), first_stage_std_error=stage.std_error.to_numpy()

@@ -50,7 +50,8 @@ class QuantileEffects(LocalForest):
 
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         study, levels = self._training("Quantile effects").study, self.levels_
-        y, d, arm, inverse = (v[near.rows] for v in (study.y, study.d, self._arm, self._inverse))
+        y, d, inverse = (v[near.rows] for v in (study.y, study.d, self._inverse))
+        arm = self._arm[near.rows]
         totals = np.bincount(arm, near.weights * inverse, 2)
         contrast = np.where(arm, inverse / totals[1], -inverse / totals[0])
         effect, influence = np.zeros(len(levels)), np.zeros((len(y), len(levels)))

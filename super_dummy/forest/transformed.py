@@ -18,13 +18,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from .quantile_effect import QuantileEffects
 
 from ..data.columns import Floats, check_choice, find_column, first_row, read_numbers
 from ..data.covariates import as_frame
 from ..data.study import Study
 from ..ensemble.trees import Ensemble
 from .adaptive import AdaptiveForest
+from .quantile_effect import QuantileEffects
 from ..inference.variance import critical_value
 from ..tree.records import Plan
 
@@ -130,7 +130,7 @@ class TransformedOutcomeForest(AdaptiveForest):
         self.target_ = f"α·Y(1) + β·Y(0), with α = {_described(self.alpha)} and β = {_described(self.beta)}"
         self.estimand_ = f"The mean of {self.target_}, in place of t{self.estimand_[1:]}"
         self.training_ = replace(training, study=replace(study, y=y, sampled=None), coefficients=pairs)
-        vars(self).pop("scores_", None)
+        self.__dict__.pop("scores_", None)
 
     def _factors(self, X: Any) -> tuple[Any, Any]:
         "What multiplies this forest's own prediction, and the baseline forest's."

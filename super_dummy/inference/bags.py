@@ -6,14 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets']
+__all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets', 'unbounded_where']
 
 # %% ../../nbs/inference/bags.ipynb #4df17da8
 import numpy as np
 import pandas as pd
 from scipy.special import erfcx
 
-from ..data.columns import Floats
+from ..data.columns import Floats, Mask
 
 # %% ../../nbs/inference/bags.ipynb #a5d4fd62
 def positive_mean(estimate: Floats, error: Floats) -> Floats:
@@ -67,3 +67,9 @@ def robust_sets(
             "form": np.select([whole, square < 0], ["whole line", "two rays"], "interval"),
         }
     )
+
+# %% ../../nbs/inference/bags.ipynb #520b56d2
+def unbounded_where(sets: pd.DataFrame, rows: Mask) -> pd.DataFrame:
+    "The same sets, with the whole line in `rows`."
+    whole = {"conf_low": -np.inf, "conf_high": np.inf, "form": "whole line"}
+    return pd.DataFrame({name: sets[name].mask(rows, value) for name, value in whole.items()})
