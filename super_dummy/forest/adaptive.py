@@ -252,7 +252,7 @@ class AdaptiveForest(InstrumentalForest):
             (sets.form == "two rays").to_numpy(),
         )
         bottom, top = usual.conf_low.to_numpy(), usual.conf_high.to_numpy()
-        upward = ~rays | (bottom + top > low + high)
+        upward = ~rays | (top - low > high - bottom)
         low, high = (
             np.where(upward, np.minimum(low, bottom), low),
             np.where(~rays | ~upward, np.maximum(high, top), high),
