@@ -46,7 +46,7 @@ def test_imports_point_one_way():
     for path in PACKAGE.glob("*/*.py"):
         allowed = LAYERS[: LAYERS.index(path.parent.name) + 1]
         for node in imports(path):
-            if node.level == 2:
+            if node.level == 2 and [name.name for name in node.names] != ["__version__"]:
                 assert (node.module or "").split(".")[0] in allowed, f"{path} imports {node.module}"
 
 

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any, cast
 from zipfile import BadZipFile
 
-import numpy as np
 import pandas as pd
 from pandas.io.stata import StataReader
 

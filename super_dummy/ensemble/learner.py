@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from .basis import Basis
 from .smooth import Smooth, fit_smooth
-from .trees import Ensemble, Rows, grow
+from .trees import Ensemble, Rows, grow, thinning
 from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.records import Plan
@@ -159,7 +159,14 @@ class Learner:
         train = weights > 0
         w, residual = weights[train], residual[train]
         leaf = max(5, int(len(w) ** 0.5 / 5))
-        plan = Plan(bag_size=1, honesty_fraction=0.0, min_node=2 * leaf, min_child=leaf, balance=0.02)
+        plan = Plan(
+            bag_size=1,
+            honesty_fraction=0.0,
+            min_node=2 * leaf,
+            min_child=leaf,
+            balance=0.02,
+            sample_fraction=thinning(rows) / 2,
+        )
         labels, moments = np.column_stack([w, residual]), np.column_stack([w, w * residual])
         forest, sums = grow(rows[train], plan, labels, moments, range(64), seed=self.seed, n_jobs=self.n_jobs)
         fitted = np.zeros(len(rows))

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Rows', 'Ensemble', 'even_chances', 'grow']
+__all__ = ['Rows', 'Ensemble', 'even_chances', 'thinning', 'grow']
 
 # %% ../../nbs/ensemble/trees.ipynb #25733ed2
 from collections.abc import Callable, Iterator
@@ -200,6 +200,12 @@ def even_chances(bins: Bins, max_features: float | None = None) -> Array:
     n_covariates = bins.source.max() + 1
     mean = min(np.ceil(np.sqrt(n_covariates) + 20), n_covariates) if max_features is None else max_features
     return np.full(len(bins.source), pdtrc(np.arange(n_covariates), mean).mean())
+
+
+def thinning(rows: Rows) -> float:
+    "A factor for the sample fraction: 1 up to 100,000 units, and one half at a million."
+    assert rows.sizes is not None
+    return float(min(1, (len(rows.sizes) / 1e5) ** -0.3))
 
 
 @dataclass(frozen=True)

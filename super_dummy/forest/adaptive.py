@@ -18,7 +18,7 @@ import pandas as pd
 
 from ..data.columns import Floats, is_dummy
 from ..ensemble.learner import Learner, Predictor
-from ..ensemble.trees import Ensemble, Rows
+from ..ensemble.trees import Ensemble, Rows, thinning
 from .base import Recipe, TrainingRows
 from .causal import InstrumentalForest
 from .centring import CentredStudy
@@ -27,6 +27,7 @@ from .tuning import Trend, blend, chance_of_variation, guided_chances
 from ..inference.bags import positive_mean, unbounded_where
 from ..inference.variance import Sampling
 from ..tree.compile import Array
+from ..tree.records import Plan
 
 # %% ../../nbs/forest/adaptive.ipynb #71de617b
 @dataclass(frozen=True)
@@ -173,6 +174,9 @@ class AdaptiveForest(InstrumentalForest):
     ) -> tuple[Recipe, Floats]:
         "Steps 4 and 5: the final recipe, and the unguided pilot's held-out deviations."
         training, count = self._training("Growing"), max(self.n_estimators // 10, 40)
+        if recipe.plan.sample_fraction == Plan().sample_fraction:
+            thinner = recipe.plan.sample_fraction * thinning(training.rows)
+            recipe = replace(recipe, plan=recipe.plan._replace(sample_fraction=thinner))
         wide = self.min_samples_leaf or max(5, round(len(t) ** 0.5 / 3))
         broad = recipe.plan._replace(min_arm=wide, min_node=4 * wide)
         strict = recipe.plan._replace(min_gain=_SIGNIFICANT, min_arm=max(recipe.plan.min_arm, wide // 8))

@@ -18,7 +18,8 @@ import super_dummy as sd
 GRF = """
 paths <- commandArgs(TRUE); threads <- as.integer(paths[4])
 study <- read.csv(paths[1]); new <- read.csv(paths[2]); x <- names(new)
-options <- list(X = study[x], Y = study$y, W = study$d, clusters = study$cluster, num.threads = threads, seed = 1)
+options <- list(X = study[x], Y = study$y, W = study$d, clusters = study$cluster,
+                num.threads = threads, seed = 1)
 start <- proc.time()
 forest <- if (is.null(study$z)) do.call(grf::causal_forest, options) else
   do.call(grf::instrumental_forest, c(options, list(Z = study$z)))
