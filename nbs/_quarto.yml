@@ -8,7 +8,6 @@ format:
     toc: true
     html-math-method: mathml
     css: styles.css
-  commonmark: default
 
 filters: [readme_links.lua]
 
