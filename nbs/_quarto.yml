@@ -6,6 +6,7 @@ format:
   html:
     theme: default
     toc: true
+    code-overflow: wrap
     html-math-method: mathml
     css: styles.css
 
