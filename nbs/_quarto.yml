@@ -61,6 +61,7 @@ website:
           - iv/controls.ipynb
           - iv/distribution.ipynb
           - iv/evidence.ipynb
+          - iv/targets.ipynb
           - iv/calibration.ipynb
           - iv/projection.ipynb
           - iv/ranking.ipynb
@@ -69,6 +70,7 @@ website:
         contents:
           - dummies/compliance.ipynb
           - dummies/instrument.ipynb
+          - dummies/weights.ipynb
           - dummies/membership.ipynb
           - dummies/dose.ipynb
       - section: Forests
@@ -76,11 +78,14 @@ website:
           - forest/transformed.ipynb
           - forest/adaptive.ipynb
           - forest/tuning.ipynb
+          - forest/focus.ipynb
           - forest/quantile_effect.ipynb
           - forest/questions.ipynb
+          - forest/dependence.ipynb
           - forest/policy.ipynb
           - forest/options.ipynb
           - forest/base.ipynb
+          - forest/training.ipynb
           - forest/effect.ipynb
           - forest/causal.ipynb
           - forest/centring.ipynb
@@ -100,11 +105,13 @@ website:
       - section: Data
         contents:
           - data/study.ipynb
+          - data/roles.ipynb
           - data/covariates.ipynb
           - data/columns.ipynb
           - data/files.ipynb
           - data/examples.ipynb
           - data/simulate.ipynb
+          - data/arguments.ipynb
       - section: Inference
         contents:
           - inference/result.ipynb
@@ -123,8 +130,11 @@ website:
           - ensemble/learner.ipynb
           - ensemble/smooth.ipynb
           - ensemble/basis.ipynb
+          - ensemble/logistic.ipynb
           - ensemble/trees.ipynb
+          - ensemble/recipe.ipynb
           - ensemble/neighbours.ipynb
+          - ensemble/pulls.ipynb
           - ensemble/partition.ipynb
           - ensemble/workers.ipynb
       - section: The kernel
@@ -139,5 +149,6 @@ website:
           - tree/route.ipynb
           - tree/predict.ipynb
           - tree/sweep.ipynb
+          - tree/terms.ipynb
           - tree/lanes.ipynb
           - tree/compile.ipynb

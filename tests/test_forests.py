@@ -123,14 +123,13 @@ def test_labels_of_no_known_order_can_be_picked(kind):
 @each(EFFECTS)
 def test_flipping_the_treatment_negates_effects(kind):
     flipped = fit(kind, treatment=1 - DATA["treatment"]).predict(NEW)
-    tolerance = 0.02 if kind is sd.TransformedOutcomeForest else 1e-4  # its tuning is not symmetric
-    np.testing.assert_allclose(flipped, -clean(kind).predict(NEW), atol=tolerance)
+    np.testing.assert_allclose(flipped, -clean(kind).predict(NEW), atol=1e-4)
 
 
 @each(INSTRUMENTED)
 def test_a_reversed_instrument_gives_the_same_effects(kind):
     np.testing.assert_allclose(
-        fit(kind, instrument=1 - DATA["instrument"]).predict(NEW), clean(kind).predict(NEW), atol=0.02
+        fit(kind, instrument=1 - DATA["instrument"]).predict(NEW), clean(kind).predict(NEW), atol=1e-4
     )
 
 

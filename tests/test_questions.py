@@ -67,7 +67,7 @@ def test_reversing_the_instrument_changes_nothing(trial, forest):
 
 def test_flipping_the_treatment_negates_effects(trial):
     X, y, _, z, _ = trial
-    plain, flipped = (sd.CausalForest(100).fit(X[["age", "joined"]], np.nan_to_num(y), d) for d in (z, 1 - z))
+    plain, flipped = (sd.CausalForest(100).fit(X, np.nan_to_num(y), d) for d in (z, 1 - z))
     np.testing.assert_allclose(
         flipped.average_effect("control").estimate, -plain.average_effect("treated").estimate
     )

@@ -132,3 +132,15 @@ def test_every_kind_of_study_gets_a_report(trial, options, said):
     report = analyze(trial, **options)
     assert said in " ".join(repr(report).split()) and "nan" not in repr(report).split()
     assert "estimate" in json.loads(report.to_json()) and "<figure>" in report.to_html()
+
+
+def test_a_name_is_never_taken_for_a_threat():
+    trial = sd.simulate_trial(attrition="mar").assign(coverage=lambda t: t.d.map({0: "no", 1: "yes"}))
+    named, plain = analyze(trial, treatment="coverage"), analyze(trial)
+    assert named.threats == plain.threats and "'yes' counts as 1" in repr(named)
+
+
+def test_rows_without_overlap_are_a_threat_told_once():
+    trial = sd.simulate_trial(propensity=lambda x: 0.5 * (x.x1 < 0.8))
+    report = analyze(trial, covariates=["x1"])
+    assert sum("no overlap" in threat for threat in report.threats) == repr(report).count("no overlap") == 1

@@ -6,14 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MISSING_WORDS', 'listing', 'suggestion', 'check_choice',
+__all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MISSING_WORDS', 'listing', 'suggestion', 'check_number', 'check_choice',
            'check_unique_names', 'find_column', 'find_columns', 'label', 'distinct_labels', 'parse_labels', 'first_row',
-           'is_numeric', 'read_numbers', 'read_probabilities', 'check_shares', 'read_levels', 'positive_level',
-           'is_dummy', 'holds_numbers', 'read_arms', 'read_groups']
+           'is_numeric', 'read_numbers', 'read_probabilities', 'read_quantiles', 'check_shares', 'read_levels',
+           'positive_level', 'is_dummy', 'holds_numbers', 'read_arms', 'read_groups']
 
 # %% ../../nbs/data/columns.ipynb #3151ca4d
 import difflib
 from collections.abc import Collection, Hashable, Iterable
+from numbers import Integral, Real
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -38,6 +39,14 @@ def suggestion(name: Any, known: Collection[Any]) -> str:
     plain = {str(k).strip().lower(): k for k in known}
     nearest = difflib.get_close_matches(str(name).strip().lower(), plain, n=1)
     return f"Did you mean {plain[nearest[0]]!r}?" if nearest else f"Choose from {listing(known, 20)}."
+
+
+def check_number(name: str, value: Any, low: float, high: float = np.inf, whole: bool = False) -> None:
+    "Refuse an option outside [low, high]."
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not is_number or not low <= float(value) <= high:
+        span = f"at least {low:g}" if np.isinf(high) else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name}={value!r} must be a {'whole ' * whole}number, {span}.")
 
 
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
@@ -207,6 +216,17 @@ def read_probabilities(values: pd.Series) -> Floats:
     return numbers
 
 
+def read_quantiles(quantiles: Any) -> Floats:
+    "One level or several, each strictly between 0 and 1."
+    levels = np.atleast_1d(quantiles)
+    usable = levels.dtype.kind == "f" and levels.ndim == 1 and len(levels)
+    if not usable or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(
+            f"quantiles={quantiles!r} must lie strictly between 0 and 1, such as (0.1, 0.5, 0.9)."
+        )
+    return np.asarray(levels, float)
+
+
 def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
     "Refuse category probabilities, one column each, that sum above 1."
     total = np.nansum(probabilities, axis=1)
@@ -318,9 +338,8 @@ def read_arms(
             f"{name!r} has the labels {listing(levels)}, in no known order. "
             f"Say which counts as 1, such as {argument}={levels[-1]!r}."
         )
-    return {
-        name: _dummy(codes, one)
-    }, f"{levels[one]!r} counts as 1, and {listing(levels[:one] + levels[one + 1 :])} as 0"
+    others = listing(levels[:one] + levels[one + 1 :])
+    return {name: _dummy(codes, one)}, f"{levels[one]!r} counts as 1, and {others} as 0"
 
 # %% ../../nbs/data/columns.ipynb #db836626
 def read_groups(columns: list[pd.Series]) -> Codes:

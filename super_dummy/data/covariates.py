@@ -11,7 +11,7 @@ __all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'MAX_CELLS', 'MAX_LEVELS', 'check_size', '
 # %% ../../nbs/data/covariates.ipynb #5a0c8d04
 import hashlib
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -124,11 +124,8 @@ def _describe(values: pd.Series, position: int) -> Covariate:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split {name!r} into real columns.")
     if is_numeric(values):
-        huge = (
-            values.dtype.kind in "iu"
-            and values.notna().any()
-            and max(-int(values.min()), values.max()) > 2**53
-        )
+        whole = values.dtype.kind in "iu" and values.notna().any()
+        huge = whole and max(-int(values.min()), values.max()) > 2**53
         return Covariate(name, position, "number", origin=int(values.min()) if huge else 0)
     if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
         return Covariate(name, position, "date")
@@ -177,7 +174,6 @@ class Schema:
     def infer(
         cls,
         frame: pd.DataFrame,  # The covariates of the study's rows
-        named: bool = True,  # False where the names were made up for a matrix
     ) -> Schema:
         "Choose each column's kind, and set aside those that say nothing."
         used, ignored, seen = [], [], set()
@@ -191,7 +187,7 @@ class Schema:
             else:
                 used.append(covariate)
                 seen.add(fingerprint)
-        return cls(tuple(used), tuple(map(str, frame.columns)), tuple(ignored), named)
+        return cls(tuple(used), tuple(map(str, frame.columns)), tuple(ignored), named=True)
 
     @property
     def names(self) -> list[str]:
@@ -232,15 +228,3 @@ class Schema:
             hint = suggestion(absent[0], spare) if spare else "Pass every covariate that was used to fit."
             raise ValueError(f"X lacks the covariates {listing(absent)}. {hint}")
         return [positions[name] for name in self.names]
-
-    def to_dict(self) -> dict[str, Any]:
-        "The schema as plain values, fit for JSON."
-        covariates = [asdict(c) | {"levels": list(c.levels)} for c in self.covariates]
-        names = {"inputs": list(self.inputs), "ignored": list(self.ignored)}
-        return {"covariates": covariates, **names, "named": self.named}
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Schema:
-        "The schema that `to_dict` described."
-        covariates = tuple(Covariate(**c | {"levels": tuple(c["levels"])}) for c in saved["covariates"])
-        return cls(covariates, tuple(saved["inputs"]), tuple(saved["ignored"]), saved["named"])

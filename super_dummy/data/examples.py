@@ -15,6 +15,8 @@ from typing import Any
 
 import pandas as pd
 
+from .columns import check_choice
+
 # %% ../../nbs/data/examples.ipynb #7e25c651
 @dataclass(frozen=True, repr=False)
 class Example:
@@ -113,6 +115,5 @@ def example(
     name: str,  # "vitamin_a", "flu_shot", "401k", "card" or "catholic"
 ) -> Example:
     "Load a real study by name."
-    if name not in EXAMPLES:
-        raise ValueError(f"There is no example {name!r}: choose from {', '.join(EXAMPLES)}.")
+    check_choice("example", name, EXAMPLES)
     return EXAMPLES[name]()

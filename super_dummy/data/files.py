@@ -16,11 +16,14 @@ import zlib
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any, cast
 from zipfile import BadZipFile
 
 import pandas as pd
 from pandas.io.stata import StataReader
+
+from .columns import MISSING_WORDS
 
 # %% ../../nbs/data/files.ipynb #8e5417e6
 _SEPARATORS = {",": "','", ";": "';'", "\t": "tab", "|": "'|'"}
@@ -40,11 +43,9 @@ def _uneven_lines(error: Exception, first_line: str, separator: str) -> str:
         return f"A quotation mark is never closed, or the file is cut off ({error})."
     expected, line, seen = found.groups()
     return _wrong_separator(first_line, separator) or (
-        f"Line {line} has {seen} cells, but the first line, {first_line[:40]!r}, has {expected}. If that "
-        "is a "
-        f"title, say which line has the column names, as in --header-row {line}. Otherwise check "
-        "--separator, "
-        f"and put quotes around cells that contain {separator!r}."
+        f"Line {line} has {seen} cells, but the first line, {first_line[:40]!r}, has {expected}. "
+        f"If that is a title, say which line has the column names, as in --header-row {line}. "
+        f"Otherwise check --separator, and put quotes around cells that contain {separator!r}."
     )
 
 # %% ../../nbs/data/files.ipynb #b9952558
@@ -131,9 +132,7 @@ def _above_footer(frame: pd.DataFrame, footer_rows: int) -> pd.DataFrame:
     return frame
 
 # %% ../../nbs/data/files.ipynb #270d32ce
-_MISSING = {"", ".", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat"} | {
-    f".{c}" for c in "abcdefghijklmnopqrstuvwxyz"
-}
+_MISSING = MISSING_WORDS | {"nat"} | {f".{letter}" for letter in ascii_lowercase}  # with Stata's .a to .z
 _NUMBER_LIKE = re.compile(r"[\s'(<>~≈+−–$€£¥-]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?[\s%$€£¥)*+-]*")
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?[^\W\d]+\.?|[A-Z]{3} [+-]?\d[\d.,]*")
 _DATE_LIKE = re.compile(
@@ -236,9 +235,7 @@ def _stata(path: Path) -> tuple[pd.DataFrame, dict[str, dict[int, str]]]:
         frame, sets = cast(Any, reader).read(), reader.value_labels()
         set_names: list[str] = vars(reader)["_lbllist"]
     named = {column: sets[name] for column, name in zip(frame.columns, set_names) if name in sets}
-    return frame, {
-        column: {int(code): text for code, text in labels.items()} for column, labels in named.items()
-    }
+    return frame, {name: {int(code): text for code, text in book.items()} for name, book in named.items()}
 
 
 def _labelled(

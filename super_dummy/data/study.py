@@ -6,15 +6,12 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['subset_rows', 'Study', 'UnknownArgument', 'spell_checked']
+__all__ = ['Study']
 
 # %% ../../nbs/data/study.ipynb #f40550e4
-import functools
-import inspect
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,144 +22,15 @@ from super_dummy.data.columns import (
     Floats,
     Mask,
     check_choice,
-    check_shares,
     check_unique_names,
     find_column,
     find_columns,
-    first_row,
-    holds_numbers,
-    is_dummy,
-    label,
     listing,
-    positive_level,
-    read_arms,
-    read_groups,
-    read_levels,
-    read_numbers,
-    read_probabilities,
-    suggestion,
 )
 from .covariates import Schema, as_frame, check_size
+from .roles import covariate_frame, read_design, read_outcome, read_treatments, subset_rows
 
 # %% ../../nbs/data/study.ipynb #a02bdc59
-def subset_rows(df: pd.DataFrame, subset: ColumnLike) -> Mask | None:
-    "The rows that a mask or a query selects, or None for all of them."
-    if subset is None:
-        return None
-    described = f"subset={subset!r}" if isinstance(subset, str) else "subset"
-    if isinstance(subset, str) and subset not in df.columns:
-        try:
-            subset = df.eval(subset, engine="python", local_dict={}, global_dict={})
-        except pd.errors.UndefinedVariableError as error:
-            hint = suggestion(str(error).split("'")[1], df.columns)
-            raise ValueError(f"{described}: {error}. {hint} Text needs quotes.") from error
-        except (SyntaxError, TypeError, ValueError, AttributeError, KeyError, NotImplementedError) as error:
-            raise ValueError(
-                f"{described} is not a valid query ({error}). Write it like 'age >= 18'."
-            ) from error
-        if not isinstance(subset, pd.Series):
-            raise ValueError(f"{described} must be true or false for each row. Write it like 'age == 18'.")
-    values = find_column(df, subset, "subset").infer_objects()
-    if pd.api.types.infer_dtype(values) == "boolean":
-        values = values.astype("boolean")
-    if not holds_numbers(values) or not is_dummy(chosen := read_numbers(values)):
-        raise ValueError(
-            f"{described} must be true or false for each row: a mask, or a query like 'age >= 18'."
-        )
-    if not (chosen == 1).any():
-        raise ValueError(f"{described} selects no rows. Check it against the data.")
-    return np.asarray(chosen == 1)
-
-# %% ../../nbs/data/study.ipynb #c8104182
-def _read_outcome(values: pd.Series, notes: list[str]) -> Floats:
-    if not holds_numbers(values):
-        levels = read_levels(values)[1]
-        if len(levels) <= 2 and positive_level(levels) is not None:
-            columns, coding = read_arms(values)
-            notes.append(f"Outcome {values.name!r}: {coding}.")
-            return columns[str(values.name)]
-    return read_numbers(values)
-
-
-def _read_weights(values: pd.Series) -> Floats:
-    weights = read_numbers(values)
-    if (weights < 0).any():
-        raise ValueError(
-            f"The weights {values.name!r} hold a negative value: {first_row(values, weights < 0)}. "
-            "Weights must be zero or more."
-        )
-    return weights
-
-# %% ../../nbs/data/study.ipynb #2300672f
-_NOT_BINARY = {
-    "Treatment": "Pass treatment_kind='dose' for an amount or treatment_kind='probability' for a chance of "
-    "treatment, pick one level with treated=, or use tsls for several treatments.",
-    "Instrument": "Pick one level with assigned=, or use tsls for continuous or several instruments.",
-}
-
-
-def _is_amount(values: pd.Series) -> bool:
-    "Whether coding these as 0 and 1 would change the effect's unit, as for doses of 0 and 50."
-    numbers = pd.Series(read_numbers(values)) if holds_numbers(values) else pd.Series([0.0])
-    return bool(numbers.max() - numbers.min() > 1 and (numbers.min(), numbers.max()) != (-1, 1))
-
-
-def _read_role(
-    columns: list[pd.Series], role: str, kind: str | None, level: Any, notes: list[str]
-) -> tuple[tuple[str, ...], Floats]:
-    read: dict[str, Floats] = {}
-    for values in columns:
-        if kind in ("probability", "dose"):
-            read[str(values.name)] = (
-                read_probabilities(values) if kind == "probability" else read_numbers(values)
-            )
-            continue
-        if kind is None and role == "Treatment" and level is None and _is_amount(values):
-            read[str(values.name)] = read_numbers(values)
-            continue
-        dummies, coding = read_arms(values, level, "treated" if role == "Treatment" else "assigned")
-        read |= dummies
-        if coding:
-            notes.append(f"{role} {values.name!r}: {coding}.")
-        if kind == "binary" and (len(dummies) > 1 or not is_dummy(next(iter(dummies.values())))):
-            found = listing(values.dropna().unique()[:1000], 5)
-            raise ValueError(f"{role} {values.name!r} must be binary, but holds {found}. {_NOT_BINARY[role]}")
-    if len(read) < len(columns):
-        raise ValueError(
-            f"Two {role.lower()}s share a name: {listing(c.name for c in columns)}. Give each once."
-        )
-    if kind == "binary" and len(read) > 1:
-        raise ValueError(f"There are several {role.lower()}s: {listing(read)}. {_NOT_BINARY[role]}")
-    matrix = np.column_stack(list(read.values()))
-    if kind == "probability":
-        check_shares(matrix, columns)
-    return tuple(read), matrix
-
-# %% ../../nbs/data/study.ipynb #81010ecc
-def _read_propensity(df: pd.DataFrame, propensity: ColumnLike, rows: Mask | None) -> Floats:
-    if not isinstance(propensity, int | float | np.number):
-        return read_probabilities(find_column(df, propensity, "propensity", rows))
-    if not 0 < float(propensity) < 1:
-        raise ValueError(
-            f"propensity={propensity} must be a probability strictly inside [0, 1], or a column."
-        )
-    return np.full(len(df) if rows is None else int(rows.sum()), float(propensity))
-
-
-def _covariate_frame(columns: list[pd.Series], index: pd.Index, taken: dict[str, str]) -> pd.DataFrame:
-    named: dict[str, pd.Series] = {}
-    for values in columns:
-        name = str(values.name)
-        if name in taken:
-            raise ValueError(
-                f"{name!r} is the {taken[name]}, so it cannot be a covariate. Remove it from them."
-            )
-        if name in named and not values.equals(named[name]):
-            raise ValueError(f"Duplicate column names among the covariates: {name!r}. Rename one.")
-        named[name] = values
-    return pd.DataFrame({name: values.array for name, values in named.items()}, index=index, copy=False)
-
-# %% ../../nbs/data/study.ipynb #b0a7f142
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -214,6 +82,36 @@ class Study:
     def n_missing(self) -> int:
         "The number of rows with no outcome."
         return int(np.isnan(self.y).sum())
+
+    @property
+    def observed(self) -> Mask:
+        "The rows that have both an outcome and a treatment."
+        return ~np.isnan(self.y) & ~np.isnan(self.d)
+
+    @property
+    def units(self) -> Codes:
+        "Each row's cluster, or its own number where there are no clusters."
+        return np.arange(len(self)) if self.clusters is None else self.clusters
+
+    @property
+    def stratum(self) -> Codes:
+        "Each row's stratum, or zeros where there are no strata."
+        return np.zeros(len(self), np.intp) if self.strata is None else self.strata
+
+    @property
+    def cause(self) -> str:
+        "The first treatment, as a sentence names it."
+        return "one unit more of " * (self.treatment_kind == "dose") + repr(self.treatment_names[0])
+
+    @property
+    def if_missing(self) -> str:
+        "The end of a forest's estimand, where outcomes are missing."
+        return ", with outcomes missing at random" if self.n_missing else ""
+
+    def without_covariates(self) -> Study:
+        "The same study with its design alone."
+        sampled = self.sampled and self.sampled.without_covariates()
+        return replace(self, x=self.x[:, :0], schema=replace(self.schema, covariates=()), sampled=sampled)
 
     def take(
         self,
@@ -271,8 +169,7 @@ class Study:
         subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
         treated: Any = None,  # The treatment's level that counts as 1
         assigned: Any = None,  # The instrument's level that counts as 1
-        treatment_kind: str
-        | None = "binary",  # Or "probability" or "dose"; None takes labels, numbers or several
+        treatment_kind: str | None = "binary",  # Or "probability" or "dose"; None takes any, or several
         instrument_kind: str | None = "binary",  # None takes labels, numbers or several
     ) -> Study:
         "Check and encode a study that is held in a DataFrame."
@@ -294,45 +191,30 @@ class Study:
         y, outcome_name = np.zeros(n), None
         if outcome is not None:
             values = find_column(df, outcome, "outcome", rows)
-            y, outcome_name = _read_outcome(values, notes), str(values.name)
-        d_columns = find_columns(df, treatment, "treatment", rows)
-        z_columns = find_columns(df, instrument, "instrument", rows)
-        if z_columns and not d_columns:
-            raise ValueError("An instrument needs a treatment: pass treatment= as well.")
-        d_names, d = tuple[str, ...](), np.empty((n, 0))
-        if d_columns:
-            d_names, d = _read_role(d_columns, "Treatment", treatment_kind, treated, notes)
-        z_names, z = d_names, d
-        if z_columns and not _same_columns(z_columns, d_columns):
-            if assigned is None and treated is not None and _share_labels(z_columns[0], d_columns[0]):
-                assigned = treated
-            z_names, z = _read_role(z_columns, "Instrument", instrument_kind, assigned, notes)
-            z_names = tuple(f"{name} (instrument)" for name in z_names) if z_names == d_names else z_names
-        taken = {str(c.name): "instrument" for c in z_columns} | {str(c.name): "treatment" for c in d_columns}
+            y, outcome_name = read_outcome(values, notes), str(values.name)
+        d = find_columns(df, treatment, "treatment", rows)
+        z = find_columns(df, instrument, "instrument", rows)
+        arms = read_treatments(d, z, (treatment_kind, instrument_kind), (treated, assigned), n, notes)
+        taken = {str(c.name): "instrument" for c in z} | {str(c.name): "treatment" for c in d}
         if isinstance(outcome, str) and outcome in taken:
             raise ValueError(
                 f"{outcome!r} is both the outcome and the {taken[outcome]}. Name another column."
             )
         if outcome_name is not None:
             taken[outcome_name] = "outcome"
-        frame = _covariate_frame(covariate_columns, index, taken)
+        frame = covariate_frame(covariate_columns, index, taken)
 
         study = cls(
             y=y,
-            treatments=d,
-            instruments=z,
             x=np.empty((n, 0)),
-            schema=Schema((), (), (), True),
+            schema=Schema((), (), (), named=True),
             index=index,
             positions=np.arange(n) if rows is None else np.flatnonzero(rows),
             n_input=len(df),
             outcome_name=outcome_name,
-            treatment_names=d_names,
-            instrument_names=z_names,
-            treatment_kind=treatment_kind or ("binary" if is_dummy(d) else "dose"),
-            propensity=None if propensity is None else _read_propensity(df, propensity, rows),
             notes=tuple(notes),
-            **_read_design(df, rows, weights, cluster, strata),
+            **arms,
+            **read_design(df, rows, weights, cluster, strata, propensity),
         )
         return _checked(_placed(study, frame))
 
@@ -368,40 +250,7 @@ class Study:
         study = cls.from_frame(frame, covariates=frame, treatment_kind=treatment_kind, **roles, **options)
         return replace(study, schema=replace(study.schema, named=named))
 
-# %% ../../nbs/data/study.ipynb #6ac364d6
-def _same_columns(first: list[pd.Series], second: list[pd.Series]) -> bool:
-    return len(first) == len(second) and all(a.name == b.name and a.equals(b) for a, b in zip(first, second))
-
-
-def _share_labels(first: pd.Series, second: pd.Series) -> bool:
-    ours, theirs = ({level.lower() for level in read_levels(values)[1]} for values in (first, second))
-    return ours == theirs
-
-
-def _read_design(
-    df: pd.DataFrame, rows: Mask | None, weights: ColumnLike, cluster: ColumnLike, strata: ColumnLike
-) -> dict[str, Any]:
-    "The study's fields for weights, clusters and strata."
-    n, names = len(df) if rows is None else int(rows.sum()), {}
-    design: dict[str, Any] = {"weights": np.ones(n), "clusters": None, "strata": None}
-    if weights is not None:
-        values = find_column(df, weights, "weights", rows)
-        design["weights"], names["weights"] = _read_weights(values), str(values.name)
-    if cluster is not None:
-        values = find_column(df, cluster, "cluster", rows)
-        design["clusters"], names["cluster"] = read_groups([values]), str(values.name)
-    if layers := find_columns(df, strata, "strata", rows):
-        design["strata"], names["strata"] = read_groups(layers), ", ".join(str(c.name) for c in layers)
-        design["stratum_labels"] = _group_labels(design["strata"], layers)
-    return design | {"design_names": names}
-
-
-def _group_labels(codes: Codes, columns: list[pd.Series]) -> tuple[str, ...]:
-    rows = np.zeros(codes.max() + 2, np.intp)
-    rows[codes] = np.arange(len(codes))
-    return tuple(", ".join(map(label, values)) for values in zip(*(c.iloc[rows[:-1]] for c in columns)))
-
-
+# %% ../../nbs/data/study.ipynb #6b6dd95d
 def _as_role(frame: pd.DataFrame, values: Any, role: str) -> Any:
     "Values for one role, under a name that clashes with a covariate's only if they are that covariate."
     if values is None or np.isscalar(values) or isinstance(values, pd.DataFrame):
@@ -413,7 +262,7 @@ def _as_role(frame: pd.DataFrame, values: Any, role: str) -> Any:
         return found.rename(f"{found.name} ({role})")
     return found
 
-# %% ../../nbs/data/study.ipynb #39fb9876
+# %% ../../nbs/data/study.ipynb #2300672f
 def _placed(study: Study, frame: pd.DataFrame) -> Study:
     "Leave out the rows that have no place in the design, and encode the covariates of the rest."
     z_role = "instrument" if study.instrumented else "treatment"
@@ -457,9 +306,8 @@ def _encoded(study: Study, frame: pd.DataFrame, keep: Mask) -> Study:
     study, frame = (study._normalized(), frame) if keep.all() else (study.take(keep), frame[keep])
     schema = Schema.infer(frame)
     study = replace(study, schema=schema, x=schema.encode(frame))
-    if parsed := [
-        c.name for c in schema.covariates if c.kind == "number" and frame[c.name].dtype.kind == "O"
-    ]:
+    parsed = [c.name for c in schema.covariates if c.kind == "number" and frame[c.name].dtype.kind == "O"]
+    if parsed:
         study = study.noting(f"Covariates given as text and read as numbers: {listing(parsed, 50)}.")
     if schema.ignored:
         study = study.noting(
@@ -498,28 +346,3 @@ def _checked(study: Study) -> Study:
                 ):
                     raise ValueError(f"The covariate {name!r} is a copy of the {role}. Remove it from them.")
     return study
-
-# %% ../../nbs/data/study.ipynb #9a437eff
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
-
-
-class UnknownArgument(ValueError, TypeError):
-    "An argument that the function does not take."
-
-
-def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-    "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `Study.from_frame`."
-    parameters = inspect.signature(function).parameters.values()
-    known = [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
-    known += list(inspect.signature(Study.from_frame).parameters) if len(known) < len(parameters) else []
-
-    @functools.wraps(function)
-    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
-        for name in kwargs:
-            if name not in known:
-                hint = suggestion(name, dict.fromkeys(known))
-                raise UnknownArgument(f"{function.__name__} has no argument {name!r}. {hint}")
-        return function(*args, **kwargs)
-
-    return checked

@@ -6,84 +6,105 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['held_out_compliance', 'sign_notes', 'ComplianceModel', 'compliance_model', 'compliance_score', 'reporting_chance',
-           'super_weights']
+__all__ = ['Compliance', 'defier_notes', 'reversal_notes', 'compliance_range', 'held_out_compliance', 'ComplianceModel',
+           'compliance_model', 'compliance_score']
 
 # %% ../../nbs/dummies/compliance.ipynb #e9690edc
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, Mask, find_columns, label
 from ..data.covariates import Schema
-from ..data.study import Study, spell_checked
-from ..ensemble.chance import evidence, fit_chance
-from ..ensemble.learner import Predictor, Regression, shrink_slope
-from ..ensemble.nuisance import deal_folds
+from ..data.study import Study
+from ..ensemble.chance import evidence
+from ..ensemble.learner import Predictor, shrink_slope
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed
 from ..inference.result import Result
 from ..inference.variance import Sampling
 
 # %% ../../nbs/dummies/compliance.ipynb #c90cd12a
-def _calibrate(scores: Scores, contrast: Floats, rows: Mask) -> tuple[float, float]:
-    "The level and slope that turn a held-out contrast between the arms into a score."
-    weights = scores.sampling.weights * rows
-    overall, centre = np.average(scores.treatment, weights=weights), np.average(contrast, weights=weights)
-    slope, t = evidence(
-        scores.treatment - overall, contrast - centre, Sampling(weights, scores.sampling.clusters)
-    )
-    slope = min(shrink_slope(slope, (slope / t) ** 2, 2.5), 1.25) if t > 0 else 0.0
-    return float(overall - slope * centre), slope
+@dataclass(frozen=True, eq=False)
+class Compliance:
+    "D* as a level plus a slope times the contrast between the arms' held-out predictions."
+
+    contrast: Floats
+    level: float
+    slope: float
+    arms: tuple[Predictor, ...] = ()
+
+    @classmethod
+    def fit(cls, scores: Scores, rows: Mask) -> Compliance:
+        "Learn it from some of a study's rows."
+        study, nuisances = scores.study, scores.nuisances
+        arms = [rows & ~np.isnan(study.d) & (study.z == arm) for arm in (0, 1)]
+        if not (study.instrumented and nuisances.features[0].shape[1] and all(arm.any() for arm in arms)):
+            return cls.calibrated(scores, np.zeros(len(study)), rows)
+        control, assigned = (nuisances.learner.fit(study.d, arm) for arm in arms)
+        found = cls.calibrated(scores, assigned.held_out - control.held_out, rows)
+        return replace(found, arms=(control.predictor, assigned.predictor))
+
+    @classmethod
+    def calibrated(cls, scores: Scores, contrast: Floats, rows: Mask) -> Compliance:
+        "Find the level and the slope for a contrast."
+        weights, stage = scores.sampling.weights * rows, scores.treatment
+        overall, centre = np.average(stage, weights=weights), np.average(contrast, weights=weights)
+        slope, t = evidence(stage - overall, contrast - centre, Sampling(weights, scores.sampling.clusters))
+        slope = min(shrink_slope(slope, (slope / t) ** 2, 2.5), 1.25) if t > 0 else 0.0
+        return cls(contrast, float(overall - slope * centre), slope)
+
+    @property
+    def values(self) -> Floats:
+        "The score of each of the study's rows, before any limit."
+        return self.level + self.slope * self.contrast
+
+# %% ../../nbs/dummies/compliance.ipynb #0d2b2ad6
+def defier_notes(scores: Scores, compliance: Floats) -> list[str]:
+    "A note if the instrument clearly moves some rows the other way, given each row's D*."
+    if (against := scores.overlap & (scores.sign * compliance < 0)).sum() < 20:
+        return []
+    there, study = scores.sampling.mean(scores.treatment, against.astype(float)), scores.study
+    if not scores.sign * there.value[0] < -3 * there.std_error[0]:
+        return []
+    return [
+        f"In {against.mean():.0%} of rows {study.instrument_names[0]!r} moves {study.treatment_names[0]!r} "
+        f"the other way (first stage {there.value[0]:.2g}). That is a sign of defiers, "
+        "and with defiers no estimate here is an average over compliers."
+    ]
 
 
-def _arm_fits(scores: Scores, rows: Mask) -> list[Regression]:
-    "The treatment's regression in each arm, or none where there is nothing to learn."
-    study, nuisances = scores.study, scores.nuisances
-    arms = [rows & ~np.isnan(study.d) & (study.z == arm) for arm in (0, 1)]
-    learnable = study.instrumented and nuisances.features[0].shape[1] and all(arm.any() for arm in arms)
-    return [nuisances.learner.fit(study.d, arm) for arm in arms] if learnable else []
+def reversal_notes(scores: Scores) -> list[str]:
+    "A note if the instrument lowers the treatment."
+    overall, study = scores.sampling.mean(scores.treatment).value[0], scores.study
+    if not overall < -1e-12 * np.abs(scores.treatment).max():
+        return []
+    return [
+        f"The first stage is negative ({overall:.3g}): {study.instrument_names[0]!r} lowers "
+        f"{study.treatment_names[0]!r}, as if it were reversed. The effect is the same either way."
+    ]
 
 
-def _contrast(fits: list[Regression], n: int) -> Floats:
-    return np.asarray(fits[1].held_out - fits[0].held_out) if fits else np.zeros(n)
+def compliance_range(scores: Scores, compliance: Floats) -> tuple[float, float]:
+    "The least and the greatest score to report."
+    limit = np.inf if scores.study.treatment_kind == "dose" else 1.0
+    if defier_notes(scores, compliance):
+        return -limit, limit
+    return (0.0, limit) if scores.sign > 0 else (-limit, 0.0)
 
 
-def _bounded(values: Floats, kind: str) -> Floats:
-    return values if kind == "dose" else np.clip(values, -1, 1)
-
-# %% ../../nbs/dummies/compliance.ipynb #eb5e49cb
 def held_out_compliance(scores: Scores) -> Floats:
     "D* for each row of a study, from the fits that its scores already hold."
     if scores.nuisances.has_covariates or scores.nuisances.given("treatment"):
-        contrast = scores.treatment_means[1] - scores.treatment_means[0]
+        control, assigned = scores.treatment_means
+        values = Compliance.calibrated(scores, assigned - control, scores.overlap).values
     else:
-        contrast = _contrast(_arm_fits(scores, scores.overlap), len(scores.study))
-    level, slope = _calibrate(scores, contrast, scores.overlap)
-    return _bounded(level + slope * contrast, scores.study.treatment_kind)
-
-# %% ../../nbs/dummies/compliance.ipynb #5a31122d
-def sign_notes(scores: Scores, compliance: Floats | None = None) -> list[str]:
-    "Notes on a reversed instrument and, given each row's D*, on rows that it moves the other way."
-    overall, notes = scores.sampling.mean(scores.treatment).value[0], []
-    z, d = scores.study.instrument_names[0], scores.study.treatment_names[0]
-    if overall < -1e-12 * np.abs(scores.treatment).max():
-        notes.append(
-            f"The first stage is negative ({overall:.3g}): {z!r} lowers {d!r}, as if it were reversed. "
-            "The effect is the same either way."
-        )
-    if compliance is not None and (against := scores.overlap & (compliance * overall < 0)).sum() >= 20:
-        there = scores.sampling.mean(scores.treatment, against * 1.0)
-        if there.value[0] * np.sign(overall) < -3 * there.std_error[0]:
-            notes.append(
-                f"In {against.mean():.0%} of rows {z!r} moves {d!r} the other way "
-                f"(first stage {there.value[0]:.2g}). That is a sign of defiers, "
-                "and with defiers no estimate here is an average over compliers."
-            )
-    return notes
+        values = Compliance.fit(scores, scores.overlap).values
+    return np.clip(values, *compliance_range(scores, values))
 
 # %% ../../nbs/dummies/compliance.ipynb #d73beb1e
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,28 +114,26 @@ class ComplianceModel(Displayed):
     overall: Result
     scores: pd.Series
     schema: Schema
-    strata: (
-        tuple[tuple[str, ...], tuple[str, ...]] | None
-    )  # Their columns and labels, where they are learned from
-    arms: tuple[Predictor, ...]
-    calibration: tuple[float, float]
-    treatment_kind: str
+    strata: tuple[str, ...]  # Their columns, where they are learned from
+    stratum_labels: tuple[str, ...]
+    fitted: Compliance
+    limits: tuple[float, float]
 
     def predict(
         self,
         df: pd.DataFrame,  # New rows, with the covariates and any strata
     ) -> pd.Series:
         "D* for rows that were not in the study."
-        x, (level, slope) = self.schema.encode(df), self.calibration
-        values = np.full(len(df), level)
-        if slope and len(df):
-            if self.strata is not None:
-                codes = {text: float(code) for code, text in enumerate(self.strata[1])}
-                cells = zip(*find_columns(df, self.strata[0], "strata"))
+        x, contrast = self.schema.encode(df), np.zeros(len(df))
+        if self.fitted.slope and len(df):
+            if self.strata:
+                codes = {text: float(code) for code, text in enumerate(self.stratum_labels)}
+                cells = zip(*find_columns(df, self.strata, "strata"))
                 x = np.column_stack([x, [codes.get(", ".join(map(label, cell)), np.nan) for cell in cells]])
-            control, assigned = (Regression(np.empty(0), arm, -1).predict(x) for arm in self.arms)
-            values += slope * (assigned - control)
-        return pd.Series(_bounded(values, self.treatment_kind), df.index, name="compliance")
+            control, assigned = (arm.predict(x) for arm in self.fitted.arms)
+            contrast = assigned - control
+        values = np.clip(replace(self.fitted, contrast=contrast).values, *self.limits)
+        return pd.Series(values, df.index, name="compliance")
 
     def blocks(self) -> list[Block]:
         spread = self.scores.quantile([0, 0.1, 0.5, 0.9, 1]).set_axis(["min", "10%", "median", "90%", "max"])
@@ -134,21 +153,22 @@ def compliance_model(
     "Fit the compliance score, and keep the model for new rows."
     study = Study.from_frame(df, treatment=treatment, instrument=instrument, **design)
     scores = Scores.fit(study, random_state, n_jobs)
-    fits = _arm_fits(scores, scores.overlap)
-    contrast = _contrast(fits, len(study))
-    level, slope = _calibrate(scores, contrast, scores.overlap)
-    values = _bounded(level + slope * contrast, study.treatment_kind)
-    notes = [*scores.notes, *sign_notes(scores, values)]
+    fitted = Compliance.fit(scores, scores.overlap)
+    notes = [*scores.notes, *reversal_notes(scores), *defier_notes(scores, fitted.values)]
     for note in notes:
         warnings.warn(note, stacklevel=3)
     title = f"D*: the effect of {study.instrument_names[0]!r} on {study.treatment_names[0]!r}"
-    overall = Result.of(scores.sampling.mean(scores.treatment), study, title).adding(*notes)
-    layers = tuple(str(c.name) for c in study.columns(df, design.get("strata"), "strata"))
-    strata = (
-        (layers, study.stratum_labels) if scores.nuisances.features[0].shape[1] > study.x.shape[1] else None
+    limits, uses_strata = compliance_range(scores, fitted.values), scores.nuisances.features[0] is not study.x
+    layers = study.columns(df, design["strata"], "strata") if uses_strata else []
+    return ComplianceModel(
+        overall=Result.of(scores.sampling.mean(scores.treatment), study, title).adding(*notes),
+        scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance"),
+        schema=study.schema,
+        strata=tuple(str(column.name) for column in layers),
+        stratum_labels=study.stratum_labels,
+        fitted=fitted,
+        limits=limits,
     )
-    series, arms = pd.Series(values, study.index, name="compliance"), tuple(fit.predictor for fit in fits)
-    return ComplianceModel(overall, series, study.schema, strata, arms, (level, slope), study.treatment_kind)
 
 # %% ../../nbs/dummies/compliance.ipynb #bbc53a07
 @spell_checked
@@ -162,43 +182,5 @@ def compliance_score(
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
 ) -> pd.Series:  # D* for each row of the study
     "Each row's compliance score, fitted without that row."
-    return compliance_model(
-        df, treatment, instrument, random_state=random_state, n_jobs=n_jobs, **design
-    ).scores
-
-# %% ../../nbs/dummies/compliance.ipynb #73f3021c
-def _relative(compliance: Floats, sign: float, weights: Floats) -> Floats:
-    oriented = np.maximum(sign * compliance, 0)
-    mean = np.average(oriented, weights=weights)
-    return np.asarray(oriented / mean) if mean > 0 and np.ptp(oriented) > 0 else np.ones(len(oriented))
-
-
-def _sequential(scores: Scores, sign: float) -> Floats:
-    n = len(scores.study)
-    folds, h = deal_folds(scores.study, 5, np.random.default_rng(scores.nuisances.seed)), np.ones(n)
-    for fold in range(1, 5):
-        earlier = scores.overlap & (folds < fold)
-        if fits := _arm_fits(scores, earlier):
-            contrast = _contrast(fits, n)
-            level, slope = _calibrate(scores, contrast, earlier)
-            h[folds == fold] = _relative(level + slope * contrast, sign, scores.sampling.weights)[
-                folds == fold
-            ]
-    return h
-
-# %% ../../nbs/dummies/compliance.ipynb #8280ffce
-def reporting_chance(scores: Scores) -> Floats:
-    "The chance of a reported outcome given the covariates alone."
-    reported = 1.0 - np.isnan(scores.study.y)
-    return fit_chance(scores.nuisances, reported, np.zeros(len(reported), np.intp), scores.overlap)
-
-
-def super_weights(scores: Scores) -> Floats:
-    "The weight h of each row in the super estimate."
-    sampling = scores.sampling
-    sign = 1.0 if sampling.mean(scores.treatment).value[0] >= 0 else -1.0
-    h = _relative(held_out_compliance(scores), sign, sampling.weights)
-    first_stage = sampling.mean(scores.treatment, h)
-    if np.ptp(h) > 0 and first_stage.value[0] ** 2 < 50 * first_stage.covariance[0, 0]:
-        h = _sequential(scores, sign)
-    return h * reporting_chance(scores)
+    model = compliance_model(df, treatment, instrument, random_state=random_state, n_jobs=n_jobs, **design)
+    return model.scores

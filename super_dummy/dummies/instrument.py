@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, check_choice, first_row, is_dummy, read_probabilities
-from ..data.study import Study, spell_checked
-from .compliance import held_out_compliance, reporting_chance
+from ..data.study import Study
+from .compliance import held_out_compliance
+from .weights import reporting_chance
 from ..ensemble.scores import Scores
 
 # %% ../../nbs/dummies/instrument.ipynb #db4f37e0
 def _fitted_chance(scores: Scores) -> Floats:
-    sign = 1.0 if scores.sampling.mean(scores.treatment).value[0] >= 0 else -1.0
-    return np.asarray(np.clip(sign * held_out_compliance(scores), 0, 1) * reporting_chance(scores))
+    return np.asarray(np.clip(scores.sign * held_out_compliance(scores), 0, 1) * reporting_chance(scores))
 
 
 def _given_chance(values: pd.Series) -> Floats:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from super_dummy.data.columns import (
     ColumnLike,
     Floats,
@@ -25,7 +26,6 @@ from super_dummy.data.columns import (
     read_probabilities,
     suggestion,
 )
-from ..data.study import spell_checked
 
 # %% ../../nbs/dummies/membership.ipynb #54066e75
 NO_ANSWER = {"unknown", "refused", "declined", "missing", "no answer", "not reported", "prefer not to say"}
@@ -92,7 +92,7 @@ def membership(
     *,
     unknown: float | None = None,  # W for rows with no report; by default the observed share
     weights: ColumnLike = None,  # Sampling weights, for that share
-    no_answer: Collection[Any] | None = None,  # The reports that count as none; by default `NO_ANSWER`
+    no_answer: Collection[Any] | None = None,  # The reports that count as none; by default those above
 ) -> pd.Series:
     "Each row's chance of belonging to a group."
     reports, groups = _as_series(reports), group if isinstance(group, list | tuple | set) else [group]
@@ -109,10 +109,9 @@ def category_probabilities(
     confidence: ColumnLike = None,  # The chance that a report is right: a number or a Series
     *,
     baseline: Any = None,  # The level that gets no column; by default the first
-    unknown: Mapping[Any, float]
-    | None = None,  # Chances by level for rows with no report; by default the shares
+    unknown: Mapping[Any, float] | None = None,  # By level, for rows with no report; by default the shares
     weights: ColumnLike = None,  # Sampling weights, for those shares
-    no_answer: Collection[Any] | None = None,  # The reports that count as none; by default `NO_ANSWER`
+    no_answer: Collection[Any] | None = None,  # The reports that count as none, as for `membership`
 ) -> pd.DataFrame:
     "Each row's chance of each category but the baseline."
     reports = _as_series(reports)
@@ -125,8 +124,7 @@ def category_probabilities(
         if fill.sum() > 1 + 1e-9:
             raise ValueError(f"The chances in unknown= sum above 1, to {fill.sum():g}. Lower them.")
     names = [f"{reports.name}[{level}]" for level in levels]
-    table = pd.DataFrame(np.where(np.isnan(chances), fill, chances), reports.index, names).drop(
-        columns=names[base]
-    )
+    table = pd.DataFrame(np.where(np.isnan(chances), fill, chances), reports.index, names)
+    table = table.drop(columns=names[base])
     table.attrs["baseline"] = names[base]  # so that results can name it
     return table

@@ -16,7 +16,7 @@ import numpy as np
 
 from .trees import Rows
 from ..tree.compile import Array
-from ..tree.sweep import fill_terms
+from ..tree.terms import fill_terms
 
 # %% ../../nbs/ensemble/basis.ipynb #afe4bb88
 LINE, BEND, WAVE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)
@@ -26,16 +26,11 @@ _MOST_TERMS, _MOST_CURVES, _MOST_LEVELS, _FEWEST_ROWS = 800, 6, 60, 5
 def _curves(edges: Array, counts: Array, most: int) -> Array:
     seen = counts[1 : len(edges) + 2] / max(counts[1:].sum(), 1)
     # Edges lie halfway between values, so a code's value is about halfway between its edges.
-    ends = (
-        [2 * edges[0] - edges[1], 2 * edges[-1] - edges[-2]]
-        if len(edges) > 1
-        else [edges[0] - 1, edges[0] + 1]
-    )
-    values = np.convolve(np.r_[ends[0], edges, ends[1]], [0.5, 0.5], "valid")
+    first, last = (edges[1] - edges[0], edges[-1] - edges[-2]) if len(edges) > 1 else (1, 1)
+    values = np.convolve(np.r_[edges[0] - first, edges, edges[-1] + last], [0.5, 0.5], "valid")
     if len(edges) > 20:
-        values = np.clip(
-            values, *values[np.minimum(np.searchsorted(seen.cumsum(), [0.005, 0.995]), len(edges))]
-        )
+        tails = np.minimum(np.searchsorted(seen.cumsum(), [0.005, 0.995]), len(edges))
+        values = np.clip(values, *values[tails])
     values = (values - values[0]) / (np.ptp(values) or 1) if len(edges) > 1 else np.array([0.0, 1.0])
     position = (values + seen.cumsum() - seen / 2) / 2
     shapes = [values, values**2, *(np.cos(np.pi * k * position) for k in range(3, _MOST_CURVES + 1))]

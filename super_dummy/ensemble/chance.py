@@ -10,9 +10,10 @@ __all__ = ['cell_means', 'evidence', 'fit_chance']
 
 # %% ../../nbs/ensemble/chance.ipynb #8e049889
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from ..data.columns import Codes, Floats, Mask
+from .logistic import fit_logistic
 from .nuisance import Nuisances
 from ..inference.variance import Sampling
 
@@ -37,22 +38,6 @@ def evidence(
     return float(loaded @ target / (loaded @ prediction)), float(loaded @ target / (spread or np.inf))
 
 # %% ../../nbs/ensemble/chance.ipynb #2eaaaef3
-def _logistic(outcome: Floats, offset: Floats, basis: Floats, weights: Floats) -> Floats:
-    from scipy.optimize import minimize
-
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
-        index = offset + basis @ coefficients
-        value = coefficients @ coefficients / 20 - weights @ (log_expit(-index) + outcome * index)
-        return value, coefficients / 10 + (weights * (expit(index) - outcome)) @ basis
-
-    def curvature(coefficients: Floats) -> Floats:
-        chance = expit(offset + basis @ coefficients)
-        return np.asarray((basis.T * (weights * chance * (1 - chance))) @ basis + np.eye(basis.shape[1]) / 10)
-
-    best = minimize(loss, np.zeros(basis.shape[1]), jac=True, hess=curvature, method="trust-exact").x
-    return np.asarray(expit(offset + basis @ best))
-
-# %% ../../nbs/ensemble/chance.ipynb #84ed55c1
 def fit_chance(
     nuisances: Nuisances,
     event: Floats,  # 0 or 1 in every row
@@ -75,5 +60,6 @@ def fit_chance(
     start, moved = share[mixed], moved[mixed]
     bent = logit(np.clip(start + moved, start / 25, 1 - (1 - start) / 25)) - logit(start)
     basis = np.column_stack([np.ones(len(start)), moved / (start * (1 - start)), bent])
-    share[mixed] = _logistic(event[mixed], logit(start), basis, weights[mixed])
+    slopes = fit_logistic(event[mixed], basis, weights[mixed], ridge=0.1, offset=logit(start))
+    share[mixed] = expit(logit(start) + basis @ slopes)
     return share

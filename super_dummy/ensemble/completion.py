@@ -6,15 +6,18 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['complete']
+__all__ = ['complete', 'complete_given']
 
 # %% ../../nbs/ensemble/completion.ipynb #563a9f16
 import numpy as np
 import pandas as pd
 
 from ..data.columns import Codes, Floats, Mask
+from ..data.study import Study
 from .chance import cell_means, fit_chance
+from .learner import Learner
 from .nuisance import Nuisances
+from .trees import Rows
 
 # %% ../../nbs/ensemble/completion.ipynb #9de722ca
 def _cells(groups: Codes, strata: Codes | None, reported: Mask) -> Codes:
@@ -33,8 +36,8 @@ def complete(
     groups: Codes,  # Each must have a reporter among `rows`
     rows: Mask,  # The rows to learn from and to complete; the others come back as predictions
     role: str | None = None,  # Picks the user's learner for the mean
-) -> tuple[Floats, Floats]:
-    "The completed values, and each row's chance of reporting."
+) -> Floats:
+    "The completed values."
     study, reported = nuisances.study, rows & ~np.isnan(values)
     mean = np.full(len(values), values[reported].mean())
     learned = nuisances.has_covariates or nuisances.given(role)
@@ -43,18 +46,29 @@ def complete(
         arm = int(study.z[inside & rows][0])
         mean[inside] = nuisances.predict(values, reported & inside, role, arm)[inside]
     cells = _cells(groups, study.strata, reported)
-    share = cell_means(reported.astype(float), study.weights * rows, cells)
-    chance = fit_chance(
-        nuisances, reported.astype(float), cells, rows, "response" if role == "outcome" else None
-    )
+    event = reported.astype(float)
+    share = cell_means(event, study.weights * rows, cells)
+    chance = fit_chance(nuisances, event, cells, rows, "response" if role == "outcome" else None)
     inverse = reported / np.maximum(chance, np.maximum(share / 20, 1e-12))
     inverse[reported] /= cell_means(inverse, study.weights * rows, cells)[reported]
     residual = np.where(reported, values - mean, 0)
-    shift = cell_means(residual, study.weights * inverse, cells)
+    weights = study.weights * inverse
+    shift = cell_means(residual, weights, cells)
     # A few reporters lie too near their own mean, so their residuals are scaled up by their leverage.
-    leverage = (
-        study.weights * inverse / np.maximum(np.bincount(cells, study.weights * inverse)[cells], 1e-300)
-    )
+    leverage = weights / np.maximum(np.bincount(cells, weights)[cells], 1e-300)
     spread = (residual - shift) / np.sqrt(np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - share), 1))
-    spread -= cell_means(spread, study.weights * inverse, cells)
-    return np.where(reported & (share == 1), values, mean + shift + inverse * spread), chance
+    spread -= cell_means(spread, weights, cells)
+    return np.where(reported & (share == 1), values, mean + shift + inverse * spread)
+
+# %% ../../nbs/ensemble/completion.ipynb #7f7f10ca
+def complete_given(
+    study: Study, values: Floats, given: list[Floats], seed: int, n_jobs: int | None
+) -> Floats:
+    "`values`, completed from the covariates and the `given` columns."
+    seen = ~np.isnan(values)
+    if seen.all():
+        return values
+    x, n_levels = np.column_stack([study.x, *given]), np.r_[study.schema.n_levels, np.zeros(len(given), int)]
+    learner = Learner(Rows.training(x, n_levels, study.clusters), study.weights, seed, n_jobs)
+    mean, chance = learner.fit(values, seen).held_out, learner.fit(seen * 1.0).held_out
+    return np.asarray(mean + np.where(seen, values - mean, 0) / np.maximum(chance, seen.mean() / 20))

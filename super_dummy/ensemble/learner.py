@@ -6,18 +6,20 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['shrink_slope', 'mean_of', 'Predictor', 'Regression', 'Learner']
+__all__ = ['shrink_slope', 'Predictor', 'Regression', 'Learner']
 
 # %% ../../nbs/ensemble/learner.ipynb #80925590
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from .basis import Basis
+from .logistic import fit_logistic
 from .smooth import Smooth, fit_smooth
-from .trees import Ensemble, Rows, grow, thinning
+from .trees import Ensemble, Rows, grow, mean_of, mean_terms, thinning
 from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.records import Plan
@@ -39,28 +41,12 @@ def _stack(parts: Array, target: Array, weights: Array, units: Array, binary: bo
             residual = residual - slopes[k] * part
     index = parts @ slopes
     if binary and slopes.any():
-        level, scale = _logistic(index, target, weights)
-        return np.append(level, scale * slopes)
+        basis = np.column_stack([np.ones(len(index)), index / index.std()])
+        level, scale = fit_logistic(target, basis, weights, ridge=np.array([1e-6, 0.05]))
+        return np.append(level, scale / index.std() * slopes)
     return np.append(np.average(target - index, weights=weights), slopes)
 
-
-def _logistic(index: Array, target: Array, weights: Array) -> Array:
-    design, coefficients = np.column_stack([np.ones(len(index)), index / index.std()]), np.zeros(2)
-    ridge = np.diag([1e-6, 0.05])  # keeps a separated sample finite
-    for _ in range(12):
-        fitted = expit(design @ coefficients)
-        information = (design.T * weights * fitted * (1 - fitted)) @ design + ridge
-        coefficients += np.linalg.solve(
-            information, design.T @ (weights * (target - fitted)) - ridge @ coefficients
-        )
-    return np.asarray(coefficients / [1, index.std()])
-
 # %% ../../nbs/ensemble/learner.ipynb #4863a718
-def mean_of(sums: Array) -> Array:
-    "The mean from sums of (weight, weight × value); 0 where no tree has spoken."
-    return np.asarray(np.divide(sums[:, 1], sums[:, 0], out=np.zeros(len(sums)), where=sums[:, 0] > 0))
-
-
 @dataclass(frozen=True)
 class Predictor:
     "A fitted regression, without its training rows."
@@ -85,6 +71,10 @@ class Predictor:
             parts[:, 1] = mean_of(self.forest.sums(rows, n_jobs))
         return self.combine(parts)
 
+    def predict(self, x: Array, n_jobs: int | None = -1) -> Array:
+        "Predictions for new rows."
+        return self.at(Rows.new(self.bins, x), n_jobs)
+
 
 @dataclass(frozen=True)
 class Regression:
@@ -92,30 +82,25 @@ class Regression:
 
     held_out: Array  # each row's prediction, made without its cluster
     predictor: Predictor
-    n_jobs: int | None
 
-    def predict(self, x: Array) -> Array:
-        "Predictions for new rows."
-        return self.predictor.at(Rows.new(self.predictor.bins, x), self.n_jobs)
+# %% ../../nbs/ensemble/learner.ipynb #eeac53a6
+_FEWEST_UNITS, _TREES = 8, 64
 
-# %% ../../nbs/ensemble/learner.ipynb #3a7d545b
-_FEWEST_UNITS = 8
+
+class _Parts(NamedTuple):
+    smooth: Smooth | None
+    forest: Ensemble | None
+    held_out: Array  # (rows, 2): the prediction of each
 
 
 @dataclass
 class Learner:
-    "Fits regressions on one set of covariates, which it bins once."
+    "Fits regressions on one set of covariates."
 
-    x: Array
-    n_levels: Array
-    weights: Array | None = None
-    clusters: Array | None = None
+    rows: Rows  # From `Rows.training`
+    weights: Array
     seed: int = 0
     n_jobs: int | None = -1
-
-    @cached_property
-    def rows(self) -> Rows:
-        return Rows.training(self.x, self.n_levels, self.clusters)
 
     @cached_property
     def basis(self) -> Basis:
@@ -134,14 +119,14 @@ class Learner:
         self, targets: Array, train: Array | None = None, weights: Array | None = None
     ) -> list[Regression]:
         "Regress each column of `targets`, sharing the work that they have in common."
-        weights = next(w for w in (weights, self.weights, np.ones(len(targets))) if w is not None)
+        weights = self.weights if weights is None else weights
         train = weights > 0 if train is None else train & (weights > 0)
         weights = np.where(train, weights / weights[train].mean(), 0)
         rows, levels = self.rows.trained_on(train), np.average(targets[train], axis=0, weights=weights[train])
         assert rows.sizes is not None
         scales = np.where(np.ptp(targets[train], axis=0) > 0, targets[train].std(axis=0), 0)
-        varies = (scales > 0) & (self.x.shape[1] > 0) & (len(rows.sizes) >= _FEWEST_UNITS)
-        fits = {}
+        varies = (scales > 0) & np.ptp(rows.columns, axis=1).any() & (len(rows.sizes) >= _FEWEST_UNITS)
+        fits = [_Parts(None, None, np.zeros((len(targets), 2)))] * len(levels)
         if varies.any():
             scaled = (targets - levels)[:, varies] / scales[varies]
             models, held_out = fit_smooth(
@@ -149,50 +134,33 @@ class Learner:
             )
             for k, t in enumerate(np.flatnonzero(varies)):
                 forest, rest = self._forest(rows, scaled[:, k] - held_out[:, k], weights)
-                fits[int(t)] = models[k], forest, np.column_stack([held_out[:, k], rest])
-        blank = None, None, np.zeros((len(targets), 2))
-        return [
-            self._finish(targets[:, t], weights, scales[t], *fits.get(t, blank)) for t in range(len(levels))
-        ]
+                fits[t] = _Parts(models[k], forest, np.column_stack([held_out[:, k], rest]))
+        return [self._finish(targets[:, t], weights, scales[t], parts) for t, parts in enumerate(fits)]
 
     def _forest(self, rows: Rows, residual: Array, weights: Array) -> tuple[Ensemble, Array]:
         train = weights > 0
-        w, residual = weights[train], residual[train]
-        leaf = max(5, int(len(w) ** 0.5 / 5))
-        plan = Plan(
-            bag_size=1,
-            honesty_fraction=0.0,
-            min_node=2 * leaf,
-            min_child=leaf,
-            balance=0.02,
-            sample_fraction=thinning(rows) / 2,
-        )
-        labels, moments = np.column_stack([w, residual]), np.column_stack([w, w * residual])
-        forest, sums = grow(rows[train], plan, labels, moments, range(64), seed=self.seed, n_jobs=self.n_jobs)
+        leaf = max(5, int(train.sum() ** 0.5 / 5))
+        sampled = Plan(bag_size=1, honesty_fraction=0.0, sample_fraction=thinning(rows) / 2)
+        plan = sampled._replace(min_node=2 * leaf, min_child=leaf, balance=0.02)
+        terms = mean_terms(weights[train], residual[train])
+        forest, sums = grow(rows[train], plan, *terms, range(_TREES), seed=self.seed, n_jobs=self.n_jobs)
         fitted = np.zeros(len(rows))
         fitted[train], fitted[~train] = mean_of(sums), mean_of(forest.sums(rows[~train], self.n_jobs))
         return forest, fitted
 
-    def _finish(
-        self,
-        target: Array,
-        weights: Array,
-        scale: float,
-        smooth: Smooth | None,
-        forest: Ensemble | None,
-        parts: Array,
-    ) -> Regression:
+    def _finish(self, target: Array, weights: Array, scale: float, parts: _Parts) -> Regression:
         assert self.rows.units is not None
         train = weights > 0
-        seen = target[train]
-        binary, shift = bool(np.isin(seen, (0, 1)).all()), seen[0]
-        coefficients = _stack(
-            parts[train] * scale, seen - shift * (not binary), weights[train], self.rows.units[train], binary
-        )
-        coefficients = np.r_[coefficients[0] + shift * (not binary), coefficients[1:] * scale]
-        smooth, forest = smooth if coefficients[1] else None, forest if coefficients[2] else None
-        logistic = binary and bool(coefficients[1:].any())
+        seen, units = target[train], self.rows.units[train]
+        binary = bool(np.isin(seen, (0, 1)).all())
+        shift = 0.0 if binary else seen[0]  # so that a constant comes back exactly
+        level, *slopes = _stack(parts.held_out[train] * scale, seen - shift, weights[train], units, binary)
         predictor = Predictor(
-            self.rows.bins, smooth, forest, coefficients, logistic, (seen.min(), seen.max())
+            bins=self.rows.bins,
+            smooth=parts.smooth if slopes[0] else None,
+            forest=parts.forest if slopes[1] else None,
+            coefficients=np.r_[level + shift, np.multiply(slopes, scale)],
+            logistic=binary and any(slopes),
+            limits=(seen.min(), seen.max()),
         )
-        return Regression(predictor.combine(parts), predictor, self.n_jobs)
+        return Regression(predictor.combine(parts.held_out), predictor)

@@ -10,7 +10,7 @@ __all__ = ['in_leaves', 'leaf_blocks', 'Neighbourhood', 'Neighbours']
 
 # %% ../../nbs/ensemble/neighbours.ipynb #097237f6
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -21,9 +21,9 @@ from ..tree.compile import Array
 # %% ../../nbs/ensemble/neighbours.ipynb #3c9cb034
 def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
     "(points, leaves): a one for each leaf that a point falls in, given `leaves` as (trees, points)."
-    spoken, n_leaves = leaves.T >= 0, sum(len(grove.leaves) for grove in ensemble.groves)
+    spoken = leaves.T >= 0
     starts = np.r_[0, np.cumsum(spoken.sum(axis=1))]
-    return sparse.csr_array((np.ones(starts[-1]), leaves.T[spoken], starts), (len(spoken), n_leaves))
+    return sparse.csr_array((np.ones(starts[-1]), leaves.T[spoken], starts), (len(spoken), ensemble.n_leaves))
 
 
 def leaf_blocks(ensemble: Ensemble, points: Rows, n_jobs: int | None) -> Iterator[Array]:
@@ -57,8 +57,8 @@ class Neighbours:
     ) -> Neighbours:
         "Find the rows of the leaves that `points` reach."
         parts = []
-        for grove in ensemble.groves:
-            alone, reached = replace(ensemble, groves=(grove,)), np.zeros(len(grove.leaves) + 1, bool)
+        for alone in ensemble.by_grove():
+            reached = np.zeros(alone.n_leaves + 1, bool)
             reached[alone.leaves(points, 1)] = True
             members = alone.members(training, 1)
             members.data *= weights[members.indices] * np.repeat(reached[:-1], np.diff(members.indptr))

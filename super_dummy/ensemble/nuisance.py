@@ -31,6 +31,7 @@ from super_dummy.data.columns import (
 from ..data.covariates import check_size
 from ..data.study import Study
 from .learner import Learner
+from .trees import Rows
 
 # %% ../../nbs/ensemble/nuisance.ipynb #f73eff99
 def deal_folds(
@@ -39,7 +40,7 @@ def deal_folds(
     rng: np.random.Generator,
 ) -> Codes:
     "A fold for each row, with the arms spread evenly over the folds."
-    units = np.arange(len(study)) if study.clusters is None else study.clusters
+    units = study.units
     arm = np.bincount(units, study.z == study.z[0]) > np.bincount(units) / 2
     order = np.lexsort((rng.permutation(len(arm)), arm))
     return np.asarray(np.argsort(order) % count)[units]
@@ -139,9 +140,10 @@ class Nuisances:
 
     study: Study
     seed: int = 0
-    n_jobs: int = -1
+    n_jobs: int | None = -1
     cross_fitting: CrossFitting = field(default_factory=CrossFitting)
     dose: Floats | None = None  # One more covariate, for models that condition on the treatment
+    binned: Rows | None = None  # The covariates, where a forest has binned them already
 
     def __post_init__(self) -> None:
         seed: Any = np.random.default_rng().integers(2**31) if self.seed is None else self.seed
@@ -160,11 +162,11 @@ class Nuisances:
 
     @cached_property
     def learner(self) -> Learner:
-        "The built-in learner, which bins the covariates once."
-        study = self.study
-        return Learner(
-            *self.features, weights=study.weights, clusters=study.clusters, seed=self.seed, n_jobs=self.n_jobs
-        )
+        "The built-in learner."
+        (x, n_levels), study, rows = self.features, self.study, self.binned
+        if rows is None or x.shape[1] > study.x.shape[1]:
+            rows = Rows.training(x, n_levels, study.clusters)
+        return Learner(rows, study.weights, self.seed, self.n_jobs)
 
     @property
     def has_covariates(self) -> bool:
@@ -190,14 +192,12 @@ class Nuisances:
                 raise ValueError(f"The {role} predictions must be {wanted}.")
             return chosen[:, arm or 0]
         if chosen is not None:
-            return np.asarray(
-                np.mean([self._cross_fit(chosen, target, train, f) for f in self._folds], axis=0)
-            )
+            draws = [self._cross_fit(chosen, target, train, folds) for folds in self._folds]
+            return np.asarray(np.mean(draws, axis=0))
         known = target[train]
         if known.min() == known.max() or not self.features[0].shape[1]:
-            return np.full(
-                len(target), known[0] + np.average(known - known[0], weights=self.study.weights[train])
-            )
+            mean = known[0] + np.average(known - known[0], weights=self.study.weights[train])
+            return np.full(len(target), mean)
         return np.asarray(self.learner.fit(target, train).held_out, dtype=float)
 
     @cached_property

@@ -12,7 +12,7 @@ __all__ = ['assignment']
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Codes, Floats, Mask, listing
+from ..data.columns import Floats, Mask, listing
 from ..data.study import Study
 from .chance import cell_means, fit_chance
 from .nuisance import Nuisances
@@ -36,15 +36,11 @@ def _one_armed(study: Study, fitted: Floats, rows: Mask) -> Mask:
     found, z = np.zeros(int(rows.sum()), bool), study.z[rows] == 1
     for column, n_levels in zip([*study.x.T, fitted], [*study.schema.n_levels, 0]):
         x = column[rows]
-        levels = np.nan_to_num(x + 1 if n_levels else np.isfinite(x)).astype(
-            np.intp
-        )  # missing is a level too
+        levels = np.nan_to_num(x + 1 if n_levels else np.isfinite(x)).astype(np.intp)  # missing is one
+        sizes = np.bincount(levels)
+        enough = _EXPECTED + np.log(len(sizes))  # of many levels, some will lack an arm by chance
         for arm in (z, ~z):
-            sizes = np.bincount(levels)
-            # Of many levels, some will lack an arm by chance.
-            found |= (
-                (np.bincount(levels, arm) == 0) & (sizes * arm.mean() >= _EXPECTED + np.log(len(sizes)))
-            )[levels]
+            found |= ((np.bincount(levels, arm) == 0) & (sizes * arm.mean() >= enough))[levels]
             if not n_levels:
                 found |= _beyond(x, arm) | _beyond(-x, arm)
     lacking = np.zeros(len(rows), bool)
@@ -52,7 +48,9 @@ def _one_armed(study: Study, fitted: Floats, rows: Mask) -> Mask:
     return lacking
 
 # %% ../../nbs/ensemble/overlap.ipynb #b4c007e6
-def _two_armed(study: Study, strata: Codes, rows: Mask) -> Mask:
+def _two_armed(study: Study, rows: Mask) -> Mask:
+    "The rows whose stratum has both arms among them."
+    strata = study.stratum
     assigned, total = np.bincount(strata, rows * study.z), np.bincount(strata, rows)
     kept = np.asarray(rows & ((assigned > 0) & (assigned < total))[strata])
     if not kept.any():
@@ -76,60 +74,55 @@ def _region(study: Study, lacking: Mask) -> str:
         values, flags = x[known][order], lacking[known][order] - lacking.mean()
         if covariate.levels:
             gaps = np.bincount(values.astype(np.intp), flags)
-            gap, text = (
-                gaps[gaps > 0].sum(),
-                f"is {listing(np.array(covariate.levels)[np.flatnonzero(gaps > 0)], 3)}",
-            )
+            levels = listing(np.array(covariate.levels)[np.flatnonzero(gaps > 0)], 3)
+            gap, text = gaps[gaps > 0].sum(), f"is {levels}"
         else:
             gaps = np.cumsum(flags) * np.append(np.diff(values) > 0, False)
-            at = np.abs(gaps).argmax()
-            cut = (
-                pd.Timestamp(values[at], unit="D").date() if covariate.kind == "date" else f"{values[at]:.4g}"
-            )
+            at, is_date = np.abs(gaps).argmax(), covariate.kind == "date"
+            cut = pd.Timestamp(values[at], unit="D").date() if is_date else f"{values[at]:.4g}"
             gap, text = abs(gaps[at]), f"is {'at most' if gaps[at] > 0 else 'above'} {cut}"
         if gap > best:
             best, words = gap, f", mostly where {covariate.name!r} {text}"
     return words
 
 # %% ../../nbs/ensemble/overlap.ipynb #cdb009d8
-def _fitted(nuisances: Nuisances, strata: Codes, rows: Mask) -> tuple[Floats, Mask]:
-    study = nuisances.study
+def _fitted(nuisances: Nuisances, rows: Mask) -> tuple[Floats, Mask]:
+    study, strata = nuisances.study, nuisances.study.stratum
     fitted = fit_chance(nuisances, study.z, strata, rows, "instrument")
     share = cell_means(study.z, study.weights * rows, strata)
     if np.array_equal(fitted, share):
         return share, rows
     if (lacking := _one_armed(study, fitted, rows)).any():
-        rows = _two_armed(study, strata, rows & ~lacking)
+        rows = _two_armed(study, rows & ~lacking)
         fitted = fit_chance(nuisances, study.z, strata, rows, "instrument")
         share = cell_means(study.z, study.weights * rows, strata)
     thin = rows & ((fitted < share / 50) | (1 - fitted < (1 - share) / 50))
     # A learner may be overconfident, so the rows must bear it out.
     if thin.sum() >= 0.02 * rows.sum() and (np.abs(study.z - fitted)[thin] > 0.5).mean() < 0.02:
-        rows = _two_armed(study, strata, rows & ~thin)
+        rows = _two_armed(study, rows & ~thin)
     low, high = (0.01, 0.99) if nuisances.given("instrument") else (share / 50, 1 - (1 - share) / 50)
     return np.clip(fitted, low, high), rows
 
 # %% ../../nbs/ensemble/overlap.ipynb #45bcd789
 def assignment(
     nuisances: Nuisances,
-    strata: Codes,  # Zeros where there are none
     rows: Mask,  # The rows in play
 ) -> tuple[Floats, Mask, list[str]]:
     "Each row's propensity, whether it has overlap, and notes on the rows that have none."
     study, notes = nuisances.study, []
-    paired = _two_armed(study, strata, rows)
+    paired = _two_armed(study, rows)
     if (lone := rows & ~paired).any():
-        names = listing(dict.fromkeys(study.stratum_labels[s] for s in np.unique(strata[lone])))
+        names = listing(dict.fromkeys(study.stratum_labels[s] for s in np.unique(study.stratum[lone])))
         notes.append(
             f"{_count(lone)} are in strata of {study.design_names['strata']!r} with one arm only: {names}."
         )
     if study.propensity is None:
-        propensity, overlap = _fitted(nuisances, strata, paired)
+        propensity, overlap = _fitted(nuisances, paired)
     elif (np.abs(study.z - study.propensity)[rows] == 1).any():
         raise ValueError("The propensity is 0 for an assigned row, or 1 for another. It must be P(Z = 1).")
     else:
         propensity = study.propensity
-        overlap = _two_armed(study, strata, paired & (propensity > 0) & (propensity < 1))
+        overlap = _two_armed(study, paired & (propensity > 0) & (propensity < 1))
     if (lacking := paired & ~overlap).any():
         notes.append(f"{_count(lacking)} have no overlap between the arms{_region(study, lacking)}.")
     return np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, notes

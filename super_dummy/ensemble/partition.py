@@ -40,9 +40,8 @@ class Criterion:
     def __call__(self, sums: Floats) -> Floats:
         effect, variance = _effect_and_variance(sums)
         first_stage = sums[..., 1]
-        allowed = (sums[..., 5:].min(axis=-1) >= self.min_arm) & (
-            first_stage > 3 * np.sqrt(np.abs(sums[..., 4]))
-        )
+        strong = first_stage > 3 * np.sqrt(np.abs(sums[..., 4]))
+        allowed = strong & (sums[..., 5:].min(axis=-1) >= self.min_arm)
         with np.errstate(invalid="ignore"):
             return np.where(allowed, first_stage * (effect**2 - self.charge * variance), -np.inf)
 

@@ -21,6 +21,7 @@ from .chance import cell_means
 from .completion import complete
 from .nuisance import CrossFitting, Nuisances
 from .overlap import assignment
+from .trees import Rows
 from ..inference.variance import Sampling
 
 # %% ../../nbs/ensemble/scores.ipynb #dd5b7d3a
@@ -40,7 +41,7 @@ def _variance_units(study: Study, strata: Codes, alone: Mask) -> Codes | None:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    units = np.arange(len(study)) if study.clusters is None else study.clusters
+    units = study.units
     joined, size = np.bincount(strata, alone)[strata] > 0, units.max() + strata.max() + 2
     # A cluster that spans strata would chain them all together, so only those inside one stratum are joined.
     home = np.zeros(units.max() + 1, np.intp)
@@ -74,8 +75,9 @@ class Scores:
         cls,
         study: Study,  # With one binary instrument, or none and a binary treatment
         seed: int = 0,  # For the learners and folds
-        n_jobs: int = -1,  # Threads
+        n_jobs: int | None = -1,  # Threads
         cross_fitting: CrossFitting | None = None,  # The user's own learners
+        binned: Rows | None = None,  # The covariates, where a forest has binned them already
     ) -> Scores:
         "Fit the propensity now, and the rest when it is first needed."
         if study.instruments.shape[1] != 1 or study.treatments.shape[1] != 1 or not is_dummy(study.z):
@@ -83,16 +85,12 @@ class Scores:
             raise ValueError(
                 f"This needs one treatment and one binary instrument, but has {names}. Use tsls."
             )
-        return cls._on(
-            Nuisances(study, seed, n_jobs, cross_fitting or CrossFitting()), np.ones(len(study), bool)
-        )
+        nuisances = Nuisances(study, seed, n_jobs, cross_fitting or CrossFitting(), binned=binned)
+        return cls._on(nuisances, np.ones(len(study), bool))
 
     @classmethod
     def _on(cls, nuisances: Nuisances, rows: Mask) -> Scores:
-        strata = nuisances.study.strata
-        propensity, overlap, notes = assignment(
-            nuisances, np.zeros(len(rows), np.intp) if strata is None else strata, rows
-        )
+        propensity, overlap, notes = assignment(nuisances, rows)
         return cls(nuisances, rows, propensity, overlap, tuple(notes))
 
     def among(self, rows: Mask) -> Scores:
@@ -105,12 +103,14 @@ class Scores:
         return self.nuisances.study
 
     @cached_property
-    def _strata(self) -> Codes:
-        return np.zeros(len(self.study), np.intp) if self.study.strata is None else self.study.strata
+    def everyone(self) -> Scores:
+        "These scores; or, under nonresponse weights, those of all who were sampled."
+        sampled = self.study.sampled
+        return self if sampled is None else Scores.fit(sampled, self.nuisances.seed, self.nuisances.n_jobs)
 
     @cached_property
     def _cells(self) -> Codes:
-        return 2 * self._strata + self.study.z.astype(np.intp)
+        return 2 * self.study.stratum + self.study.z.astype(np.intp)
 
     @cached_property
     def _raw_inverse(self) -> Floats:
@@ -120,7 +120,7 @@ class Scores:
     def inverse(self) -> Floats:
         "One over the chance of the row's own arm, scaled to add up within cells; 0 without overlap."
         weights = self.study.weights * self.overlap
-        wanted = np.bincount(self._strata, weights)[self._strata]
+        wanted = np.bincount(self.study.stratum, weights)[self.study.stratum]
         found = np.bincount(self._cells, weights * self._raw_inverse)[self._cells]
         return np.asarray(self._raw_inverse * wanted / np.where(found > 0, found, 1))
 
@@ -135,7 +135,7 @@ class Scores:
     @cached_property
     def sampling(self) -> Sampling:
         "The weights and clusters with which to average scores; rows without overlap have no weight."
-        units = _variance_units(self.study, self._strata, self._leverage >= 1 - 1e-9)
+        units = _variance_units(self.study, self.study.stratum, self._leverage >= 1 - 1e-9)
         noise = self.inverse
         if self.study.n_missing:  # each reporter stands for others too
             reported = 1.0 - np.isnan(self.study.y)
@@ -170,11 +170,10 @@ class Scores:
             correction = self._raw_inverse * residual
         else:
             weights = self.study.weights * self.inverse
-            totals = np.bincount(cells, weights, minlength=2 * self._strata.max() + 2)
-            shifts = np.bincount(cells, weights * residual, minlength=len(totals)) / np.where(
-                totals > 0, totals, 1
-            )
-            control, assigned = control + shifts[::2][self._strata], assigned + shifts[1::2][self._strata]
+            strata, n_cells = self.study.stratum, 2 * self.study.stratum.max() + 2
+            totals, sums = (np.bincount(cells, v, n_cells) for v in (weights, weights * residual))
+            shifts = sums / np.where(totals > 0, totals, 1)
+            control, assigned = control + shifts[::2][strata], assigned + shifts[1::2][strata]
             residual = (residual - shifts[cells]) * self._inflation
             correction = self.inverse * (residual - cell_means(residual, weights, cells))
         return control + (1 - z) * correction, assigned + z * correction
@@ -211,12 +210,10 @@ class Scores:
         filled = values
         if (missing & seen & self.overlap).any():
             self._check_reporters(~missing & seen, name)
-            nuisances = (
-                self.nuisances if study.treatment_kind == "binary" else replace(self.nuisances, dose=study.d)
-            )
-            filled = np.where(
-                seen, complete(nuisances, values, self._groups[0], seen & self.overlap, role)[0], values
-            )
+            binary = study.treatment_kind == "binary"
+            nuisances = self.nuisances if binary else replace(self.nuisances, dose=study.d)
+            within = complete(nuisances, values, self._groups[0], seen & self.overlap, role)
+            filled = np.where(seen, within, values)
             role = None  # the values are no longer the ones that the user's learner was meant for
         # Reporting may depend on the treatment, so outcomes with no treatment beside them are a selected few.
         if (missing & ~seen & self.overlap).any():
@@ -236,7 +233,7 @@ class Scores:
         if not (missing & self.overlap).any():
             return np.where(missing, np.nanmean(values), values) if missing.any() else values
         self._check_reporters(~missing, name or self.study.treatment_names[0])
-        return complete(self.nuisances, values, self.study.z.astype(np.intp), self.overlap, role)[0]
+        return complete(self.nuisances, values, self.study.z.astype(np.intp), self.overlap, role)
 
     @cached_property
     def _groups(self) -> tuple[Codes, Mask]:
@@ -275,3 +272,8 @@ class Scores:
     def treatment(self) -> Floats:
         "Γ[D], of the completed treatment; 1 where there is no instrument."
         return self.of(self.d, "treatment", self.treatment_means)
+
+    @cached_property
+    def sign(self) -> float:
+        "1 if the instrument raises the treatment, and −1 if it lowers it."
+        return -1.0 if self.sampling.weights @ self.treatment < 0 else 1.0

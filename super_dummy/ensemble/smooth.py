@@ -52,9 +52,8 @@ class Smooth:
             terms = self.basis(rows.columns[:, start : start + _CHUNK]) - self.centre[:, None]
             return np.stack([self.coefficients @ terms, self.variances @ terms**2])
 
-        values, variances = np.hstack(
-            [np.zeros((2, 0)), *in_threads(block, range(0, len(rows), _CHUNK), n_jobs)]
-        )
+        blocks = in_threads(block, range(0, len(rows), _CHUNK), n_jobs)
+        values, variances = np.hstack([np.zeros((2, 0)), *blocks])
         return values, variances
 
 # %% ../../nbs/ensemble/smooth.ipynb #952bbeb3
@@ -119,11 +118,8 @@ def _fit(
 
     def summarize(fold: Array) -> tuple[Any, ...]:
         used = fold[weights[fold] > 0]
-        return (
-            *_cross_products(basis, rows, root, scores, used),
-            weights[used] @ targets[used] ** 2,
-            len(used),
-        )
+        squares = weights[used] @ targets[used] ** 2
+        return *_cross_products(basis, rows, root, scores, used), squares, len(used)
 
     parts = list(in_threads(summarize, folds, n_jobs))
     totals: list[Any] = [sum(pieces) for pieces in zip(*parts)]
@@ -136,9 +132,8 @@ def _fit(
         coefficients = _solve(basis, *(total - part for total, part in zip(totals, parts[k])))[0]
         for start in range(0, len(folds[k]), _CHUNK):
             chunk = folds[k][start : start + _CHUNK]
-            held_out[chunk] = (
-                basis(rows.columns[:, chunk]).T @ coefficients.astype(np.float32) - centre @ coefficients
-            )
+            terms = basis(rows.columns[:, chunk]).T
+            held_out[chunk] = terms @ coefficients.astype(np.float32) - centre @ coefficients
         return np.asarray(coefficients)
 
     *_, (means, variances) = in_threads(solve, range(len(folds) + 1), n_jobs)

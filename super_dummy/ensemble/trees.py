@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Rows', 'Ensemble', 'even_chances', 'thinning', 'grow']
+__all__ = ['Rows', 'Ensemble', 'even_chances', 'thinning', 'grow', 'mean_terms', 'mean_of']
 
 # %% ../../nbs/ensemble/trees.ipynb #25733ed2
 from collections.abc import Callable, Iterator
@@ -81,6 +81,14 @@ class Ensemble:
     def n_trees(self) -> int:
         return sum(len(grove.roots) for grove in self.groves)
 
+    @property
+    def n_leaves(self) -> int:
+        return sum(len(grove.leaves) for grove in self.groves)
+
+    def by_grove(self) -> list[Ensemble]:
+        "Each grove as a forest of its own."
+        return [replace(self, groves=(grove,)) for grove in self.groves]
+
     def _read(self, rows: Rows, read: Callable[[Grove, Query], Array], n_jobs: int | None) -> Iterator[Array]:
         plan = self.plan._replace(rows_per_unit=0)  # who is out of bag does not depend on it
         return in_threads(
@@ -148,28 +156,18 @@ class Ensemble:
     def members(self, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
         "(leaves, training rows): one over the leaf's size, for each honest row in it."
         parts = []
-        for grove in self.groves:
-            alone = replace(self, groves=(grove,))
+        for alone in self.by_grove():
             found = alone.leaves(replace(training, units=None, sizes=None), n_jobs)
             fills = [fill for _, fill in alone.samples(training)]
             leaves = np.concatenate([tree[fill] for tree, fill in zip(found, fills)])
-            shares = 1 / np.bincount(leaves, minlength=1)[leaves]
-            parts.append(
-                sparse.csr_array(
-                    (shares, (leaves, np.concatenate(fills))), (len(grove.leaves), len(training))
-                )
-            )
+            shares, shape = 1 / np.bincount(leaves, minlength=1)[leaves], (alone.n_leaves, len(training))
+            parts.append(sparse.csr_array((shares, (leaves, np.concatenate(fills))), shape))
         return sparse.vstack(parts, format="csr")
 
     def refilled(self, training: Rows, moments: Array, n_jobs: int | None = -1) -> Ensemble:
         "The same trees, with leaves that hold the means of other `moments`."
-        groves = [
-            grove._replace(
-                leaves=as_moments(replace(self, groves=(grove,)).members(training, n_jobs) @ moments)
-            )
-            for grove in self.groves
-        ]
-        return replace(self, groves=tuple(groves))
+        leaves = (as_moments(alone.members(training, n_jobs) @ moments) for alone in self.by_grove())
+        return replace(self, groves=tuple(g._replace(leaves=new) for g, new in zip(self.groves, leaves)))
 
     def counts(self, training: Rows) -> Array:
         "(trees, units): the times that each unit was drawn."
@@ -222,11 +220,9 @@ def _grow_batch(job: _Job, trees: range, halt: Array) -> tuple[Grove, Array, Arr
 
 def _oriented(labels: Array, plan: Plan) -> Array:
     # A label's sign decides which categories go left, and so the random draws. Fixing it makes flips exact.
-    return (
-        labels * np.where(labels[0] < 0, np.float32(-1), np.float32(1))
-        if plan.rule in (MEAN, INSTRUMENT)
-        else labels
-    )
+    if plan.rule not in (MEAN, INSTRUMENT):
+        return labels
+    return labels * np.where(labels[0] < 0, np.float32(-1), np.float32(1))
 
 
 def grow(
@@ -244,14 +240,14 @@ def grow(
     "A forest, and each training row's out-of-bag sum of leaf moments."
     assert rows.units is not None and rows.sizes is not None
     data = Training(
-        rows.columns,
-        rows.bins.categorical,
-        even_chances(rows.bins) if chances is None else np.asarray(chances, float),
-        rows.units,
-        rows.sizes,
-        np.ascontiguousarray(_oriented(labels, plan), np.float32),
-        as_moments(moments),
-        np.array(parameters, float),
+        columns=rows.columns,
+        categorical=rows.bins.categorical,
+        chances=even_chances(rows.bins) if chances is None else np.asarray(chances, float),
+        units=rows.units,
+        unit_sizes=rows.sizes,
+        labels=np.ascontiguousarray(_oriented(labels, plan), np.float32),
+        moments=as_moments(moments),
+        parameters=np.array(parameters, float),
     )
     size = plan.bag_size * int(np.ceil(min(50, len(trees) / 8) / plan.bag_size))
     batches = [trees[start : start + size] for start in range(0, len(trees), size)]
@@ -263,3 +259,13 @@ def grow(
             total += sums
             usage += counts
     return Ensemble(plan, tuple(groves), usage), total
+
+# %% ../../nbs/ensemble/trees.ipynb #becb6d74
+def mean_terms(weights: Array, values: Array) -> tuple[Array, Array]:
+    "The labels and the moments of a forest for the weighted mean of `values`."
+    return np.column_stack([weights, values]), np.column_stack([weights, weights * values])
+
+
+def mean_of(sums: Array) -> Array:
+    "The mean from such a forest's sums; 0 where no tree has spoken."
+    return np.asarray(np.divide(sums[:, 1], sums[:, 0], out=np.zeros(len(sums)), where=sums[:, 0] > 0))

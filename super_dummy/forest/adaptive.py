@@ -11,21 +11,26 @@ __all__ = ['Tuned', 'AdaptiveForest']
 # %% ../../nbs/forest/adaptive.ipynb #ca616391
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.columns import Floats, is_dummy
+from ..data.study import Study
 from ..ensemble.learner import Learner, Predictor
+from ..ensemble.pulls import gradients_of
+from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows, thinning
-from .base import Recipe, TrainingRows
 from .causal import InstrumentalForest
 from .centring import CentredStudy
 from .effect import Centred, local_covariance
-from .tuning import Trend, blend, chance_of_variation, guided_chances
-from ..inference.bags import positive_mean, unbounded_where
-from ..inference.variance import Sampling
+from .focus import NOISE_RANGE, lean, precision
+from .training import TrainingRows
+from .tuning import Signal, Trend, blend, chance_of_variation, guided_chances
+from ..inference.bags import holding, positive_mean
+from ..inference.variance import Estimate, Sampling
 from ..tree.compile import Array
 from ..tree.records import Plan
 
@@ -42,19 +47,35 @@ class Tuned:
     forest_mean: float
     slopes: Floats  # of the trend and of the forest
     slope_covariance: Floats
-    reach: tuple[
-        Predictor, ...
-    ]  # their product, over `typical_reach`, says how far the instrument works at x
+    reach: tuple[Predictor, ...]  # their product says how far the instrument works at x
     typical_reach: float
     noise: Predictor  # the mean absolute residual at x
     typical_noise: float
 
-# %% ../../nbs/forest/adaptive.ipynb #d6118488
+    def variance(self, parts: Floats, of_trend: Floats, of_forest: Floats) -> Floats:
+        "The sum of the table above, given the trend and the forest side by side, and their own variances."
+        share = self.slopes[0] / (self.slopes.sum() or 1)
+        of_forest = np.maximum(of_forest - self.average_variance, of_forest / 2)
+        of_blend = np.einsum("ij,jk,ik->i", parts, self.slope_covariance, parts)
+        of_choice = share * (1 - share) * (parts[:, 0] - parts[:, 1]) ** 2
+        return np.asarray(
+            self.average_variance
+            + self.unseen_variance
+            + (1 + share) / 2 * of_trend
+            + self.slopes[1] ** 2 * of_forest
+            + np.maximum(of_blend, of_choice)
+        )
+
+    def support(self, rows: Rows, n_jobs: int | None) -> Floats:
+        "What the standard error is divided by: 1 where the data can check the models, down to 0.1."
+        reach = np.prod([model.at(rows, n_jobs) for model in self.reach], axis=0) / self.typical_reach
+        noise = np.clip(self.noise.at(rows, n_jobs) / self.typical_noise, *NOISE_RANGE)
+        return np.asarray(np.clip(2 * reach / np.maximum(noise, 1), 0.1, 1))
+
+# %% ../../nbs/forest/adaptive.ipynb #c69c3661
 _SIGNIFICANT = 8.0  # a squared t-statistic
 _UNTUNED = np.array([0.6, 0.4])  # weights of the trend and the pilot, fixed so that tests can use them
 _FAINT = 4.0  # variation of two standard errors of the average usually goes undetected
-_NOISE_RANGE = (0.5, 3.0)  # as multiples of the mean
-_LEAST_COMPLIANCE = 0.05  # as a share of the mean
 
 
 def _deviation(sums: Array, typical: float) -> Array:
@@ -63,15 +84,30 @@ def _deviation(sums: Array, typical: float) -> Array:
     return np.asarray(local_covariance(sums, 0) * first_stage / (first_stage**2 + (0.1 * typical) ** 2))
 
 
-def _held_out(sums: Floats, typical: float, weights: Floats) -> tuple[Floats, float]:
+def _held_out(sums: Floats, typical: float, signal: Signal) -> tuple[Floats, float]:
     "Out-of-bag deviations less their mean, and that mean. A row that no tree left out gets the mean."
-    spoken = sums[:, 0] > 0
-    values = np.zeros(len(sums))
+    spoken, information, values = sums[:, 0] > 0, signal.weights * signal.g**2, np.zeros(len(sums))
     values[spoken] = _deviation(sums[spoken], typical)
-    mean = float(values @ weights / (weights @ spoken or 1))
+    mean = float(values @ information / (information @ spoken or 1))
     return (values - mean) * spoken, mean
 
-# %% ../../nbs/forest/adaptive.ipynb #c69c3661
+
+def _signal(study: Study, centred: Centred, leaning: Floats, weights: Floats) -> tuple[Signal, Estimate]:
+    "The regression that models of the effect are fitted on, and the average effect."
+    g = leaning * centred.z
+    g = g * ((weights * g) @ centred.d) / (weights @ g**2)
+    average = Sampling(weights, study.clusters).ratio(g * centred.y, g * centred.d)
+    return Signal(centred.y - average.value[0] * centred.d, g, weights, study.units), average
+
+
+def _blended(parts: Floats, untuned: Floats, signal: Signal) -> tuple[Floats, Floats, float]:
+    "Step 6: the weights of the trend and the forest, their covariance, and the chance that effects vary."
+    slopes, covariance = blend(parts, signal, np.array([0.7, 0.6]))
+    varies = chance_of_variation(untuned @ _UNTUNED, signal)
+    kept = varies ** np.array([0.5, 1])  # the trend has shrunk itself once already
+    return kept * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes), varies
+
+# %% ../../nbs/forest/adaptive.ipynb #077712c3
 class AdaptiveForest(InstrumentalForest):
     "An instrumental forest that tunes itself out of bag."
 
@@ -79,193 +115,120 @@ class AdaptiveForest(InstrumentalForest):
     tuned_: Tuned | None
 
     def _grow_effect(self, training: TrainingRows, y: Floats, d: Floats) -> None:
-        self.tuned_ = None
-        if not self.adaptive:
-            return super()._grow_effect(training, y, d)
-        study, w = training.study, training.weights
-        if isinstance(study, CentredStudy):
-            raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
-        learner = Learner(
-            study.x, study.schema.n_levels, study.weights, study.clusters, self.seed_, self.n_jobs
-        )
-        learner.rows = training.rows
-        centred, reach = self._centre_closely(learner, y, d)
+        self.tuned_ = self._run_pipeline(training, y, d) if self.adaptive else None
+        if self.tuned_ is None:
+            super()._grow_effect(training, y, d)
+
+    def _run_pipeline(self, training: TrainingRows, y: Floats, d: Floats) -> Tuned | None:
+        study = training.study
+        learner = Learner(training.rows, study.weights, self.seed_, self.n_jobs)
+        centred, reach = self._centre_closely(study, learner, y, d)
         self.scales_ = centred.scales
-        if abs(np.average(centred.z * centred.d, weights=w)) < 1e-9:  # no first stage, so nothing to tune
-            return super()._grow_effect(training, y, d)
-        lean, typical_reach = np.ones(len(y)), 1.0
-        if study.instrumented:
-            lean, typical_reach, compliance = self._super_dummy(learner, centred)
-            reach += (compliance,)
+        if abs(np.average(centred.z * centred.d, weights=training.weights)) < 1e-9:
+            return None
 
-        precision, noise, typical_noise = self._precision(learner, centred, lean)
-        w, w_study, g = w * precision, study.weights * precision, lean * centred.z
-        g = g * ((w_study * g) @ centred.d) / (w_study @ g**2)
-        overall = Sampling(w_study, study.clusters).ratio(g * centred.y, g * centred.d)
-        t, information = centred.y - overall.value[0] * centred.d, w_study * g**2
-        trend, smooth = Trend.fit(
-            learner.basis, training.rows, t, centred.d, g, w_study, self.seed_, self.n_jobs
-        )
+        compliance = lean(learner, centred) if study.instrumented else None
+        leaning = compliance.values if compliance else np.ones(len(y))
+        quiet = precision(learner, centred, leaning)
+        signal, average = _signal(study, centred, leaning, study.weights * quiet.values)
+        trend, smooth = Trend.fit(learner.basis, training.rows, signal, centred.d, self.seed_, self.n_jobs)
 
-        typical = float(np.average(centred.z * centred.d, weights=w * lean))
-        recipe = self._effect_recipe(replace(centred, y=t), w * lean, self.min_samples_leaf or 5)
-        recipe, pilot = self._guide(recipe, t, g, w_study, smooth, typical)
-        rough, forest_mean = _held_out(self._grow(recipe), typical, information)
-        parts, units = np.column_stack([smooth, rough]), np.asarray(training.rows.units)
-        slopes, covariance = blend(parts, t, g, w_study, units, np.array([0.7, 0.6]))
-        held_out = np.column_stack([smooth, pilot])
-        varies = chance_of_variation(held_out @ _UNTUNED, t, g, w_study, units)
-        kept = varies ** np.array([0.5, 1])  # the trend has shrunk itself once already
-        slopes, covariance = kept * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes)
-        average, variance = float(overall.value[0]), float(overall.covariance[0, 0])
-        self.tuned_ = Tuned(
-            average,
-            variance,
-            (1 - varies) * _FAINT * variance,
-            typical,
-            trend,
-            forest_mean,
-            slopes,
-            covariance,
-            reach,
-            typical_reach,
-            noise,
-            typical_noise,
+        weights = training.weights * quiet.values * leaning
+        typical = float(np.average(centred.z * centred.d, weights=weights))
+        recipe = self._effect_recipe(replace(centred, y=signal.t), weights, self.min_samples_leaf or 5)
+        recipe, pilot = self._guide(recipe, signal, smooth, typical)
+        rough, forest_mean = _held_out(self._grow(recipe), typical, signal)
+
+        untuned = np.column_stack([smooth, pilot])
+        self.training_ = replace(self._training("Growing"), held_out=untuned)
+        slopes, covariance, varies = _blended(np.column_stack([smooth, rough]), untuned, signal)
+        return Tuned(
+            average=float(average.value[0]),
+            average_variance=(variance := float(average.covariance[0, 0])),
+            unseen_variance=(1 - varies) * _FAINT * variance,
+            first_stage=typical,
+            trend=trend,
+            forest_mean=forest_mean,
+            slopes=slopes,
+            slope_covariance=covariance,
+            reach=(*reach, compliance.model) if compliance else reach,
+            typical_reach=compliance.typical if compliance else 1.0,
+            noise=quiet.model,
+            typical_noise=quiet.typical,
         )
-        self.training_ = replace(self._training("Growing"), held_out=held_out)
-        return None
 
     def _centre_closely(
-        self, learner: Learner, y: Floats, d: Floats
+        self, study: Study, learner: Learner, y: Floats, d: Floats
     ) -> tuple[Centred, tuple[Predictor, ...]]:
         "Step 1; and a model of where there is overlap, if some rows have none."
-        study, reach = self._training("Growing").study, tuple[Predictor, ...]()
-        binary = is_dummy(study.z)
-        targets = np.column_stack([y, *[d][: study.instrumented], *[study.z][: not binary]])
+        if isinstance(study, CentredStudy):
+            raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
+        binary, reach = is_dummy(study.z), tuple[Predictor, ...]()
+        targets = np.column_stack([y] + [d] * study.instrumented + [study.z] * (not binary))
         centring = self.scores_.nuisances.learner if binary else learner  # it also knows the strata
         residuals = (targets - np.column_stack([fit.held_out for fit in centring.fit_each(targets)])).T
         z = (study.z - self.scores_.propensity) * self.scores_.overlap if binary else residuals[-1]
         if binary and not self.scores_.overlap.all():
-            warnings.warn(" ".join(self.scores_.notes), stacklevel=5)
+            warnings.warn(" ".join(self.scores_.notes), stacklevel=6)
             reach = (learner.fit(self.scores_.overlap * 1.0).predictor,)
         return Centred.of(residuals[0], residuals[1] if study.instrumented else z, z), reach
 
-    def _super_dummy(self, learner: Learner, centred: Centred) -> tuple[Floats, float, Predictor]:
-        "Step 2: each row's compliance as a multiple of the mean, that mean, and the model."
-        weights = np.asarray(learner.weights) * centred.z**2
-        weights[weights < 1e-6 * weights.mean()] = 0
-        slopes = np.divide(centred.d, centred.z, out=np.zeros(len(weights)), where=weights > 0)
-        fit = learner.fit(slopes * np.sign(weights @ slopes), weights=weights)
-        mean = float(np.average(np.maximum(fit.held_out, 0), weights=weights))
-        return np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), mean, fit.predictor
-
-    def _precision(self, learner: Learner, centred: Centred, lean: Floats) -> tuple[Floats, Predictor, float]:
-        "Step 2 again: a weight that falls with each row's expected noise; the model, and its mean."
-        instrument = np.asarray(learner.weights) * lean * centred.z
-        sizes = np.abs(centred.y - (instrument @ centred.y) / (instrument @ centred.d) * centred.d)
-        fit, mean = learner.fit(sizes), float(np.average(sizes, weights=learner.weights)) or 1.0
-        noise = np.clip(fit.held_out / mean, *_NOISE_RANGE)
-        # Mild differences are often the effect's own variation, which must not be weighted away.
-        precision = noise ** -np.interp(noise.std(), [0.3, 0.5], [0, 2])
-        return precision / precision.mean(), fit.predictor, mean
-
-    def _guide(
-        self, recipe: Recipe, t: Floats, g: Floats, weights: Floats, smooth: Floats, typical: float
-    ) -> tuple[Recipe, Floats]:
+    def _guide(self, recipe: Recipe, signal: Signal, smooth: Floats, typical: float) -> tuple[Recipe, Floats]:
         "Steps 4 and 5: the final recipe, and the unguided pilot's held-out deviations."
-        training, count = self._training("Growing"), max(self.n_estimators // 10, 40)
-        if recipe.plan.sample_fraction == Plan().sample_fraction:
-            thinner = recipe.plan.sample_fraction * thinning(training.rows)
-            recipe = replace(recipe, plan=recipe.plan._replace(sample_fraction=thinner))
-        wide = self.min_samples_leaf or max(5, round(len(t) ** 0.5 / 3))
-        broad = recipe.plan._replace(min_arm=wide, min_node=4 * wide)
-        strict = recipe.plan._replace(min_gain=_SIGNIFICANT, min_arm=max(recipe.plan.min_arm, wide // 8))
+        if (fraction := recipe.plan.sample_fraction) == Plan().sample_fraction:
+            recipe = recipe.changing(sample_fraction=fraction * thinning(self._training("Growing").rows))
+        wide = self.min_samples_leaf or max(5, round(len(smooth) ** 0.5 / 3))
+        count = max(self.n_estimators // 10, 40)
 
-        def trial(recipe: Recipe, seed: int, **plan: Any) -> tuple[Ensemble, Floats]:
-            trees, sums = self._trees(
-                replace(recipe, plan=recipe.plan._replace(bag_size=1, **plan)), count, self.seed_ + seed
-            )
-            return trees, _held_out(sums, typical, weights * g**2)[0]
+        def trial(recipe: Recipe, seed: int) -> tuple[Ensemble, Floats]:
+            trees, sums = self._trees(recipe.changing(bag_size=1), count, self.seed_ + seed)
+            return trees, _held_out(sums, typical, signal)[0]
 
         depth, leaf = min(recipe.plan.max_depth, 4), min(wide, 10)
-        pilot, unguided = trial(
-            recipe, 2, honesty_fraction=0.0, prune=False, max_depth=depth, min_arm=leaf, min_node=4 * leaf
-        )
+        shallow = recipe.changing(max_depth=depth, min_arm=leaf, min_node=4 * leaf)
+        pilot, unguided = trial(shallow.changing(honesty_fraction=0.0, prune=False), 2)
         recipe = replace(recipe, chances=recipe.chances if self.max_features else guided_chances(pilot))
-        kinds = [trial(replace(recipe, plan=plan), 3)[1] for plan in (broad, strict)]
-        units, prior = np.asarray(training.rows.units), np.array([0.6, 0.3, 0.3])
-        slopes, _ = blend(np.column_stack([smooth, *kinds]), t, g, weights, units, prior)
+
+        broad = recipe.changing(min_arm=wide, min_node=4 * wide)
+        strict = recipe.changing(min_gain=_SIGNIFICANT, min_arm=max(recipe.plan.min_arm, wide // 8))
+        parts = np.column_stack([smooth, trial(broad, 3)[1], trial(strict, 3)[1]])
+        slopes, _ = blend(parts, signal, np.array([0.6, 0.3, 0.3]))
         share = float(np.clip((slopes[2] + 0.01) / (slopes[1:].sum() + 0.02), 0, 0.9))
-        return replace(recipe, plan=broad, second_plan=strict, second_share=share), unguided
+        return replace(broad, second_plan=strict.plan, second_share=share), unguided
 
     def _parts(self, rows: Rows, sums: Floats, tuned: Tuned) -> tuple[Floats, Floats]:
         "The trend and the forest's deviation, side by side; and the trend's variance."
         smooth, variance = tuned.trend.predict(rows, self.n_jobs)
-        if rows.positions is not None:
+        if rows.positions is not None:  # training rows get the trend that was fitted without them
             smooth = np.asarray(self._training("An out-of-bag result").held_out)[rows.positions, 0]
         return np.column_stack([smooth, _deviation(sums, tuned.first_stage) - tuned.forest_mean]), variance
 
     def _estimate(self, rows: Rows, sums: Floats) -> Floats:
         if (tuned := self.tuned_) is None:
             return super()._estimate(rows, sums)
-        return np.asarray(
-            self.scales_[0]
-            / self.scales_[1]
-            * (tuned.average + self._parts(rows, sums, tuned)[0] @ tuned.slopes)
-        )
+        parts, _ = self._parts(rows, sums, tuned)
+        return np.asarray(self._unit * (tuned.average + parts @ tuned.slopes))
 
     def _estimate_and_variance(self, rows: Rows, sums: Floats) -> Floats:
         if (tuned := self.tuned_) is None:
             return super()._estimate_and_variance(rows, sums)
         parts, of_trend = self._parts(rows, sums, tuned)
-        gradients = self._gradients(sums, lambda sums: _deviation(sums, tuned.first_stage))
+        gradients = gradients_of(partial(_deviation, typical=tuned.first_stage), sums)
         of_forest = positive_mean(*self._raw_variances(rows, gradients))[:, 0]
-        of_forest = np.maximum(of_forest - tuned.average_variance, of_forest / 2)
-        reach = np.prod([model.at(rows, self.n_jobs) for model in tuned.reach], axis=0) / tuned.typical_reach
-        noise = np.clip(tuned.noise.at(rows, self.n_jobs) / tuned.typical_noise, *_NOISE_RANGE)
-        share = tuned.slopes[0] / (tuned.slopes.sum() or 1)
-        of_blend = np.einsum("ij,jk,ik->i", parts, tuned.slope_covariance, parts)
-        of_choice = share * (1 - share) * (parts[:, 0] - parts[:, 1]) ** 2
-        variance = (
-            tuned.average_variance
-            + tuned.unseen_variance
-            + (1 + share) / 2 * of_trend
-            + tuned.slopes[1] ** 2 * of_forest
-            + np.maximum(of_blend, of_choice)
-        )
-        unit = self.scales_[0] / self.scales_[1]
-        return np.column_stack(
-            [
-                unit * (tuned.average + parts @ tuned.slopes),
-                unit**2 * variance / np.clip(2 * reach / np.maximum(noise, 1), 0.1, 1) ** 2,
-            ]
-        )
+        variance = self._unit**2 * tuned.variance(parts, of_trend, of_forest)
+        estimate = self._unit * (tuned.average + parts @ tuned.slopes)
+        return np.column_stack([estimate, variance / tuned.support(rows, self.n_jobs) ** 2])
 
     def _robust_sets(self, X: Any, level: float) -> pd.DataFrame:
         sets = super()._robust_sets(X, level)
         if self.tuned_ is None:
             return sets
-        # The trees hold deviations from the average. Their set is then widened to hold the usual interval.
-        low, high = (
-            (sets[["conf_low", "conf_high"]] + self.tuned_.average * self.scales_[0] / self.scales_[1])
-            .to_numpy()
-            .T
-        )
-        usual, rays = (
-            AdaptiveForest.predict_interval(self, X, level=level),
-            (sets.form == "two rays").to_numpy(),
-        )
-        bottom, top = usual.conf_low.to_numpy(), usual.conf_high.to_numpy()
-        upward = ~rays | (top - low > high - bottom)
-        low, high = (
-            np.where(upward, np.minimum(low, bottom), low),
-            np.where(~rays | ~upward, np.maximum(high, top), high),
-        )
-        sets = sets.assign(conf_low=low, conf_high=high)
-        return unbounded_where(sets, rays & (low <= high))
+        sets[["conf_low", "conf_high"]] += self._unit * self.tuned_.average
+        usual = AdaptiveForest.predict_interval(self, X, level=level)
+        return holding(sets, usual.conf_low.to_numpy(), usual.conf_high.to_numpy())
 
     def _ranking(self) -> Floats:
         if self.tuned_ is None:
             return AdaptiveForest.predict(self)[self._training("Ranking").study.positions]
         untuned = np.asarray(self._training("Ranking").held_out) @ _UNTUNED
-        return np.asarray(self.scales_[0] / self.scales_[1] * (self.tuned_.average + untuned))
+        return np.asarray(self._unit * (self.tuned_.average + untuned))

@@ -35,9 +35,7 @@ class Packer:
     "Turns values into JSON, and sets their arrays aside."
 
     describe: Callable[[Any], tuple[str, dict[str, Any]]]  # a record's name and fields
-    arrays: dict[int, tuple[int, Array]] = field(
-        default_factory=dict
-    )  # by identity, so that each is stored once
+    arrays: dict[int, tuple[int, Array]] = field(default_factory=dict)  # by identity: each is stored once
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.number | np.bool_):
@@ -86,13 +84,8 @@ def _index_parts(index: pd.Index) -> tuple[Any, ...]:
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
         return "zoned", index.tz_convert(None).to_numpy(), str(index.tz), index.name
     values = index.astype(str) if isinstance(index, pd.PeriodIndex) else index
-    plain = isinstance(index.dtype, np.dtype)
-    return (
-        "index",
-        values.to_numpy() if plain else values.to_numpy(object),
-        str(index.dtype),
-        index.name,
-    )
+    array = values.to_numpy() if isinstance(index.dtype, np.dtype) else values.to_numpy(object)
+    return "index", array, str(index.dtype), index.name
 
 # %% ../../nbs/forest/archive.ipynb #11dd63ee
 _BUILDERS: dict[str, Callable[..., Any]] = {

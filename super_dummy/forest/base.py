@@ -6,14 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Recipe', 'TrainingRows', 'Forest']
+__all__ = ['Forest']
 
 # %% ../../nbs/forest/base.ipynb #00581b72
 import copy
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,46 +22,20 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.columns import Floats
+from ..data.columns import Floats, check_number
 from ..data.study import Study
 from ..ensemble.neighbours import Neighbours, in_leaves, leaf_blocks
-from ..ensemble.trees import Ensemble, Rows, even_chances, grow
-from .options import Options, check_number
-from ..inference.bags import bag_variance, jackknife_variance, positive_mean
-from ..inference.variance import FEW_CLUSTERS, critical_value
+from ..ensemble.pulls import gradients_of, jackknife_errors
+from ..ensemble.recipe import Recipe
+from ..ensemble.trees import Ensemble, Rows, even_chances
+from .options import Options
+from .training import TrainingRows
+from ..inference.bags import bag_variance, positive_mean
+from ..inference.variance import critical_value
 from ..tree.compile import Array
-from ..tree.records import Plan
 
 # %% ../../nbs/forest/base.ipynb #c67da96d
-@dataclass(frozen=True)
-class Recipe:
-    "What a forest's trees are grown from."
-
-    plan: Plan
-    labels: Array
-    moments: Array
-    chances: Array
-    parameters: tuple[float, ...] = ()
-    second_plan: Plan | None = None  # samples like the first, but grows differently
-    second_share: float = 0.0
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    "All that a fitted forest knows about single rows."
-
-    study: Study
-    rows: Rows
-    weights: Floats  # in the trees
-    index: pd.Index  # of the input, with the rows that are not in the study
-    left_out: Rows  # those rows
-    recipe: Recipe | None = None
-    sums: Floats | None = None  # out of bag
-    held_out: Floats | None = None  # predictions of models other than the trees
-    coefficients: Floats | None = None  # α and β, for every row of the input
-
-# %% ../../nbs/forest/base.ipynb #67f91c42
-_FEWEST_UNITS, _FEWEST_BAGS, _BLOCK, _MOST_COUNTS = 4, 10, 1 << 16, 4e8
+_FEWEST_BAGS, _BLOCK = 10, 1 << 16
 
 
 class Forest(Options):
@@ -82,39 +57,22 @@ class Forest(Options):
     def _start(self, study: Study, X: Any) -> TrainingRows:
         "Check the options against the study, and bin it."
         self._plan()
-        weights, n_units = study.weights, len(study) if study.clusters is None else study.clusters.max() + 1
-        if n_units < _FEWEST_UNITS:
-            units = "sample(s)" if study.clusters is None else "clusters"
-            raise ValueError(
-                f"{n_units} {units} are too few for a forest, which needs {_FEWEST_UNITS} or more."
-            )
-        if (self.equalize_clusters or self.samples_per_cluster) and study.clusters is None:
-            raise ValueError("equalize_clusters and samples_per_cluster need clusters: pass cluster= to fit.")
-        if self.equalize_clusters and study.clusters is not None:
-            shares = weights / np.bincount(study.clusters, weights)[study.clusters]
-            sizes = np.bincount(study.clusters)
-            drawn = np.minimum(sizes, self.samples_per_cluster or sizes.min())
-            weights = shares * (sizes * drawn.min() / drawn)[study.clusters]
-            study = replace(study, weights=shares / shares.mean()).noting("Each cluster counts equally.")
-        rows = Rows.training(study.x, study.schema.n_levels, study.clusters)
-        self.schema_, self.bins_, self.n_features_in_ = study.schema, rows.bins, len(study.schema.inputs)
-        self.__dict__.pop("feature_names_in_", None)
+        self._forget()
+        training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
+        self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
+        self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
         if study.schema.named:
             self.feature_names_in_ = np.array(study.schema.inputs, object)
-        self.seed_ = int(
-            np.random.default_rng().integers(2**31) if self.random_state is None else self.random_state
-        )
-        masses = np.bincount(np.asarray(rows.units), study.weights)
-        effective = masses.sum() ** 2 / (masses @ masses)
-        self.dof_ = max(effective - 1, 1.0) if effective < FEW_CLUSTERS else np.inf
-        others = (
-            study.x[:0]
-            if len(study) == study.n_input
-            else np.delete(study.schema.encode(X), study.positions, axis=0)
-        )
-        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(study.n_input)
-        self.training_ = TrainingRows(study, rows, weights, index, Rows.new(rows.bins, others))
-        return self.training_
+        seed = np.random.default_rng().integers(2**31) if self.random_state is None else self.random_state
+        self.seed_ = int(seed)
+        return training
+
+    def _forget(self) -> None:
+        "Drop what an earlier fit left behind, and this one may not replace."
+        for name in list(vars(self)):
+            on_demand = isinstance(getattr(type(self), name, None), cached_property)
+            if on_demand or name in ("feature_names_in_", "answers_"):
+                delattr(self, name)
 
     def _borrow(self, other: Forest) -> None:
         "Start from another forest's options and binned study."
@@ -130,40 +88,12 @@ class Forest(Options):
         self, labels: Array, moments: Array, parameters: tuple[float, ...] = (), **plan: Any
     ) -> Recipe:
         "A recipe with this forest's options; `plan` overrides the kernel's plan."
-        plan["rows_per_unit"] = self._rows_per_unit()
+        whole = self._plan()._replace(rows_per_unit=self._rows_per_unit(), **plan)
         labels, moments = (np.asarray(part, np.float32) for part in (labels, moments))
-        return Recipe(
-            self._plan()._replace(**plan),
-            labels,
-            moments,
-            even_chances(self.bins_, self.max_features),
-            parameters,
-        )
+        return Recipe(whole, labels, moments, even_chances(self.bins_, self.max_features), parameters)
 
     def _trees(self, recipe: Recipe, count: int, seed: int, first: int = 0) -> tuple[Ensemble, Floats]:
-        "`count` trees from a recipe, in whole bags, and their out-of-bag sums."
-        size = recipe.plan.bag_size
-        if recipe.second_plan is not None:
-            n_second = size * round(recipe.second_share * count / size)
-            kinds = [(recipe.second_plan, n_second, first), (recipe.plan, count - n_second, first + n_second)]
-            forests, sums = zip(
-                *(
-                    self._trees(replace(recipe, plan=plan, second_plan=None), n, seed, at)
-                    for plan, n, at in kinds
-                    if n > 0
-                )
-            )
-            return sum(forests[1:], forests[0]), np.sum(sums, axis=0)
-        trees = range(first, first + count + -count % size)
-        options: dict[str, Any] = {
-            "seed": seed,
-            "chances": recipe.chances,
-            "parameters": recipe.parameters,
-            "n_jobs": self.n_jobs,
-        }
-        return grow(
-            self._training("Growing").rows, recipe.plan, recipe.labels, recipe.moments, trees, **options
-        )
+        return recipe.grow(self._training("Growing").rows, count, seed, first, self.n_jobs)
 
     def _grow(self, recipe: Recipe) -> Floats:
         "Grow the forest itself."
@@ -184,11 +114,8 @@ class Forest(Options):
             x = self.schema_.encode(X)
             for start in range(0, max(len(x), 1), _BLOCK):
                 rows = Rows.new(self.bins_, x[start : start + _BLOCK])
-                yield (
-                    np.arange(start, start + len(rows)),
-                    rows,
-                    self._spoken(self.ensemble_.sums(rows, self.n_jobs)),
-                )
+                sums = self._spoken(self.ensemble_.sums(rows, self.n_jobs))
+                yield np.arange(start, start + len(rows)), rows, sums
             return
         training = self._training("An out-of-bag result")
         assert training.sums is not None
@@ -220,12 +147,6 @@ class Forest(Options):
             return self._training("An out-of-bag result").index
         return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
 
-    def _gradients(self, sums: Floats, solve: Any = None) -> Floats:
-        "(rows, outputs, moments), by complex steps, which are exact to rounding."
-        steps = 1e-20j * np.eye(sums.shape[1])
-        slopes = [(solve or self._solve)(sums + step).imag * 1e20 for step in steps]
-        return np.stack([slope[:, None] if slope.ndim == 1 else slope for slope in slopes], axis=2)
-
     def _check_intervals(self) -> None:
         plan, n_trees = self.ensemble_.plan, self.ensemble_.n_trees
         if n_trees < _FEWEST_BAGS * max(plan.bag_size, 2):
@@ -244,45 +165,16 @@ class Forest(Options):
         "The unbiased sampling variance of each output, and its Monte Carlo error."
         self._check_intervals()
         if self._jackknifed:
-            return self._jackknife(rows, gradients)
-        return bag_variance(
-            self.ensemble_.squares(rows, gradients, self.n_jobs), self.ensemble_.plan.bag_size
-        )
-
-    def _counts(self) -> Floats:
-        training, ensemble = self._training("The jackknife").rows, self.ensemble_
-        assert training.sizes is not None
-        if ensemble.n_trees * len(training.sizes) > _MOST_COUNTS:
-            raise ValueError(
-                "These data are too large for the jackknife. Use variance='bags', with bootstrap=False."
-            )
-        return ensemble.counts(training)
-
-    def _jackknife(self, rows: Rows, gradients: Floats) -> tuple[Floats, Floats]:
-        ensemble, counts, parts = self.ensemble_, self._counts(), []
-        moments = np.concatenate(
-            [*(grove.leaves for grove in ensemble.groves), np.zeros((1, gradients.shape[2]), np.float32)]
-        )
-        for start in range(0, max(len(rows), 1), 500):
-            block = slice(start, start + 500)
-            pulls = np.einsum(
-                "trm,rom->tro", moments[ensemble.leaves(rows[block], self.n_jobs)], gradients[block]
-            )
-            parts.append(jackknife_variance(counts, pulls.reshape(len(pulls), -1), self.bootstrap))
-        variance, error = (np.concatenate(part).reshape(gradients.shape[:2]) for part in zip(*parts))
-        self._warn_if_noisy(variance, error)
-        return variance, error
-
-    def _warn_if_noisy(self, variance: Floats, error: Floats) -> None:
-        if np.sum(error[:, 0] > variance[:, 0] / 2) > len(error) / 2:
-            message = f"{self.ensemble_.n_trees:,} trees are too few for the jackknife"
-            warnings.warn(f"{message}, whose errors are then noisy. Raise n_estimators.", stacklevel=3)
+            training = self._training("The jackknife").rows
+            return jackknife_errors(self.ensemble_, training, rows, gradients, self.n_jobs)
+        squares = self.ensemble_.squares(rows, gradients, self.n_jobs)
+        return bag_variance(squares, self.ensemble_.plan.bag_size)
 
     def _estimate(self, rows: Rows, sums: Floats) -> Floats:
         return self._solve(sums)
 
     def _estimate_and_variance(self, rows: Rows, sums: Floats) -> Floats:
-        variance = positive_mean(*self._raw_variances(rows, self._gradients(sums)))
+        variance = positive_mean(*self._raw_variances(rows, gradients_of(self._solve, sums)))
         return np.column_stack([self._estimate(rows, sums), variance])
 
     def predict(
@@ -343,9 +235,8 @@ class Forest(Options):
             parts += [weights for _, weights in self._neighbours(rows).blocks()]
         found = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(positions))]
         shape = found.shape[0], study.n_input
-        return sparse.csr_array(
-            (found.data, study.positions[found.indices], found.indptr), shape
-        ).sorted_indices()
+        weights = sparse.csr_array((found.data, study.positions[found.indices], found.indptr), shape)
+        return weights.sorted_indices()
 
     def apply(
         self,
@@ -374,9 +265,7 @@ class Forest(Options):
         check_number("n_estimators", n_estimators, 1, 1e6, whole=True)
         recipe = self._training("Adding trees").recipe
         assert recipe is not None
-        first = max(
-            grove.first + len(grove.roots) for grove in self.ensemble_.groves if grove.seed == self.seed_
-        )
+        first = max(g.first + len(g.roots) for g in self.ensemble_.groves if g.seed == self.seed_)
         return self._joined(*self._trees(recipe, n_estimators, self.seed_, first))
 
     def merge(
@@ -385,29 +274,15 @@ class Forest(Options):
     ) -> Self:
         "A new forest with the trees of both."
         ours, theirs = self._training("Merging"), other._training("Merging")
-        assert theirs.sums is not None
         ignored = dict.fromkeys(["n_estimators", "n_jobs", "random_state"])
-        arrays = [
-            (t.rows.columns, t.rows.units, t.study.y, t.study.treatments, t.study.instruments, t.weights)
-            for t in (ours, theirs)
-        ]
-        same_data = all(np.array_equal(np.asarray(a), np.asarray(b), equal_nan=True) for a, b in zip(*arrays))
-        if (
-            type(self) is not type(other)
-            or self.get_params() | ignored != other.get_params() | ignored
-            or not same_data
-        ):
+        alike = type(self) is type(other) and self.get_params() | ignored == other.get_params() | ignored
+        if not alike or not ours.same_data(theirs):
             raise ValueError("Only forests of one kind, with the same options and data, can be merged.")
         if {grove.seed for grove in self.ensemble_.groves} & {grove.seed for grove in other.ensemble_.groves}:
             raise ValueError("These forests share a random_state, and so their trees. Give each its own.")
-        return copy.copy(self)._joined(*self._adopt(other))
-
-    def _adopt(self, other: Self) -> tuple[Ensemble, Floats]:
-        "Another forest's trees, with leaves that hold this forest's moments, and their out-of-bag sums."
-        ours = self._training("Merging")
         assert ours.recipe is not None
         trees = other.ensemble_.refilled(ours.rows, ours.recipe.moments, self.n_jobs)
-        return trees, trees.sums(ours.rows, self.n_jobs)
+        return copy.copy(self)._joined(trees, trees.sums(ours.rows, self.n_jobs))
 
     def _joined(self, trees: Ensemble, sums: Floats) -> Self:
         training = self._training("Adding trees")

@@ -14,10 +14,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..data.columns import Floats
-from ..ensemble.learner import mean_of
-from ..ensemble.trees import Rows
-from .options import check_number
+from ..data.columns import Floats, check_number
+from ..ensemble.trees import Rows, mean_of, mean_terms
 from .regression import RegressionForest
 
 # %% ../../nbs/forest/boosted.ipynb #e4f8fa9d
@@ -39,7 +37,7 @@ class BoostedRegressionForest(RegressionForest):
         assert training.recipe is not None and training.sums is not None
         residual, weights = y - mean_of(training.sums), training.study.weights
         for step in range(1, most):
-            labels, moments = np.column_stack([w, residual]), np.column_stack([w, w * residual])
+            labels, moments = mean_terms(w, residual)
             recipe = replace(training.recipe, labels=labels, moments=moments)
             trees, sums = self._trees(recipe, self.n_estimators, self.seed_ + step * 2**32)
             left = residual - mean_of(sums)

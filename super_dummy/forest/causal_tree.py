@@ -18,15 +18,15 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.columns import Codes, Floats, Mask, listing
+from ..data.arguments import spell_checked
+from ..data.columns import Codes, Floats, Mask, check_number, listing
 from ..data.covariates import Covariate
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.nuisance import deal_folds
 from ..ensemble.partition import Branch, Criterion, grow_partition, pruned_partition, score_terms
 from ..ensemble.scores import Scores
-from .options import check_number
 from ..inference.display import Block, as_html, as_text
-from ..inference.robust import WEAK_F
+from ..inference.robust import WEAK_F, strength
 from ..inference.variance import critical_value
 
 # %% ../../nbs/forest/causal_tree.ipynb #a36b7104
@@ -58,7 +58,7 @@ def conditions(split: Branch, covariate: Covariate, values: Floats) -> tuple[str
 
 # %% ../../nbs/forest/causal_tree.ipynb #3f95dd9a
 def _estimable(rows: Codes, study: Study) -> bool:
-    units = rows if study.clusters is None else study.clusters[rows]
+    units = study.units[rows]
     arms = [units[study.z[rows] == arm] for arm in (0, 1)]
     return all(len(arm) >= 5 and arm.min() < arm.max() for arm in arms)
 
@@ -102,16 +102,19 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
         h[rows] = estimating[rows]
         first_stage = scores.sampling.mean(scores.treatment, h)
         effect = scores.sampling.mean(scores.outcome, h) / first_stage
-        weak = bool(first_stage.value[0] ** 2 <= WEAK_F * first_stage.covariance[0, 0])
-        group = (
-            parent,
-            depth,
-            condition,
-            not branch.children,
-            int(h.sum()),
-            float(study.weights[rows].sum() / len(h)),
+        node = Node(
+            parent=parent,
+            depth=depth,
+            condition=condition,
+            leaf=not branch.children,
+            n_obs=int(h.sum()),
+            share=float(study.weights[rows].sum() / len(h)),
+            estimate=float(effect.value[0]),
+            std_error=float(effect.std_error[0]),
+            dof=effect.dof,
+            weak=strength(first_stage) < WEAK_F,
         )
-        nodes.append(Node(*group, float(effect.value[0]), float(effect.std_error[0]), effect.dof, weak))
+        nodes.append(node)
     return tuple(nodes)
 
 # %% ../../nbs/forest/causal_tree.ipynb #92959793
@@ -148,10 +151,16 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         check_number("honesty_fraction", self.honesty_fraction, 0.1, 0.9)
         if self.folds is not None:
             check_number("folds", self.folds, 2, 100, whole=True)
-        design = cluster, sample_weight, strata, propensity, None, treated, assigned
-        study = Study.from_arrays(X, y, treatment, instrument, *design, instrument_kind="binary")
+        design = {
+            "cluster": cluster,
+            "sample_weight": sample_weight,
+            "strata": strata,
+            "propensity": propensity,
+        }
+        coding = {"treated": treated, "assigned": assigned, "instrument_kind": "binary"}
+        study = Study.from_arrays(X, y, treatment, instrument, **design, **coding)
         rng = np.random.default_rng(self.random_state)
-        scores = Scores.fit(study, int(rng.integers(2**31)), self.n_jobs or 1)
+        scores = Scores.fit(study, int(rng.integers(2**31)), self.n_jobs)
         grouped = replace(study, clusters=scores.sampling.clusters)  # matched pairs stay together too
         # Systematic sampling along an order that is random within each arm.
         order, share = deal_folds(grouped, len(study), rng), self.honesty_fraction
@@ -170,26 +179,23 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         self.estimand_ = (
             f"The average effect of {study.treatment_names[0]!r} on {study.outcome_name!r}"
             f"{' among compliers' * study.instrumented} in each group"
-            f"{', where there is overlap' * (not scores.overlap.all())}"
-            f"{', with outcomes missing at random' * bool(study.n_missing)}"
+            f"{', where there is overlap' * (not scores.overlap.all())}{study.if_missing}"
         )
         return self
 
     def _choose(self, study: Study, seed: int, rng: np.random.Generator) -> Branch:
-        scores = Scores.fit(study, seed, self.n_jobs or 1)  # afresh, so that no estimation row is seen
+        scores = Scores.fit(study, seed, self.n_jobs)  # afresh, so that no estimation row is seen
         a, c, kept = scores.outcome * study.weights, scores.treatment * study.weights, scores.overlap
         if not (total := c[kept].sum()):
             return Branch()
-        terms = score_terms((a - a[kept].sum() / total * c) * np.sign(total), c * np.sign(total), study.z)[
-            kept
-        ]
+        excess = a - a[kept].sum() / total * c
+        terms = score_terms(excess * np.sign(total), c * np.sign(total), study.z)[kept]
         criterion = Criterion(1 / (1 - self.honesty_fraction), self.min_samples_leaf, self.max_depth)
         study = study.take(kept)
         if self.folds is None:
             return grow_partition(study.x, study.schema.n_levels, terms, criterion)
-        units = np.arange(len(study)) if study.clusters is None else study.clusters
         folds = deal_folds(study, self.folds, rng)
-        return pruned_partition(study.x, study.schema.n_levels, terms, criterion, units, folds)
+        return pruned_partition(study.x, study.schema.n_levels, terms, criterion, study.units, folds)
 
     def tidy(
         self,

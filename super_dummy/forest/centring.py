@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['CentredStudy', 'role_set_by_design', 'with_centring']
+__all__ = ['role_set_by_design', 'with_centring']
 
 # %% ../../nbs/forest/centring.ipynb #9d98dcd2
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class CentredStudy(Study):
     treatment_centre: Floats | None = None
     instrument_centre: Floats | None = None
 
-
+# %% ../../nbs/forest/centring.ipynb #b32b7f18
 def role_set_by_design(study: Study) -> str | None:
     "The role that strata or a known propensity centre, unless the user names it."
     if is_dummy(study.z) and (study.strata is not None or study.propensity is not None):
@@ -39,9 +39,8 @@ def role_set_by_design(study: Study) -> str | None:
 
 def with_centring(study: Study, X: Any, centring: Any, folds: Any, forest: Any) -> CentredStudy:
     "Read or cross-fit the user's predictions; with `folds`, `forest` serves the roles that are left."
-    targets = {"outcome": study.y, "treatment": study.d} | (
-        {"instrument": study.z} if study.instrumented else {}
-    )
+    targets = {"outcome": study.y, "treatment": study.d}
+    targets |= {"instrument": study.z} if study.instrumented else {}
     roles = [role for role in targets if role != role_set_by_design(study)]
     if hasattr(centring, "fit"):
         centring = dict.fromkeys(roles, centring)

@@ -18,11 +18,14 @@ import pandas as pd
 
 from ..data.columns import Floats, is_dummy, listing
 from ..data.study import Study
-from ..ensemble.learner import Learner
+from ..ensemble.completion import complete_given
+from ..ensemble.pulls import gradients_of
+from ..ensemble.recipe import Recipe
 from ..ensemble.scores import Scores
 from ..ensemble.trees import Rows
-from .base import Forest, Recipe, TrainingRows
+from .base import Forest
 from .regression import spread
+from .training import TrainingRows
 from ..inference.bags import positive_mean, robust_sets, unbounded_where
 from ..inference.variance import critical_value
 from ..tree.compile import Array
@@ -49,21 +52,10 @@ def local_covariance(sums: Array, variable: int) -> Array:
     return np.asarray((sums[:, 4 + variable] - sums[:, 1 + variable] * sums[:, 3] / sums[:, 0]) / sums[:, 0])
 
 # %% ../../nbs/forest/effect.ipynb #f88311d4
-def _completed(study: Study, values: Floats, given: list[Floats], seed: int, n_jobs: int | None) -> Floats:
-    # For a continuous instrument, which has no arms to complete within.
-    seen = ~np.isnan(values)
-    if seen.all():
-        return values
-    x, n_levels = np.column_stack([study.x, *given]), np.r_[study.schema.n_levels, np.zeros(len(given), int)]
-    learner = Learner(x, n_levels, study.weights, study.clusters, seed, n_jobs)
-    mean, chance = learner.fit(values, seen).held_out, learner.fit(seen * 1.0).held_out
-    return np.asarray(mean + np.where(seen, values - mean, 0) / np.maximum(chance, seen.mean() / 20))
-
-
 def completed_roles(study: Study, seed: int, n_jobs: int | None) -> tuple[Floats, Floats]:
     "The outcome and the treatment, completed given a continuous instrument."
-    y = _completed(study, study.y, [study.z, study.d], seed, n_jobs)
-    return y, _completed(study, study.d, [study.z], seed, n_jobs)
+    y = complete_given(study, study.y, [study.z, study.d], seed, n_jobs)
+    return y, complete_given(study, study.d, [study.z], seed, n_jobs)
 
 # %% ../../nbs/forest/effect.ipynb #9a592998
 class EffectForest(Forest):
@@ -74,7 +66,13 @@ class EffectForest(Forest):
     @cached_property
     def scores_(self) -> Scores:
         "The study's doubly robust scores, fitted when first needed. They need a binary instrument."
-        return Scores.fit(self._training("Scoring").study, self.seed_, self.n_jobs or 1)
+        training = self._training("Scoring")
+        return Scores.fit(training.study, self.seed_, self.n_jobs, binned=training.rows)
+
+    @property
+    def _unit(self) -> float:
+        "An effect of 1 in the centred variables, in the user's units."
+        return float(self.scales_[0] / self.scales_[1])
 
     def _ranking(self) -> Floats:
         "An effect for each row of the study that owes nothing to that row's cluster, for tests."
@@ -90,15 +88,11 @@ class EffectForest(Forest):
             )
         training = self._start(study, X)
         study = training.study
-        whom = " among compliers" * study.instrumented
-        unit = "one unit more of " * (study.treatment_kind == "dose")
-        assumed = ", with outcomes missing at random" * bool(study.n_missing)
-        effect = f"The effect of {unit}{study.treatment_names[0]!r} on {study.outcome_name!r}"
-        self.estimand_ = f"{effect}{whom}, given the covariates{assumed}"
-        self.n_missing_ = study.n_missing
-        for stale in ("scores_", "_first_stage"):
-            self.__dict__.pop(stale, None)
-        if is_dummy(study.z) and (study.n_missing or np.isnan(study.d).any()):
+        effect = (
+            f"The effect of {study.cause} on {study.outcome_name!r}{' among compliers' * study.instrumented}"
+        )
+        self.estimand_, self.n_missing_ = f"{effect}, given the covariates{study.if_missing}", study.n_missing
+        if is_dummy(study.z) and not study.observed.all():
             return training, self.scores_.y, self.scores_.d
         return training, *completed_roles(study, self.seed_, self.n_jobs)
 
@@ -111,9 +105,7 @@ class EffectForest(Forest):
         )
 
     def _solve(self, sums: Array) -> Array:
-        return np.asarray(
-            self.scales_[0] / self.scales_[1] * local_covariance(sums, 0) / local_covariance(sums, 1)
-        )
+        return np.asarray(self._unit * local_covariance(sums, 0) / local_covariance(sums, 1))
 
     @cached_property
     def _first_stage(self) -> EffectForest:
@@ -134,7 +126,7 @@ class EffectForest(Forest):
             a, b = local_covariance(sums, 0), local_covariance(sums, 1)
             return np.asarray(np.column_stack([a, b, a + b]) / local_covariance(sums, 2)[:, None])
 
-        raw, error = self._raw_variances(rows, self._gradients(sums, forms))
+        raw, error = self._raw_variances(rows, gradients_of(forms, sums))
         aa, bb, _ = positive_mean(raw, error).T
         limit = 0.9 * np.sqrt(aa * bb)  # noise could otherwise make the matrix indefinite
         ab = np.clip((raw[:, 2] - raw[:, 0] - raw[:, 1]) / 2, -limit, limit)
@@ -143,7 +135,7 @@ class EffectForest(Forest):
     def _robust_sets(self, X: Any, level: float) -> pd.DataFrame:
         a, b, aa, ab, bb = self._gather(X, self._reduced_forms).T
         sets = robust_sets(a, b, (aa, ab, bb), critical_value(level, self.dof_))
-        sets[["conf_low", "conf_high"]] *= self.scales_[0] / self.scales_[1]
+        sets[["conf_low", "conf_high"]] *= self._unit
         return sets
 
     def predict_robust(

@@ -19,8 +19,10 @@ from ..data.covariates import Schema
 from ..data.study import Study
 from ..ensemble.basis import Basis
 from ..ensemble.learner import Predictor
+from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows
-from .base import Forest, Recipe, TrainingRows
+from .base import Forest
+from .training import TrainingRows
 from .tuning import Trend
 from ..tree.bins import Bins
 from ..tree.grow import IMPORTANCE_DEPTH

@@ -14,14 +14,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats, is_dummy, listing
-from ..data.study import Study, spell_checked
+from ..data.study import Study
+from ..ensemble.completion import complete_given
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores
-from .effect import _completed
 from .moment import LinearMomentForest, Observations
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
+from ..iv.controls import group_means
 
 # %% ../../nbs/forest/linear_model.ipynb #3bf4150b
 class LinearModelForest(LinearMomentForest):
@@ -59,7 +61,7 @@ class LinearModelForest(LinearMomentForest):
         study = self._start(study, X).study
         self.estimand_ = (
             f"The {'IV ' * study.instrumented}coefficients of {listing(names)} for {study.outcome_name!r}, "
-            f"given the covariates{', with outcomes missing at random' * bool(study.n_missing)}"
+            f"given the covariates{study.if_missing}"
         )
         self.n_missing_, leaf = study.n_missing, (self.min_samples_leaf or 5) * (len(names) + 1)
         equations = self.equations(self._centre(study))
@@ -68,14 +70,13 @@ class LinearModelForest(LinearMomentForest):
 
     def _centre(self, study: Study) -> Observations:
         z, work = list(study.instruments.T), (self.seed_, self.n_jobs)
-        d = [_completed(study, column, z, *work) for column in study.treatments.T]
-        y = _completed(study, study.y, [*z, *study.treatments.T[: len(d) * study.instrumented]], *work)
+        d = [complete_given(study, column, z, *work) for column in study.treatments.T]
+        y = complete_given(study, study.y, [*z, *study.treatments.T[: len(d) * study.instrumented]], *work)
         columns = np.column_stack([y, *d, *z[: len(z) * study.instrumented]])
-        fits = Nuisances(study, self.seed_, self.n_jobs or 1).learner.fit_each(columns)
+        fits = Nuisances(study, *work, binned=self._training("Growing").rows).learner.fit_each(columns)
         centred = columns - np.column_stack([fit.held_out for fit in fits])
         if study.strata is not None:  # small strata are not learned from, so their means are taken out
-            totals = np.column_stack([np.bincount(study.strata, study.weights * v) for v in centred.T])
-            centred -= (totals / np.bincount(study.strata, study.weights)[:, None])[study.strata]
+            centred -= group_means(centred, study.strata, study.weights)[study.strata]
         return Observations(centred[:, 0], centred[:, 1 : 1 + len(d)], centred[:, -len(d) :])
 
     def average_effect(self) -> Result:
@@ -92,15 +93,14 @@ class LinearModelForest(LinearMomentForest):
             alone = replace(
                 study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
             )
-            scores.append(Scores.fit(alone, self.seed_, self.n_jobs or 1))
+            scores.append(Scores.fit(alone, self.seed_, self.n_jobs))
         means, overlap = [s.arms(s.y)[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
         units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
         chances = np.sum([arm * s.propensity for arm, s in zip(arms.T, scores)], axis=0)
         sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, chances, 1))
         estimand = (
             f"The average effect of each arm on {study.outcome_name!r}, against the baseline"
-            f"{', where all arms overlap' * (not overlap.all())}"
-            f"{', with outcomes missing at random' * bool(study.n_missing)}"
+            f"{', where all arms overlap' * (not overlap.all())}{study.if_missing}"
         )
         noted = study.noting(*dict.fromkeys(note for s in scores for note in s.notes))
         return Result.of(stack([sampling.mean(mean - means[0]) for mean in means[1:]]), noted, estimand)

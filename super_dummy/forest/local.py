@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Floats, Mask
+from ..data.columns import Floats
 from ..ensemble.neighbours import Neighbourhood
+from ..ensemble.pulls import bag_errors, draw_counts, warn_if_noisy
 from ..ensemble.trees import Rows
 from ..ensemble.workers import one_blas_thread
 from .base import Forest
-from ..inference.bags import bag_variance, jackknife_variance, positive_mean
+from ..inference.bags import jackknife_variance, positive_mean
 
 # %% ../../nbs/forest/local.ipynb #0b9ec6dd
 class LocalForest(Forest):
@@ -41,25 +42,19 @@ class LocalForest(Forest):
 
     def _estimate_and_variance(self, rows: Rows, sums: Floats) -> Floats:
         self._check_intervals()
-        neighbours, counts = self._neighbours(rows), self._counts() if self._jackknifed else None
+        counts = draw_counts(self.ensemble_, self._training("Predicting").rows) if self._jackknifed else None
+        neighbours, n_outputs = self._neighbours(rows), len(self.outputs_) or 1
         points, parts = enumerate(neighbours), [np.zeros((3, 0))]
         while block := list(islice(points, 200)):
             solved = [(near, *self._solve_at(rows, k, near)) for k, near in block]
             pulls = np.hstack([neighbours.pulls(near, influences) for near, _, influences in solved])
             if counts is None:
-                variances = self._bag_variance(
-                    pulls, np.column_stack([near.leaves for _, near in block]) >= 0
-                )
+                n_spoken = np.repeat([float(np.sum(near.leaves >= 0)) for _, near in block], n_outputs)
+                variances = bag_errors(self.ensemble_, pulls, n_spoken)
             else:
                 variances = jackknife_variance(counts, pulls, self.bootstrap)
             parts.append(np.array([np.concatenate([values for _, values, _ in solved]), *variances]))
-        estimate, variance, error = np.hstack(parts).reshape(3, len(rows), len(self.outputs_) or 1)
+        estimate, variance, error = np.hstack(parts).reshape(3, len(rows), n_outputs)
         if counts is not None:
-            self._warn_if_noisy(variance, error)
+            warn_if_noisy(self.ensemble_, variance, error)
         return np.hstack([estimate, positive_mean(variance, error)])
-
-    def _bag_variance(self, pulls: Floats, spoken: Mask) -> tuple[Floats, Floats]:
-        size = self.ensemble_.plan.bag_size
-        by_bag = pulls.reshape(-1, size, pulls.shape[1]).sum(axis=1)
-        n_bags = np.repeat(spoken.sum(axis=0) / size, pulls.shape[1] // spoken.shape[1])
-        return bag_variance(np.column_stack([(pulls**2).sum(axis=0), (by_bag**2).sum(axis=0), n_bags]), size)

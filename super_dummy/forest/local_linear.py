@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Points', 'LinearTrainingRows', 'RidgeForest', 'LocalLinearForest', 'LocalLinearCausalForest']
+__all__ = ['RidgeForest', 'LocalLinearForest', 'LocalLinearCausalForest']
 
 # %% ../../nbs/forest/local_linear.ipynb #568e698d
 from collections.abc import Iterator
@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Codes, Floats, check_choice, suggestion
+from ..data.columns import Codes, Floats, check_choice, check_number, suggestion
 from ..data.study import Study
 from ..ensemble.neighbours import Neighbourhood
+from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Rows
 from ..ensemble.workers import one_blas_thread
-from .base import Recipe, TrainingRows
 from .causal import CausalForest
 from .local import LocalForest
-from .options import check_number
 from .regression import RegressionForest
+from .training import TrainingRows
 from ..tree.records import RIDGE
 
 # %% ../../nbs/forest/local_linear.ipynb #6a2b6aca
@@ -107,21 +107,16 @@ class RidgeForest(LocalForest):
     @property
     def _regressed(self) -> tuple[Floats, Floats, Codes]:
         training = self._training("Predicting")
-        assert (
-            isinstance(training, LinearTrainingRows)
-            and training.inputs is not None
-            and training.y is not None
-        )
+        assert isinstance(training, LinearTrainingRows)
+        assert training.inputs is not None and training.y is not None
         return training.inputs, training.y, training.study.positions
 
     def _choose_slopes(self, y: Floats, target: Floats) -> None:
         training = self._training("Growing")
         assert isinstance(training, LinearTrainingRows) and training.inputs is not None
         self.columns_ = _slope_columns(training.study, self.linear, target)
-        self.linear_, x = (
-            tuple(self.schema_.names[j] for j in self.columns_),
-            training.study.x[:, self.columns_],
-        )
+        self.linear_ = tuple(self.schema_.names[j] for j in self.columns_)
+        x = training.study.x[:, self.columns_]
         self.means_, self.spreads_ = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
         self.training_ = replace(training, inputs=self._standardized(training.inputs), y=y)
 
@@ -225,5 +220,5 @@ class LocalLinearCausalForest(RidgeForest, CausalForest):
 
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         effect, influences = self._fit_at(points, k, near)
-        unit = self.scales_[0] / self.scales_[1] if np.ptp(self._labels[near.rows, 2]) else np.nan
+        unit = self._unit if np.ptp(self._labels[near.rows, 2]) else np.nan
         return unit * effect, unit * influences

@@ -15,11 +15,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.neighbours import Neighbourhood
+from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Rows
-from .base import Forest, Recipe
+from .base import Forest
 from .local import LocalForest
 from .regression import reported
 from ..tree.compile import Array
@@ -90,12 +92,8 @@ class LinearMomentForest(Forest):
 
     def _moment_recipe(self, a: Floats, b: Floats, names: tuple[Any, ...], **plan: Any) -> Recipe:
         w, a, b = self._training("Growing").weights, np.asarray(a, float), np.asarray(b, float)
-        if (
-            a.ndim != 2
-            or b.shape != (len(w), *2 * a.shape[1:])
-            or len(a) != len(w)
-            or len(names) > a.shape[1]
-        ):
+        k = a.shape[1] if a.ndim == 2 else -1
+        if a.shape != (len(w), k) or b.shape != (len(w), k, k) or len(names) > k:
             raise ValueError(
                 f"The equations have shapes {a.shape} and {b.shape}. They must be ({len(w)}, k) and "
                 f"({len(w)}, k, k), for k parameters, of which {len(names)} are targets."
@@ -179,9 +177,7 @@ class MomentForest(LocalForest, LinearMomentForest):
         return psi + slopes @ theta, slopes
 
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        data, targets = (
-            Observations.of(self._training("Predicting").study, near.rows),
-            len(self.outputs_) or 1,
-        )
+        data = Observations.of(self._training("Predicting").study, near.rows)
+        targets = len(self.outputs_) or 1
         theta, influences = self._root(self.overall_, data, near.weights)
         return theta[:targets], influences[:, :targets]

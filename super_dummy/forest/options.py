@@ -6,29 +6,15 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['check_number', 'Options']
+__all__ = ['Options']
 
 # %% ../../nbs/forest/options.ipynb #6a39798b
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
-from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..data.columns import check_choice
+from ..data.columns import check_choice, check_number
 from ..tree.records import Plan
-
-# %% ../../nbs/forest/options.ipynb #d7ab475c
-def check_number(name: str, value: Any, low: float, high: float = np.inf, whole: bool = False) -> None:
-    "Refuse an option outside [low, high]."
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not low <= float(value) <= high
-    ):
-        span = f"at least {low:g}" if np.isinf(high) else f"from {low:g} to {high:g}"
-        raise ValueError(f"{name}={value!r} must be a {'whole ' * whole}number, {span}.")
 
 # %% ../../nbs/forest/options.ipynb #9b203deb
 @dataclass(eq=False, repr=False)

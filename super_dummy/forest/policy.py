@@ -22,7 +22,7 @@ from ..ensemble.partition import Branch
 from ..ensemble.scores import Scores
 from .causal_tree import conditions
 from ..inference.display import Block, Displayed, number
-from ..inference.result import Result
+from ..inference.result import NO_SPREAD, Result
 from ..inference.variance import stack
 from ..iv.evidence import Evidence
 from ..iv.policy import best_policy
@@ -82,18 +82,9 @@ def learn_policy(
         )
     grouped = replace(study, clusters=sampling.clusters)  # matched pairs stay together too
     held = deal_folds(grouped, 2, np.random.default_rng(seed)) == 1
-    choosing, units = (
-        ~held & (sampling.weights > 0),
-        np.arange(len(study)) if grouped.clusters is None else grouped.clusters,
-    )
-    if (
-        min(
-            len(np.unique(units[half & (sampling.weights > 0) & (study.z == z)]))
-            for half in (held, ~held)
-            for z in (0, 1)
-        )
-        < 2
-    ):
+    used, arms = sampling.weights > 0, [study.z == 0, study.z == 1]
+    choosing, cells = used & ~held, [used & half & arm for half in (held, ~held) for arm in arms]
+    if min(len(np.unique(grouped.units[cell])) for cell in cells) < 2:
         raise ValueError(
             "Too few rows or clusters for a policy tree, which needs two of each arm in each half."
         )
@@ -105,13 +96,9 @@ def learn_policy(
     action = "offering the treatment" if study.instrumented else "treating"
     name = f"The gain per person in {evidence.target or repr(study.outcome_name)} from {action} by this rule"
     name += f", at a cost of {number(cost)} for each one treated" * bool(cost)
-    value = Result.of(
-        gains, study, evidence.estimand(name), ["over treating nobody", "over treating everybody"]
-    )
-    notes = [note for note in value.notes if not note.startswith("The standard error is zero")]
-    notes.append(f"Measured on {held.sum():,} rows; the others chose the rule.")
+    terms = ["over treating nobody", "over treating everybody"]
+    value = Result.of(gains, study, evidence.estimand(name), terms).without(NO_SPREAD)
+    value = value.adding(f"Measured on {held.sum():,} rows; the others chose the rule.")
     if evidence.sign < 0:
-        notes.append(f"The offer is {study.instrument_names[0]!r} = 0, which raises the treatment.")
-    return PolicyTree(
-        tree, schema, _rules(tree, schema, x, sampling.weights), replace(value, notes=tuple(notes))
-    )
+        value = value.adding(f"The offer is {study.instrument_names[0]!r} = 0, which raises the treatment.")
+    return PolicyTree(tree, schema, _rules(tree, schema, x, sampling.weights), value)

@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats, find_column, first_row, is_numeric
 from ..data.covariates import as_frame
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from .base import Forest
 from .regression import reported
 from ..tree.compile import Array
@@ -43,9 +44,8 @@ def _read_classes(X: Any, y: Any) -> tuple[pd.Series, Array]:
         raise ValueError(
             f"{values.name!r} has {len(classes):,} classes; the limit is {_MOST_CLASSES}. Pool them."
         )
-    return pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name), np.array(
-        list(classes)
-    )
+    numbered = pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name)
+    return numbered, np.array(list(classes))
 
 # %% ../../nbs/forest/probability.ipynb #c15668ec
 class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['read_quantiles', 'QuantileForest']
+__all__ = ['QuantileForest']
 
 # %% ../../nbs/forest/quantile.ipynb #cbd3c1b6
 import copy
@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.columns import Floats, check_choice
-from ..data.study import Study, spell_checked
+from ..data.arguments import spell_checked
+from ..data.columns import Floats, check_choice, read_quantiles
+from ..data.study import Study
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import Rows
 from .local import LocalForest
@@ -26,20 +27,6 @@ from .regression import reported, standardized
 from ..tree.records import QUANTILE
 
 # %% ../../nbs/forest/quantile.ipynb #61e6b45f
-def read_quantiles(quantiles: Any) -> Floats:
-    levels = np.atleast_1d(quantiles)
-    if (
-        levels.dtype.kind != "f"
-        or levels.ndim != 1
-        or not len(levels)
-        or not ((levels > 0) & (levels < 1)).all()
-    ):
-        raise ValueError(
-            f"quantiles={quantiles!r} must lie strictly between 0 and 1, such as (0.1, 0.5, 0.9)."
-        )
-    return np.asarray(levels, float)
-
-
 @dataclass(eq=False, repr=False)
 class QuantileForest(LocalForest):
     "An honest random forest for conditional quantiles."

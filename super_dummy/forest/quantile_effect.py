@@ -13,12 +13,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.columns import Floats
+from ..data.columns import Floats, read_quantiles
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import Rows
 from .effect import EffectForest
 from .local import LocalForest
-from .quantile import read_quantiles
 from ..iv.distribution import Distribution, orientation, reporting_weights
 
 # %% ../../nbs/forest/quantile_effect.ipynb #df6a9085

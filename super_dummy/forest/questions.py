@@ -10,6 +10,7 @@ __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #8ea0d56b
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,60 +20,48 @@ from sklearn.utils.validation import check_is_fitted
 from super_dummy.data.columns import (
     ColumnLike,
     Floats,
+    check_number,
     find_column,
     find_columns,
     first_row,
     is_dummy,
-    label,
-    listing,
     read_numbers,
 )
 from ..data.covariates import as_frame
-from ..data.study import Study, subset_rows
+from ..data.roles import subset_rows
 from ..ensemble.nuisance import Nuisances
-from .base import TrainingRows
+from .dependence import as_inputs, dependence, grid
 from .effect import EffectForest, completed_roles
-from .options import check_number
 from .policy import PolicyTree, learn_policy
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..iv.calibration import Ranking, calibration, heterogeneity_test
-from ..iv.evidence import Evidence, SlopeScores, average_of
+from ..iv.evidence import Evidence, SlopeScores
 from ..iv.projection import linear_projection
 from ..iv.ranking import ranking_curve, sorted_groups
+from ..iv.targets import average_of
 
 # %% ../../nbs/forest/questions.ipynb #53eff861
-_BACKGROUND, _GRID = 300, 20
+_BACKGROUND = 300
 
 
-def _grid(values: Floats, kind: str) -> Floats:
-    seen = values[~np.isnan(values)]
-    if kind != "category" and len(np.unique(seen)) > _GRID:
-        seen = np.quantile(seen, np.linspace(0.025, 0.975, _GRID), method="nearest")
-    return np.unique(seen)
-
-# %% ../../nbs/forest/questions.ipynb #805a71ac
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
     target_: str | None = None  # what stands in place of the effect
     answers_: dict[str, Any]  # kept by a forest that is saved without its rows
 
-    def _start_effect(self, study: Study, X: Any) -> tuple[TrainingRows, Floats, Floats]:
-        for stale in ("_scored", "answers_"):
-            self.__dict__.pop(stale, None)
-        return super()._start_effect(study, X)
+    @cached_property
+    def _scored(self) -> Evidence:
+        training = self._training("Scoring")
+        if is_dummy(training.study.z):
+            return Evidence(self.scores_, self.target_)
+        nuisances = Nuisances(training.study, self.seed_, self.n_jobs, binned=training.rows)
+        completed = completed_roles(training.study, self.seed_, self.n_jobs)
+        return Evidence(SlopeScores.fit(nuisances, *completed), self.target_)
 
     def _evidence(self, purpose: str) -> Evidence:
-        study = self._training(purpose).study
-        if "_scored" not in vars(self):
-            nuisances = Nuisances(study, self.seed_, self.n_jobs or 1)
-            scores = (
-                self.scores_
-                if is_dummy(study.z)
-                else SlopeScores.fit(nuisances, *completed_roles(study, self.seed_, self.n_jobs))
-            )
-            self._scored = Evidence(scores, self.target_)
+        self._training(purpose)  # so that a forest without rows says what it was that needed them
         return self._scored
 
     def _saved_answer(self, question: str) -> Any:
@@ -128,9 +117,8 @@ class QuestionedForest(EffectForest):
 
     def test_heterogeneity(self) -> HypothesisTest:
         "Test that the effect is the same at all values of the covariates."
-        return self._saved_answer("test_heterogeneity") or heterogeneity_test(
-            self._evidence("This test"), self._priorities(None)
-        )
+        kept = self._saved_answer("test_heterogeneity")
+        return kept or heterogeneity_test(self._evidence("This test"), self._priorities(None))
 
     def test_calibration(self) -> Result:
         "Whether the out-of-bag predictions have the right mean, and differences of the right size."
@@ -182,11 +170,8 @@ class QuestionedForest(EffectForest):
         check_number("cost", cost, -1e300, 1e300)
         check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
         evidence, names = self._evidence("A policy tree"), self.schema_.names
-        chosen = find_columns(
-            pd.DataFrame(columns=list(self.schema_.inputs)),
-            names if covariates is None else covariates,
-            "covariates",
-        )
+        inputs = pd.DataFrame(columns=list(self.schema_.inputs))
+        chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
         columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
         return learn_policy(evidence, columns, depth, float(cost), min_samples_leaf, self.seed_)
 
@@ -220,32 +205,17 @@ class QuestionedForest(EffectForest):
     ) -> pd.DataFrame:
         "The mean prediction when every row's `covariate` is set to each value in turn."
         check_is_fitted(self, "ensemble_")
-        find_column(pd.DataFrame(columns=self.schema_.names), covariate, "covariate")
+        schema, rng = self.schema_, np.random.default_rng(self.seed_)
         if X is None:
             purpose = "Partial dependence with no X"
-            frame = self._columns(None, purpose).reindex(columns=list(self.schema_.inputs))
-            weights = self._training(purpose).study.weights
+            frame = self._columns(None, purpose).reindex(columns=list(schema.inputs))
+            values, weights = grid(schema, frame, covariate, values), self._training(purpose).study.weights
+            if len(frame) > _BACKGROUND:
+                rows = rng.choice(np.arange(len(frame)), _BACKGROUND, replace=False)
+                frame, weights = frame.iloc[rows], weights[rows]
         else:
-            self.schema_.encode(X)
-            named = self.schema_.named and isinstance(X, pd.DataFrame)
-            frame = X.rename(columns=str) if named else as_frame(X).set_axis(self.schema_.inputs, axis=1)
-            weights = np.ones(len(frame))
-        if values is None:
-            described = self.schema_.covariates[self.schema_.names.index(covariate)]
-            values = described.decode(_grid(described.encode(frame[covariate]), described.kind))
-        values = pd.Index(values, name=covariate)
-        if not len(values) or not len(frame):
-            raise ValueError(f"There is nothing to average: X has no rows, or {covariate!r} no values.")
-        levels = self.schema_.covariates[self.schema_.names.index(covariate)].levels
-        if levels and (new := [v for v in values.dropna() if label(v) not in levels]):
-            raise ValueError(f"{covariate!r} has no level {listing(new)}. Its levels are {listing(levels)}.")
-        rows = np.arange(len(frame))
-        if X is None and len(rows) > _BACKGROUND:
-            rows = np.random.default_rng(self.seed_).choice(rows, _BACKGROUND, replace=False)
-        copies = frame.iloc[np.tile(rows, len(values))].reset_index(drop=True)
-        copies[covariate] = values.repeat(len(rows))
-        each = self.predict_interval(copies if self.schema_.named else copies.to_numpy(), level=level)
-        means = np.average(each.to_numpy().reshape(len(values), len(rows), -1), axis=1, weights=weights[rows])
-        table = pd.DataFrame(means, index=values, columns=each.columns)
+            frame = as_inputs(schema, X)
+            values, weights = grid(schema, frame, covariate, values), np.ones(len(frame))
+        table = dependence(self, frame, weights, values, level)
         table.attrs["estimand"] = f"{self.estimand_}; averaged over the covariates other than {covariate!r}"
         return table

@@ -15,9 +15,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats
-from ..data.study import Study, spell_checked
-from .base import Recipe
+from ..data.study import Study
+from ..ensemble.recipe import Recipe
+from ..ensemble.trees import mean_terms
 from .search import TunableForest
 from ..tree.compile import Array
 
@@ -56,11 +58,8 @@ class RegressionForest(RegressorMixin, TunableForest):  # type: ignore[misc]
         "Grow the forest."
         study = Study.from_arrays(X, y, cluster=cluster, sample_weight=sample_weight)
         training = self._start(reported(study), X)
-        self.estimand_, self.n_missing_ = (
-            f"The mean of {study.outcome_name!r} given the covariates",
-            study.n_missing,
-        )
-        y, w = training.study.y, training.weights
+        self.estimand_ = f"The mean of {study.outcome_name!r} given the covariates"
+        self.n_missing_, y, w = study.n_missing, training.study.y, training.weights
         self.centre_, self.scale_ = float(y.mean()), spread(y)
         self._grow_mean(standardized(y), w)
         return self
@@ -69,7 +68,7 @@ class RegressionForest(RegressorMixin, TunableForest):  # type: ignore[misc]
         self._grow(self._tuned(lambda forest: forest._mean_recipe(y, w), y, np.ones(len(y))))
 
     def _mean_recipe(self, y: Floats, w: Floats) -> Recipe:
-        return self._recipe(np.column_stack([w, y]), np.column_stack([w, w * y]))
+        return self._recipe(*mean_terms(w, y))
 
     def _scaled(self, sums: Floats) -> Floats:
         return sums[:, 1] / sums[:, 0]

@@ -29,11 +29,12 @@ from ..data.study import Study
 from ..ensemble.basis import Basis
 from ..ensemble.learner import Predictor
 from ..ensemble.partition import Branch
+from ..ensemble.recipe import Recipe
 from ..ensemble.smooth import Smooth
 from ..ensemble.trees import Ensemble, Rows
 from .adaptive import Tuned
 from .archive import Packer, Unpacker, read_contents, write_archive
-from .base import Forest, Recipe, TrainingRows
+from .base import Forest
 from .boosted import BoostedRegressionForest
 from .causal import CausalForest, InstrumentalForest
 from .causal_tree import CausalTree, Node
@@ -44,6 +45,7 @@ from .local_linear import LinearTrainingRows, LocalLinearCausalForest, LocalLine
 from .probability import ProbabilityForest
 from .quantile import QuantileForest
 from .regression import RegressionForest
+from .training import TrainingRows
 from .transformed import TransformedOutcomeForest
 from .tuning import Trend
 from ..inference.hypothesis import HypothesisTest
@@ -64,19 +66,9 @@ class Function:
     option: str
 
 
-_FORESTS = [
-    RegressionForest,
-    InstrumentalForest,
-    CausalForest,
-    TransformedOutcomeForest,
-    CausalTree,
-    BoostedRegressionForest,
-    LocalLinearForest,
-    LocalLinearCausalForest,
-    LinearModelForest,
-    QuantileForest,
-    ProbabilityForest,
-]
+_EFFECTS = [TransformedOutcomeForest, CausalForest, InstrumentalForest, LocalLinearCausalForest, CausalTree]
+_MEANS = [RegressionForest, BoostedRegressionForest, LocalLinearForest]
+_FORESTS = [*_EFFECTS, *_MEANS, LinearModelForest, QuantileForest, ProbabilityForest]
 _PARTS = [
     Schema,
     Covariate,
@@ -105,9 +97,8 @@ def declared_fields(kind: Any) -> list[str]:
 
 
 def _is_state(kind: type, name: str) -> bool:
-    return bool(re.fullmatch(r"[a-zA-Z]\w*_", name)) and not isinstance(
-        getattr(kind, name, None), cached_property
-    )
+    on_demand = isinstance(getattr(kind, name, None), cached_property)
+    return bool(re.fullmatch(r"[a-zA-Z]\w*_", name)) and not on_demand
 
 
 def fitted_state(forest: Any) -> dict[str, Any]:
@@ -195,17 +186,8 @@ def _read(file: BinaryIO, own: Any) -> Any:
     return forest
 
 # %% ../../nbs/forest/saving.ipynb #05526362
-_DAMAGE = (
-    zipfile.BadZipFile,
-    EOFError,
-    OSError,
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    ArithmeticError,
-    RuntimeError,
-)
+_UNREADABLE = (zipfile.BadZipFile, EOFError, OSError)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
 
 
 def load(
@@ -223,7 +205,7 @@ def load(
             forest = _read(file, kind)
         except _Refusal as reason:
             raise ValueError(f"{path.name!r} {reason}.") from None
-        except _DAMAGE as error:
+        except (*_UNREADABLE, *_MALFORMED) as error:
             raise ValueError(
                 f"{path.name!r} is cut off or damaged ({error}). Copy it or save it again."
             ) from error

@@ -17,7 +17,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.columns import Floats
-from .base import Forest, Recipe
+from ..ensemble.recipe import Recipe
+from .base import Forest
 from .options import Options
 
 # %% ../../nbs/forest/search.ipynb #b933735e

@@ -92,11 +92,9 @@ class TransformedOutcomeForest(AdaptiveForest):
     def _plan(self) -> Plan:
         check_choice("criterion", self.criterion, ["between", "within"])
         plan = super()._plan()
-        return (
-            plan._replace(within=True, n_candidates=plan.n_candidates or 30)
-            if self.criterion == "within"
-            else plan
-        )
+        if self.criterion == "between":
+            return plan
+        return plan._replace(within=True, n_candidates=plan.n_candidates or 30)
 
     def _pairs(self, X: Any) -> Floats:
         frame = as_frame(X)
@@ -134,9 +132,7 @@ class TransformedOutcomeForest(AdaptiveForest):
 
     def _factors(self, X: Any) -> tuple[Any, Any]:
         "What multiplies this forest's own prediction, and the baseline forest's."
-        if self.target_ is None and not any(
-            isinstance(c, str) or callable(c) for c in (self.alpha, self.beta)
-        ):
+        if self.target_ is None and isinstance(self.alpha, Real) and isinstance(self.beta, Real):
             return 1.0, 0.0
         pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
         if pairs is None:
@@ -170,16 +166,12 @@ class TransformedOutcomeForest(AdaptiveForest):
         "Each row's estimate, standard error and pointwise confidence interval."
         table = super().predict_interval(X, level=level)
         factor, other = self._factors(X)
-        estimate, error = (
-            factor * (table.estimate.to_numpy() + self.level_) + 0.0,
-            np.abs(factor) * table.std_error.to_numpy(),
-        )
+        estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero
+        error = np.abs(factor) * table.std_error.to_numpy()
         if self.baseline_ is not None:
             baseline = self.baseline_.predict_interval(X, level=level)
-            estimate, error = (
-                estimate + other * baseline.estimate.to_numpy(),
-                error + np.abs(other) * baseline.std_error.to_numpy(),
-            )
+            estimate = estimate + other * baseline.estimate.to_numpy()
+            error = error + np.abs(other) * baseline.std_error.to_numpy()
         margin = critical_value(level, self.dof_) * error
         return table.assign(
             estimate=estimate, std_error=error, conf_low=estimate - margin, conf_high=estimate + margin

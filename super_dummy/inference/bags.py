@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets', 'unbounded_where']
+__all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets', 'unbounded_where', 'holding']
 
 # %% ../../nbs/inference/bags.ipynb #4df17da8
 import numpy as np
@@ -68,8 +68,21 @@ def robust_sets(
         }
     )
 
-# %% ../../nbs/inference/bags.ipynb #520b56d2
+# %% ../../nbs/inference/bags.ipynb #6ee4914a
 def unbounded_where(sets: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     "The same sets, with the whole line in `rows`."
     whole = {"conf_low": -np.inf, "conf_high": np.inf, "form": "whole line"}
     return pd.DataFrame({name: sets[name].mask(rows, value) for name, value in whole.items()})
+
+
+def holding(sets: pd.DataFrame, bottom: Floats, top: Floats) -> pd.DataFrame:
+    "The same sets, each widened to hold the interval from `bottom` to `top`."
+    low, high, rays = (
+        sets.conf_low.to_numpy(),
+        sets.conf_high.to_numpy(),
+        (sets.form == "two rays").to_numpy(),
+    )
+    upper_is_nearer = top - low > high - bottom
+    low = np.where(~rays | upper_is_nearer, np.minimum(low, bottom), low)
+    high = np.where(~rays | ~upper_is_nearer, np.maximum(high, top), high)
+    return unbounded_where(sets.assign(conf_low=low, conf_high=high), rays & (low <= high))

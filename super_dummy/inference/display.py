@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Block', 'number', 'intervals', 'as_text', 'as_html', 'Displayed', 'plain']
+__all__ = ['Block', 'number', 'intervals', 'formatted', 'as_text', 'as_html', 'Displayed', 'plain']
 
 # %% ../../nbs/inference/display.ipynb #3bbb82f7
 import html
@@ -41,24 +41,18 @@ def intervals(pieces: Iterable[tuple[float, float]]) -> str:
 Block: TypeAlias = str | pd.DataFrame
 
 
-def _formatted(table: pd.DataFrame) -> pd.DataFrame:
-    # The index's name goes in the corner, where it takes no line of its own.
+def formatted(table: pd.DataFrame) -> pd.DataFrame:
+    "A table's cells as text, with the index's name in the corner, where it takes no line of its own."
     cells = table.astype(object).map(number)
-    cells.index, cells.columns = (
-        table.index.to_flat_index().rename(None),
-        table.columns.rename(table.index.name),
-    )
+    cells.index = table.index.to_flat_index().rename(None)
+    cells.columns = table.columns.rename(table.index.name)
     return cells
 
 
 def as_text(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a terminal."
-    parts = [
-        textwrap.fill(b, 100, subsequent_indent="  ")
-        if isinstance(b, str)
-        else f"\n{_formatted(b).to_string()}\n"
-        for b in blocks
-    ]
+    wrap = textwrap.TextWrapper(100, subsequent_indent="  ").fill
+    parts = [wrap(b) if isinstance(b, str) else f"\n{formatted(b).to_string()}\n" for b in blocks]
     return "\n".join(parts).replace("\n\n\n", "\n\n").strip()
 
 
@@ -66,7 +60,7 @@ def as_html(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a notebook, the first in bold."
     title, *rest = blocks
     parts = [
-        f"<p>{html.escape(b)}</p>" if isinstance(b, str) else _formatted(b).to_html(border=0) for b in rest
+        f"<p>{html.escape(b)}</p>" if isinstance(b, str) else formatted(b).to_html(border=0) for b in rest
     ]
     body = "\n".join([f"<p><strong>{html.escape(str(title))}</strong></p>", *parts])
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'

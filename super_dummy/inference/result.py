@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Result']
+__all__ = ['NO_SPREAD', 'Threat', 'Legend', 'Result']
 
 # %% ../../nbs/inference/result.ipynb #42e97f7b
 from collections.abc import Sequence
@@ -23,7 +23,18 @@ from .hypothesis import HypothesisTest, t_statistic, upper_tail
 from .robust import WEAK_F, ReducedForm
 from .variance import Estimate, critical_value
 
-# %% ../../nbs/inference/result.ipynb #d57432ce
+# %% ../../nbs/inference/result.ipynb #00a99f50
+class Threat(str):
+    "A note that could make the estimate or its interval wrong."
+
+
+class Legend(str):
+    "A note that only says what a table holds."
+
+
+NO_SPREAD = Threat("The standard error is zero because nothing varies within the groups compared.")
+
+# %% ../../nbs/inference/result.ipynb #effafdf2
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -57,22 +68,27 @@ class Result(Displayed):
             details["n_clusters"] = int(study.clusters.max()) + 1
         if study.schema.ignored:
             details["ignored_covariates"] = list(study.schema.ignored)
-        notes = (*_threats(estimate, reduced_form, study.clusters is not None), *study.notes)
-        labels = tuple(study.treatment_names if terms is None else terms)
-        counts = len(study), study.n_missing, estimate.dof
+        notes = (*_cautions(estimate, reduced_form, study.clusters is not None), *study.notes)
         return cls(
-            estimate.value,
-            estimate.covariance,
-            labels,
-            estimand,
-            *counts,
-            reduced_form,
-            notes,
+            values=estimate.value,
+            covariance=estimate.covariance,
+            terms=tuple(study.treatment_names if terms is None else terms),
+            estimand=estimand,
+            n_obs=len(study),
+            n_missing=study.n_missing,
+            dof=estimate.dof,
+            reduced_form=reduced_form,
+            notes=notes,
             details=details,
         )
 
     def _labelled(self, values: Floats) -> Any:
         return float(values[0]) if len(self.terms) == 1 else pd.Series(values, index=list(self.terms))
+
+    @property
+    def careful(self) -> Result:
+        "The result that gives the interval and p-value: the jackknife's, where that stands beside this one."
+        return self.related.get("jackknife", self)
 
     @property
     def _errors(self) -> Floats:
@@ -91,7 +107,8 @@ class Result(Displayed):
     @property
     def p_value(self) -> Any:
         "The two-sided p-value for no effect, in the shape of `estimate`."
-        return self._labelled(2 * upper_tail(np.abs(t_statistic(self.values, self._errors)), self.dof))
+        t = t_statistic(self.values, self.careful._errors)
+        return self._labelled(2 * upper_tail(np.abs(t), self.dof))
 
     @property
     def weak(self) -> bool:
@@ -104,7 +121,7 @@ class Result(Displayed):
         level: float = 0.95,  # The confidence level
     ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
         "The usual confidence interval."
-        margin = critical_value(level, self.dof) * self._errors
+        margin = critical_value(level, self.dof) * self.careful._errors
         return self._labelled(self.values - margin), self._labelled(self.values + margin)
 
     def robust_set(
@@ -132,6 +149,17 @@ class Result(Displayed):
         low, high = self.conf_int(level=level)
         columns = {"estimate": self.estimate, "std_error": self.std_error, "conf_low": low, "conf_high": high}
         return pd.DataFrame(columns | {"p_value": self.p_value}, index=pd.Index(self.terms))
+
+    def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
+        "For each term, the set to report: the robust one under a weak instrument, and else the interval."
+        if self.weak:
+            return [self.robust_set(level=level)]
+        table = self.tidy(level=level)
+        return [[pair] for pair in zip(table.conf_low, table.conf_high)]
+
+    def without(self, note: str) -> Result:
+        "The same result less one note."
+        return replace(self, notes=tuple(other for other in self.notes if other != note))
 
     def adding(self, *notes: str, **parts: dict[str, Any]) -> Result:
         "The same result with more notes, or more `related`, `tests`, `tables` or `details`."
@@ -181,7 +209,7 @@ class Result(Displayed):
             details=saved["details"],
         )
 
-# %% ../../nbs/inference/result.ipynb #00a99f50
+# %% ../../nbs/inference/result.ipynb #948975dc
 def _spaced(name: str) -> str:
     return name.replace("_", " ")
 
@@ -191,20 +219,20 @@ def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
 
 
-def _threats(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
-    notes, units = [], "clusters" if clustered else "rows"
+def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
+    threats, notes, units = [], [], "clusters" if clustered else "rows"
     if np.isnan(estimate.value).any():
-        notes.append(
+        threats.append(
             "The first stage is zero, so the effect is undefined (NaN): the instrument moves nobody."
         )
     if reduced_form is not None and reduced_form.first_stage_f < WEAK_F:
         unbounded = np.isinf(reduced_form.confidence_set()).any()
-        notes.append(
+        threats.append(
             f"The instrument is weak (F = {reduced_form.first_stage_f:.2g}): rely on the robust set."
             + " It is unbounded because a first stage of zero cannot be ruled out." * bool(unbounded)
         )
     if estimate.dof < 4:
-        notes.append(
+        threats.append(
             f"Too few {units} carry the estimate, under 5 in effect: the interval may not keep its coverage."
         )
     elif np.isfinite(estimate.dof):
@@ -212,5 +240,5 @@ def _threats(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bo
             f"About {estimate.dof + 1:.0f} effective {units}: errors use the jackknife and t quantiles."
         )
     if (estimate.std_error == 0).any():
-        notes.append("The standard error is zero because nothing varies within the groups compared.")
-    return notes
+        notes.append(NO_SPREAD)
+    return [*map(Threat, threats), *notes]

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['WEAK_F', 'ReducedForm']
+__all__ = ['WEAK_F', 'strength', 'ReducedForm']
 
 # %% ../../nbs/inference/robust.ipynb #f034ccb7
 from dataclasses import asdict, dataclass
@@ -22,6 +22,17 @@ from .variance import Estimate, check_level, stack
 
 # %% ../../nbs/inference/robust.ipynb #741d30bb
 WEAK_F = 10
+
+
+def _f_statistic(value: Floats, covariance: Floats) -> float:
+    if np.trace(covariance) <= 1e-20 * (value @ value):
+        return np.inf if value.any() else 0.0
+    return float(value @ np.linalg.pinv(covariance) @ value / len(value))
+
+
+def strength(first_stage: Estimate) -> float:
+    "The robust F statistic of a first stage. Under `WEAK_F` the instrument counts as weak."
+    return _f_statistic(first_stage.value, first_stage.covariance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +54,7 @@ class ReducedForm:
     def first_stage_f(self) -> float:
         "The robust F statistic of the first stage; infinite under perfect compliance."
         m = len(self.treatment)
-        spread = self.covariance[m:, m:]
-        if np.trace(spread) <= 1e-20 * (self.treatment @ self.treatment):
-            return np.inf if self.treatment.any() else 0.0
-        return float(self.treatment @ np.linalg.pinv(spread) @ self.treatment / m)
+        return _f_statistic(self.treatment, self.covariance[m:, m:])
 
     def confidence_set(
         self,
@@ -77,10 +85,8 @@ class ReducedForm:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> ReducedForm:
         "The reduced form that `to_dict` described."
-        outcome, treatment, covariance = (
-            np.array(saved[k], float) for k in ("outcome", "treatment", "covariance")
-        )
-        return cls(outcome, treatment, covariance, saved["dof"] or np.inf)
+        arrays = {name: np.array(saved[name], float) for name in ("outcome", "treatment", "covariance")}
+        return cls(**arrays, dof=saved["dof"] or np.inf)
 
 # %% ../../nbs/inference/robust.ipynb #1b3bcb47
 def _accepted(constant: Floats, linear: Floats, square: Floats) -> list[tuple[float, float]]:

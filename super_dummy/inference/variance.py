@@ -35,7 +35,7 @@ def critical_value(
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
 # %% ../../nbs/inference/variance.ipynb #f7f6a7a1
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
 
@@ -52,6 +52,10 @@ class Estimate:
     def std_error(self) -> Floats:
         "The standard error of each value."
         return np.sqrt(np.diag(self.covariance))
+
+    def __repr__(self) -> str:
+        pairs = ", ".join(f"{value:.4g} ({error:.2g})" for value, error in zip(self.value, self.std_error))
+        return f"Estimate: {pairs}" + f", on {self.dof:.3g} degrees of freedom" * bool(np.isfinite(self.dof))
 
     def __getitem__(self, at: int | slice) -> Estimate:
         at = slice(at, at + 1 or None) if isinstance(at, int) else at
@@ -73,10 +77,8 @@ class Estimate:
 
 def stack(estimates: Sequence[Estimate]) -> Estimate:
     "Several estimates from one sample as one."
-    value, influence = (
-        np.concatenate([e.value for e in estimates]),
-        np.hstack([e.influence for e in estimates]),
-    )
+    value = np.concatenate([e.value for e in estimates])
+    influence = np.hstack([e.influence for e in estimates])
     return Estimate(value, influence, min(e.dof for e in estimates))
 
 # %% ../../nbs/inference/variance.ipynb #08dd32eb

@@ -21,6 +21,7 @@ from ..data.columns import Floats
 from ..ensemble.scores import Scores
 from ..inference.display import number
 from ..inference.hypothesis import HypothesisTest, t_test, wald_test
+from ..inference.result import Threat
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling, critical_value
 
@@ -48,13 +49,12 @@ class Ratio:
 # %% ../../nbs/iv/attrition.ipynb #fcc9760a
 def _latent(scores: Scores, average: Average) -> Ratio:
     study, first_stage = scores.study, average(scores.sampling, scores.treatment)
-    reported = ~np.isnan(study.y) & ~np.isnan(study.d)
+    reported = study.observed
     y, means = np.where(reported, study.y - np.nanmean(study.y), 0), []
     for state in (0, 1):
         seen = 1.0 * (reported & (study.d == state))
-        means.append(
-            average(scores.sampling, scores.of(seen * y)) / average(scores.sampling, scores.of(seen))
-        )
+        total, mass = (average(scores.sampling, scores.of(values)) for values in (seen * y, seen))
+        means.append(total / mass)
     effect = means[1] - means[0]
     influence = effect.influence * first_stage.value + effect.value * first_stage.influence
     return Ratio(Estimate(effect.value * first_stage.value, influence, effect.dof), first_stage)
@@ -66,8 +66,7 @@ def under(
     average: Average = Sampling.mean,
 ) -> Ratio:
     "The two halves of the effect under one assumption about missing values."
-    study = scores.study
-    reported = ~np.isnan(study.y) & ~np.isnan(study.d)
+    study, reported = scores.study, scores.study.observed
     if assumption == "latent" and study.treatment_kind != "binary":
         raise ValueError(
             f"attrition='latent' needs to know who was treated, but {study.treatment_names[0]!r} is a "
@@ -79,7 +78,7 @@ def under(
         scores = scores.among(reported)
     return Ratio(average(scores.sampling, scores.outcome), average(scores.sampling, scores.treatment))
 
-# %% ../../nbs/iv/attrition.ipynb #a9401d90
+# %% ../../nbs/iv/attrition.ipynb #0cbd18ad
 def disagreement(effects: dict[str, Estimate], headline: str) -> list[str]:
     "A note if another assumption's estimate is clearly and materially not the headline's."
     lead, apart = effects[headline], []
@@ -88,11 +87,8 @@ def disagreement(effects: dict[str, Estimate], headline: str) -> list[str]:
         if (gap > 2).any() or ((gap > 1).any() and wald_test(other - lead, "").p_value < 0.05):
             apart.append(f"{name} gives {', '.join(map(number, other.value))}")
     ours = f"{headline} gives {', '.join(map(number, lead.value))}"
-    return (
-        [f"The assumptions about missing values disagree: {ours}, but {' and '.join(apart)}."]
-        if apart
-        else []
-    )
+    note = Threat(f"The assumptions about missing values disagree: {ours}, but {' and '.join(apart)}.")
+    return [note] if apart else []
 
 # %% ../../nbs/iv/attrition.ipynb #870d1038
 def response_by_arm(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest]:

@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, Mask
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, plain
 from ..inference.hypothesis import upper_tail
-from ..inference.robust import WEAK_F
+from ..inference.result import Threat
+from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, critical_value, stack
 from .distribution import Distribution, contrast_weights, orientation
 
@@ -75,14 +77,8 @@ class Bounds(Displayed):
         others = [f"{name.title()}: {b.estimand}. {b.assumes}" for name, b in self.related.items()]
         counts = f"{self.n_obs:,} rows, {self.n_missing:,} with no outcome."
         counts += f" Trimmed: {self.trimmed_share:.1%}." * bool(self.trimmed_share)
-        return [
-            self.estimand,
-            table,
-            counts,
-            self.assumes,
-            *others,
-            *(f"Note: {note}" for note in self.notes),
-        ]
+        notes = [f"Note: {note}" for note in self.notes]
+        return [self.estimand, table, counts, self.assumes, *others, *notes]
 
     def to_dict(self) -> dict[str, Any]:
         "The bounds as plain values, fit for JSON; `null` stands for an unbounded end."
@@ -95,10 +91,8 @@ def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, li
     if ends is None or not np.isfinite(ends.value).all():
         return replace(widest, notes=("The data show no such compliers, so they do not bound the effect.",))
     order = np.argsort(ends.value)
-    (lower, upper), errors = (
-        np.clip(ends.value[order], -limit, limit).tolist(),
-        ends.std_error[order].tolist(),
-    )
+    lower, upper = np.clip(ends.value[order], -limit, limit).tolist()
+    errors = ends.std_error[order].tolist()
     return replace(widest, lower=lower, upper=upper, std_errors=(errors[0], errors[1]), dof=ends.dof)
 
 # %% ../../nbs/iv/bounds.ipynb #d9ac1c03
@@ -126,7 +120,7 @@ def _trimmed(
         bound = sampling.mean(total - cut * (masses[1] - masses[0]) - tail)
         value = sampling.mean(total).value - gap * outcomes.mean_between(low, high)
         ends.append(replace(bound, value=value) / light)
-    return stack(ends), float(share), float(light.value[0] ** 2 / max(light.covariance[0, 0], 1e-300))
+    return stack(ends), float(share), strength(light)
 
 # %% ../../nbs/iv/bounds.ipynb #245f052d
 def _range(study: Study, given: tuple[float, float] | None) -> tuple[float, float] | None:
@@ -136,9 +130,8 @@ def _range(study: Study, given: tuple[float, float] | None) -> tuple[float, floa
         return (float(values[0]), float(values[-1])) if few else None
     if len(given) != 2 or not -np.inf < given[0] <= values[0] <= values[-1] <= given[1] < np.inf:
         raise ValueError(
-            f"outcome_range={given} must be two finite numbers that enclose {study.outcome_name!r}, which "
-            "runs "
-            f"from {number(values[0])} to {number(values[-1])}."
+            f"outcome_range={given} must be two finite numbers that enclose {study.outcome_name!r}, "
+            f"which runs from {number(values[0])} to {number(values[-1])}."
         )
     return given
 
@@ -157,12 +150,9 @@ def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | 
         fewest, largest = _worst_cases(scores, sign, scores.study.d, 0, 1)
     if fewest.value[0] <= 0:
         return None
-    return stack(
-        [
-            least / (largest if least.value[0] > 0 else fewest),
-            most / (fewest if most.value[0] > 0 else largest),
-        ]
-    )
+    lower = least / (largest if least.value[0] > 0 else fewest)
+    upper = most / (fewest if most.value[0] > 0 else largest)
+    return stack([lower, upper])
 
 # %% ../../nbs/iv/bounds.ipynb #1fc7e5bd
 def bounds_from(
@@ -173,7 +163,7 @@ def bounds_from(
     study, sign, name = scores.study, orientation(scores), scores.study.outcome_name
     span = _range(study, outcome_range)
     limit = np.inf if span is None else float(span[1] - span[0])
-    reported = ~np.isnan(study.y + study.d)
+    reported = study.observed
     if np.bincount(study.z[reported & scores.overlap].astype(np.intp), minlength=2).min() < 2:
         raise ValueError(f"{name!r} is known for fewer than two rows in one arm: too few. Check that column.")
     y = np.where(reported, study.y - np.average(study.y[reported], weights=study.weights[reported]), 0)
@@ -181,7 +171,7 @@ def bounds_from(
     total, responding = scores.of(y), scores.arms(reported.astype(float))
     taking = scores.of(groups[1].astype(float))
     masses = sign * (taking - responding[1] + responding[0]), sign * taking
-    ends, share, strength = _trimmed(scores, sign, y, groups, masses, sign * total)
+    ends, share, f = _trimmed(scores, sign, y, groups, masses, sign * total)
 
     same_way = "makes nobody less likely to report, or else nobody more likely"
     who = "compliers" if study.instrumented else "people"
@@ -206,18 +196,17 @@ def bounds_from(
         related["manski"] = _bounds(
             _manski(scores, sign, *span), study, f"{effect} among all {who}", assumes, limit
         )
-    notes = (*headline.notes, *_cautions(scores, ends, strength), *study.notes)
+    notes = (*headline.notes, *_cautions(scores, ends, f), *study.notes)
     return replace(headline, trimmed_share=share, related=related, notes=notes)
 
 # %% ../../nbs/iv/bounds.ipynb #61c29d2b
-def _cautions(scores: Scores, ends: Estimate | None, strength: float) -> list[str]:
+def _cautions(scores: Scores, ends: Estimate | None, f: float) -> list[str]:
     notes = [f"{note} The bounds are for the other rows." for note in scores.notes]
-    if ends is not None and strength < WEAK_F:
-        notes.append(
-            f"Few compliers always report (F = {strength:.2g}): the interval may not keep its coverage."
-        )
+    doubt = "the interval may not keep its coverage"
+    if ends is not None and f < WEAK_F:
+        notes.append(Threat(f"Few compliers always report (F = {f:.2g}): {doubt}."))
     if ends is not None and ends.dof < 4:
-        notes.append("Too few clusters or rows carry the bounds: the interval may not keep its coverage.")
+        notes.append(Threat(f"Too few clusters or rows carry the bounds: {doubt}."))
     if scores.study.sampled is not None:
         notes.append(
             "These bounds trust the nonresponse weights. Drop weights= to bound all of the attrition."

@@ -16,31 +16,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, check_choice, find_column, is_dummy, read_numbers
-from ..data.covariates import Schema
-from ..data.study import Study, spell_checked
-from ..dummies.compliance import sign_notes, super_weights
+from ..data.study import Study
+from ..dummies.compliance import reversal_notes
 from ..dummies.dose import dose_dummy, threshold_first_stages
+from ..dummies.weights import super_weights
 from ..ensemble.nuisance import CrossFitting
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
 from .attrition import ASSUMPTIONS, sensitivity_curve, under
-from .effect import Question, effect_name, weighted_by
+from .effect import Question, effect_name, left_out_notes, weighted_by
 from .partially_linear import partially_linear
 
 # %% ../../nbs/iv/cace.ipynb #5de03607
 def _adjustment(study: Study) -> str:
     count = study.x.shape[1]
     return f", adjusted for {count} covariate{'s' * (count > 1)}" if count else ""
-
-
-def _without_covariates(study: Study) -> Study:
-    if not study.x.shape[1]:
-        return study
-    sampled = study.sampled and _without_covariates(study.sampled)
-    bare = replace(study, x=study.x[:, :0], schema=Schema((), (), (), True), sampled=sampled)
-    return bare.noting("method='standard' does not use the covariates; method='adjusted' does.")
 
 
 def _check_linear(study: Study, method: str, attrition: str) -> None:
@@ -121,16 +114,12 @@ def cace(
         treatment, treatment_kind = dose_dummy(dose, threshold), "binary"
     elif isinstance(treatment, pd.Series) and treatment.attrs.get("dose") in df:
         dose, threshold = df[treatment.attrs["dose"]], treatment.attrs["threshold"]
-    design = {
-        "cluster": cluster,
-        "weights": weights,
-        "strata": strata,
-        "propensity": propensity,
-        "subset": subset,
-    }
-    design |= {"treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
+    design = {"cluster": cluster, "weights": weights, "strata": strata, "propensity": propensity}
+    design |= {"subset": subset, "treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
     study = Study.from_frame(df, outcome, treatment, instrument, covariates=covariates, **design)
-    study = _without_covariates(study) if method == "standard" else study
+    if method == "standard" and study.x.shape[1]:
+        note = "method='standard' does not use the covariates; method='adjusted' does."
+        study = study.without_covariates().noting(note)
     if treatment_kind != "binary" and (study.treatments.shape[1] > 1 or not is_dummy(study.z)):
         _check_linear(study, method, attrition)
         options = design | {"learners": learners, "folds": folds, "repeats": repeats, "n_jobs": n_jobs}
@@ -144,7 +133,7 @@ def cace(
         result = result.adding(*notes, tables={"thresholds": table})
     return result
 
-# %% ../../nbs/iv/cace.ipynb #f6b776ad
+# %% ../../nbs/iv/cace.ipynb #4f2ff440
 @spell_checked
 def attrition_sensitivity(
     df: pd.DataFrame,  # One row per unit
@@ -152,8 +141,7 @@ def attrition_sensitivity(
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment
     *,
-    shifts: Sequence[float]
-    | None = None,  # In the outcome's units; by default from −2 to 2 standard deviations
+    shifts: Sequence[float] | None = None,  # In the outcome's units; by default ±2 standard deviations
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
     **design: Any,  # As in `cace`
@@ -189,10 +177,8 @@ def intention_to_treat(
     study = Study.from_frame(df, outcome, treatment, instrument, **design)
     scores = Scores.fit(study, random_state, n_jobs)
     name = f"Intention to treat: the effect of {study.instrument_names[0]!r} on {study.outcome_name!r}"
-    terms = study.instrument_names
-    return Question(
-        scores, name + _adjustment(study), attrition=attrition, terms=terms, per_complier=False
-    ).result()
+    name, terms = name + _adjustment(study), study.instrument_names
+    return Question(scores, name, attrition=attrition, terms=terms, per_complier=False).result()
 
 # %% ../../nbs/iv/cace.ipynb #b0c6cd7b
 @spell_checked
@@ -211,4 +197,4 @@ def first_stage(
     name = f"First stage: the effect of {study.instrument_names[0]!r} on {study.treatment_names[0]!r}"
     estimand = Question(scores, name).estimand(name + _adjustment(study))
     result = Result.of(scores.sampling.mean(scores.treatment), study, estimand, study.instrument_names)
-    return result.adding(*(f"Left out: {note}" for note in scores.notes), *sign_notes(scores))
+    return result.adding(*left_out_notes(scores), *reversal_notes(scores))

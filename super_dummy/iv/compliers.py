@@ -9,16 +9,16 @@ from __future__ import annotations
 __all__ = ['traits', 'profile_from', 'complier_profile']
 
 # %% ../../nbs/iv/compliers.ipynb #0c628348
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.scores import Scores
-from ..inference.result import Result
+from ..inference.result import NO_SPREAD, Result
 from ..inference.variance import stack
 from .distribution import orientation
 
@@ -71,13 +71,11 @@ def profile_from(
     "The complier profile of a study that is already scored."
     study, types = scores.study, _type_scores(scores)
     shares = stack([scores.sampling.mean(score) for score in types.values()])
-    estimand = "Shares of the compliance types, if nobody defies" + ", in the rows with overlap" * bool(
-        scores.notes
-    )
+    estimand = "Shares of the compliance types, if nobody defies"
+    estimand += ", in the rows with overlap" * bool(scores.notes)
     result = Result.of(shares, study, estimand, list(types)).adding(*scores.notes)
     if absent := [name for name in ("always-takers", "never-takers") if name not in types]:
-        notes = tuple(note for note in result.notes if "standard error is zero" not in note)
-        result = replace(result, notes=(f"The data show no {' and no '.join(absent)}.", *notes))
+        result = result.without(NO_SPREAD).adding(f"The data show no {' and no '.join(absent)}.")
     means = {name: _means(scores, x, types) for name, x in traits(study).items()}
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
 

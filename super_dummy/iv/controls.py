@@ -36,8 +36,7 @@ def complete_cases(study: Study, covariates: bool = True) -> tuple[Study, int]:
     if no_outcome.any():
         notes.append(
             f"{no_outcome.sum():,} rows with no outcome are left out, which biases the estimate if "
-            "dropping out "
-            "is related to the outcome. cace and attrition_bounds allow for attrition."
+            "dropping out is related to the outcome. cace and attrition_bounds allow for attrition."
         )
     kept = replace(study.take(keep), left_out=study.left_out | left_out).noting(*notes)
     if kept.clusters is not None and not kept.clusters.any():
@@ -81,9 +80,8 @@ def dummies(factors: list[Codes], n: int) -> Floats:
     count = sum(int(codes.max()) for codes in factors)
     if count > 5_000 or count * n > MAX_DUMMY_CELLS:
         raise ValueError(
-            f"The categorical controls need {count:,} dummies on {n:,} rows, past the limit of 5,000 "
-            "dummies or "
-            f"{MAX_DUMMY_CELLS:,} cells. Pool rare levels, or combine the factors as strata."
+            f"The categorical controls need {count:,} dummies on {n:,} rows, past the limit of "
+            f"5,000 dummies or {MAX_DUMMY_CELLS:,} cells. Pool rare levels, or combine the factors as strata."
         )
     return np.hstack(
         [np.empty((n, 0)), *(codes[:, None] == np.arange(1, codes.max() + 1) for codes in factors)]
@@ -138,6 +136,5 @@ def coefficients(
     "A least-squares fit, and how well the sample informs part of it."
     loaded = sampling.weights[:, None] * basis
     effective = sampling.effective_clusters(loaded @ np.linalg.solve(loaded.T @ basis, wanted.T))
-    return sampling.project(target, None, basis), max(
-        effective - 1, 1
-    ) if effective < FEW_CLUSTERS else np.inf
+    dof = max(effective - 1, 1) if effective < FEW_CLUSTERS else np.inf
+    return sampling.project(target, None, basis), dof

@@ -9,22 +9,22 @@ from __future__ import annotations
 __all__ = ['Diagnostics', 'diagnostics_from', 'diagnose']
 
 # %% ../../nbs/iv/diagnostics.ipynb #133e7677
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
-from ..data.covariates import Schema
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, plain
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
-from ..inference.robust import WEAK_F, ReducedForm
+from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, stack
 from .compliers import traits
-from .distribution import orientation, reporting_weights
+from .distribution import reporting_weights
 
 # %% ../../nbs/iv/diagnostics.ipynb #bafff548
 def _bonferroni(parts: list[Estimate], null: str, sides: int) -> HypothesisTest:
@@ -55,7 +55,7 @@ def _balance(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     columns = traits(study)
     if study.clusters is not None:
         columns["(cluster size)"] = np.bincount(study.clusters).astype(float)[study.clusters]
-    design_only = Scores.fit(replace(study, x=study.x[:, :0], schema=Schema((), (), (), True)))
+    design_only = Scores.fit(study.without_covariates())
     found = {name: row for name, x in columns.items() if (row := _compared(design_only, x))}
     table = pd.DataFrame({name: row for name, (row, _) in found.items()}).T
     gaps, null = [gap for _, gap in found.values() if gap.std_error[0] > 0], "the arms are alike"
@@ -66,20 +66,20 @@ def _balance(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     return table, wald_test(stack(gaps), null) if effective > 5 * len(gaps) else _bonferroni(gaps, null, 2)
 
 # %% ../../nbs/iv/diagnostics.ipynb #25c77681
-def _negative_first_stage(scores: Scores, sign: float) -> HypothesisTest | None:
+def _negative_first_stage(scores: Scores) -> HypothesisTest | None:
     study, (without, under) = scores.study, scores.treatment_means
-    predicted, groups = sign * (under - without), []
+    predicted, groups = scores.sign * (under - without), []
     if study.x.shape[1]:
         groups += [predicted < 0, predicted < np.quantile(predicted, 0.1)]
     if study.strata is not None and study.strata.max() < 20:
         groups += [study.strata == code for code in range(study.strata.max() + 1)]
     large = [rows for rows in groups if (rows & scores.overlap).sum() >= 30]
-    parts = [scores.sampling.mean(-sign * scores.treatment, rows.astype(float)) for rows in large]
+    parts = [scores.sampling.mean(-scores.sign * scores.treatment, rows.astype(float)) for rows in large]
     return _bonferroni(parts, "no group's first stage is reversed", 1) if parts else None
 
 
-def _negative_probabilities(scores: Scores, sign: float) -> HypothesisTest | None:
-    study, weights = scores.study, reporting_weights(scores)
+def _negative_probabilities(scores: Scores) -> HypothesisTest | None:
+    study, weights, sign = scores.study, reporting_weights(scores), scores.sign
     fifth = np.searchsorted(np.nanquantile(study.y, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf"), study.y)
     cells = [(d, weights * (study.d == d) * (fifth == j)) for d in (0, 1) for j in range(5)]
     flat = np.zeros(len(study)), np.zeros(len(study))
@@ -96,64 +96,59 @@ class Diagnostics(Displayed):
     first_stage_f: float  # Robust; infinite under perfect compliance
     overlap: dict[str, float]  # The range of the propensity, and the share of rows with only one arm
     tests: dict[str, HypothesisTest]  # "balance", "defiers" and "validity", where they can be run
-    threats: tuple[str, ...]
+    failures: dict[str, str]  # What each failed check found
+
+    @property
+    def threats(self) -> tuple[str, ...]:
+        "The failed checks, in words."
+        return tuple(self.failures.values())
 
     @property
     def facts(self) -> str:
         "The overlap and the first stage in words."
         low, high = number(self.overlap["least_propensity"]), number(self.overlap["greatest_propensity"])
         chance = f"is {low}" if low == high else f"runs from {low} to {high}"
-        strength = f" The first-stage F is {number(self.first_stage_f)}." * bool(
-            np.isfinite(self.first_stage_f)
-        )
-        return f"The chance of assignment {chance}.{strength}"
+        stage = f" The first-stage F is {number(self.first_stage_f)}." if self.first_stage_f < np.inf else ""
+        return f"The chance of assignment {chance}.{stage}"
 
     def blocks(self) -> list[Block]:
         table = self.balance.round({"p": 4, "standardized gap": 3}).rename_axis("balance")
-        verdict, tests = self.threats or ["No check finds a threat."], self.tests.values()
-        return [
-            "Diagnostics",
-            *verdict,
-            *([table] if len(table) else []),
-            self.facts,
-            *(t.summary for t in tests),
-        ]
+        verdict = self.threats or ["No check finds a threat."]
+        tests = [test.summary for test in self.tests.values()]
+        return ["Diagnostics", *verdict, *([table] if len(table) else []), self.facts, *tests]
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."
-        return dict(plain(vars(self)))
+        return dict(plain(vars(self) | {"threats": self.threats}))
 
 # %% ../../nbs/iv/diagnostics.ipynb #b44845a2
-def _threats(scores: Scores, balance: pd.DataFrame, f: float, tests: dict[str, HypothesisTest]) -> list[str]:
-    failed, threats = (
-        {name for name, test in tests.items() if test.p_value < 0.01},
-        [f"{note} They are left out." for note in scores.notes],
-    )
+def _threats(
+    scores: Scores, balance: pd.DataFrame, f: float, tests: dict[str, HypothesisTest]
+) -> dict[str, str]:
+    failed, threats = {name for name, test in tests.items() if test.p_value < 0.01}, {}
+    if scores.notes:
+        threats["overlap"] = f"{' '.join(scores.notes)} They are left out."
     if "balance" in failed:
-        worst = (
-            balance[balance.p <= max(0.01, balance.p.min())]["standardized gap"]
-            .abs()
-            .sort_values()
-            .index[::-1]
-        )
-        threats.append(
-            f"The arms differ by more than chance, most in {listing(worst, 3)}. If assignment was random "
-            "within "
-            "groups, name them as strata. If it was not random, the estimate holds only if the covariates "
-            "capture all that drives it."
+        gaps = balance["standardized gap"][balance.p <= max(0.01, balance.p.min())]
+        worst = listing(gaps.abs().sort_values().index[::-1], 3)
+        threats["balance"] = (
+            f"The arms differ by more than chance, most in {worst}. "
+            "If assignment was random within groups, name them as strata. "
+            "If it was not random, the estimate holds only if the covariates capture all that drives it."
         )
     if f < WEAK_F:
-        threats.append(f"The instrument is weak (F = {f:.2g}): use the robust set, not the usual interval.")
+        threats["strength"] = (
+            f"The instrument is weak (F = {f:.2g}): use the robust set, not the usual interval."
+        )
     if "defiers" in failed:
-        threats.append(
+        threats["defiers"] = (
             "In some group the instrument works backwards: there are defiers, whose effects count negatively."
         )
     if "validity" in failed:
-        threats.append(
-            "The outcomes contradict the instrument's assumptions: there are defiers, or it acts other than "
-            "through the treatment"
-            + ", or outcomes are not missing at random" * bool(scores.study.n_missing)
-            + "."
+        attrition = ", or outcomes are not missing at random" * bool(scores.study.n_missing)
+        threats["validity"] = (
+            "The outcomes contradict the instrument's assumptions: "
+            f"there are defiers, or it acts other than through the treatment{attrition}."
         )
     return threats
 
@@ -166,15 +161,13 @@ def diagnostics_from(
     balance, joint = _balance(study)
     found = {"balance": joint}
     if study.instrumented and study.treatment_kind == "binary":
-        found["defiers"] = _negative_first_stage(scores, orientation(scores))
-        found["validity"] = (
-            _negative_probabilities(scores, orientation(scores)) if study.outcome_name else None
-        )
+        found["defiers"] = _negative_first_stage(scores)
+        found["validity"] = _negative_probabilities(scores) if study.outcome_name else None
     tests = {name: test for name, test in found.items() if test is not None}
-    f, chance = ReducedForm.of(first, first).first_stage_f, scores.propensity[scores.overlap]
+    f, chance = strength(first), scores.propensity[scores.overlap]
     overlap = {"least_propensity": float(chance.min()), "greatest_propensity": float(chance.max())}
     overlap["share_without"] = float(1 - scores.overlap.mean())
-    return Diagnostics(balance, f, overlap, tests, tuple(_threats(scores, balance, f, tests)))
+    return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests))
 
 
 @spell_checked

@@ -24,10 +24,9 @@ def orientation(scores: Scores) -> float:
     if study.treatment_kind != "binary":
         raise ValueError(
             f"This needs to know who was treated, but {study.treatment_names[0]!r} is a "
-            f"{study.treatment_kind}. "
-            "Give a binary treatment."
+            f"{study.treatment_kind}. Give a binary treatment."
         )
-    return -1.0 if scores.sampling.weights @ scores.treatment < 0 else 1.0
+    return scores.sign
 
 
 def contrast_weights(scores: Scores) -> Floats:

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['effect_name', 'weighted_by', 'Question', 'average_effect']
+__all__ = ['effect_name', 'weighted_by', 'left_out_notes', 'Question']
 
 # %% ../../nbs/iv/effect.ipynb #4805728b
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from functools import cached_property
 import numpy as np
 
 from ..data.columns import Floats, check_choice
-from ..dummies.compliance import held_out_compliance, sign_notes
+from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..ensemble.scores import Scores
-from ..inference.result import Result
+from ..inference.result import Legend, Result, Threat
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling
 from super_dummy.iv.attrition import (
@@ -49,22 +49,22 @@ def weighted_by(h: Floats | None) -> Average:
     "The average that gives each row the further weight `h`."
     return Sampling.mean if h is None else lambda sampling, score: sampling.mean(score, h)
 
-# %% ../../nbs/iv/effect.ipynb #7fcad2ba
+# %% ../../nbs/iv/effect.ipynb #f689280b
+def left_out_notes(scores: Scores) -> list[str]:
+    "Notes on the rows that have no overlap."
+    return [Threat(f"Left out: {note}") for note in scores.notes]
+
+
 def _with_bounds(result: Result, scores: Scores, whole: bool) -> Result:
     bounds = bounds_from(scores)
     kinds = {"": bounds} | {f"{name.title()}: ": kind for name, kind in bounds.related.items()}
-    notes = [f"{name}{kind.estimand}. {kind.assumes}" for name, kind in kinds.items()]
-    notes += (
-        []
-        if whole
-        else ["The response rates and bounds are for the whole study, not for this estimand alone."]
-    )
-    own = [
-        note for note in bounds.notes if note not in scores.study.notes and not note.startswith(scores.notes)
-    ]
-    return result.adding(*notes, *own, tables={"bounds": bounds.tidy()})
+    notes: list[str] = [Legend(f"{name}{kind.estimand}. {kind.assumes}") for name, kind in kinds.items()]
+    if not whole:
+        notes.append("The response rates and bounds are for the whole study, not for this estimand alone.")
+    notes += [note for note in bounds.notes if not note.startswith(scores.notes + scores.study.notes)]
+    return result.adding(*notes, tables={"bounds": bounds.tidy()})
 
-# %% ../../nbs/iv/effect.ipynb #f689280b
+# %% ../../nbs/iv/effect.ipynb #9bbed478
 @dataclass(frozen=True, eq=False)
 class Question:
     "One way to average a study's scores, and its name."
@@ -87,15 +87,11 @@ class Question:
         "The answer, with its influences."
         return self.halves.effect if self.per_complier else self.halves.itt
 
-    @property
-    def _incomplete(self) -> bool:
-        return bool(self.scores.study.n_missing or np.isnan(self.scores.study.d).any())
-
     def estimand(self, name: str) -> str:
         "`name`, qualified by the rows that it covers and by what is assumed of missing values."
         overlap, study = self.scores.overlap, self.scores.study
         parts = [name] if overlap.all() else [f"{name}, in the {overlap.sum():,} rows where the arms overlap"]
-        parts += [f"{ASSUMPTIONS[self.attrition]} ({self.attrition})"] if self._incomplete else []
+        parts += [f"{ASSUMPTIONS[self.attrition]} ({self.attrition})"] if not study.observed.all() else []
         parts += ["respondents, reweighted for nonresponse"] if study.sampled is not None else []
         return "; ".join(parts)
 
@@ -109,45 +105,35 @@ class Question:
     def result(self) -> Result:
         "The estimate, with its two halves and everything that attrition calls for."
         scores, study = self.scores, self.scores.study
-        result = self.bare().adding(*(f"Left out: {note}" for note in scores.notes))
+        result = self.bare().adding(*left_out_notes(scores))
         if not scores.overlap.all():
             result = result.adding(details={"n_no_overlap": int((~scores.overlap).sum())})
         if study.instrumented and self.per_complier:
-            compliance = held_out_compliance(scores) if scores.nuisances.has_covariates else None
-            result = result.adding(*sign_notes(scores, compliance), related=self._halves_beside())
-        if self._incomplete:
+            result = result.adding(*reversal_notes(scores), related=self._halves_beside())
+            if scores.nuisances.has_covariates:
+                result = result.adding(*defier_notes(scores, held_out_compliance(scores)))
+        if not study.observed.all():
             result = self._with_assumptions(result)
-        everyone = (
-            scores
-            if study.sampled is None
-            else Scores.fit(study.sampled, scores.nuisances.seed, scores.nuisances.n_jobs)
-        )
-        if everyone.study.n_missing:
-            response, test = response_by_arm(everyone)
+        if scores.everyone.study.n_missing:
+            response, test = response_by_arm(scores.everyone)
             result = result.adding(tables={"response": response}, tests={"response": test})
             if study.treatment_kind == "binary":
-                result = _with_bounds(result, everyone, self.average is Sampling.mean)
+                result = _with_bounds(result, scores.everyone, self.average is Sampling.mean)
         if study.n_missing and len(result.terms) == 1 and np.isfinite(result.estimate):
-            result = result.adding(
-                tables={"tipping_points": tipping_points(scores, self.halves.itt, self.average)}
-            )
+            points = tipping_points(scores, self.halves.itt, self.average)
+            result = result.adding(tables={"tipping_points": points})
         return result
 
     def _halves_beside(self) -> dict[str, Result]:
         study = self.scores.study
-        z, terms = study.instrument_names[0], self.terms or study.instrument_names
-        parts = {
-            "intention_to_treat": (
-                self.halves.itt,
-                f"Intention to treat: the effect of {z!r} on {study.outcome_name!r}",
-            ),
-            "first_stage": (
-                self.halves.first_stage,
-                f"First stage: the effect of {z!r} on {study.treatment_names[0]!r}",
-            ),
-        }
+
+        def half(estimate: Estimate, title: str, moved: str | None) -> Result:
+            name = f"{title}: the effect of {study.instrument_names[0]!r} on {moved!r}"
+            return Result.of(estimate, study, self.estimand(name), self.terms or study.instrument_names)
+
         return {
-            key: Result.of(part, study, self.estimand(name), terms) for key, (part, name) in parts.items()
+            "intention_to_treat": half(self.halves.itt, "Intention to treat", study.outcome_name),
+            "first_stage": half(self.halves.first_stage, "First stage", study.treatment_names[0]),
         }
 
     def _with_assumptions(self, result: Result) -> Result:
@@ -172,15 +158,3 @@ class Question:
                 "so mar cannot hold for them: they are completed from the rest of their arm."
             )
         return result.adding(*disagreement(effects, self.attrition), *notes, related=related)
-
-# %% ../../nbs/iv/effect.ipynb #286821cb
-def average_effect(
-    scores: Scores,
-    h: Floats | None = None,  # Further weights, such as 1 for the rows of a group
-    name: str | None = None,  # What the weighted average is; needed with `h`
-    attrition: str = "mar",  # Or "latent" or "complete"
-) -> Result:
-    "The result that `cace` gives, from scores that are already fitted."
-    if h is not None and name is None:
-        raise ValueError("Further weights change the estimand: say what it is with name=.")
-    return Question(scores, name or effect_name(scores), weighted_by(h), attrition).result()

@@ -16,10 +16,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
-from ..data.study import Study, spell_checked
+from ..data.study import Study
+from ..ensemble.logistic import fit_logistic
 from ..inference.hypothesis import wald_test
-from ..inference.result import Result
+from ..inference.result import Result, Threat
 from ..inference.robust import WEAK_F
 from ..inference.variance import Estimate, Sampling
 from super_dummy.iv.controls import (
@@ -41,13 +43,9 @@ def _orthonormal(columns: Floats, weights: Floats) -> Floats:
 
 def _logit(d: Floats, basis: Floats, sampling: Sampling) -> tuple[Floats, Estimate]:
     "The fitted chances, and the influences on the coefficients."
-    index = np.zeros(len(d))
-    for _ in range(50):
-        p = np.clip(expit(index), 1e-9, 1 - 1e-9)
-        working, loaded = index + (d - p) / (p * (1 - p)), basis.T * (sampling.weights * p * (1 - p))
-        index = basis @ np.linalg.solve(loaded @ basis, loaded @ working)
-        if np.abs(expit(index) - p).max() < 1e-8:
-            break
+    index = basis @ fit_logistic(d, basis, sampling.weights)
+    p = np.clip(expit(index), 1e-9, 1 - 1e-9)
+    working = index + (d - p) / (p * (1 - p))
     return p, sampling.project(working, None, basis, h=p * (1 - p))
 
 
@@ -63,12 +61,8 @@ def _common_support(p: Floats, d: Floats) -> tuple[float, float]:
 # %% ../../nbs/iv/marginal.ipynb #7e9a2fe0
 def _curve(study: Study, degree: int, points: int) -> tuple[Estimate, Estimate, Floats]:
     "The effects, the coefficients that bend them, and the resistances at which they are taken."
-    w, n, sampling, controls = (
-        study.weights,
-        len(study),
-        Sampling(study.weights, study.clusters),
-        Controls.of(study),
-    )
+    w, n = study.weights, len(study)
+    sampling, controls = Sampling(w, study.clusters), Controls.of(study)
     x = _orthonormal(np.hstack([controls.columns, dummies([controls.groups], n)]), w)
     z = (study.instruments - study.instruments.mean(axis=0)) / study.instruments.std(axis=0)
     first_basis = np.column_stack([np.ones(n), _orthonormal(np.hstack([x, z, z**2, z**3]), w)])
@@ -114,10 +108,12 @@ def marginal_effects(
     curve, bend, grid = _curve(study, degree, points)
     estimand = f"Marginal treatment effect on {study.outcome_name} at resistance u, at the covariates' means"
     result = Result.of(curve, study, estimand, [f"u = {u:.3f}" for u in grid]).adding(
-        *[f"The instrument is weak (F under {WEAK_F}): do not trust the curve or its intervals."]
-        * linear.weak,
         related={"tsls": linear},
         tests={"flat": wald_test(bend, "the effect is the same at every resistance")},
         details={"resistance": grid.tolist()},
     )
+    if linear.weak:
+        result = result.adding(
+            Threat(f"The instrument is weak (F under {WEAK_F}): do not trust the curve or its intervals.")
+        )
     return on_complete_cases(result, n_missing)

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, is_dummy
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.chance import fit_chance
 from ..ensemble.nuisance import CrossFitting, Nuisances
 from ..inference.result import Result
@@ -27,7 +28,6 @@ from .tsls import two_stage
 def _unexplained(nuisances: Nuisances, columns: Floats, role: str, assignment: bool = False) -> Floats:
     "Each column less its held-out prediction."
     study, everyone = nuisances.study, np.ones(len(columns), bool)
-    strata = np.zeros(len(columns), np.intp) if study.strata is None else study.strata
     if columns.shape[1] > 1 and isinstance(nuisances.cross_fitting.learners.get(role), np.ndarray):
         raise ValueError(f"Ready {role} predictions are for one {role}. With several, pass a learner.")
 
@@ -35,7 +35,7 @@ def _unexplained(nuisances: Nuisances, columns: Floats, role: str, assignment: b
         if assignment and study.propensity is not None:
             return study.propensity
         if assignment and is_dummy(column) and not nuisances.given(role):
-            return fit_chance(nuisances, column, strata, everyone, role)
+            return fit_chance(nuisances, column, study.stratum, everyone, role)
         return nuisances.predict(column, everyone, role)
 
     return np.column_stack([column - predicted(column) for column in columns.T])
@@ -63,9 +63,6 @@ def partially_linear(
     d = _unexplained(nuisances, study.treatments, "treatment", assignment=not study.instrumented)
     z = _unexplained(nuisances, study.instruments, "instrument", assignment=True) if study.instrumented else d
     y = _unexplained(nuisances, study.y[:, None], "outcome")[:, 0]
-    bare = replace(study.schema, covariates=())
-    fit = two_stage(
-        replace(study, y=y, treatments=d, instruments=z, x=study.x[:, :0], schema=bare, propensity=None)
-    )
+    fit = two_stage(replace(study.without_covariates(), y=y, treatments=d, instruments=z, propensity=None))
     estimand = f"Partially linear{' IV' * study.instrumented} coefficient for {study.outcome_name}"
     return on_complete_cases(replace(fit, estimand=estimand), n_missing)

@@ -68,8 +68,8 @@ def _root_values(root: Order, below: list[Order], rewards: Floats, fewest: int) 
         cells = root.bins * shape[1] + order.bins
         grids = (np.bincount(cells, w, shape[0] * shape[1]).reshape(shape) for w in (rewards, None))
         total, count = (grid.cumsum(axis=0, dtype=float).cumsum(axis=1) for grid in grids)
-        halves = (np.stack([part[:-1], part[-1] - part[:-1]]) for part in (total, count))
-        sides = np.maximum(sides, _cut_values(next(halves), next(halves), fewest).max(axis=2))
+        side_sums, side_counts = (np.stack([part[:-1], part[-1] - part[:-1]]) for part in (total, count))
+        sides = np.maximum(sides, _cut_values(side_sums, side_counts, fewest).max(axis=2))
     return np.where(np.isfinite(_cut_values(sums, counts, fewest)), sides.sum(axis=0), -np.inf)
 
 

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.columns import ColumnLike
-from ..data.study import Study, spell_checked
+from ..data.arguments import spell_checked
+from ..data.columns import ColumnLike, read_quantiles
+from ..data.study import Study
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import equality_test
-from ..inference.result import Result
-from ..inference.robust import WEAK_F
+from ..inference.result import Result, Threat
+from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, critical_value, stack
 from .distribution import Distribution, contrast_weights, orientation, reporting_weights
 
@@ -29,7 +30,9 @@ from .distribution import Distribution, contrast_weights, orientation, reporting
 def _share_below(scores: Scores, treated: int, cut: float, guess: float) -> Estimate:
     "The share of compliers whose outcome is at most `cut`, when treated or when not."
     y, d = scores.study.y, scores.study.d
-    centred = np.where(np.isnan(y + d), np.nan, (2 * treated - 1) * (d == treated) * ((y <= cut) - guess))
+    centred = np.where(
+        scores.study.observed, (2 * treated - 1) * (d == treated) * ((y <= cut) - guess), np.nan
+    )
     excess = scores.sampling.ratio(scores.of(scores.completed(centred)), scores.treatment)
     return replace(excess, value=excess.value + guess)
 
@@ -67,19 +70,18 @@ def _result(scores: Scores, sides: list[Estimate], what: str, terms: list[str]) 
     who = "compliers" if study.instrumented else "everyone"
     who += " in the rows with overlap" * bool(scores.notes)
     who += ", if outcomes are missing at random" * bool(study.n_missing)
-    result = Result.of(
-        sides[1] - sides[0], study, f"Effect on {what} of {study.outcome_name} among {who}", terms
-    )
+    what = f"{what} of {study.outcome_name}"
+    result = Result.of(sides[1] - sides[0], study, f"Effect on the {what} among {who}", terms)
     related = {
-        name: Result.of(
-            side, study, f"{what.capitalize()} of {study.outcome_name} if {name}, among {who}", terms
-        )
+        name: Result.of(side, study, f"The {what} if {name}, among {who}", terms)
         for name, side in zip(["untreated", "treated"], sides)
     }
-    weak = bool(first.value[0] ** 2 < WEAK_F * first.covariance[0, 0])
-    notes = [f"The instrument is weak (F under {WEAK_F}): do not trust the intervals."] * weak
+    if strength(first) < WEAK_F:
+        result = result.adding(
+            Threat(f"The instrument is weak (F under {WEAK_F}): do not trust the intervals.")
+        )
     table = pd.DataFrame({name: part.values for name, part in related.items()}, index=terms)
-    return result.adding(*notes, *scores.notes, related=related, tables={"levels": table})
+    return result.adding(*scores.notes, related=related, tables={"levels": table})
 
 # %% ../../nbs/iv/quantiles.ipynb #6b2d959b
 @spell_checked
@@ -95,27 +97,23 @@ def quantile_effects(
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`
 ) -> Result:  # One term for each quantile; `related` has the "treated" and "untreated" quantiles
     "The effect of treatment on quantiles of the compliers' outcomes."
-    levels = np.atleast_1d(np.asarray(quantiles, float))
-    if not len(levels) or not ((levels > 0) & (levels < 1)).all():
-        raise ValueError(f"quantiles={quantiles} must lie strictly between 0 and 1, such as [0.25, 0.5].")
+    levels = read_quantiles(quantiles)
     scores = Scores.fit(Study.from_frame(df, outcome, treatment, instrument, **design), random_state, n_jobs)
     sides = [
         stack([_quantile(scores, d, dist, u) for u in levels])
         for d, dist in enumerate(_distributions(scores))
     ]
-    result = _result(scores, sides, "the quantiles", [f"{u:g}" for u in levels])
+    result = _result(scores, sides, "quantiles", [f"{u:g}" for u in levels])
     y = scores.study.y[~np.isnan(scores.study.y)]
     if max((y == value).mean() for side in sides for value in side.value) > max(0.02, 3 / len(y)):
         result = result.adding(
             "A quantile falls on a value that many rows share, where its interval is unreliable. "
             "complier_distribution has no such limit."
         )
-    tests = (
-        {"constant": equality_test(sides[1] - sides[0], "the quantiles all move alike")}
-        if len(levels) > 1
-        else {}
-    )
-    return result.adding(tests=tests, details={"quantiles": levels.tolist()})
+    if len(levels) > 1:
+        alike = equality_test(sides[1] - sides[0], "the quantiles all move alike")
+        result = result.adding(tests={"constant": alike})
+    return result.adding(details={"quantiles": levels.tolist()})
 
 # %% ../../nbs/iv/quantiles.ipynb #0df77891
 @spell_checked
@@ -146,4 +144,4 @@ def complier_distribution(
         raw = stack([_share_below(scores, d, cut, _cumulative(outcomes, cut)) for cut in cuts])
         sides.append(replace(raw, value=np.clip(isotonic_regression(raw.value).x, 0, 1)))
     terms = [f"≤ {cut:.6g}" for cut in cuts]
-    return _result(scores, sides, "the distribution", terms).adding(details={"at": cuts.tolist()})
+    return _result(scores, sides, "distribution", terms).adding(details={"at": cuts.tolist()})

@@ -16,8 +16,8 @@ from scipy.special import xlogy
 
 from ..data.columns import Floats, listing
 from ..inference.hypothesis import equality_test, t_test
-from ..inference.result import Result
-from ..inference.robust import WEAK_F
+from ..inference.result import Result, Threat
+from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, stack
 from .calibration import Ranking
 from .evidence import Evidence
@@ -44,9 +44,10 @@ def _bands(
             raise ValueError(f"{name!r} holds fewer than ten rows. Use fewer groups, or larger shares.")
         stage = sampling.mean(evidence.treatment, inside)
         effects.append(sampling.mean(evidence.outcome, inside) / stage)
-        weak += [name] * bool(stage.value[0] ** 2 < WEAK_F * stage.covariance[0, 0])
+        weak += [name] if strength(stage) < WEAK_F else []
     gaps = ranking.allow(stack([effect - average for effect in effects]))
-    notes = [f"The instrument is weak in {listing(weak)}: those intervals may not hold."] * bool(weak)
+    note = Threat(f"The instrument is weak in {listing(weak)}: those intervals may not hold.")
+    notes: list[str] = [note] if weak else []
     return Estimate(average.value + gaps.value, average.influence + gaps.influence, gaps.dof), gaps, notes
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from super_dummy.data.columns import (
     ColumnLike,
     Floats,
@@ -28,23 +29,27 @@ from super_dummy.data.columns import (
     read_probabilities,
 )
 from ..data.covariates import Covariate
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..dummies.membership import category_probabilities
 from ..ensemble.nuisance import CrossFitting
 from ..ensemble.scores import Scores
 from ..inference.display import intervals
 from ..inference.hypothesis import equality_test, t_test
-from ..inference.result import Result
+from ..inference.result import Result, Threat
 from ..inference.robust import WEAK_F, ReducedForm
-from ..inference.variance import Estimate, Sampling, stack
+from ..inference.variance import stack
 from .attrition import Average
 from .effect import Question, effect_name, weighted_by
 
 # %% ../../nbs/iv/subgroups.ipynb #00771381
-def _conditioned(study: Study, chances: pd.DataFrame) -> Study:
-    strata = np.zeros(len(study), np.intp) if study.strata is None else study.strata
+def _conditioned(study: Study, chances: pd.DataFrame, n_unknown: int) -> Study:
+    if n_unknown:
+        study = study.noting(
+            f"Membership is unknown in {n_unknown:,} rows, which are given the observed shares."
+        )
+    strata = study.stratum
     parts = read_groups([pd.Series(strata), *(pd.Series(c) for c in chances.to_numpy().T)])
-    units = np.arange(len(study)) if study.clusters is None else study.clusters
+    units = study.units
     counts = pd.DataFrame({"part": parts, "z": study.z, "unit": units})[~np.isnan(study.y)].drop_duplicates()
     fewest = np.min([np.bincount(counts.part, counts.z == arm, parts.max() + 1) for arm in (0, 1)], axis=0)
     both_arms = (np.bincount(strata, study.z) > 0) & (np.bincount(strata, 1 - study.z) > 0)
@@ -60,8 +65,8 @@ def _conditioned(study: Study, chances: pd.DataFrame) -> Study:
     return replace(study, x=np.column_stack([study.x, chances.iloc[:, :-1]]), schema=schema)
 
 # %% ../../nbs/iv/subgroups.ipynb #2026d722
-def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> pd.DataFrame:
-    "A column for each group, the last for everyone else."
+def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> tuple[pd.DataFrame, int]:
+    "A column for each group, the last for everyone else; and the rows whose membership is unknown."
     columns = study.columns(df, membership, "membership")
     if not columns:
         raise ValueError("membership must name a column of probabilities, or several.")
@@ -89,10 +94,15 @@ def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> 
     table = pd.DataFrame(chances, columns=[str(c.name) for c in columns])
     if rest.any():
         table[getattr(membership, "attrs", {}).get("baseline", "everyone else")] = rest
-    table.attrs["unknown"] = int(unknown.sum())
-    return table
+    return table, int(unknown.sum())
 
 # %% ../../nbs/iv/subgroups.ipynb #af674ab5
+_METHODS = {
+    "unmixed": ", unmixed from uncertain membership",
+    "weighted": ", weighted by the chance of membership and so mixed with others",
+}
+
+
 def _group_average(chances: Floats, unmix: bool) -> Average:
     "The average that gives one value for each group."
     if unmix and not is_dummy(chances):
@@ -100,29 +110,11 @@ def _group_average(chances: Floats, unmix: bool) -> Average:
     return lambda sampling, score: stack([weighted_by(h)(sampling, score) for h in chances.T])
 
 
-def _one_of(average: Average, group: int) -> Average:
-    def one(sampling: Sampling, score: Floats) -> Estimate:
-        return average(sampling, score)[group]
-
-    return one
-
-
 def _group_question(
-    df: pd.DataFrame,
-    study: Study,
-    chances: pd.DataFrame,
-    method: str,
-    attrition: str,
-    options: tuple[Any, ...],
+    scores: Scores, chances: pd.DataFrame, method: str, attrition: str, where: str
 ) -> Question:
-    check_choice("method", method, ["unmixed", "weighted"])
-    random_state, n_jobs, *cross_fitting = options
-    study, p = _conditioned(study, chances), chances.to_numpy()
-    if unknown := chances.attrs.get("unknown"):
-        study = study.noting(
-            f"Membership is unknown in {unknown:,} rows, which are given the observed shares."
-        )
-    scores = Scores.fit(study, random_state, n_jobs, CrossFitting.read(df, study, *cross_fitting))
+    "Every group's effect, where `where` names the groups in the estimand."
+    study, p = scores.study, chances.to_numpy()
     reported = scores.overlap & ~np.isnan(study.y)
     fewest = np.minimum(*((p[reported & (study.z == arm)] > 0).sum(axis=0) for arm in (0, 1)))
     if fewest.min() < 2:
@@ -130,14 +122,8 @@ def _group_question(
             f"The groups {listing(chances.columns[fewest < 2])} have fewer than two outcomes in one arm: "
             "too few for an effect. Merge them with others, or leave them out with subset=."
         )
-    how = "" if is_dummy(p) else ", unmixed from uncertain membership"
-    how = (
-        ", weighted by the chance of membership and so mixed with others"
-        if how and method == "weighted"
-        else how
-    )
-    average, names = _group_average(p, method == "unmixed"), tuple(chances.columns)
-    return Question(scores, f"{effect_name(scores)}, by group{how}", average, attrition, names)
+    name = f"{effect_name(scores)}, {where}{'' if is_dummy(p) else _METHODS[method]}"
+    return Question(scores, name, _group_average(p, method == "unmixed"), attrition, tuple(chances.columns))
 
 # %% ../../nbs/iv/subgroups.ipynb #0882da6a
 def _table(question: Question) -> Result:
@@ -149,16 +135,16 @@ def _table(question: Question) -> Result:
             form = ReducedForm.of(halves.itt[j], halves.first_stage[j])
             rows[name] |= {"F": form.first_stage_f, "robust_95%_set": intervals(form.confidence_set())}
     stages = pd.DataFrame.from_dict(rows, orient="index")
-    result = question.result().adding(
-        tests={"equality": equality_test(question.estimate, "the groups' effects are equal")}
-    )
+    equal = equality_test(question.estimate, "the groups' effects are equal")
+    result = question.result().adding(tests={"equality": equal})
     if not question.scores.study.instrumented:
         return result
     weak = stages.index[stages.F < WEAK_F]
-    notes = (
-        [f"The instrument is weak in {listing(weak)}: rely on the robust sets there."] if len(weak) else []
-    )
-    return result.adding(*notes, tables={"first_stages": stages})
+    if len(weak):
+        result = result.adding(
+            Threat(f"The instrument is weak in {listing(weak)}: rely on the robust sets there.")
+        )
+    return result.adding(tables={"first_stages": stages})
 
 # %% ../../nbs/iv/subgroups.ipynb #e2121924
 @spell_checked
@@ -179,29 +165,26 @@ def subgroup_effect(
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
 ) -> Result:
     "The complier effect in a group, with everyone else's beside it."
+    check_choice("method", method, _METHODS)
     study = Study.from_frame(df, outcome, treatment, instrument, **design)
-    chances = _read_membership(df, study, membership)
-    groups = _group_question(
-        df, study, chances, method, attrition, (random_state, n_jobs, learners, folds, repeats)
-    )
+    chances, n_unknown = _read_membership(df, study, membership)
+    study = _conditioned(study, chances, n_unknown)
+    scores = Scores.fit(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
     if len(study.columns(df, membership, "membership")) > 1:
-        return _table(groups)
-    before, _, after = groups.name.rpartition("by group")
-    inside, outside = (
-        replace(
-            groups,
-            name=f"{before}{where} the group {chances.columns[0]!r}{after}",
-            average=_one_of(groups.average, j),
-            terms=None,
+        return _table(_group_question(scores, chances, method, attrition, "by group"))
+
+    def side(k: int, where: str) -> Question:
+        both = _group_question(
+            scores, chances, method, attrition, f"{where} the group {chances.columns[0]!r}"
         )
-        for j, where in enumerate(["in", "outside"])
-    )
-    gap = Result.of(
-        inside.estimate - outside.estimate, study, "The effect in the group, less everyone else's"
-    )
-    test = t_test(inside.estimate - outside.estimate, "the effect is the same in and outside the group")
+        return replace(both, average=lambda sampling, score: both.average(sampling, score)[k], terms=None)
+
+    inside, outside = side(0, "in"), side(1, "outside")
+    gap = inside.estimate - outside.estimate
+    difference = Result.of(gap, study, "The effect in the group, less everyone else's")
     return inside.result().adding(
-        related={"everyone_else": outside.bare(), "difference": gap}, tests={"equality": test}
+        related={"everyone_else": outside.bare(), "difference": difference},
+        tests={"equality": t_test(gap, "the effect is the same in and outside the group")},
     )
 
 # %% ../../nbs/iv/subgroups.ipynb #ee859413
@@ -234,6 +217,6 @@ def group_effects(
     others = category_probabilities(columns[0], confidence, weights=study.weights)
     chances = others.reset_index(drop=True)
     chances.insert(0, others.attrs["baseline"], np.round(1 - chances.sum(axis=1), 12).clip(0))
-    chances.attrs["unknown"] = int((chances.max(axis=1) < 1).sum()) if confidence is None else 0
-    options = (random_state, n_jobs, learners, folds, repeats)
-    return _table(_group_question(df, study, chances, "unmixed", attrition, options))
+    study = _conditioned(study, chances, int((chances.max(axis=1) < 1).sum()) if confidence is None else 0)
+    scores = Scores.fit(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
+    return _table(_group_question(scores, chances, "unmixed", attrition, "by group"))

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['TwoStageResult', 'two_stage', 'tsls']
+__all__ = ['two_stage', 'tsls']
 
 # %% ../../nbs/iv/tsls.ipynb #5fa306db
 from dataclasses import dataclass, replace
@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..inference.hypothesis import wald_test
-from ..inference.result import Result
-from ..inference.robust import WEAK_F, ReducedForm
+from ..inference.result import Result, Threat
+from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
 from super_dummy.iv.controls import (
     Controls,
@@ -30,20 +31,6 @@ from super_dummy.iv.controls import (
     on_complete_cases,
     whitening,
 )
-
-# %% ../../nbs/iv/tsls.ipynb #7fc052d7
-class TwoStageResult(Result):
-    "A result with the usual standard error, whose interval is the jackknife's where clusters are few."
-
-    @property
-    def p_value(self) -> Any:
-        "The two-sided p-value for no effect."
-        return self.related["jackknife"].p_value if "jackknife" in self.related else super().p_value
-
-    def conf_int(self, *, level: float = 0.95) -> tuple[Any, Any]:
-        "The confidence interval."
-        jackknife = self.related.get("jackknife")
-        return jackknife.conf_int(level=level) if jackknife else super().conf_int(level=level)
 
 # %% ../../nbs/iv/tsls.ipynb #f5c1865e
 @dataclass(frozen=True, eq=False)
@@ -101,9 +88,8 @@ def _stages(study: Study) -> tuple[_Stages, Floats, Floats]:
     ]:
         if whitening(left[:, at], w, size[at]).shape[1] < len(names):
             raise ValueError(
-                f"The {role} {listing(names)} does not vary apart from the covariates, the strata and any "
-                "other "
-                f"{role}s, on the complete rows. Drop the redundant column."
+                f"The {role} {listing(names)} does not vary apart from the covariates, the strata and "
+                f"any other {role}s, on the complete rows. Drop the redundant column."
             )
     d_size, z_size = size[1 : 1 + k], size[1 + k :]
     d, z = left[:, 1 : 1 + k] / d_size, left[:, 1 + k :] / z_size
@@ -129,7 +115,7 @@ def _conditional_f(first: list[Estimate], gram: Floats) -> list[float]:
         others = np.delete(slopes, j, axis=1)
         shared = np.linalg.lstsq(others.T @ gram @ others, others.T @ gram @ slopes[:, j])[0]
         own = _combined(first, np.insert(-shared, j, 1)).transform(_beyond(others, gram))
-        found.append(ReducedForm.of(own, own).first_stage_f)
+        found.append(strength(own))
     return found
 
 # %% ../../nbs/iv/tsls.ipynb #ac22235e
@@ -143,12 +129,13 @@ def _diagnosed(result: Result, study: Study, itt: Estimate, first: list[Estimate
     }
     result = result.adding(related=related)
     if k > 1:
-        strength = pd.DataFrame({"conditional F": _conditional_f(first, gram)}, index=list(names))
-        weak = strength.index[strength["conditional F"] < WEAK_F]
-        notes = [f"The instruments are weak for {listing(weak)}: do not trust the intervals."] * bool(
-            len(weak)
-        )
-        result = result.adding(*notes, tables={"first_stage": strength})
+        table = pd.DataFrame({"conditional F": _conditional_f(first, gram)}, index=list(names))
+        weak = table.index[table["conditional F"] < WEAK_F]
+        result = result.adding(tables={"first_stage": table})
+        if len(weak):
+            result = result.adding(
+                Threat(f"The instruments are weak for {listing(weak)}: do not trust the intervals.")
+            )
     elif len(z_names) == 1 and first[0].value[0] < 0:
         result = result.adding("The first stage is negative: the instrument lowers the treatment.")
     if len(z_names) > k and np.isfinite(result.values).all():
@@ -167,9 +154,7 @@ def two_stage(study: Study) -> Result:
     slopes = np.column_stack([stage.value for stage in first])
     explained = slopes.T @ gram @ slopes
     identified = np.linalg.eigvalsh(explained)[0] > 1e-15 * np.trace(explained) + 1e-24
-    second: Any = (
-        np.linalg.solve(explained, slopes.T @ gram) if identified else np.full(slopes.T.shape, np.nan)
-    )
+    second: Any = np.linalg.solve(explained, slopes.T @ gram) if identified else slopes.T * np.nan
     value = second @ itt.value
     usual = Estimate(value, stages.moments(loadings @ second.T, stages.y - stages.d @ value))
     careful, to_effect = usual, np.diag(1 / d_size)
@@ -181,7 +166,7 @@ def two_stage(study: Study) -> Result:
     first = [stage.transform(np.diag(size / z_size)) for stage, size in zip(first, d_size)]
     reduced_form = ReducedForm.of(itt, first[0]) if len(first) == 1 else None
     estimand = f"{'2SLS' if study.instrumented else 'Least-squares'} coefficient for {study.outcome_name}"
-    result = TwoStageResult.of(careful.transform(to_effect), study, estimand, reduced_form=reduced_form)
+    result = Result.of(careful.transform(to_effect), study, estimand, reduced_form=reduced_form)
     if study.instrumented:
         result = _diagnosed(result, study, itt, first, gram * np.outer(z_size, z_size))
     if careful is not usual:

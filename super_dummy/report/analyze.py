@@ -16,8 +16,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, check_choice, is_dummy, listing
-from ..data.study import Study, spell_checked
+from ..data.study import Study
 from ..ensemble.scores import Scores
 from ..inference.display import plain
 from ..inference.result import Result
@@ -122,10 +123,8 @@ def _lead(report: Report) -> list[Part]:
     first, effects = report._first, {name: found.effect for name, found in report.findings.items()}
     if len(effects) == 1 and len(first.effect.terms) == 1:
         return [sections.answer(first), f"{first.effect.estimand}."]
-    table, estimands = (
-        sections.estimates_table(effects),
-        [f"{effect.estimand}." for effect in effects.values()],
-    )
+    table = sections.estimates_table(effects)
+    estimands = [f"{effect.estimand}." for effect in effects.values()]
     if len(effects) == 1:
         return [table, estimands]
     adjusted = report.tidy().p_adjusted.map(sections.p_text).to_numpy()
@@ -135,24 +134,22 @@ def _lead(report: Report) -> list[Part]:
 
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
-    alone = ("Estimates", sections.estimates), ("Missing outcomes", sections.attrition)
-    flows = [
-        (
-            f"Who was assigned, treated and observed{f': {first.study.outcome_name}' * several}",
-            sections.participants(first),
-        )
-    ]
+    flow = "Who was assigned, treated and observed" + f": {first.study.outcome_name}" * several
+    writers = {
+        "Estimates": sections.estimates,
+        "Missing outcomes": sections.attrition,
+        "Whether effects vary": sections.variation,
+    }
     each = [
         (heading + f": {name}" * several, write(found))
         for name, found in report.findings.items()
-        for heading, write in (*alone, ("Whether effects vary", sections.variation))
+        for heading, write in writers.items()
     ]
-    told = {threat for found in report.findings.values() for threat in found.threats}
-    notes = [note for found in report.findings.values() for note in found.notes if note not in told]
+    notes = [note for found in report.findings.values() for note in found.notes]
     parts: list[tuple[str, list[Part]]] = [
         ("The answer", _lead(report)),
         ("What threatens it", [report.threats or "No check finds a threat.", sections.assumptions(first)]),
-        *flows,
+        (flow, sections.participants(first)),
         *each,
         ("Balance and other checks", sections.checks(first)),
         ("Who the compliers are", sections.compliers(first)),
@@ -171,8 +168,7 @@ def analyze(
     *,
     method: str = "adjusted",  # Or "tsls", for several or continuous instruments and treatments
     attrition: str = "mar",  # Or "latent" or "complete"
-    outcome_range: tuple[float, float]
-    | None = None,  # The least and greatest possible outcome, for Manski's bounds
+    outcome_range: tuple[float, float] | None = None,  # The least and greatest possible outcome, for Manski's
     forest: bool = True,  # Estimate per-person effects, where there are covariates
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
@@ -211,7 +207,7 @@ def _with_forest(
     found: Findings, df: pd.DataFrame, covariates: ColumnLike, wanted: bool, seed: int, n_jobs: int
 ) -> Findings:
     study = found.study
-    units = len(study) if study.clusters is None else study.clusters.max() + 1
+    units = study.units.max() + 1
     for obstacle, reason in [
         (not wanted, "The forest was turned off."),
         (not study.x.shape[1], "They need covariates."),

@@ -25,7 +25,7 @@ from .. import __version__
 from ..data.columns import positive_level, suggestion
 from ..data.examples import EXAMPLES, example
 from ..data.files import read_table
-from ..data.study import subset_rows
+from ..data.roles import subset_rows
 from .analyze import Report, analyze
 
 # %% ../../nbs/report/cli.ipynb #d2bca84f
@@ -173,46 +173,42 @@ def _with_stata_codes(table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFr
     return table.assign(**{name: codes[name] for name in unclear & set(options["outcome"])})
 
 # %% ../../nbs/report/cli.ipynb #684433f4
+def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
+    study = example(name)
+    print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
+    for role, value in (study.roles | {"treatment_kind": study.treatment_kind}).items():
+        options.setdefault(role, value)
+    return study.data.set_axis(study.data.index + 1)
+
+
+def _file_table(
+    path: str, options: dict[str, Any], labels: list[str], reading: dict[str, Any]
+) -> pd.DataFrame:
+    if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
+        names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
+        raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
+    named = [name for role, _, _ in _OPTIONS["roles"] for name in options.get(role, [])]
+    named += [options[role] for role in ("weights", "propensity") if isinstance(options.get(role), str)]
+    named += _queried(options.get("subset", ""))
+    labels = labels + options.get("strata", []) + ([options["cluster"]] if "cluster" in options else [])
+    return _with_stata_codes(read_table(path, columns=named, categorical=labels, **reading), options)
+
+
 def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     "The table; `options` loses what concerns the file, and gains an example's roles."
-    reading = {
-        key: options.pop(key)
-        for name, _, _ in _OPTIONS["reading the file"]
-        if (key := name.replace("-", "_")) in options
-    }
+    keys = [name.replace("-", "_") for name, _, _ in _OPTIONS["reading the file"]]
+    reading = {key: options.pop(key) for key in keys if key in options}
     categorical = reading.pop("categorical", [])
     if re.fullmatch(r"-?[\d.]*\d", options.get("propensity", "")):
         options["propensity"] = float(options["propensity"])
-    if source in EXAMPLES and not Path(source).is_file():
-        study = example(source)
-        print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
-        for role, value in (study.roles | {"treatment_kind": study.treatment_kind}).items():
-            options.setdefault(role, value)
-        table = study.data.set_axis(study.data.index + 1)
-    elif not Path(source).is_file():
+    if Path(source).is_file():
+        table = _file_table(source, options, categorical + ids, reading)
+    elif source in EXAMPLES:
+        table = _example_table(source, options)
+    else:
         raise ValueError(
             f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
         )
-    elif absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
-        names = ", ".join(read_table(source, columns=[], **reading).attrs["names"][:60])
-        raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
-    else:
-        named = [
-            name
-            for role in ("outcome", "treatment", "instrument", "covariates")
-            for name in options.get(role, [])
-        ]
-        named += [options[role] for role in ("weights", "propensity") if isinstance(options.get(role), str)]
-        labels = [
-            *categorical,
-            *ids,
-            *options.get("strata", []),
-            *([options["cluster"]] if "cluster" in options else []),
-        ]
-        table = read_table(
-            source, columns=named + _queried(options.get("subset", "")), categorical=labels, **reading
-        )
-        table = _with_stata_codes(table, options)
     options["subset"] = subset_rows(table, options.get("subset"))
     if unknown := [name for name in [*categorical, *ids] if name not in table]:
         raise ValueError(f"There is no column {unknown[0]!r}. {suggestion(unknown[0], table.columns)}")
@@ -234,11 +230,8 @@ def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str
 
 def _run(options: dict[str, Any]) -> None:
     source, ids, as_json = options.pop("file"), options.pop("id", []), options.pop("json", False)
-    page, effects, forest = (
-        options.pop("html", None),
-        options.pop("effects", None),
-        not options.pop("no_forest", False),
-    )
+    page, effects = options.pop("html", None), options.pop("effects", None)
+    forest = not options.pop("no_forest", False)
     _check_targets(source, [target for target in (page, effects) if target is not None])
     table = _load(source, options, ids)
     report = analyze(table, forest=forest, **options)

@@ -21,7 +21,7 @@ from ..dummies.compliance import held_out_compliance
 from ..ensemble.scores import Scores
 from ..inference.display import intervals, plain
 from ..inference.hypothesis import wald_test
-from ..inference.result import Result
+from ..inference.result import Legend, Result, Threat
 from ..inference.variance import Estimate
 from ..iv.attrition import sensitivity_curve, under
 from ..iv.bounds import Bounds, bounds_from
@@ -50,7 +50,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #fa153ac5
+# %% ../../nbs/report/findings.ipynb #847f1df4
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -84,16 +84,14 @@ class Findings:
             found = replace(found, sensitivity=sensitivity_curve(scores, under("mar", scores), shifts))
         if binary and (study.sampled or study).n_missing:
             # Nonresponse weights are an assumption too, so the bounds go back to everyone.
-            seed, n_jobs = scores.nuisances.seed, scores.nuisances.n_jobs
-            everyone = Scores.fit(study.sampled, seed, n_jobs) if study.sampled else scores
-            found = replace(found, bounds=bounds_from(everyone, outcome_range))
+            found = replace(found, bounds=bounds_from(scores.everyone, outcome_range))
         return found
 
     @property
     def p_value(self) -> float:
         "For no effect: Anderson and Rubin's under a weak instrument, and joint for several terms."
         effect, form = self.effect, self.effect.reduced_form
-        values, covariance = effect.values, effect.covariance
+        values, covariance = effect.values, effect.careful.covariance
         if form is not None and effect.weak:
             values, covariance = form.outcome, form.covariance[: len(form.outcome), : len(form.outcome)]
         elif len(values) == 1:
@@ -105,17 +103,16 @@ class Findings:
 
     @property
     def notes(self) -> list[str]:
-        "The headline's notes, less those that other parts of the findings repeat."
-        return [note for note in self.effect.notes if "Bounds on" not in note and "Left out: " not in note]
+        "The headline's notes, less its threats and what the bounds say of themselves."
+        return [note for note in self.effect.notes if not isinstance(note, Threat | Legend)]
 
     @property
     def threats(self) -> list[str]:
         "What could make the headline wrong, gravest first."
-        effect = self.effect
-        grave = ("undefined", "is weak", "are weak", "disagree", "coverage", "error is zero")
-        threats = [note for note in effect.notes if any(word in note for word in grave)]
-        if self.diagnostics is not None:
-            threats += [threat for threat in self.diagnostics.threats if "is weak" not in threat]
+        effect, failures = self.effect, self.diagnostics.failures if self.diagnostics else {}
+        threats: list[str] = [note for note in effect.notes if isinstance(note, Threat)]
+        # The headline's own notes already tell of a weak instrument, and of rows without overlap.
+        threats += [text for check, text in failures.items() if check not in ("strength", "overlap")]
         if (test := effect.tests.get("overidentification")) and test.p_value < 0.01:
             threats.append(
                 "The instruments give different effects: one is invalid, or they move different people."
@@ -143,13 +140,9 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         "The findings as plain values, fit for JSON, with nothing about single rows."
-        parts = {
-            name: getattr(self, name)
-            for name in ("super_effect", "bounds", "diagnostics", "compliers", "variation")
-        }
-        return self.effect.to_dict() | dict(
-            plain({"threats": self.threats, "flow": flow(self.study)} | parts)
-        )
+        names = "super_effect", "bounds", "diagnostics", "compliers", "variation"
+        parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
+        return self.effect.to_dict() | dict(plain(parts))
 
 # %% ../../nbs/report/findings.ipynb #8a47c5e4
 def holm(p_values: pd.Series) -> pd.Series:

@@ -19,7 +19,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference.display import as_text, number
+from ..inference.display import formatted
 
 # %% ../../nbs/report/page.ipynb #dc07f9f9
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _part_text(part: Part) -> str:
             textwrap.fill(item, 100, initial_indent="- ", subsequent_indent="  ") for item in part
         )
     if isinstance(part, pd.DataFrame):
-        return as_text([".", part])[1:].strip("\n")  # the dot keeps the header's indent from being stripped
+        return formatted(part).to_string()
     return textwrap.fill(part, 100) if isinstance(part, str) else ""
 
 
@@ -63,9 +63,7 @@ def _part_html(part: Part) -> str:
     if isinstance(part, list):
         return f"<ul>{''.join(f'<li>{html.escape(item)}</li>' for item in part)}</ul>" if part else ""
     if isinstance(part, pd.DataFrame):
-        cells = part.astype(object).map(number)
-        cells.index, cells.columns = cells.index.rename(None), cells.columns.rename(part.index.name)
-        return f'<div class="scroll">{cells.to_html(border=0)}</div>'
+        return f'<div class="scroll">{formatted(part).to_html(border=0)}</div>'
     return f"<p>{html.escape(part)}</p>" if isinstance(part, str) else part.to_html()
 
 # %% ../../nbs/report/page.ipynb #2f7722de

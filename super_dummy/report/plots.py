@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from ..inference.result import Result
 from ..iv.bounds import Bounds
 from .canvas import BLUE, GREEN, GREY, LITERAL, ORANGE, band, canvas, name_rows
-from .tables import named
+from .tables import by_assumption, named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,11 +32,8 @@ def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, 
         if isinstance(result, Bounds):
             rows.append((name, [result.lower, result.upper], [result.conf_int(level=level)], False))
             continue
-        for term, row in result.tidy(level=level).iterrows():
-            pieces = result.robust_set(level=level) if result.weak else [(row.conf_low, row.conf_high)]
-            rows.append(
-                (f"{name}: {term}" if len(result.terms) > 1 else name, [row.estimate], pieces, result.weak)
-            )
+        for term, value, pieces in zip(result.terms, result.values, result.shown_sets(level)):
+            rows.append((f"{name}: {term}" if len(result.terms) > 1 else name, [value], pieces, result.weak))
     return rows
 
 # %% ../../nbs/report/plots.ipynb #e0a0b7b1
@@ -79,12 +76,7 @@ def plot_bounds(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The bounds on the effect of treatment, below the point estimates that assume more."
-    names = {"mar": "Missing at random", "latent": "Missing by compliance type", "complete": "Complete cases"}
-    rows: dict[str, Result | Bounds] = {}
-    if fit is not None:
-        rows |= {name: fit.related[key] for key, name in names.items() if key in fit.related} or {
-            "Estimate": fit
-        }
+    rows: dict[str, Result | Bounds] = {} if fit is None else dict(by_assumption(fit) or {"Estimate": fit})
     rows["Bounds: always-reporters"] = bounds
     if "manski" in bounds.related:
         rows["Bounds: worst case"] = bounds.related["manski"]
@@ -118,12 +110,8 @@ def plot_compliance(
     "How the compliance score is spread over people."
     ax = canvas(ax, "Compliance score: how far the instrument moves the treatment", "Rows")
     values = np.asarray(scores, float)
-    ax.hist(
-        values,
-        np.linspace(min(values.min(), 0), max(values.max(), 0), 41).tolist(),
-        color=BLUE,
-        edgecolor="white",
-    )
+    edges = np.linspace(min(values.min(), 0), max(values.max(), 0), 41)
+    ax.hist(values, edges.tolist(), color=BLUE, edgecolor="white")
     ax.axvline(values.mean(), color=ORANGE, linestyle="--", label=f"mean, {values.mean():.2f}")
     ax.legend(frameon=False)
     return ax

@@ -28,6 +28,7 @@ from super_dummy.report.effect_plots import (
 from .findings import Findings, flow
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
+from .tables import by_assumption
 
 # %% ../../nbs/report/sections.ipynb #4ab62025
 def p_text(p_value: float) -> str:
@@ -44,14 +45,12 @@ def estimates_table(results: dict[str, Result]) -> pd.DataFrame:
     "A row for each result and term, with the robust set as the interval where the instrument is weak."
     rows = {}
     for name, result in results.items():
-        for term, row in result.tidy().iterrows():
-            pieces = result.robust_set() if result.weak else [(row.conf_low, row.conf_high)]
+        for (term, row), pieces in zip(result.tidy().iterrows(), result.shown_sets()):
+            interval = "" if np.isnan(pieces).any() else intervals(pieces) + " (robust)" * result.weak
             rows[f"{name}: {term}" if len(result.terms) > 1 else name] = {
                 "estimate": number(row.estimate) or "undefined",
                 "std. error": row.std_error,
-                "95% interval": ""
-                if np.isnan(pieces).any()
-                else intervals(pieces) + " (robust)" * result.weak,
+                "95% interval": interval,
                 "p": p_text(row.p_value) * (not result.weak),
             }
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -70,13 +69,11 @@ def answer(found: Findings) -> str:
         who = f"Among compliers (the {share:.0%} whose treatment depends on {z!r}),"
     elif study.instrumented:
         who = "Among those whom the instrument moves,"
-    cause = "one unit more of " * (study.treatment_kind == "dose") + repr(effect.terms[0])
-    pieces = effect.robust_set() if effect.weak else [effect.conf_int()]
+    (pieces,), verb = effect.shown_sets(), "raise" if effect.estimate >= 0 else "lower"
     kind = "The instrument is weak, and the robust 95% set" if effect.weak else "The 95% interval"
     zero = ", so the data do not rule out zero" * any(low <= 0 <= high for low, high in pieces)
     return (
-        f"{who} {cause} is estimated to {'raise' if effect.estimate >= 0 else 'lower'} "
-        f"{study.outcome_name!r} by "
+        f"{who} {study.cause} is estimated to {verb} {study.outcome_name!r} by "
         f"{number(abs(effect.estimate))} (standard error {number(effect.std_error)}). "
         f"{kind} for the effect is {intervals(pieces)}{zero}."
     )
@@ -93,9 +90,8 @@ def assumptions(found: Findings) -> str:
     if not study.instrumented:
         return f"{random}. The estimate assumes it."
     return (
-        f"{random}, that it reaches the outcome only through the treatment, or that it moves nobody the "
-        "opposite "
-        "way. The estimate assumes all three."
+        f"{random}, that it reaches the outcome only through the treatment, or that it moves nobody "
+        "the opposite way. The estimate assumes all three."
     )
 
 # %% ../../nbs/report/sections.ipynb #201b110c
@@ -162,10 +158,8 @@ def estimates(found: Findings) -> list[Part]:
             f"The first-stage F is {number(f)}. The 95% set that holds however weak it is: {robust}."
         )
     if found.super_effect is not None:
-        ratio, test = (
-            found.super_effect.details["variance_ratio"],
-            found.super_effect.tests["super_equals_cace"],
-        )
+        ratio = found.super_effect.details["variance_ratio"]
+        test = found.super_effect.tests["super_equals_cace"]
         same = found.super_effect.estimate == effect.estimate
         gain = f"The super estimate has {ratio:.2f} times the variance. {test.summary}"
         parts.append("Nothing predicts who complies, so the super estimate gains nothing." if same else gain)
@@ -176,11 +170,6 @@ def estimates(found: Findings) -> list[Part]:
     return [*parts, Chart(f"Effects on {found.study.outcome_name}.", partial(plot_estimates, drawn), height)]
 
 # %% ../../nbs/report/sections.ipynb #fb2d4542
-_ASSUMED = {
-    "mar": "Missing at random",
-    "latent": "Missing by compliance type",
-    "complete": "Complete cases",
-}
 _SHIFTED = {
     "assigned": "in the assigned arm",
     "control": "in the control arm",
@@ -192,11 +181,11 @@ def attrition(found: Findings) -> list[Part]:
     "The estimate under each assumption, the bounds, and what would overturn it."
     effect, bounds = found.effect, found.bounds
     parts: list[Part] = [effect.tests["response"].summary] if "response" in effect.tests else []
-    if results := {name: effect.related[key] for key, name in _ASSUMED.items() if key in effect.related}:
+    if results := by_assumption(effect):
         parts += [
-            "Dropping out may depend on covariates, assignment and treatment (missing at random), or on "
-            "compliance "
-            "type and treatment, or on nothing (complete cases). The data cannot tell which.",
+            "Dropping out may depend on covariates, assignment and treatment (missing at random), "
+            "or on compliance type and treatment, or on nothing (complete cases). "
+            "The data cannot tell which.",
             estimates_table(results),
         ]
     if bounds is not None:
@@ -233,13 +222,8 @@ def checks(found: Findings) -> list[Part]:
     parts: list[Part] = ["There is no covariate to compare the arms on."]
     if len(balance):
         means = {arm: balance[arm].map(_mean_text) for arm in ("not assigned", "assigned")}
-        uneven = [threat for threat in found.diagnostics.threats if threat.startswith("The arms differ")]
-        parts = [
-            *(uneven or ["The arms look alike."]),
-            balance.round({"standardized gap": 3})
-            .assign(**means, p=balance.p.map(p_text))
-            .rename_axis("mean"),
-        ]
+        table = balance.round({"standardized gap": 3}).assign(**means, p=balance.p.map(p_text))
+        parts = [found.diagnostics.failures.get("balance", "The arms look alike."), table.rename_axis("mean")]
     return [*parts, [*(test.summary for test in found.diagnostics.tests.values()), found.diagnostics.facts]]
 
 

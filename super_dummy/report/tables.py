@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['latex_text', 'markdown_text', 'Comparison', 'named', 'compare']
+__all__ = ['latex_text', 'markdown_text', 'Comparison', 'named', 'by_assumption', 'compare']
 
 # %% ../../nbs/report/tables.ipynb #6b184615
 import re
@@ -131,6 +131,16 @@ def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
             "results must be a dict from names to estimates or bounds, such as {'Adjusted': fit}."
         )
     return {str(name): result for name, result in results.items()}
+
+
+def by_assumption(fit: Result) -> dict[str, Result]:
+    "A result's estimates under each assumption about missing outcomes, by title; none if nothing is missing."
+    titles = {
+        "mar": "Missing at random",
+        "latent": "Missing by compliance type",
+        "complete": "Complete cases",
+    }
+    return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 
 
 def compare(

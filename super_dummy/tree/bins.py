@@ -19,6 +19,12 @@ from .compile import Array
 _LEVELS_PER_COLUMN, _COLUMNS_PER_COVARIATE, _QUANTILE_ROWS = 254, 8, 200_000
 
 
+def _thinned(values: Array) -> Array:
+    if len(values) <= _QUANTILE_ROWS:
+        return values
+    return np.random.default_rng(0).choice(values, _QUANTILE_ROWS)
+
+
 def _edges(values: Array) -> Array:
     seen = np.sort(values[~np.isnan(values)])
     distinct = seen[np.diff(seen, prepend=-np.inf) > 0]
@@ -70,9 +76,3 @@ class Bins:
                 else np.searchsorted(table, values[seen]) + 1
             )
         return codes
-
-
-def _thinned(values: Array) -> Array:
-    if len(values) <= _QUANTILE_ROWS:
-        return values
-    return np.random.default_rng(0).choice(values, _QUANTILE_ROWS)

@@ -28,9 +28,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @cache
 def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).hexdigest()[
-        :12
-    ]
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
 
 # %% ../../nbs/tree/compile.ipynb #f763cc28
 def kernel(function: _Function) -> _Function:

@@ -98,9 +98,9 @@ def _grow_tree(
                 )
                 if gain > 0:
                     break
-        middle = start + (
-            partition(work.codes[:, column], test, subsets, rows, work.spare) if gain > 0 else 0
-        )
+        middle = start
+        if gain > 0:
+            middle += partition(work.codes[:, column], test, subsets, rows, work.spare)
         if not start < middle < stop:
             nodes[node, COLUMN], nodes[node, TEST], nodes[node, CHILD] = -1, 0, used[2]
             _fill_leaf(data.moments, honest, grove.leaves[used[2]])
@@ -151,17 +151,17 @@ def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
     if len(data.unit_sizes) == n_rows and not plan.bootstrap:
         most = int(n_rows * plan.sample_fraction * (plan.honesty_fraction or 1)) + 2
     return _Workshop(
-        sample,
-        new_search(width, plan.n_responses),
-        np.empty((most, width), np.uint8),
-        np.empty((most, n_labels), np.float32),
-        np.empty((plan.n_responses, most, 4), np.float32),
-        np.zeros((n_labels, 2 * n_labels + 8)),
-        np.empty_like(sample.split),
-        np.empty((most + 2, 6), np.int64),
-        np.empty((n_rows + 2, 3), np.int64),
-        np.zeros(3, np.int64),
-        np.zeros((IMPORTANCE_DEPTH, len(data.columns))),
+        sample=sample,
+        search=new_search(width, plan.n_responses),
+        codes=np.empty((most, width), np.uint8),
+        labels=np.empty((most, n_labels), np.float32),
+        cells=np.empty((plan.n_responses, most, 4), np.float32),
+        system=np.zeros((n_labels, 2 * n_labels + 8)),
+        spare=np.empty_like(sample.split),
+        stack=np.empty((most + 2, 6), np.int64),
+        runs=np.empty((n_rows + 2, 3), np.int64),
+        used=np.zeros(3, np.int64),
+        usage=np.zeros((IMPORTANCE_DEPTH, len(data.columns))),
     )
 
 
@@ -176,10 +176,8 @@ def grow_grove(
     "A grove, each row's out-of-bag sum of leaf moments, and the count of splits by depth and column."
     work = _new_workshop(plan, data, by_row.shape[1])
     n_leaves = len(trees) * (len(work.codes) // max(plan.min_child, 2 * plan.min_arm, 1) + 1)
-    nodes, leaves = (
-        np.empty((2 * n_leaves, 3), np.int32),
-        np.empty((n_leaves, data.moments.shape[1]), np.float32),
-    )
+    nodes = np.empty((2 * n_leaves, 3), np.int32)
+    leaves = np.empty((n_leaves, data.moments.shape[1]), np.float32)
     subsets = np.empty((n_leaves if data.categorical.any() else 0, 32), np.uint8)
     grove = Grove(seed, trees.start, np.zeros(len(trees), np.int32), nodes, subsets, leaves)
     sums = np.zeros_like(data.moments)

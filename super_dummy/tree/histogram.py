@@ -126,12 +126,8 @@ def _scan(
     left = total = repeat(np.float32(0), 32)
     for b in range(n_bins + 1):
         total = total + load(sums, 32 * b, 32)
-    s, w, low, high = (
-        every_fourth(total, 0),
-        every_fourth(total, 1),
-        every_fourth(total, 2),
-        every_fourth(total, 3),
-    )
+    s, w = every_fourth(total, 0), every_fourth(total, 1)
+    low, high = every_fourth(total, 2), every_fourth(total, 3)
     child, arm = repeat(np.float32(min_child), 8), repeat(np.float32(min_arm), 8)
     best = zero = repeat(np.float32(0), 8)
     barred = repeat(np.float32(-np.inf), 8)
@@ -187,11 +183,8 @@ def best_cut(
             if gains[block, side, b, lane] * TIE >= top:
                 steps = (256 * (b + 1) - 1 - np.int64(work.offsets[column])) // np.int64(work.scales[column])
                 last_left = min(work.low[column] + 1 + steps, 255) if b else 0
-                return (
-                    top,
-                    column,
-                    last_left + 256 * _side_for_missing(sums[block, :, lane], b, side, len(rows)),
-                )
+                missing_right = _side_for_missing(sums[block, :, lane], b, side, len(rows))
+                return top, column, last_left + 256 * missing_right
     return 0.0, 0, 0
 
 

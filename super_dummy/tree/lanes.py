@@ -153,9 +153,8 @@ def _choose(builder: Any, lanes: Lanes, left: Any, right: Any, then: Any, otherw
 @_instruction
 def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     "`then` in the lanes where `left < right`, and `otherwise` in the rest."
-    return then(left, right, then, otherwise), lambda context, builder, signature, v: _choose(
-        builder, left, *v
-    )
+    typed = then(left, right, then, otherwise)
+    return typed, lambda context, builder, signature, v: _choose(builder, left, *v)
 
 
 @_instruction

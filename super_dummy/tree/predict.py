@@ -43,9 +43,8 @@ def new_query(plan: Plan, columns: Array, units: Array | None = None, sizes: Arr
 @kernel
 def _visit(grove: Grove, tree: int, query: Query) -> int:
     if len(query.units):
-        n_out = draw(query.plan, grove.seed, grove.first + tree, query.units, query.unit_sizes, query.sample)[
-            2
-        ]
+        number = grove.first + tree
+        _, _, n_out = draw(query.plan, grove.seed, number, query.units, query.unit_sizes, query.sample)
         rows = query.sample.out[:n_out]
     else:
         rows = query.sample.out[: query.columns.shape[1]]

@@ -76,23 +76,28 @@ def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
 
 # %% ../../nbs/tree/relabel.ipynb #1a21ac75
 @kernel
+def _rank_at(ranks: Array, level: float) -> float:
+    # Ranks lie in [0, 1], so bisection needs no sort.
+    low, high = -1.0, 1.0
+    for _ in range(16):
+        middle, count = (low + high) / 2, 0
+        for k in range(len(ranks)):
+            count += ranks[k, 0] <= middle
+        low, high = (middle, high) if count < level * len(ranks) else (low, middle)
+    return high
+
+
+@kernel
 def _quantile(labels: Array, rows: Array, cells: Array, levels: Array) -> bool:
-    ranks, previous, varies = cells[len(levels)], -np.inf, False
+    ranks, previous, varies = cells[len(levels), : len(rows)], -np.inf, False
     for k in range(len(rows)):
         ranks[k, 0] = labels[rows[k], 1]
     for response in range(len(levels) + 1):
-        low, high = -1.0, 1.0
-        for _ in range(
-            16 if response < len(levels) else 0
-        ):  # ranks lie in [0, 1], so bisection needs no sort
-            middle, count = (low + high) / 2, 0
-            for k in range(len(rows)):
-                count += ranks[k, 0] <= middle
-            low, high = (middle, high) if count < levels[response] * len(rows) else (low, middle)
+        cut = _rank_at(ranks, levels[response]) if response < len(levels) else 1.0
         for k in range(len(rows)):
-            cells[response, k, 0] = previous < ranks[k, 0] <= high
+            cells[response, k, 0] = previous < ranks[k, 0] <= cut
         varies |= _centre(labels, rows, cells[response])
-        previous = high
+        previous = cut
     return varies
 
 # %% ../../nbs/tree/relabel.ipynb #5850f593
@@ -128,12 +133,12 @@ def _ridge(labels: Array, rows: Array, cells: Array, system: Array, penalty: flo
             values = labels[row, 1:]
             for i in range(size):
                 weighted = np.float64(labels[row, 0]) * (values[i] if i else 1)
-                for j in range(size):
+                system[i, 0] += weighted
+                system[i, size] += weighted * values[0]
+                for j in range(1, size):
                     system[i, j] += weighted * values[j]
-                system[i, size + 1] = weighted + (system[i, size + 1] if row != rows[0] else 0)
-        for i in range(size):
-            system[i, size], system[i, 0] = system[i, 0], system[i, size + 1]
-            system[i, i] += penalty * (i > 0)
+        for i in range(1, size):
+            system[i, i] += penalty
         fitted = _eliminate(system, size, size + 1)
     for k in range(len(rows)):
         residual = np.float64(labels[rows[k], 1])

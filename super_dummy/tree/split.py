@@ -37,14 +37,13 @@ class Search(NamedTuple):
 
 def new_search(width: int, n_responses: int) -> Search:
     "Scratch space for rows of `width` codes."
-    by_code, sides = np.zeros((n_responses, 256, 4), np.float32), np.zeros((2, n_responses, 4))
     return Search(
-        new_histograms(width),
-        np.zeros(width + 2, np.uint32),
-        by_code,
-        np.zeros(256, np.int64),
-        np.zeros(256),
-        sides,
+        histograms=new_histograms(width),
+        tried=np.zeros(width + 2, np.uint32),
+        by_code=np.zeros((n_responses, 256, 4), np.float32),
+        order=np.zeros(256, np.int64),
+        keys=np.zeros(256),
+        sides=np.zeros((2, n_responses, 4)),
     )
 
 # %% ../../nbs/tree/split.ipynb #2643e40a
@@ -164,10 +163,8 @@ def _random_split(
     best, winner, sides = 0.0, 0, work.sides
     min_child = max(plan.min_child, int(plan.balance * len(rows)))
     column = test = 0
-    for turn in range(plan.n_candidates + 1):
-        candidate = mix(
-            key, turn if turn < plan.n_candidates else winner
-        )  # the last turn draws the winner again
+    for turn in range(plan.n_candidates + 1):  # the last turn draws the winner again
+        candidate = mix(key, turn if turn < plan.n_candidates else winner)
         column = below(candidate, 0, len(categorical))
         code = np.int64(codes[rows[below(candidate, 1, len(rows))], column])
         test = code + 256 * below(candidate, 2, 2) * (code > 0)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Problem', 'solve_sparse', 'fill_terms']
+__all__ = ['Problem', 'solve_sparse']
 
 # %% ../../nbs/tree/sweep.ipynb #e392d81d
 from typing import NamedTuple
@@ -113,16 +113,3 @@ def solve_sparse(problem: Problem) -> tuple[Array, Array]:
         noise = _sweep(problem, noise, weights, counts, strongest, state, scratch)
         weights = counts / counts.sum(axis=2, keepdims=True)
     return state[0], state[1]
-
-# %% ../../nbs/tree/sweep.ipynb #8b0835d7
-@kernel
-def fill_terms(tables: Array, columns: Array, pairs: Array, codes: Array, terms: Array) -> None:
-    "Write the main effects, then the products, into `terms`."
-    for j in range(len(tables)):
-        out, table, source = terms[j], tables[j], codes[columns[j]]
-        for k in range(len(out)):
-            out[k] = table[source[k]]
-    for j in range(len(pairs)):
-        out, first, second = terms[len(tables) + j], terms[pairs[j, 0]], terms[pairs[j, 1]]
-        for k in range(len(out)):
-            out[k] = first[k] * second[k]

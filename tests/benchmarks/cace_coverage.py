@@ -13,7 +13,7 @@ from scipy.special import expit
 import super_dummy as sd
 from super_dummy.data.simulate import simulate_trial
 from super_dummy.data.study import Study
-from super_dummy.dummies.compliance import super_weights
+from super_dummy.dummies.weights import super_weights
 from super_dummy.ensemble.scores import Scores
 from super_dummy.iv.effect import Question, weighted_by
 
