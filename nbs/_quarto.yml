@@ -9,8 +9,10 @@ format:
     code-overflow: wrap
     html-math-method: mathml
     css: styles.css
+    grid:
+      body-width: 1000px
 
-filters: [readme_links.lua]
+filters: [pages.lua]
 
 website:
   title: super_dummy
@@ -40,11 +42,6 @@ website:
           - report/tables.ipynb
           - report/plots.ipynb
           - report/effect_plots.ipynb
-          - report/findings.ipynb
-          - report/variation.ipynb
-          - report/sections.ipynb
-          - report/page.ipynb
-          - report/canvas.ipynb
       - section: Averages
         contents:
           - iv/cace.ipynb
@@ -57,15 +54,7 @@ website:
           - iv/quantiles.ipynb
           - iv/compliers.ipynb
           - iv/diagnostics.ipynb
-          - iv/effect.ipynb
-          - iv/controls.ipynb
-          - iv/distribution.ipynb
-          - iv/evidence.ipynb
-          - iv/targets.ipynb
-          - iv/calibration.ipynb
-          - iv/projection.ipynb
-          - iv/ranking.ipynb
-          - iv/policy.ipynb
+          - inference/result.ipynb
       - section: Super dummies
         contents:
           - dummies/compliance.ipynb
@@ -76,17 +65,12 @@ website:
       - section: Forests
         contents:
           - forest/transformed.ipynb
-          - forest/adaptive.ipynb
-          - forest/tuning.ipynb
-          - forest/focus.ipynb
-          - forest/quantile_effect.ipynb
           - forest/questions.ipynb
-          - forest/dependence.ipynb
           - forest/policy.ipynb
+          - forest/quantile_effect.ipynb
           - forest/options.ipynb
           - forest/base.ipynb
-          - forest/training.ipynb
-          - forest/effect.ipynb
+          - forest/saving.ipynb
           - forest/causal.ipynb
           - forest/centring.ipynb
           - forest/search.ipynb
@@ -98,45 +82,70 @@ website:
           - forest/quantile.ipynb
           - forest/probability.ipynb
           - forest/moment.ipynb
-          - forest/local.ipynb
-          - forest/saving.ipynb
-          - forest/archive.ipynb
-          - forest/inspection.ipynb
       - section: Data
         contents:
+          - data/files.ipynb
+          - data/examples.ipynb
+          - data/simulate.ipynb
           - data/study.ipynb
           - data/roles.ipynb
           - data/covariates.ipynb
           - data/columns.ipynb
-          - data/files.ipynb
-          - data/examples.ipynb
-          - data/simulate.ipynb
           - data/arguments.ipynb
-      - section: Inference
-        contents:
-          - inference/result.ipynb
-          - inference/variance.ipynb
-          - inference/robust.ipynb
-          - inference/hypothesis.ipynb
-          - inference/bags.ipynb
-          - inference/display.ipynb
-      - section: Ensembles and scores
+      - section: Inside the averages
         contents:
           - ensemble/scores.ipynb
           - ensemble/nuisance.ipynb
           - ensemble/overlap.ipynb
           - ensemble/chance.ipynb
           - ensemble/completion.ipynb
+          - iv/effect.ipynb
+          - iv/controls.ipynb
+          - iv/distribution.ipynb
+          - inference/variance.ipynb
+          - inference/robust.ipynb
+          - inference/hypothesis.ipynb
+      - section: Inside the learner
+        contents:
           - ensemble/learner.ipynb
           - ensemble/smooth.ipynb
           - ensemble/basis.ipynb
           - ensemble/logistic.ipynb
+      - section: Inside the forests
+        contents:
+          - forest/effect.ipynb
+          - forest/adaptive.ipynb
+          - forest/focus.ipynb
+          - forest/tuning.ipynb
+          - forest/local.ipynb
+          - forest/training.ipynb
           - ensemble/trees.ipynb
           - ensemble/recipe.ipynb
           - ensemble/neighbours.ipynb
           - ensemble/pulls.ipynb
+          - inference/bags.ipynb
           - ensemble/partition.ipynb
           - ensemble/workers.ipynb
+          - forest/archive.ipynb
+          - forest/inspection.ipynb
+      - section: Inside the questions
+        contents:
+          - iv/evidence.ipynb
+          - iv/targets.ipynb
+          - iv/calibration.ipynb
+          - iv/projection.ipynb
+          - iv/ranking.ipynb
+          - iv/policy.ipynb
+          - forest/dependence.ipynb
+      - section: Inside the reports
+        contents:
+          - report/findings.ipynb
+          - report/variation.ipynb
+          - report/sections.ipynb
+          - report/page.ipynb
+          - report/canvas.ipynb
+          - inference/display.ipynb
+          - entries.ipynb
       - section: The kernel
         contents:
           - tree/records.ipynb
@@ -145,8 +154,8 @@ website:
           - tree/relabel.ipynb
           - tree/histogram.ipynb
           - tree/split.ipynb
-          - tree/grow.ipynb
           - tree/route.ipynb
+          - tree/grow.ipynb
           - tree/predict.ipynb
           - tree/sweep.ipynb
           - tree/terms.ipynb

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import super_dummy
+
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "super_dummy"
 NOTEBOOKS = sorted(p for p in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
@@ -90,3 +92,16 @@ def test_the_readme_follows_the_index_page():
     for _, text in cells(ROOT / "nbs/index.ipynb")[1:]:
         for paragraph in text.split("\n\n"):
             assert " ".join(words(paragraph)) in readme, "Run nbdev-readme."
+
+
+def test_every_public_name_links_to_its_entry():
+    page = "\n".join(text for _, text in cells(ROOT / "nbs/api.ipynb"))
+    for name in super_dummy.__all__:
+        notebook = "/".join(getattr(super_dummy, name).__module__.split(".")[1:])
+        assert f"[`{name}`]({notebook}.ipynb#{name.lower()})" in page
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda p: str(p.relative_to(ROOT / "nbs")))
+def test_stored_outputs_hold_no_noise(notebook):
+    outputs = [o for cell in json.loads(notebook.read_bytes())["cells"] for o in cell.get("outputs", [])]
+    assert not re.search(r"is compiling|Warning: |Traceback| at 0x|/tmp/", json.dumps(outputs))

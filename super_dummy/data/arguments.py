@@ -25,7 +25,7 @@ _Value = TypeVar("_Value")
 class UnknownArgument(ValueError, TypeError):
     "An argument that the function does not take."
 
-
+# %% ../../nbs/data/arguments.ipynb #9eb12fe2
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `Study.from_frame`."
     parameters = inspect.signature(function).parameters.values()

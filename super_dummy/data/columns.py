@@ -33,14 +33,14 @@ def listing(values: Iterable[Any], limit: int = 8) -> str:
     shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values]
     return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
 
-
+# %% ../../nbs/data/columns.ipynb #4ee09847
 def suggestion(name: Any, known: Collection[Any]) -> str:
     "A sentence that offers the nearest of `known` to `name`, or lists them."
     plain = {str(k).strip().lower(): k for k in known}
     nearest = difflib.get_close_matches(str(name).strip().lower(), plain, n=1)
     return f"Did you mean {plain[nearest[0]]!r}?" if nearest else f"Choose from {listing(known, 20)}."
 
-
+# %% ../../nbs/data/columns.ipynb #6a7c8351
 def check_number(name: str, value: Any, low: float, high: float = np.inf, whole: bool = False) -> None:
     "Refuse an option outside [low, high]."
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
@@ -48,7 +48,7 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf, whole:
         span = f"at least {low:g}" if np.isinf(high) else f"from {low:g} to {high:g}"
         raise ValueError(f"{name}={value!r} must be a {'whole ' * whole}number, {span}.")
 
-
+# %% ../../nbs/data/columns.ipynb #0d6904ca
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
     "Refuse a `value` that is not among `choices`."
     if value not in list(choices):
@@ -147,7 +147,7 @@ def label(value: Any) -> str:
         return str(int(value))
     return str(value).strip()
 
-
+# %% ../../nbs/data/columns.ipynb #c7fc9dae
 def distinct_labels(values: pd.Series) -> tuple[Codes, list[str]]:
     "Each row's position (−1 if missing) in a list of the column's distinct values as text."
     try:
@@ -158,7 +158,7 @@ def distinct_labels(values: pd.Series) -> tuple[Codes, list[str]]:
         ) from error
     return codes, [label(value) for value in distinct]
 
-
+# %% ../../nbs/data/columns.ipynb #48076669
 def parse_labels(labels: list[str]) -> tuple[Floats, Mask]:
     "The labels as numbers, and which of them are neither a number nor a word for missing."
     numbers, unread = np.full(len(labels), np.nan), np.zeros(len(labels), bool)
@@ -170,18 +170,18 @@ def parse_labels(labels: list[str]) -> tuple[Floats, Mask]:
         unread[j] |= "_" in text  # Python would read the code 1_2 as twelve
     return numbers, unread
 
-# %% ../../nbs/data/columns.ipynb #c7fc9dae
+# %% ../../nbs/data/columns.ipynb #69fe65a4
 def first_row(values: pd.Series, where: Mask) -> str:
     "The first value at which `where` holds, and its row, for a message."
     at = int(np.argmax(where))
     return f"{listing([values.iloc[at]])} in row {listing([values.index[at]])}"
 
-
+# %% ../../nbs/data/columns.ipynb #0ab4b5ce
 def is_numeric(values: pd.Series) -> bool:
     "Whether the column's type holds real numbers or booleans."
     return values.dtype.kind in "biuf"
 
-
+# %% ../../nbs/data/columns.ipynb #c4b5ac82
 def read_numbers(
     values: pd.Series,  # A named column
     cure: str = "Correct it, or make it missing.",  # What the error suggests for text
@@ -203,7 +203,7 @@ def read_numbers(
         raise ValueError(f"{values.name!r} holds infinity: {where}. Correct it, or make it missing.")
     return numbers
 
-# %% ../../nbs/data/columns.ipynb #48076669
+# %% ../../nbs/data/columns.ipynb #7560f7ad
 def read_probabilities(values: pd.Series) -> Floats:
     "The column as numbers in [0, 1], with NaN where it is missing."
     numbers = read_numbers(values)
@@ -215,7 +215,7 @@ def read_probabilities(values: pd.Series) -> Floats:
         )
     return numbers
 
-
+# %% ../../nbs/data/columns.ipynb #d16d9bb9
 def read_quantiles(quantiles: Any) -> Floats:
     "One level or several, each strictly between 0 and 1."
     levels = np.atleast_1d(quantiles)
@@ -226,7 +226,7 @@ def read_quantiles(quantiles: Any) -> Floats:
         )
     return np.asarray(levels, float)
 
-
+# %% ../../nbs/data/columns.ipynb #a5b304e4
 def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
     "Refuse category probabilities, one column each, that sum above 1."
     total = np.nansum(probabilities, axis=1)
@@ -290,7 +290,7 @@ def is_dummy(numbers: Floats) -> bool:
     "Whether every value is 0, 1 or missing."
     return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
 
-
+# %% ../../nbs/data/columns.ipynb #b6c3e79d
 def holds_numbers(values: pd.Series) -> bool:
     "Whether every value is a number, the text of one, or missing."
     return is_numeric(values) or not parse_labels(distinct_labels(values)[1])[1].any()

@@ -77,7 +77,7 @@ def defier_notes(scores: Scores, compliance: Floats) -> list[str]:
         "and with defiers no estimate here is an average over compliers."
     ]
 
-
+# %% ../../nbs/dummies/compliance.ipynb #fc7018c0
 def reversal_notes(scores: Scores) -> list[str]:
     "A note if the instrument lowers the treatment."
     overall, study = scores.sampling.mean(scores.treatment).value[0], scores.study
@@ -88,7 +88,7 @@ def reversal_notes(scores: Scores) -> list[str]:
         f"{study.treatment_names[0]!r}, as if it were reversed. The effect is the same either way."
     ]
 
-
+# %% ../../nbs/dummies/compliance.ipynb #0e65a466
 def compliance_range(scores: Scores, compliance: Floats) -> tuple[float, float]:
     "The least and the greatest score to report."
     limit = np.inf if scores.study.treatment_kind == "dose" else 1.0
@@ -96,7 +96,7 @@ def compliance_range(scores: Scores, compliance: Floats) -> tuple[float, float]:
         return -limit, limit
     return (0.0, limit) if scores.sign > 0 else (-limit, 0.0)
 
-
+# %% ../../nbs/dummies/compliance.ipynb #9c9b20ab
 def held_out_compliance(scores: Scores) -> Floats:
     "D* for each row of a study, from the fits that its scores already hold."
     if scores.nuisances.has_covariates or scores.nuisances.given("treatment"):

@@ -24,7 +24,7 @@ def reporting_chance(scores: Scores) -> Floats:
     reported = 1.0 - np.isnan(scores.study.y)
     return fit_chance(scores.nuisances, reported, np.zeros(len(reported), np.intp), scores.overlap)
 
-
+# %% ../../nbs/dummies/weights.ipynb #1c398863
 def _relative(scores: Scores, compliance: Floats) -> Floats:
     oriented = np.maximum(scores.sign * compliance, 0)
     mean = np.average(oriented, weights=scores.sampling.weights)

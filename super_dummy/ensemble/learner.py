@@ -75,7 +75,7 @@ class Predictor:
         "Predictions for new rows."
         return self.at(Rows.new(self.bins, x), n_jobs)
 
-
+# %% ../../nbs/ensemble/learner.ipynb #6427cb4b
 @dataclass(frozen=True)
 class Regression:
     "A fitted regression."

@@ -25,7 +25,7 @@ def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
     starts = np.r_[0, np.cumsum(spoken.sum(axis=1))]
     return sparse.csr_array((np.ones(starts[-1]), leaves.T[spoken], starts), (len(spoken), ensemble.n_leaves))
 
-
+# %% ../../nbs/ensemble/neighbours.ipynb #b090eb12
 def leaf_blocks(ensemble: Ensemble, points: Rows, n_jobs: int | None) -> Iterator[Array]:
     "The points' leaves, about two million at a time."
     size = max(2_000_000 // ensemble.n_trees, 1)
@@ -41,7 +41,7 @@ class Neighbourhood:
     weights: Array  # they add up to one
     leaves: Array  # the point's leaf in each tree; -1 where the tree is not heard
 
-
+# %% ../../nbs/ensemble/neighbours.ipynb #b7ca187e
 @dataclass(frozen=True)
 class Neighbours:
     "The forest weights of some points."

@@ -21,7 +21,7 @@ def score_terms(a: Floats, c: Floats, arm: Floats) -> Floats:
     "What each row adds to its leaf's sums, from its weighted scores and its arm."
     return np.column_stack([a, c, a * a, a * c, c * c, arm, 1 - arm])
 
-
+# %% ../../nbs/ensemble/partition.ipynb #cd3e907f
 def _effect_and_variance(sums: Floats) -> tuple[Floats, Floats]:
     a, c, aa, ac, cc, treated, control = np.moveaxis(sums, -1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -132,7 +132,7 @@ def prune(branch: Branch, price: float) -> tuple[Branch, float]:
     net = branch.gain - price + a + b
     return (replace(branch, children=(left, right)), net) if net > 0 else (Branch(), 0.0)
 
-
+# %% ../../nbs/ensemble/partition.ipynb #1a35ee48
 def _held_out_value(tree: Branch, x: Floats, terms: Floats, held: Mask, criterion: Criterion) -> Floats:
     # Each held-out row's share of the criterion.
     value = np.zeros(len(x))

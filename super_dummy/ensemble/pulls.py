@@ -49,14 +49,14 @@ def draw_counts(ensemble: Ensemble, training: Rows) -> Floats:
         )
     return ensemble.counts(training)
 
-
+# %% ../../nbs/ensemble/pulls.ipynb #9da52bb6
 def warn_if_noisy(ensemble: Ensemble, variance: Floats, error: Floats) -> None:
     "Warn if the jackknife has too few trees."
     if np.sum(error[:, 0] > variance[:, 0] / 2) > len(error) / 2:
         message = f"{ensemble.n_trees:,} trees are too few for the jackknife, whose errors are then noisy."
         warnings.warn(f"{message} Raise n_estimators.", stacklevel=3)
 
-
+# %% ../../nbs/ensemble/pulls.ipynb #29bcca91
 def jackknife_errors(
     ensemble: Ensemble, training: Rows, rows: Rows, gradients: Floats, n_jobs: int | None = -1
 ) -> tuple[Floats, Floats]:

@@ -199,13 +199,13 @@ def even_chances(bins: Bins, max_features: float | None = None) -> Array:
     mean = min(np.ceil(np.sqrt(n_covariates) + 20), n_covariates) if max_features is None else max_features
     return np.full(len(bins.source), pdtrc(np.arange(n_covariates), mean).mean())
 
-
+# %% ../../nbs/ensemble/trees.ipynb #46ee49b5
 def thinning(rows: Rows) -> float:
     "A factor for the sample fraction: 1 up to 100,000 units, and one half at a million."
     assert rows.sizes is not None
     return float(min(1, (len(rows.sizes) / 1e5) ** -0.3))
 
-
+# %% ../../nbs/ensemble/trees.ipynb #97b288c0
 @dataclass(frozen=True)
 class _Job:
     plan: Plan
@@ -265,7 +265,7 @@ def mean_terms(weights: Array, values: Array) -> tuple[Array, Array]:
     "The labels and the moments of a forest for the weighted mean of `values`."
     return np.column_stack([weights, values]), np.column_stack([weights, weights * values])
 
-
+# %% ../../nbs/ensemble/trees.ipynb #b7a80ba5
 def mean_of(sums: Array) -> Array:
     "The mean from such a forest's sums; 0 where no tree has spoken."
     return np.asarray(np.divide(sums[:, 1], sums[:, 0], out=np.zeros(len(sums)), where=sums[:, 0] > 0))

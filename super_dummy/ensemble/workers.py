@@ -99,7 +99,7 @@ def on_cluster(client: Any) -> Iterator[None]:
     finally:
         _client.reset(token)
 
-
+# %% ../../nbs/ensemble/workers.ipynb #f0b48ea1
 def anywhere(
     work: Callable[[Any, _Task, Array], _Result], shared: object, tasks: Sequence[_Task], n_jobs: int | None
 ) -> Generator[_Result, None, None]:

@@ -166,7 +166,7 @@ def write_archive(path: Path, contents: dict[str, Any], packer: Packer) -> None:
     finally:
         draft.unlink(missing_ok=True)
 
-
+# %% ../../nbs/forest/archive.ipynb #a42d270b
 def read_contents(archive: zipfile.ZipFile, size: int) -> Any:
     "The JSON of an open archive that takes `size` bytes."
     members = archive.infolist()

@@ -102,7 +102,7 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         _, sums = grow(rows, plan, *mean_terms(w, scaled), trees, seed=self.seed_ + 1, n_jobs=self.n_jobs)
         return np.asarray(spread(values) * (scaled - mean_of(sums)))
 
-
+# %% ../../nbs/forest/causal.ipynb #8f4e1c3e
 class CausalForest(InstrumentalForest):
     "The effect of a treatment that is as good as random given the covariates."
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['role_set_by_design', 'with_centring']
+__all__ = ['CentredStudy', 'role_set_by_design', 'with_centring']
 
 # %% ../../nbs/forest/centring.ipynb #9d98dcd2
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ def role_set_by_design(study: Study) -> str | None:
         return "instrument" if study.instrumented else "treatment"
     return None
 
-
+# %% ../../nbs/forest/centring.ipynb #7f127494
 def with_centring(study: Study, X: Any, centring: Any, folds: Any, forest: Any) -> CentredStudy:
     "Read or cross-fit the user's predictions; with `folds`, `forest` serves the roles that are left."
     targets = {"outcome": study.y, "treatment": study.d}

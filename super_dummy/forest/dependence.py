@@ -29,7 +29,7 @@ def as_inputs(schema: Schema, X: Any) -> pd.DataFrame:
         return X.rename(columns=str)
     return as_frame(X).set_axis(schema.inputs, axis=1)
 
-
+# %% ../../nbs/forest/dependence.ipynb #f9aae017
 def grid(schema: Schema, frame: pd.DataFrame, name: str, values: Any = None) -> pd.Index:
     "The user's `values` of one covariate, checked; or by default some from `frame`."
     find_column(pd.DataFrame(columns=schema.names), name, "covariate")

@@ -46,7 +46,7 @@ class Centred:
         scales = np.array([spread(y), spread(d), spread(z)])
         return cls(y / scales[0], d / scales[1], z / scales[2], scales)
 
-
+# %% ../../nbs/forest/effect.ipynb #6d60768e
 def local_covariance(sums: Array, variable: int) -> Array:
     "The forest-weighted covariance of the instrument with y (0), d (1) or itself (2)."
     return np.asarray((sums[:, 4 + variable] - sums[:, 1 + variable] * sums[:, 3] / sums[:, 0]) / sums[:, 0])

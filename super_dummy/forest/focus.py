@@ -29,7 +29,7 @@ class Weighting:
     model: Predictor
     typical: float
 
-
+# %% ../../nbs/forest/focus.ipynb #db7f79cc
 def lean(learner: Learner, centred: Centred) -> Weighting:
     "Each row's compliance, as a multiple of the mean."
     weights = learner.weights * centred.z**2
@@ -39,7 +39,7 @@ def lean(learner: Learner, centred: Centred) -> Weighting:
     mean = float(np.average(np.maximum(fit.held_out, 0), weights=weights))
     return Weighting(np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), fit.predictor, mean)
 
-
+# %% ../../nbs/forest/focus.ipynb #63c8ccce
 def precision(learner: Learner, centred: Centred, leaning: Floats) -> Weighting:
     "A weight that falls with each row's expected noise."
     instrument = learner.weights * leaning * centred.z

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['RidgeForest', 'LocalLinearForest', 'LocalLinearCausalForest']
+__all__ = ['Points', 'LinearTrainingRows', 'RidgeForest', 'LocalLinearForest', 'LocalLinearCausalForest']
 
 # %% ../../nbs/forest/local_linear.ipynb #568e698d
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ class Points(Rows):
 
     x: Floats | None = None
 
-
+# %% ../../nbs/forest/local_linear.ipynb #14164d9d
 @dataclass(frozen=True)
 class LinearTrainingRows(TrainingRows):
     "The training rows, with what the local regressions read."

@@ -28,12 +28,12 @@ def spread(values: Floats) -> float:
     "The standard deviation, or 1 for a constant."
     return float(values.std()) or 1.0
 
-
+# %% ../../nbs/forest/regression.ipynb #667de78d
 def standardized(values: Floats) -> Floats:
     "The values less their mean, over their spread."
     return np.asarray((values - values.mean()) / spread(values))
 
-
+# %% ../../nbs/forest/regression.ipynb #abc4453b
 def reported(study: Study) -> Study:
     "The rows that have an outcome, with a warning if some have none."
     if study.n_missing:
@@ -42,7 +42,7 @@ def reported(study: Study) -> Study:
         )
     return study.take(~np.isnan(study.y), "missing outcome")
 
-
+# %% ../../nbs/forest/regression.ipynb #c85d732c
 class RegressionForest(RegressorMixin, TunableForest):  # type: ignore[misc]
     "An honest random forest for E[y | x]."
 

@@ -65,7 +65,7 @@ class Function:
 
     option: str
 
-
+# %% ../../nbs/forest/saving.ipynb #5f8b23ef
 _EFFECTS = [TransformedOutcomeForest, CausalForest, InstrumentalForest, LocalLinearCausalForest, CausalTree]
 _MEANS = [RegressionForest, BoostedRegressionForest, LocalLinearForest]
 _FORESTS = [*_EFFECTS, *_MEANS, LinearModelForest, QuantileForest, ProbabilityForest]
@@ -95,7 +95,7 @@ def declared_fields(kind: Any) -> list[str]:
         return list(kind._get_param_names())
     return list(kind._fields) if issubclass(kind, tuple) else [f.name for f in dataclasses.fields(kind)]
 
-
+# %% ../../nbs/forest/saving.ipynb #37cf0704
 def _is_state(kind: type, name: str) -> bool:
     on_demand = isinstance(getattr(kind, name, None), cached_property)
     return bool(re.fullmatch(r"[a-zA-Z]\w*_", name)) and not on_demand

@@ -74,7 +74,7 @@ def unbounded_where(sets: pd.DataFrame, rows: Mask) -> pd.DataFrame:
     whole = {"conf_low": -np.inf, "conf_high": np.inf, "form": "whole line"}
     return pd.DataFrame({name: sets[name].mask(rows, value) for name, value in whole.items()})
 
-
+# %% ../../nbs/inference/bags.ipynb #96d4ac55
 def holding(sets: pd.DataFrame, bottom: Floats, top: Floats) -> pd.DataFrame:
     "The same sets, each widened to hold the interval from `bottom` to `top`."
     low, high, rays = (

@@ -29,7 +29,7 @@ def number(value: Any) -> str:
         return ""
     return f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e12 else f"{value + 0.0:.4g}"
 
-
+# %% ../../nbs/inference/display.ipynb #6c44abfb
 def intervals(pieces: Iterable[tuple[float, float]]) -> str:
     "A union of intervals as text."
     ends = [
@@ -48,14 +48,14 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
     cells.columns = table.columns.rename(table.index.name)
     return cells
 
-
+# %% ../../nbs/inference/display.ipynb #32d5f8a9
 def as_text(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a terminal."
     wrap = textwrap.TextWrapper(100, subsequent_indent="  ").fill
     parts = [wrap(b) if isinstance(b, str) else f"\n{formatted(b).to_string()}\n" for b in blocks]
     return "\n".join(parts).replace("\n\n\n", "\n\n").strip()
 
-
+# %% ../../nbs/inference/display.ipynb #af3765df
 def as_html(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a notebook, the first in bold."
     title, *rest = blocks

@@ -59,12 +59,12 @@ def t_statistic(value: Floats, std_error: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(value == 0, 0.0, value / std_error)
 
-
+# %% ../../nbs/inference/hypothesis.ipynb #a223f5a3
 def upper_tail(statistic: Floats, dof: float) -> Floats:
     "The chance that t, or the normal, is above `statistic`."
     return np.asarray(ndtr(-statistic) if np.isinf(dof) else stdtr(dof, -statistic))
 
-
+# %% ../../nbs/inference/hypothesis.ipynb #2407caac
 def t_test(
     estimate: Estimate,  # Of one value
     null: str,  # What it means for that value to be zero
@@ -102,7 +102,7 @@ def wald_test(
     statistic *= spare / (estimate.dof * rank)
     return HypothesisTest(statistic, float(fdtrc(rank, spare, statistic)), null, f"F({rank}, {spare:.3g})")
 
-
+# %% ../../nbs/inference/hypothesis.ipynb #bc108db0
 def equality_test(
     estimate: Estimate,  # Of two values or more
     null: str,  # What it means for them to be equal

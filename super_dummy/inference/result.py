@@ -27,7 +27,7 @@ from .variance import Estimate, critical_value
 class Threat(str):
     "A note that could make the estimate or its interval wrong."
 
-
+# %% ../../nbs/inference/result.ipynb #c8924eef
 class Legend(str):
     "A note that only says what a table holds."
 

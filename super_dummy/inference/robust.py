@@ -34,7 +34,7 @@ def strength(first_stage: Estimate) -> float:
     "The robust F statistic of a first stage. Under `WEAK_F` the instrument counts as weak."
     return _f_statistic(first_stage.value, first_stage.covariance)
 
-
+# %% ../../nbs/inference/robust.ipynb #50ad013b
 @dataclass(frozen=True, eq=False)
 class ReducedForm:
     "The instruments' effects on the outcome and on one treatment."

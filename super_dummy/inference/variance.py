@@ -25,7 +25,7 @@ def check_level(level: float) -> None:
             f"level={level} must be at least 0.5 and under 1: use level=0.95 for a 95% interval."
         )
 
-
+# %% ../../nbs/inference/variance.ipynb #373cf143
 def critical_value(
     level: float,  # The confidence level
     dof: float = np.inf,  # Degrees of freedom; infinite for the normal
@@ -74,7 +74,7 @@ class Estimate:
         "The linear combinations in the rows of `matrix`."
         return Estimate(matrix @ self.value, self.influence @ matrix.T, self.dof)
 
-
+# %% ../../nbs/inference/variance.ipynb #eceae591
 def stack(estimates: Sequence[Estimate]) -> Estimate:
     "Several estimates from one sample as one."
     value = np.concatenate([e.value for e in estimates])

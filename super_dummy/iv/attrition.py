@@ -113,7 +113,7 @@ def shift_effects(scores: Scores, average: Average = Sampling.mean) -> dict[str,
     ways |= {"opposite": assigned + control} if len(ways) == 2 else {}
     return {name: average(scores.sampling, score) for name, score in ways.items()}
 
-
+# %% ../../nbs/iv/attrition.ipynb #abeab5e7
 def tipping_points(scores: Scores, itt: Estimate, average: Average = Sampling.mean) -> pd.DataFrame:
     "The shifts in the missing outcomes that would overturn an effect."
     rows, spread = {}, np.nanstd(scores.study.y) or 1.0

@@ -79,7 +79,7 @@ def profile_from(
     means = {name: _means(scores, x, types) for name, x in traits(study).items()}
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
 
-
+# %% ../../nbs/iv/compliers.ipynb #a1b6485d
 @spell_checked
 def complier_profile(
     df: pd.DataFrame,  # One row per unit

@@ -43,7 +43,7 @@ def complete_cases(study: Study, covariates: bool = True) -> tuple[Study, int]:
         raise ValueError("The complete rows lie in one cluster. Cluster at a finer level, or not at all.")
     return kept, int(no_outcome.sum())
 
-
+# %% ../../nbs/iv/controls.ipynb #92918531
 def on_complete_cases(result: Result, n_missing: int) -> Result:
     "The result with its missing outcomes counted and named."
     estimand = result.estimand + ", on complete cases" * bool(n_missing)
@@ -56,7 +56,7 @@ def group_means(columns: Floats, groups: Codes, weights: Floats) -> Floats:
     totals = np.array([np.bincount(groups, weights * column) for column in columns.T])
     return np.asarray(totals.reshape(-1, len(mass)) / np.where(mass > 0, mass, 1)).T
 
-
+# %% ../../nbs/iv/controls.ipynb #e4133d71
 def whitening(columns: Floats, weights: Floats, size: Floats) -> Floats:
     "The matrix that makes `columns` orthonormal, less any direction that is mere rounding against `size`."
     scale = 1 / np.where(size > 0, size, np.inf)
@@ -64,7 +64,7 @@ def whitening(columns: Floats, weights: Floats, size: Floats) -> Floats:
     kept = spread > 1e-12
     return np.asarray(scale[:, None] * axes[:, kept] / np.sqrt(spread[kept]))
 
-
+# %% ../../nbs/iv/controls.ipynb #bf0d13fa
 def norms(columns: Floats, weights: Floats) -> Floats:
     "The weighted length of each column about its mean."
     centred = columns - columns[:1]

@@ -169,7 +169,7 @@ def diagnostics_from(
     overlap["share_without"] = float(1 - scores.overlap.mean())
     return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests))
 
-
+# %% ../../nbs/iv/diagnostics.ipynb #86953ede
 @spell_checked
 def diagnose(
     df: pd.DataFrame,  # One row per unit

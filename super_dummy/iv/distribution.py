@@ -28,13 +28,13 @@ def orientation(scores: Scores) -> float:
         )
     return scores.sign
 
-
+# %% ../../nbs/iv/distribution.ipynb #077bbe2a
 def contrast_weights(scores: Scores) -> Floats:
     "Row weights whose product with any variable is the instrument's effect on it."
     weights = scores.sampling.weights
     return np.asarray(weights * scores.inverse * (2 * scores.study.z - 1) / weights.sum())
 
-
+# %% ../../nbs/iv/distribution.ipynb #fcfe3a36
 def reporting_weights(scores: Scores) -> Floats:
     "One over the chance of being a complete row, given covariates, arm and treatment; 0 for the other rows."
     study = scores.study

@@ -44,7 +44,7 @@ def effect_name(scores: Scores) -> str:
         )
     return f"CACE: the average effect {effect} among compliers"
 
-
+# %% ../../nbs/iv/effect.ipynb #8ab2bb53
 def weighted_by(h: Floats | None) -> Average:
     "The average that gives each row the further weight `h`."
     return Sampling.mean if h is None else lambda sampling, score: sampling.mean(score, h)

@@ -32,7 +32,7 @@ def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
-
+# %% ../../nbs/report/canvas.ipynb #fa329d37
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     "Label the rows 0, 1, 2… from the top down."
     labels = [textwrap.fill(str(name), 32, max_lines=2, placeholder="…") for name in names]
@@ -40,7 +40,7 @@ def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
-
+# %% ../../nbs/report/canvas.ipynb #62efba6f
 def band(ax: Axes, x: Any, table: Any, label: str | None = None, color: str = BLUE, dash: str = "-") -> None:
     "A line for `table.estimate`, in a band from `conf_low` to `conf_high`."
     ax.fill_between(x, table.conf_low, table.conf_high, color=color, alpha=0.16, linewidth=0)

@@ -35,7 +35,7 @@ def p_text(p_value: float) -> str:
     "A p-value for reading."
     return "" if np.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
 
-
+# %% ../../nbs/report/sections.ipynb #f6e6f4a8
 def _mean_text(value: float) -> str:
     # Four digits would hide the gap between two mean years of birth.
     return f"{value:.1f}" if 1000 <= abs(value) < 10_000 else number(value)
@@ -226,7 +226,7 @@ def checks(found: Findings) -> list[Part]:
         parts = [found.diagnostics.failures.get("balance", "The arms look alike."), table.rename_axis("mean")]
     return [*parts, [*(test.summary for test in found.diagnostics.tests.values()), found.diagnostics.facts]]
 
-
+# %% ../../nbs/report/sections.ipynb #f91410e6
 def compliers(found: Findings) -> list[Part]:
     "The compliance types and what they are like."
     if found.compliers is None:

@@ -66,7 +66,7 @@ def latex_text(text: str) -> str:
     "`text`, to be typeset as it stands."
     return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
-
+# %% ../../nbs/report/tables.ipynb #61b37279
 def markdown_text(text: str) -> str:
     "`text`, to be rendered as it stands."
     return re.sub(r"([\\`*_\[\]<>|$&~^#@{}])", r"\\\1", " ".join(text.split()))
@@ -132,7 +132,7 @@ def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
         )
     return {str(name): result for name, result in results.items()}
 
-
+# %% ../../nbs/report/tables.ipynb #40d2528b
 def by_assumption(fit: Result) -> dict[str, Result]:
     "A result's estimates under each assumption about missing outcomes, by title; none if nothing is missing."
     titles = {
@@ -142,7 +142,7 @@ def by_assumption(fit: Result) -> dict[str, Result]:
     }
     return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 
-
+# %% ../../nbs/report/tables.ipynb #0c1695af
 def compare(
     results: Mapping[str, Result | Bounds],  # Each column's heading and its result
     *,

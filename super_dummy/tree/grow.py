@@ -143,7 +143,7 @@ def lay_by_row(columns: Array) -> Array:
     by_row[:, : len(columns)] = columns.T
     return by_row
 
-
+# %% ../../nbs/tree/grow.ipynb #0e6e6201
 def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
     n_rows, n_labels = data.labels.shape
     sample = new_sample(plan, n_rows, len(data.unit_sizes))

@@ -35,7 +35,7 @@ class Histograms(NamedTuple):
     gains: Array  # float32 (blocks, missing left or right, 16, 8)
     best: Array  # float32, each tried column's best gain
 
-
+# %% ../../nbs/tree/histogram.ipynb #b08c2743
 def new_histograms(width: int) -> Histograms:
     "Scratch space for rows of `width` codes, a multiple of 32."
     return Histograms(

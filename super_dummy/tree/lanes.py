@@ -58,7 +58,7 @@ def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
 
     return lanes(array, offset, count), emit
 
-
+# %% ../../nbs/tree/lanes.ipynb #4e732273
 @_instruction
 def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     "Write `lanes` into `array` at `offset`."
@@ -86,7 +86,7 @@ def repeat(typing: Any, value: Any, count: Any) -> Any:
 
     return lanes(value, count), emit
 
-
+# %% ../../nbs/tree/lanes.ipynb #db878dcf
 @_instruction
 def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     "Four numbers of one type, side by side."
@@ -100,7 +100,7 @@ def four(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     return lanes(a, a, a, a), emit
 
-
+# %% ../../nbs/tree/lanes.ipynb #eaa0ac5a
 @_instruction
 def every_fourth(typing: Any, lanes: Any, first: Any) -> Any:
     "Lanes `first`, `first` + 4, and so on."
@@ -110,7 +110,7 @@ def every_fourth(typing: Any, lanes: Any, first: Any) -> Any:
 
     return Lanes(lanes.dtype, lanes.count // 4)(lanes, first), emit
 
-
+# %% ../../nbs/tree/lanes.ipynb #d4ea0e7d
 @_instruction
 def convert(typing: Any, lanes: Any, dtype: Any) -> Any:
     "Floats, or unsigned integers, at another width."
@@ -156,13 +156,13 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
     typed = then(left, right, then, otherwise)
     return typed, lambda context, builder, signature, v: _choose(builder, left, *v)
 
-
+# %% ../../nbs/tree/lanes.ipynb #8eb914a8
 @_instruction
 def least(typing: Any, left: Any, right: Any) -> Any:
     "The smaller of each pair of lanes."
     return left(left, right), lambda context, builder, signature, v: _choose(builder, left, *v, *v)
 
-
+# %% ../../nbs/tree/lanes.ipynb #bb18557e
 @_instruction
 def greatest(typing: Any, left: Any, right: Any) -> Any:
     "The larger of each pair of lanes; `left` where `right` is NaN."

@@ -30,7 +30,7 @@ class Query(NamedTuple):
     sample: Sample
     runs: Array
 
-
+# %% ../../nbs/tree/predict.ipynb #9fe26ce7
 def new_query(plan: Plan, columns: Array, units: Array | None = None, sizes: Array | None = None) -> Query:
     "A query of new rows; or, given their `units`, of the training rows out of bag."
     if units is None or sizes is None:
@@ -52,7 +52,7 @@ def _visit(grove: Grove, tree: int, query: Query) -> int:
             rows[k] = k
     return route(grove, tree, query.columns, rows, query.sample.split, query.runs)
 
-# %% ../../nbs/tree/predict.ipynb #9fe26ce7
+# %% ../../nbs/tree/predict.ipynb #64ebafae
 @kernel
 def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
     "Add to each row's line of `sums` the moments of its leaf."
@@ -64,7 +64,7 @@ def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
                 at = np.int64(row) * width + first
                 store(sums, at, load(sums, at, 4) + moments)
 
-
+# %% ../../nbs/tree/predict.ipynb #b5651725
 @kernel
 def sum_moments(grove: Grove, query: Query, sums: Array) -> None:
     "Add up each query row's leaf moments over the trees."
@@ -72,7 +72,7 @@ def sum_moments(grove: Grove, query: Query, sums: Array) -> None:
         rows, runs = query.sample.out, query.runs[: _visit(grove, tree, query)]
         add_leaves(grove.leaves, rows, runs, sums)
 
-
+# %% ../../nbs/tree/predict.ipynb #6ffd26df
 @kernel
 def find_leaves(grove: Grove, query: Query, found: Array) -> None:
     "Write each query row's leaf in each tree into `found`, (trees, rows)."

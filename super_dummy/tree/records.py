@@ -32,7 +32,7 @@ class Training(NamedTuple):
     moments: Array  # float32 (rows, a multiple of 4)
     parameters: Array  # the rule's own numbers
 
-
+# %% ../../nbs/tree/records.ipynb #6dad12e0
 class Plan(NamedTuple):
     "How each tree is sampled and grown."
 

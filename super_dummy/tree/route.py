@@ -23,7 +23,7 @@ def goes_left(code: int, test: int, subsets: Array) -> bool:
     # Taking one off wraps the missing code round to 255.
     return bool(np.uint8(code - (test >> 8)) <= np.uint8(test - (test >> 8)))
 
-
+# %% ../../nbs/tree/route.ipynb #4c9a9bca
 @kernel
 def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array) -> int:
     "Move the `rows` that go left to the front, and count them."

@@ -25,13 +25,13 @@ def mix(key: Any, step: int) -> Any:
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
-
+# %% ../../nbs/tree/sample.ipynb #9b96b3f5
 @kernel
 def below(key: Any, step: int, limit: int) -> Any:
     "A random integer in [0, limit)."
     return np.int64(((mix(key, step) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32))
 
-
+# %% ../../nbs/tree/sample.ipynb #2fd2797d
 @kernel
 def tree_key(seed: int, tree: int, purpose: int) -> Any:
     "The stream that a tree uses for one purpose."
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
     order: Array  # the units that may be drawn
     tally: Array  # for each unit, rows taken and rows seen
 
-
+# %% ../../nbs/tree/sample.ipynb #f835701f
 def new_sample(plan: Plan, n_rows: int, n_units: int) -> Sample:
     "Empty buffers. A bootstrap of unequal clusters can hold more rows than the data."
     split, fill, out = (np.empty(n_rows * (2 if plan.bootstrap else 1) + 1, np.uint32) for _ in range(3))

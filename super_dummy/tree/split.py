@@ -34,7 +34,7 @@ class Search(NamedTuple):
     keys: Array
     sides: Array  # (left or total, responses, 4)
 
-
+# %% ../../nbs/tree/split.ipynb #04d53e3c
 def new_search(width: int, n_responses: int) -> Search:
     "Scratch space for rows of `width` codes."
     return Search(

@@ -1,7 +1,8 @@
 """Error, coverage and interval width of per-person effects, each forest beside grf on the same draws.
 
-usage: python forest_accuracy.py {tuning,fresh,attrition,clusters} [--forests default plain econml bcf]
+usage: python forest_accuracy.py {tuning,fresh,attrition,clusters,weights}  [--forests default plain]
 
+econml and bcf can be among the forests too, in the first two suites.
 Peers are slow, so every fit's scores are kept in the --log file, and are not computed again.
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from forest_designs import CONSTANT, FRESH, TUNING, with_attrition, with_clusters
+from forest_designs import CONSTANT, FRESH, TUNING, with_attrition, with_clusters, with_weights
 from forest_peers import FORESTS
 
 SUITES = {
@@ -19,6 +20,7 @@ SUITES = {
     "fresh": (FRESH, None),
     "attrition": (FRESH, with_attrition),
     "clusters": (FRESH, with_clusters),
+    "weights": (FRESH, with_weights),
 }
 KEYS = ["suite", "forest", "design", "seed"]
 

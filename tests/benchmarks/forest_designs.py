@@ -263,3 +263,10 @@ def with_clusters(study, seed, count=60):
     cluster = np.searchsorted(edges[:-1], study.x2.rank(pct=True, method="first"))
     shocks = rng.normal(0, 0.25 * study.y.std(), (2, count))[:, cluster]
     return study.assign(cluster=cluster, y=study.y + shocks[0] + study.d * shocks[1])
+
+
+def with_weights(study, seed):
+    """About 60% of the rows are sampled, most often the treated who did well and the others who did badly."""
+    chance = 0.2 + 0.8 * expit(2 * (2 * study.d - 1) * (study.y - study.y.mean()) / study.y.std())
+    sampled = np.random.default_rng([seed, 3]).uniform(size=len(study)) < chance
+    return study.assign(weight=1 / chance)[sampled]

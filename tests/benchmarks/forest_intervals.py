@@ -1,13 +1,15 @@
-"""The forests' standard errors against their true spread, and robust sets where the first stage vanishes.
+"""The forests' standard errors against their true spread, robust sets, and the local forests' coverage.
 
-usage: python forest_intervals.py {spread,robust} [--runs N]
+usage: python forest_intervals.py {spread,robust,local} [--runs N]
 """
 
 import argparse
+import itertools
 import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import super_dummy as sd
 
@@ -66,9 +68,48 @@ def robust(runs):
     return pd.concat(rows).groupby(["design", "forest", "first_stage"], observed=True).mean()
 
 
+def _local_study(seed, design, n=3000):
+    """The outcome is normal about x0. Treatment adds 1 + x1 / 2, and half as much noise again."""
+    rng = np.random.default_rng(seed)
+    x, cluster = rng.uniform(-1, 1, (n, 3)), rng.integers(0, 100, n)
+    noise, z, complier = rng.normal(size=n), rng.integers(0, 2, n), rng.random(n) < 0.8
+    if design == "clusters":
+        noise, z = np.sqrt(0.8) * noise + rng.normal(0, np.sqrt(0.2), 100)[cluster], cluster % 2
+    chance = np.where(noise * (2 * z - 1) > 0, 1, 0.4) if design == "weights" else np.ones(n)
+    kept = rng.random(n) < chance
+    y0, y1 = x[:, 0] + noise, x[:, 0] + 1 + x[:, 1] / 2 + 1.5 * noise
+    options = {"cluster": cluster[kept] if design == "clusters" else None, "sample_weight": 1 / chance[kept]}
+    return *(v[kept] for v in (x, y0, y1, z, complier)), options
+
+
+def local(runs):
+    """Coverage at 50 points, of the forests that solve at each point. Quantiles are the upper quartile."""
+    new, quartile, found = np.random.default_rng(0).uniform(-0.9, 0.9, (50, 3)), ndtri(0.75), []
+    mean, effect = new[:, 0], 1 + new[:, 1] / 2
+    for design, seed in itertools.product(["plain", "clusters", "weights"], range(runs)):
+        x, y0, y1, z, complier, options = _local_study(seed, design)
+        offered, d = np.where(z, y1, y0), z * complier
+        trial = sd.TransformedOutcomeForest(500).fit(x, np.where(d, y1, y0), d, z, **options)
+        forests = {
+            "local linear": (sd.LocalLinearForest(500).fit(x, y0, **options), mean),
+            "local linear causal": (sd.LocalLinearCausalForest(500).fit(x, offered, z, **options), effect),
+            "quantile": (sd.QuantileForest(500, quantiles=0.75).fit(x, y0, **options), mean + quartile),
+        }
+        tables = {name: (forest.predict_interval(new), truth) for name, (forest, truth) in forests.items()}
+        tables["quantile effect"] = (
+            trial.quantile_effects(new, [0.75]).droplevel(1, axis=1),
+            effect + quartile / 2,
+        )
+        for name, (table, truth) in tables.items():
+            covered = (table.conf_low <= truth) & (truth <= table.conf_high)
+            found.append((name, design, covered.mean(), (table.estimate - truth).mean()))
+    table = pd.DataFrame(found, columns=["forest", "design", "coverage", "bias"])
+    return table.pivot_table(["coverage", "bias"], "forest", "design", sort=False)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["spread", "robust"])
+    parser.add_argument("check", choices=["spread", "robust", "local"])
     parser.add_argument("--runs", type=int, default=60)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*undefined")

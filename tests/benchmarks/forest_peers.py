@@ -19,7 +19,7 @@ GRF = """
 paths <- commandArgs(TRUE); threads <- as.integer(paths[4])
 study <- read.csv(paths[1]); new <- read.csv(paths[2]); x <- names(new)
 options <- list(X = study[x], Y = study$y, W = study$d, clusters = study$cluster,
-                num.threads = threads, seed = 1)
+                sample.weights = study$weight, num.threads = threads, seed = 1)
 start <- proc.time()
 forest <- if (is.null(study$z)) do.call(grf::causal_forest, options) else
   do.call(grf::instrumental_forest, c(options, list(Z = study$z)))
@@ -40,9 +40,8 @@ def table(estimate, low, high, start):
 
 def ours(kind, study, new, threads):
     start = time.perf_counter()
-    forest = kind(n_jobs=threads).fit(
-        covariates(study), study.y, study.d, study.get("z"), cluster=study.get("cluster")
-    )
+    design = {"cluster": study.get("cluster"), "sample_weight": study.get("weight")}
+    forest = kind(n_jobs=threads).fit(covariates(study), study.y, study.d, study.get("z"), **design)
     forest.predict()
     return forest.predict_interval(covariates(new)), time.perf_counter() - start
 
