@@ -22,3 +22,11 @@ function Meta(meta)
   end
   return meta
 end
+
+-- Pandoc writes hats and tildes as combining marks, which Chromium draws beside their letters.
+function Math(math)
+  if FORMAT:match("html") then
+    local html = pandoc.write(pandoc.Pandoc(pandoc.Plain(math)), "html", { html_math_method = "mathml" })
+    return pandoc.RawInline("html", (html:gsub("\u{302}", "\u{2C6}"):gsub("\u{303}", "\u{2DC}")))
+  end
+end

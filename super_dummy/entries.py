@@ -29,6 +29,10 @@ def _source(symbol: Any) -> str:
     return "\n".join(text.splitlines()[node.lineno - 1 : node.end_lineno])
 
 
+def _is_property(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    return any(ast.unparse(decorator).endswith("property") for decorator in node.decorator_list)
+
+
 def _prose(node: ast.FunctionDef | ast.ClassDef) -> str:
     "A docstring in Markdown, where only its backticks are markup."
     parts = (ast.get_docstring(node) or "").split("`")
@@ -51,12 +55,13 @@ class Entry:
         assert isinstance(node, ast.FunctionDef | ast.ClassDef)
         head, members = lines[node.lineno - 1 : node.body[0].lineno - 1], []
         for part in node.body if isinstance(node, ast.ClassDef) else []:
-            if isinstance(part, ast.AnnAssign):
+            if isinstance(part, ast.AnnAssign) and ast.unparse(part.target) != "_":
                 head += lines[part.lineno - 1 : part.end_lineno]
             elif isinstance(part, ast.FunctionDef) and not part.name.startswith("_") and _prose(part):
-                members.append(f"- `{part.name}`: {_prose(part)}")
+                members.append(f"> - `{part.name}{'' if _is_property(part) else '()'}`: {_prose(part)}")
+        code = re.sub(r" +# type:.*", "", "\n".join(["@property"] * _is_property(node) + head))
         title = f"{'#' * self.title_level} `{self.name or symbol.__qualname__}`"
-        return "\n\n".join([title, "\n".join(["```python", *head, "```"]), _prose(node), "\n".join(members)])
+        return "\n".join([title, "", "```python", code, "```", "", f"> {_prose(node)}", ">", *members])
 
     def _repr_markdown_(self) -> str:
         return repr(self)

@@ -61,7 +61,7 @@ class Study:
         return len(self.y)
 
     def __repr__(self) -> str:
-        return "\n".join([f"Study of {len(self):,} rows and {self.x.shape[1]} covariates", *self.notes])
+        return "\n".join([f"Study of {len(self):,} rows; covariates: {self.x.shape[1]}", *self.notes])
 
     @property
     def d(self) -> Floats:

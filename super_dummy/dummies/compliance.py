@@ -6,8 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Compliance', 'defier_notes', 'reversal_notes', 'compliance_range', 'held_out_compliance', 'ComplianceModel',
-           'compliance_model', 'compliance_score']
+__all__ = ['ComplianceModel', 'compliance_model', 'compliance_score']
 
 # %% ../../nbs/dummies/compliance.ipynb #e9690edc
 import warnings

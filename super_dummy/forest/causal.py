@@ -45,8 +45,8 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         treatment_kind: str | None = None,  # "probability" where the treatment is only a chance
         treated: Any = None,  # The treatment's level that counts as 1
         assigned: Any = None,  # The instrument's level that counts as 1
-        centring: Any = None,  # Your own learner, or a dict of learners or predictions by role
-        folds: Any = None,  # Centre on this many folds, or on these, and not out of bag
+        centring: Any = None,  # For a plain forest: your own learner, or learners or predictions by role
+        folds: Any = None,  # For a plain forest: centre on this many folds, or on these
     ) -> Self:
         "Centre the study and grow the forest."
         design = {

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['conditions', 'CausalTree']
+__all__ = ['CausalTree']
 
 # %% ../../nbs/forest/causal_tree.ipynb #d12ac7e7
 import os

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['CentredStudy', 'role_set_by_design', 'with_centring']
+__all__ = []
 
 # %% ../../nbs/forest/centring.ipynb #9d98dcd2
 from dataclasses import dataclass

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Points', 'LinearTrainingRows', 'RidgeForest', 'LocalLinearForest', 'LocalLinearCausalForest']
+__all__ = ['LocalLinearForest', 'LocalLinearCausalForest']
 
 # %% ../../nbs/forest/local_linear.ipynb #568e698d
 from collections.abc import Iterator

@@ -61,8 +61,8 @@ def _inverse(matrix: Floats) -> Floats:
 class LinearMomentForest(Forest):
     "The base of forests for E[a − Bθ | x] = 0."
 
-    n_targets = 1
-    target_names: Sequence[str] = ()
+    n_targets: int = 1  # The first parameters, which are split on and predicted
+    target_names: Sequence[str] = ()  # Or their names
 
     def equations(self, data: Observations) -> tuple[Floats, Floats]:
         "Each row's `a`, (rows, k), and `B`, (rows, k, k), for k parameters."

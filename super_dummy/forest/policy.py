@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['PolicyTree', 'learn_policy']
+__all__ = ['PolicyTree']
 
 # %% ../../nbs/forest/policy.ipynb #6e1e6dc6
 from dataclasses import dataclass, replace

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['QuantileEffects']
+__all__ = []
 
 # %% ../../nbs/forest/quantile_effect.ipynb #fc82523d
 from typing import Any, Self

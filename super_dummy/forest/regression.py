@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['spread', 'standardized', 'reported', 'RegressionForest']
+__all__ = ['RegressionForest']
 
 # %% ../../nbs/forest/regression.ipynb #71f7649e
 import warnings

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['FORMAT', 'UPGRADES', 'CLASSES', 'Function', 'declared_fields', 'fitted_state', 'save', 'load']
+__all__ = ['load']
 
 # %% ../../nbs/forest/saving.ipynb #47b3e209
 import copy

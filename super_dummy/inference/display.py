@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Block', 'number', 'intervals', 'formatted', 'as_text', 'as_html', 'Displayed', 'plain']
+__all__ = ['Block', 'number', 'p_column', 'intervals', 'formatted', 'table_text', 'as_text', 'as_html', 'Displayed', 'plain']
 
 # %% ../../nbs/inference/display.ipynb #3bbb82f7
 import html
@@ -29,6 +29,11 @@ def number(value: Any) -> str:
         return ""
     return f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e12 else f"{value + 0.0:.4g}"
 
+# %% ../../nbs/inference/display.ipynb #f3745a6c
+def p_column(p_values: pd.Series) -> list[Any]:
+    "P-values for a table, none of which is shown as zero."
+    return ["<0.0001" if p < 1e-4 else p for p in p_values.round(4)]
+
 # %% ../../nbs/inference/display.ipynb #6c44abfb
 def intervals(pieces: Iterable[tuple[float, float]]) -> str:
     "A union of intervals as text."
@@ -49,10 +54,15 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 # %% ../../nbs/inference/display.ipynb #32d5f8a9
+def table_text(table: pd.DataFrame) -> str:
+    "A table for a terminal, with two spaces between headings, which may be several words."
+    return formatted(table).rename(columns=" {}".format).to_string()
+
+# %% ../../nbs/inference/display.ipynb #7956cd0b
 def as_text(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a terminal."
     wrap = textwrap.TextWrapper(100, subsequent_indent="  ").fill
-    parts = [wrap(b) if isinstance(b, str) else f"\n{formatted(b).to_string()}\n" for b in blocks]
+    parts = [wrap(b) if isinstance(b, str) else f"\n{table_text(b)}\n" for b in blocks]
     return "\n".join(parts).replace("\n\n\n", "\n\n").strip()
 
 # %% ../../nbs/inference/display.ipynb #af3765df

@@ -18,7 +18,7 @@ import pandas as pd
 
 from ..data.columns import Floats
 from ..data.study import Study
-from .display import Block, Displayed, intervals, number, plain
+from .display import Block, Displayed, intervals, number, p_column, plain
 from .hypothesis import HypothesisTest, t_statistic, upper_tail
 from .robust import WEAK_F, ReducedForm
 from .variance import Estimate, critical_value
@@ -176,7 +176,10 @@ class Result(Displayed):
             lead.insert(0 if self.weak else 1, robust)
         beside = {name: r.tidy().iloc[0] for name, r in self.related.items() if len(r.terms) == 1}
         tables = {"beside it": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
-        shown = [table.rename_axis(_spaced(name)) for name, table in (tables | self.tables).items()]
+        shown = [
+            table.rename(columns=_spaced).rename_axis(_spaced(name))
+            for name, table in (tables | self.tables).items()
+        ]
         tests = [test.summary for test in self.tests.values()]
         return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
 
@@ -215,7 +218,7 @@ def _spaced(name: str) -> str:
 
 
 def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
-    shown = tidy.assign(p_value=["<0.0001" if p < 1e-4 else p for p in tidy.p_value.round(4)])
+    shown = tidy.assign(p_value=p_column(tidy.p_value))
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
 
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Bounds', 'bounds_from', 'attrition_bounds']
+__all__ = ['Bounds', 'attrition_bounds']
 
 # %% ../../nbs/iv/bounds.ipynb #b5179184
 from dataclasses import dataclass, field, replace

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['cace_of', 'cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
+__all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
 # %% ../../nbs/iv/cace.ipynb #d5820f07
 from collections.abc import Sequence

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['traits', 'profile_from', 'complier_profile']
+__all__ = ['complier_profile']
 
 # %% ../../nbs/iv/compliers.ipynb #0c628348
 from typing import Any

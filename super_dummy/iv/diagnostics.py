@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Diagnostics', 'diagnostics_from', 'diagnose']
+__all__ = ['Diagnostics', 'diagnose']
 
 # %% ../../nbs/iv/diagnostics.ipynb #133e7677
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
 from ..data.study import Study
 from ..ensemble.scores import Scores
-from ..inference.display import Block, Displayed, number, plain
+from ..inference.display import Block, Displayed, number, p_column, plain
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, stack
@@ -32,7 +32,8 @@ def _bonferroni(parts: list[Estimate], null: str, sides: int) -> HypothesisTest:
     t = np.array([t_statistic(part.value, part.std_error)[0] for part in parts])
     t = np.abs(t) if sides == 2 else t
     p_value = sides * len(parts) * min(float(upper_tail(value, part.dof)) for value, part in zip(t, parts))
-    return HypothesisTest(float(t.max()), float(min(p_value, 1)), null, f"largest z of {len(parts)}")
+    name = f"largest z of {len(parts)}" if len(parts) > 1 else "z"
+    return HypothesisTest(float(t.max()), float(min(p_value, 1)), null, name)
 
 
 def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate] | None:
@@ -112,10 +113,11 @@ class Diagnostics(Displayed):
         return f"The chance of assignment {chance}.{stage}"
 
     def blocks(self) -> list[Block]:
-        table = self.balance.round({"p": 4, "standardized gap": 3}).rename_axis("balance")
+        table = self.balance.round({"standardized gap": 3}).rename_axis("balance")
+        shown = [table.assign(p=p_column(table.p))] if len(table) else []
         verdict = self.threats or ["No check finds a threat."]
         tests = [test.summary for test in self.tests.values()]
-        return ["Diagnostics", *verdict, *([table] if len(table) else []), self.facts, *tests]
+        return ["Diagnostics", *verdict, *shown, self.facts, *tests]
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."

@@ -129,6 +129,9 @@ class Question:
 
         def half(estimate: Estimate, title: str, moved: str | None) -> Result:
             name = f"{title}: the effect of {study.instrument_names[0]!r} on {moved!r}"
+            name += (
+                "" if self.average is Sampling.mean else ", with the rows weighted as in the effect beside it"
+            )
             return Result.of(estimate, study, self.estimand(name), self.terms or study.instrument_names)
 
         return {

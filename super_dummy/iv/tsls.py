@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['two_stage', 'tsls']
+__all__ = ['tsls']
 
 # %% ../../nbs/iv/tsls.ipynb #5fa306db
 from dataclasses import dataclass, replace

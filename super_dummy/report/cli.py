@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['parser', 'main']
+__all__ = ['main']
 
 # %% ../../nbs/report/cli.ipynb #65098ff5
 import argparse

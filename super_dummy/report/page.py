@@ -19,7 +19,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference.display import formatted
+from ..inference.display import formatted, table_text
 
 # %% ../../nbs/report/page.ipynb #dc07f9f9
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _part_text(part: Part) -> str:
             textwrap.fill(item, 100, initial_indent="- ", subsequent_indent="  ") for item in part
         )
     if isinstance(part, pd.DataFrame):
-        return formatted(part).to_string()
+        return table_text(part)
     return textwrap.fill(part, 100) if isinstance(part, str) else ""
 
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['latex_text', 'markdown_text', 'Comparison', 'named', 'by_assumption', 'compare']
+__all__ = ['latex_text', 'markdown_text', 'Comparison', 'compare']
 
 # %% ../../nbs/report/tables.ipynb #6b184615
 import re
