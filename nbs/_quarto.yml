@@ -89,6 +89,7 @@ website:
           - data/simulate.ipynb
           - data/study.ipynb
           - data/roles.ipynb
+          - data/threats.ipynb
           - data/covariates.ipynb
           - data/columns.ipynb
           - data/arguments.ipynb

@@ -218,7 +218,8 @@ def test_awkward_covariates(kind):
         street=[f"street {k % 280}" for k in range(N)],
     )
     forest, new = fit(kind, X=awkward), awkward[:25].assign(income=np.nan)
-    unseen = answers(forest, new.assign(city="never seen"))
+    with pytest.warns(UserWarning, match="not seen at fit: 'never seen'"):
+        unseen = answers(forest, new.assign(city="never seen"))
     assert np.isfinite(unseen).all()
     np.testing.assert_array_equal(unseen, answers(forest, new.assign(city=None)))
     assert len(forest.predict(new[:0])) == 0

@@ -144,3 +144,33 @@ def test_rows_without_overlap_are_a_threat_told_once():
     trial = sd.simulate_trial(propensity=lambda x: 0.5 * (x.x1 < 0.8))
     report = analyze(trial, covariates=["x1"])
     assert sum("no overlap" in threat for threat in report.threats) == repr(report).count("no overlap") == 1
+
+
+def test_the_estimand_names_a_subset_and_pooled_levels():
+    trial = sd.simulate_trial(600).assign(
+        arm=lambda t: np.where(t.x1 > 1, "other", t.z.map({0: "a", 1: "b"}))
+    )
+    for estimator in (sd.cace, sd.tsls, sd.partially_linear, sd.attrition_bounds, sd.quantile_effects):
+        assert estimator(trial, "y", "d", "z", subset="x0 > 0").estimand.count("; where x0 > 0") == 1
+        assert "of 600 rows" in estimator(trial, "y", "d", "z", subset=trial.x0 > 0).estimand
+        assert "'b' against its 2 other levels" in estimator(trial, "y", "d", "arm", assigned="b").estimand
+    assert "pooled" in sd.CausalForest(20).fit(trial[["x0"]], trial.y, trial.arm, treated="b").estimand_
+
+
+@pytest.mark.parametrize(("subset", "threat"), [("d == z", True), ("y > 0", True), ("x0 > 0", False)])
+def test_a_subset_chosen_after_assignment_is_a_threat(run, subset, threat):
+    found = json.loads(run("trial.csv", *ROLES, "--subset", subset, "--json")[1])
+    assert f"where {subset}" in found["estimand"]
+    assert any("subset depends" in text for text in found["threats"]) == threat
+
+
+def test_a_code_for_missing_is_a_threat_everywhere():
+    coded = TRIAL.fillna(-99)
+    assert "--missing=-99" in analyze(coded).threats[0]
+    assert "far from all" in sd.compare({"coded": sd.cace(coded, "y", "d", "z")}).to_latex()
+    with pytest.warns(UserWarning, match="code for missing"):
+        sd.RegressionForest(20).fit(coded[["x0"]], coded.y)
+
+
+def test_saved_notes_are_plain_text():
+    assert {type(note) for note in sd.cace(TRIAL, "y", "d", "z").to_dict()["notes"]} == {str}

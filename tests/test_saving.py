@@ -17,6 +17,7 @@ import super_dummy as sd
 from super_dummy.forest.base import Forest
 from super_dummy.forest.saving import CLASSES, FORMAT, UPGRADES
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")  # the test rows have a new level
 CURRENT = write.HERE / f"format{FORMAT}"
 CASES = sorted(path.stem for path in CURRENT.glob("*.forest"))
 

@@ -36,7 +36,7 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
         for name in kwargs:
             if name not in known:
-                hint = suggestion(name, dict.fromkeys(known))
+                hint = suggestion(name, dict.fromkeys(other for other in known if other != "self"))
                 raise UnknownArgument(f"{function.__name__} has no argument {name!r}. {hint}")
         return function(*args, **kwargs)
 

@@ -219,8 +219,11 @@ def read_probabilities(values: pd.Series) -> Floats:
 def read_quantiles(quantiles: Any) -> Floats:
     "One level or several, each strictly between 0 and 1."
     levels = np.atleast_1d(quantiles)
-    usable = levels.dtype.kind == "f" and levels.ndim == 1 and len(levels)
-    if not usable or not ((levels > 0) & (levels < 1)).all():
+    if (
+        levels.ndim != 1
+        or not len(levels)
+        or not all(isinstance(q, Real) and 0 < float(q) < 1 for q in levels)
+    ):
         raise ValueError(
             f"quantiles={quantiles!r} must lie strictly between 0 and 1, such as (0.1, 0.5, 0.9)."
         )

@@ -11,6 +11,8 @@ __all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'MAX_CELLS', 'MAX_LEVELS', 'check_size', '
 # %% ../../nbs/data/covariates.ipynb #5a0c8d04
 import hashlib
 import re
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -151,6 +153,8 @@ def as_frame(X: Any) -> pd.DataFrame:
         return frame
     if hasattr(X, "toarray"):
         raise ValueError("X is sparse, which is not supported. Pass X.toarray().")
+    if isinstance(X, Mapping):
+        raise ValueError("X is a dict. Pass pd.DataFrame(X) for columns, or pd.DataFrame([X]) for one row.")
     matrix = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if matrix.ndim != 2:
         raise ValueError(
@@ -202,6 +206,7 @@ class Schema:
     def encode(
         self,
         X: Any,  # A DataFrame, matched by name, or a matrix, matched by position
+        warn: bool = False,  # Of levels that were not seen at fit
     ) -> Floats:
         "The covariates as a matrix: categories as codes, and NaN for a missing value or a new level."
         if self.named and isinstance(X, pd.DataFrame):
@@ -216,7 +221,18 @@ class Schema:
                 )
         x = np.empty((len(frame), len(positions)))
         for j, (covariate, position) in enumerate(zip(self.covariates, positions)):
-            x[:, j] = covariate.encode(frame.iloc[:, position])
+            x[:, j] = covariate.encode(values := frame.iloc[:, position])
+            if (
+                warn
+                and covariate.levels
+                and (new := set(distinct_labels(values)[1]) - {"", *covariate.levels})
+            ):
+                message = (
+                    f"{covariate.name!r} has levels that were not seen at fit: {listing(sorted(new), 3)}."
+                )
+                warnings.warn(
+                    f"{message} They count as missing. It had {listing(covariate.levels)}.", stacklevel=2
+                )
         return x
 
     def _positions_by_name(self, frame: pd.DataFrame) -> list[int]:

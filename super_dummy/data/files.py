@@ -269,6 +269,10 @@ def _spellings(names: list[str], wanted: Sequence[str]) -> dict[str, str]:
         if len(matches) > 1:
             raise ValueError(f"The file has {len(matches)} columns named {name!r}: rename all but one.")
         if not matches:
+            if "," in name:
+                raise ValueError(
+                    f"The file has no column {name!r}. Give each name by itself, with no commas."
+                )
             close = get_close_matches(name, names, 1)
             shown = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
             raise ValueError(

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['subset_rows', 'read_outcome', 'read_treatments', 'read_design', 'covariate_frame']
+__all__ = ['subset_rows', 'read_outcome', 'read_treatments', 'scope_words', 'read_design', 'covariate_frame']
 
 # %% ../../nbs/data/roles.ipynb #d3a0e31f
 from typing import Any
@@ -35,6 +35,7 @@ from super_dummy.data.columns import (
     read_probabilities,
     suggestion,
 )
+from .threats import query_of
 
 # %% ../../nbs/data/roles.ipynb #e8f41c95
 def subset_rows(df: pd.DataFrame, subset: ColumnLike) -> Mask | None:
@@ -79,8 +80,8 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
 # %% ../../nbs/data/roles.ipynb #64cd9100
 _NOT_BINARY = {
     "Treatment": "Pass treatment_kind='dose' for an amount or treatment_kind='probability' for a chance of "
-    "treatment, pick one level with treated=, or use tsls for several treatments.",
-    "Instrument": "Pick one level with assigned=, or use tsls for continuous or several instruments.",
+    "treatment. For several treatments use tsls, or keep two arms with subset=.",
+    "Instrument": "For continuous or several instruments use tsls, or keep two arms with subset=.",
 }
 
 
@@ -158,6 +159,29 @@ def read_treatments(
         "instrument_names": z_names,
         "treatment_kind": kinds[0] or ("binary" if is_dummy(d) else "dose"),
     }
+
+# %% ../../nbs/data/roles.ipynb #1133612c
+def scope_words(
+    picks: list[
+        tuple[list[pd.Series], Any]
+    ],  # The treatments and the instruments, each with its chosen level
+    subset: ColumnLike,
+    rows: Mask | None,
+) -> dict[str, str]:
+    "Words for the estimand, on pooled levels and on the subset."
+    pooled = [
+        f"{values.name!r} is {label(level)!r} against its {len(levels) - 1} other levels pooled"
+        for columns, level in picks
+        for values in columns
+        if level is not None and len(levels := read_levels(values)[1]) > 2
+    ]
+    words = {"pooled": ", and ".join(dict.fromkeys(pooled))} if pooled else {}
+    if rows is not None and not rows.all():
+        query = query_of(subset)
+        words["subset"] = (
+            f"where {query}" if query else f"in a subset of {rows.sum():,} of {len(rows):,} rows"
+        )
+    return words
 
 # %% ../../nbs/data/roles.ipynb #7d47e347
 def _read_weights(values: pd.Series) -> Floats:

@@ -28,7 +28,15 @@ from super_dummy.data.columns import (
     listing,
 )
 from .covariates import Schema, as_frame, check_size
-from .roles import covariate_frame, read_design, read_outcome, read_treatments, subset_rows
+from super_dummy.data.roles import (
+    covariate_frame,
+    read_design,
+    read_outcome,
+    read_treatments,
+    scope_words,
+    subset_rows,
+)
+from .threats import code_threats, subset_threats
 
 # %% ../../nbs/data/study.ipynb #a02bdc59
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +59,7 @@ class Study:
     treatment_names: tuple[str, ...]
     instrument_names: tuple[str, ...]
     treatment_kind: str  # "binary", "probability" or "dose"
-    design_names: dict[str, str]  # Of the cluster, strata and weights, where given
+    design_names: dict[str, str]  # Of the cluster, strata and weights; and words for any subset or pooling
     stratum_labels: tuple[str, ...] = ()
     left_out: dict[str, int] = field(default_factory=dict)  # Rows of the subset, by reason
     notes: tuple[str, ...] = ()
@@ -104,9 +112,16 @@ class Study:
         return "one unit more of " * (self.treatment_kind == "dose") + repr(self.treatment_names[0])
 
     @property
-    def if_missing(self) -> str:
-        "The end of a forest's estimand, where outcomes are missing."
-        return ", with outcomes missing at random" if self.n_missing else ""
+    def scope(self) -> str:
+        "The end of any estimand: the levels that were pooled, and the subset."
+        return "".join(
+            f"; {self.design_names[key]}" for key in ("pooled", "subset") if key in self.design_names
+        )
+
+    @property
+    def conditions(self) -> str:
+        "The end of a forest's estimand: what is assumed of missing outcomes, and the scope."
+        return ", with outcomes missing at random" * bool(self.n_missing) + self.scope
 
     def without_covariates(self) -> Study:
         "The same study with its design alone."
@@ -203,6 +218,10 @@ class Study:
         if outcome_name is not None:
             taken[outcome_name] = "outcome"
         frame = covariate_frame(covariate_columns, index, taken)
+        design = read_design(df, rows, weights, cluster, strata, propensity)
+        design["design_names"] |= scope_words([(d, treated), (z, assigned)], subset, rows)
+        later = [name for name, role in taken.items() if role == "outcome" or (z and role == "treatment")]
+        notes += [*code_threats(outcome_name, y), *subset_threats(subset, later)]
 
         study = cls(
             y=y,
@@ -214,7 +233,7 @@ class Study:
             outcome_name=outcome_name,
             notes=tuple(notes),
             **arms,
-            **read_design(df, rows, weights, cluster, strata, propensity),
+            **design,
         )
         return _checked(_placed(study, frame))
 

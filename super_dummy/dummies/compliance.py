@@ -20,6 +20,7 @@ from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, Mask, find_columns, label
 from ..data.covariates import Schema
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.chance import evidence
 from ..ensemble.learner import Predictor, shrink_slope
 from ..ensemble.scores import Scores
@@ -70,11 +71,12 @@ def defier_notes(scores: Scores, compliance: Floats) -> list[str]:
     there, study = scores.sampling.mean(scores.treatment, against.astype(float)), scores.study
     if not scores.sign * there.value[0] < -3 * there.std_error[0]:
         return []
-    return [
+    note = (
         f"In {against.mean():.0%} of rows {study.instrument_names[0]!r} moves {study.treatment_names[0]!r} "
         f"the other way (first stage {there.value[0]:.2g}). That is a sign of defiers, "
         "and with defiers no estimate here is an average over compliers."
-    ]
+    )
+    return [Threat(note)]
 
 # %% ../../nbs/dummies/compliance.ipynb #fc7018c0
 def reversal_notes(scores: Scores) -> list[str]:
@@ -123,7 +125,7 @@ class ComplianceModel(Displayed):
         df: pd.DataFrame,  # New rows, with the covariates and any strata
     ) -> pd.Series:
         "D* for rows that were not in the study."
-        x, contrast = self.schema.encode(df), np.zeros(len(df))
+        x, contrast = self.schema.encode(df, warn=True), np.zeros(len(df))
         if self.fitted.slope and len(df):
             if self.strata:
                 codes = {text: float(code) for code, text in enumerate(self.stratum_labels)}

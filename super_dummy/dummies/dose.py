@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import Floats, label, read_numbers
+from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import t_statistic, upper_tail
 from ..inference.variance import stack
@@ -60,4 +61,4 @@ def threshold_first_stages(
         "That breaks exclusion for the dummy, and tends to inflate its effect. "
         "Use treatment_kind='dose' for the effect per unit."
     )
-    return table, [note] if moved.any() else []
+    return table, [Threat(note)] if moved.any() else []

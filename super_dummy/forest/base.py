@@ -22,8 +22,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats, check_number
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.neighbours import Neighbours, in_leaves, leaf_blocks
 from ..ensemble.pulls import gradients_of, jackknife_errors
 from ..ensemble.recipe import Recipe
@@ -57,8 +59,10 @@ class Forest(Options):
     def _start(self, study: Study, X: Any) -> TrainingRows:
         "Check the options against the study, and bin it."
         self._plan()
-        self._forget()
         training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
+        self._forget()
+        for threat in (note for note in study.notes if isinstance(note, Threat)):
+            warnings.warn(threat, stacklevel=2)
         self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
         self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
         if study.schema.named:
@@ -111,7 +115,7 @@ class Forest(Options):
         "The positions, binned rows and summed moments of `X`, a block at a time."
         check_is_fitted(self, "ensemble_")
         if X is not None:
-            x = self.schema_.encode(X)
+            x = self.schema_.encode(X, warn=True)
             for start in range(0, max(len(x), 1), _BLOCK):
                 rows = Rows.new(self.bins_, x[start : start + _BLOCK])
                 sums = self._spoken(self.ensemble_.sums(rows, self.n_jobs))
@@ -189,6 +193,7 @@ class Forest(Options):
         "For each row given to `fit`, the prediction of the trees that left out its cluster."
         return self.predict()
 
+    @spell_checked
     def predict_interval(
         self,
         X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix

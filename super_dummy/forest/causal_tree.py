@@ -179,7 +179,7 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         self.estimand_ = (
             f"The average effect of {study.treatment_names[0]!r} on {study.outcome_name!r}"
             f"{' among compliers' * study.instrumented} in each group"
-            f"{', where there is overlap' * (not scores.overlap.all())}{study.if_missing}"
+            f"{', where there is overlap' * (not scores.overlap.all())}{study.conditions}"
         )
         return self
 
@@ -218,7 +218,7 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
     ) -> Codes:
         "Each row's leaf, numbered as in `tidy`."
         check_is_fitted(self, "nodes_")
-        x = self.schema_.encode(X)
+        x = self.schema_.encode(X, warn=True)
         leaves = np.zeros(len(x), np.intp)
         for node, (_, rows) in enumerate(self.tree_.reach(x)):
             leaves[rows] = node

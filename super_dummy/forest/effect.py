@@ -84,14 +84,14 @@ class EffectForest(Forest):
             names = listing(dict.fromkeys(study.treatment_names + study.instrument_names)) or "none"
             raise ValueError(
                 f"This forest needs one treatment and at most one instrument, but has {names}. "
-                "Pick one level with treated= or assigned=, or use LinearModelForest for several arms."
+                "Fit on the rows of two arms, or use LinearModelForest for several."
             )
         training = self._start(study, X)
         study = training.study
         effect = (
             f"The effect of {study.cause} on {study.outcome_name!r}{' among compliers' * study.instrumented}"
         )
-        self.estimand_, self.n_missing_ = f"{effect}, given the covariates{study.if_missing}", study.n_missing
+        self.estimand_, self.n_missing_ = f"{effect}, given the covariates{study.conditions}", study.n_missing
         if is_dummy(study.z) and not study.observed.all():
             return training, self.scores_.y, self.scores_.d
         return training, *completed_roles(study, self.seed_, self.n_jobs)

@@ -61,7 +61,7 @@ class LinearModelForest(LinearMomentForest):
         study = self._start(study, X).study
         self.estimand_ = (
             f"The {'IV ' * study.instrumented}coefficients of {listing(names)} for {study.outcome_name!r}, "
-            f"given the covariates{study.if_missing}"
+            f"given the covariates{study.conditions}"
         )
         self.n_missing_, leaf = study.n_missing, (self.min_samples_leaf or 5) * (len(names) + 1)
         equations = self.equations(self._centre(study))
@@ -100,7 +100,8 @@ class LinearModelForest(LinearMomentForest):
         sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, chances, 1))
         estimand = (
             f"The average effect of each arm on {study.outcome_name!r}, against the baseline"
-            f"{', where all arms overlap' * (not overlap.all())}{study.if_missing}"
+            f"{', where all arms overlap' * (not overlap.all())}"
+            f"{', with outcomes missing at random' * bool(study.n_missing)}"
         )
         noted = study.noting(*dict.fromkeys(note for s in scores for note in s.notes))
         return Result.of(stack([sampling.mean(mean - means[0]) for mean in means[1:]]), noted, estimand)

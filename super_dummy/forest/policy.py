@@ -63,7 +63,7 @@ class PolicyTree(Displayed):
         X: Any,  # Covariates, as for the forest
     ) -> Mask:
         "Whether to treat each row, or to make it the offer."
-        return _treats(self.tree, self.schema.encode(X))
+        return _treats(self.tree, self.schema.encode(X, warn=True))
 
     def blocks(self) -> list[Block]:
         title, *rest = self.value.blocks()

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from ..data.arguments import spell_checked
 from ..data.columns import Floats, check_choice, find_column, first_row, read_numbers
 from ..data.covariates import as_frame
 from ..data.study import Study
@@ -157,6 +158,7 @@ class TransformedOutcomeForest(AdaptiveForest):
             factor * own + (0.0 if self.baseline_ is None else other * self.baseline_.predict(X))
         )
 
+    @spell_checked
     def predict_interval(
         self,
         X: Any = None,  # Covariates; by default the training rows, out of bag

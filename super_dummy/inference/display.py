@@ -100,6 +100,8 @@ def plain(value: Any) -> Any:
         return plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if isinstance(value, str):
+        return str(value)
     if hasattr(value, "to_dict"):
         return value.to_dict()
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['NO_SPREAD', 'Threat', 'Legend', 'Result']
+__all__ = ['NO_SPREAD', 'Result']
 
 # %% ../../nbs/inference/result.ipynb #42e97f7b
 from collections.abc import Sequence
@@ -18,23 +18,16 @@ import pandas as pd
 
 from ..data.columns import Floats
 from ..data.study import Study
+from ..data.threats import Threat
 from .display import Block, Displayed, intervals, number, p_column, plain
 from .hypothesis import HypothesisTest, t_statistic, upper_tail
 from .robust import WEAK_F, ReducedForm
 from .variance import Estimate, critical_value
 
-# %% ../../nbs/inference/result.ipynb #00a99f50
-class Threat(str):
-    "A note that could make the estimate or its interval wrong."
-
-# %% ../../nbs/inference/result.ipynb #c8924eef
-class Legend(str):
-    "A note that only says what a table holds."
-
-
+# %% ../../nbs/inference/result.ipynb #d57432ce
 NO_SPREAD = Threat("The standard error is zero because nothing varies within the groups compared.")
 
-# %% ../../nbs/inference/result.ipynb #effafdf2
+# %% ../../nbs/inference/result.ipynb #00a99f50
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -73,7 +66,7 @@ class Result(Displayed):
             values=estimate.value,
             covariance=estimate.covariance,
             terms=tuple(study.treatment_names if terms is None else terms),
-            estimand=estimand,
+            estimand=estimand + study.scope,
             n_obs=len(study),
             n_missing=study.n_missing,
             dof=estimate.dof,
@@ -109,6 +102,11 @@ class Result(Displayed):
         "The two-sided p-value for no effect, in the shape of `estimate`."
         t = t_statistic(self.values, self.careful._errors)
         return self._labelled(2 * upper_tail(np.abs(t), self.dof))
+
+    @property
+    def threats(self) -> list[str]:
+        "The notes that could make the estimate or its interval wrong."
+        return [note for note in self.notes if isinstance(note, Threat)]
 
     @property
     def weak(self) -> bool:
@@ -212,9 +210,9 @@ class Result(Displayed):
             details=saved["details"],
         )
 
-# %% ../../nbs/inference/result.ipynb #948975dc
-def _spaced(name: str) -> str:
-    return name.replace("_", " ")
+# %% ../../nbs/inference/result.ipynb #c8924eef
+def _spaced(name: object) -> str:
+    return str(name).replace("_", " ")
 
 
 def _headed(tidy: pd.DataFrame) -> pd.DataFrame:

@@ -18,10 +18,10 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import Floats
+from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.display import number
 from ..inference.hypothesis import HypothesisTest, t_test, wald_test
-from ..inference.result import Threat
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling, critical_value
 

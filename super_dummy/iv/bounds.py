@@ -18,10 +18,10 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, Mask
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, plain
 from ..inference.hypothesis import upper_tail
-from ..inference.result import Threat
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, critical_value, stack
 from .distribution import Distribution, contrast_weights, orientation
@@ -41,6 +41,7 @@ class Bounds(Displayed):
     dof: float = np.inf
     limit: float = np.inf  # No effect can be larger in size
     trimmed_share: float = 0.0  # Of the group that reports more
+    n_clusters: int | None = None
     notes: tuple[str, ...] = ()
     related: dict[str, Bounds] = field(default_factory=dict)  # "lee" and "manski", where they apply
 
@@ -87,7 +88,10 @@ class Bounds(Displayed):
 # %% ../../nbs/iv/bounds.ipynb #8bb9a7bb
 def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, limit: float) -> Bounds:
     "From an estimate of both ends, or None where the data restrict nothing."
-    widest = Bounds(-limit, limit, (0.0, 0.0), estimand, assumes, len(study), study.n_missing, limit=limit)
+    widest = Bounds(-limit, limit, (0.0, 0.0), estimand + study.scope, assumes, len(study), study.n_missing)
+    widest = replace(
+        widest, limit=limit, n_clusters=None if study.clusters is None else int(study.units.max()) + 1
+    )
     if ends is None or not np.isfinite(ends.value).all():
         return replace(widest, notes=("The data show no such compliers, so they do not bound the effect.",))
     order = np.argsort(ends.value)
@@ -221,7 +225,7 @@ def attrition_bounds(
     treatment: ColumnLike,  # Binary
     instrument: ColumnLike = None,  # Binary; with none, these are Lee's bounds
     *,
-    outcome_range: tuple[float, float] | None = None,  # The least and greatest possible outcome, for Manski's
+    outcome_range: tuple[float, float] | None = None,  # The possible outcomes, for Manski's bounds
     random_state: int = 0,  # Seeds the covariate adjustment
     n_jobs: int = -1,  # Threads
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`

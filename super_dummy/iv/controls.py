@@ -46,7 +46,7 @@ def complete_cases(study: Study, covariates: bool = True) -> tuple[Study, int]:
 # %% ../../nbs/iv/controls.ipynb #92918531
 def on_complete_cases(result: Result, n_missing: int) -> Result:
     "The result with its missing outcomes counted and named."
-    estimand = result.estimand + ", on complete cases" * bool(n_missing)
+    estimand = result.estimand + "; on complete cases" * bool(n_missing)
     return replace(result, estimand=estimand, n_obs=result.n_obs + n_missing, n_missing=n_missing)
 
 # %% ../../nbs/iv/controls.ipynb #73d75e61

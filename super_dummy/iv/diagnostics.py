@@ -121,7 +121,8 @@ class Diagnostics(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."
-        return dict(plain(vars(self) | {"threats": self.threats}))
+        names = "balance", "first_stage_f", "overlap", "tests", "threats"
+        return {name: plain(getattr(self, name)) for name in names}
 
 # %% ../../nbs/iv/diagnostics.ipynb #b44845a2
 def _threats(

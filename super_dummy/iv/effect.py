@@ -15,9 +15,10 @@ from functools import cached_property
 import numpy as np
 
 from ..data.columns import Floats, check_choice
+from ..data.threats import Legend, Threat
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..ensemble.scores import Scores
-from ..inference.result import Legend, Result, Threat
+from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling
 from super_dummy.iv.attrition import (
@@ -149,7 +150,9 @@ class Question:
                 notes.append(f"There is no {name} estimate. {reason}")
                 continue
             if name != self.attrition and np.isnan(effects[name].value).any():
-                notes.append(f"The {name} estimate is undefined: its first stage among reporters is zero.")
+                notes.append(
+                    Threat(f"The {name} estimate is undefined: its first stage among reporters is zero.")
+                )
         if missing := int(np.isnan(study.d).sum()):
             notes.append(
                 f"{study.treatment_names[0]!r} is missing in {missing:,} rows, which counts as attrition."

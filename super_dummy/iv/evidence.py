@@ -16,11 +16,12 @@ import numpy as np
 
 from ..data.columns import Floats
 from ..data.study import Study
+from ..data.threats import Threat
 from ..dummies.weights import super_weights
 from ..ensemble.chance import cell_means
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, Sampling
 from .attrition import ASSUMPTIONS

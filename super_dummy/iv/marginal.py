@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.logistic import fit_logistic
 from ..inference.hypothesis import wald_test
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F
 from ..inference.variance import Estimate, Sampling
 from super_dummy.iv.controls import (
@@ -49,6 +50,18 @@ def _logit(d: Floats, basis: Floats, sampling: Sampling) -> tuple[Floats, Estima
     return p, sampling.project(working, None, basis, h=p * (1 - p))
 
 
+def _check_levels(study: Study) -> None:
+    "Refuse a group with one treatment only: nothing in it shows how it shifts the curve."
+    columns = zip(study.schema.covariates, study.x.T)
+    groups: dict[str, Any] = {c.name: x for c, x in columns if c.levels or len(np.unique(x)) == 2}
+    for name, x in (groups | {study.design_names.get("strata", ""): study.stratum}).items():
+        if pd.Series(study.d).groupby(x).nunique().min() < 2:
+            raise ValueError(
+                f"In one level of {name!r} everybody is treated, or nobody is. "
+                "Pool that level with another, or leave it out with subset=."
+            )
+
+
 def _common_support(p: Floats, d: Floats) -> tuple[float, float]:
     ends = np.array([np.quantile(p[d == arm], [0.01, 0.99]) for arm in (0, 1)])
     low, high = ends[:, 0].max(), ends[:, 1].min()
@@ -64,8 +77,10 @@ def _curve(study: Study, degree: int, points: int) -> tuple[Estimate, Estimate, 
     w, n = study.weights, len(study)
     sampling, controls = Sampling(w, study.clusters), Controls.of(study)
     x = _orthonormal(np.hstack([controls.columns, dummies([controls.groups], n)]), w)
-    z = (study.instruments - study.instruments.mean(axis=0)) / study.instruments.std(axis=0)
-    first_basis = np.column_stack([np.ones(n), _orthonormal(np.hstack([x, z, z**2, z**3]), w)])
+    z = ndtri((pd.DataFrame(study.instruments).rank().to_numpy() - 0.5) / n)
+    first_basis = np.column_stack(
+        [np.ones(n), _orthonormal(np.hstack([x, study.instruments, z, z**2, z**3]), w)]
+    )
     p, first = _logit(study.d, first_basis, sampling)
     low, high = _common_support(p, study.d)
 
@@ -105,6 +120,7 @@ def marginal_effects(
             f"{degree} needs {degree + 2}. Lower degree=, or use cace for a binary instrument."
         )
     linear = two_stage(whole)
+    _check_levels(study)
     curve, bend, grid = _curve(study, degree, points)
     estimand = f"Marginal treatment effect on {study.outcome_name} at resistance u, at the covariates' means"
     result = Result.of(curve, study, estimand, [f"u = {u:.3f}" for u in grid]).adding(

@@ -64,5 +64,7 @@ def partially_linear(
     z = _unexplained(nuisances, study.instruments, "instrument", assignment=True) if study.instrumented else d
     y = _unexplained(nuisances, study.y[:, None], "outcome")[:, 0]
     fit = two_stage(replace(study.without_covariates(), y=y, treatments=d, instruments=z, propensity=None))
-    estimand = f"Partially linear{' IV' * study.instrumented} coefficient for {study.outcome_name}"
+    estimand = (
+        f"Partially linear{' IV' * study.instrumented} coefficient for {study.outcome_name}{study.scope}"
+    )
     return on_complete_cases(replace(fit, estimand=estimand), n_missing)

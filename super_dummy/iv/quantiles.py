@@ -19,9 +19,10 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, read_quantiles
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import equality_test
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, critical_value, stack
 from .distribution import Distribution, contrast_weights, orientation, reporting_weights

@@ -15,8 +15,9 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..data.columns import Floats, listing
+from ..data.threats import Threat
 from ..inference.hypothesis import equality_test, t_test
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, stack
 from .calibration import Ranking

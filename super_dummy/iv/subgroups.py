@@ -30,12 +30,13 @@ from super_dummy.data.columns import (
 )
 from ..data.covariates import Covariate
 from ..data.study import Study
+from ..data.threats import Threat
 from ..dummies.membership import category_probabilities
 from ..ensemble.nuisance import CrossFitting
 from ..ensemble.scores import Scores
 from ..inference.display import intervals
 from ..inference.hypothesis import equality_test, t_test
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm
 from ..inference.variance import stack
 from .attrition import Average

@@ -18,8 +18,9 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
 from ..data.study import Study
+from ..data.threats import Threat
 from ..inference.hypothesis import wald_test
-from ..inference.result import Result, Threat
+from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
 from super_dummy.iv.controls import (

@@ -168,7 +168,7 @@ def analyze(
     *,
     method: str = "adjusted",  # Or "tsls", for several or continuous instruments and treatments
     attrition: str = "mar",  # Or "latent" or "complete"
-    outcome_range: tuple[float, float] | None = None,  # The least and greatest possible outcome, for Manski's
+    outcome_range: tuple[float, float] | None = None,  # The possible outcomes, for Manski's bounds
     forest: bool = True,  # Estimate per-person effects, where there are covariates
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads

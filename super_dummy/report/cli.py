@@ -11,7 +11,6 @@ __all__ = ['main']
 # %% ../../nbs/report/cli.ipynb #65098ff5
 import argparse
 import io
-import keyword
 import re
 import sys
 import warnings
@@ -26,6 +25,7 @@ from ..data.columns import positive_level, suggestion
 from ..data.examples import EXAMPLES, example
 from ..data.files import read_table
 from ..data.roles import subset_rows
+from ..data.threats import queried
 from .analyze import Report, analyze
 
 # %% ../../nbs/report/cli.ipynb #d2bca84f
@@ -143,10 +143,10 @@ def parser() -> argparse.ArgumentParser:
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 
 
-def _queried(query: str) -> list[str]:
-    "The columns that a query names."
-    found = re.findall(r"`([^`]+)`|'[^']*'|\"[^\"]*\"|(?<![\w.])([^\W\d]\w*)\b(?!\s*\()", query)
-    return [ticked or bare for ticked, bare in found if ticked or (bare and not keyword.iskeyword(bare))]
+def _selected(table: pd.DataFrame, query: str) -> pd.Series:
+    mask = pd.Series(subset_rows(table, query), table.index)
+    mask.attrs["query"] = query  # so that the estimand can quote it
+    return mask
 
 
 def _with_stata_codes(table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
@@ -155,7 +155,7 @@ def _with_stata_codes(table: pd.DataFrame, options: dict[str, Any]) -> pd.DataFr
     if books and "subset" in options:
         quoted = {a or b for a, b in _QUOTED.findall(options["subset"])}
         by_code = {name: codes[name] for name, book in books.items() if not quoted & set(book)}
-        options["subset"] = subset_rows(table.assign(**by_code), options["subset"])
+        options["subset"] = _selected(table.assign(**by_code), options["subset"])
     unclear = {
         n
         for n, book in books.items()
@@ -189,7 +189,7 @@ def _file_table(
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
     named = [name for role, _, _ in _OPTIONS["roles"] for name in options.get(role, [])]
     named += [options[role] for role in ("weights", "propensity") if isinstance(options.get(role), str)]
-    named += _queried(options.get("subset", ""))
+    named += queried(options.get("subset", ""))
     labels = labels + options.get("strata", []) + ([options["cluster"]] if "cluster" in options else [])
     return _with_stata_codes(read_table(path, columns=named, categorical=labels, **reading), options)
 
@@ -209,7 +209,8 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
         raise ValueError(
             f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
         )
-    options["subset"] = subset_rows(table, options.get("subset"))
+    if isinstance(options.get("subset"), str):  # before any numbers become categories
+        options["subset"] = _selected(table, options["subset"])
     if unknown := [name for name in [*categorical, *ids] if name not in table]:
         raise ValueError(f"There is no column {unknown[0]!r}. {suggestion(unknown[0], table.columns)}")
     return table.astype(dict.fromkeys(categorical, "category"))

@@ -17,11 +17,12 @@ import pandas as pd
 
 from ..data.columns import Floats, is_dummy
 from ..data.study import Study
+from ..data.threats import Legend, Threat
 from ..dummies.compliance import held_out_compliance
 from ..ensemble.scores import Scores
 from ..inference.display import intervals, plain
 from ..inference.hypothesis import wald_test
-from ..inference.result import Legend, Result, Threat
+from ..inference.result import Result
 from ..inference.variance import Estimate
 from ..iv.attrition import sensitivity_curve, under
 from ..iv.bounds import Bounds, bounds_from
@@ -110,7 +111,7 @@ class Findings:
     def threats(self) -> list[str]:
         "What could make the headline wrong, gravest first."
         effect, failures = self.effect, self.diagnostics.failures if self.diagnostics else {}
-        threats: list[str] = [note for note in effect.notes if isinstance(note, Threat)]
+        threats = effect.threats
         # The headline's own notes already tell of a weak instrument, and of rows without overlap.
         threats += [text for check, text in failures.items() if check not in ("strength", "overlap")]
         if (test := effect.tests.get("overidentification")) and test.p_value < 0.01:

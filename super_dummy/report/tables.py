@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ..data.threats import Threat
 from ..inference.display import Block, Displayed, as_html, intervals, number
 from ..inference.result import Result
 from ..inference.variance import check_level
@@ -40,7 +41,7 @@ def _cells(result: Result | Bounds, level: float) -> dict[tuple[str, str], str]:
 
 
 def _counts(result: Result | Bounds) -> dict[tuple[str, str], str]:
-    clusters = result.details.get("n_clusters") if isinstance(result, Result) else None
+    clusters = result.details.get("n_clusters") if isinstance(result, Result) else result.n_clusters
     counts = {"rows": result.n_obs, "with no outcome": result.n_missing, "clusters": clusters}
     return {("", name): number(count) for name, count in counts.items() if count}
 
@@ -60,6 +61,13 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "≥": r"$\ge$",
     "−": "$-$",
 }
+
+
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau"
+_GREEK += " upsilon phi chi psi omega"
+_LATEX |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split())}
+_LATEX |= {capital: _LATEX[capital.lower()].title() for capital in "ΓΔΘΛΞΠΣΥΦΨΩ"}  # the rest look Latin
+_LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo"))
 
 
 def latex_text(text: str) -> str:
@@ -90,7 +98,12 @@ class Comparison(Displayed):
         return [["", *self.results], *self._table().reset_index().to_numpy().tolist()]
 
     def _estimands(self) -> list[str]:
-        return [f"{name}. {result.estimand}." for name, result in self.results.items()]
+        return [
+            " ".join(
+                [f"{name}. {result.estimand}.", *(note for note in result.notes if isinstance(note, Threat))]
+            )
+            for name, result in self.results.items()
+        ]
 
     def blocks(self) -> list[Block]:
         return ["Results side by side", self._table(), *self._estimands()]

@@ -32,6 +32,9 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:12]
 
 # %% ../../nbs/tree/compile.ipynb #f763cc28
+_packaged: set[Any] = set()  # the package's own kernels
+
+
 def kernel(function: _Function) -> _Function:
     "Compile `function` without the GIL or allocation, and keep the code on disk where that is possible."
     in_package = function.__module__.startswith("super_dummy.")
@@ -39,6 +42,7 @@ def kernel(function: _Function) -> _Function:
         function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
     if in_package:
+        _packaged.add(compiled)
         with suppress(RuntimeError):  # numba found no folder that it may write to
             compiled.enable_caching()
     return cast(_Function, compiled)
@@ -48,7 +52,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("super_dummy."):
+        if not self.said and started.data["dispatcher"] in _packaged:
             self.said = True
             print("super_dummy is compiling its tree kernel. Later runs reuse it.", file=sys.stderr)
 

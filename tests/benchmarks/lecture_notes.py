@@ -3,7 +3,7 @@
 python tests/benchmarks/lecture_notes.py grf [--rscript PATH] [--runs 8]
 python tests/benchmarks/lecture_notes.py splits
 python tests/benchmarks/lecture_notes.py noise
-python tests/benchmarks/lecture_notes.py tree --runs 50
+python tests/benchmarks/lecture_notes.py tree --runs 300
 """
 
 import argparse
