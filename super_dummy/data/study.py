@@ -25,6 +25,7 @@ from super_dummy.data.columns import (
     check_unique_names,
     find_column,
     find_columns,
+    is_dummy,
     listing,
 )
 from .covariates import Schema, as_frame, check_size
@@ -350,6 +351,11 @@ def _checked(study: Study) -> Study:
     for name, z in zip(study.instrument_names, study.instruments.T):
         if z.min() == z.max():
             raise ValueError(f"The instrument {name!r} is constant. The study needs rows in both arms.")
+    if study.propensity is not None and (study.instruments.shape[1] > 1 or not is_dummy(study.z)):
+        raise ValueError(
+            f"propensity= is the chance of one binary assignment, and {listing(study.instrument_names)} "
+            "is not one. Leave it out, and give what decided the assignment as strata or covariates."
+        )
     if study.clusters is not None and study.clusters.max() == 0:
         raise ValueError(
             f"{study.design_names['cluster']!r} has only one cluster, so no variance can be estimated. "

@@ -41,7 +41,7 @@ class Compliance:
     @classmethod
     def fit(cls, scores: Scores, rows: Mask) -> Compliance:
         "Learn it from some of a study's rows."
-        study, nuisances = scores.study, scores.nuisances
+        study, nuisances = scores.study, scores.nuisances.portable
         arms = [rows & ~np.isnan(study.d) & (study.z == arm) for arm in (0, 1)]
         if not (study.instrumented and nuisances.features[0].shape[1] and all(arm.any() for arm in arms)):
             return cls.calibrated(scores, np.zeros(len(study)), rows)
@@ -159,8 +159,8 @@ def compliance_model(
     for note in notes:
         warnings.warn(note, stacklevel=3)
     title = f"D*: the effect of {study.instrument_names[0]!r} on {study.treatment_names[0]!r}"
-    limits, uses_strata = compliance_range(scores, fitted.values), scores.nuisances.features[0] is not study.x
-    layers = study.columns(df, design["strata"], "strata") if uses_strata else []
+    limits = compliance_range(scores, fitted.values)
+    layers = study.columns(df, design["strata"], "strata") if scores.nuisances.knows_strata else []
     return ComplianceModel(
         overall=Result.of(scores.sampling.mean(scores.treatment), study, title).adding(*notes),
         scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance"),

@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['cell_means', 'evidence', 'fit_chance']
+__all__ = ['cell_means', 'within_strata', 'evidence', 'fit_chance']
 
 # %% ../../nbs/ensemble/chance.ipynb #8e049889
 import numpy as np
 from scipy.special import expit, logit
 
 from ..data.columns import Codes, Floats, Mask
+from ..data.study import Study
 from .logistic import fit_logistic
 from .nuisance import Nuisances
 from ..inference.variance import Sampling
@@ -22,6 +23,11 @@ def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     "For each row, the weighted mean of its cell; zero where the cell has no weight."
     totals = np.bincount(cells, weights)
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
+
+# %% ../../nbs/ensemble/chance.ipynb #c34f6a4c
+def within_strata(values: Floats, study: Study) -> Floats:
+    "`values` less their stratum's mean, where there are strata."
+    return values if study.strata is None else values - cell_means(values, study.weights, study.strata)
 
 # %% ../../nbs/ensemble/chance.ipynb #f1164eac
 def evidence(

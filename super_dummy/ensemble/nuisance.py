@@ -10,7 +10,7 @@ __all__ = ['ROLES', 'deal_folds', 'CrossFitting', 'Nuisances']
 
 # %% ../../nbs/ensemble/nuisance.ipynb #a469f4a0
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +78,7 @@ class CrossFitting:
                 "folds and repeats are for your own learners: pass learners=, or leave them out."
             )
         chosen = {role: _learner(df, study, role, given) for role, given in (learners or {}).items()}
-        return cls(chosen, _folds(df, study, folds, repeats), int(repeats))
+        return cls(chosen, read_folds(df, study, folds, repeats), int(repeats))
 
 # %% ../../nbs/ensemble/nuisance.ipynb #831c6f41
 def _learner(df: pd.DataFrame, study: Study, role: str, given: Any) -> Any:
@@ -94,7 +94,7 @@ def _learner(df: pd.DataFrame, study: Study, role: str, given: Any) -> Any:
     return predictions
 
 
-def _folds(df: pd.DataFrame, study: Study, folds: ColumnLike, repeats: int) -> int | Codes:
+def read_folds(df: pd.DataFrame, study: Study, folds: ColumnLike, repeats: int = 1) -> int | Codes:
     if isinstance(folds, int | np.integer):
         if folds < 2:
             raise ValueError(f"folds={folds} is too few: use at least 2.")
@@ -134,6 +134,19 @@ def _fit_predict(
     return np.asarray(model.fit(x, target, **options).predict_proba(x_new)[:, 1], dtype=float)
 
 # %% ../../nbs/ensemble/nuisance.ipynb #6266f7bb
+def _stratum_means(study: Study) -> list[Floats]:
+    "Each row's stratum's mean of every covariate that varies within strata."
+    columns = {}
+    for j, (x, n_levels) in enumerate(zip(study.x.T, study.schema.n_levels)):
+        if not n_levels:
+            columns[j, 0] = x
+        elif n_levels <= 10:
+            columns |= {(j, level): (x == level) * 1.0 for level in range(1, n_levels)}
+    groups = pd.DataFrame(columns, index=range(len(study))).groupby(study.stratum)
+    varies = (groups.max() > groups.min()).any().to_numpy()
+    return list(groups.transform("mean").to_numpy(float).T[varies])
+
+# %% ../../nbs/ensemble/nuisance.ipynb #664734a3
 @dataclass(frozen=True, eq=False)
 class Nuisances:
     "Predicts any variable from a study's covariates, without the row's own cluster."
@@ -144,6 +157,7 @@ class Nuisances:
     cross_fitting: CrossFitting = field(default_factory=CrossFitting)
     dose: Floats | None = None  # One more covariate, for models that condition on the treatment
     binned: Rows | None = None  # The covariates, where a forest has binned them already
+    with_means: bool = True  # Whether the strata's means may join the covariates
 
     def __post_init__(self) -> None:
         seed: Any = np.random.default_rng().integers(2**31) if self.seed is None else self.seed
@@ -151,12 +165,28 @@ class Nuisances:
             raise ValueError(f"random_state={seed!r} must be a whole number from 0 to 2**32 − 1, or None.")
         object.__setattr__(self, "seed", int(seed))
 
+    @property
+    def knows_strata(self) -> bool:
+        "Whether the strata are one of the features."
+        return 1 < len(self.study.stratum_labels) <= len(self.study) / 20
+
+    @cached_property
+    def _means(self) -> list[Floats]:
+        n_strata = len(self.study.stratum_labels)
+        needed = n_strata > 20 or (n_strata > 1 and not self.knows_strata)
+        return _stratum_means(self.study) if self.with_means and needed else []
+
+    @cached_property
+    def portable(self) -> Nuisances:
+        "These nuisances, with no feature that a new row alone cannot give."
+        return replace(self, with_means=False) if self._means else self
+
     @cached_property
     def features(self) -> tuple[Floats, Codes]:
-        "The covariates, then any strata and dose; and each column's number of levels."
-        study, n_strata = self.study, len(self.study.stratum_labels)
-        more: list[tuple[Any, int]] = [(study.strata, n_strata)] if 1 < n_strata <= len(study) / 20 else []
-        more += [] if self.dose is None else [(self.dose, 0)]
+        "The covariates, then any strata, dose and strata's means; and each column's number of levels."
+        study = self.study
+        more: list[tuple[Any, int]] = [(study.strata, len(study.stratum_labels))] * self.knows_strata
+        more += [(column, 0) for column in [self.dose, *self._means] if column is not None]
         x = np.column_stack([study.x, *(column for column, _ in more)]) if more else study.x
         return x, np.array([*study.schema.n_levels, *(levels for _, levels in more)], dtype=np.intp)
 
@@ -200,6 +230,10 @@ class Nuisances:
             return np.full(len(target), mean)
         return np.asarray(self.learner.fit(target, train).held_out, dtype=float)
 
+    def residuals(self, columns: Floats) -> Floats:
+        "Each column less its prediction by the built-in learner."
+        return columns - np.column_stack([fit.held_out for fit in self.learner.fit_each(columns)])
+
     @cached_property
     def _folds(self) -> list[Codes]:
         folds, rng = self.cross_fitting.folds, np.random.default_rng(self.seed)
@@ -211,7 +245,8 @@ class Nuisances:
     def _frame(self) -> pd.DataFrame:
         x, n_levels = self.features
         check_size(len(x), int(np.maximum(n_levels, 1).sum()))
-        names = [*self.study.schema.names, "(design 1)", "(design 2)"][: len(n_levels)]
+        names = [*self.study.schema.names]
+        names += [f"(design {k + 1})" for k in range(len(n_levels) - len(names))]
         categories = [name for name, levels in zip(names, n_levels) if levels]
         return pd.get_dummies(
             pd.DataFrame(x, columns=names), columns=categories, drop_first=True, dtype=float

@@ -25,23 +25,27 @@ from .trees import Rows
 from ..inference.variance import Sampling
 
 # %% ../../nbs/ensemble/scores.ipynb #dd5b7d3a
-def _leverage(study: Study, cells: Codes, weights: Floats) -> Floats:
+def _pieces(study: Study, cells: Codes) -> Codes:
+    "A code for each cluster's part of each cell."
+    if study.clusters is None:
+        return np.arange(len(cells))
+    return np.asarray(pd.factorize(study.clusters * (cells.max() + 1) + cells)[0])
+
+
+def _leverage(pieces: Codes, cells: Codes, weights: Floats) -> Floats:
     "The share of its cell's weight that each row's cluster holds."
-    own = weights
-    if study.clusters is not None:
-        pieces = pd.factorize(study.clusters * (cells.max() + 1) + cells)[0]
-        own = np.asarray(np.bincount(pieces, weights), float)[pieces]
     totals = np.bincount(cells, weights)
-    return np.asarray(own / np.where(totals > 0, totals, 1)[cells])
+    return np.asarray(np.bincount(pieces, weights)[pieces] / np.where(totals > 0, totals, 1)[cells])
 
 
-def _variance_units(study: Study, strata: Codes, alone: Mask) -> Codes | None:
+def variance_units(study: Study, alone: Mask) -> Codes | None:
+    "The clusters, with each stratum that holds a row of `alone` joined into one."
     if not alone.any():
         return study.clusters
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    units = study.units
+    units, strata = study.units, study.stratum
     joined, size = np.bincount(strata, alone)[strata] > 0, units.max() + strata.max() + 2
     # A cluster that spans strata would chain them all together, so only those inside one stratum are joined.
     home = np.zeros(units.max() + 1, np.intp)
@@ -125,17 +129,32 @@ class Scores:
         return np.asarray(self._raw_inverse * wanted / np.where(found > 0, found, 1))
 
     @cached_property
+    def _pieces(self) -> Codes:
+        return _pieces(self.study, self._cells)
+
+    @cached_property
     def _leverage(self) -> Floats:
-        return _leverage(self.study, self._cells, self.study.weights * self.inverse)
+        return _leverage(self._pieces, self._cells, self.study.weights * self.inverse)
+
+    @cached_property
+    def _centres(self) -> tuple[Codes, Mask]:
+        "Each row's group for centring, and the rows of the strata that share one."
+        strata, lone = self.study.stratum, self._leverage >= 1 - 1e-9
+        if not lone.any():
+            return strata, lone
+        whole = pd.Series(self.sampling.clusters).groupby(strata).nunique().to_numpy() == 1
+        shared = (whole & (np.bincount(strata, lone) > 0))[strata]
+        return np.where(shared, strata.max() + 1, strata), shared
 
     @cached_property
     def _inflation(self) -> Floats:
-        return np.asarray(1 / np.sqrt(np.where(self._leverage < 1 - 1e-9, 1 - self._leverage, 1)))
+        scaled = (self._leverage < 1 - 1e-9) & ~self._centres[1]
+        return np.asarray(1 / np.sqrt(np.where(scaled, 1 - self._leverage, 1)))
 
     @cached_property
     def sampling(self) -> Sampling:
         "The weights and clusters with which to average scores; rows without overlap have no weight."
-        units = _variance_units(self.study, self.study.stratum, self._leverage >= 1 - 1e-9)
+        units = variance_units(self.study, self._leverage >= 1 - 1e-9)
         noise = self.inverse
         if self.study.n_missing:  # each reporter stands for others too
             reported = 1.0 - np.isnan(self.study.y)
@@ -164,17 +183,21 @@ class Scores:
     ) -> tuple[Floats, Floats]:
         "Scores whose means are the mean of `values` under Z = 0 and under Z = 1."
         control, assigned = means or self.arm_means(values, role)
-        z, cells = self.study.z, self._cells
+        z = self.study.z
         residual = np.where(self.overlap, values - np.where(z == 1, assigned, control), 0)
         if self.nuisances.given(role):  # the textbook score, with the user's predictions as they are
             correction = self._raw_inverse * residual
         else:
-            weights = self.study.weights * self.inverse
-            strata, n_cells = self.study.stratum, 2 * self.study.stratum.max() + 2
+            weights, strata = self.study.weights * self.inverse, self._centres[0]
+            cells, n_cells = 2 * strata + z.astype(np.intp), 2 * strata.max() + 2
             totals, sums = (np.bincount(cells, v, n_cells) for v in (weights, weights * residual))
             shifts = sums / np.where(totals > 0, totals, 1)
             control, assigned = control + shifts[::2][strata], assigned + shifts[1::2][strata]
-            residual = (residual - shifts[cells]) * self._inflation
+            residual = residual - shifts[cells]
+            by_cluster = (
+                residual if self.study.clusters is None else cell_means(residual, weights, self._pieces)
+            )
+            residual = residual + by_cluster * (self._inflation - 1)
             correction = self.inverse * (residual - cell_means(residual, weights, cells))
         return control + (1 - z) * correction, assigned + z * correction
 

@@ -164,14 +164,10 @@ class AdaptiveForest(InstrumentalForest):
         if isinstance(study, CentredStudy):
             raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
         binary, reach = is_dummy(study.z), tuple[Predictor, ...]()
-        targets = np.column_stack([y] + [d] * study.instrumented + [study.z] * (not binary))
-        centring = self.scores_.nuisances.learner if binary else learner  # it also knows the strata
-        residuals = (targets - np.column_stack([fit.held_out for fit in centring.fit_each(targets)])).T
-        z = (study.z - self.scores_.propensity) * self.scores_.overlap if binary else residuals[-1]
         if binary and not self.scores_.overlap.all():
             warnings.warn(" ".join(self.scores_.notes), stacklevel=6)
             reach = (learner.fit(self.scores_.overlap * 1.0).predictor,)
-        return Centred.of(residuals[0], residuals[1] if study.instrumented else z, z), reach
+        return self._centre(self._training("Growing"), y, d, by_propensity=binary), reach
 
     def _guide(self, recipe: Recipe, signal: Signal, smooth: Floats, typical: float) -> tuple[Recipe, Floats]:
         "Steps 4 and 5: the final recipe, and the unguided pilot's held-out deviations."

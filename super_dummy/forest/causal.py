@@ -16,15 +16,14 @@ import numpy as np
 from ..data.arguments import spell_checked
 from ..data.columns import Floats
 from ..data.study import Study
+from ..ensemble.chance import within_strata
+from ..ensemble.nuisance import Nuisances
 from ..ensemble.recipe import Recipe
-from ..ensemble.trees import Rows, grow, mean_of, mean_terms
-from .centring import role_set_by_design, with_centring
+from .centring import assigned_role, set_by_design, with_centring
 from .effect import Centred, local_covariance
 from .questions import QuestionedForest
-from .regression import RegressionForest, spread, standardized
 from .search import TunableForest
 from .training import TrainingRows
-from ..tree.records import Plan
 
 # %% ../../nbs/forest/causal.ipynb #204fc1d9
 class InstrumentalForest(QuestionedForest, TunableForest):
@@ -59,9 +58,7 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         study = Study.from_arrays(X, y, treatment, instrument, **design, **coding)
         if centring is not None or folds is not None:
             self._plan()
-            trees = max(50, self.n_estimators // 4)
-            forest = RegressionForest(trees, n_jobs=self.n_jobs, random_state=self.random_state)
-            study = with_centring(study, X, centring, folds, forest)
+            study = with_centring(study, X, centring, folds, self.random_state or 0, self.n_jobs)
         self._fit(study, X)
         return self
 
@@ -69,7 +66,7 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         self._grow_effect(*self._start_effect(study, X))
 
     def _grow_effect(self, training: TrainingRows, y: Floats, d: Floats) -> None:
-        centred = self._centre(training, y, d)
+        centred = self._centre(training, y, d, set_by_design(training.study))
         self.scales_ = centred.scales
 
         def recipe_of(forest: Self) -> Recipe:
@@ -80,27 +77,22 @@ class InstrumentalForest(QuestionedForest, TunableForest):
     def _scaled(self, sums: Floats) -> Floats:
         return np.asarray(local_covariance(sums, 0) / local_covariance(sums, 1))
 
-    def _centre(self, training: TrainingRows, y: Floats, d: Floats) -> Centred:
-        study, rows = training.study, training.rows
-        if study.strata is not None:
-            n_levels = np.r_[study.schema.n_levels, study.strata.max() + 1]
-            rows = Rows.training(np.column_stack([study.x, study.strata]), n_levels, study.clusters)
-
-        def residual(role: str, values: Floats) -> Floats:
-            if (given := getattr(study, f"{role}_centre", None)) is not None:
-                return np.asarray(values - given)
-            if role == role_set_by_design(study):
-                return np.asarray((values - self.scores_.propensity) * self.scores_.overlap)
-            return self._residual(rows, values, training.weights)
-
-        y, d = residual("outcome", y), residual("treatment", d)
-        return Centred.of(y, d, residual("instrument", study.z) if study.instrumented else d)
-
-    def _residual(self, rows: Rows, values: Floats, w: Floats) -> Floats:
-        plan = Plan(bag_size=1, min_node=10, min_child=5, rows_per_unit=self._rows_per_unit())
-        trees, scaled = range(max(50, self.n_estimators // 8)), standardized(values)
-        _, sums = grow(rows, plan, *mean_terms(w, scaled), trees, seed=self.seed_ + 1, n_jobs=self.n_jobs)
-        return np.asarray(spread(values) * (scaled - mean_of(sums)))
+    def _centre(self, training: TrainingRows, y: Floats, d: Floats, by_propensity: bool) -> Centred:
+        study = training.study
+        targets = {"outcome": y, "treatment": d} | ({"instrument": study.z} if study.instrumented else {})
+        given = {role: getattr(study, f"{role}_centre", None) for role in targets}
+        found = {role: targets[role] - centre for role, centre in given.items() if centre is not None}
+        if by_propensity := by_propensity and assigned_role(study) not in found:
+            found[assigned_role(study)] = (study.z - self.scores_.propensity) * self.scores_.overlap
+        if not found and np.array_equal(d, study.z):  # full compliance, which must give the causal forest
+            targets.pop("instrument", None)
+        if left := [role for role in targets if role not in found]:
+            own = Nuisances(study, self.seed_, self.n_jobs, binned=training.rows)
+            nuisances = self.scores_.nuisances if by_propensity else own
+            found |= zip(left, nuisances.residuals(np.column_stack([targets[role] for role in left])).T)
+        z = found.get("instrument", found["treatment"])
+        z = z if by_propensity else within_strata(z, study)
+        return Centred.of(found["outcome"], found["treatment"] if "instrument" in found else z, z)
 
 # %% ../../nbs/forest/causal.ipynb #8f4e1c3e
 class CausalForest(InstrumentalForest):

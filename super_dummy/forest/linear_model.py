@@ -17,13 +17,13 @@ import numpy as np
 from ..data.arguments import spell_checked
 from ..data.columns import Floats, is_dummy, listing
 from ..data.study import Study
+from ..ensemble.chance import within_strata
 from ..ensemble.completion import complete_given
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores
 from .moment import LinearMomentForest, Observations
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
-from ..iv.controls import group_means
 
 # %% ../../nbs/forest/linear_model.ipynb #3bf4150b
 class LinearModelForest(LinearMomentForest):
@@ -73,11 +73,12 @@ class LinearModelForest(LinearMomentForest):
         d = [complete_given(study, column, z, *work) for column in study.treatments.T]
         y = complete_given(study, study.y, [*z, *study.treatments.T[: len(d) * study.instrumented]], *work)
         columns = np.column_stack([y, *d, *z[: len(z) * study.instrumented]])
-        fits = Nuisances(study, *work, binned=self._training("Growing").rows).learner.fit_each(columns)
-        centred = columns - np.column_stack([fit.held_out for fit in fits])
-        if study.strata is not None:  # small strata are not learned from, so their means are taken out
-            centred -= group_means(centred, study.strata, study.weights)[study.strata]
-        return Observations(centred[:, 0], centred[:, 1 : 1 + len(d)], centred[:, -len(d) :])
+        centred = Nuisances(study, *work, binned=self._training("Growing").rows).residuals(columns)
+        # Only the instruments: centring an outcome in a small stratum would mix its rows' effects.
+        within = np.column_stack([within_strata(column, study) for column in centred.T[-len(d) :]])
+        return Observations(
+            centred[:, 0], centred[:, 1 : 1 + len(d)] if study.instrumented else within, within
+        )
 
     def average_effect(self) -> Result:
         "The doubly robust average effect of each arm against the baseline."

@@ -18,9 +18,9 @@ from ..data.columns import Floats
 from ..data.study import Study
 from ..data.threats import Threat
 from ..dummies.weights import super_weights
-from ..ensemble.chance import cell_means
+from ..ensemble.chance import within_strata
 from ..ensemble.nuisance import Nuisances
-from ..ensemble.scores import Scores
+from ..ensemble.scores import Scores, variance_units
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, Sampling
@@ -36,6 +36,7 @@ class SlopeScores:
     outcome: Floats
     treatment: Floats
     variance: Floats  # Of the instrument, given the covariates
+    sampling: Sampling  # The weights and clusters with which to average the scores
 
     @classmethod
     def fit(
@@ -47,26 +48,23 @@ class SlopeScores:
         "Centre each variable on the covariates and the strata, and score the slopes."
         study, everyone = nuisances.study, np.ones(len(y), bool)
 
-        def centred(values: Floats) -> Floats:
-            rest = values - nuisances.predict(values, everyone)
-            return rest if study.strata is None else rest - cell_means(rest, study.weights, study.strata)
-
-        z = centred(study.z)
+        small = np.bincount(study.stratum) < 50
+        joined = small[study.stratum] & (small.sum() >= 10)
+        z = within_strata(study.z - nuisances.predict(study.z, everyone), study)
         floor = np.average(z * z, weights=study.weights) / 10
         variance = np.maximum(nuisances.predict(z * z, everyone), floor)
 
         def score(values: Floats) -> Floats:
-            rest = centred(values)
+            rest = values - nuisances.predict(values, everyone)
+            rest = np.where(joined, rest, within_strata(rest, study))
             level = (study.weights * z) @ rest / (study.weights @ z**2)
             slope = level + nuisances.predict(z * (rest - level * z) / variance, everyone)
             return np.asarray(slope + z * (rest - slope * z) / variance)
 
-        return cls(nuisances, score(y), score(d) if study.instrumented else np.ones(len(y)), variance)
-
-    @property
-    def sampling(self) -> Sampling:
-        "The weights and clusters with which to average the scores."
-        return Sampling(self.nuisances.study.weights, self.nuisances.study.clusters)
+        sampling = Sampling(study.weights, variance_units(study, joined))
+        return cls(
+            nuisances, score(y), score(d) if study.instrumented else np.ones(len(y)), variance, sampling
+        )
 
 # %% ../../nbs/iv/evidence.ipynb #b7402e21
 @dataclass(frozen=True, eq=False)
