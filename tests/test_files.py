@@ -136,3 +136,9 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, decimal):
     content = pd.DataFrame({"x": values, "y": 1}).to_csv(sep=";", decimal=decimal, index=False)
     table = read(tmp_path_factory.mktemp("numbers"), content, separator=";", decimal=decimal)
     np.testing.assert_array_equal(table.x, values)
+
+
+def test_a_text_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("super_dummy.data.files.MAX_TEXT_BYTES", 10)
+    with pytest.raises(ValueError, match="Save it as Parquet"):
+        read(tmp_path, TEXT)

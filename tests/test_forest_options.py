@@ -1,6 +1,9 @@
 """Each option of the forests does what its page says."""
 
+import inspect
+
 import numpy as np
+
 import pytest
 from sklearn.linear_model import LinearRegression
 
@@ -149,3 +152,23 @@ def test_a_learner_is_cross_fitted_on_the_given_folds():
     )
     with pytest.raises(ValueError, match="adaptive=False"):
         sd.TransformedOutcomeForest(40).fit(X, Y, D, folds=3)
+
+
+@pytest.mark.parametrize("kind", [sd.CausalForest, sd.TransformedOutcomeForest, sd.CausalTree])
+def test_a_misspelt_option_gets_a_suggestion(kind):
+    with pytest.raises(ValueError, match="Did you mean 'min_samples_leaf'"):
+        kind(min_sample_leaf=5)
+    assert "min_samples_leaf" in inspect.signature(kind).parameters
+
+
+def test_a_local_effects_error_is_at_least_that_of_its_fixed_weights():
+    y, zero = Y - Y.mean(), np.zeros(800)
+    forest = sd.LocalLinearCausalForest(2000, penalty=1e9, baseline_penalty=1e9)
+    forest.fit(X, y, D, cluster=CLUSTER, centring={"outcome": zero, "treatment": zero})
+    floors = []
+    for w in forest.forest_weights(X[:60]).toarray():
+        d, rest = D - w @ D, y - w @ y
+        rest = rest - d * (w @ (d * rest)) / (w @ d**2)
+        floors.append(np.linalg.norm(np.bincount(CLUSTER, w * d * rest)) / (w @ d**2))
+    ratios = forest.predict_interval(X[:60]).std_error / floors
+    np.testing.assert_allclose(ratios.min(), 1, atol=1e-3)

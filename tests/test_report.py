@@ -174,3 +174,60 @@ def test_a_code_for_missing_is_a_threat_everywhere():
 
 def test_saved_notes_are_plain_text():
     assert {type(note) for note in sd.cace(TRIAL, "y", "d", "z").to_dict()["notes"]} == {str}
+
+
+def test_a_per_protocol_mask_is_a_threat():
+    trial = sd.simulate_trial(600)
+    for check in (sd.cace, sd.diagnose, sd.analyze):
+        found = check(trial, "y", "d", "z", subset=trial.d == trial.z).threats
+        assert sum("subset depends on 'd'" in threat for threat in found) == 1
+
+
+def test_harmless_subsets_are_no_threat():
+    trial = sd.simulate_trial(600).assign(arm=np.tile(["a", "b", "c"], 200))
+    trial.attrs["query"] = "select y, d from trial"
+    perfect = trial.assign(d=trial.d.where(trial.x0 < 0, trial.z))
+    assert not sd.cace(trial, "y", "d", "z", subset="y > -100").threats
+    assert not sd.cace(trial, "y", "arm", "arm", treated="a", subset="arm != 'b'").threats
+    found = sd.cace(perfect, "y", "d", "z", subset=perfect.x0 >= 0)
+    assert not found.threats and "select" not in found.estimand
+
+
+def test_threats_outlast_json_and_saving(tmp_path):
+    coded = TRIAL.fillna(-99)
+    found = sd.cace(coded, "y", "d", "z")
+    assert sd.Result.from_dict(json.loads(json.dumps(found.to_dict()))).threats == found.threats != []
+    with pytest.warns(UserWarning, match="code for missing"):
+        forest = sd.CausalForest(20).fit(coded[["x0"]], coded.y, coded.z)
+    for rows in (False, True):
+        forest.save(tmp_path / "f", rows=rows)
+        assert sd.load(tmp_path / "f").average_effect().threats == found.threats
+
+
+def test_every_estimand_names_its_scope():
+    rng = np.random.default_rng(0)
+    trial = sd.simulate_trial(900, effect=lambda x: 3 * x.x0).assign(arm=rng.choice(["a", "b", "c"], 900))
+    trial["took"] = trial.arm.where(trial.x1 > -1, "b")
+    assert sd.cace(trial, "y", "took", "arm", treated="a").estimand.count("pooled") == 2
+    variation = sd.analyze(trial, "y", "d", "z", covariates=["x0"], subset="x1 < 1").to_dict()["variation"]
+    for part in (variation, variation["groups"], variation["ranking"]):
+        assert part["estimand"].endswith("where x1 < 1")
+    with pytest.raises(ValueError, match="not of a dose"):
+        sd.cace(trial, "y", "x2", "z", treatment_kind="dose", treated=2)
+
+
+def test_the_command_quotes_a_subset_as_it_was_written(run):
+    TRIAL.assign(method=TRIAL.x1 > -1).to_csv("trial.csv")
+    assert "where method==True" in run("trial.csv", *ROLES, "--subset", "method==True")[1]
+
+
+def test_the_report_checks_a_doses_other_thresholds():
+    trial = sd.simulate_trial(2000).assign(years=lambda t: t.z + np.arange(2000) % 5)
+    assert "other thresholds" in " ".join(sd.analyze(trial, "y", sd.dose_dummy(trial.years, 4), "z").threats)
+
+
+@pytest.mark.parametrize("subset", ["gone != True", "gone == 0", "~gone", "gone == 'False'"])
+def test_a_subset_reads_true_and_false(run, subset):
+    TRIAL.assign(gone=TRIAL.x1 > 1).to_csv("trial.csv")
+    found = json.loads(run("trial.csv", *ROLES, "--subset", subset, "--json")[1])
+    assert found["n_obs"] == (TRIAL.x1 <= 1).sum()

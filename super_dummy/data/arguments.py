@@ -6,13 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['UnknownArgument', 'spell_checked']
+__all__ = ['UnknownArgument', 'spell_checked', 'SpellChecked']
 
 # %% ../../nbs/data/arguments.ipynb #943f80a1
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, Self, TypeVar
 
 from .columns import suggestion
 from .study import Study
@@ -25,6 +25,13 @@ _Value = TypeVar("_Value")
 class UnknownArgument(ValueError, TypeError):
     "An argument that the function does not take."
 
+
+def _check_names(owner: str, given: Iterable[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            hint = suggestion(name, dict.fromkeys(other for other in known if other != "self"))
+            raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
+
 # %% ../../nbs/data/arguments.ipynb #9eb12fe2
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `Study.from_frame`."
@@ -34,10 +41,17 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
-        for name in kwargs:
-            if name not in known:
-                hint = suggestion(name, dict.fromkeys(other for other in known if other != "self"))
-                raise UnknownArgument(f"{function.__name__} has no argument {name!r}. {hint}")
+        _check_names(function.__name__, kwargs, known)
         return function(*args, **kwargs)
 
     return checked
+
+# %% ../../nbs/data/arguments.ipynb #e1fb633c
+class SpellChecked:
+    "Refuses an unknown option with a suggestion."
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        parameters = inspect.signature(cls.__init__).parameters
+        if all(p.kind != p.VAR_KEYWORD for p in parameters.values()):
+            _check_names(cls.__name__, options, list(parameters))
+        return super().__new__(cls)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['subset_rows', 'read_outcome', 'read_treatments', 'scope_words', 'read_design', 'covariate_frame']
+__all__ = ['subset_rows', 'read_outcome', 'assigned_level', 'read_treatments', 'scope_words', 'read_design', 'covariate_frame']
 
 # %% ../../nbs/data/roles.ipynb #d3a0e31f
 from typing import Any
@@ -80,7 +80,7 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
 # %% ../../nbs/data/roles.ipynb #64cd9100
 _NOT_BINARY = {
     "Treatment": "Pass treatment_kind='dose' for an amount or treatment_kind='probability' for a chance of "
-    "treatment. For several treatments use tsls, or keep two arms with subset=.",
+    "treatment. For several treatments use tsls, or keep two assigned arms with subset=.",
     "Instrument": "For continuous or several instruments use tsls, or keep two arms with subset=.",
 }
 
@@ -94,6 +94,10 @@ def _is_amount(values: pd.Series) -> bool:
 def _read_role(
     columns: list[pd.Series], role: str, kind: str | None, level: Any, notes: list[str]
 ) -> tuple[tuple[str, ...], Floats]:
+    if kind in ("probability", "dose") and level is not None:
+        raise ValueError(
+            f"treated={level!r} picks a level of a binary treatment, not of a {kind}. Leave it out."
+        )
     read: dict[str, Floats] = {}
     for values in columns:
         if kind in ("probability", "dose"):
@@ -132,6 +136,14 @@ def _share_labels(first: pd.Series, second: pd.Series) -> bool:
     return ours == theirs
 
 
+def assigned_level(
+    treatments: list[pd.Series], instruments: list[pd.Series], treated: Any, assigned: Any
+) -> Any:
+    "The instrument's level that counts as 1, where the user's arguments give it."
+    inherits = assigned is None and treated is not None and treatments and instruments
+    return treated if inherits and _share_labels(instruments[0], treatments[0]) else assigned
+
+
 def read_treatments(
     treatments: list[pd.Series],
     instruments: list[pd.Series],
@@ -148,8 +160,6 @@ def read_treatments(
         d_names, d = _read_role(treatments, "Treatment", kinds[0], treated, notes)
     z_names, z = d_names, d
     if instruments and not _same_columns(instruments, treatments):
-        if assigned is None and treated is not None and _share_labels(instruments[0], treatments[0]):
-            assigned = treated
         z_names, z = _read_role(instruments, "Instrument", kinds[1], assigned, notes)
         z_names = tuple(f"{name} (instrument)" for name in z_names) if z_names == d_names else z_names
     return {

@@ -30,6 +30,7 @@ from super_dummy.data.columns import (
 )
 from .covariates import Schema, as_frame, check_size
 from super_dummy.data.roles import (
+    assigned_level,
     covariate_frame,
     read_design,
     read_outcome,
@@ -37,7 +38,7 @@ from super_dummy.data.roles import (
     scope_words,
     subset_rows,
 )
-from .threats import code_threats, subset_threats
+from .threats import code_threats, drops_noncompliers, subset_threats
 
 # %% ../../nbs/data/study.ipynb #a02bdc59
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,6 +211,7 @@ class Study:
             y, outcome_name = read_outcome(values, notes), str(values.name)
         d = find_columns(df, treatment, "treatment", rows)
         z = find_columns(df, instrument, "instrument", rows)
+        assigned = assigned_level(d, z, treated, assigned)
         arms = read_treatments(d, z, (treatment_kind, instrument_kind), (treated, assigned), n, notes)
         taken = {str(c.name): "instrument" for c in z} | {str(c.name): "treatment" for c in d}
         if isinstance(outcome, str) and outcome in taken:
@@ -221,8 +223,13 @@ class Study:
         frame = covariate_frame(covariate_columns, index, taken)
         design = read_design(df, rows, weights, cluster, strata, propensity)
         design["design_names"] |= scope_words([(d, treated), (z, assigned)], subset, rows)
-        later = [name for name, role in taken.items() if role == "outcome" or (z and role == "treatment")]
-        notes += [*code_threats(outcome_name, y), *subset_threats(subset, later)]
+        notes += code_threats(outcome_name, y)
+        if rows is not None and not rows.all():
+            later = [] if outcome_name is None else [outcome_name]
+            later += [str(c.name) for c in d if z and c.name not in [other.name for other in z]]
+            whole = find_columns(df, treatment, "treatment") + find_columns(df, instrument, "instrument")
+            follows = len(d) == len(z) == 1 and drops_noncompliers(whole[0], whole[1], rows)
+            notes += subset_threats(subset, later, str(d[0].name) if follows else None)
 
         study = cls(
             y=y,

@@ -6,15 +6,16 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Threat', 'Legend', 'code_threats', 'queried', 'query_of', 'subset_threats']
+__all__ = ['QUERY', 'Threat', 'Legend', 'code_threats', 'queried', 'query_of', 'drops_noncompliers', 'subset_threats']
 
 # %% ../../nbs/data/threats.ipynb #a244c71a
 import keyword
 import re
 
 import numpy as np
+import pandas as pd
 
-from .columns import ColumnLike, Floats, label
+from .columns import ColumnLike, Floats, Mask, label
 
 # %% ../../nbs/data/threats.ipynb #3c02d66b
 class Threat(str):
@@ -25,20 +26,28 @@ class Legend(str):
     "A note that only says what a table holds."
 
 # %% ../../nbs/data/threats.ipynb #0f98b4be
-_CODE = re.compile(r"-?(9+[789]?|8{2,}|7{2,})")
+_LONG_CODES = [int(digit * k + last) for k in range(1, 9) for digit, last in ("99", "98", "97", "88", "77")]
+_CODES = np.array([9, -7, -8, -9, *_LONG_CODES, *np.negative(_LONG_CODES)], float)
 
 
 def code_threats(name: str | None, y: Floats) -> list[str]:
-    "A threat if the outcome's lowest or highest value looks like a code for missing."
-    seen, threats = y[~np.isnan(y)], list[str]()
-    for value in np.unique([seen.min(), seen.max()]) if len(seen) else ():
-        if _CODE.fullmatch(label(value)) and (count := int((seen == value).sum())) > 1:
-            rest = seen[seen != value]
-            if len(rest) and 0 < 2 * np.ptp(rest) < np.abs(rest - value).min():
-                found = f"{name!r} is {label(value)} in {count:,} rows, far from all its other values"
-                cure = f"make it NaN, or read the file with --missing={label(value)}"
-                threats.append(Threat(f"{found}. If that is a code for missing, {cure}."))
-    return threats
+    "A threat if the outcome's lowest or highest values look like codes for missing."
+    seen = y[~np.isnan(y)]
+    if not len(seen) or not np.isin([seen.min(), seen.max()], _CODES).any():
+        return []
+    rest = seen[~(coded := np.isin(seen, _CODES))]
+    if not len(rest) or (low := rest.min()) == (high := rest.max()):
+        return []
+    values, counts = np.unique(seen[coded], return_counts=True)
+    apart = (np.maximum(low - values, values - high) >= high - low) | ((values < 0) & (low >= 0))
+    if not (suspect := apart & (counts > 1)).any():
+        return []
+    codes = [label(value) for value in values[suspect]]
+    found = (
+        f"{name!r} is {' or '.join(codes)} in {counts[suspect].sum():,} rows, far from all its other values"
+    )
+    cure = f"make it NaN, or read the file with {' '.join(f'--missing={code}' for code in codes)}"
+    return [Threat(f"{found}. If that is a code for missing, {cure}.")]
 
 # %% ../../nbs/data/threats.ipynb #65bb30f2
 def queried(query: str) -> list[str]:
@@ -47,17 +56,33 @@ def queried(query: str) -> list[str]:
     return [ticked or bare for ticked, bare in found if ticked or (bare and not keyword.iskeyword(bare))]
 
 # %% ../../nbs/data/threats.ipynb #08ab9dd9
+QUERY = "super_dummy.query"  # a key of `attrs`; pandas copies a frame's own keys to every mask
+
+
 def query_of(subset: ColumnLike) -> str | None:
     "The query behind a subset, where that is known."
-    return subset if isinstance(subset, str) else getattr(subset, "attrs", {}).get("query")
+    return subset if isinstance(subset, str) else getattr(subset, "attrs", {}).get(QUERY)
 
 # %% ../../nbs/data/threats.ipynb #c135c48b
+def drops_noncompliers(treatment: pd.Series, instrument: pd.Series, rows: Mask) -> bool:
+    "Whether each arm keeps one treatment alone, and most rows that go took the other arm's."
+    d, z = (pd.factorize(values)[0] for values in (treatment, instrument))
+    known, pair = (d >= 0) & (z >= 0), d * (z.max() + 1) + z
+    kept = rows & known
+    if any(len(np.unique(codes[kept])) != 2 for codes in (d, z, pair)):
+        return False
+    crossed = np.isin(d, d[kept]) & np.isin(z, z[kept]) & ~np.isin(pair, pair[kept])
+    return bool(crossed.sum() > (~rows & known).sum() / 2)
+
+# %% ../../nbs/data/threats.ipynb #70443c59
 def subset_threats(
     subset: ColumnLike,
     later: list[str],  # The columns that assignment can change
+    per_protocol: str | None = None,  # The treatment, where the subset `drops_noncompliers`
 ) -> list[str]:
     "A threat if the subset is chosen by one of them."
     query = query_of(subset)
     used = [getattr(subset, "name", None)] if query is None else [query, *queried(query)]
     harm = "so the arms may no longer be alike. Choose it by what was fixed at assignment"
-    return [Threat(f"The subset depends on {name!r}, {harm}.") for name in later if name in used]
+    named = [name for name in later if name in [*used, per_protocol]]
+    return [Threat(f"The subset depends on {name!r}, {harm}.") for name in named]

@@ -12,10 +12,11 @@ __all__ = ['dose_dummy', 'threshold_first_stages']
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Floats, label, read_numbers
+from ..data.columns import ColumnLike, Floats, label, read_numbers
 from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.hypothesis import t_statistic, upper_tail
+from ..inference.result import Result
 from ..inference.variance import stack
 
 # %% ../../nbs/dummies/dose.ipynb #7155709b
@@ -32,7 +33,7 @@ def dose_dummy(
             f"threshold={threshold} leaves all of {name!r} on one side. Choose one inside its range."
         )
     dummy = pd.Series(np.where(np.isnan(amounts), np.nan, amounts >= threshold), dose.index)
-    dummy.attrs.update(dose=name, threshold=threshold)  # so that `cace` can check the other thresholds
+    dummy.attrs.update(dose=name, threshold=threshold)  # so that the other thresholds can be checked
     return dummy.rename(f"{name} ≥ {label(threshold)}")
 
 # %% ../../nbs/dummies/dose.ipynb #e39c97fb
@@ -62,3 +63,17 @@ def threshold_first_stages(
         "Use treatment_kind='dose' for the effect per unit."
     )
     return table, [Threat(note)] if moved.any() else []
+
+# %% ../../nbs/dummies/dose.ipynb #6500d395
+def dose_behind(df: pd.DataFrame, treatment: ColumnLike) -> tuple[pd.Series, float] | None:
+    "The column and the threshold that a `dose_dummy` was made from."
+    made = treatment.attrs if isinstance(treatment, pd.Series) else {}
+    return (df[made["dose"]], made["threshold"]) if "threshold" in made and made.get("dose") in df else None
+
+
+def with_thresholds(result: Result, scores: Scores, cut: tuple[pd.Series, float] | None) -> Result:
+    "The result with that table and note, where its treatment was `cut` from a dose."
+    if cut is None or not scores.study.instrumented:
+        return result
+    table, notes = threshold_first_stages(scores, read_numbers(cut[0])[scores.study.positions], cut[1])
+    return result.adding(*notes, tables={"thresholds": table})

@@ -232,7 +232,7 @@ class Nuisances:
 
     def residuals(self, columns: Floats) -> Floats:
         "Each column less its prediction by the built-in learner."
-        return columns - np.column_stack([fit.held_out for fit in self.learner.fit_each(columns)])
+        return np.asarray(columns - np.column_stack([f.held_out for f in self.learner.fit_each(columns)]))
 
     @cached_property
     def _folds(self) -> list[Codes]:

@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.threats import Threat
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/archive.ipynb #c92f8569
@@ -42,6 +43,8 @@ class Packer:
             return {"scalar": [value.dtype.str, self.pack(value.item())]}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
+        if isinstance(value, Threat):
+            return {"threat": str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if value is pd.NA or value is pd.NaT:
@@ -106,6 +109,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
 }
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "float": float,
+    "threat": Threat,
     "timestamp": pd.Timestamp,
     "date": datetime.date.fromisoformat,
 }

@@ -18,7 +18,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arguments import spell_checked
+from ..data.arguments import SpellChecked, spell_checked
 from ..data.columns import Codes, Floats, Mask, check_number, listing
 from ..data.covariates import Covariate
 from ..data.study import Study
@@ -119,7 +119,7 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
 
 # %% ../../nbs/forest/causal_tree.ipynb #92959793
 @dataclass(eq=False, repr=False)
-class CausalTree(BaseEstimator):  # type: ignore[misc]
+class CausalTree(SpellChecked, BaseEstimator):  # type: ignore[misc]
     "One honest tree of treatment effects."
 
     _: KW_ONLY

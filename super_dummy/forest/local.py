@@ -21,12 +21,14 @@ from ..ensemble.trees import Rows
 from ..ensemble.workers import one_blas_thread
 from .base import Forest
 from ..inference.bags import jackknife_variance, positive_mean
+from ..inference.variance import Sampling
 
 # %% ../../nbs/forest/local.ipynb #0b9ec6dd
 class LocalForest(Forest):
     "A forest that predicts from each point's weighted neighbours."
 
     _needs_rows = True
+    floored_ = False  # whether the variance has the floor above
 
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         "The estimates at point `k`, and the influences on them, (neighbours, estimates)."
@@ -40,11 +42,20 @@ class LocalForest(Forest):
         values = [self._solve_at(rows, k, near)[0] for k, near in enumerate(self._neighbours(rows))]
         return np.reshape(values, (len(rows), len(self.outputs_)) if self.outputs_ else len(rows))
 
+    def _floor(self, near: Neighbourhood, influences: Floats) -> Floats:
+        "The least variance of each estimate."
+        if not self.floored_:
+            return np.zeros(influences.shape[1])
+        clusters = self._training("Predicting").study.clusters
+        shares = near.weights[:, None] * (influences - near.weights @ influences)
+        totals = Sampling(near.weights, None if clusters is None else clusters[near.rows]).totals(shares)
+        return np.asarray((totals**2).sum(axis=0))
+
     def _estimate_and_variance(self, rows: Rows, sums: Floats) -> Floats:
         self._check_intervals()
         counts = draw_counts(self.ensemble_, self._training("Predicting").rows) if self._jackknifed else None
         neighbours, n_outputs = self._neighbours(rows), len(self.outputs_) or 1
-        points, parts = enumerate(neighbours), [np.zeros((3, 0))]
+        points, parts = enumerate(neighbours), [np.zeros((4, 0))]
         while block := list(islice(points, 200)):
             solved = [(near, *self._solve_at(rows, k, near)) for k, near in block]
             pulls = np.hstack([neighbours.pulls(near, influences) for near, _, influences in solved])
@@ -53,8 +64,9 @@ class LocalForest(Forest):
                 variances = bag_errors(self.ensemble_, pulls, n_spoken)
             else:
                 variances = jackknife_variance(counts, pulls, self.bootstrap)
-            parts.append(np.array([np.concatenate([values for _, values, _ in solved]), *variances]))
-        estimate, variance, error = np.hstack(parts).reshape(3, len(rows), n_outputs)
+            floors = np.concatenate([self._floor(near, influences) for near, _, influences in solved])
+            parts.append(np.array([np.concatenate([values for _, values, _ in solved]), *variances, floors]))
+        estimate, variance, error, floor = np.hstack(parts).reshape(4, len(rows), n_outputs)
         if counts is not None:
             warn_if_noisy(self.ensemble_, variance, error)
-        return np.hstack([estimate, positive_mean(variance, error)])
+        return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor)])

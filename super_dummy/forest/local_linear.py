@@ -205,6 +205,7 @@ class LocalLinearCausalForest(RidgeForest, CausalForest):
             check_number("baseline_penalty", self.baseline_penalty, 0, 1e12)
         super()._grow_effect(training, y, d)
         y, d = self._labels[:, 1:3].T.astype(float)
+        self.floored_ = True
         self._choose_slopes(y, y * d)
         grid = [(a, b) for a in _choices(self.penalty) for b in _choices(self.baseline_penalty)[::-3]]
         self._choose_penalties(np.array(grid), d)

@@ -13,12 +13,13 @@ from dataclasses import KW_ONLY, dataclass
 
 from sklearn.base import BaseEstimator
 
+from ..data.arguments import SpellChecked
 from ..data.columns import check_choice, check_number
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/options.ipynb #9b203deb
 @dataclass(eq=False, repr=False)
-class Options(BaseEstimator):  # type: ignore[misc]
+class Options(SpellChecked, BaseEstimator):  # type: ignore[misc]
     "The options that all forests share."
 
     n_estimators: int = 2000

@@ -24,6 +24,8 @@ from ..iv.distribution import Distribution, orientation, reporting_weights
 class QuantileEffects(LocalForest):
     "The forest behind `TransformedOutcomeForest.quantile_effects`."
 
+    floored_ = True
+
     def fit(self, source: EffectForest, quantiles: Any) -> Self:
         "Grow it on the study of a fitted effect forest."
         self.levels_, scores = read_quantiles(quantiles), source.scores_
@@ -32,7 +34,7 @@ class QuantileEffects(LocalForest):
         self.outputs_ = tuple(self.levels_.tolist())
         whom = " among compliers" * study.instrumented
         roles = f"{study.treatment_names[0]!r} on {study.outcome_name!r}"
-        self.estimand_ = f"Quantile effects of {roles}{whom}, given the covariates"
+        self.estimand_ = f"Quantile effects of {roles}{whom}, given the covariates{study.conditions}"
         self._arm = (study.z == 1) == (sign > 0)
         self._inverse = scores.inverse * reporting_weights(scores)
         w = source._training("Quantile effects").weights

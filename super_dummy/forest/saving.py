@@ -55,8 +55,9 @@ from ..tree.bins import Bins
 from ..tree.records import Grove, Plan
 
 # %% ../../nbs/forest/saving.ipynb #73e7490b
-FORMAT = 1
-UPGRADES: dict[int, Callable[[Any], Any]] = {}  # from each older format's packed forest to the next one's
+FORMAT = 2
+# From each older format's packed forest to the next one's. Format 2 adds only what has a default.
+UPGRADES: dict[int, Callable[[Any], Any]] = {1: lambda packed: packed}
 
 
 @dataclasses.dataclass(frozen=True)

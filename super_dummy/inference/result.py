@@ -184,7 +184,7 @@ class Result(Displayed):
     def to_dict(self) -> dict[str, Any]:
         "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
         headline = {"estimate": self.estimate, "std_error": self.std_error, "conf_int": self.conf_int()}
-        headline |= {"p_value": self.p_value}
+        headline |= {"p_value": self.p_value, "threats": self.threats}
         if self.reduced_form is not None:
             headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}
         return dict(plain(headline | vars(self)))
@@ -201,7 +201,7 @@ class Result(Displayed):
             n_missing=saved["n_missing"],
             dof=saved["dof"] or np.inf,
             reduced_form=saved["reduced_form"] and ReducedForm.from_dict(saved["reduced_form"]),
-            notes=tuple(saved["notes"]),
+            notes=tuple(Threat(n) if n in saved.get("threats", ()) else n for n in saved["notes"]),
             related={name: cls.from_dict(part) for name, part in saved["related"].items()},
             tests={name: HypothesisTest.from_dict(part) for name, part in saved["tests"].items()},
             tables={

@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, check_choice, find_column, is_dummy, read_numbers
+from ..data.columns import ColumnLike, check_choice, find_column, is_dummy
 from ..data.study import Study
 from ..dummies.compliance import reversal_notes
-from ..dummies.dose import dose_dummy, threshold_first_stages
+from ..dummies.dose import dose_behind, dose_dummy, with_thresholds
 from ..dummies.weights import super_weights
 from ..ensemble.nuisance import CrossFitting
 from ..ensemble.scores import Scores
@@ -108,12 +108,13 @@ def cace(
         raise ValueError("cace needs both outcome= and treatment=: name their columns.")
     if method == "standard" and learners is not None:
         raise ValueError("method='standard' uses plain means, not learners. Use method='adjusted'.")
-    dose = None
-    if threshold is not None:
-        dose = find_column(df, treatment, "treatment")
-        treatment, treatment_kind = dose_dummy(dose, threshold), "binary"
-    elif isinstance(treatment, pd.Series) and treatment.attrs.get("dose") in df:
-        dose, threshold = df[treatment.attrs["dose"]], treatment.attrs["threshold"]
+    cut = (
+        dose_behind(df, treatment)
+        if threshold is None
+        else (find_column(df, treatment, "treatment"), threshold)
+    )
+    if cut is not None and threshold is not None:
+        treatment, treatment_kind = dose_dummy(*cut), "binary"
     design = {"cluster": cluster, "weights": weights, "strata": strata, "propensity": propensity}
     design |= {"subset": subset, "treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
     study = Study.from_frame(df, outcome, treatment, instrument, covariates=covariates, **design)
@@ -128,10 +129,7 @@ def cace(
     cross_fitting = CrossFitting.read(df, study, learners, folds, repeats)
     scores = Scores.fit(study, random_state, n_jobs, cross_fitting)
     result = cace_of(scores, "super" if method == "super" else "adjusted", attrition)
-    if dose is not None and threshold is not None and study.instrumented:
-        table, notes = threshold_first_stages(scores, read_numbers(dose)[study.positions], threshold)
-        result = result.adding(*notes, tables={"thresholds": table})
-    return result
+    return with_thresholds(result, scores, cut)
 
 # %% ../../nbs/iv/cace.ipynb #4f2ff440
 @spell_checked

@@ -18,6 +18,7 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, listing
 from ..data.study import Study
+from ..data.threats import Threat
 from ..ensemble.scores import Scores
 from ..inference.display import Block, Displayed, number, p_column, plain
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
@@ -129,6 +130,8 @@ def _threats(
     scores: Scores, balance: pd.DataFrame, f: float, tests: dict[str, HypothesisTest]
 ) -> dict[str, str]:
     failed, threats = {name for name, test in tests.items() if test.p_value < 0.01}, {}
+    if given := [note for note in scores.study.notes if isinstance(note, Threat)]:
+        threats["data"] = " ".join(given)
     if scores.notes:
         threats["overlap"] = f"{' '.join(scores.notes)} They are left out."
     if "balance" in failed:

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, listing
+from ..data.columns import ColumnLike, Floats, label, listing
 from ..data.study import Study
 from ..data.threats import Threat
 from ..ensemble.logistic import fit_logistic
@@ -50,16 +50,25 @@ def _logit(d: Floats, basis: Floats, sampling: Sampling) -> tuple[Floats, Estima
     return p, sampling.project(working, None, basis, h=p * (1 - p))
 
 
+_NO_CONTRAST = "everybody is treated, or nobody is. Pool it with another, or leave it out with subset=."
+
+
 def _check_levels(study: Study) -> None:
     "Refuse a group with one treatment only: nothing in it shows how it shifts the curve."
     columns = zip(study.schema.covariates, study.x.T)
-    groups: dict[str, Any] = {c.name: x for c, x in columns if c.levels or len(np.unique(x)) == 2}
-    for name, x in (groups | {study.design_names.get("strata", ""): study.stratum}).items():
-        if pd.Series(study.d).groupby(x).nunique().min() < 2:
-            raise ValueError(
-                f"In one level of {name!r} everybody is treated, or nobody is. "
-                "Pool that level with another, or leave it out with subset=."
-            )
+    groups: dict[str, Any] = {c.name: c.decode(x) for c, x in columns if c.levels or len(np.unique(x)) == 2}
+    if study.strata is not None:
+        groups[study.design_names["strata"]] = np.array(study.stratum_labels)[study.strata]
+    for name, x in groups.items():
+        if (kinds := pd.Series(study.d).groupby(x, observed=True).nunique()).min() < 2:
+            raise ValueError(f"Where {name!r} is {label(kinds.idxmin())!r}, {_NO_CONTRAST}")
+
+
+def _check_separation(study: Study, x: Floats, p: Floats) -> None:
+    "Likewise for a group that only several covariates mark, such as the baseline of a set of dummies."
+    basis = np.column_stack([np.ones(len(p)), x])
+    if np.linalg.eigvalsh((basis.T * study.weights * p * (1 - p)) @ basis / len(p))[0] < 1e-4:
+        raise ValueError(f"In a group marked by {listing(study.schema.names)}, {_NO_CONTRAST}")
 
 
 def _common_support(p: Floats, d: Floats) -> tuple[float, float]:
@@ -83,6 +92,7 @@ def _curve(study: Study, degree: int, points: int) -> tuple[Estimate, Estimate, 
     )
     p, first = _logit(study.d, first_basis, sampling)
     low, high = _common_support(p, study.d)
+    _check_separation(study, x, p)
 
     grid, powers, middle = np.linspace(low, high, points), np.arange(1, degree + 2), (low + high) / 2
     basis = np.column_stack([(p[:, None] - middle) ** powers, x * p[:, None], x, np.ones(n)])
@@ -113,6 +123,8 @@ def marginal_effects(
     if degree < 1 or points < 2:
         raise ValueError(f"degree={degree} must be at least 1, and points={points} at least 2.")
     whole = Study.from_frame(df, outcome, treatment, instrument, instrument_kind=None, **design)
+    if whole.treatment_kind != "binary":
+        raise ValueError(f"Marginal effects need a binary treatment, not a {whole.treatment_kind}. Use tsls.")
     study, n_missing = complete_cases(whole)
     if (count := len(pd.DataFrame(study.instruments).drop_duplicates())) < degree + 2:
         raise ValueError(

@@ -19,6 +19,7 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, check_choice, is_dummy, listing
 from ..data.study import Study
+from ..dummies.dose import dose_behind, with_thresholds
 from ..ensemble.scores import Scores
 from ..inference.display import plain
 from ..inference.result import Result
@@ -197,7 +198,9 @@ def analyze(
             effect = cace(df, one, treatment, instrument, **options | design)
             found = Findings(study, effect, no_variation="They need a binary instrument or treatment.")
         else:
-            found = Findings.of(Scores.fit(study, random_state, n_jobs), attrition, outcome_range)
+            scores = Scores.fit(study, random_state, n_jobs)
+            found = Findings.of(scores, attrition, outcome_range)
+            found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
             found = _with_forest(found, df, design.get("covariates"), forest, random_state, n_jobs)
         findings[str(study.outcome_name)] = found
     return Report(findings)

@@ -25,7 +25,7 @@ from ..data.columns import positive_level, suggestion
 from ..data.examples import EXAMPLES, example
 from ..data.files import read_table
 from ..data.roles import subset_rows
-from ..data.threats import queried
+from ..data.threats import QUERY, queried
 from .analyze import Report, analyze
 
 # %% ../../nbs/report/cli.ipynb #d2bca84f
@@ -144,8 +144,14 @@ _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 
 
 def _selected(table: pd.DataFrame, query: str) -> pd.Series:
+    quoted = {(a or b).lower() for a, b in _QUOTED.findall(query)}
+    # A text file's true and false are read as words, which equal neither True nor 1.
+    for name in set(queried(query)) & set(table) if not quoted & {"true", "false"} else ():
+        words = table[name].astype("string").str.lower()
+        if words.dropna().isin(["true", "false"]).all():
+            table = table.assign(**{name: words == "true"})
     mask = pd.Series(subset_rows(table, query), table.index)
-    mask.attrs["query"] = query  # so that the estimand can quote it
+    mask.attrs[QUERY] = query  # so that the estimand can quote it
     return mask
 
 
@@ -250,7 +256,7 @@ def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
     flags = "treated|assigned|treatment_kind|attrition|method|subset|outcome_range|propensity|weights"
     message = re.sub(
-        rf"(?<![\w'-])({flags})=(?=([^,. ])?)",
+        rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)",
         lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]),
         message,
     )

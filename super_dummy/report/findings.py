@@ -112,8 +112,8 @@ class Findings:
         "What could make the headline wrong, gravest first."
         effect, failures = self.effect, self.diagnostics.failures if self.diagnostics else {}
         threats = effect.threats
-        # The headline's own notes already tell of a weak instrument, and of rows without overlap.
-        threats += [text for check, text in failures.items() if check not in ("strength", "overlap")]
+        # The headline's own notes already tell of the data, a weak instrument and rows without overlap.
+        threats += [text for check, text in failures.items() if check not in ("data", "strength", "overlap")]
         if (test := effect.tests.get("overidentification")) and test.p_value < 0.01:
             threats.append(
                 "The instruments give different effects: one is invalid, or they move different people."

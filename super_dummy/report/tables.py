@@ -10,6 +10,7 @@ __all__ = ['latex_text', 'markdown_text', 'Comparison', 'compare']
 
 # %% ../../nbs/report/tables.ipynb #6b184615
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -68,6 +69,11 @@ _GREEK += " upsilon phi chi psi omega"
 _LATEX |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split())}
 _LATEX |= {capital: _LATEX[capital.lower()].title() for capital in "ΓΔΘΛΞΠΣΥΦΨΩ"}  # the rest look Latin
 _LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo"))
+_LATEX["ς"] = r"$\varsigma$"
+for _letter in "άέήίόύώϊϋΐΰΆΈΉΊΌΎΏΪΫ":
+    _parts = unicodedata.normalize("NFD", _letter)
+    _accent = "acute" if _parts[-1] == "\u0301" else "ddot"
+    _LATEX[_letter] = f"$\\{_accent}{{{_LATEX[_parts[0]].strip('$')}}}$"
 
 
 def latex_text(text: str) -> str:

@@ -48,13 +48,13 @@ class Variation:
             design["strata"] = pd.Series(labels, name=study.design_names["strata"])
         forest = TransformedOutcomeForest(random_state=random_state, n_jobs=n_jobs)
         forest.fit(covariates.reset_index(drop=True), y, d, z if study.instrumented else None, **design)
+        forest.estimand_ += study.scope
         found = cls(forest, forest.predict_interval().set_axis(study.index), forest.test_heterogeneity())
         if not found.test.p_value < 0.05:
             return found
-        importance = forest.variable_importance()
-        return replace(
-            found, importance=importance, groups=forest.sorted_effects(), ranking=forest.ranking_curve()
-        )
+        results = forest.sorted_effects(), forest.ranking_curve()
+        groups, ranking = (replace(result, estimand=result.estimand + study.scope) for result in results)
+        return replace(found, importance=forest.variable_importance(), groups=groups, ranking=ranking)
 
     @property
     def percentiles(self) -> pd.DataFrame:
