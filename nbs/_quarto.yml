@@ -88,6 +88,7 @@ website:
           - data/examples.ipynb
           - data/simulate.ipynb
           - data/study.ipynb
+          - data/blocks.ipynb
           - data/roles.ipynb
           - data/threats.ipynb
           - data/covariates.ipynb
@@ -99,6 +100,7 @@ website:
           - ensemble/nuisance.ipynb
           - ensemble/overlap.ipynb
           - ensemble/chance.ipynb
+          - ensemble/strata.ipynb
           - ensemble/completion.ipynb
           - iv/effect.ipynb
           - iv/controls.ipynb

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .blocks import blocks_of, uneven
 from super_dummy.data.columns import (
     Codes,
     ColumnLike,
@@ -107,6 +108,18 @@ class Study:
     def stratum(self) -> Codes:
         "Each row's stratum, or zeros where there are no strata."
         return np.zeros(len(self), np.intp) if self.strata is None else self.strata
+
+    @property
+    def blocks(self) -> Codes | None:
+        "The clusters, with small strata joined: what learners and trees keep whole."
+        return blocks_of(self.clusters, self.strata)
+
+    @property
+    def unevenly_weighted(self) -> Mask:
+        "The rows of small blocks whose weights differ, for a reason other than nonresponse."
+        if self.strata is None or self.sampled is not None:
+            return np.zeros(len(self), bool)
+        return uneven(self.weights, self.strata, 10)
 
     @property
     def cause(self) -> str:

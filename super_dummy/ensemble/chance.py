@@ -6,14 +6,13 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['cell_means', 'within_strata', 'evidence', 'fit_chance']
+__all__ = ['cell_means', 'evidence', 'fit_chance']
 
 # %% ../../nbs/ensemble/chance.ipynb #8e049889
 import numpy as np
 from scipy.special import expit, logit
 
 from ..data.columns import Codes, Floats, Mask
-from ..data.study import Study
 from .logistic import fit_logistic
 from .nuisance import Nuisances
 from ..inference.variance import Sampling
@@ -23,11 +22,6 @@ def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     "For each row, the weighted mean of its cell; zero where the cell has no weight."
     totals = np.bincount(cells, weights)
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
-
-# %% ../../nbs/ensemble/chance.ipynb #c34f6a4c
-def within_strata(values: Floats, study: Study) -> Floats:
-    "`values` less their stratum's mean, where there are strata."
-    return values if study.strata is None else values - cell_means(values, study.weights, study.strata)
 
 # %% ../../nbs/ensemble/chance.ipynb #f1164eac
 def evidence(
@@ -54,14 +48,16 @@ def fit_chance(
     "The chance of `event` for each row."
     if nuisances.given(role):
         return np.clip(nuisances.predict(event, rows, role), 0, 1)
-    share = cell_means(event, nuisances.study.weights * rows, cells)
+    study = nuisances.study
+    counted = np.where(study.unevenly_weighted, 1, study.weights) if role == "instrument" else study.weights
+    share = cell_means(event, counted * rows, cells)
     mixed = rows & (share > 0) & (share < 1)
     if not nuisances.has_covariates or not mixed.any():
         return share
-    weights = nuisances.study.weights * mixed
+    weights = study.weights * mixed
     moved = nuisances.predict(event - share, mixed)
     moved = moved - cell_means(moved, weights, cells)
-    if evidence(event - share, moved, Sampling(weights, nuisances.study.clusters))[1] < 2.5:
+    if evidence(event - share, moved, Sampling(weights, study.clusters))[1] < 2.5:
         return share
     start, moved = share[mixed], moved[mixed]
     bent = logit(np.clip(start + moved, start / 25, 1 - (1 - start) / 25)) - logit(start)

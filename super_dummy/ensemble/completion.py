@@ -20,7 +20,7 @@ from .nuisance import Nuisances
 from .trees import Rows
 
 # %% ../../nbs/ensemble/completion.ipynb #9de722ca
-def _cells(groups: Codes, strata: Codes | None, reported: Mask) -> Codes:
+def response_cells(groups: Codes, strata: Codes | None, reported: Mask) -> Codes:
     if strata is None:
         return groups
     fine = pd.factorize(strata * (groups.max() + 1) + groups)[0]
@@ -45,7 +45,7 @@ def complete(
         inside = groups == group
         arm = int(study.z[inside & rows][0])
         mean[inside] = nuisances.predict(values, reported & inside, role, arm)[inside]
-    cells = _cells(groups, study.strata, reported)
+    cells = response_cells(groups, study.strata, reported)
     event = reported.astype(float)
     share = cell_means(event, study.weights * rows, cells)
     chance = fit_chance(nuisances, event, cells, rows, "response" if role == "outcome" else None)
@@ -64,11 +64,12 @@ def complete(
 def complete_given(
     study: Study, values: Floats, given: list[Floats], seed: int, n_jobs: int | None
 ) -> Floats:
-    "`values`, completed from the covariates and the `given` columns."
+    "`values`, completed from the covariates, the strata and the `given` columns."
     seen = ~np.isnan(values)
     if seen.all():
         return values
-    x, n_levels = np.column_stack([study.x, *given]), np.r_[study.schema.n_levels, np.zeros(len(given), int)]
-    learner = Learner(Rows.training(x, n_levels, study.clusters), study.weights, seed, n_jobs)
+    x, n_levels = Nuisances(study).features
+    x, n_levels = np.column_stack([x, *given]), np.r_[n_levels, np.zeros(len(given), int)]
+    learner = Learner(Rows.training(x, n_levels, study.blocks), study.weights, seed, n_jobs)
     mean, chance = learner.fit(values, seen).held_out, learner.fit(seen * 1.0).held_out
     return np.asarray(mean + np.where(seen, values - mean, 0) / np.maximum(chance, seen.mean() / 20))

@@ -40,7 +40,7 @@ def deal_folds(
     rng: np.random.Generator,
 ) -> Codes:
     "A fold for each row, with the arms spread evenly over the folds."
-    units = study.units
+    units = study.units if (blocks := study.blocks) is None else blocks
     arm = np.bincount(units, study.z == study.z[0]) > np.bincount(units) / 2
     order = np.lexsort((rng.permutation(len(arm)), arm))
     return np.asarray(np.argsort(order) % count)[units]
@@ -195,7 +195,7 @@ class Nuisances:
         "The built-in learner."
         (x, n_levels), study, rows = self.features, self.study, self.binned
         if rows is None or x.shape[1] > study.x.shape[1]:
-            rows = Rows.training(x, n_levels, study.clusters)
+            rows = Rows.training(x, n_levels, study.blocks)
         return Learner(rows, study.weights, self.seed, self.n_jobs)
 
     @property

@@ -88,14 +88,15 @@ def _region(study: Study, lacking: Mask) -> str:
 # %% ../../nbs/ensemble/overlap.ipynb #cdb009d8
 def _fitted(nuisances: Nuisances, rows: Mask) -> tuple[Floats, Mask]:
     study, strata = nuisances.study, nuisances.study.stratum
+    counted = np.where(study.unevenly_weighted, 1, study.weights)
     fitted = fit_chance(nuisances, study.z, strata, rows, "instrument")
-    share = cell_means(study.z, study.weights * rows, strata)
+    share = cell_means(study.z, counted * rows, strata)
     if np.array_equal(fitted, share):
         return share, rows
     if (lacking := _one_armed(study, fitted, rows)).any():
         rows = _two_armed(study, rows & ~lacking)
         fitted = fit_chance(nuisances, study.z, strata, rows, "instrument")
-        share = cell_means(study.z, study.weights * rows, strata)
+        share = cell_means(study.z, counted * rows, strata)
     thin = rows & ((fitted < share / 50) | (1 - fitted < (1 - share) / 50))
     # A learner may be overconfident, so the rows must bear it out.
     if thin.sum() >= 0.02 * rows.sum() and (np.abs(study.z - fitted)[thin] > 0.5).mean() < 0.02:
@@ -123,6 +124,10 @@ def assignment(
     else:
         propensity = study.propensity
         overlap = _two_armed(study, paired & (propensity > 0) & (propensity < 1))
+        if (blocked := study.unevenly_weighted).any():
+            # These blocks are not scaled one by one, so their own shares must balance them.
+            blocked &= pd.Series(propensity).groupby(study.stratum).transform("nunique").to_numpy() == 1
+            propensity = np.where(blocked, cell_means(study.z, overlap * 1.0, study.stratum), propensity)
     if (lacking := paired & ~overlap).any():
         notes.append(f"{_count(lacking)} have no overlap between the arms{_region(study, lacking)}.")
     return np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, notes

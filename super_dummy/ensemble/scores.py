@@ -15,6 +15,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ..data.blocks import join_strata, uneven
 from ..data.columns import Codes, Floats, Mask, is_dummy, listing
 from ..data.study import Study
 from .chance import cell_means
@@ -42,19 +43,7 @@ def variance_units(study: Study, alone: Mask) -> Codes | None:
     "The clusters, with each stratum that holds a row of `alone` joined into one."
     if not alone.any():
         return study.clusters
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    units, strata = study.units, study.stratum
-    joined, size = np.bincount(strata, alone)[strata] > 0, units.max() + strata.max() + 2
-    # A cluster that spans strata would chain them all together, so only those inside one stratum are joined.
-    home = np.zeros(units.max() + 1, np.intp)
-    home[units] = strata
-    joined &= np.bincount(units, strata != home[units])[units] == 0
-    links = coo_array(
-        (np.ones(joined.sum()), (units[joined], units.max() + 1 + strata[joined])), shape=(size, size)
-    )
-    merged = pd.factorize(connected_components(links, directed=False)[1][units])[0]
+    merged = join_strata(study.units, study.stratum, alone)
     if merged.max() == 0:
         unit = "row" if study.clusters is None else "cluster"
         raise ValueError(
@@ -113,8 +102,20 @@ class Scores:
         return self if sampled is None else Scores.fit(sampled, self.nuisances.seed, self.nuisances.n_jobs)
 
     @cached_property
+    def _pooled(self) -> Mask:
+        "The rows of the strata that are scaled together."
+        study, pooled = self.study, self.study.unevenly_weighted
+        if study.strata is not None and study.propensity is not None:
+            pooled |= uneven(study.propensity, study.strata, len(study) ** 0.5)
+        return pooled
+
+    @cached_property
+    def _layers(self) -> Codes:
+        return np.where(self._pooled, self.study.stratum.max() + 1, self.study.stratum)
+
+    @cached_property
     def _cells(self) -> Codes:
-        return 2 * self.study.stratum + self.study.z.astype(np.intp)
+        return 2 * self._layers + self.study.z.astype(np.intp)
 
     @cached_property
     def _raw_inverse(self) -> Floats:
@@ -124,7 +125,7 @@ class Scores:
     def inverse(self) -> Floats:
         "One over the chance of the row's own arm, scaled to add up within cells; 0 without overlap."
         weights = self.study.weights * self.overlap
-        wanted = np.bincount(self.study.stratum, weights)[self.study.stratum]
+        wanted = np.bincount(self._layers, weights)[self._layers]
         found = np.bincount(self._cells, weights * self._raw_inverse)[self._cells]
         return np.asarray(self._raw_inverse * wanted / np.where(found > 0, found, 1))
 
@@ -141,10 +142,10 @@ class Scores:
         "Each row's group for centring, and the rows of the strata that share one."
         strata, lone = self.study.stratum, self._leverage >= 1 - 1e-9
         if not lone.any():
-            return strata, lone
+            return self._layers, lone
         whole = pd.Series(self.sampling.clusters).groupby(strata).nunique().to_numpy() == 1
         shared = (whole & (np.bincount(strata, lone) > 0))[strata]
-        return np.where(shared, strata.max() + 1, strata), shared
+        return np.where(shared, strata.max() + 2, self._layers), shared
 
     @cached_property
     def _inflation(self) -> Floats:
@@ -154,7 +155,7 @@ class Scores:
     @cached_property
     def sampling(self) -> Sampling:
         "The weights and clusters with which to average scores; rows without overlap have no weight."
-        units = variance_units(self.study, self._leverage >= 1 - 1e-9)
+        units = variance_units(self.study, self._pooled | (self._leverage >= 1 - 1e-9))
         noise = self.inverse
         if self.study.n_missing:  # each reporter stands for others too
             reported = 1.0 - np.isnan(self.study.y)

@@ -96,8 +96,11 @@ def _signal(study: Study, centred: Centred, leaning: Floats, weights: Floats) ->
     "The regression that models of the effect are fitted on, and the average effect."
     g = leaning * centred.z
     g = g * ((weights * g) @ centred.d) / (weights @ g**2)
-    average = Sampling(weights, study.clusters).ratio(g * centred.y, g * centred.d)
-    return Signal(centred.y - average.value[0] * centred.d, g, weights, study.units), average
+    blocks = study.blocks
+    average = Sampling(weights, blocks).ratio(g * centred.y, g * centred.d)
+    return Signal(
+        centred.y - average.value[0] * centred.d, g, weights, study.units if blocks is None else blocks
+    ), average
 
 
 def _blended(parts: Floats, untuned: Floats, signal: Signal) -> tuple[Floats, Floats, float]:

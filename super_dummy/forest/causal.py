@@ -16,9 +16,9 @@ import numpy as np
 from ..data.arguments import spell_checked
 from ..data.columns import Floats
 from ..data.study import Study
-from ..ensemble.chance import within_strata
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.recipe import Recipe
+from ..ensemble.strata import centred_instruments, residuals_beside, within_strata
 from .centring import assigned_role, set_by_design, with_centring
 from .effect import Centred, local_covariance
 from .questions import QuestionedForest
@@ -82,17 +82,28 @@ class InstrumentalForest(QuestionedForest, TunableForest):
         targets = {"outcome": y, "treatment": d} | ({"instrument": study.z} if study.instrumented else {})
         given = {role: getattr(study, f"{role}_centre", None) for role in targets}
         found = {role: targets[role] - centre for role, centre in given.items() if centre is not None}
-        if by_propensity := by_propensity and assigned_role(study) not in found:
-            found[assigned_role(study)] = (study.z - self.scores_.propensity) * self.scores_.overlap
-        if not found and np.array_equal(d, study.z):  # full compliance, which must give the causal forest
+        nuisances, z = Nuisances(study, self.seed_, self.n_jobs, binned=training.rows), None
+        if (assigned := assigned_role(study)) in found:
+            z = within_strata(found[assigned], study)
+        elif by_propensity:
+            nuisances = self.scores_.nuisances
+            z = found[assigned] = (study.z - self.scores_.propensity) * self.scores_.overlap
+        elif study.strata is not None:
+            z = centred_instruments(nuisances, study.z[:, None])[:, 0]
+        if z is not None or (
+            not found and np.array_equal(d, study.z)
+        ):  # full compliance is the causal forest
             targets.pop("instrument", None)
         if left := [role for role in targets if role not in found]:
-            own = Nuisances(study, self.seed_, self.n_jobs, binned=training.rows)
-            nuisances = self.scores_.nuisances if by_propensity else own
-            found |= zip(left, nuisances.residuals(np.column_stack([targets[role] for role in left])).T)
-        z = found.get("instrument", found["treatment"])
-        z = z if by_propensity else within_strata(z, study)
-        return Centred.of(found["outcome"], found["treatment"] if "instrument" in found else z, z)
+            columns = np.column_stack([targets[role] for role in left])
+            rest = (
+                nuisances.residuals(columns)
+                if z is None
+                else residuals_beside(nuisances, columns, z[:, None])
+            )
+            found |= zip(left, rest.T)
+        z = found.get("instrument", found["treatment"]) if z is None else z
+        return Centred.of(found["outcome"], found["treatment"], z)
 
 # %% ../../nbs/forest/causal.ipynb #8f4e1c3e
 class CausalForest(InstrumentalForest):

@@ -17,10 +17,10 @@ import numpy as np
 from ..data.arguments import spell_checked
 from ..data.columns import Floats, is_dummy, listing
 from ..data.study import Study
-from ..ensemble.chance import within_strata
 from ..ensemble.completion import complete_given
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores
+from ..ensemble.strata import centred_instruments, residuals_beside
 from .moment import LinearMomentForest, Observations
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
@@ -72,13 +72,13 @@ class LinearModelForest(LinearMomentForest):
         z, work = list(study.instruments.T), (self.seed_, self.n_jobs)
         d = [complete_given(study, column, z, *work) for column in study.treatments.T]
         y = complete_given(study, study.y, [*z, *study.treatments.T[: len(d) * study.instrumented]], *work)
-        columns = np.column_stack([y, *d, *z[: len(z) * study.instrumented]])
-        centred = Nuisances(study, *work, binned=self._training("Growing").rows).residuals(columns)
-        # Only the instruments: centring an outcome in a small stratum would mix its rows' effects.
-        within = np.column_stack([within_strata(column, study) for column in centred.T[-len(d) :]])
-        return Observations(
-            centred[:, 0], centred[:, 1 : 1 + len(d)] if study.instrumented else within, within
-        )
+        nuisances = Nuisances(study, *work, binned=self._training("Growing").rows)
+        if study.strata is None:
+            centred = nuisances.residuals(np.column_stack([y, *d, *z[: len(z) * study.instrumented]]))
+            return Observations(centred[:, 0], centred[:, 1 : 1 + len(d)], centred[:, -len(d) :])
+        instruments = centred_instruments(nuisances, study.instruments)
+        centred = residuals_beside(nuisances, np.column_stack([y, *d]), instruments)
+        return Observations(centred[:, 0], centred[:, 1:], instruments)
 
     def average_effect(self) -> Result:
         "The doubly robust average effect of each arm against the baseline."

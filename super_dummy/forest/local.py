@@ -46,9 +46,9 @@ class LocalForest(Forest):
         "The least variance of each estimate."
         if not self.floored_:
             return np.zeros(influences.shape[1])
-        clusters = self._training("Predicting").study.clusters
+        units = np.asarray(self._training("Predicting").rows.units)[near.rows]
         shares = near.weights[:, None] * (influences - near.weights @ influences)
-        totals = Sampling(near.weights, None if clusters is None else clusters[near.rows]).totals(shares)
+        totals = Sampling(near.weights, np.unique(units, return_inverse=True)[1]).totals(shares)
         return np.asarray((totals**2).sum(axis=0))
 
     def _estimate_and_variance(self, rows: Rows, sums: Floats) -> Floats:

@@ -60,15 +60,12 @@ def _offsets(x: Floats, point: Floats, weights: Floats) -> Floats:
     return np.column_stack([np.ones(len(x)), x - point])
 
 
-def _ridge(design: Floats, y: Floats, weights: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-    "For each row of `penalties`: the coefficients, and the first row of the inverse."
-    weighted, unit = design.T * weights, np.eye(design.shape[1])
-    gram = weighted @ design
+def _ridge(design: Floats, weighted: Floats, y: Floats, penalties: Floats) -> tuple[Floats, Floats]:
+    "The coefficients for each row of `penalties`; and for the first, the first row of the inverse."
+    gram, unit = weighted @ design, np.eye(design.shape[1])
     systems = gram + (penalties + 1e-12 * (1 + gram.diagonal()))[:, :, None] * unit
-    solved: Floats = np.asarray(
-        np.linalg.solve(systems, np.column_stack([weighted @ y, unit[0]])[None]), float
-    )
-    return solved[:, :, 0], solved[:, :, 1]
+    coefficients = np.linalg.solve(systems, (weighted @ y)[None, :, None])[:, :, 0]
+    return np.asarray(coefficients, float), np.asarray(np.linalg.solve(systems[0].T, unit[0]), float)
 
 # %% ../../nbs/forest/local_linear.ipynb #df44d280
 @dataclass(frozen=True)
@@ -130,18 +127,20 @@ class RidgeForest(LocalForest):
                 x = self._regressed[0] if X is None else self._standardized(self.schema_.encode(X))
             yield positions, Points(**vars(rows), x=x[positions]), sums
 
-    def _design(self, offsets: Floats, rows: Codes) -> Floats:
-        "The regressors. The first one's coefficient is the prediction."
-        return offsets
+    def _design(self, offsets: Floats, rows: Codes) -> tuple[Floats, Floats]:
+        "The regressors and their instruments. The first regressor's coefficient is the prediction."
+        return offsets, offsets
 
     def _regress(self, point: Floats, near: Neighbourhood, grid: Floats) -> tuple[Floats, Floats]:
         "The predictions for each row of penalties in `grid`, and the influences on the first."
         x, y, positions = self._regressed
-        design = self._design(_offsets(x[positions[near.rows]], point, near.weights), near.rows)
+        design, instruments = self._design(_offsets(x[positions[near.rows]], point, near.weights), near.rows)
         penalties = np.repeat(grid, len(point) + 1, axis=1)
         penalties[:, :: len(point) + 1] = 0
-        coefficients, inverses = _ridge(design, y[near.rows], near.weights, penalties)
-        return coefficients[:, 0], (design @ inverses[0] * (y[near.rows] - design @ coefficients[0]))[:, None]
+        coefficients, inverse = _ridge(design, instruments.T * near.weights, y[near.rows], penalties)
+        return coefficients[:, 0], (instruments @ inverse * (y[near.rows] - design @ coefficients[0]))[
+            :, None
+        ]
 
     def _choose_penalties(self, grid: Floats, regressor: Floats) -> None:
         "Keep the row of `grid` whose out-of-bag prediction, times `regressor`, best fits the outcome."
@@ -184,7 +183,9 @@ class LocalLinearForest(RidgeForest, RegressionForest):
         x = np.nan_to_num(x[positions])
         design = np.column_stack([np.ones(len(y)), x])
         with one_blas_thread:
-            overall = _ridge(design, y, w / w.sum(), np.r_[0, np.full(x.shape[1], 1 / len(y))][None])[0][0]
+            overall = _ridge(
+                design, design.T * w / w.sum(), y, np.r_[0, np.full(x.shape[1], 1 / len(y))][None]
+            )[0][0]
             labels = np.column_stack([w, y - design @ overall, x])
         return self._recipe(labels, recipe.moments, (1.0, max(len(y) ** 0.5, 5.0 * x.shape[1])), rule=RIDGE)
 
@@ -204,7 +205,7 @@ class LocalLinearCausalForest(RidgeForest, CausalForest):
         if self.baseline_penalty is not None:
             check_number("baseline_penalty", self.baseline_penalty, 0, 1e12)
         super()._grow_effect(training, y, d)
-        y, d = self._labels[:, 1:3].T.astype(float)
+        y, d = self._labels[:, [1, 3]].T.astype(float)
         self.floored_ = True
         self._choose_slopes(y, y * d)
         grid = [(a, b) for a in _choices(self.penalty) for b in _choices(self.baseline_penalty)[::-3]]
@@ -216,8 +217,10 @@ class LocalLinearCausalForest(RidgeForest, CausalForest):
         assert recipe is not None
         return recipe.labels
 
-    def _design(self, offsets: Floats, rows: Codes) -> Floats:
-        return np.hstack([offsets * self._labels[rows, 2:3], offsets])
+    def _design(self, offsets: Floats, rows: Codes) -> tuple[Floats, Floats]:
+        # The two differ only for a dose in strata, where its part within them is the instrument.
+        d, z = (np.hstack([offsets * self._labels[rows, k : k + 1], offsets]) for k in (2, 3))
+        return d, z
 
     def _solve_at(self, points: Rows, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         effect, influences = self._fit_at(points, k, near)

@@ -55,7 +55,8 @@ class TrainingRows:
             drawn = np.minimum(sizes, per_cluster or sizes.min())
             weights = shares * (sizes * drawn.min() / drawn)[study.units]
             study = replace(study, weights=shares / shares.mean()).noting("Each cluster counts equally.")
-        rows, others = Rows.training(study.x, study.schema.n_levels, study.clusters), study.x[:0]
+        whole = study.clusters if equalize or per_cluster else study.blocks
+        rows, others = Rows.training(study.x, study.schema.n_levels, whole), study.x[:0]
         if len(study) < study.n_input:
             others = np.delete(study.schema.encode(X), study.positions, axis=0)
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(study.n_input)
@@ -64,7 +65,7 @@ class TrainingRows:
     @property
     def dof(self) -> float:
         "The degrees of freedom of intervals: infinite, unless few clusters or rows carry the weight."
-        masses = np.bincount(self.study.units, self.study.weights)
+        masses = np.bincount(np.asarray(self.rows.units), self.study.weights)
         effective = float(masses.sum() ** 2 / (masses @ masses))
         return max(effective - 1, 1.0) if effective < FEW_CLUSTERS else np.inf
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..data.columns import Floats
 from ..ensemble.chance import cell_means, fit_chance
+from ..ensemble.completion import response_cells
 from ..ensemble.scores import Scores
 
 # %% ../../nbs/iv/distribution.ipynb #96890b39
@@ -36,14 +37,18 @@ def contrast_weights(scores: Scores) -> Floats:
 
 # %% ../../nbs/iv/distribution.ipynb #fcfe3a36
 def reporting_weights(scores: Scores) -> Floats:
-    "One over the chance of being a complete row, given covariates, arm and treatment; 0 for the other rows."
+    "One over the chance of being a complete row, given x, stratum, arm and treatment; 0 for the others."
     study = scores.study
-    weights, rows, cells = np.ones(len(study)), scores.overlap, study.z.astype(np.intp)
+    weights, rows, groups = np.ones(len(study)), scores.overlap, study.z.astype(np.intp)
     for values in (study.d, study.y):
-        seen = rows & ~np.isnan(values)
-        inverse = seen / np.maximum(fit_chance(scores.nuisances, seen.astype(float), cells, rows), 0.01)
+        seen, chance = rows & ~np.isnan(values), np.ones(len(study))
+        cells = response_cells(groups, study.strata, seen)
+        for group in np.unique(groups[rows & ~seen]):  # a covariate may matter in one arm alone
+            inside = rows & (groups == group)
+            chance[inside] = fit_chance(scores.nuisances, seen.astype(float), cells, inside)[inside]
+        inverse = seen / np.maximum(chance, 0.01)
         weights *= inverse / np.maximum(cell_means(inverse, study.weights * rows, cells), 1e-12)
-        rows, cells = seen, 2 * cells + (study.d == 1)
+        rows, groups = seen, 2 * groups + (study.d == 1)
     return weights
 
 # %% ../../nbs/iv/distribution.ipynb #5ba26726

@@ -14,13 +14,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data.blocks import if_many
 from ..data.columns import Floats
 from ..data.study import Study
 from ..data.threats import Threat
 from ..dummies.weights import super_weights
-from ..ensemble.chance import within_strata
 from ..ensemble.nuisance import Nuisances
 from ..ensemble.scores import Scores, variance_units
+from ..ensemble.strata import centred_instruments, residuals_beside, within_strata
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, Sampling
@@ -48,18 +49,23 @@ class SlopeScores:
         "Centre each variable on the covariates and the strata, and score the slopes."
         study, everyone = nuisances.study, np.ones(len(y), bool)
 
-        small = np.bincount(study.stratum) < 50
-        joined = small[study.stratum] & (small.sum() >= 10)
-        z = within_strata(study.z - nuisances.predict(study.z, everyone), study)
+        joined = if_many(study.stratum, np.bincount(study.stratum) < 50)
+        z = centred_instruments(nuisances, study.z[:, None])[:, 0]
+
+        def centred(values: Floats) -> Floats:
+            rest = residuals_beside(nuisances, values[:, None], z[:, None])[:, 0]
+            return np.where(joined, rest, within_strata(rest, study))
+
+        # In a joined stratum the outcome answers to the whole instrument, not only to its centred part.
+        whole = np.where(joined, centred(study.z), z) if joined.any() else z
         floor = np.average(z * z, weights=study.weights) / 10
-        variance = np.maximum(nuisances.predict(z * z, everyone), floor)
+        variance = np.maximum(nuisances.predict(z * whole, everyone), floor)
 
         def score(values: Floats) -> Floats:
-            rest = values - nuisances.predict(values, everyone)
-            rest = np.where(joined, rest, within_strata(rest, study))
-            level = (study.weights * z) @ rest / (study.weights @ z**2)
-            slope = level + nuisances.predict(z * (rest - level * z) / variance, everyone)
-            return np.asarray(slope + z * (rest - slope * z) / variance)
+            rest = centred(values)
+            level = (study.weights * z) @ rest / (study.weights @ (z * whole))
+            slope = level + nuisances.predict(z * (rest - level * whole) / variance, everyone)
+            return np.asarray(slope + z * (rest - slope * whole) / variance)
 
         sampling = Sampling(study.weights, variance_units(study, joined))
         return cls(

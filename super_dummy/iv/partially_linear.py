@@ -20,6 +20,7 @@ from ..data.columns import ColumnLike, Floats, is_dummy
 from ..data.study import Study
 from ..ensemble.chance import fit_chance
 from ..ensemble.nuisance import CrossFitting, Nuisances
+from ..ensemble.strata import within_strata
 from ..inference.result import Result
 from .controls import complete_cases, on_complete_cases
 from .tsls import two_stage
@@ -36,7 +37,10 @@ def _unexplained(nuisances: Nuisances, columns: Floats, role: str, assignment: b
             return study.propensity
         if assignment and is_dummy(column) and not nuisances.given(role):
             return fit_chance(nuisances, column, study.stratum, everyone, role)
-        return nuisances.predict(column, everyone, role)
+        if study.strata is None or nuisances.given(role):
+            return nuisances.predict(column, everyone, role)
+        within = within_strata(column, study)  # a learner's errors about the strata would be confounded
+        return column - within + nuisances.predict(within, everyone, role)
 
     return np.column_stack([column - predicted(column) for column in columns.T])
 
