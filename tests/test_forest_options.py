@@ -3,7 +3,6 @@
 import inspect
 
 import numpy as np
-
 import pytest
 from sklearn.linear_model import LinearRegression
 

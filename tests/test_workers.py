@@ -49,6 +49,29 @@ def test_a_cluster_gives_the_local_result_even_if_a_worker_dies(monkeypatch):
     assert killed
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="kills with a signal")
+def test_data_that_die_with_a_worker_are_sent_again(monkeypatch):
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client, sd.on_cluster(client):
+        (address, victim), scatter, calls = min(client.run(os.getpid).items()), client.scatter, []
+
+        def to_a_dying_worker_first(data, **options):
+            calls.append(data)
+            if len(calls) > 1:
+                return scatter(data, **options)
+            placed = scatter(data, workers=[address], hash=False)
+            os.kill(victim, signal.SIGKILL)
+            return placed
+
+        monkeypatch.setattr(client, "scatter", to_a_dying_worker_first)
+        assert list(workers.anywhere(lambda shared, task, halt: shared + task, 10, range(3), 1)) == [
+            10,
+            11,
+            12,
+        ]
+    assert len(calls) > 1
+
+
 def test_an_interrupt_halts_the_kernel_and_leaves_no_thread(monkeypatch):
     started, grow_batch, before = [], trees._grow_batch, threading.active_count()
 

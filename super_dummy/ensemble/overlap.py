@@ -127,7 +127,9 @@ def assignment(
         if (blocked := study.unevenly_weighted).any():
             # These blocks are not scaled one by one, so their own shares must balance them.
             blocked &= pd.Series(propensity).groupby(study.stratum).transform("nunique").to_numpy() == 1
-            propensity = np.where(blocked, cell_means(study.z, overlap * 1.0, study.stratum), propensity)
+            propensity = np.where(
+                blocked, cell_means(study.z, overlap.astype(float), study.stratum), propensity
+            )
     if (lacking := paired & ~overlap).any():
         notes.append(f"{_count(lacking)} have no overlap between the arms{_region(study, lacking)}.")
     return np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, notes

@@ -13,7 +13,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -87,6 +87,7 @@ def with_progress(results: Iterable[_Result], total: int, label: str) -> Iterabl
     return bar
 
 # %% ../../nbs/ensemble/workers.ipynb #6734b86d
+_ATTEMPTS = 4
 _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
@@ -108,10 +109,18 @@ def anywhere(
     if client is None:
         yield from in_threads(lambda task: work(shared, task, halt), tasks, n_jobs, halt)
         return
-    (placed,) = client.scatter([shared], broadcast=True, hash=False)
-    waiting = deque(client.submit(work, placed, task, halt, pure=False) for task in tasks)
-    try:
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        client.cancel(list(waiting))
+    done = 0
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        waiting: deque[Any] = deque()
+        try:
+            (placed,) = client.scatter([shared], broadcast=True, hash=False)
+            waiting.extend(client.submit(work, placed, task, halt, pure=False) for task in tasks[done:])
+            while waiting:
+                yield waiting.popleft().result()
+                done += 1
+            return
+        except (CancelledError, OSError):  # Dask cannot rebuild scattered data that died with a worker
+            if not attempts_left:
+                raise
+        finally:
+            client.cancel(list(waiting))
