@@ -113,6 +113,7 @@ website:
           - storage/saving.ipynb
           - storage/schema.ipynb
           - storage/migrations.ipynb
+          - storage/retired.ipynb
           - storage/archive.ipynb
           - storage/inspection.ipynb
       - section: Data
@@ -165,6 +166,9 @@ website:
           - learn/linear.ipynb
           - learn/learner.ipynb
           - learn/smooth.ipynb
+          - learn/splines.ipynb
+          - learn/spline_search.ipynb
+          - learn/spline_prior.ipynb
           - learn/basis.ipynb
           - learn/logistic.ipynb
       - section: Ensembles
@@ -187,6 +191,8 @@ website:
           - tree/grow.ipynb
           - tree/predict.ipynb
           - tree/sweep.ipynb
+          - tree/factors.ipynb
+          - tree/gibbs.ipynb
           - tree/lanes.ipynb
           - tree/compile.ipynb
       - entries.ipynb

@@ -76,7 +76,7 @@ def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(write.HERE.glob("format[12]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
+    "path", sorted(write.HERE.glob("format[123]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
 )
 def test_a_migrated_forest_is_whole_and_can_be_saved_again(path, tmp_path):
     old, again = write.load(path), tmp_path / path.name
@@ -366,7 +366,11 @@ DAMAGE = [
     ("training_.recipe.labels", lambda a: a[:, :3]),
     ("training_.recipe.moments", lambda a: a[:-1]),
     ("training_.recipe.probabilities", np.zeros_like),
-    ("training_.recipe.second_plan.rule", lambda rule: 4),
+    ("training_.recipe.plan.rule", lambda rule: 4),
+    ("solver_.splines.values", lambda a: a[:-1]),
+    ("solver_.splines.models.last.terms", at(0, 10**6)),
+    ("solver_.splines.models.last.terms", at(0, -2)),
+    ("solver_.splines.models.last.terms", lambda a: a[:, :2]),
 ]
 
 

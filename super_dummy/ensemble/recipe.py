@@ -5,16 +5,15 @@
 # %% auto #0
 __all__ = ['Recipe']
 
-# %% ../../nbs/ensemble/recipe.ipynb #9b35f921
+# %% ../../nbs/ensemble/recipe.ipynb #bfd6dbe1
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 from .trees import Ensemble, Rows, grow
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/ensemble/recipe.ipynb #30e8afb8
+# %% ../../nbs/ensemble/recipe.ipynb #7ff9f6a6
 @dataclass(frozen=True)
 class Recipe:
     "What a forest's trees are grown from."
@@ -24,8 +23,6 @@ class Recipe:
     moments: Array
     probabilities: Array
     parameters: tuple[float, ...] = ()
-    second_plan: Plan | None = None
-    second_share: float = 0.0
 
     def changing(self, **plan: Any) -> Self:
         "The same recipe with parts of its plan changed."
@@ -35,14 +32,15 @@ class Recipe:
         self, rows: Rows, count: int, seed: int, first: int = 0, n_jobs: int | None = -1
     ) -> tuple[Ensemble, Array]:
         "`count` trees in whole bags, numbered from `first`, and their out-of-bag sums."
-        size = self.plan.bag_size
-        middle = first + size * round(self.second_share * count / size)
-        kinds = [
-            (self.second_plan, range(first, middle)),
-            (self.plan, range(middle, first + count + -count % size)),
-        ]
-        grow_like = partial(grow, seed=seed, probabilities=self.probabilities, parameters=self.parameters)
-        terms = self.labels, self.moments
-        grown = (grow_like(rows, plan, *terms, ids, n_jobs=n_jobs) for plan, ids in kinds if plan and ids)
-        forests, sums = zip(*grown)
-        return sum(forests[1:], forests[0]), sum(sums[1:], sums[0])
+        trees = range(first, first + count + -count % self.plan.bag_size)
+        terms, tried = (self.labels, self.moments), self.probabilities
+        return grow(
+            rows,
+            self.plan,
+            *terms,
+            trees,
+            seed=seed,
+            probabilities=tried,
+            parameters=self.parameters,
+            n_jobs=n_jobs,
+        )

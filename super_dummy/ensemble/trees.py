@@ -26,7 +26,7 @@ from ..tree.predict import Query, find_leaves, new_query, sum_moments, sum_squar
 from ..tree.records import INSTRUMENT, MEAN, Batch, Plan, Training, as_moments
 from ..tree.sample import FILL, SPLIT, Sample, draw, new_sample
 
-# %% ../../nbs/ensemble/trees.ipynb #fc78eb96
+# %% ../../nbs/ensemble/trees.ipynb #8f7d01f9
 @dataclass(frozen=True)
 class Rows:
     "Binned covariates."
@@ -58,12 +58,12 @@ class Rows:
         units = None if self.units is None else self.units[chosen]
         return replace(self, columns=np.ascontiguousarray(self.columns[:, chosen]), units=units)
 
-    def trained_on(self, train: Array) -> Self:
-        "The same rows, with units numbered for a forest that is grown on the mask `train` alone."
-        assert self.units is not None
-        counts = np.bincount(self.units, train).astype(np.intp)
-        numbers = np.where(counts > 0, np.cumsum(counts > 0) - 1, np.count_nonzero(counts))
-        return replace(self, units=numbers[self.units].astype(np.uint32), sizes=counts[counts > 0])
+    def beside(self, bins: Bins, x: Array) -> Self:
+        "The same rows with more covariates, `x`, which `bins` are for."
+        ours = self.bins
+        source = np.r_[ours.source, ours.source.max() + 1 + bins.source]
+        joined = Bins(source, np.r_[ours.categorical, bins.categorical], ours.tables + bins.tables)
+        return replace(self, bins=joined, columns=np.concatenate([self.columns, bins.apply(x)]))
 
 # %% ../../nbs/ensemble/trees.ipynb #d61c6908
 _BLOCK = 1 << 16  # new rows read at a time

@@ -21,7 +21,7 @@ from ..inference.variance import Sampling
 from ..tree.compile import Array
 from ..tree.records import INSTRUMENT
 
-# %% ../../nbs/forest/covariance.ipynb #229b1d21
+# %% ../../nbs/forest/covariance.ipynb #1438b2ab
 @dataclass(frozen=True)
 class Centred:
     "The outcome, treatment and instrument less their held-out predictions, each with unit spread."
@@ -30,11 +30,20 @@ class Centred:
     d: Floats
     z: Floats
     scales: Floats  # what each was divided by
+    uncentred: Floats | None = (
+        None  # with no instrument: the outcome and treatment as they came, scaled alike
+    )
 
     @classmethod
-    def of(cls, y: Floats, d: Floats, z: Floats) -> Self:
+    def of(cls, y: Floats, d: Floats, z: Floats, uncentred: Floats | None = None) -> Self:
         scales = np.array([spread(y), spread(d), spread(z)])
-        return cls(y / scales[0], d / scales[1], z / scales[2], scales)
+        uncentred = None if uncentred is None else uncentred / scales[:2, None]
+        return cls(y / scales[0], d / scales[1], z / scales[2], scales, uncentred)
+
+    @property
+    def unit(self) -> float:
+        "An effect of 1 on these scales, in the user's units."
+        return float(self.scales[0] / self.scales[1])
 
 # %% ../../nbs/forest/covariance.ipynb #78edf90e
 def local_covariance(sums: Array, variable: int) -> Array:

@@ -40,7 +40,7 @@ from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/effect.ipynb #8b180f43
+# %% ../../nbs/forest/effect.ipynb #b12e779a
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -69,8 +69,10 @@ class EffectForest(Forest):
         grower = (forest := self._sibling())._grower("The local first stage")
         assert grower.training.recipe is not None
         (d, z), scales = grower.training.recipe.labels[:, 2:].T, self.scales_[[1, 2, 2]]
-        recipe = effect_recipe(grower, Centred(d, z, z, scales), grower.training.weights, _STAGE_LEAF)
-        return forest._keep(grower.grow(recipe, CovarianceRatio(scales[0] / scales[1])))
+        recipe = effect_recipe(
+            grower, centred := Centred(d, z, z, scales), grower.training.weights, _STAGE_LEAF
+        )
+        return forest._keep(grower.grow(recipe, CovarianceRatio(centred.unit)))
 
     @property
     def _unit(self) -> float:
@@ -108,7 +110,7 @@ def fit(
         centres = read_centres(study, X, centring, folds, self.random_state or 0, self.n_jobs)
     return self._fit(study, X, centres)
 
-# %% ../../nbs/forest/effect.ipynb #c7c5a0a3
+# %% ../../nbs/forest/effect.ipynb #c5503817
 @patch
 def _fit(
     self: EffectForest,
@@ -138,13 +140,14 @@ def _fit(
     else:
         y, d = pseudo_roles(replace(self.nuisances_.models, study=study))
     settled = settled_residuals(self.nuisances_, y, d, centres, by_propensity)
+    uncentred = None if study.instrumented else np.array([y, d[:, 0]])
     y, d, z = centre(self.nuisances_.models, y, d, settled)
     left_out = self.nuisances_.assignment.threats if by_propensity else ()
     self._threaten(*left_out, *weak_stage_threats(study, d, z))
-    self.scales_ = (centred := Centred.of(y, d[:, 0], z[:, 0])).scales
+    self.scales_ = (centred := Centred.of(y, d[:, 0], z[:, 0], uncentred)).scales
     return self._keep(self._grow(grower, X, centred))
 
-# %% ../../nbs/forest/effect.ipynb #29ba14af
+# %% ../../nbs/forest/effect.ipynb #4f62369d
 @patch
 def _centres_by_propensity(self: EffectForest, study: Study) -> bool:
     return set_by_design(study)
@@ -155,7 +158,7 @@ def _grow(self: EffectForest, grower: Grower, X: Any, centred: Centred) -> Fitte
     recipe_of = partial(effect_recipe, centred=centred, weights=grower.training.weights)
     products = centred.y * centred.z, centred.d * centred.z
     recipe, self.tuned_options_ = tuned_recipe(grower, recipe_of, CovarianceRatio(), *products)
-    return grower.grow(recipe, CovarianceRatio(self._unit))
+    return grower.grow(recipe, CovarianceRatio(centred.unit))
 
 
 @patch

@@ -16,7 +16,8 @@ from ..data.columns import Floats, listing
 from ..data.study import Study
 from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
 
-# %% ../../nbs/forest/support.ipynb #7715886b
+# %% ../../nbs/forest/support.ipynb #d26af7aa
+_FAR = 2  # standard deviations, as in the text
 _NEAR = 5  # times √n: about the rows that a forest averages over
 
 
@@ -28,7 +29,7 @@ def least_error(study: Study) -> float:
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / len(study)) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 
-# %% ../../nbs/forest/support.ipynb #c583610a
+# %% ../../nbs/forest/support.ipynb #1b0b8f9b
 @dataclass(frozen=True)
 class Support:
     "The range of each covariate at fit, and the limits of the predictions."
@@ -63,7 +64,7 @@ class Support:
 
     def warn(self, x: Floats, names: list[str]) -> None:
         "Warn of rows that are far outside."
-        if (far := self.beyond(x) > 1).any():
+        if (far := self.beyond(x) > _FAR).any():
             columns = listing(np.array(names)[far.any(axis=0)], 3)
             message = f"{far.any(axis=1).sum():,} rows lie far outside the values of {columns} seen at fit."
             warnings.warn(f"{message} The data say little of them: intervals are wide.", stacklevel=6)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #3b5c1784
+# %% ../../nbs/forest/transformed.ipynb #91a84e85
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
@@ -26,7 +26,7 @@ from .base import Forest
 from .centring import Centres
 from .covariance import Centred
 from .effect import EffectForest
-from .pipeline import UNTUNED, Stacked, grow_stacked
+from .pipeline import Stacked, grow_stacked
 from .quantile_effect import quantile_effect_forest
 from .questions import QuestionedForest
 from .solvers import Fitted, Grower
@@ -88,7 +88,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
         )
     return np.asarray((alpha * study.d - beta * (1 - study.d)) * y)
 
-# %% ../../nbs/forest/transformed.ipynb #2d387648
+# %% ../../nbs/forest/transformed.ipynb #e395b0a9
 @estimator
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
@@ -121,8 +121,7 @@ class TransformedOutcomeForest(QuestionedForest):
         ):
             return super()._grow(grower, X, centred)
         binary = is_dummy(grower.training.study.z)
-        overlap = self.nuisances_.assignment.overlap if binary else np.ones(1, bool)
-        return grow_stacked(grower, centred, overlap)
+        return grow_stacked(grower, centred, self.nuisances_.assignment if binary else None)
 
 # %% ../../nbs/forest/transformed.ipynb #0533a5a8
 @patch
@@ -220,7 +219,7 @@ def predict_interval(self: TransformedOutcomeForest, X: Any = None, *, level: fl
     low, high = self._within_limits(X, np.array([estimate - margin, estimate + margin]))
     return table.assign(estimate=estimate, std_error=error, conf_low=low, conf_high=high)
 
-# %% ../../nbs/forest/transformed.ipynb #dcee5dcf
+# %% ../../nbs/forest/transformed.ipynb #b2acc823
 @patch
 def _robust_sets(self: TransformedOutcomeForest, X: Any, level: float) -> pd.DataFrame:
     sets = super(TransformedOutcomeForest, self)._robust_sets(X, level)
@@ -235,7 +234,7 @@ def _robust_sets(self: TransformedOutcomeForest, X: Any, level: float) -> pd.Dat
 def _ranking(self: TransformedOutcomeForest) -> Floats:
     study = (training := self._training("Ranking")).study
     if isinstance(self.solver_, Stacked):
-        own = self._unit * (self.solver_.average + np.asarray(training.held_out) @ UNTUNED)
+        own = self.solver_.untuned(np.asarray(training.held_out))
     else:
         own = super(TransformedOutcomeForest, self)._ranking()
     factor, other = (np.broadcast_to(f, study.n_input)[study.positions] for f in self._factors(None))

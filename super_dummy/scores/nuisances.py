@@ -5,22 +5,43 @@
 # %% auto #0
 __all__ = ['Nuisances']
 
-# %% ../../nbs/scores/nuisances.ipynb #66fa7c7b
-from dataclasses import dataclass
+# %% ../../nbs/scores/nuisances.ipynb #380720af
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from fastcore.basics import patch
+from scipy.special import logit
 
 from ..data.columns import Floats, Mask
+from ..data.strata import cell_means
 from ..data.study import Study
 from ..learn.held_out import HeldOut
 from ..learn.linear import LinearAdjustment
+from ..learn.splines import fit_splines
 from .inverse_weights import InverseWeights, inverse_weights
 from .propensity import Assignment, assignment
 from .pseudo_outcomes import pseudo_by_arm
 
-# %% ../../nbs/scores/nuisances.ipynb #a09d60ae
+# %% ../../nbs/scores/nuisances.ipynb #44996198
+def _borrowing(models: HeldOut, values: Floats, control: Floats, assigned: Floats) -> tuple[Floats, Floats]:
+    "Each arm's own predictions, mixed with those of one model of both arms."
+    learner, z, known = models.learner, models.study.z, ~np.isnan(values)
+    arms = [known & (z == arm) for arm in (0, 1)]
+    if not all(learner.can_learn(arm) and np.ptp(values[arm]) for arm in arms):
+        return control, assigned
+    weights = learner.weights * known
+    joint = fit_splines(
+        learner.rows, learner.columns, values, weights, learner.seed, learner.n_jobs, multiplier=z
+    )
+    mixed = []
+    for level, (arm, own) in enumerate(zip(arms, (control, assigned))):
+        gap = joint.moved(level - z) - own
+        loaded = (weights * gap)[arm]
+        mixed.append(own + np.clip(loaded @ (values - own)[arm] / (loaded @ gap[arm] or 1), 0, 1) * gap)
+    return mixed[0], mixed[1]
+
+# %% ../../nbs/scores/nuisances.ipynb #860e4ca2
 @dataclass(frozen=True, eq=False)
 class Nuisances:
     "A study's fitted nuisances. All but `models` need a binary instrument."
@@ -57,16 +78,26 @@ class Nuisances:
             return np.zeros(len(study)), np.ones(len(study))
         return self.arm_means(study.d, "treatment")
 
+    @cached_property
+    def informed(self) -> HeldOut:
+        "The models, with the propensity among the covariates where it varies within strata."
+        (propensity, overlap, _), study = self.assignment, self.models.study
+        varies = not np.allclose(
+            propensity[overlap], cell_means(propensity, overlap.astype(float), study.stratum)[overlap]
+        )
+        return replace(self.models, extra=logit(propensity)) if varies and study.x.shape[1] else self.models
+
     def arm_means(self, values: Floats, role: str | None = None) -> tuple[Floats, Floats]:
         "Held-out predictions of `values` under Z = 0 and under Z = 1; a NaN is not learned from."
-        models, known = self.models, self.assignment.overlap & ~np.isnan(values)
+        models = self.models if self.models.given(role) else self.informed
+        known = self.assignment.overlap & ~np.isnan(values)
         if not models.has_covariates and not models.given(role):
             start = np.full(len(values), values[known.argmax()])
             return start, start
         control, assigned = (
             models.predict(values, known & (models.study.z == arm), role, arm) for arm in (0, 1)
         )
-        return control, assigned
+        return (control, assigned) if models is self.models else _borrowing(models, values, control, assigned)
 
 # %% ../../nbs/scores/nuisances.ipynb #2461293a
 @patch

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PREDICTS', 'evidence', 'fit_probability']
 
-# %% ../../nbs/scores/probabilities.ipynb #4e8b7a68
+# %% ../../nbs/scores/probabilities.ipynb #9142da58
 import numpy as np
 from scipy.special import expit, logit
 
@@ -13,7 +13,7 @@ from ..data.columns import Codes, Floats, Mask
 from ..data.strata import cell_means
 from ..inference.variance import Sampling
 from ..learn.held_out import HeldOut
-from ..learn.logistic import fit_logistic
+from ..learn.learner import logistic_slopes
 
 # %% ../../nbs/scores/probabilities.ipynb #8f724615
 def evidence(target: Floats, prediction: Floats, sampling: Sampling) -> tuple[float, float]:
@@ -25,9 +25,19 @@ def evidence(target: Floats, prediction: Floats, sampling: Sampling) -> tuple[fl
     spread = np.linalg.norm(sampling.totals((loaded * target)[:, None]))
     return float(loaded @ target / (loaded @ prediction)), float(loaded @ target / (spread or np.inf))
 
-# %% ../../nbs/scores/probabilities.ipynb #895a57e1
+# %% ../../nbs/scores/probabilities.ipynb #a3443338
 PREDICTS = 2.5  # a t statistic that a randomized trial passes once in 160 times
-_SHRINKAGE = 25  # a prediction may take a share down to this fraction of itself, so that its logit is finite
+_STEPS = 8  # Newton steps for the cells' levels, of at most 1 in the log odds each
+
+
+def _levels(index: Floats, share: Floats, weights: Floats, cells: Codes) -> Floats:
+    "What must be added to the log odds in each cell for its mean probability to be its share."
+    added = np.zeros(len(index))
+    for _ in range(_STEPS):
+        fitted = expit(index + added)
+        slope = np.maximum(cell_means(fitted * (1 - fitted), weights, cells), 1e-9)
+        added += np.clip((share - cell_means(fitted, weights, cells)) / slope, -1, 1)
+    return added
 
 
 def fit_probability(
@@ -47,13 +57,15 @@ def fit_probability(
     if not models.has_covariates or not mixed.any():
         return share
     weights = study.weights * mixed
-    moved = models.predict(event - share, mixed)
-    moved = moved - cell_means(moved, weights, cells)
+    parts = models.learner.log_odds(event, mixed, share)
+    parts = parts - np.apply_along_axis(cell_means, 0, parts, weights, cells)
+    moved = parts.mean(axis=1) * share * (1 - share)
     if evidence(event - share, moved, Sampling(weights, study.clusters))[1] < PREDICTS:
         return share
-    start, moved = share[mixed], moved[mixed]
-    bent = logit(np.clip(start + moved, start / _SHRINKAGE, 1 - (1 - start) / _SHRINKAGE)) - logit(start)
-    basis = np.column_stack([np.ones(len(start)), moved / (start * (1 - start)), bent])
-    slopes = fit_logistic(event[mixed], basis, weights[mixed], ridge=0.1, offset=logit(start))
-    share[mixed] = expit(logit(start) + basis @ slopes)
+    parts, start, weights = parts[mixed], share[mixed], weights[mixed]
+    offset = logit(start)
+    for _ in range(2):  # the slopes and the cells' levels depend on each other
+        index = parts @ logistic_slopes(parts, event[mixed], weights, offset)[1:]
+        offset = offset + _levels(offset + index, start, counted[mixed], cells[mixed])
+    share[mixed] = expit(offset + index)
     return share

@@ -83,7 +83,7 @@ def _region(study: Study, lacking: Mask) -> str:
             best, words = gap, f", mostly where {covariate.name!r} {text}"
     return words
 
-# %% ../../nbs/scores/propensity.ipynb #170cb6fb
+# %% ../../nbs/scores/propensity.ipynb #ad7b4633
 _OWN_FLOOR = 0.01  # for the user's learner, as is usual in double machine learning
 _THIN, _REGION = 50, 0.02  # a share over this is the floor, which caps one row's weight; and the least region
 
@@ -97,11 +97,14 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
         return share, rows
     if (lacking := _one_armed(study, fitted, rows)).any():
         rows = _two_armed(study, rows & ~lacking)
-        fitted = fit_probability(models, study.z, strata, rows, "instrument")
-        share = cell_means(study.z, counted * rows, strata)
+        fitted = np.where(rows, fit_probability(models, study.z, strata, rows, "instrument"), fitted)
+        share = np.where(rows, cell_means(study.z, counted * rows, strata), share)
     thin = rows & ((fitted < share / _THIN) | (1 - fitted < (1 - share) / _THIN))
-    # A learner may be overconfident, so the rows must bear it out.
-    if thin.sum() >= _REGION * rows.sum() and (np.abs(study.z - fitted)[thin] > 0.5).mean() < _REGION:
+    # A user's learner is not recalibrated and may be overconfident, so the rows must bear it out.
+    borne_out = (
+        not models.given("instrument") or np.sum(np.abs(study.z - fitted)[thin] > 0.5) < _REGION * thin.sum()
+    )
+    if thin.sum() >= _REGION * rows.sum() and borne_out:
         rows = _two_armed(study, rows & ~thin)
     if models.given("instrument"):
         return np.clip(fitted, _OWN_FLOOR, 1 - _OWN_FLOOR), rows

@@ -80,7 +80,7 @@ def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:
     silent = seen & (np.bincount(groups, seen & ~np.isnan(study.y))[groups] == 0)
     return np.where(np.isin(arms, arms[silent]), arms, groups), silent
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #1ec7ea9b
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #82607178
 def pseudo_outcome(
     models: HeldOut, study: Study, values: Floats, rows: Mask, role: str | None = None
 ) -> Floats:
@@ -89,7 +89,7 @@ def pseudo_outcome(
     check_respondents(study, rows & ~missing, study.outcome_name)
     if (missing & seen & rows).any():
         check_respondents(study, rows & ~missing & seen, study.outcome_name)
-        given = models if study.treatment_kind == "binary" else replace(models, dose=study.d)
+        given = models if study.treatment_kind == "binary" else replace(models, extra=study.d)
         within = pseudo_values(given, values, response_groups(study, rows)[0], seen & rows, role)
         # These are no longer the values that the user's learner was meant for.
         filled, role = np.where(seen, within, values), None

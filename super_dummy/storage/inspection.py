@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_forest']
 
-# %% ../../nbs/storage/inspection.ipynb #4f7824b3
+# %% ../../nbs/storage/inspection.ipynb #589d6996
 from dataclasses import is_dataclass
 from math import isqrt
 from typing import Any
@@ -23,8 +23,10 @@ from ..forest.training import TrainingRows
 from ..inference.estimand import Estimand
 from ..learn.basis import Basis
 from ..learn.learner import Predictor
+from ..learn.splines import Splines
 from ..tree import records
 from ..tree.bins import Bins
+from ..tree.factors import DEPTH, NONE, unpacked
 from ..tree.grow import IMPORTANCE_DEPTH
 from ..tree.records import Batch, Plan
 
@@ -114,7 +116,14 @@ def _check_basis(basis: Basis, n_columns: int) -> None:
     _below(basis.columns, "the basis's columns", n_columns)
     _below(basis.pairs, "the basis's pairs", len(basis.tables))
 
-# %% ../../nbs/storage/inspection.ipynb #b011df44
+# %% ../../nbs/storage/inspection.ipynb #c5264ef4
+def _check_splines(splines: Splines, n_columns: int) -> None:
+    _array(splines.values, "the splines' values", np.float32, n_columns, 256)
+    for model in splines.models:
+        _array(model.terms, "a spline's terms", np.int64, None, DEPTH)
+        _below(unpacked(model.terms[model.terms != NONE])[0], "a spline's columns", n_columns)
+
+
 def _check_rows(rows: Any, n_columns: int) -> None:
     _need(isinstance(rows, Rows) and isinstance(rows.bins, Bins), "the binned rows")
     _array(rows.columns, "the binned rows", np.uint8, n_columns, None)
@@ -138,7 +147,7 @@ def _check_recipe(recipe: Any, n_rows: int, n_columns: int) -> None:
     _need(all(isinstance(p, float | int) for p in recipe.parameters), "a parameter of the rule")
     width, n_parameters = recipe.labels.shape[1], len(recipe.parameters)
     size = isqrt(width - 1)
-    for plan in [recipe.plan] if recipe.second_plan is None else [recipe.plan, recipe.second_plan]:
+    for plan in (recipe.plan, getattr(recipe, "second_plan", recipe.plan)):
         _check_plan(plan)
         fits = {
             records.MEAN: plan.n_responses < width,
@@ -177,7 +186,7 @@ def _check_training(training: Any, forest: Forest) -> None:
     width = forest.ensemble_.batches[0].leaves.shape[1]
     _array(training.sums, "the out-of-bag sums", np.float64, n_rows, width)
 
-# %% ../../nbs/storage/inspection.ipynb #3658b3c1
+# %% ../../nbs/storage/inspection.ipynb #4d753871
 def _check_parts(value: Any, n_columns: int) -> None:
     if isinstance(value, Forest):
         check_forest(value)
@@ -185,6 +194,8 @@ def _check_parts(value: Any, n_columns: int) -> None:
         _check_ensemble(value, n_columns)
     elif isinstance(value, Basis):
         _check_basis(value, n_columns)
+    elif isinstance(value, Splines):
+        _check_splines(value, n_columns)
     elif isinstance(value, Rows):
         _check_rows(value, n_columns)
     elif isinstance(value, Trend):

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['MIGRATIONS']
 
-# %% ../../nbs/storage/migrations.ipynb #0059ca3d
+# %% ../../nbs/storage/migrations.ipynb #a56d8797
 from typing import Any
+
+import numpy as np
 
 from .archive import Stored
 
@@ -74,7 +76,7 @@ def _model(kind: str, fields: dict[str, Any]) -> Stored:
             model[name] = state.pop(f"{name}_")
     return Stored("model", model | {"attributes": state})
 
-# %% ../../nbs/storage/migrations.ipynb #c23acf9e
+# %% ../../nbs/storage/migrations.ipynb #942ff794
 _RECORDS = {"Grove": "batch", "Schema": "covariates", "HypothesisTest": "test", "ReducedForm": "reduced_form"}
 _RECORDS |= {"TrainingRows": "training", "LinearTrainingRows": "training", "CentredStudy": "study"}
 _FIELDS = {"groves": "batches", "chances": "probabilities"}
@@ -91,5 +93,21 @@ def _from_classes(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(_RECORDS.get(name, name.lower()), renamed)
 
 
+def _without_splines(name: str, fields: dict[str, Any]) -> Stored:
+    if name == "predictor":
+        forest = fields.pop("forest")
+        fields["rough"] = forest and Stored("leaf_means", {"ensemble": forest})
+    elif name == "stacked":
+        name, fields["splines"] = "trend_and_forest", Stored("leaf_means", {"ensemble": None})
+        fields |= {key: np.pad(fields[key], (0, 1)) for key in ("slopes", "slope_covariance")}
+    elif name == "training" and fields["held_out"] is not None:
+        fields["held_out"] = np.pad(fields["held_out"], [(0, 0), (0, 2)])
+    elif name == "recipe" and fields["second_plan"] is None:
+        del fields["second_plan"], fields["second_share"]
+    elif name == "recipe":
+        name = "mixed_recipe"
+    return Stored(name, fields)
+
+
 # For each older format: the format that it is taken to, and the change to each of its records.
-MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes)}
+MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _without_splines)}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #e3e14f69
+# %% ../../nbs/storage/schema.ipynb #4cc3ded2
 import re
 from functools import cached_property
 from typing import Any
@@ -37,11 +37,13 @@ from ..inference.robust import ReducedForm
 from ..learn.basis import Basis
 from ..learn.learner import Predictor
 from ..learn.smooth import Smooth
+from ..learn.splines import Spline, Splines
+from .retired import LeafMeans, MixedRecipe, TrendAndForest
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
-# %% ../../nbs/storage/schema.ipynb #e083ecd5
-FORMAT = 3
+# %% ../../nbs/storage/schema.ipynb #75024168
+FORMAT = 4
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
     (Batch, "batch: seed first roots nodes subsets leaves"),
@@ -51,6 +53,10 @@ _TREES = [
     (Branch, "branch: column threshold levels missing_left children gain"),
     (Node, "node: parent depth condition leaf n_obs share estimate std_error dof weak"),
 ]  # fmt: skip
+_STACKED = (
+    "average average_variance unseen_variance first_stage trend splines forest_mean slopes slope_covariance "
+    "reach typical_reach noise typical_noise unit"
+)
 _SOLVERS = [
     (Mean, "mean: centre scale"),
     (Boosted, "boosted: first later"),
@@ -60,22 +66,26 @@ _SOLVERS = [
     (LinearEquations, "linear_equations: overall units n_targets"),
     (NewtonRoot, "newton_root: overall typical n_targets"),
     (LocalRidge, "local_ridge: columns means spreads inputs y centre scale causal noisy_leaves penalties"),
-    (Stacked, "stacked: average average_variance unseen_variance first_stage trend forest_mean slopes "
-     "slope_covariance reach typical_reach noise typical_noise unit"),
+    (Stacked, f"stacked: {_STACKED}"),
+    (Splines, "splines: values models"),
+    (Spline, "spline: terms coefficients covariance centre"),
     (Trend, "trend: index index_bins model"),
     (Smooth, "smooth: basis coefficients centre variances"),
     (Basis, "basis: tables columns main_kinds pairs"),
-    (Predictor, "predictor: bins smooth forest coefficients logistic limits"),
+    (Predictor, "predictor: bins smooth rough coefficients logistic limits"),
+    (TrendAndForest, f"trend_and_forest: {_STACKED}"),
+    (LeafMeans, "leaf_means: ensemble"),
 ]  # fmt: skip
 
-# %% ../../nbs/storage/schema.ipynb #58edcff3
+# %% ../../nbs/storage/schema.ipynb #6242320a
 _DATA = [
     (Schema, "covariates: inputs covariates ignored named"),
     (Covariate, "covariate: name position kind levels origin order zone"),
     (Support, "support: low high spread steepest least_error outcomes possible"),
     (TrainingRows, "training: study rows weights index left_out recipe sums held_out coefficients"),
     (Rows, "rows: bins columns units sizes positions"),
-    (Recipe, "recipe: plan labels moments probabilities parameters second_plan second_share"),
+    (Recipe, "recipe: plan labels moments probabilities parameters"),
+    (MixedRecipe, "mixed_recipe: plan labels moments probabilities parameters second_plan second_share"),
     (Study, "study: y treatments instruments x weights clusters strata propensity schema index positions "
      "n_input outcome_name treatment_names instrument_names treatment_kind design_names "
      "stratum_labels left_out notes sampled"),
