@@ -2293,6 +2293,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'super_dummy.tree.gibbs': { 'super_dummy.tree.gibbs.Pool': ('tree/gibbs.html#pool', 'super_dummy/tree/gibbs.py'),
                                         'super_dummy.tree.gibbs._pivot': ('tree/gibbs.html#_pivot', 'super_dummy/tree/gibbs.py'),
                                         'super_dummy.tree.gibbs._price': ('tree/gibbs.html#_price', 'super_dummy/tree/gibbs.py'),
+                                        'super_dummy.tree.gibbs._replace_some': ( 'tree/gibbs.html#_replace_some',
+                                                                                  'super_dummy/tree/gibbs.py'),
                                         'super_dummy.tree.gibbs._replacement': ( 'tree/gibbs.html#_replacement',
                                                                                  'super_dummy/tree/gibbs.py'),
                                         'super_dummy.tree.gibbs._sample': ('tree/gibbs.html#_sample', 'super_dummy/tree/gibbs.py'),

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import super_dummy as sd
 
-# Each design needs another part of the pipeline: the trend, the strict trees, the compliance weights,
+# Each design needs another part of the pipeline: the trend, the splines, the compliance weights,
 # the centring, and the shrinkage. Beside it is its mean squared error over the draws below.
 DESIGNS = {
     "line": ({"effect": lambda x: 1 + (x.x1 + x.x2 + x.x3) / 2}, 0.032),
@@ -31,6 +31,32 @@ def test_the_default_forest_keeps_its_accuracy(name):
     # Another stream of trees moves the error by a few percent, so 30% more is a real loss.
     assert np.mean((table.estimate - table.truth) ** 2) < 1.3 * error
     assert table.truth.between(table.conf_low, table.conf_high).mean() > 0.9
+
+
+def observational(seed, rows=2500):
+    """Steps and interactions decide treatment, the baseline follows the propensity, and noise is slight."""
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(rng.normal(size=(rows, 15))).add_prefix("x")
+    propensity = expit(3 * (x.x0 > 0) * x.x1 + 3 * (x.x2 > 0.5) + 2 * x.x3 - 1)
+    d, tau = rng.binomial(1, propensity), 0.5 + (x.x4 > 0) * (x.x5 > -0.5) + 0.3 * x.x3
+    y = np.sin(3 * propensity) + 2 * propensity + (x.x6 > 0) * x.x0 + d * tau + rng.normal(0, 0.2, rows)
+    return x, y, d, tau, propensity.between(0.01, 0.99)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_sharp_effects_are_learned_where_overlap_is_poor():
+    x, y, d, tau, _ = observational(0)
+    table = sd.TransformedOutcomeForest(200).fit(x, y, d).predict_interval(x)
+    assert np.mean((table.estimate - tau) ** 2) < 0.03 * tau.var()
+    assert tau.between(table.conf_low, table.conf_high).mean() > 0.9
+
+
+def test_strong_confounding_is_removed_and_the_overlap_is_steady():
+    for seed in range(4):
+        x, y, d, tau, overlap = observational(seed)
+        fit = sd.cace(x.assign(y=y, d=d), "y", "d", covariates=list(x))
+        assert abs(fit.estimate - tau[overlap].mean()) < min(3 * fit.std_error, 0.08)
+        assert abs(fit.n_used / len(x) - overlap.mean()) < 0.06
 
 
 def test_local_linear_intervals_cover():

@@ -267,7 +267,9 @@ def test_too_little_data_widen_an_effects_intervals(kind, case):
             fit(kind, **LITTLE[case])
     else:
         least = 1.1 if kind is sd.CausalTree else 1.5  # a tree with few clusters also has fewer leaves
-        assert width(fit(kind, **LITTLE[case])) > least * width(clean(kind))
+        seeds = [{"random_state": seed} for seed in range(3)]  # so few trees give noisy widths
+        ratios = [width(fit(kind, seed, **LITTLE[case])) / width(fit(kind, seed)) for seed in seeds]
+        assert np.median(ratios) > least
 
 
 @each([kind for kind in WITH_INTERVALS if kind not in EFFECTS])

@@ -80,7 +80,8 @@ def test_flipping_the_treatment_negates_effects(trial):
 def test_units_do_not_matter(trial, forest, scale, shift):
     X, y, d, z, design = trial
     other = sd.InstrumentalForest(100).fit(X, scale * y + shift, d, z, **design)
-    np.testing.assert_allclose(numbers(other) / scale, numbers(forest), atol=0.03)
+    # A shift of 1e9 rounds the outcome, which can move a row from one sorted group to the next.
+    np.testing.assert_allclose(numbers(other) / scale, numbers(forest), atol=0.06 if shift else 0.03)
     np.testing.assert_allclose(
         other.test_heterogeneity().statistic, forest.test_heterogeneity().statistic, rtol=0.03
     )

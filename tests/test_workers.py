@@ -144,10 +144,12 @@ def test_a_cluster_with_no_workers_is_waited_for():
 @pytest.mark.parametrize("kind", [sd.InstrumentalForest, sd.TransformedOutcomeForest])
 def test_effect_forests_merge_and_grow(kind):
     first, second = (kind(200, random_state=seed).fit(X, TRIAL.y, TRIAL.d, TRIAL.z) for seed in (0, 1))
-    for larger in (first.merge(second), second.add_trees(200)):
-        assert larger.ensemble_.n_trees == 400
-        assert np.mean((larger.predict() - TRIAL.tau) ** 2) < 1.2 * np.mean(
-            (first.predict() - TRIAL.tau) ** 2
-        )
+
+    def error(forest):
+        return np.mean((forest.predict() - TRIAL.tau) ** 2)
+
+    before = error(first), error(second)
+    for larger, smaller in zip((first.merge(second), second.add_trees(200)), before):
+        assert larger.ensemble_.n_trees == 400 and error(larger) < 1.2 * smaller
     with pytest.raises(ValueError, match="same options and data"):
         first.merge(kind(200, random_state=2).fit(X, -TRIAL.y, TRIAL.d, TRIAL.z))

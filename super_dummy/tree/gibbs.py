@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Pool', 'sample_terms']
 
-# %% ../../nbs/tree/gibbs.ipynb #e0dfb6a6
+# %% ../../nbs/tree/gibbs.ipynb #81c8db63
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compile import Array, kernel
-from .sample import mix
+from .sample import below, mix
 
 # %% ../../nbs/tree/gibbs.ipynb #b562f522
 class Pool(NamedTuple):
@@ -52,7 +52,7 @@ def _price(pool: Pool, j: int, precision: float) -> float:
         return 1e30
     return float(np.log(max(precision * pool.variances[j], 1.0)) / 2 + pool.costs[j])
 
-# %% ../../nbs/tree/gibbs.ipynb #efa85239
+# %% ../../nbs/tree/gibbs.ipynb #2a50bb0a
 _HOPELESS = -8  # log odds at which a replacement is not worth a logarithm
 
 
@@ -73,7 +73,23 @@ def _replacement(pool: Pool, j: int, key: Any) -> int:
                     best, chosen = odds, k
     return chosen
 
-# %% ../../nbs/tree/gibbs.ipynb #8485456a
+
+@kernel
+def _replace_some(pool: Pool, key: Any) -> None:
+    # Terms are picked at random: taking them in order would favour the later ones.
+    count = 0
+    for j in range(pool.n_fixed, len(pool.costs)):
+        count += pool.included[j]
+    for step in range(count):
+        j, skipped = pool.n_fixed, below(key, step, count)
+        while skipped or not pool.included[j]:
+            j, skipped = j + 1, skipped - pool.included[j]
+        other = _replacement(pool, j, mix(key, count + step))
+        if other != j:
+            _pivot(pool, j)
+            _pivot(pool, other)
+
+# %% ../../nbs/tree/gibbs.ipynb #566fd63e
 @kernel
 def _sample(
     pool: Pool, n_in: int, seed: int, n_burnt: int, n_kept: int, means: Array, squares: Array
@@ -90,10 +106,7 @@ def _sample(
             draw = _uniform(key, j)
             if (fit - _price(pool, j, precision) > np.log(draw / (1 - draw))) != pool.included[j]:
                 _pivot(pool, j)
-            other = _replacement(pool, j, mix(key, last + j)) if pool.included[j] else j
-            if other != j:
-                _pivot(pool, j)
-                _pivot(pool, other)
+        _replace_some(pool, mix(key, last))
         for j in range(last if sweep >= n_burnt else 0):
             if pool.included[j]:
                 means[j] += swept[last, j] / n_kept

@@ -1,8 +1,8 @@
-"""Error, coverage and interval width of per-person effects, each forest beside grf on the same draws.
+"""Error, coverage and interval width of per-person effects, each forest beside a peer on the same draws.
 
-usage: python forest_accuracy.py {tuning,fresh,attrition,clusters,weights}  [--forests default plain]
+usage: python forest_accuracy.py {tuning,fresh,attrition,clusters,weights,rugged} [--forests default plain]
 
-econml and bcf can be among the forests too, in the first two suites.
+The peer is grf, or BART in the last suite. econml and bcf can be among the forests in the first two.
 Peers are slow, so every fit's scores are kept in the --log file, and are not computed again.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from forest_designs import CONSTANT, FRESH, TUNING, with_attrition, with_clusters, with_weights
+from forest_designs import CONSTANT, FRESH, RUGGED, TUNING, with_attrition, with_clusters, with_weights
 from forest_peers import FORESTS
 
 SUITES = {
@@ -21,6 +21,7 @@ SUITES = {
     "attrition": (FRESH, with_attrition),
     "clusters": (FRESH, with_clusters),
     "weights": (FRESH, with_weights),
+    "rugged": (RUGGED, None),
 }
 KEYS = ["suite", "forest", "design", "seed"]
 
@@ -49,11 +50,11 @@ def run(suite, forests, seeds, threads, log):
     return pd.read_csv(log, index_col=KEYS).loc[wanted].groupby(["forest", "design"], sort=False).mean()
 
 
-def summarize(scores, forest):
-    """Ratios are to grf. Their geometric means floor each at 1/4, and leave out constant effects."""
+def summarize(scores, forest, peer):
+    """Ratios are to the peer. Their geometric means floor each at 1/4, and leave out constant effects."""
     table = scores.loc[forest].dropna()
     table = table.assign(
-        **{f"{name}_ratio": table[name] / scores.loc["grf"][name] for name in ("mse", "width")}
+        **{f"{name}_ratio": table[name] / scores.loc[peer][name] for name in ("mse", "width")}
     )
     table, varying = table[["mse_ratio", "coverage", "width_ratio"]], ~table.index.isin(CONSTANT)
     summary = np.exp(np.log(table[varying].clip(lower=0.25)).mean())
@@ -70,6 +71,10 @@ if __name__ == "__main__":
     parser.add_argument("--log", type=Path, default=Path("forest_accuracy.csv"))
     args = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*no overlap")
-    forests = [*args.forests, "grf"]
+    forests = [*args.forests, "bart" if args.suite == "rugged" else "grf"]
     scores = run(args.suite, forests, args.seeds, args.threads, args.log)
-    print(pd.concat({forest: summarize(scores, forest) for forest in forests}, axis=1).round(2).to_string())
+    print(
+        pd.concat({forest: summarize(scores, forest, forests[-1]) for forest in forests}, axis=1)
+        .round(2)
+        .to_string()
+    )

@@ -1,7 +1,8 @@
 """Simulated studies with a known conditional effect, for the forests' benchmarks.
 
 `TUNING` holds the designs that the defaults were chosen on, with other seeds. `FRESH` holds designs
-that were written once the defaults were fixed.
+that played no part in choosing them. `RUGGED` holds observational studies with little noise, on whose
+other draws the splines were tuned.
 """
 
 from collections.abc import Callable
@@ -243,6 +244,66 @@ FRESH = {
         lambda x: 1.5 - 4 * np.hypot(x[:, 0] - 0.6, x[:, 1] - 0.5),
         as_if_random(lambda x: 0.2 + 0.6 * x[:, 0], lambda x: np.sin(6 * x[:, 2]) + 2 * x[:, 0]),
     ),
+}
+
+
+def records(rng, n, p):
+    """Related columns of the kinds that a register holds: measures, amounts, counts and flags."""
+    x = 0.35 * rng.normal(size=(n, 4)) @ rng.normal(size=(4, p)) + 0.75 * rng.normal(size=(n, p))
+    x[:, 0::5], x[:, 1::5] = np.round(8 * x[:, 0::5]), np.round(np.exp(0.7 * x[:, 1::5]), 1)
+    x[:, 2::5], x[:, 3::5] = rng.poisson(np.exp(0.7 * x[:, 2::5] - 0.3)), x[:, 3::5] > 0.4
+    return x
+
+
+def surface(rng, x, n_terms):
+    """A random sum of products of lines, steps, hinges, parabolas, ramps and waves, with a variance of 1."""
+
+    def piece(v):
+        v = (v - v.mean()) / v.std()
+        cut = min(np.quantile(v, rng.uniform(0.15, 0.85)), v.max() - 1e-9)
+        curves = [plus(v - cut), v + rng.normal(0, 0.4) * v**2, np.tanh(2 * (v - cut)), np.sin(1.5 * v + cut)]
+        return [v, v, 1.0 * (v > cut), 1.0 * (v <= cut), *curves][rng.integers(8)]
+
+    total = np.zeros(len(x))
+    for depth in rng.choice([1, 2, 3], n_terms, p=[0.55, 0.33, 0.12]):
+        term = np.prod([piece(v) for v in rng.choice(x.T, depth, replace=False)], axis=0)
+        total += rng.standard_t(5) * (term - term.mean()) / (term.std() or 1)
+    return total / total.std()
+
+
+@dataclass(frozen=True)
+class Rugged:
+    """Treatment, baseline and effect are random surfaces on 14 of the covariates."""
+
+    selection: float  # the spread of the log odds of treatment
+    effect_terms: int = 4
+    noise: float = 0.2
+    gap: bool = False  # nobody is treated in part of the covariates' range
+    targeted: bool = False  # the baseline is a function of the propensity
+
+    def draw(self, seed, rows=4000, columns=50):
+        rng = np.random.default_rng(seed)
+        x = records(rng, rows + 1000, columns)
+        used = x[:, rng.choice(columns, 14, replace=False)]
+        shared = surface(rng, used[:, :8], 5)
+        propensity = expit(self.selection * (0.8 * shared + 0.6 * surface(rng, used[:, :10], 4)))
+        baseline = 0.8 * surface(rng, used, 12) + (
+            np.cos(2.5 * propensity) if self.targeted else 0.6 * shared
+        )
+        propensity = propensity * ((used[:, 2] <= np.quantile(used[:, 2], 0.7)) | (not self.gap))
+        tau, d = 0.5 + 0.5 * surface(rng, used[:, 4:], self.effect_terms), rng.binomial(1, propensity)
+        y = baseline + d * tau + self.noise * rng.standard_t(8, len(x))
+        study = pd.DataFrame(x).add_prefix("x").assign(tau=tau, d=d, y=y, propensity=propensity)
+        return study[:rows], study[rows:].reset_index(drop=True)
+
+
+RUGGED = {
+    "mild": Rugged(0.8),
+    "strong": Rugged(3, effect_terms=2),
+    "intricate": Rugged(1.5, effect_terms=8),
+    "gap": Rugged(1.5, gap=True),
+    "targeted": Rugged(3, effect_terms=1, targeted=True),
+    "noisy": Rugged(1.5, noise=1.0),
 }
 
 

@@ -1,6 +1,6 @@
 """One call for each forest that is compared: a study and new rows in; estimates, intervals and seconds out.
 
-grf needs `Rscript` on the path, or its place in the variable RSCRIPT. The others are imported on use.
+grf and BART need `Rscript` on the path, or its place in the variable RSCRIPT. The others are imported on use.
 """
 
 import os
@@ -27,6 +27,19 @@ out <- predict(forest, new, estimate.variance = TRUE, num.threads = threads)
 out$seconds <- (proc.time() - start)[["elapsed"]]
 write.csv(out, paths[3])
 """
+BART = """
+paths <- commandArgs(TRUE); study <- read.csv(paths[1]); new <- read.csv(paths[2]); x <- names(new)
+set.seed(1); start <- proc.time(); n <- nrow(new)
+score <- dbarts::bart(study[x], study$d, new, ntree = 50, nskip = 200, ndpost = 200, verbose = FALSE)
+own <- cbind(study[x], e = colMeans(pnorm(score$yhat.train)), d = study$d)
+new$e <- colMeans(pnorm(score$yhat.test))
+both <- rbind(cbind(new, d = 1), cbind(new, d = 0))
+fit <- dbarts::bart(own, study$y, both, nskip = 500, ndpost = 1000, verbose = FALSE)
+effects <- fit$yhat.test[, 1:n] - fit$yhat.test[, n + 1:n]
+out <- data.frame(predictions = colMeans(effects), variance.estimates = apply(effects, 2, var))
+out$seconds <- (proc.time() - start)[["elapsed"]]
+write.csv(out, paths[3])
+"""
 
 
 def covariates(frame):
@@ -46,10 +59,10 @@ def ours(kind, study, new, threads):
     return forest.predict_interval(covariates(new)), time.perf_counter() - start
 
 
-def grf(study, new, threads):
+def in_r(code, study, new, threads):
     with tempfile.TemporaryDirectory() as folder:
         script, *paths = (Path(folder, name) for name in ("fit.R", "study.csv", "new.csv", "out.csv"))
-        script.write_text(GRF)
+        script.write_text(code)
         study.dropna().to_csv(paths[0], index=False)
         covariates(new).to_csv(paths[1], index=False)
         subprocess.run([os.environ.get("RSCRIPT", "Rscript"), script, *paths, str(threads)], check=True)
@@ -101,7 +114,8 @@ def bcf(study, new, threads):
 FORESTS = {
     "default": partial(ours, sd.TransformedOutcomeForest),
     "plain": partial(ours, sd.InstrumentalForest),
-    "grf": grf,
+    "grf": partial(in_r, GRF),
+    "bart": partial(in_r, BART),
     "econml": econml,
     "bcf": bcf,
 }
