@@ -14,8 +14,8 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
            'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence', 'plot_importance', 'plot_ranking',
            'plot_tree', 'read_table', 'as_measured', 'example', 'simulate_trial', 'true_cace']
 
-# %% ../nbs/api.ipynb #bdf4abea
-__version__ = "0.2.0"
+# %% ../nbs/api.ipynb #7a570c26
+__version__ = "0.3.0"
 
 # %% ../nbs/api.ipynb #0223047d
 from .inference.hypothesis import HypothesisTest
