@@ -30,6 +30,7 @@ website:
           - tutorials/examples.ipynb
           - tutorials/pension.ipynb
           - tutorials/trial.ipynb
+          - tutorials/submission.ipynb
           - tutorials/checked.ipynb
           - tutorials/coming_from.ipynb
           - tutorials/extending.ipynb
@@ -40,6 +41,8 @@ website:
         contents:
           - report/analyze.ipynb
           - report/cli.ipynb
+          - report/effects_table.ipynb
+          - report/design_tables.ipynb
           - report/tables.ipynb
           - report/plots.ipynb
           - report/effect_plots.ipynb
@@ -47,6 +50,7 @@ website:
           - report/variation.ipynb
           - report/sections.ipynb
           - report/page.ipynb
+          - report/typeset.ipynb
           - report/canvas.ipynb
       - section: IV estimators
         contents:
@@ -55,6 +59,9 @@ website:
           - iv/bounds.ipynb
           - iv/subgroups.ipynb
           - iv/tsls.ipynb
+          - iv/arms.ipynb
+          - iv/randomization.ipynb
+          - iv/power.ipynb
           - iv/partially_linear.ipynb
           - iv/marginal.ipynb
           - iv/quantiles.ipynb
@@ -64,6 +71,9 @@ website:
           - iv/controls.ipynb
           - iv/stages.ipynb
           - iv/leave_out.ipynb
+          - iv/absorb.ipynb
+          - iv/bootstrap.ipynb
+          - iv/families.ipynb
           - iv/distribution.ipynb
       - section: Super dummies
         contents:
@@ -127,6 +137,8 @@ website:
           - data/simulate.ipynb
           - data/study.ipynb
           - data/intake.ipynb
+          - data/arms.ipynb
+          - data/counts.ipynb
           - data/placement.ipynb
           - data/strata.ipynb
           - data/structure.ipynb
@@ -148,12 +160,16 @@ website:
           - inference/events.ipynb
           - inference/robust.ipynb
           - inference/hypothesis.ipynb
+          - inference/joint.ipynb
+          - inference/resampling.ipynb
           - inference/bags.ipynb
           - inference/display.ipynb
       - section: Scores
         contents:
           - scores/aipw.ipynb
           - scores/nuisances.ipynb
+          - scores/pairs.ipynb
+          - scores/instrument_index.ipynb
           - scores/propensity.ipynb
           - scores/inverse_weights.ipynb
           - scores/probabilities.ipynb

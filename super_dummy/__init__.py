@@ -4,32 +4,35 @@
 
 # %% auto #0
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
-           'marginal_effects', 'quantile_effects', 'complier_distribution', 'Result', 'HypothesisTest',
-           'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose', 'complier_profile', 'compliance_score',
-           'compliance_model', 'super_instrument', 'membership', 'category_probabilities', 'dose_dummy',
-           'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
+           'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'power', 'Result',
+           'HypothesisTest', 'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose', 'complier_profile',
+           'compliance_score', 'compliance_model', 'super_instrument', 'membership', 'category_probabilities',
+           'dose_dummy', 'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
            'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
            'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
            'on_cluster', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds', 'plot_sensitivity',
            'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence', 'plot_importance', 'plot_ranking',
-           'plot_tree', 'read_table', 'as_measured', 'example', 'simulate_trial', 'true_cace']
+           'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table', 'read_table', 'as_measured', 'example',
+           'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.3.0"
 
-# %% ../nbs/api.ipynb #0223047d
+# %% ../nbs/api.ipynb #9d97cbcf
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
 from .iv.marginal import marginal_effects
 from .iv.partially_linear import partially_linear
+from .iv.power import power
 from .iv.quantiles import complier_distribution, quantile_effects
+from .iv.randomization import randomization_test
 from .iv.subgroups import group_effects, subgroup_effect
 from .iv.tsls import tsls
 
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
-         "Result", "HypothesisTest"]  # fmt: skip
+         "randomization_test", "power", "Result", "HypothesisTest"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #093e94a3
 from .iv.bounds import Bounds, attrition_bounds
@@ -68,7 +71,7 @@ _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "RegressionForest", "BoostedRegressionForest", "LocalLinearForest", "QuantileForest",
          "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #ad9c59ae
+# %% ../nbs/api.ipynb #ed237831
 from .report.analyze import Report, analyze
 from super_dummy.report.effect_plots import (
     plot_dependence,
@@ -77,18 +80,22 @@ from super_dummy.report.effect_plots import (
     plot_sorted_effects,
     plot_tree,
 )
+from .report.effects_table import EffectsTable, effects_table
 from super_dummy.report.plots import (
     plot_bounds,
     plot_compliance,
     plot_curve,
     plot_estimates,
+    plot_power,
     plot_sensitivity,
 )
 from .report.tables import compare
+from .report.typeset import Table
 
 _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_sensitivity",
          "plot_compliance", "plot_curve", "plot_sorted_effects", "plot_dependence",
-         "plot_importance", "plot_ranking", "plot_tree"]  # fmt: skip
+         "plot_importance", "plot_ranking", "plot_tree", "plot_power",
+         "effects_table", "EffectsTable", "Table"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #fba11c6f
 from .data.examples import example

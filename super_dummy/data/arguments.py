@@ -16,10 +16,13 @@ from .columns import suggestion
 from .frames import as_pandas
 from .intake import read_studies
 
-# %% ../../nbs/data/arguments.ipynb #b8d90b4a
+# %% ../../nbs/data/arguments.ipynb #446c12a2
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
-_DESIGN = ["outcome", *list(inspect.signature(read_studies).parameters)[2:]]
+_DESIGN = [
+    "outcome",
+    *(name for name in list(inspect.signature(read_studies).parameters)[2:] if name != "absorb"),
+]
 
 
 class UnknownArgument(ValueError, TypeError):

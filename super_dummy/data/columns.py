@@ -6,8 +6,8 @@
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MISSING_WORDS', 'MOST_TYPED_LABELS', 'listing', 'suggestion', 'check_number',
            'check_choice', 'check_unique_names', 'by_position', 'find_column', 'find_columns', 'label', 'folded',
            'distinct_labels', 'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers',
-           'read_probabilities', 'read_quantiles', 'check_shares', 'read_levels', 'stored_codes', 'positive_level',
-           'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
+           'read_probabilities', 'read_quantiles', 'check_shares', 'means_no', 'read_levels', 'stored_codes',
+           'positive_level', 'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/data/columns.ipynb #6b06b961
 import difflib
@@ -253,13 +253,13 @@ def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
             f"{first_row(pd.Series(total, columns[0].index), above)}. The categories must exclude each other."
         )
 
-# %% ../../nbs/data/columns.ipynb #bb45712b
+# %% ../../nbs/data/columns.ipynb #0ee48621
 _YES = {"1", "yes", "y", "true", "t", "on", "treated", "treatment", "treat", "active", "intervention"}
 _YES |= {"exposed", "assigned", "selected", "offered", "encouraged", "enrolled", "eligible"}
 _NO = {"0", "no", "n", "false", "f", "off", "control", "ctrl", "c", "placebo", "none", "usual care"}
 
 
-def _means_no(level: str) -> bool:
+def means_no(level: str) -> bool:
     word = folded(level)
     return word in _NO or word in {prefix + yes for yes in _YES for prefix in ("not ", "un", "in", "non-")}
 
@@ -282,11 +282,11 @@ def stored_codes(values: pd.Series) -> dict[str, int]:
     book: dict[str, int] = values.attrs.get("codes", {}).get(values.name, {})
     return book if book and set(values.dropna().unique()) <= set(book) else {}
 
-# %% ../../nbs/data/columns.ipynb #7bf6ef26
+# %% ../../nbs/data/columns.ipynb #8387aa08
 def positive_level(values: pd.Series, levels: list[str]) -> int | None:
     "Which of a column's one or two `levels` counts as 1, or None where nothing tells."
     yes = [folded(level) in _YES for level in levels]
-    no = [_means_no(level) for level in levels]
+    no = [means_no(level) for level in levels]
     # A lone letter could be anything: F is also female, and C a third arm.
     if all(a or b for a, b in zip(yes, no)) and sum(yes) == 1:
         return yes.index(True)
@@ -330,7 +330,7 @@ def _numeric_dummy(values: pd.Series) -> tuple[Floats, str | None]:
         return numbers, None
     return (numbers - low) / (high - low), f"{label(high)} counts as 1, and {label(low)} as 0"
 
-# %% ../../nbs/data/columns.ipynb #36ed356d
+# %% ../../nbs/data/columns.ipynb #cb2c5bc3
 def read_arms(
     values: pd.Series,  # A treatment or an instrument
     level: Any = None,  # The level that counts as 1
@@ -350,11 +350,11 @@ def read_arms(
     if level is None and len(levels) > 2:
         if (~parse_labels(levels)[1]).mean() > 0.5 and not isinstance(values.dtype, pd.CategoricalDtype):
             read_numbers(values, "Correct it, or use .astype('category') if these are labels.")
-        negatives = (j for j, text in enumerate(levels) if text == "0" or (len(text) > 1 and _means_no(text)))
+        negatives = (j for j, text in enumerate(levels) if text == "0" or (len(text) > 1 and means_no(text)))
         base = next(negatives, 0)
         dummies = {f"{name}[{text}]": _dummy(codes, j) for j, text in enumerate(levels) if j != base}
         return dummies, f"each level is compared with {levels[base]!r}"
-    if level is None and len(levels) == 1 and _means_no(levels[0]):
+    if level is None and len(levels) == 1 and means_no(levels[0]):
         return {name: _dummy(codes, 1)}, None
     one = (
         positive_level(values, levels) if level is None else _level_position(values, levels, level, argument)

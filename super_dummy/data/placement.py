@@ -20,12 +20,14 @@ from .study import Study
 from .threats import Threat, loss_threats, mismatch_threats
 from .written import are_padded_codes
 
-# %% ../../nbs/data/placement.ipynb #2d062160
+# %% ../../nbs/data/placement.ipynb #7adfa62c
 def _gaps(study: Study) -> dict[str, Any]:
     "The rows that lack each part of the design, by reason."
     role, names = "instrument" if study.instrumented else "treatment", study.design_names
     gaps = {f"missing {role} {listing(study.instrument_names)}": np.isnan(study.instruments).any(axis=1)}
-    for role, codes in [("cluster", study.clusters), ("strata", study.strata)]:
+    absorbed = None if study.absorbed is None else study.absorbed.min(axis=1)
+    groups = {"cluster": study.clusters, "second cluster": study.crossed_clusters, "strata": study.strata}
+    for role, codes in (groups | {"absorbed effect": absorbed}).items():
         if codes is not None:
             gaps[f"missing {role} {names[role]!r}"] = codes < 0
     return gaps if study.propensity is None else gaps | {"missing propensity": np.isnan(study.propensity)}
@@ -104,7 +106,7 @@ def with_outcome(design: Study, whole: Study, covariates: pd.DataFrame) -> Study
     everyone = replace(whole, weights=np.ones(len(whole)), design_names=names)
     return replace(study, sampled=_encoded(everyone, covariates, sampled)).noting(note)
 
-# %% ../../nbs/data/placement.ipynb #e8e6aa7a
+# %% ../../nbs/data/placement.ipynb #2bef9541
 def _check_roles(study: Study) -> None:
     if study.n_missing == len(study):
         raise ValueError(
@@ -124,11 +126,12 @@ def _check_roles(study: Study) -> None:
             f"propensity= is the probability of one binary assignment, and {listing(study.instrument_names)} "
             "is not one. Leave it out, and give what decided the assignment as strata or covariates."
         )
-    if study.clusters is not None and study.clusters.max() == 0:
-        raise ValueError(
-            f"{study.design_names['cluster']!r} has only one cluster, so no variance can be estimated. "
-            "Cluster at a finer level, or not at all."
-        )
+    for role, clusters in [("cluster", study.clusters), ("second cluster", study.crossed_clusters)]:
+        if clusters is not None and clusters.max() == 0:
+            raise ValueError(
+                f"{study.design_names[role]!r} has only one cluster, so no variance can be estimated. "
+                "Cluster at a finer level, or not at all."
+            )
 
 # %% ../../nbs/data/placement.ipynb #cbf4c886
 _FEWEST_TO_MATCH = 30  # shorter columns can agree by chance; and these rows settle most comparisons cheaply

@@ -47,11 +47,12 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
     labelled = "To average the codes behind its labels, read the file with --codes."
     return read_numbers(values, labelled) if stored_codes(values) else read_numbers(values)
 
-# %% ../../nbs/data/roles.ipynb #0e768ab9
+# %% ../../nbs/data/roles.ipynb #9ca78c3d
 _NOT_BINARY = {
     "Treatment": "Pass treatment_kind='dose' for an amount, or 'probability' for a probability. "
-    "For several treatments use tsls, or keep two assigned arms with subset=.",
-    "Instrument": "For continuous or several instruments use tsls, or keep two arms with subset=.",
+    "For several arms name the control arm with control=, keep two with subset=, or use tsls.",
+    "Instrument": "For several arms name the control arm with control=, or keep two with subset=. "
+    "For continuous or several instruments use tsls.",
 }
 
 
@@ -190,7 +191,7 @@ def group_labels(codes: Codes, columns: list[pd.Series]) -> tuple[str, ...]:
     rows[codes] = np.arange(len(codes))
     return tuple(", ".join(map(label, values)) for values in zip(*(c.iloc[rows[:-1]] for c in columns)))
 
-# %% ../../nbs/data/roles.ipynb #505e40b5
+# %% ../../nbs/data/roles.ipynb #a97fa138
 def read_design(
     df: pd.DataFrame,
     rows: Mask | None,
@@ -198,6 +199,7 @@ def read_design(
     cluster: ColumnLike = None,
     strata: ColumnLike = None,
     propensity: ColumnLike = None,
+    absorb: list[ColumnLike] | None = None,  # Not None in a regression, which may also cluster two ways
 ) -> dict[str, Any]:
     "The study's fields for weights, clusters, strata and the propensity."
     n, names = len(df) if rows is None else int(rows.sum()), {}
@@ -213,9 +215,18 @@ def read_design(
     if weights is not None:
         values = find_column(df, weights, "weights", rows)
         design["weights"], names["weights"] = _read_weights(values), str(values.name)
-    if cluster is not None:
-        values = find_column(df, cluster, "cluster", rows)
-        design["clusters"], names["cluster"] = read_groups([values]), str(values.name)
+    ways = cluster if isinstance(cluster, list | tuple) and 1 < len(cluster) < len(df) else [cluster]
+    if len(ways) > 1 + (absorb is not None):
+        raise ValueError(
+            f"cluster= names {len(ways)} columns. tsls takes one or two, and all else takes one."
+        )
+    for way, field, role in zip(ways, ("clusters", "crossed_clusters"), ("cluster", "second cluster")):
+        if way is not None:
+            values = find_column(df, way, "cluster", rows)
+            design[field], names[role] = read_groups([values]), str(values.name)
+    if effects := find_columns(df, absorb, "absorb", rows):
+        design["absorbed"] = np.column_stack([read_groups([column], ids=False) for column in effects])
+        names["absorbed effect"] = ", ".join(str(c.name) for c in effects)
     if layers := find_columns(df, strata, "strata", rows):
         design["strata"] = read_groups(layers, ids=False)
         names["strata"] = ", ".join(str(c.name) for c in layers)

@@ -111,12 +111,12 @@ def _stratified(study: Study, position: int, codes: Codes) -> Study:
     names = study.design_names | {"strata": name, f"found stratum {position}": covariate.name}
     return replace(study, strata=strata, stratum_labels=labels, design_names=names).noting(note)
 
-# %% ../../nbs/data/structure.ipynb #a582eef1
+# %% ../../nbs/data/structure.ipynb #21c54a5a
 def with_hidden_design(study: Study) -> Study:
     "The study, with any clusters and strata that its covariates give away."
     if not study.x.shape[1] or not study.instrument_names:
         return study
-    study = _with_repeats(study) if study.clusters is None else study
+    study = _with_repeats(study) if study.clusters is None and "counts" not in study.design_names else study
     factors = many_levelled(study) if study.propensity is None else {}
     while factors:
         scores = {j: abs(likeness(study, codes)[1]) for j, codes in factors.items() if _splits(study, codes)}

@@ -17,7 +17,7 @@ from .columns import Codes, ColumnLike, Floats, Mask, find_columns
 from .covariates import Schema
 from .strata import blocks_of, uneven
 
-# %% ../../nbs/data/study.ipynb #75f43206
+# %% ../../nbs/data/study.ipynb #72176c2d
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -43,6 +43,8 @@ class Study:
     left_out: dict[str, int] = field(default_factory=dict)  # Rows of the subset, by reason
     notes: tuple[str, ...] = ()
     sampled: "Study | None" = None  # Under nonresponse weights: everyone, weighted equally
+    absorbed: Codes | None = None  # For regressions: a column for each set of fixed effects
+    crossed_clusters: Codes | None = None  # For regressions: a second way in which rows may be dependent
 
     def __len__(self) -> int:
         return len(self.y)
@@ -120,18 +122,27 @@ def two_values(self: Study) -> tuple[float, float] | None:
         return None
     return (low, high) if low < high else (0.0, 1.0) if low in (0, 1) else None
 
-# %% ../../nbs/data/study.ipynb #f175eef4
+# %% ../../nbs/data/study.ipynb #c61b3157
 @patch
 def renumbered(self: Study) -> Study:
     "The same study, with weights of mean 1 and with clusters and strata numbered from 0."
     weights = self.weights / self.weights.max()
-    clusters = None if self.clusters is None else pd.factorize(self.clusters)[0]
+    clusters, crossed = (
+        c if c is None else pd.factorize(c)[0] for c in (self.clusters, self.crossed_clusters)
+    )
     strata, labels = None, self.stratum_labels
     if self.strata is not None:
         strata, order = pd.factorize(self.strata)
         labels = tuple(labels[code] for code in order)
     weights /= weights.mean()
-    return replace(self, weights=weights, clusters=clusters, strata=strata, stratum_labels=labels)
+    return replace(
+        self,
+        weights=weights,
+        clusters=clusters,
+        crossed_clusters=crossed,
+        strata=strata,
+        stratum_labels=labels,
+    )
 
 # %% ../../nbs/data/study.ipynb #765a586a
 @patch
@@ -149,13 +160,14 @@ def take(
         kept["left_out"] = self.left_out | {reason: self.left_out.get(reason, 0) + int((~keep).sum())}
     return replace(self, **kept).renumbered()
 
-# %% ../../nbs/data/study.ipynb #391cc321
+# %% ../../nbs/data/study.ipynb #77934577
 @patch
 def columns(self: Study, df: pd.DataFrame, columns: ColumnLike, role: str) -> list[pd.Series]:
     "Further columns, on the study's rows."
     rows = np.zeros(self.n_input, bool)
     rows[self.positions] = True
-    return find_columns(df, columns, role, rows)
+    at = np.cumsum(rows)[self.positions] - 1  # under counts a row stands for several
+    return [column.iloc[at] for column in find_columns(df, columns, role, rows)]
 
 # %% ../../nbs/data/study.ipynb #f8df8354
 _FEWEST_NAMED, _FEW_LEVELS = 10, 12  # a level with fewer rows, or a rare one among more, may be one person's

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from .columns import Codes, Floats, Mask
 from .strata import cell_means
 
-# %% ../../nbs/data/threats.ipynb #c9f1b5df
+# %% ../../nbs/data/threats.ipynb #63e6b68f
 _DESIGN = "Rows may have been lost from one arm, or the propensity is not the design's."
 _EXCLUSION = "there are defiers, or the instrument acts other than through the treatment"
 THREATS = {
@@ -53,10 +53,16 @@ THREATS = {
     "unknown_treatment": "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the "
     "respondents'. That is taken to mean that their treatment is unknown. If the treated really do not "
     "drop out, say so with sd.as_measured.",
+    "crossovers": "{rows:,} rows took a treatment other than their own arm's, so no arm's complier effect is "
+    "identified. These are 2SLS coefficients, which are effects only if each treatment does the "
+    "same for all. "
+    "The intentions to treat hold.",
+    "not_as_drawn": "The covariates predict {name!r}, so it does not look random within the strata, and "
+    "re-drawing it so does not follow the design.",
     "stated": "{text}",
 }
 
-# %% ../../nbs/data/threats.ipynb #3716852b
+# %% ../../nbs/data/threats.ipynb #feb3b503
 class Threat(str):
     "Something that could make the estimate or its interval wrong."
 
@@ -68,6 +74,13 @@ class Threat(str):
         threat = super().__new__(cls, (whose + THREATS[kind]).format(**facts))
         threat.kind, threat.facts = kind, facts
         return threat
+
+    def about(self, whom: str) -> "Threat":
+        "The same threat, for one outcome, arm or group of several."
+        return Threat(
+            self.kind,
+            **self.facts | {"outcomes": ", ".join(filter(None, [whom, self.facts.get("outcomes")]))},
+        )
 
     def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
         return (self.kind,), self.facts

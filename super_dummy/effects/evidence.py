@@ -130,7 +130,22 @@ class Evidence:
         "Γ[Y] − θ Γ[D] at the average θ, whose mean given the covariates is zero under a constant effect."
         return np.asarray(self.outcome - self.ratio(h).value * self.treatment)
 
-# %% ../../nbs/effects/evidence.ipynb #356adde3
+# %% ../../nbs/effects/evidence.ipynb #d4ee70f5
+@dataclass(frozen=True, eq=False)
+class Offers(Evidence):
+    "The same scores as gains per offer, net of a cost for each one whom the offer moves."
+
+    cost: float = 0.0
+
+    @cached_property
+    def outcome(self) -> Floats:
+        return self.sign * (self.scores.outcome - self.cost * self.scores.treatment)
+
+    @cached_property
+    def treatment(self) -> Floats:
+        return np.ones(len(self.study))
+
+# %% ../../nbs/effects/evidence.ipynb #f521b350
 @patch
 def estimand(self: Evidence, wording: str, *qualifiers: str, label: str = "") -> Estimand:
     "An estimand of these scores, with the rows that it covers and what it assumes of missing values."
@@ -149,5 +164,12 @@ def result(
 ) -> Result:
     "An estimate from these scores; `effects` says that its values are average effects."
     possible = effect_range(self.study) if effects else None
-    result = Result.of(estimate, self.study, self.estimand(wording, label=label), terms, possible=possible)
+    result = Result.of(
+        estimate,
+        self.study,
+        self.estimand(wording, label=label),
+        terms,
+        possible=possible,
+        units=self.sampling.clusters,
+    )
     return result.adding(*weak_threats(strength(self.sampling.mean(self.treatment))))

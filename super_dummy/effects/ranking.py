@@ -68,7 +68,7 @@ def sorted_groups(evidence: Evidence, ranking: Ranking, n_groups: int = 5) -> Re
     result = evidence.result(effects, name, names, effects=True)
     return result.adding(*notes, related={"highest_less_lowest": difference}, tests={"equality": equal})
 
-# %% ../../nbs/effects/ranking.ipynb #c0057b90
+# %% ../../nbs/effects/ranking.ipynb #d1460dfd
 def _area(evidence: Evidence, ranking: Ranking, weight: Floats) -> Estimate:
     sampling = evidence.sampling
     stage = sampling.mean(evidence.treatment)
@@ -77,7 +77,9 @@ def _area(evidence: Evidence, ranking: Ranking, weight: Floats) -> Estimate:
     return ranking.allow(sampling.mean(weight * evidence.residual()) / stage)
 
 
-def ranking_areas(evidence: Evidence, ranking: Ranking, shares: Sequence[float] | None = None) -> Result:
+def ranking_areas(
+    evidence: Evidence, ranking: Ranking, shares: Sequence[float] | None = None, average: str = "$average"
+) -> Result:
     "The areas under the ranking curve, with the curve itself in `tables['curve']`."
     tops = np.arange(1, 11) / 10 if shares is None else np.unique(np.asarray(shares, float))
     if not len(tops) or not 0 < tops[0] <= tops[-1] <= 1:
@@ -90,7 +92,7 @@ def ranking_areas(evidence: Evidence, ranking: Ranking, shares: Sequence[float] 
     curve = evidence.result(gains, "", list(bands)).tidy().drop(columns="p_value")
     curve = curve.rename(columns={"estimate": "gain"}).assign(share=tops, effect=effects.value)
     test = t_test(areas[0], "the ranking is no better than chance", one_sided=True)
-    name = f"how far those ranked first by {_ranked_by(ranking)} exceed the $average"
+    name = f"how far those ranked first by {_ranked_by(ranking)} exceed the {average}"
     return evidence.result(areas, name, ["AUTOC", "Qini"], label="RATE").adding(
         *notes, tests={"area": test}, tables={"curve": curve[["share", "effect", *curve.columns[:4]]]}
     )

@@ -34,7 +34,7 @@ from ..inference.estimand import Estimand
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #e9dc289a
+# %% ../../nbs/forest/base.ipynb #c8535a2b
 class Forest(Options):
     "The base of every forest."
 
@@ -45,6 +45,7 @@ class Forest(Options):
     support_: Support | None
     threats_: tuple[str, ...]  # given as warnings at fit, and again with intervals
     outputs_: tuple[Any, ...] = ()  # the names of a prediction's columns, where it has several
+    arms_: "dict[str, Any] | None" = None  # with several arms, the forests that stand in for this one's trees
     _in_outcome_units = False  # whether it predicts the outcome or an effect on it
 
     def fit(self, *args: Any, **kwargs: Any) -> Self:
@@ -69,7 +70,18 @@ class Forest(Options):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         return tags
 
+    def _check_one_arm(self, purpose: str = "This") -> None:
+        if self.arms_:
+            raise ValueError(
+                f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
+            )
+
+    def _check_trees(self) -> None:
+        self._check_one_arm()
+        check_is_fitted(self, "ensemble_")
+
     def _training(self, purpose: str) -> TrainingRows:
+        self._check_one_arm(purpose)
         check_is_fitted(self, "training_")
         return needed(self.training_, purpose)
 
@@ -90,8 +102,8 @@ class Forest(Options):
         return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
 
     def _saved_answer(self, question: str) -> Any:
-        check_is_fitted(self, "training_")
-        return vars(self).get("answers_", {}).get(question) if self.training_ is None else None
+        check_is_fitted(self, "schema_")
+        return vars(self).get("answers_", {}).get(question) if vars(self).get("training_") is None else None
 
     def _doubt(self, X: Any) -> Floats:
         "(rows or 1, outputs or 1): the error that the trees cannot see."
@@ -100,20 +112,22 @@ class Forest(Options):
         outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
         return np.hypot(outside, self.support_.least_error)
 
-# %% ../../nbs/forest/base.ipynb #d575113f
+# %% ../../nbs/forest/base.ipynb #51318bd1
 @patch
 def _start(self: Forest, study: Study, X: Any, estimand: Estimand | str, **support: Any) -> Grower:
     "Check the options against the study, bin it, and drop what an earlier fit left behind."
     self._plan()
     self._check_unused()
     training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
+    for name in ("arms_", "outputs_", "_arms_of") if self.arms_ else ():
+        self.__dict__.pop(name, None)
     for name in list(vars(self)):
         if isinstance(getattr(type(self), name, None), cached_property) or name in (
             "feature_names_in_",
             "answers_",
         ):
             delattr(self, name)
-    self.definition_ = estimand if isinstance(estimand, Estimand) else Estimand.of(study, estimand)
+    self.definition_ = Estimand.named(study, estimand)
     self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
     self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
     self.n_missing_ = study.n_missing + study.left_out.get("missing outcome", 0)
@@ -136,13 +150,13 @@ def _sibling(self: Forest, *shared: str) -> Forest:
         setattr(forest, name, getattr(self, name))
     return forest
 
-# %% ../../nbs/forest/base.ipynb #c295e603
+# %% ../../nbs/forest/base.ipynb #6055953d
 _BLOCK = 1 << 16  # rows at a time, which bounds the memory that a prediction takes
 
 
 @patch
 def _points(self: Forest, X: Any) -> Iterator[Points]:
-    check_is_fitted(self, "ensemble_")
+    self._check_trees()
 
     def points(at: Codes, rows: Rows, sums: Floats | None = None, x: Floats | None = None) -> Points:
         sums = self.ensemble_.sums(rows, self.n_jobs) if sums is None else sums
@@ -176,14 +190,16 @@ def _gather(self: Forest, X: Any, compute: Callable[[Points], Array]) -> Array:
         warnings.warn(message, stacklevel=3)
     return values
 
-# %% ../../nbs/forest/base.ipynb #36bd3ed8
+# %% ../../nbs/forest/base.ipynb #e504b2e5
 @patch
 def predict(
     self: Forest,
     X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
 ) -> Floats:
     "The prediction for each row."
-    check_is_fitted(self, "ensemble_")
+    if self.arms_:
+        return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
+    self._check_trees()
     values = self._clipped(self._gather(X, self._solver.estimate))
     return values if self.outputs_ else values.reshape(len(values))
 
@@ -203,11 +219,11 @@ def _check_intervals(self: Forest) -> None:
     if plan.bag_size == 1 and not self._jackknifed:
         raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
 
-# %% ../../nbs/forest/base.ipynb #d7661610
+# %% ../../nbs/forest/base.ipynb #be9784cf
 @patch
 def _intervals(self: Forest, X: Any, level: float) -> dict[str, Floats]:
     "The solver's estimates, standard errors and interval ends, each (rows, outputs)."
-    check_is_fitted(self, "ensemble_")
+    self._check_trees()
     critical = critical_value(level, self.dof_)
     self._check_intervals()
     estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
@@ -215,7 +231,7 @@ def _intervals(self: Forest, X: Any, level: float) -> dict[str, Floats]:
     low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
     return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
 
-# %% ../../nbs/forest/base.ipynb #e6d37e34
+# %% ../../nbs/forest/base.ipynb #462c2d7f
 @patch
 @spell_checked
 def predict_interval(
@@ -225,6 +241,13 @@ def predict_interval(
     level: float = 0.95,  # The confidence level
 ) -> pd.DataFrame:
     "Each row's estimate, standard error and pointwise confidence interval."
+    if self.arms_:
+        table = pd.concat(
+            {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1
+        ).swaplevel(axis=1)
+        table = table[pd.MultiIndex.from_product([table.columns.unique(0), self.outputs_])]
+        table.attrs["estimand"] = self.estimand_
+        return table
     columns = self._intervals(X, level)
     for threat in self.threats_:
         warnings.warn(threat, stacklevel=3)
@@ -239,11 +262,11 @@ def oob_prediction_(self: Forest) -> Floats:
     "For each row given to `fit`, the prediction of the trees that left out its cluster."
     return self.predict()
 
-# %% ../../nbs/forest/base.ipynb #d8dbdda6
+# %% ../../nbs/forest/base.ipynb #0a71a111
 @patch(as_prop=True)
 def feature_importances_(self: Forest) -> Floats:
     "Each input column's share of the splits near the roots; 0 for a column that was ignored."
-    check_is_fitted(self, "ensemble_")
+    self._check_trees()
     shares, used = np.zeros(self.n_features_in_), [c.position for c in self.schema_.covariates]
     shares[used] = self.ensemble_.importance(self.bins_)[: len(used)]
     return shares
@@ -264,14 +287,14 @@ def forest_weights(
     weights = sparse.csr_array((found.data, study.positions[found.indices], found.indptr), shape)
     return weights.sorted_indices()
 
-# %% ../../nbs/forest/base.ipynb #b0e65d53
+# %% ../../nbs/forest/base.ipynb #492930f8
 @patch
 def apply(
     self: Forest,
     X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
 ) -> Array:
     "(rows, trees): the leaf that each row falls in, numbered across the forest."
-    check_is_fitted(self, "ensemble_")
+    self._check_trees()
     return self.ensemble_.leaves(Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs).T
 
 # %% ../../nbs/forest/base.ipynb #b25fd857

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #79e0464a
+# %% ../../nbs/forest/effect.ipynb #9d4dccc0
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from fastcore.basics import patch
+from sklearn.base import clone
 
 from ..data.arguments import estimator, spell_checked
+from ..data.arms import Arms, read_arrays_with_arms
 from ..data.columns import Floats, is_dummy, listing
-from ..data.intake import read_arrays
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from .base import Forest
@@ -33,9 +34,12 @@ from .tuning import tuned_recipe
 from ..inference.bags import positive_mean, robust_sets, unbounded_where
 from ..inference.estimand import Estimand, conditioned
 from ..inference.variance import critical_value
+from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
+from ..scores.instrument_index import with_one_instrument
 from ..scores.nuisances import Nuisances
+from ..scores.pairs import paired
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
 from ..tree.compile import Array
@@ -81,7 +85,7 @@ class EffectForest(Forest):
 
 _STAGE_LEAF = 10  # take-up is a dummy, and with fewer rows of an arm a leaf often shows none
 
-# %% ../../nbs/forest/effect.ipynb #1465d313
+# %% ../../nbs/forest/effect.ipynb #78294ba4
 @patch
 @spell_checked
 def fit(
@@ -89,7 +93,7 @@ def fit(
     X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
     y: Any,  # The outcome, NaN where it is missing
     treatment: Any,  # The treatment taken: binary, or a dose
-    instrument: Any = None,  # The assignment, binary or continuous; by default the treatment itself
+    instrument: Any = None,  # The assignment: binary, continuous or several; by default the treatment
     *,
     cluster: Any = None,  # Rows that share it are sampled together
     sample_weight: Any = None,  # Sampling weights
@@ -98,19 +102,53 @@ def fit(
     treatment_kind: str | None = None,  # "probability" where the treatment is only a probability
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
+    control: Any = None,  # With several arms, the control arm's label; each other arm gets a forest
     centring: Any = None,  # For a plain forest: your own learner, or learners or predictions by role
     folds: Any = None,  # For a plain forest: centre on this many folds, or on these
 ) -> EffectForest:
     "Centre the study and grow the forest."
     coding = {"treatment_kind": treatment_kind, "treated": treated, "assigned": assigned}
-    study = read_arrays(X, y, treatment, instrument, cluster, sample_weight, strata, propensity, **coding)
+    self._plan()
+    study, arms = read_arrays_with_arms(
+        X, y, treatment, instrument, cluster, sample_weight, strata, propensity, control=control, **coding
+    )
+    if arms:
+        if centring is not None or folds is not None:
+            raise ValueError(
+                "centring= and folds= are for two arms, and cannot go with control=. Fit each pair apart."
+            )
+        return self._fit_arms(study, arms, X)
     study, centres = with_hidden_design(study), None
+    if study.instrumented and study.instruments.shape[1] > 1 == study.treatments.shape[1]:
+        study = with_one_instrument(study, self.random_state or 0, self.n_jobs)
     if centring is not None or folds is not None:
-        self._plan()
         centres = read_centres(study, X, centring, folds, self.random_state or 0, self.n_jobs)
     return self._fit(study, X, centres)
 
-# %% ../../nbs/forest/effect.ipynb #c5503817
+# %% ../../nbs/forest/effect.ipynb #919c7a17
+@patch
+def _fit_arms(self: EffectForest, study: Study, arms: Arms, X: Any) -> EffectForest:
+    if crossed := arms.crossovers(study):
+        raise ValueError(
+            f"{crossed:,} rows of {study.treatment_names[0]!r} took another arm's treatment, so no "
+            "arm's complier "
+            "effect is identified. LinearModelForest gives the 2SLS coefficients at each point."
+        )
+    pairs = paired([study], arms, self.random_state or 0, self.n_jobs).items()
+    forests = {arm: clone(self)._fit(with_hidden_design(pair), X) for arm, (pair,) in pairs}
+    for name in set(vars(self)) - set(self.get_params(deep=False)):
+        delattr(self, name)
+    first = next(iter(forests.values()))
+    self.arms_, self.outputs_, self.schema_, self.n_features_in_ = (
+        forests,
+        tuple(forests),
+        first.schema_,
+        first.n_features_in_,
+    )
+    self.definition_, self._arms_of = for_each_arm(first.definition_, study, arms), (study, arms)
+    return self
+
+# %% ../../nbs/forest/effect.ipynb #70d5be8a
 @patch
 def _fit(
     self: EffectForest,
@@ -125,8 +163,8 @@ def _fit(
     if study.treatments.shape[1] != 1 or study.instruments.shape[1] != 1:
         names = listing(dict.fromkeys(study.treatment_names + study.instrument_names)) or "none"
         raise ValueError(
-            f"This forest needs one treatment and at most one instrument, but has {names}. "
-            "Fit on the rows of two arms, or use LinearModelForest for several."
+            f"This forest needs one treatment, but has {names}. "
+            "For several arms name the control arm with control=, or use LinearModelForest."
         )
     grower = self._start(study, X, conditioned(Estimand.of(study, "$effect, given the covariates"), study))
     study, by_propensity = grower.training.study, self._centres_by_propensity(study)

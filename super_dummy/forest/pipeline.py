@@ -118,7 +118,7 @@ def estimate_and_variance(self: Stacked, points: Points) -> Floats:
     variance = self.variance(parts, variances) / self.support(points.rows, points.n_jobs) ** 2
     return np.column_stack([self.unit * (self.average + parts @ self.slopes), self.unit**2 * variance])
 
-# %% ../../nbs/forest/pipeline.ipynb #73f77c91
+# %% ../../nbs/forest/pipeline.ipynb #a5f13cf3
 # As in the table: no few rows may take all the weight. They were set by the accuracy benchmark.
 NOISE_RANGE, _LEAST_COMPLIANCE, _MILD_TO_WIDE = (0.5, 3.0), 0.05, (0.3, 0.5)
 
@@ -130,8 +130,9 @@ class Weighting:
     values: Floats
     model: Predictor
     typical: float
+    held_out: Floats  # the model's own predictions
 
-# %% ../../nbs/forest/pipeline.ipynb #4dc62c66
+# %% ../../nbs/forest/pipeline.ipynb #516436d7
 def compliance_weights(learner: Learner, centred: Centred) -> Weighting:
     "Each row's compliance, as a multiple of the mean."
     weights = learner.weights * centred.z**2
@@ -139,9 +140,9 @@ def compliance_weights(learner: Learner, centred: Centred) -> Weighting:
     slopes = np.divide(centred.d, centred.z, out=np.zeros(len(weights)), where=weights > 0)
     fit = learner.fit(slopes * np.sign(weights @ slopes), weights=weights)
     mean = float(np.average(np.maximum(fit.held_out, 0), weights=weights))
-    return Weighting(np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), fit.predictor, mean)
+    return Weighting(np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), fit.predictor, mean, fit.held_out)
 
-# %% ../../nbs/forest/pipeline.ipynb #031dc996
+# %% ../../nbs/forest/pipeline.ipynb #d34e07fc
 def precision_weights(learner: Learner, centred: Centred, complying: Floats) -> Weighting:
     "A weight that falls with each row's expected noise."
     instrument = learner.weights * complying * centred.z
@@ -149,7 +150,7 @@ def precision_weights(learner: Learner, centred: Centred, complying: Floats) -> 
     fit, mean = learner.fit(sizes), float(np.average(sizes, weights=learner.weights)) or 1.0
     noise = np.clip(fit.held_out / mean, *NOISE_RANGE)
     values = noise ** -np.interp(noise.std(), _MILD_TO_WIDE, [0, 2])
-    return Weighting(values / values.mean(), fit.predictor, mean)
+    return Weighting(values / values.mean(), fit.predictor, mean, fit.held_out)
 
 # %% ../../nbs/forest/pipeline.ipynb #4fa990c4
 _FAINT = 2.0  # times the average's variance: variation of that size usually goes undetected

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['QuestionedForest']
 
-# %% ../../nbs/forest/questions.ipynb #da8e0100
+# %% ../../nbs/forest/questions.ipynb #3fd791dd
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from fastcore.basics import patch
-from sklearn.utils.validation import check_is_fitted
 
 from super_dummy.data.columns import (
     ColumnLike,
     Floats,
     Mask,
+    check_choice,
     check_number,
     find_column,
     find_columns,
@@ -34,17 +34,23 @@ from ..data.selection import check_chosen
 from ..data.subset import subset_rows
 from ..effects.calibration import Ranking, calibration, heterogeneity_test
 from ..effects.circular import direction, is_a_covariates, is_made_from
-from ..effects.evidence import Evidence, slope_scores
+from ..effects.evidence import Evidence, Offers, slope_scores
 from ..effects.policy import PolicyTree, learn_policy
 from ..effects.projection import linear_projection
 from ..effects.ranking import ranking_areas, sorted_groups
 from ..effects.targets import average_of
+from .covariance import Centred
 from .dependence import as_inputs, dependence, grid
 from .effect import EffectForest
+from .pipeline import Weighting, compliance_weights
+from .solvers import Points
+from ..inference.display import number
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
+from ..iv.arms import across_arms
+from ..learn.learner import Learner
 
-# %% ../../nbs/forest/questions.ipynb #031665cf
+# %% ../../nbs/forest/questions.ipynb #e90cff44
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -60,6 +66,14 @@ class QuestionedForest(EffectForest):
         return Evidence(slope_scores(replace(self.nuisances_.models, study=study)), self.target_)
 
     @cached_property
+    def _take_up(self) -> Weighting:
+        training = self._training("The gain per offer")
+        assert training.recipe is not None
+        d, z = training.recipe.labels[:, 2:].T.astype(float)
+        learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
+        return compliance_weights(learner, Centred(d, d, z, self.scales_))
+
+    @cached_property
     def _own_outputs(self) -> list[Floats]:
         "What a user may have computed from this forest for its own rows."
         found, positions = [], self._training("Checking").study.positions
@@ -73,6 +87,7 @@ class QuestionedForest(EffectForest):
                     found.append(self.predict(X)[rows])
                     table = self.predict_interval(X).iloc[rows]
                     found += [table.conf_low.to_numpy(), table.conf_high.to_numpy()]
+                    found += [self.predict_gain(X)[rows]] if self.definition_.compliers else []
         return found
 
     def _evidence(self, purpose: str) -> Evidence:
@@ -145,7 +160,7 @@ def _priorities(self: QuestionedForest, priorities: ColumnLike) -> Ranking:
         return self._ranked((direction(values, source) or 1) * self._ranking())
     return Ranking(values, held_out=False)
 
-# %% ../../nbs/forest/questions.ipynb #a1740079
+# %% ../../nbs/forest/questions.ipynb #521425f5
 @patch
 def average_effect(
     self: QuestionedForest,
@@ -154,6 +169,10 @@ def average_effect(
     subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
 ) -> Result:
     "The doubly robust average effect: the CACE, where there is an instrument."
+    if self.arms_ and (arms_of := vars(self).get("_arms_of")):
+        return across_arms(
+            {arm: f.average_effect(target, subset=subset) for arm, f in self.arms_.items()}, *arms_of
+        )
     if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
         return kept  # type: ignore[no-any-return]
     return average_of(
@@ -212,7 +231,7 @@ def variable_importance(self: QuestionedForest) -> pd.Series:
     shares = pd.Series(self.feature_importances_, list(self.schema_.inputs), name="importance")
     return shares.sort_values(ascending=False, kind="stable")
 
-# %% ../../nbs/forest/questions.ipynb #246560c8
+# %% ../../nbs/forest/questions.ipynb #526aeb29
 _BACKGROUND = 300  # rows to average over: more cost time, and barely move the curve
 
 
@@ -226,7 +245,7 @@ def partial_dependence(
     level: float = 0.95,  # The confidence level, at each value
 ) -> pd.DataFrame:
     "The mean prediction when every row's `covariate` is set to each value in turn."
-    check_is_fitted(self, "ensemble_")
+    self._check_trees()
     schema, rng = self.schema_, np.random.default_rng(self.seed_)
     if X is None:
         purpose = "Partial dependence with no X"
@@ -255,33 +274,81 @@ def sorted_effects(
     check_number("n_groups", n_groups, 2, 100, whole=True)
     return sorted_groups(self._evidence("Sorting"), self._priorities(priorities), n_groups)
 
-# %% ../../nbs/forest/questions.ipynb #c97aba78
+# %% ../../nbs/forest/questions.ipynb #85618bbe
+@patch
+def _compliance(self: QuestionedForest, X: Any) -> Floats:
+    "How far an offer raises each row's treatment; held out for the training rows."
+    study = self._training("The gain per offer").study
+    if not is_dummy(study.z):
+        raise ValueError(f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict.")
+
+    def at(points: Points) -> Floats:
+        if not study.instrumented:
+            return np.ones(len(points.rows))
+        fit, own = self._take_up, points.rows.positions
+        found = fit.model.at(points.rows, self.n_jobs) if own is None else fit.held_out[own]
+        return np.asarray(np.maximum(found, 0) * self.scales_[1] / self.scales_[2])
+
+    return self._gather(X, at)
+
+
+@patch
+def predict_gain(
+    self: QuestionedForest,
+    X: Any = None,  # Covariates; by default the training rows, out of bag
+    *,
+    cost: float = 0.0,  # Of treating one person, in the outcome's units
+) -> Floats:
+    "What an offer to each row gains: its compliance, times its effect less the cost."
+    check_number("cost", cost, -1e300, 1e300)
+    return self._compliance(X) * (self.predict(X) - cost)
+
+# %% ../../nbs/forest/questions.ipynb #f2acd446
 @patch
 def ranking_curve(
     self: QuestionedForest,
     priorities: ColumnLike = None,  # Made without these outcomes, highest first; by default the forest's
     *,
     shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
+    per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
+    cost: float = 0.0,  # With "offer": of treating one person, in the outcome's units
 ) -> Result:
     "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
-    return ranking_areas(self._evidence("The ranking curve"), self._priorities(priorities), shares)
+    check_choice("per", per, ["complier", "offer"])
+    evidence, ranking = self._evidence("The ranking curve"), self._priorities(priorities)
+    if per == "complier":
+        if cost:
+            raise ValueError("cost= changes the ranking of offers alone. Pass per='offer', or leave it out.")
+        advice = "This ranks compliers. To choose whom to make the offer, pass per='offer'."
+        return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
+    check_number("cost", cost, -1e300, 1e300)
+    if ranking.held_out:
+        ranking = self._ranked(self._compliance(None)[evidence.study.positions] * (self._ranking() - cost))
+    average = (
+        "average gain per offer in "
+        + ("$effect" if evidence.target else "$outcome")
+        + f", at a cost of {number(float(cost))}" * bool(cost)
+    )
+    return ranking_areas(Offers(evidence.scores, evidence.target, cost), ranking, shares, average)
 
-# %% ../../nbs/forest/questions.ipynb #217d4dbb
+# %% ../../nbs/forest/questions.ipynb #ee60e0c8
 @patch
 def policy_tree(
     self: QuestionedForest,
     depth: int = 2,  # The most conditions in a rule
     *,
     cost: float = 0.0,  # Of treating one person, in the outcome's units
+    budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
     covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
     min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
 ) -> PolicyTree:
     "A shallow tree that says whom to treat so as to raise the outcome, with its held-out value."
     check_number("depth", depth, 1, 4, whole=True)
     check_number("cost", cost, -1e300, 1e300)
+    check_number("budget", budget, 1e-6, 1)
     check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
     evidence, names = self._evidence("A policy tree"), self.schema_.names
     inputs = pd.DataFrame(columns=list(self.schema_.inputs))
     chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
     columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
-    return learn_policy(evidence, columns, depth, float(cost), min_samples_leaf, self.seed_)
+    return learn_policy(evidence, columns, depth, float(cost), min_samples_leaf, self.seed_, float(budget))

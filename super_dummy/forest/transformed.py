@@ -193,21 +193,25 @@ def _within_limits(self: TransformedOutcomeForest, X: Any, values: Floats) -> Fl
     ends = np.multiply.outer(np.array([_EFFECT]) if pairs is None else pairs, self.support_.outcomes)
     return np.asarray(np.clip(values, ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1)))
 
-# %% ../../nbs/forest/transformed.ipynb #0a724862
+# %% ../../nbs/forest/transformed.ipynb #a6edc250
 @patch
 def predict(self: TransformedOutcomeForest, X: Any = None) -> Floats:
     "The estimate for each row."
+    if self.arms_:
+        return super(TransformedOutcomeForest, self).predict(X)
     own = super(TransformedOutcomeForest, self).predict(X) + self.level_
     factor, other = self._factors(X)
     rest = 0.0 if self.baseline_ is None else other * self.baseline_.predict(X)
     return self._within_limits(X, factor * own + rest)
 
-# %% ../../nbs/forest/transformed.ipynb #7c31a5aa
+# %% ../../nbs/forest/transformed.ipynb #87c50ed8
 @patch
 @spell_checked
 def predict_interval(self: TransformedOutcomeForest, X: Any = None, *, level: float = 0.95) -> pd.DataFrame:
     "Each row's estimate, standard error and pointwise confidence interval."
     table = super(TransformedOutcomeForest, self).predict_interval(X, level=level)
+    if self.arms_:
+        return table
     factor, other = self._factors(X)
     estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero
     error = np.abs(factor) * table.std_error.to_numpy()

@@ -24,7 +24,7 @@ ASSUMPTIONS = {
 }
 _TREATMENT = "treatment missing at random given the covariates and assignment"
 
-# %% ../../nbs/inference/estimand.ipynb #f8fad3bd
+# %% ../../nbs/inference/estimand.ipynb #156f2363
 @dataclass(frozen=True)
 class Estimand:
     "A quantity, whom it is for, and what it assumes."
@@ -47,16 +47,24 @@ class Estimand:
     @classmethod
     def of(cls, study: Study, wording: str, *qualifiers: str, **fields: Any) -> Self:
         "An estimand of this study."
-        scope = tuple(study.design_names[key] for key in ("pooled", "subset") if key in study.design_names)
+        scope = tuple(
+            study.design_names[key] for key in ("arms", "pooled", "subset") if key in study.design_names
+        )
         both = (study.treatment_names, study.instrument_names)
         treatment, instrument = (next(iter(names), None) for names in both)
         roles = study.outcome_name, treatment, instrument, study.treatment_kind == "dose", study.instrumented
         return replace(cls(wording, "", *roles, qualifiers=qualifiers, scope=scope), **fields)
 
+    @classmethod
+    def named(cls, study: Study, estimand: "Estimand | str") -> "Estimand":
+        "An estimand as it is, or the one of this study that a wording names."
+        return estimand if isinstance(estimand, Estimand) else cls.of(study, estimand)
+
     @property
     def phrases(self) -> dict[str, str]:
         "What each name in a wording stands for."
         roles = {role: repr(getattr(self, role)) for role in ("outcome", "treatment", "instrument")}
+        roles |= {"outcome": "each outcome"} if self.outcome is None else {}
         cause = "one unit more of " * self.per_unit + roles["treatment"]
         among = " among compliers" * self.compliers
         effect = f"effect of {cause} on {roles['outcome']}{among}"

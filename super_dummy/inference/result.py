@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #0e399e9f
+# %% ../../nbs/inference/result.ipynb #b4483665
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,17 +14,18 @@ import numpy as np
 import pandas as pd
 from fastcore.basics import patch
 
-from ..data.columns import Floats
+from ..data.columns import Codes, Floats
 from ..data.study import Study
 from ..data.threats import Threat, threats_in
 from .display import Block, Displayed, intervals, number, p_column, plain
 from .estimand import Estimand
 from .events import Range, impossible_threats
 from .hypothesis import HypothesisTest, t_statistic, upper_tail
+from .joint import Linked
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, critical_value
 
-# %% ../../nbs/inference/result.ipynb #27b80b32
+# %% ../../nbs/inference/result.ipynb #6c5cccbd
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -42,6 +43,7 @@ class Result(Displayed):
     tests: dict[str, HypothesisTest] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+    linked: Linked | None = None  # For its covariance with other results; never saved
 
     @classmethod
     def of(
@@ -52,11 +54,14 @@ class Result(Displayed):
         terms: Sequence[str] | None = None,  # Their labels; by default the treatments' names
         reduced_form: ReducedForm | None = None,  # For the robust set
         possible: Range | None = None,  # The limits of the truth, at which intervals are cut
+        units: Codes | None = None,  # What the influences are by, if not the study's clusters
     ) -> Self:
         "The result of an estimate on a study, with notes on anything that threatens it."
         details: dict[str, Any] = {"left_out": study.left_out} if study.left_out else {}
         if study.clusters is not None:
             details["n_clusters"] = int(study.clusters.max()) + 1
+        if study.crossed_clusters is not None:
+            details["n_crossed_clusters"] = int(study.crossed_clusters.max()) + 1
         if study.schema.ignored:
             details["ignored_covariates"] = list(study.schema.ignored)
         if possible is not None:
@@ -67,13 +72,14 @@ class Result(Displayed):
             values=estimate.value,
             covariance=estimate.covariance,
             terms=tuple(study.treatment_names if terms is None else terms),
-            definition=estimand if isinstance(estimand, Estimand) else Estimand.of(study, estimand),
+            definition=Estimand.named(study, estimand),
             n_obs=len(study),
             n_missing=study.n_missing,
             dof=estimate.dof,
             reduced_form=reduced_form,
             notes=notes,
             details=details,
+            linked=Linked.of(estimate, study, units),
         )
 
     @classmethod
@@ -221,18 +227,25 @@ def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
     shown = tidy.assign(p_value=p_column(tidy.p_value))
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
 
-# %% ../../nbs/inference/result.ipynb #968e60ac
+# %% ../../nbs/inference/result.ipynb #2d9c47ad
 @patch
 def blocks(self: Result) -> list[Block]:
     counts = f"{self.n_obs:,} rows"
     counts += f" in {self.details['n_clusters']:,} clusters" if "n_clusters" in self.details else ""
+    counts += f" by {self.details['n_crossed_clusters']:,}" if "n_crossed_clusters" in self.details else ""
     counts += f", {self.n_missing:,} with no outcome" if self.n_missing else ""
     counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
     lead: list[Block] = [_headed(self.tidy())]
     if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
         robust = f"Robust 95% set: {intervals(self.robust_set())}. First-stage F: {number(f)}."
+        if len(self.reduced_form.treatment) > 1 and "effective_f" in self.details:
+            robust += f" Effective F: {number(self.details['effective_f'])}."
         lead.insert(0 if self.weak else 1, robust)
-    beside = {name: r.tidy().iloc[0] for name, r in self.related.items() if len(r.terms) == 1}
+    beside = {
+        name: r.tidy().iloc[0]
+        for name, r in self.related.items()
+        if len(r.terms) == 1 and name not in self.terms
+    }
     tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
     shown = [
         table.rename(columns=_spaced).rename_axis(_spaced(name))
@@ -241,7 +254,7 @@ def blocks(self: Result) -> list[Block]:
     tests = [test.summary for test in self.tests.values()]
     return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
 
-# %% ../../nbs/inference/result.ipynb #2b51b8d8
+# %% ../../nbs/inference/result.ipynb #8a88cefb
 @patch
 def to_dict(self: Result) -> dict[str, Any]:
     "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
@@ -250,7 +263,8 @@ def to_dict(self: Result) -> dict[str, Any]:
     records = {"definition": vars(self.definition), "threat_facts": {t: vars(t) for t in self.threats}}
     if self.reduced_form is not None:
         headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}
-    return dict(plain({"estimand": self.estimand} | headline | vars(self) | records))
+    fields = {name: part for name, part in vars(self).items() if name != "linked"}
+    return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
 # %% ../../nbs/inference/result.ipynb #88cb0a19
 def _restored(saved: dict[str, Any]) -> dict[str, Any]:

@@ -106,7 +106,27 @@ def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, li
     errors = ends.std_error[order].tolist()
     return replace(widest, lower=lower, upper=upper, std_errors=(errors[0], errors[1]), dof=ends.dof)
 
-# %% ../../nbs/iv/bounds.ipynb #a0c94296
+# %% ../../nbs/iv/bounds.ipynb #62cff9a6
+_WORTH_TIGHTENING = 0.95  # of the width: a smaller gain may be chance, and picking it would cost coverage
+
+
+def _by_covariates(
+    scores: Scores, sign: float, y: Floats, groups: tuple[Mask, Mask], heavy: int, share: float
+) -> Estimate:
+    "Both bounds times the lighter mass, with a cut that follows the expected outcome and its spread."
+    rows, reported = groups[heavy] & scores.overlap, groups[0] | groups[1]
+    mean = scores.models.predict(y, rows)
+    spread = scores.models.predict(np.abs(y - mean), rows)
+    spread = np.maximum(spread, spread.mean() / 10 or 1)
+    weights, ends = sign * (2 * heavy - 1) * contrast_weights(scores) * groups[heavy], []
+    standardized = Distribution.of((y - mean) / spread, weights)
+    for beyond, below in [(np.maximum, 1 - share), (np.minimum, share)]:
+        cut = np.clip(mean + spread * standardized.quantile(below), y[rows].min(), y[rows].max())
+        kept = reported * (y - cut) - groups[heavy] * beyond(y - cut, 0)
+        ends.append(scores.outcome_sampling.mean(sign * scores.of(kept)))
+    return stack(ends)
+
+# %% ../../nbs/iv/bounds.ipynb #3ac4d82a
 def _trimmed(
     scores: Scores,
     sign: float,
@@ -131,7 +151,11 @@ def _trimmed(
         bound = scores.outcome_sampling.mean(total - cut * (masses[1] - masses[0]) - tail)
         value = sampling.mean(total).value - gap * outcomes.mean_between(low, high)
         ends.append(replace(bound, value=value) / light)
-    return stack(ends), float(share), strength(light)
+    found = stack(ends)
+    if share and scores.study.x.shape[1]:
+        narrower = _by_covariates(scores, sign, y, groups, heavy, share) / light
+        found = narrower if np.ptp(narrower.value) < _WORTH_TIGHTENING * np.ptp(found.value) else found
+    return found, float(share), strength(light)
 
 # %% ../../nbs/iv/bounds.ipynb #9ed4fbf5
 def _worst_cases(scores: Scores, sign: float, values: Floats, low: float, high: float) -> list[Estimate]:

@@ -5,15 +5,17 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #303243e6
-from collections.abc import Sequence
+# %% ../../nbs/iv/cace.ipynb #55491591
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.arguments import spell_checked
+from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, check_choice, find_column, is_dummy
 from ..data.intake import read_study
 from ..data.study import Study
@@ -24,11 +26,13 @@ from ..inference.estimand import ASSUMPTIONS, Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
+from .arms import across_arms, with_crossovers
 from .attrition import Shifts, sensitivity_curve, under
 from .effect import Question, average_effect, weighted_by
 from .partially_linear import partially_linear_of
 from ..learn.cross_fitting import CrossFitting
 from ..scores.aipw import Scores, fit_scores
+from ..scores.pairs import paired
 
 # %% ../../nbs/iv/cace.ipynb #d0f80d78
 def _adjustment(study: Study) -> list[str]:
@@ -60,7 +64,7 @@ def _super(adjusted: Question) -> Result:
     tests = {"super_equals_cace": test}
     return result.adding(note, related={"cace": beside}, tests=tests, details={"variance_ratio": ratio})
 
-# %% ../../nbs/iv/cace.ipynb #e8a4fb70
+# %% ../../nbs/iv/cace.ipynb #0f0c44fb
 def cace_of(
     scores: Scores, method: str = "adjusted", attrition: str = "mar", outcome_range: Range | None = None
 ) -> Result:
@@ -70,7 +74,33 @@ def cace_of(
     question = Question(scores, estimand, attrition=attrition, outcome_range=outcome_range)
     return _super(question) if method == "super" else question.result()
 
-# %% ../../nbs/iv/cace.ipynb #8653f117
+
+def offer_effect(scores: Scores, attrition: str = "mar") -> Result:
+    "`intention_to_treat`, for scores that are already fitted."
+    wording, study = "the effect of $instrument on $outcome", scores.study
+    estimand = Estimand.of(study, wording, *_adjustment(study), label="Intention to treat")
+    return Question(
+        scores, estimand, attrition=attrition, terms=study.instrument_names, per_complier=False
+    ).result()
+
+
+def each_arm(
+    study: Study,
+    arms: Arms | None,
+    answer: Callable[[Scores], Result],
+    seed: int,
+    n_jobs: int,
+    learners: Callable[[Study], CrossFitting] | None = None,
+) -> Result:
+    "The `answer` from a study's scores; with several arms, from those of each against the control."
+    pairs = paired([study], arms, seed, n_jobs).items()
+    results = {
+        name: answer(fit_scores(pair, seed, n_jobs, learners(pair) if learners else None))
+        for name, (pair,) in pairs
+    }
+    return across_arms(results, study, arms) if arms else results[study.instrument_names[0]]
+
+# %% ../../nbs/iv/cace.ipynb #94faa0e5
 @spell_checked
 def cace(
     df: pd.DataFrame,  # One row per unit
@@ -84,6 +114,8 @@ def cace(
     strata: ColumnLike = None,  # Within which the instrument is random
     propensity: ColumnLike = None,  # The known P(Z=1): a number or a column
     subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
+    counts: ColumnLike = None,  # The people that each row stands for
+    control: Any = None,  # With several arms, the control arm's label
     method: str = "adjusted",  # Or "standard" or "super"
     attrition: str = "mar",  # Or "latent" or "complete"
     treated: Any = None,  # The treatment's level that counts as 1, where its labels do not tell
@@ -113,17 +145,32 @@ def cace(
         treatment, treatment_kind = dose_dummy(*cut), "binary"
     design = {"cluster": cluster, "weights": weights, "strata": strata, "propensity": propensity}
     design |= {"subset": subset, "treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
-    study = read_study(df, outcome, treatment, instrument, covariates=covariates, **design)
+    (study,), arms = read_with_arms(
+        df, [outcome], treatment, instrument, control, covariates=covariates, counts=counts, **design
+    )
     if method == "standard" and study.x.shape[1]:
         note = "method='standard' does not use the covariates; method='adjusted' does."
         study = study.without_covariates().noting(note)
     if treatment_kind != "binary" and (study.treatments.shape[1] > 1 or not is_dummy(study.z)):
         check_linear(study, method, attrition)
         return partially_linear_of(df, study, learners, folds, repeats, random_state, n_jobs)
-    cross_fitting = CrossFitting.read(df, study, learners, folds, repeats)
-    scores = fit_scores(study, random_state, n_jobs, cross_fitting)
-    result = cace_of(scores, "super" if method == "super" else "adjusted", attrition)
-    return with_thresholds(result, scores, cut)
+    if arms and arms.crossovers(study):
+        if method == "super" or attrition == "latent" or learners is not None:
+            raise ValueError(
+                f"Some rows of {study.treatment_names[0]!r} took another arm's treatment, which "
+                "leaves only 2SLS. "
+                "Leave out method='super', attrition='latent' and learners=."
+            )
+        offers = each_arm(study, arms, partial(offer_effect, attrition=attrition), random_state, n_jobs)
+        return with_crossovers(study, arms, offers)
+
+    def answer(scores: Scores) -> Result:
+        return with_thresholds(
+            cace_of(scores, "super" if method == "super" else "adjusted", attrition), scores, cut
+        )
+
+    own = partial(CrossFitting.read, df, learners=learners, folds=folds, repeats=repeats)
+    return each_arm(study, arms, answer, random_state, n_jobs, own)
 
 # %% ../../nbs/iv/cace.ipynb #07fc2235
 @spell_checked
@@ -150,7 +197,7 @@ def attrition_sensitivity(
     shifted = Shifts.of(scores, outcome_range)
     return sensitivity_curve(under("mar", scores), shifted, grid, effect_range(study))
 
-# %% ../../nbs/iv/cace.ipynb #a3c90808
+# %% ../../nbs/iv/cace.ipynb #1eb0b2df
 @spell_checked
 def intention_to_treat(
     df: pd.DataFrame,  # One row per unit
@@ -159,6 +206,7 @@ def intention_to_treat(
     instrument: ColumnLike = None,  # The assignment
     *,
     attrition: str = "mar",  # Or "latent" or "complete"
+    control: Any = None,  # With several arms, the control arm's label
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest of `cace`'s design
@@ -171,28 +219,35 @@ def intention_to_treat(
             raise ValueError("treated= picks a level of the treatment, and none is named. Use assigned=.")
         design |= {"treated": design.get("assigned"), "assigned": None}
         treatment, instrument = instrument, None
-    study = read_study(df, outcome, treatment, instrument, **design)
-    scores = fit_scores(study, random_state, n_jobs)
-    wording, terms = "the effect of $instrument on $outcome", study.instrument_names
-    estimand = Estimand.of(study, wording, *_adjustment(study), label="Intention to treat")
-    return Question(scores, estimand, attrition=attrition, terms=terms, per_complier=False).result()
+    (study,), arms = read_with_arms(df, [outcome], treatment, instrument, control, **design)
+    return each_arm(study, arms, partial(offer_effect, attrition=attrition), random_state, n_jobs)
 
-# %% ../../nbs/iv/cace.ipynb #fc9892cb
+# %% ../../nbs/iv/cace.ipynb #f45287dc
+def _stage(scores: Scores) -> Result:
+    study, sampling = scores.study, scores.sampling
+    estimand = Estimand.of(
+        study, "the effect of $instrument on $treatment", *_adjustment(study), label="First stage"
+    )
+    stage, terms = sampling.mean(scores.treatment), study.instrument_names
+    result = Result.of(
+        stage, study, scores.qualified(estimand), terms, None, stage_range(study), sampling.clusters
+    )
+    return result.adding(*scores.threats, *reversal_notes(scores))
+
+
 @spell_checked
 def first_stage(
     df: pd.DataFrame,  # One row per unit
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike,  # The assignment
     *,
+    control: Any = None,  # With several arms, the control arm's label
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest of `cace`'s design
 ) -> Result:
     "The average effect of being assigned on the treatment: D* overall, which is the share of compliers."
-    study = read_study(df, treatment=treatment, instrument=instrument, **design)
-    scores = fit_scores(study, random_state, n_jobs)
-    wording = "the effect of $instrument on $treatment"
-    estimand = Estimand.of(study, wording, *_adjustment(study), label="First stage")
-    stage, terms = scores.sampling.mean(scores.treatment), study.instrument_names
-    result = Result.of(stage, scores.study, scores.qualified(estimand), terms, possible=stage_range(study))
-    return result.adding(*scores.threats, *reversal_notes(scores))
+    (study,), arms = read_with_arms(
+        df, [design.pop("outcome", None)], treatment, instrument, control, **design
+    )
+    return each_arm(study, arms, _stage, random_state, n_jobs)

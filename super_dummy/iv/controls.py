@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['MAX_DUMMY_CELLS', 'complete_cases', 'on_complete_cases', 'norms', 'dummies', 'Controls', 'coefficients']
 
-# %% ../../nbs/iv/controls.ipynb #54935001
+# %% ../../nbs/iv/controls.ipynb #6036bb05
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from ..data.columns import Codes, Floats
 from ..data.strata import cell_means
@@ -17,6 +18,7 @@ from ..data.study import Study
 from ..data.threats import loss_threats
 from ..inference.result import Result
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
+from .absorb import TOLERANCE, Crossed
 from ..learn.linear import orthonormal
 
 # %% ../../nbs/iv/controls.ipynb #c6e4a241
@@ -77,7 +79,7 @@ def dummies(factors: list[Codes], n: int) -> Floats:
     columns = [np.empty((n, 0)), *(codes[:, None] == np.arange(1, codes.max() + 1) for codes in factors)]
     return np.hstack(columns)
 
-# %% ../../nbs/iv/controls.ipynb #18b52bb1
+# %% ../../nbs/iv/controls.ipynb #cfd0e6bd
 @dataclass(frozen=True, eq=False)
 class Controls:
     "A study's controls, ready to be taken out of any column."
@@ -85,6 +87,7 @@ class Controls:
     weights: Floats
     groups: Codes  # The absorbed factor; all zero where there is only an intercept
     columns: Floats  # The other controls: orthonormal, with no mean in any group
+    crossed: Crossed | None = None  # Further absorbed effects
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -92,20 +95,30 @@ class Controls:
         ordered, n = study.schema.n_levels == 0, len(study)
         factors = [np.unique(x, return_inverse=True)[1] for x in study.x.T[~ordered]]
         factors = sorted(factors + ([] if study.strata is None else [study.strata]), key=np.max)
-        groups = factors.pop() if factors else np.zeros(n, np.intp)
+        absorbed = [] if study.absorbed is None else [pd.factorize(codes)[0] for codes in study.absorbed.T]
+        absorbed = sorted(absorbed + factors[-1:], key=np.max)
+        groups, factors = absorbed.pop() if absorbed else np.zeros(n, np.intp), factors[:-1]
+        crossed = Crossed.of(absorbed, groups, study.weights) if absorbed else None
         known = [] if study.propensity is None else [study.propensity]
         columns = np.vstack([study.x.T[ordered], dummies(factors, n).T, *known]).T
         if (count := columns.shape[1] + groups.max() + 1) >= n:
             raise ValueError(
                 f"{n:,} complete rows are too few for {count:,} controls. Drop some, or use cace."
             )
-        within = cls(study.weights, groups, np.empty((n, 0))).residuals(columns)
-        return cls(study.weights, groups, orthonormal(within, columns, study.weights))
+        within = cls(study.weights, groups, np.empty((n, 0)), crossed).residuals(columns)
+        if crossed:  # what the effects absorb is zero only to their tolerance
+            within[:, norms(within, study.weights) < 1e3 * TOLERANCE * norms(columns, study.weights)] = 0
+        return cls(study.weights, groups, orthonormal(within, columns, study.weights), crossed)
 
     @property
     def rank(self) -> int:
         "The number of coefficients that the controls use up."
-        return int(self.groups.max()) + 1 + int(self.columns.shape[1])
+        return (
+            int(self.groups.max())
+            + 1
+            + int(self.columns.shape[1])
+            + (self.crossed.rank if self.crossed else 0)
+        )
 
     def residuals(self, targets: Floats) -> Floats:
         "What the controls leave of each column."
@@ -113,6 +126,7 @@ class Controls:
         if self.groups.any():
             for column in left.T:
                 column -= cell_means(column, self.weights, self.groups)
+                column -= self.crossed.explained(column) if self.crossed else 0
         else:
             left -= self.weights @ left / self.weights.sum()
         for _ in range(2 if self.columns.size else 0):  # the second pass removes the first's rounding

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['average_effect', 'weighted_by', 'impossible_risk', 'risk_notes', 'Question']
 
-# %% ../../nbs/iv/effect.ipynb #4100a221
+# %% ../../nbs/iv/effect.ipynb #69cfb372
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from fastcore.basics import patch
 
-from ..data.columns import Floats, check_choice
+from ..data.columns import Codes, Floats, check_choice
 from ..data.study import Study
 from ..data.threats import ALARM, Legend, Threat
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
@@ -32,7 +32,7 @@ from super_dummy.iv.attrition import (
     under,
 )
 from .bounds import bounds_from
-from ..scores.aipw import Scores, on_everyone, once
+from ..scores.aipw import Scores, on_everyone, on_respondents, once
 from ..scores.pseudo_outcomes import response_groups
 
 # %% ../../nbs/iv/effect.ipynb #7018c697
@@ -84,7 +84,7 @@ def risk_notes(scores: Scores) -> list[str]:
         notes += impossible_risk(what, replace(risk, value=risk.value + values[0]), values)
     return notes
 
-# %% ../../nbs/iv/effect.ipynb #ec909780
+# %% ../../nbs/iv/effect.ipynb #5cdf8f01
 @dataclass(frozen=True, eq=False)
 class Question:
     "One way to average a study's scores, and its name."
@@ -108,6 +108,12 @@ class Question:
         "The answer, with its influences."
         return self.ratio.effect if self.per_complier else self.ratio.itt
 
+    @property
+    def units(self) -> Codes | None:
+        "What the answer's influences are by."
+        complete = self.attrition == "complete" and not self.scores.study.observed.all()
+        return (on_respondents(self.scores) if complete else self.scores).sampling.clusters
+
     def bare(self) -> Result:
         "The estimate and its robust set, with nothing beside them."
         ratio, single = self.ratio, self.per_complier and len(self.estimate.value) == 1
@@ -115,12 +121,13 @@ class Question:
         reduced_form = ReducedForm.of(ratio.itt, ratio.first_stage) if usable else None
         study, possible = self.scores.study, effect_range(self.scores.study, not self.per_complier)
         estimand = self.scores.qualified(self.estimand, self.attrition)
-        result = Result.of(self.estimate, study, estimand, self.terms, reduced_form, possible)
+        result = Result.of(self.estimate, study, estimand, self.terms, reduced_form, possible, self.units)
         used = self.scores.overlap & (study.observed | (self.attrition != "complete"))
         return result if used.all() else result.adding(details={"n_used": int(used.sum())})
 
-# %% ../../nbs/iv/effect.ipynb #1f0cfa1c
-def _related(question: Question) -> dict[str, Result]:
+# %% ../../nbs/iv/effect.ipynb #675f54ae
+def reduced_forms(question: Question) -> dict[str, Result]:
+    "The intention to treat and the first stage behind an effect."
     scores, study, related = question.scores, question.scores.study, {}
     weighted = ["with the rows weighted as in the effect"] * (question.average is not Sampling.mean)
     for key, part, moved, possible in [
@@ -131,7 +138,7 @@ def _related(question: Question) -> dict[str, Result]:
         estimand = Estimand.of(study, f"the effect of $instrument on {moved}", *weighted, label=label)
         estimand = scores.qualified(estimand, question.attrition)
         terms = question.terms or study.instrument_names
-        related[key] = Result.of(part, study, estimand, terms, possible=possible)
+        related[key] = Result.of(part, study, estimand, terms, possible=possible, units=question.units)
     return related
 
 # %% ../../nbs/iv/effect.ipynb #38efbe6e
@@ -171,7 +178,7 @@ def _with_attrition(result: Result, question: Question) -> Result:
         result = result.adding(*legend, tables={"tipping_points": points})
     return result
 
-# %% ../../nbs/iv/effect.ipynb #d02a1970
+# %% ../../nbs/iv/effect.ipynb #54032d56
 @patch
 def result(self: Question) -> Result:
     "The estimate, with its intention to treat and first stage, and everything that attrition calls for."
@@ -180,7 +187,7 @@ def result(self: Question) -> Result:
     if not scores.overlap.all():
         result = result.adding(details={"n_no_overlap": int((~scores.overlap).sum())})
     if study.instrumented and self.per_complier:
-        result = result.adding(*reversal_notes(scores), related=_related(self))
+        result = result.adding(*reversal_notes(scores), related=reduced_forms(self))
         result = result.adding(*risk_notes(scores) if self.average is Sampling.mean else ())
         if scores.models.has_covariates:
             result = result.adding(*defier_notes(scores, held_out_compliance(scores)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MANY_INSTRUMENTS', 'LeaveOut']
 
-# %% ../../nbs/iv/leave_out.ipynb #707795c8
+# %% ../../nbs/iv/leave_out.ipynb #e49b3bec
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.columns import Codes, Floats
-from ..inference.variance import Estimate, stack
+from ..inference.variance import Estimate, stack, two_way
 from .stages import Stages
 
 # %% ../../nbs/iv/leave_out.ipynb #d2f8f026
@@ -59,7 +59,7 @@ def _instruments(stages: Stages, clusters: Codes | None) -> tuple[Floats, int]:
         n_confined += alone.shape[1] - absorbed.shape[1]
     return found / root, n_confined
 
-# %% ../../nbs/iv/leave_out.ipynb #7c5b5c87
+# %% ../../nbs/iv/leave_out.ipynb #f24cf51d
 MANY_INSTRUMENTS, _TOLERABLE_BIAS = 5, 0.25
 
 
@@ -70,18 +70,22 @@ class LeaveOut:
     stages: Stages
 
     @cached_property
-    def _by_clusters(self) -> tuple[Floats, int]:
-        return _instruments(self.stages, self.stages.study.clusters)
+    def _by_clusters(self) -> list[tuple[Floats, bool]]:
+        "For each clustering: the instruments, and whether most vary through one cluster alone."
+        found = (_instruments(self.stages, way.clusters) for way in self.stages.ways[:2])
+        half = self.stages.z.shape[1] / 2
+        return [(z, plainly or count > half) for (z, count), plainly in zip(found, self.stages.confined)]
 
     @property
     def judges_are_clusters(self) -> bool:
         "Whether most of the instruments vary through one cluster alone."
-        return bool(self._by_clusters[1] > self.stages.z.shape[1] / 2)
+        return any(confined for _, confined in self._by_clusters)
 
     @cached_property
     def instruments(self) -> Floats:
-        "One for each treatment."
-        return (_instruments(self.stages, None) if self.judges_are_clusters else self._by_clusters)[0]
+        "One for each treatment, leaving out clusters that are not the judges, or else single rows."
+        usable = [z for z, confined in self._by_clusters if not confined]
+        return usable[0] if usable else _instruments(self.stages, None)[0]
 
     @property
     def needed(self) -> bool:
@@ -114,15 +118,18 @@ class LeaveOut:
         if z.shape[1] > 1:
             second = np.asarray(np.linalg.inv(moved), float)
             value = second @ ((w * stages.y) @ z)
-            fit = self._total(stages.y - stages.d @ value).transform(second)
+            fit = self._totals([stages.y - stages.d @ value]).transform(second)
             return replace(fit, value=value, allowance=stages.allowance(w[:, None] * z @ second.T)), None
         columns = np.column_stack([stages.y, stages.d])
-        both = stack([self._total(column) for column in columns.T])
+        both = self._totals(list(columns.T))
         residuals = columns - stages.basis @ (stages.basis.T @ (w[:, None] * columns))
         both = replace(both, influence=np.vstack([both.influence, self._shared(residuals)]))
         both = replace(both, allowance=np.append(stages.allowance(w[:, None] * z), 0))
         return both[0] / both[1], both
 
-    def _total(self, values: Floats) -> Estimate:
-        sampling, total = self.stages.sampling, self.stages.study.weights.sum()
-        return stack([sampling.mean(total * z * values) for z in self.instruments.T])
+    def _totals(self, columns: list[Floats]) -> Estimate:
+        stages, total = self.stages, self.stages.study.weights.sum()
+        products = [total * z * values for values in columns for z in self.instruments.T]
+        if len(stages.ways) > 1:
+            return two_way(*(stack([way.mean(product) for product in products]) for way in stages.ways))
+        return stack([stages.sampling.mean(product) for product in products])

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Stages']
 
-# %% ../../nbs/iv/stages.ipynb #fbbc4c47
+# %% ../../nbs/iv/stages.ipynb #56ddc195
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from fastcore.basics import patch
 
-from ..data.columns import Floats, listing
+from ..data.columns import Codes, Floats, listing
 from super_dummy.data.strata import (
     CLUSTERS_TO_LEARN,
     cell_means,
@@ -43,7 +44,13 @@ def _independent(columns: Floats, weights: Floats, size: Floats) -> list[int]:
             basis, kept = np.column_stack([basis, column / length]), [*kept, j]
     return kept
 
-# %% ../../nbs/iv/stages.ipynb #f386520f
+# %% ../../nbs/iv/stages.ipynb #7f5c750f
+def _within(inner: Codes, outer: Codes) -> bool:
+    home = np.zeros(inner.max() + 1, np.intp)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())
+
+
 def _units(study: Study, controls: Controls) -> Sampling:
     if study.clusters is None or not controls.groups.any():
         return Sampling(study.weights, study.clusters)
@@ -53,7 +60,7 @@ def _units(study: Study, controls: Controls) -> Sampling:
     joined = join_strata(study.clusters, controls.groups, small)
     return Sampling(study.weights, joined if joined.max() > 0 else study.clusters)
 
-# %% ../../nbs/iv/stages.ipynb #b3f9452e
+# %% ../../nbs/iv/stages.ipynb #7152db65
 @dataclass(frozen=True, eq=False)
 class Stages:
     "A study's columns, less what its controls explain; the treatments and instruments have length 1 or less."
@@ -126,19 +133,53 @@ class Stages:
         events = Events.of(self.study.y, np.ones(len(self.y)), self.study.two_values)
         return events.variance(loadings) if events else 0.0
 
-    def _scaled(self, totals: Floats, n_controls: int) -> Floats:
-        n, count = len(self.y), len(totals)
-        scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - n_controls - totals.shape[1]))
+    @cached_property
+    def ways(self) -> list[Sampling]:
+        "The study's clusters; or two clusterings, and the cells in which they cross."
+        first, second = self.study.clusters, self.study.crossed_clusters
+        codes = (
+            [first]
+            if first is None or second is None
+            else [first, second, pd.factorize(first * (second.max() + 1) + second)[0]]
+        )
+        return [Sampling(self.study.weights, clusters) for clusters in codes]
+
+    @cached_property
+    def _nested(self) -> int:
+        "The absorbed effects that lie within clusters, and so cost a clustered error no degree of freedom."
+        sets = () if self.study.absorbed is None else self.study.absorbed.T
+        ways = [way.clusters for way in self.ways[:2] if way.clusters is not None]
+        return sum(
+            int(np.count_nonzero(np.bincount(codes))) - 1
+            for codes in sets
+            if any(_within(codes, way) for way in ways)
+        )
+
+    @cached_property
+    def confined(self) -> list[bool]:
+        "For each clustering, whether most instruments mark rows of one cluster alone, as a judge's dummy does."
+        z = self.study.instruments.T
+        return [
+            way.clusters is not None
+            and len(z) > 1
+            and sum(not np.ptp(way.clusters[column != 0]) for column in z) > len(z) / 2
+            for way in self.ways[:2]
+        ]
+
+    def _scaled(self, totals: Floats, n_controls: int, count: int) -> Floats:
+        n = len(self.y)
+        scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - max(n_controls, 1) - totals.shape[1]))
         return np.asarray(scaled)
 
-# %% ../../nbs/iv/stages.ipynb #1825f338
+# %% ../../nbs/iv/stages.ipynb #e70d0e89
 @patch
-def usual(self: Stages, loadings: Floats, residual: Floats) -> Floats:
-    "Each cluster's influence, with HC1's or Stata's correction."
-    totals = Sampling(self.study.weights, self.study.clusters).totals(loadings * residual[:, None])
-    return self._scaled(totals, self.controls.rank)
+def usual(self: Stages, loadings: Floats, residual: Floats, way: int = 0) -> Floats:
+    "Each cluster's influence, with HC1's or Stata's correction; of two-way clusters, by one of the `ways`."
+    totals = self.ways[way].totals(loadings * residual[:, None])
+    counts = [len(self.y) if s.clusters is None else s.clusters.max() + 1 for s in self.ways]
+    return self._scaled(totals, self.controls.rank - self._nested, min(counts))
 
-# %% ../../nbs/iv/stages.ipynb #d3222fcc
+# %% ../../nbs/iv/stages.ipynb #0aa83213
 @patch
 def corrected(self: Stages, loadings: Floats, residual: Floats) -> Floats:
     "Each unit's influence, with the correction for absorbed effects."
@@ -147,7 +188,7 @@ def corrected(self: Stages, loadings: Floats, residual: Floats) -> Floats:
     scale = 1 / np.sqrt(np.where(share < 1 - 1e-9, 1 - share, 1)) if groups.any() else 1
     residual = residual + cell_means(residual, w, pieces) * (scale - 1)
     totals = self.sampling.totals(loadings * residual[:, None])
-    return self._scaled(totals, self.controls.columns.shape[1] + 1)
+    return self._scaled(totals, self.controls.rank - max(groups.max(), self._nested), len(totals))
 
 # %% ../../nbs/iv/stages.ipynb #3c97e72b
 @patch

@@ -5,25 +5,29 @@
 # %% auto #0
 __all__ = ['tsls']
 
-# %% ../../nbs/iv/tsls.ipynb #5538ac8f
-from collections.abc import Callable
+# %% ../../nbs/iv/tsls.ipynb #ef905601
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.arguments import spell_checked
+from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, Floats, check_choice, listing
-from ..data.intake import read_study
 from ..data.study import Study
 from ..data.threats import Threat
+from ..inference.display import intervals
 from ..inference.estimand import Estimand
 from ..inference.events import effect_range
 from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm, strength
-from ..inference.variance import FEW_CLUSTERS, Estimate
+from ..inference.variance import FEW_CLUSTERS, Estimate, stack, two_way
+from .absorb import without_singletons
+from .bootstrap import wild_bootstrap
 from .controls import complete_cases, on_complete_cases
 from .leave_out import LeaveOut
 from .stages import Stages
@@ -52,14 +56,24 @@ def _conditional_f(first: list[Estimate], gram: Floats) -> list[float]:
         found.append(strength(own))
     return found
 
-# %% ../../nbs/iv/tsls.ipynb #413ab49a
-def _diagnosed(result: Result, study: Study, itt: Estimate, first: list[Estimate], gram: Floats) -> Result:
+# %% ../../nbs/iv/tsls.ipynb #dc573bce
+def _with_effective_f(result: Result, first: Estimate, gram: Floats) -> Result:
+    noise = np.trace(first.covariance @ gram)
+    f = float(first.value @ gram @ first.value / noise) if noise > 0 else np.inf
+    hidden = Threat("weak_in_part", where=f"by its effective F of {f:.2g}", advice="rely on the robust set")
+    return result.adding(*[hidden] * (f < WEAK_F and not result.weak), details={"effective_f": f})
+
+
+def _diagnosed(result: Result, stages: Stages, itt: Estimate, first: list[Estimate], gram: Floats) -> Result:
     "Add the reduced forms, the strength of each first stage, and the test of overidentification."
+    study, units = stages.study, stages.sampling.clusters
     names, z_names, k = study.treatment_names, study.instrument_names, len(first)
-    stages = {"first_stage" if k == 1 else f"first_stage[{name}]": (name, s) for name, s in zip(names, first)}
-    for key, (name, part) in ({"intention_to_treat": (str(study.outcome_name), itt)} | stages).items():
+    forms = {"first_stage" if k == 1 else f"first_stage[{name}]": (name, s) for name, s in zip(names, first)}
+    for key, (name, part) in ({"intention_to_treat": (str(study.outcome_name), itt)} | forms).items():
         estimand = Estimand.of(study, "effect of the instruments on $outcome", outcome=name)
-        result = result.adding(related={key: replace(Result.of(part, study, estimand, z_names), notes=())})
+        result = result.adding(
+            related={key: replace(Result.of(part, study, estimand, z_names, units=units), notes=())}
+        )
     if k > 1:
         table = pd.DataFrame({"conditional F": _conditional_f(first, gram)}, index=list(names))
         weak = table.index[table["conditional F"] < WEAK_F]
@@ -69,22 +83,41 @@ def _diagnosed(result: Result, study: Study, itt: Estimate, first: list[Estimate
             result = result.adding(Threat("weak_in_part", where=f"for {listing(weak)}", advice=advice))
     elif len(z_names) == 1 and first[0].value[0] < 0:
         result = result.adding("The first stage is negative: the instrument lowers the treatment.")
+    if k == 1:
+        result = _with_effective_f(result, first[0], gram)
     if len(z_names) > k and np.isfinite(result.values).all():
         spare = _beyond(np.column_stack([stage.value for stage in first]), gram)
         unexplained = _combined([itt, *first], np.r_[1, -result.values]).transform(spare)
         result = result.adding(tests={"overidentification": wald_test(unexplained, "the instruments agree")})
     return result
 
-# %% ../../nbs/iv/tsls.ipynb #9a48a5f5
+# %% ../../nbs/iv/tsls.ipynb #fd14b2dd
 _MATERIAL = 0.05  # a smaller change in a standard error moves coverage by about a point at most
 
 
-def _fit(stages: Stages, second: Floats, influence: Callable[[Floats, Floats], Floats]) -> list[Estimate]:
+def _fit(
+    stages: Stages, second: Floats, value: Floats, influence: Callable[[Floats, Floats], Floats]
+) -> list[Estimate]:
     "The effects, then the instruments' coefficients for the outcome and for each treatment."
     loadings, targets = stages.loadings, [stages.y, *stages.d.T]
-    value = second @ (stages.y @ loadings)
     effects = Estimate(value, influence(loadings @ second.T, stages.y - stages.d @ value))
     return [effects, *(Estimate(b := t @ loadings, influence(loadings, t - stages.z @ b)) for t in targets)]
+
+
+def _by_clusters(stages: Stages, second: Floats, value: Floats) -> list[Estimate]:
+    "The same with the usual clustered errors, one way or two, and t quantiles where clusters are few."
+    parts, *others = (
+        _fit(stages, second, value, partial(stages.usual, way=k)) for k in range(len(stages.ways))
+    )
+    if others:
+        fits, m = [parts, *others], stages.z.shape[1]
+        effects, forms = two_way(*(fit[0] for fit in fits)), two_way(*(stack(fit[1:]) for fit in fits))
+        parts = [effects, *(forms[start : start + m] for start in range(0, len(forms.value), m))]
+    for k, loadings in enumerate([stages.loadings @ second.T, stages.loadings]):
+        fewest = min(way.effective_clusters(loadings) for way in stages.ways[:2])
+        dof = max(fewest - 1, 1) if fewest < FEW_CLUSTERS else np.inf
+        parts[k] = replace(parts[k], allowance=stages.allowance(loadings), dof=dof)
+    return parts[:2] + [replace(part, dof=dof) for part in parts[2:]]
 
 
 def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Estimate]:
@@ -94,7 +127,7 @@ def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Esti
         forms, value = [stages.jackknifed(target) for target in [stages.y, *stages.d.T]], usual[0].value
         parts = [replace(_combined(forms, np.r_[1, -value]).transform(second), value=value), *forms]
     else:
-        parts = _fit(stages, second, stages.corrected)
+        parts = _fit(stages, second, usual[0].value, stages.corrected)
     for k, loadings in enumerate([stages.loadings @ second.T, stages.loadings]):
         parts[k] = replace(parts[k], allowance=stages.allowance(loadings))
     alike = np.allclose(parts[0].std_error, usual[0].std_error, _MATERIAL, 0, equal_nan=True)
@@ -102,22 +135,51 @@ def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Esti
         return parts
     return [replace(usual[0], dof=parts[0].dof), *(parts if few else usual)[1:]]
 
-# %% ../../nbs/iv/tsls.ipynb #5d303b4a
-def _least_squares(stages: Stages) -> Result:
-    study, gram, z_size = stages.study, stages.gram, stages.z_size
-    slopes = stages.loadings.T @ stages.d
-    explained = slopes.T @ gram @ slopes
-    identified = np.linalg.eigvalsh(explained)[0] > 1e-15 * np.trace(explained) + 1e-24
-    second: Any = np.linalg.solve(explained, slopes.T @ gram) if identified else slopes.T * np.nan
-    usual, to_effect = _fit(stages, second, stages.usual), np.diag(1 / stages.d_size)
-    effects, itt, *first = _careful(stages, second, usual)
+# %% ../../nbs/iv/tsls.ipynb #4a968bbc
+def _k_class(stages: Stages, liml: bool) -> tuple[Floats, Floats, float]:
+    "The matrix from the instruments' coefficients to the effects' influences, the effects, and κ."
+    both, k = np.column_stack([stages.d, stages.y]), stages.d.shape[1]
+    slopes, kappa = stages.loadings.T @ both, 1.0
+    explained = products = slopes.T @ stages.gram @ slopes
+    if not np.linalg.eigvalsh(explained[:k, :k])[0] > 1e-15 * np.trace(explained[:k, :k]) + 1e-24:
+        return slopes[:, :k].T * np.nan, np.full(k, np.nan), kappa
+    if liml and stages.z.shape[1] > k:
+        total = both.T @ (stages.study.weights[:, None] * both)
+        unit = np.outer(*[np.sqrt(np.diag(total)) + (np.diag(total) == 0)] * 2)
+        kappa = 1 / (
+            1 - float(np.linalg.eigvals(np.linalg.pinv(total / unit) @ (explained / unit)).real.min())
+        )
+        products = (1 - kappa) * total + kappa * explained
+    inverse = np.linalg.inv(products[:k, :k])
+    return inverse @ slopes[:, :k].T @ stages.gram, inverse @ products[:k, k], kappa
+
+# %% ../../nbs/iv/tsls.ipynb #651989c0
+def _least_squares(stages: Stages, liml: bool = False) -> Result:
+    study, gram, z_size, to_effect = stages.study, stages.gram, stages.z_size, np.diag(1 / stages.d_size)
+    second, value, kappa = _k_class(stages, liml)
+    # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
+    if (confined := any(stages.confined)) or len(stages.ways) > 1:
+        effects, itt, *first = usual = _by_clusters(stages, second, value)
+    else:
+        effects, itt, *first = _careful(stages, second, usual := _fit(stages, second, value, stages.usual))
     itt = itt.transform(np.diag(1 / z_size))
     first = [stage.transform(np.diag(size / z_size)) for stage, size in zip(first, stages.d_size)]
-    reduced_form = ReducedForm.of(itt, first[0]) if len(first) == 1 else None
-    estimand = f"{'2SLS' if study.instrumented else 'Least-squares'} coefficient for $outcome"
-    result = Result.of(effects.transform(to_effect), study, estimand, None, reduced_form, effect_range(study))
-    if study.instrumented:
-        result = _diagnosed(result, study, itt, first, gram * np.outer(z_size, z_size))
+    reduced_form = ReducedForm.of(itt, first[0]) if len(first) == 1 and not confined else None
+    estimand = (
+        f"{'LIML' if liml else '2SLS' if study.instrumented else 'Least-squares'} coefficient for $outcome"
+    )
+    result = Result.of(
+        effects.transform(to_effect),
+        study,
+        estimand,
+        None,
+        reduced_form,
+        effect_range(study),
+        stages.sampling.clusters,
+    )
+    result = result.adding(details={"kappa": kappa} if liml else {})
+    if study.instrumented and not confined:
+        result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence:
         return result
     stata = Result.of(usual[0].transform(to_effect), study, f"{estimand}, with Stata's standard error")
@@ -136,25 +198,46 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     note = f"With {stages.z.shape[1]} instruments, the 2SLS coefficient is biased toward least squares."
     beside = replace(biased.related.get("stata", biased), related={}, tests={}, notes=(), reduced_form=None)
     result = Result.of(effects, study, estimand, None, reduced_form, effect_range(study))
-    return result.adding(note, related={"2sls": beside})
+    strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
+    return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/iv/tsls.ipynb #3c9dd8aa
-def two_stage(study: Study, estimator: str | None = None) -> Result:
+# %% ../../nbs/iv/tsls.ipynb #737dead3
+def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0) -> Result:
     "Two-stage least squares on a checked study."
-    check_choice("estimator", estimator, [None, "2sls", "jackknife"])
-    if estimator == "jackknife" and not study.instrumented:
-        raise ValueError("estimator='jackknife' leaves rows out of a first stage, so it needs instrument=.")
+    check_choice("estimator", estimator, [None, "2sls", "jackknife", "liml"])
+    if estimator in ("jackknife", "liml") and not study.instrumented:
+        raise ValueError(
+            f"estimator={estimator!r} corrects the bias from a first stage, so it needs instrument=."
+        )
     study, n_missing = complete_cases(study)
-    stages = Stages.of(study)
-    result, leave_out = _least_squares(stages), LeaveOut(stages)
-    if estimator == "jackknife" or (estimator is None and leave_out.needed):
+    stages = Stages.of(without_singletons(study))
+    result, leave_out = _least_squares(stages, estimator == "liml"), LeaveOut(stages)
+    leaves_out = estimator == "jackknife" or ((estimator != "liml" or bootstrap) and leave_out.needed)
+    if estimator == "jackknife" or (estimator is None and leaves_out):
         result = _leaving_out(leave_out, result)
-    elif leave_out.needed:
+    elif leaves_out and estimator == "2sls":
         result = result.adding(Threat("many_instruments"))
+    if bootstrap:
+        instrument = leave_out.instruments if leaves_out else stages.z @ (stages.loadings.T @ stages.d)
+        found = wild_bootstrap(stages, instrument[:, 0], bootstrap, seed, result.estimand)
+        note = f"The wild cluster bootstrap's 95% interval is {intervals([interval := found.conf_int()])}."
+        result = result.adding(
+            note, tests={"bootstrap": found.test}, details={"bootstrap_interval": list(interval)}
+        )
     result = result.adding(details={"ignored_instruments": stages.dropped} if stages.dropped else {})
     return on_complete_cases(result, n_missing)
 
-# %% ../../nbs/iv/tsls.ipynb #68c5290e
+
+def read_regressions(
+    df: pd.DataFrame, outcomes: Sequence[ColumnLike], *roles: Any, absorb: ColumnLike = None, **design: Any
+) -> tuple[list[Study], Arms | None]:
+    "`read_with_arms`, for any treatments and instruments."
+    kind = design.get("treatment_kind")  # labels may be several treatments, so "binary" asks nothing
+    design |= {"treatment_kind": None if kind == "binary" else kind, "instrument_kind": None}
+    effects = [] if absorb is None else list(absorb) if isinstance(absorb, list | tuple) else [absorb]
+    return read_with_arms(df, outcomes, *roles, absorb=effects, **design)
+
+# %% ../../nbs/iv/tsls.ipynb #c7f3402d
 @spell_checked
 def tsls(
     df: pd.DataFrame,  # One row per unit
@@ -163,17 +246,29 @@ def tsls(
     instrument: ColumnLike = None,  # One or a list; with none, this is least squares
     *,
     covariates: ColumnLike = None,  # Linear controls; text and categoricals become dummies
-    cluster: ColumnLike = None,  # Rows that share it may be dependent
+    cluster: ColumnLike = None,  # Rows that share it may be dependent; two columns for two-way clusters
     weights: ColumnLike = None,  # Sampling weights
-    strata: ColumnLike = None,  # Absorbed as fixed effects
+    strata: ColumnLike = None,  # Absorbed as fixed effects; a list for their combinations
+    absorb: ColumnLike = None,  # One or a list, each a set of fixed effects of its own
     propensity: ColumnLike = None,  # The known P(Z=1), used as a control
     subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
+    counts: ColumnLike = None,  # The people that each row stands for
+    control: Any = None,  # With several arms, the label of the baseline
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
-    estimator: str | None = None,  # "2sls" or "jackknife"; by default the second only with many instruments
+    estimator: str
+    | None = None,  # "2sls", "liml" or "jackknife"; by default the last only with many instruments
+    bootstrap: int = 0,  # Draws of the wild cluster bootstrap, such as 9999
+    random_state: int = 0,  # Seeds them
 ) -> Result:
     "Two-stage least squares on the complete cases, with robust or clustered errors."
     design = {"cluster": cluster, "weights": weights, "strata": strata, "propensity": propensity}
-    coding = {"treated": treated, "assigned": assigned, "treatment_kind": None, "instrument_kind": None}
-    options: dict[str, Any] = {"covariates": covariates, "subset": subset, **design, **coding}
-    return two_stage(read_study(df, outcome, treatment, instrument, **options), estimator)
+    design |= {
+        "covariates": covariates,
+        "subset": subset,
+        "counts": counts,
+        "treated": treated,
+        "assigned": assigned,
+    }
+    (study,), arms = read_regressions(df, [outcome], treatment, instrument, control, absorb=absorb, **design)
+    return two_stage(arms.as_dummies(study) if arms else study, estimator, bootstrap, random_state)

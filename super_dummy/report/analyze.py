@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Report', 'analyze']
 
-# %% ../../nbs/report/analyze.ipynb #c7389811
+# %% ../../nbs/report/analyze.ipynb #813343d1
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +17,38 @@ import pandas as pd
 from fastcore.basics import patch
 
 from ..data.arguments import spell_checked
+from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, check_choice, is_dummy, listing
-from ..data.intake import read_studies
 from ..data.outputs import replacing
+from ..data.study import Study
 from ..data.threats import Threat
 from ..dummies.dose import dose_behind, with_thresholds
 from ..inference.display import plain
 from ..inference.estimand import ASSUMPTIONS
 from ..inference.events import Range
+from ..inference.joint import holm
 from ..inference.result import Result
+from ..iv.arms import across_arms, with_crossovers
 from ..iv.attrition import outcome_limits
-from ..iv.cace import check_linear
+from ..iv.cace import check_linear, each_arm, offer_effect
 from ..iv.partially_linear import partially_linear_of
-from ..iv.tsls import two_stage
+from ..iv.tsls import read_regressions, two_stage
 from . import sections
-from .findings import Findings, holm
+from .findings import Findings
 from .page import Page, Part
 from .variation import Variation
 from ..scores.aipw import Scores, fit_scores
+from ..scores.pairs import paired
 
-# %% ../../nbs/report/analyze.ipynb #800e7bf2
+# %% ../../nbs/report/analyze.ipynb #edbaf3ec
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     "The analysis of a study, for one outcome or several."
 
-    findings: dict[str, Findings]  # By outcome
+    findings: dict[str, Findings]  # By outcome; with several arms, by "outcome: arm"
+    studies: list[Study]  # Of each outcome, with all arms
+    arms: Arms | None
+    headlines: dict[str, Result]  # By outcome, with a term for each arm
 
     @property
     def _first(self) -> Findings:
@@ -48,7 +57,7 @@ class Report:
     @property
     def effect(self) -> Result:
         "The headline result, for the first outcome."
-        return self._first.effect
+        return next(iter(self.headlines.values()))
 
     @property
     def threats(self) -> list[Threat]:
@@ -59,8 +68,8 @@ class Report:
                 found.setdefault(threat, []).append(name)
         return [
             threat
-            if len(names) == len(self.findings) or names[0] == threat.facts.get("name")
-            else Threat(threat.kind, **threat.facts, outcomes=listing(names))
+            if len(names) == len(self.findings) or names == [threat.facts.get("name")]
+            else threat.about(listing(names))
             for threat, names in found.items()
         ]
 
@@ -75,11 +84,10 @@ class Report:
 
     def tidy(self) -> pd.DataFrame:
         "The headline for each outcome, with Holm's adjusted p-value."
-        adjusted = self._adjusted()
-        tables = {
-            name: found.effect.tidy().assign(p_adjusted=adjusted[name])
-            for name, found in self.findings.items()
-        }
+        adjusted, tables = self._adjusted(), {}
+        for name, effect in self.headlines.items():
+            keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
+            tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
         return pd.concat(tables, names=["outcome", "term"])
 
     @property
@@ -100,25 +108,58 @@ class Report:
             name: found.to_dict() | {"p_adjusted": plain(adjusted[name])}
             for name, found in self.findings.items()
         }
-        return next(iter(outcomes.values())) | {"threats": self.threats, "outcomes": outcomes}
+        arms = {"arms": plain(self.headlines)} if self.arms else {}
+        return (
+            next(iter(outcomes.values()))
+            | self.effect.to_dict()
+            | {"threats": self.threats, "outcomes": outcomes}
+            | arms
+        )
 
-# %% ../../nbs/report/analyze.ipynb #2b1fe41f
+# %% ../../nbs/report/analyze.ipynb #a63c704d
 def _lead(report: Report) -> list[Part]:
-    first, effects = report._first, {name: found.effect for name, found in report.findings.items()}
-    if len(effects) == 1 and len(first.effect.terms) == 1:
-        return [sections.answer(first), f"{first.effect.estimand}."]
-    table = sections.estimates_table(effects)
-    estimands = [f"{effect.estimand}." for effect in effects.values()]
-    if len(effects) == 1:
-        return [table, estimands]
-    adjusted = report.tidy().p_adjusted.map(sections.p_text).to_numpy()
-    caution = f"Adjusted p-values (Holm's) allow for testing {len(effects)} outcomes; the intervals do not."
-    return [table.assign(**{"adjusted p": adjusted}), caution, estimands]
+    first, effects = report._first, report.headlines
+    subset = [
+        f"All of this is {words}." for key, words in first.study.design_names.items() if key == "subset"
+    ]
+    parts: list[Part] = [
+        *subset,
+        *sections.arm_means(list(report.findings.values()), report.studies, report.arms),
+    ]
+    estimands = [f"{sections.unscoped(effect.definition)}." for effect in effects.values()]
+    if len(effects) == 1 and len(report.effect.terms) == 1:
+        return [*parts, sections.answer(first), *estimands]
+    table = sections.estimates_table({name: found.effect for name, found in report.findings.items()})
+    if (count := len(report.findings)) > 1:
+        table = table.assign(**{"adjusted p": report.tidy().p_adjusted.map(sections.p_text).to_numpy()})
+        what = "effects" if report.arms else "outcomes"
+        parts += [
+            table,
+            f"Adjusted p-values (Holm's) allow for testing {count} {what}; the intervals do not.",
+            estimands,
+        ]
+    else:
+        parts += [table, estimands]
+    if compared := {name: effect for name, effect in effects.items() if "contrasts" in effect.related}:
+        gaps = {name: effect.related["contrasts"] for name, effect in compared.items()}
+        contrasts = {name + f": {gap.terms[0]}" * (len(gap.terms) == 1): gap for name, gap in gaps.items()}
+        tests = [
+            f"{name}: {effect.tests[key].summary}"
+            for name, effect in compared.items()
+            for key in ("joint", "equality")
+        ]
+        parts += ["One arm less another:", sections.estimates_table(contrasts), tests]
+    return parts
 
-
+# %% ../../nbs/report/analyze.ipynb #bd9e2138
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
-    flow = "Who was assigned, treated and observed" + f": {first.study.outcome_name}" * several
+    by_arm = {
+        name: found
+        for name, found in report.findings.items()
+        if found.study.outcome_name == first.study.outcome_name
+    }
+    arm = {name: name.removeprefix(str(first.study.outcome_name)) for name in by_arm}
     writers = {
         "Estimates": sections.estimates,
         "Missing outcomes": sections.attrition,
@@ -133,16 +174,19 @@ def _page(report: Report) -> Page:
     parts: list[tuple[str, list[Part]]] = [
         ("The answer", _lead(report)),
         ("What threatens it", [[*report.threats] or "No check finds a threat.", sections.assumptions(first)]),
-        (flow, sections.participants(first)),
+        *(
+            ("Who was assigned, treated and observed" + f": {name}" * several, sections.participants(f))
+            for name, f in by_arm.items()
+        ),
         *each,
-        ("Balance and other checks", sections.checks(first)),
-        ("Who the compliers are", sections.compliers(first)),
+        *((f"Balance and other checks{arm[name]}", sections.checks(found)) for name, found in by_arm.items()),
+        *((f"Who the compliers are{arm[name]}", sections.compliers(found)) for name, found in by_arm.items()),
         ("Notes", [list(dict.fromkeys(notes))] if notes else []),
     ]
-    title = f"The effect of {', '.join(first.study.treatment_names)} on {', '.join(report.findings)}"
+    title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     return Page(title, [(heading, content) for heading, content in parts if content])
 
-# %% ../../nbs/report/analyze.ipynb #6efe6fdb
+# %% ../../nbs/report/analyze.ipynb #c022700a
 @spell_checked
 def analyze(
     df: pd.DataFrame,  # One row per unit
@@ -152,6 +196,9 @@ def analyze(
     *,
     method: str = "adjusted",  # Or "tsls", for several or continuous instruments and treatments
     estimator: str | None = None,  # For that method, as in `tsls`
+    absorb: ColumnLike = None,  # Likewise
+    bootstrap: int = 0,  # Likewise
+    control: Any = None,  # With several arms, the control arm's label
     attrition: str = "mar",  # Or "latent" or "complete"
     outcome_range: Range | None = None,  # The possible outcomes, for Manski's bounds and tipping points
     forest: bool = True,  # Estimate per-person effects, where there are covariates
@@ -170,28 +217,63 @@ def analyze(
             raise ValueError(
                 "method='tsls' uses complete cases, so attrition= and outcome_range= do not apply."
             )
-        kind = design.get("treatment_kind")  # labels may be several treatments, so "binary" asks nothing
-        design |= {"treatment_kind": None if kind == "binary" else kind, "instrument_kind": None}
-    elif estimator is not None:
-        raise ValueError("estimator= is for method='tsls'. Give both, or neither.")
-    findings, scored = {}, list[Scores]()
-    for study in read_studies(df, outcomes, treatment, instrument, **design):
+        studies, arms = read_regressions(
+            df, outcomes, treatment, instrument, control, absorb=absorb, **design
+        )
+    elif extra := [
+        name
+        for name, given in [("estimator", estimator), ("absorb", absorb), ("bootstrap", bootstrap or None)]
+        if given is not None
+    ]:
+        raise ValueError(f"{extra[0]}= is for method='tsls'. Give both, or neither.")
+    else:
+        studies, arms = read_with_arms(df, outcomes, treatment, instrument, control, **design)
+    for study in studies:
         outcome_limits(study, outcome_range)
-        if method == "tsls":
-            found = Findings(study, two_stage(study, estimator), no_variation="They need method='adjusted'.")
-        elif study.treatments.shape[1] > 1 or not is_dummy(study.z):
-            check_linear(study, method, attrition)
-            effect = partially_linear_of(df, study, None, 5, 1, random_state, n_jobs)
-            found = Findings(study, effect, no_variation="They need a binary instrument or treatment.")
-        else:
-            scored.append(scores := fit_scores(study, random_state, n_jobs, earlier=scored))
-            found = Findings.of(scores, attrition, outcome_range)
-            found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
-            found = _with_forest(found, scores, forest)
-        findings[str(study.outcome_name)] = found
-    return Report(findings)
+    if method == "tsls":
+        fits = [
+            two_stage(arms.as_dummies(s) if arms else s, estimator, bootstrap, random_state) for s in studies
+        ]
+        return _of_regressions(studies, arms, fits, "They need method='adjusted'.")
+    if arms and arms.crossovers(studies[0]):
+        offer = partial(offer_effect, attrition=attrition)
+        fits = [with_crossovers(s, arms, each_arm(s, arms, offer, random_state, n_jobs)) for s in studies]
+        return _of_regressions(
+            studies, arms, fits, "They need each to take their own arm's treatment or none."
+        )
+    if studies[0].treatments.shape[1] > 1 or not is_dummy(studies[0].z):
+        check_linear(studies[0], method, attrition)
+        fits = [partially_linear_of(df, study, None, 5, 1, random_state, n_jobs) for study in studies]
+        return _of_regressions(studies, arms, fits, "They need a binary instrument or treatment.")
 
-# %% ../../nbs/report/analyze.ipynb #1296ed50
+    def findings_of(scores: Scores) -> Findings:
+        found = Findings.of(scores, attrition, outcome_range)
+        found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
+        return _with_forest(found, scores, forest)
+
+    return _of_scores(studies, arms, findings_of, random_state, n_jobs)
+
+# %% ../../nbs/report/analyze.ipynb #4365d04b
+def _of_regressions(studies: list[Study], arms: Arms | None, fits: list[Result], reason: str) -> Report:
+    shown = [arms.as_dummies(study) if arms else study for study in studies]
+    findings = {str(s.outcome_name): Findings(s, fit, no_variation=reason) for s, fit in zip(shown, fits)}
+    return Report(findings, studies, arms, dict(zip(findings, fits)))
+
+
+def _of_scores(
+    studies: list[Study], arms: Arms | None, findings_of: Callable[[Scores], Findings], seed: int, n_jobs: int
+) -> Report:
+    pairs, scored, findings, headlines = paired(studies, arms, seed, n_jobs), list[Scores](), {}, {}
+    for k, study in enumerate(studies):
+        name, effects = str(study.outcome_name), {}
+        for arm, own in pairs.items():
+            scored.append(fit_scores(own[k], seed, n_jobs, earlier=scored))
+            findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(scored[-1])
+            effects[arm] = found.effect
+        headlines[name] = across_arms(effects, study, arms) if arms else found.effect
+    return Report(findings, studies, arms, headlines)
+
+
 def _with_forest(found: Findings, scores: Scores, wanted: bool) -> Findings:
     study = found.study
     units = study.units.max() + 1

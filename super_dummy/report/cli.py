@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #38f3d48e
+# %% ../../nbs/report/cli.ipynb #f2076f45
 import argparse
 import io
 import re
 import sys
 import warnings
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -25,6 +26,8 @@ from ..data.missing import as_measured
 from ..data.outputs import check_target, csv_text, protect, replacing
 from ..data.subset import queried
 from .analyze import Report, analyze
+from .effects_table import effects_table
+from .typeset import table_format
 
 # %% ../../nbs/report/cli.ipynb #738063b7
 _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not comply.
@@ -33,7 +36,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #3e1855e9
+# %% ../../nbs/report/cli.ipynb #3e81bbbc
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -43,7 +46,9 @@ _OPTIONS = {
     },
     "design": {
         "strata COL...": "groups within which assignment was random",
-        "cluster COL": "rows that share it may be dependent",
+        "cluster COL...": "rows that share it may be dependent; tsls takes two",
+        "control LEVEL": "with several arms, the control arm",
+        "counts COL": "the people that each row stands for",
         "weights COL": "sampling weights",
         "propensity P": "the known propensity: a number or a column",
         "subset QUERY": "the rows in the study, dropouts included, such as 'age >= 18'",
@@ -54,9 +59,18 @@ _OPTIONS = {
         "effects OUT": "also save each person's effect as a CSV file",
         "id COL...": "columns to copy into that file",
     },
+    "the table of effects": {
+        "table OUT": "save it as .tex, .html, .md or .csv, and print it in place of the report",
+        "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
+        "by COL": "add a panel for each group",
+        "lower-is-better COL...": "outcomes whose sign is turned in an index",
+        "design-tables": "also save the balance, first-stage and attrition tables beside it",
+    },
     "estimation": {
         "method adjusted|tsls": "tsls takes several or continuous instruments and treatments",
-        "estimator 2sls|jackknife": "for tsls (default: jackknife with many instruments)",
+        "estimator 2sls|liml|jackknife": "for tsls (default: jackknife with many instruments)",
+        "absorb COL...": "for tsls: sets of fixed effects",
+        "bootstrap N": "for tsls: draws of the wild cluster bootstrap",
         "attrition mar|latent|complete": "assumed of missing outcomes (default: mar, missing at random)",
         "treatment-kind binary|dose|probability": "(default: binary)",
         "treated LEVEL": "the treatment's level that counts as treated, if its labels do not tell",
@@ -125,7 +139,7 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #14a4c8fa
+# %% ../../nbs/report/cli.ipynb #78b35f8c
 def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
     study = example(name)
     print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
@@ -141,9 +155,13 @@ def _file_table(
         names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
     named = [name for role in _FLAGS["roles"] for name in options.get(role, [])]
-    named += [options[role] for role in ("weights", "propensity") if isinstance(options.get(role), str)]
+    named += [
+        options[role]
+        for role in ("weights", "propensity", "counts", "by")
+        if isinstance(options.get(role), str)
+    ]
     named += queried(options["subset"]) if "subset" in options else []
-    labels = labels + options.get("strata", []) + ([options["cluster"]] if "cluster" in options else [])
+    labels = labels + [name for role in ("strata", "cluster", "absorb") for name in options.get(role, [])]
     return read_table(path, columns=named, categorical=labels, **reading)
 
 
@@ -173,7 +191,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #c19625b0
+# %% ../../nbs/report/cli.ipynb #ada1b53c
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -192,7 +210,53 @@ def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str
         file.write(csv_text(pd.concat([*copied, effects], axis=1)).encode())
 
 
+def _families(options: dict[str, Any]) -> dict[str, list[str]]:
+    "The families that were typed; `options` gains their outcomes."
+    typed = [text.rpartition("=") for text in options.pop("family", [])]
+    if not all(name and columns for name, _, columns in typed) or (typed and "outcome" in options):
+        raise ValueError("Write each family as --family NAME=COL,COL, and leave out --outcome.")
+    families = {name: [column.strip() for column in columns.split(",")] for name, _, columns in typed}
+    options |= {"outcome": list(dict.fromkeys(chain(*families.values())))} if families else {}
+    return families
+
+
+def _tabulate(source: str, options: dict[str, Any]) -> None:
+    path, beside = Path(options.pop("table")), options.pop("design_tables", False)
+    for name in ("html", "effects", "id", "json", "no_forest", "estimator", "bootstrap", "outcome_range"):
+        if name in options:
+            raise ValueError(
+                f"--{name.replace('_', '-')} is for the report, and --table prints none. Run the two apart."
+            )
+    targets = {
+        name: path.with_stem(f"{path.stem}_{name}")
+        for name in ("balance", "first_stage", "attrition")
+        if beside
+    }
+    table_format(path)
+    _check_targets(source, [str(target) for target in (path, *targets.values())])
+    families, data = _families(options), _load(source, options, [])
+    outcomes = options.pop("outcome")
+    table = effects_table(data, families or outcomes, **options)
+    applies = {
+        "balance": options.get("covariates"),
+        "first_stage": options.get("instrument"),
+        "attrition": True,
+    }
+    tables = {path: table} | {
+        target: getattr(table, name)() for name, target in targets.items() if applies[name]
+    }
+    for target, one in tables.items():
+        one.save(target)
+        print(f"{_with_flags(repr(one))}\n", flush=True)
+        print(f"Saved the table to {target}", file=sys.stderr)
+
+# %% ../../nbs/report/cli.ipynb #76701b06
 def _run(options: dict[str, Any]) -> None:
+    if "table" in options:
+        _tabulate(options.pop("file"), options)
+        return
+    for name in (name for name in _FLAGS["the table of effects"] if name.replace("-", "_") in options):
+        raise ValueError(f"--{name} is for the table of effects. Add --table with a file to save it in.")
     source, ids, as_json = options.pop("file"), options.pop("id", []), options.pop("json", False)
     page, effects = options.pop("html", None), options.pop("effects", None)
     forest = not options.pop("no_forest", False)
@@ -210,11 +274,11 @@ def _run(options: dict[str, Any]) -> None:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #39abc16e
+# %% ../../nbs/report/cli.ipynb #cb0b37bf
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
     flags = "treated|assigned|treatment_kind|attrition|method|estimator|outcome_range"
-    flags += "|subset|propensity|weights|cluster"
+    flags += "|subset|propensity|weights|cluster|control|absorb|bootstrap|counts|by"
     pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
     message = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)

@@ -6,18 +6,22 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve']
+__all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_power']
 
-# %% ../../nbs/report/plots.ipynb #43cc0324
+# %% ../../nbs/report/plots.ipynb #93052d56
 from collections.abc import Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..data.columns import Floats
+from ..inference.display import intervals, number
 from ..inference.result import Result
 from ..iv.bounds import Bounds
+from ..iv.power import power
 from .canvas import BLUE, GREEN, GREY, LITERAL, ORANGE, band, canvas, name_rows
 from .tables import by_assumption, named
 
@@ -36,7 +40,22 @@ def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, 
             rows.append((f"{name}: {term}" if len(result.terms) > 1 else name, [value], pieces, result.weak))
     return rows
 
-# %% ../../nbs/report/plots.ipynb #24a1c911
+# %% ../../nbs/report/plots.ipynb #5b604061
+_FLATTENS = (
+    3  # times the span of the other rows: wider bounds run off the axis, with their values in the label
+)
+
+
+def _reach(rows: list[tuple[str, list[float], Any, bool]]) -> Floats:
+    "The values that the axis must hold."
+    ends = [np.r_[0, middle, np.ravel(pieces)] for _, middle, pieces, _ in rows]
+    ends = [values[np.isfinite(values)] for values in ends]
+    widest = int(np.argmax([np.ptp(values) for values in ends]))
+    others = np.concatenate([[0.0], *ends[:widest], *ends[widest + 1 :]])
+    flattens = len(rows[widest][1]) == 2 and np.ptp(ends[widest]) > _FLATTENS * np.ptp(others) > 0
+    return others if flattens else np.concatenate(ends)
+
+
 def plot_estimates(
     results: Mapping[str, Result | Bounds],  # Each row's name, and its estimate or bounds
     *,
@@ -46,8 +65,7 @@ def plot_estimates(
     "Estimates and bounds side by side, with their intervals."
     rows = _rows(named(results), level)
     ax = canvas(ax, f"Effect, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
-    shown = np.concatenate([np.r_[0, middle, np.ravel(pieces)] for _, middle, pieces, _ in rows])
-    shown = shown[np.isfinite(shown)]
+    shown = _reach(rows)
     left, right = np.array([shown.min(), shown.max()]) + np.array([-0.1, 0.1]) * (np.ptp(shown) or 1)
     for at, (_, middle, pieces, robust) in enumerate(rows):
         color = BLUE if len(middle) == 1 else ORANGE
@@ -55,7 +73,7 @@ def plot_estimates(
             ends = np.clip([low, high], left, right)
             ax.plot(ends, [at, at], color=color, linestyle="--" if robust else "-")
             for end, edge, arrow in [(low, left, "<"), (high, right, ">")]:
-                if np.isinf(end):
+                if not left <= end <= right:
                     ax.plot(edge, at, arrow, color=color, clip_on=False)
         if len(middle) == 1:
             ax.plot(middle, at, "o", color=color)
@@ -63,7 +81,13 @@ def plot_estimates(
             ax.plot(np.clip(middle, left, right), [at, at], color=color, linewidth=7, solid_capstyle="butt")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set_xlim(left, right)
-    name_rows(ax, [name + " (robust set)" * robust for name, _, _, robust in rows])
+    cut = [
+        f" {intervals([(m[0], m[-1])], np.ptp(m) / 10)}" * bool(m[0] < left or m[-1] > right)
+        for _, m, _, _ in rows
+    ]
+    name_rows(
+        ax, [name + " (robust set)" * robust + values for (name, _, _, robust), values in zip(rows, cut)]
+    )
     return ax
 
 # %% ../../nbs/report/plots.ipynb #3774608b
@@ -133,4 +157,30 @@ def plot_curve(
     ax.plot(table.x, table.estimate, "o", color=BLUE, markersize=4)
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set_title(fit.estimand, fontsize="medium", wrap=True, **LITERAL)
+    return ax
+
+# %% ../../nbs/report/plots.ipynb #ffc9d8e6
+_CURVE_TO = 0.95  # the power that the smallest effect reaches at the right edge
+
+
+def plot_power(
+    effect: ArrayLike,  # One effect among compliers, or several
+    *,
+    target: float = 0.8,  # The power at which each curve's sample size is marked
+    ax: Axes | None = None,  # Where to draw; by default a new figure
+    **design: float,  # `std`, `compliance` and the rest, as for `power`
+) -> Axes:
+    "Power against the number of people, for each effect."
+    effects = np.atleast_1d(np.asarray(effect, float)).tolist()
+    most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
+    sizes = np.linspace(4 * design.get("cluster_size", 1), most, 100).tolist()
+    ax = canvas(ax, "People in both arms", "Power")
+    for size, (color, dash) in zip(effects, cycle(zip([BLUE, ORANGE, GREEN, GREY], ["-", "--", ":", "-."]))):
+        needed = power(effect=size, power=target, **design)
+        label = f"effect {number(size)}: {np.ceil(needed):,.0f} people for {target:.0%}"
+        ax.plot(sizes, [power(n, size, **design) for n in sizes], color=color, linestyle=dash, label=label)
+        ax.plot(needed, target, "o", color=color)
+    ax.axhline(target, color=GREY, linewidth=0.8, zorder=0)
+    ax.set(xlim=(0, most), ylim=(0, 1))
+    ax.legend(frameon=False, loc="lower right")
     return ax

@@ -19,7 +19,7 @@ from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..scores.aipw import Scores
 
-# %% ../../nbs/report/variation.ipynb #4775e0eb
+# %% ../../nbs/report/variation.ipynb #2ebf5e3d
 @dataclass(frozen=True, eq=False)
 class Variation:
     "A fitted forest, and what it says of the study's own rows."
@@ -42,12 +42,22 @@ class Variation:
         found = cls(forest, forest.predict_interval(), forest.test_heterogeneity())
         if not found.test.p_value < 0.05:
             return found
-        groups, ranking = forest.sorted_effects(), forest.ranking_curve()
+        groups, ranking = (
+            forest.sorted_effects(),
+            forest.ranking_curve(per="offer" if found.per_offer else "complier"),
+        )
         return replace(found, importance=forest.variable_importance(), groups=groups, ranking=ranking)
 
     @property
-    def percentiles(self) -> pd.DataFrame:
-        "The people at five percentiles of the estimated effect."
+    def per_offer(self) -> bool:
+        "Whether the ranking is of offers, which is all that can be set where there is an instrument."
+        return self.forest.definition_.compliers
+
+    @property
+    def percentiles(self) -> pd.DataFrame | None:
+        "The people at five percentiles of the estimated effect; None unless effects are found to vary."
+        if self.importance is None:
+            return None
         ordered, shares = self.effects.dropna().sort_values("estimate"), [5, 25, 50, 75, 95]
         people = ordered.iloc[[len(ordered) * share // 100 for share in shares]]
         return people.set_axis([f"{s}%" for s in shares])

@@ -196,9 +196,8 @@ def on_everyone(scores: Scores) -> Scores:
     sampled = scores.study.sampled
     return scores if sampled is None else fit_scores(sampled, scores.models.seed, scores.models.n_jobs)
 
-# %% ../../nbs/scores/aipw.ipynb #6693e568
+# %% ../../nbs/scores/aipw.ipynb #f53b3222
 @patch
 def qualified(self: Scores, estimand: Estimand | str, attrition: str = "mar") -> Estimand:
     "An estimand or its wording, with the conditions that these scores put on it."
-    estimand = estimand if isinstance(estimand, Estimand) else Estimand.of(self.study, estimand)
-    return conditioned(estimand, self.study, self.overlap, attrition)
+    return conditioned(Estimand.named(self.study, estimand), self.study, self.overlap, attrition)

@@ -186,7 +186,7 @@ def _check_training(training: Any, forest: Forest) -> None:
     width = forest.ensemble_.batches[0].leaves.shape[1]
     _array(training.sums, "the out-of-bag sums", np.float64, n_rows, width)
 
-# %% ../../nbs/storage/inspection.ipynb #4d753871
+# %% ../../nbs/storage/inspection.ipynb #6d55aa3e
 def _check_parts(value: Any, n_columns: int) -> None:
     if isinstance(value, Forest):
         check_forest(value)
@@ -214,6 +214,10 @@ def _check_parts(value: Any, n_columns: int) -> None:
 
 def check_forest(forest: Forest) -> None:
     "Raise ValueError unless the kernels can safely run on this forest's state."
+    if forest.arms_:
+        _need(all(isinstance(own, Forest) for own in forest.arms_.values()), "an arm's forest")
+        _check_parts(forest.arms_, 0)
+        return
     _need(isinstance(forest.schema_, Schema) and isinstance(forest.ensemble_, Ensemble), "the forest")
     _need(isinstance(forest.solver_, Solver) and isinstance(forest.definition_, Estimand), "the solver")
     _whole(forest.seed_, "the seed", 0, 2**62)

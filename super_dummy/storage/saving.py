@@ -82,18 +82,20 @@ def load(
         raise ValueError(f"This forest had no function for {listing(extra)}. Leave that out.")
     return forest.set_params(**functions)
 
-# %% ../../nbs/storage/saving.ipynb #504cb310
+# %% ../../nbs/storage/saving.ipynb #72811241
 def _answered(forest: Any) -> Any:
     "A copy that holds the answers which outlast its rows."
     answered = copy.copy(forest)
     answered.answers_ = {}
+    if arms := getattr(forest, "arms_", None):
+        answered.arms_ = {arm: _answered(own) for arm, own in arms.items()}
     for question in ("average_effect", "test_heterogeneity", "test_calibration"):
         if hasattr(forest, question):
             with suppress(ValueError):  # a forest that cannot answer can still be saved
                 answered.answers_[question] = getattr(forest, question)()
     return answered
 
-# %% ../../nbs/storage/saving.ipynb #cc74c189
+# %% ../../nbs/storage/saving.ipynb #9636ddaf
 @patch
 def save(
     self: Forest | CausalTree,
@@ -104,12 +106,13 @@ def save(
     "Write the forest to a file that `load` reads."
     check_is_fitted(forest := self, "schema_")
     check_target(path)
-    if rows and isinstance(forest, Forest) and forest.training_ is None:
+    one = next(iter((getattr(forest, "arms_", None) or {"": forest}).values()))
+    if rows and isinstance(one, Forest) and one.training_ is None:
         raise ValueError(
             "This forest was loaded without its rows, so it has none to save. Leave out rows=True."
         )
-    rows = rows or isinstance(getattr(forest, "solver_", None), NeighbourSolver)
-    if hasattr(forest, "average_effect") and not rows:
+    rows = rows or isinstance(getattr(one, "solver_", None), NeighbourSolver)
+    if hasattr(forest, "average_effect") and (one is not forest or not rows):
         forest = _answered(forest)
     packer = Packer(partial(describe, rows=rows))
     contents = {"product": "super_dummy", "format": FORMAT, "forest": packer.pack(forest)}
