@@ -218,7 +218,10 @@ def without(self: Result, kind: str) -> Result:
     dropped = [threat for threat in self.threats if threat.kind == kind]
     return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
 
-# %% ../../nbs/inference/result.ipynb #e5552fb0
+# %% ../../nbs/inference/result.ipynb #c79da211
+_TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
+
+
 def _spaced(name: object) -> str:
     return str(name).replace("_", " ")
 
@@ -227,7 +230,7 @@ def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
     shown = tidy.assign(p_value=p_column(tidy.p_value))
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
 
-# %% ../../nbs/inference/result.ipynb #2d9c47ad
+# %% ../../nbs/inference/result.ipynb #00e3fd7a
 @patch
 def blocks(self: Result) -> list[Block]:
     counts = f"{self.n_obs:,} rows"
@@ -248,7 +251,7 @@ def blocks(self: Result) -> list[Block]:
     }
     tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
     shown = [
-        table.rename(columns=_spaced).rename_axis(_spaced(name))
+        (_headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)).rename_axis(_spaced(name))
         for name, table in (tables | self.tables).items()
     ]
     tests = [test.summary for test in self.tests.values()]

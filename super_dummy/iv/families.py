@@ -29,7 +29,7 @@ from .tsls import two_stage
 from ..scores.aipw import Scores, fit_scores, on_everyone
 from ..scores.pairs import paired
 
-# %% ../../nbs/iv/families.ipynb #e5336ab6
+# %% ../../nbs/iv/families.ipynb #dc0ee499
 @dataclass(frozen=True, eq=False)
 class Entry:
     "One outcome's estimates for one arm."
@@ -74,7 +74,7 @@ def _adjusted(scores: Scores, attrition: str) -> Entry:
 
 
 def _regression(study: Study) -> Entry:
-    fit = two_stage(study, "2sls")
+    fit = two_stage(study, "2sls").without("unknown_treatment")  # those rows are not used
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
 # %% ../../nbs/iv/families.ipynb #83b90c13

@@ -60,7 +60,7 @@ def _units(study: Study, controls: Controls) -> Sampling:
     joined = join_strata(study.clusters, controls.groups, small)
     return Sampling(study.weights, joined if joined.max() > 0 else study.clusters)
 
-# %% ../../nbs/iv/stages.ipynb #7152db65
+# %% ../../nbs/iv/stages.ipynb #cf8edcdd
 @dataclass(frozen=True, eq=False)
 class Stages:
     "A study's columns, less what its controls explain; the treatments and instruments have length 1 or less."
@@ -157,7 +157,7 @@ class Stages:
 
     @cached_property
     def confined(self) -> list[bool]:
-        "For each clustering, whether most instruments mark rows of one cluster alone, as a judge's dummy does."
+        "For each clustering, whether most instruments mark one cluster alone, as judges' dummies do."
         z = self.study.instruments.T
         return [
             way.clusters is not None

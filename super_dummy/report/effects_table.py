@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #89a0923a
+# %% ../../nbs/report/effects_table.ipynb #8bc991e6
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,7 +31,7 @@ from super_dummy.report.design_tables import (
     p_cell,
     row_name,
 )
-from .typeset import Table
+from .typeset import Heading, Table
 
 # %% ../../nbs/report/effects_table.ipynb #92dfcc67
 Key = tuple[str, str, str]  # family, outcome, arm
@@ -76,7 +76,7 @@ def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
         )
     return table
 
-# %% ../../nbs/report/effects_table.ipynb #7ce33d63
+# %% ../../nbs/report/effects_table.ipynb #c7b7bf80
 def _lines(
     numbers: pd.DataFrame, labels: Mapping[str, str], instrumented: bool, several: bool
 ) -> list[list[str]]:
@@ -98,23 +98,23 @@ def _lines(
 def _threat_notes(
     entries: dict[str, dict[Key, Entry]], labels: Mapping[str, str], several: bool
 ) -> list[str]:
-    "Each threat once, with the rows that it concerns unless that is all of them."
-    found: dict[str, list[str]] = {}
-    own = [
-        (group, key, entry)
-        for group, panel in entries.items()
-        for key, entry in panel.items()
-        if key[1] != f"{key[0]} index"
-    ]
-    for group, (_, name, arm), entry in own:
-        for threat in entry.threats:
-            found.setdefault(threat, []).append(
-                row_name(name, arm, labels, several) + f" ({group})" * (len(entries) > 1)
-            )
-    return [
-        threat if len(rows) == len(own) else f"For {listing(rows, 4)}: {threat}"
-        for threat, rows in found.items()
-    ]
+    "Each kind of threat once, with the rows that it concerns. A group's panel adds only what is new."
+    found: dict[str, dict[str, str]] = {}
+    for group, panel in entries.items():
+        for (_, name, arm), entry in panel.items():
+            for threat in entry.threats:
+                if (row := row_name(name, arm, labels, several)) not in (
+                    rows := found.setdefault(threat.kind, {})
+                ):
+                    rows[row + f" ({group})" * (group != "All")] = threat
+    n_rows, notes = len({key[1:] for key in entries["All"] if key[1] != f"{key[0]} index"}), []
+    for rows in found.values():
+        (first, text), *others = rows.items()
+        if len(set(rows.values())) > 1:
+            notes.append(f"For {first!r}: {text} Likewise for {listing((row for row, _ in others), 6)}.")
+        else:
+            notes.append(f"For {listing(rows, 6)}: " * (len(rows) != n_rows or first.endswith(")")) + text)
+    return notes
 
 # %% ../../nbs/report/effects_table.ipynb #6a3ff407
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,7 +190,7 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #bdfa93a1
+# %% ../../nbs/report/effects_table.ipynb #122de9cc
 def _scales(panel: Panel, families: Families, lower_is_better: Sequence[str]) -> dict[str, float]:
     "What each outcome is multiplied by in an index."
     spreads = {str(study.outcome_name): control_moments(study)[1] for study in panel.studies}
@@ -234,13 +234,13 @@ def _tabulated(
         "Adjusted p",
         "N",
     ]
-    lines, numbers = [], tables["All"]
+    lines, numbers = list[list[str]](), tables["All"]
     for letter, (group, table) in zip("ABCDEFGHIJKLM", tables.items()):
-        lines += [[f"Panel {letter}: {group}"]] * bool(groups) + _lines(
+        lines += [[Heading(f"Panel {letter}: {group}")]] * bool(groups) + _lines(
             table, labels, study.instrumented, several
         )
     if groups:
-        lines.append(["Test that the groups' effects are equal"])
+        lines.append([Heading("Test that the groups' effects are equal")])
         tests = {
             key: equality_test(joint([g[key].effect for g in groups if key in g], study).estimate, "").p_value
             for key in overall
