@@ -31,6 +31,8 @@ website:
           - tutorials/pension.ipynb
           - tutorials/trial.ipynb
           - tutorials/submission.ipynb
+          - tutorials/survival.ipynb
+          - tutorials/online.ipynb
           - tutorials/checked.ipynb
           - tutorials/coming_from.ipynb
           - tutorials/extending.ipynb
@@ -46,9 +48,11 @@ website:
           - report/tables.ipynb
           - report/plots.ipynb
           - report/effect_plots.ipynb
+          - report/trial_plots.ipynb
           - report/findings.ipynb
           - report/variation.ipynb
           - report/sections.ipynb
+          - report/clinical.ipynb
           - report/page.ipynb
           - report/typeset.ipynb
           - report/canvas.ipynb
@@ -60,6 +64,8 @@ website:
           - iv/subgroups.ipynb
           - iv/tsls.ipynb
           - iv/arms.ipynb
+          - iv/scales.ipynb
+          - iv/survival.ipynb
           - iv/randomization.ipynb
           - iv/power.ipynb
           - iv/partially_linear.ipynb
@@ -74,6 +80,8 @@ website:
           - iv/absorb.ipynb
           - iv/bootstrap.ipynb
           - iv/families.ipynb
+          - iv/interactions.ipynb
+          - iv/afterwards.ipynb
           - iv/distribution.ipynb
       - section: Super dummies
         contents:
@@ -99,6 +107,7 @@ website:
           - forest/linear_model.ipynb
           - forest/quantile.ipynb
           - forest/probability.ipynb
+          - forest/survival.ipynb
           - forest/moment.ipynb
           - forest/solvers.ipynb
           - forest/effect.ipynb
@@ -139,6 +148,7 @@ website:
           - data/intake.ipynb
           - data/arms.ipynb
           - data/counts.ipynb
+          - data/endpoints.ipynb
           - data/placement.ipynb
           - data/strata.ipynb
           - data/structure.ipynb
@@ -161,6 +171,7 @@ website:
           - inference/robust.ipynb
           - inference/hypothesis.ipynb
           - inference/joint.ipynb
+          - inference/margins.ipynb
           - inference/resampling.ipynb
           - inference/bags.ipynb
           - inference/display.ipynb
@@ -169,6 +180,7 @@ website:
           - scores/aipw.ipynb
           - scores/nuisances.ipynb
           - scores/pairs.ipynb
+          - scores/censoring.ipynb
           - scores/instrument_index.ipynb
           - scores/propensity.ipynb
           - scores/inverse_weights.ipynb
@@ -185,6 +197,7 @@ website:
           - learn/splines.ipynb
           - learn/spline_search.ipynb
           - learn/spline_prior.ipynb
+          - learn/hazards.ipynb
           - learn/basis.ipynb
           - learn/logistic.ipynb
       - section: Ensembles

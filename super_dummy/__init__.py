@@ -4,21 +4,21 @@
 
 # %% auto #0
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
-           'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'power', 'Result',
-           'HypothesisTest', 'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose', 'complier_profile',
-           'compliance_score', 'compliance_model', 'super_instrument', 'membership', 'category_probabilities',
-           'dose_dummy', 'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
-           'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
-           'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
-           'on_cluster', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds', 'plot_sensitivity',
-           'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence', 'plot_importance', 'plot_ranking',
-           'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table', 'read_table', 'as_measured', 'example',
-           'simulate_trial', 'true_cace']
+           'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
+           'power', 'Result', 'HypothesisTest', 'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose',
+           'complier_profile', 'compliance_score', 'compliance_model', 'super_instrument', 'membership',
+           'category_probabilities', 'dose_dummy', 'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest',
+           'LocalLinearCausalForest', 'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest',
+           'BoostedRegressionForest', 'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest',
+           'MomentForest', 'load', 'on_cluster', 'SurvivalForest', 'analyze', 'Report', 'compare', 'plot_estimates',
+           'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
+           'plot_importance', 'plot_ranking', 'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table',
+           'plot_survival', 'read_table', 'as_measured', 'example', 'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.3.0"
 
-# %% ../nbs/api.ipynb #9d97cbcf
+# %% ../nbs/api.ipynb #a585bece
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
@@ -28,11 +28,12 @@ from .iv.power import power
 from .iv.quantiles import complier_distribution, quantile_effects
 from .iv.randomization import randomization_test
 from .iv.subgroups import group_effects, subgroup_effect
+from .iv.survival import survival_curves
 from .iv.tsls import tsls
 
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
-         "randomization_test", "power", "Result", "HypothesisTest"]  # fmt: skip
+         "randomization_test", "survival_curves", "power", "Result", "HypothesisTest"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #093e94a3
 from .iv.bounds import Bounds, attrition_bounds
@@ -51,7 +52,7 @@ from .dummies.membership import category_probabilities, membership
 _all_ = ["compliance_score", "compliance_model", "super_instrument", "membership",
          "category_probabilities", "dose_dummy"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #b84fc04d
+# %% ../nbs/api.ipynb #7b636ef3
 from .effects.policy import PolicyTree
 from .ensemble.workers import on_cluster
 from .forest.boosted import BoostedRegressionForest
@@ -63,15 +64,17 @@ from .forest.moment import LinearMomentForest, MomentForest
 from .forest.probability import ProbabilityForest
 from .forest.quantile import QuantileForest
 from .forest.regression import RegressionForest
+from .forest.survival import SurvivalForest
 from .forest.transformed import TransformedOutcomeForest
 from .storage.saving import load
 
 _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "LocalLinearCausalForest", "LinearModelForest", "CausalTree", "PolicyTree",
          "RegressionForest", "BoostedRegressionForest", "LocalLinearForest", "QuantileForest",
-         "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster"]  # fmt: skip
+         "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster",
+         "SurvivalForest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #ed237831
+# %% ../nbs/api.ipynb #7757882f
 from .report.analyze import Report, analyze
 from super_dummy.report.effect_plots import (
     plot_dependence,
@@ -90,12 +93,13 @@ from super_dummy.report.plots import (
     plot_sensitivity,
 )
 from .report.tables import compare
+from .report.trial_plots import plot_survival
 from .report.typeset import Table
 
 _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_sensitivity",
          "plot_compliance", "plot_curve", "plot_sorted_effects", "plot_dependence",
          "plot_importance", "plot_ranking", "plot_tree", "plot_power",
-         "effects_table", "EffectsTable", "Table"]  # fmt: skip
+         "effects_table", "EffectsTable", "Table", "plot_survival"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #fba11c6f
 from .data.examples import example

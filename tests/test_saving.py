@@ -56,7 +56,8 @@ def test_fields_change_only_with_the_format():
 def test_the_schema_leaves_no_field_out():
     for name, (kind, fields) in SCHEMA.items():
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
-        assert declared - set(fields.values()) <= {"moment"}, name  # which is code
+        # The first is code, the next two belong to regressions, and the last is about single rows.
+        assert declared - set(fields.values()) <= {"moment", "absorbed", "crossed_clusters", "linked"}, name
 
 
 def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):

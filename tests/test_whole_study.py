@@ -86,6 +86,14 @@ def test_crossovers_leave_only_2sls():
         assert fit.threats[0].kind == "crossovers" and fit.related["intention_to_treat"].terms == ("a", "b")
     table = sd.effects_table(crossed, ["y"], **ROLES)
     np.testing.assert_allclose(table.tidy().estimate, expected)
+    own = crossed.eval("took == arm").groupby(crossed.arm).mean()[["a", "b"]]
+    np.testing.assert_allclose(table.first_stage().tidy().estimate, own)
+    by_site = sd.effects_table(
+        crossed.assign(took=crossed.took.where(crossed.old, DATA.took)), ["gaps"], **ROLES, by="old"
+    )
+    np.testing.assert_allclose(
+        by_site.tidy().estimate[2:4], sd.tsls(DATA, "gaps", **ROLES, subset="~old").values
+    )
     assert "2SLS" in table.header and "own arm" in table.to_markdown()
     with pytest.raises(ValueError, match="another arm's treatment"):
         sd.TransformedOutcomeForest(40).fit(
@@ -272,4 +280,13 @@ def test_the_command_writes_the_tables(tmp_path, capsys):
     text = (tmp_path / "main.tex").read_text(encoding="utf-8")
     assert r"A \& B" in text and r"50\% \textless{}b" in text and "Panel C" in capsys.readouterr().out
     assert len(list(tmp_path.glob("main_*.tex"))) == 3
-    assert main([str(path), "--outcome", "y", *roles, "--by", "old"]) == 2
+    assert main([str(path), "--outcome", "y", *roles, "--design-tables"]) == 2
+
+
+def test_the_design_tables_compare_within_absorbed_effects():
+    design = {"method": "tsls", "covariates": ["x"], **ROLES}
+    absorbed, stratified = (
+        sd.effects_table(DATA, ["gaps"], **design, **{how: "site"}) for how in ("absorb", "strata")
+    )
+    for name in ("balance", "attrition"):
+        pd.testing.assert_frame_equal(getattr(absorbed, name)().tidy(), getattr(stratified, name)().tidy())

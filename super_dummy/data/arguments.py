@@ -16,7 +16,7 @@ from .columns import suggestion
 from .frames import as_pandas
 from .intake import read_studies
 
-# %% ../../nbs/data/arguments.ipynb #446c12a2
+# %% ../../nbs/data/arguments.ipynb #0db17d14
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 _DESIGN = [
@@ -25,10 +25,16 @@ _DESIGN = [
 ]
 
 
+_CURES = {
+    "control": "Keep one arm and the control with subset=.",
+    **dict.fromkeys(["event", "horizon", "measure", "auxiliary", "scale"], "Use cace, which takes it."),
+}
+
+
 class UnknownArgument(ValueError, TypeError):
     "An argument that the function does not take."
 
-# %% ../../nbs/data/arguments.ipynb #12ffb453
+# %% ../../nbs/data/arguments.ipynb #4f5fc260
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `read_study`."
     parameters = inspect.signature(function).parameters.values()
@@ -39,7 +45,9 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
         for name in (name for name in kwargs if name not in known):
             owner = type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
-            hint = suggestion(name, dict.fromkeys(other for other in known if other != "self"))
+            hint = _CURES.get(name) or suggestion(
+                name, dict.fromkeys(other for other in known if other != "self")
+            )
             raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
         if known[0] != "df":
             return function(*args, **kwargs)

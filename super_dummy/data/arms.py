@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Arms', 'read_with_arms', 'read_arrays_with_arms']
 
-# %% ../../nbs/data/arms.ipynb #9aa835e6
+# %% ../../nbs/data/arms.ipynb #c1633456
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -30,6 +30,7 @@ from super_dummy.data.columns import (
 )
 from .intake import as_roles, read_studies
 from .study import Study
+from .subset import subset_rows
 
 # %% ../../nbs/data/arms.ipynb #0227d2fb
 _MOST_ARMS = 30  # each is a study of its own; more levels than this are an amount, or judges
@@ -73,7 +74,7 @@ def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
         )
     return np.array([*numbers, -1], np.intp)[codes]
 
-# %% ../../nbs/data/arms.ipynb #34d9f9b5
+# %% ../../nbs/data/arms.ipynb #93dd83b8
 @dataclass(frozen=True, eq=False)
 class Arms:
     "Each input row's arm: 0 for the control, and −1 where it is missing."
@@ -113,6 +114,10 @@ class Arms:
                 "treatment_kind=."
             )
         taken = assigned if instrument is None else _taken(took, names) if binary else None
+        if (rows := subset_rows(df, design.get("subset"))) is not None and not (assigned[rows] == 0).any():
+            raise ValueError(
+                f"The subset has no row of the control arm, {first!r}. Name another with control=."
+            )
         pooled = took if taken is None else _like(took, taken)
         return cls(
             names, assigned, taken, pooled, None if instrument is None else _like(assignment, assigned)
@@ -131,13 +136,18 @@ class Arms:
         "The rows of one arm and of the control."
         return np.isin(self.assigned[study.positions], (0, arm))
 
-# %% ../../nbs/data/arms.ipynb #33a9870b
+# %% ../../nbs/data/arms.ipynb #8d5ec163
 @patch
 def pair(self: Arms, study: Study, arm: int) -> Study:
     "One arm and the control."
     words = f"{study.instrument_names[0]!r} is {self.names[arm]!r} against {self.names[0]!r}"
     sampled, names = study.sampled and self.pair(study.sampled, arm), study.design_names | {"arms": words}
-    return replace(study.take(self.rows(study, arm)), design_names=names, sampled=sampled)
+    pair = replace(study.take(self.rows(study, arm)), design_names=names, sampled=sampled)
+    if self.taken is None:
+        return pair
+    return replace(
+        pair, treatments=pair.treatments * (self.taken[pair.positions, None] == arm)
+    )  # its own treatment
 
 
 @patch
@@ -156,7 +166,7 @@ def as_dummies(self: Arms, study: Study) -> Study:
     d_names, d = columns(name, self.taken)
     return replace(study, treatments=np.where(np.isnan(study.treatments), np.nan, d), treatment_names=d_names)
 
-# %% ../../nbs/data/arms.ipynb #6f40c44d
+# %% ../../nbs/data/arms.ipynb #420a18e9
 def read_with_arms(
     df: pd.DataFrame,
     outcomes: Sequence[ColumnLike],
@@ -172,11 +182,13 @@ def read_with_arms(
     return read_studies(df, outcomes, arms.treatment, arms.instrument, **design), arms
 
 
-def read_arrays_with_arms(*given: Any, control: Any, **coding: Any) -> tuple[Study, Arms | None]:
-    "The same for the arguments of `read_arrays`."
+def read_arrays_with_arms(
+    *given: Any, control: Any, **coding: Any
+) -> tuple[Study, Arms | None, pd.DataFrame]:
+    "The same for the arguments of `read_arrays`, with the covariates as the frame that it was read from."
     frame, roles, named = as_roles(*given)
     outcomes = [roles.pop("outcome")]
     (study,), arms = read_with_arms(
         frame, outcomes, control=control, covariates=frame, instrument_kind=None, **roles, **coding
     )
-    return replace(study, schema=replace(study.schema, named=named)), arms
+    return replace(study, schema=replace(study.schema, named=named)), arms, frame

@@ -17,7 +17,7 @@ from .columns import Codes, ColumnLike, Floats, Mask, find_columns
 from .covariates import Schema
 from .strata import blocks_of, uneven
 
-# %% ../../nbs/data/study.ipynb #72176c2d
+# %% ../../nbs/data/study.ipynb #4e8533e7
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -45,6 +45,8 @@ class Study:
     sampled: "Study | None" = None  # Under nonresponse weights: everyone, weighted equally
     absorbed: Codes | None = None  # For regressions: a column for each set of fixed effects
     crossed_clusters: Codes | None = None  # For regressions: a second way in which rows may be dependent
+    auxiliary: Floats | None = None  # Earlier visits, a column each in the order of time
+    follow_up: Floats | None = None  # Of a time to an event: the time, and 1 where it ended in the event
 
     def __len__(self) -> int:
         return len(self.y)
@@ -66,6 +68,11 @@ class Study:
     def instrumented(self) -> bool:
         "Whether the instrument is a column of its own."
         return self.instrument_names != self.treatment_names
+
+    @property
+    def censored(self) -> bool:
+        "Whether `y` stands for a time to an event, at a horizon."
+        return "measure" in self.design_names
 
     @property
     def n_missing(self) -> int:
@@ -113,10 +120,12 @@ class Study:
         sampled = self.sampled and self.sampled.without_covariates()
         return replace(self, x=self.x[:, :0], schema=replace(self.schema, covariates=()), sampled=sampled)
 
-# %% ../../nbs/data/study.ipynb #d70ed573
+# %% ../../nbs/data/study.ipynb #766aa808
 @patch(as_prop=True)
 def two_values(self: Study) -> tuple[float, float] | None:
     "The two values that the outcome can take, where it is of that kind."
+    if self.design_names.get("measure") == "risk":  # pseudo-outcomes stray from them
+        return 0.0, 1.0
     low, high = float(np.fmin.reduce(self.y)), float(np.fmax.reduce(self.y))
     if self.outcome_name is None or ((self.y > low) & (self.y < high)).any():
         return None

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from .columns import Codes, Floats, Mask
 from .strata import cell_means
 
-# %% ../../nbs/data/threats.ipynb #63e6b68f
+# %% ../../nbs/data/threats.ipynb #c9258445
 _DESIGN = "Rows may have been lost from one arm, or the propensity is not the design's."
 _EXCLUSION = "there are defiers, or the instrument acts other than through the treatment"
 THREATS = {
@@ -56,9 +56,14 @@ THREATS = {
     "crossovers": "{rows:,} rows took a treatment other than their own arm's, so no arm's complier effect is "
     "identified. These are 2SLS coefficients, which are effects only if each treatment does the "
     "same for all. "
-    "The intentions to treat hold.",
+    "The intentions to treat hold. If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
     "not_as_drawn": "The covariates predict {name!r}, so it does not look random within the strata, and "
     "re-drawing it so does not follow the design.",
+    "weak_ratio": "The mean that this is a ratio to is poorly known (F = {f:.2g}): rely on the robust set.",
+    "after_assignment": "Assignment clearly moves {names}, so that was probably measured afterwards, and "
+    "adjusting for it takes away part of the effect. Take it out of the covariates. If it is an "
+    "earlier visit "
+    "that predicts dropping out, pass it as auxiliary=.",
     "stated": "{text}",
 }
 

@@ -211,7 +211,7 @@ class PolicyTree(Displayed):
         title, *rest = self.value.blocks()
         return [title, self.rules, *rest]
 
-# %% ../../nbs/effects/policy.ipynb #df6fa48f
+# %% ../../nbs/effects/policy.ipynb #814416bd
 def learn_policy(
     evidence: Evidence, columns: Codes, depth: int, cost: float, fewest: int, seed: int, budget: float = 1.0
 ) -> PolicyTree:
@@ -255,6 +255,8 @@ def learn_policy(
     whole = Result.of(gains, study, replace(evidence.estimand(name), compliers=False), list(rivals))
     value = whole.without("no_spread")
     value = value.adding(f"Measured on {held.sum():,} rows; the others chose the rule.")
+    if budget < 1 and not treated.any():
+        value = value.adding("No group that gains fits the budget. Raise it, or lower min_samples_leaf.")
     if evidence.sign < 0:
         value = value.adding(f"The offer is {study.instrument_names[0]!r} = 0, which raises the treatment.")
     return PolicyTree(tree, schema, _rules(tree, schema, x, study.weights), value)

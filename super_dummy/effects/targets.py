@@ -47,7 +47,7 @@ def _check_group(evidence: Evidence, rows: Mask) -> None:
         kind = "rows" if study.clusters is None else "clusters"
         raise ValueError(f"The subset has outcomes from fewer than two {kind} in one arm. Widen it.")
 
-# %% ../../nbs/effects/targets.ipynb #2855a053
+# %% ../../nbs/effects/targets.ipynb #ac710bce
 _TARGETS = {
     "all": ("", ""),
     "treated": ("ATT", ", for the treated"),
@@ -88,6 +88,10 @@ def average_of(evidence: Evidence, target: str = "all", rows: Mask | None = None
     result = Question(scores, name, average).result()
     if evidence.target is None:
         return result
-    related = {key: part for key, part in result.related.items() if key != "intention_to_treat"}
+    related = {
+        key: part
+        for key, part in result.related.items()
+        if key not in ("intention_to_treat", "control_mean", "treated_mean")
+    }
     notes = [f"Bounds and tipping points are for {evidence.target}."] * bool(study.n_missing)
     return replace(result, related=related).adding(*notes)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #9d4dccc0
+# %% ../../nbs/forest/effect.ipynb #0e1a9525
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +18,7 @@ from sklearn.base import clone
 from ..data.arguments import estimator, spell_checked
 from ..data.arms import Arms, read_arrays_with_arms
 from ..data.columns import Floats, is_dummy, listing
+from ..data.endpoints import Endpoint
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from .base import Forest
@@ -37,6 +38,7 @@ from ..inference.variance import critical_value
 from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
+from ..scores.censoring import with_endpoint
 from ..scores.instrument_index import with_one_instrument
 from ..scores.nuisances import Nuisances
 from ..scores.pairs import paired
@@ -85,7 +87,7 @@ class EffectForest(Forest):
 
 _STAGE_LEAF = 10  # take-up is a dummy, and with fewer rows of an arm a leaf often shows none
 
-# %% ../../nbs/forest/effect.ipynb #78294ba4
+# %% ../../nbs/forest/effect.ipynb #ac10ba61
 @patch
 @spell_checked
 def fit(
@@ -103,15 +105,22 @@ def fit(
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
     control: Any = None,  # With several arms, the control arm's label; each other arm gets a forest
+    event: Any = None,  # Makes the outcome a time: 1 where it ended in the event, 0 where censored
+    horizon: float | None = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: Any = None,  # Earlier visits in the order of time, which model dropping out
     centring: Any = None,  # For a plain forest: your own learner, or learners or predictions by role
     folds: Any = None,  # For a plain forest: centre on this many folds, or on these
 ) -> EffectForest:
     "Centre the study and grow the forest."
     coding = {"treatment_kind": treatment_kind, "treated": treated, "assigned": assigned}
     self._plan()
-    study, arms = read_arrays_with_arms(
+    study, arms, frame = read_arrays_with_arms(
         X, y, treatment, instrument, cluster, sample_weight, strata, propensity, control=control, **coding
     )
+    endpoint = Endpoint(event, horizon, measure, auxiliary)
+    endpoint.check([study], regression=study.instruments.shape[1] > 1 or not is_dummy(study.z))
+    (study,) = with_endpoint(frame, [study], arms, endpoint, self.random_state or 0, self.n_jobs)
     if arms:
         if centring is not None or folds is not None:
             raise ValueError(

@@ -16,7 +16,7 @@ from ..data.columns import Floats, listing
 from ..data.study import Study
 from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
 
-# %% ../../nbs/forest/support.ipynb #d26af7aa
+# %% ../../nbs/forest/support.ipynb #ef67afe7
 _FAR = 2  # standard deviations, as in the text
 _NEAR = 5  # times √n: about the rows that a forest averages over
 
@@ -25,7 +25,10 @@ def least_error(study: Study) -> float:
     "The standard error that few events leave in a local mean of the outcome."
     if (values := study.two_values) is None:
         return 0.0
-    near, risk = min(_NEAR * len(study) ** 0.5, len(study)), np.mean(study.y[~np.isnan(study.y)] > values[0])
+    near, risk = (
+        min(_NEAR * len(study) ** 0.5, len(study)),
+        np.mean(study.y[~np.isnan(study.y)] > np.mean(values)),
+    )
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / len(study)) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 

@@ -129,7 +129,7 @@ def _pairs(self: TransformedOutcomeForest, X: Any) -> Floats:
     frame = as_frame(X)
     return np.column_stack([_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)])
 
-# %% ../../nbs/forest/transformed.ipynb #8a886e13
+# %% ../../nbs/forest/transformed.ipynb #65c4da13
 @patch
 def _fit(
     self: TransformedOutcomeForest,
@@ -141,6 +141,8 @@ def _fit(
     if self.adaptive and centres is not None:
         raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
     pairs, grown = self._pairs(X), study
+    if study.censored and not (pairs == _EFFECT).all():
+        raise ValueError("alpha and beta other than 1 and −1 cannot go with event=. Leave them out.")
     direction = _common_direction(pairs[study.positions])
     self.direction_, self.level_ = direction or _EFFECT, 0.0
     if self.direction_ != _EFFECT:
@@ -258,7 +260,7 @@ def predict_robust(self: TransformedOutcomeForest, X: Any = None, *, level: floa
     sets.loc[factor[:, 0] == 0, "form"] = "interval"
     return sets
 
-# %% ../../nbs/forest/transformed.ipynb #032a7d57
+# %% ../../nbs/forest/transformed.ipynb #174a269c
 @patch
 def quantile_effects(
     self: TransformedOutcomeForest,
@@ -268,7 +270,10 @@ def quantile_effects(
     level: float = 0.95,  # The confidence level
 ) -> pd.DataFrame:  # As from `predict_interval`, with a column for each quantile under each heading
     "The gap between the quantiles of Y(1) and of Y(0), for each row."
-    self._training("Quantile effects")
+    if (study := self._training("Quantile effects").study).censored or study.auxiliary is not None:
+        raise ValueError(
+            "Quantile effects need each row's own outcome, so they cannot go with event= or auxiliary=."
+        )
     if self.target_ is not None:
         raise ValueError("Quantile effects are of the outcome itself. Fit with the default alpha and beta.")
     return quantile_effect_forest(self, quantiles).predict_interval(X, level=level)

@@ -16,7 +16,7 @@ from ..data.study import Study
 from ..data.threats import Threat
 from .display import intervals, number
 
-# %% ../../nbs/inference/events.ipynb #ea178ae7
+# %% ../../nbs/inference/events.ipynb #3136d4fd
 PSEUDO_EVENTS, ENOUGH_EVENTS = 2.5, 30  # set by the exact coverage below
 
 
@@ -36,7 +36,7 @@ class Events:
         for usual in two_values or (y[known].min(), y[known].max()):
             happened = known & (y != usual)
             if two_values:
-                return cls(happened, two_values[1] - usual, True, signs * known)
+                return cls(y > np.mean(two_values), two_values[1] - usual, True, signs * known)
             if 0 < happened.sum() < known.sum() / 2:
                 size = float(np.sqrt(np.mean((y[happened] - usual) ** 2)))
                 return cls(happened, size, False, signs * known)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #b4483665
+# %% ../../nbs/inference/result.ipynb #0dd68775
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,18 +14,19 @@ import numpy as np
 import pandas as pd
 from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats
+from ..data.columns import Codes, Floats, check_choice
 from ..data.study import Study
 from ..data.threats import Threat, threats_in
-from .display import Block, Displayed, intervals, number, p_column, plain
+from .display import Block, Displayed, intervals, number, p_column, plain, rounded
 from .estimand import Estimand
 from .events import Range, impossible_threats
 from .hypothesis import HypothesisTest, t_statistic, upper_tail
 from .joint import Linked
+from .margins import margin_test
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, critical_value
 
-# %% ../../nbs/inference/result.ipynb #6c5cccbd
+# %% ../../nbs/inference/result.ipynb #ca93a158
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -96,6 +97,19 @@ class Result(Displayed):
         return np.sqrt(np.diag(self.covariance))
 
     @property
+    def null(self) -> float:
+        "The value for no effect: 1 for a ratio, and else 0."
+        return float(self.definition.scale in ("ratio", "odds_ratio"))
+
+    @property
+    def _normal(self) -> tuple[Floats, Floats]:
+        "The values and their errors where they are nearest to normal: for a ratio, in logarithms."
+        if self.definition.scale == "difference":
+            return self.values, self._errors
+        ratios = self.values + 1 - self.null
+        return np.log(ratios), self._errors / ratios
+
+    @property
     def estimate(self) -> Any:
         "A float, or a labelled Series where there are several terms."
         return self._labelled(self.values)
@@ -107,8 +121,8 @@ class Result(Displayed):
 
     @property
     def p_value(self) -> Any:
-        "The two-sided p-value for a value of zero, in the shape of `estimate`."
-        t = t_statistic(self.values, self._errors)
+        "The two-sided p-value for no effect, in the shape of `estimate`."
+        t = t_statistic(*self._normal)
         return self._labelled(2 * upper_tail(np.abs(t), self.dof))
 
     @property
@@ -153,21 +167,23 @@ def weak(self: Result) -> bool:
     "Whether the first stage is too weak for the usual interval."
     return self.reduced_form is not None and self.reduced_form.first_stage_f < WEAK_F
 
-# %% ../../nbs/inference/result.ipynb #e87002c0
+# %% ../../nbs/inference/result.ipynb #1503e244
 @patch
 def conf_int(
     self: Result,
     *,
     level: float = 0.95,  # The confidence level
 ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
-    "The usual confidence interval."
-    margin = critical_value(level, self.dof) * self._errors
+    "The usual confidence interval; for a ratio or a lift, symmetric in the logarithm."
+    centre, margin = self._normal[0], critical_value(level, self.dof) * self._normal[1]
+    if self.definition.scale != "difference":
+        return tuple(self._labelled(np.exp(centre + side * margin) - 1 + self.null) for side in (-1, 1))
     least, most = self.details.get("possible", (-np.inf, np.inf))
     low = np.maximum(self.values - margin, np.where(self.values >= least, least, -np.inf))
     high = np.minimum(self.values + margin, np.where(self.values <= most, most, np.inf))
     return self._labelled(low), self._labelled(high)
 
-# %% ../../nbs/inference/result.ipynb #9c344e24
+# %% ../../nbs/inference/result.ipynb #18acbc01
 @patch
 def robust_set(
     self: Result,
@@ -176,14 +192,57 @@ def robust_set(
 ) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
     "The Anderson-Rubin confidence set, which holds under a weak instrument."
     if self.reduced_form is not None:
-        return self.reduced_form.confidence_set(level)
+        least = -np.inf if self.definition.scale == "difference" else self.null - 1
+        return [
+            (max(low, least), high) for low, high in self.reduced_form.confidence_set(level) if high > least
+        ]
     if len(self.terms) > 1:
         raise ValueError(f"A robust set is for one effect, and there are {len(self.terms)}. Use conf_int().")
     raise ValueError(
         "This estimate is not one ratio with a first stage, so it has no robust set. Use conf_int()."
     )
 
-# %% ../../nbs/inference/result.ipynb #3e8b16ed
+# %% ../../nbs/inference/result.ipynb #fa01c04f
+@patch(as_prop=True)
+def number_needed_to_treat(self: Result) -> float:
+    "For an outcome of 0 or 1, one over the size of the difference in risks; NaN for any other."
+    difference = self.related.get("difference", self) if self.definition.scale != "difference" else self
+    is_risk = difference.details.get("possible") == [-1, 1] and "control_mean" in self.related
+    return (
+        1 / abs(difference.estimate) if is_risk and len(self.terms) == 1 and difference.estimate else np.nan
+    )
+
+
+@patch
+def test(
+    self: Result,
+    margin: Any,  # On the result's scale; for "equivalence" also a pair
+    alternative: str = "two-sided",  # Or "less", "greater" or "equivalence"
+    *,
+    term: str | None = None,  # Which one, where there are several
+) -> HypothesisTest:
+    "Test the effect against a margin, for non-inferiority or equivalence."
+    if term is not None or len(self.terms) > 1:
+        check_choice("term", term, self.terms)
+    result = self.related.get(term or "", self)  # an arm's own result knows whether its instrument is weak
+    at, scale = self.terms.index(term) if result is self and term else 0, self.definition.scale
+
+    def above(value: float) -> float:
+        if result.weak and (form := result.reduced_form) is not None and len(form.outcome) == 1:
+            moved = form.shifted(-value)
+            return float(
+                t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
+            )
+        values, errors = result._normal
+        return float(
+            t_statistic(values - (value if scale == "difference" else np.log(value + 1 - self.null)), errors)[
+                at
+            ]
+        )
+
+    return margin_test(above, margin, alternative, scale, result.dof)
+
+# %% ../../nbs/inference/result.ipynb #a931da71
 @patch
 def shown_sets(self: Result, level: float = 0.95) -> list[list[tuple[float, float]]]:
     "For each term, the set to report: the robust one under a weak instrument, and else the interval."
@@ -218,8 +277,25 @@ def without(self: Result, kind: str) -> Result:
     dropped = [threat for threat in self.threats if threat.kind == kind]
     return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
 
-# %% ../../nbs/inference/result.ipynb #c79da211
+# %% ../../nbs/inference/result.ipynb #bcae9503
 _TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
+
+
+def needed_text(result: Result) -> str:
+    "The number needed to treat, in a sentence."
+    difference = result.related.get("difference", result)
+    (low, high), way = difference.conf_int(), "more" if difference.estimate > 0 else "fewer"
+    ends = sorted(1 / np.abs([low, high])) if low * high > 0 else []
+    interval = (
+        f"95% interval {intervals([tuple(ends)], ends[0] / 10)}"
+        if ends
+        else "the data do not rule out no effect"
+    )
+    verb = "assign" if result.definition.label == "Intention to treat" else "treat"
+    return (
+        f"Number needed to {verb}, for one event {way}: "
+        f"{rounded([result.number_needed_to_treat], result.number_needed_to_treat / 10)[0]} ({interval})."
+    )
 
 
 def _spaced(name: object) -> str:
@@ -230,7 +306,7 @@ def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
     shown = tidy.assign(p_value=p_column(tidy.p_value))
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
 
-# %% ../../nbs/inference/result.ipynb #00e3fd7a
+# %% ../../nbs/inference/result.ipynb #9b52b20a
 @patch
 def blocks(self: Result) -> list[Block]:
     counts = f"{self.n_obs:,} rows"
@@ -240,7 +316,8 @@ def blocks(self: Result) -> list[Block]:
     counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
     lead: list[Block] = [_headed(self.tidy())]
     if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
-        robust = f"Robust 95% set: {intervals(self.robust_set())}. First-stage F: {number(f)}."
+        whose = "First-stage" if self.definition.scale == "difference" else "The denominator's"
+        robust = f"Robust 95% set: {intervals(self.robust_set())}. {whose} F: {number(f)}."
         if len(self.reduced_form.treatment) > 1 and "effective_f" in self.details:
             robust += f" Effective F: {number(self.details['effective_f'])}."
         lead.insert(0 if self.weak else 1, robust)
@@ -249,20 +326,26 @@ def blocks(self: Result) -> list[Block]:
         for name, r in self.related.items()
         if len(r.terms) == 1 and name not in self.terms
     }
+    beside |= {
+        name: row.mask(row.index == "p_value") for name, row in beside.items() if name.endswith("_mean")
+    }
     tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
     shown = [
         (_headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)).rename_axis(_spaced(name))
         for name, table in (tables | self.tables).items()
     ]
+    if np.isfinite(self.number_needed_to_treat):
+        lead.append(needed_text(self))
     tests = [test.summary for test in self.tests.values()]
     return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
 
-# %% ../../nbs/inference/result.ipynb #8a88cefb
+# %% ../../nbs/inference/result.ipynb #4b6e1102
 @patch
 def to_dict(self: Result) -> dict[str, Any]:
     "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
     headline = {"estimate": self.estimate, "std_error": self.std_error, "conf_int": self.conf_int()}
     headline |= {"p_value": self.p_value, "threats": self.threats, "n_used": self.n_used}
+    headline["number_needed_to_treat"] = self.number_needed_to_treat
     records = {"definition": vars(self.definition), "threat_facts": {t: vars(t) for t in self.threats}}
     if self.reduced_form is not None:
         headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}

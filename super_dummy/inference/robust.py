@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['WEAK_F', 'strength', 'weak_threats', 'ReducedForm']
 
-# %% ../../nbs/inference/robust.ipynb #f2de64ad
-from dataclasses import asdict, dataclass
+# %% ../../nbs/inference/robust.ipynb #4fd36c01
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -37,7 +37,7 @@ def weak_threats(f: float, advice: str = "these intervals may not hold") -> list
     "A threat if a first stage's F statistic is low."
     return [Threat("weak_instrument", f=float(f), advice=advice)] if f < WEAK_F else []
 
-# %% ../../nbs/inference/robust.ipynb #ffdc773d
+# %% ../../nbs/inference/robust.ipynb #a676e81b
 @dataclass(frozen=True, eq=False)
 class ReducedForm:
     "The instruments' effects on the outcome and on one treatment."
@@ -77,6 +77,15 @@ class ReducedForm:
         if m == 1 and not pieces and self.treatment[0]:  # no noise at all: the set is one point
             return [(float(self.outcome[0] / self.treatment[0]),) * 2]
         return [(float(unit * low), float(unit * high)) for low, high in pieces]
+
+    def shifted(self, change: float) -> Self:
+        "The reduced form of the same effect plus a constant."
+        matrix = np.kron([[1, change], [0, 1]], np.eye(len(self.outcome)))
+        return replace(
+            self,
+            outcome=self.outcome + change * self.treatment,
+            covariance=matrix @ self.covariance @ matrix.T,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         "The reduced form as plain values, fit for JSON."

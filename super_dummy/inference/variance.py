@@ -30,7 +30,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #4493c130
+# %% ../../nbs/inference/variance.ipynb #e3670e10
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -66,6 +66,15 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         dof, allowance = min(self.dof, other.dof), self.allowance + other.allowance
         return Estimate(self.value - other.value, self.influence - other.influence, dof, allowance)
+
+    def __mul__(self, other: "Estimate") -> "Estimate":
+        influence = self.influence * other.value + self.value * other.influence
+        allowance = self.allowance * other.value**2 + self.value**2 * other.allowance
+        return Estimate(self.value * other.value, influence, min(self.dof, other.dof), allowance)
+
+    def mapped(self, value: Floats, slope: Floats | float = 1.0) -> "Estimate":
+        "A function of each value, given the function's value and slope there."
+        return Estimate(value, self.influence * slope, self.dof, self.allowance * slope**2)
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
         # A denominator that is zero but for rounding gives NaN, which the result then explains.

@@ -21,7 +21,7 @@ from ..inference.result import Result
 from ..inference.variance import Estimate
 from .tsls import two_stage
 
-# %% ../../nbs/iv/arms.ipynb #38267e2e
+# %% ../../nbs/iv/arms.ipynb #59f5104a
 def for_each_arm(definition: Estimand, whole: Study, arms: Arms, each: str = "for each arm ") -> Estimand:
     "One pair's estimand, as that of every arm."
     qualifiers = (*definition.qualifiers, f"{each}against {arms.names[0]!r}")
@@ -29,12 +29,19 @@ def for_each_arm(definition: Estimand, whole: Study, arms: Arms, each: str = "fo
 
 
 def _compared(result: Result, effects: Estimate, whole: Study, definition: Estimand) -> Result:
-    "Add the contrasts and the tests."
+    "Add the contrasts and the tests; those of ratios are made in logarithms."
+    if is_ratio := definition.scale != "difference":
+        ratios = effects.value + 1 - result.null
+        effects, definition = effects.mapped(np.log(ratios), 1 / ratios), replace(definition, scale="ratio")
     unit, pairs = np.eye(len(result.terms)), list(combinations(range(len(result.terms)), 2))
-    names = [f"{result.terms[b]} − {result.terms[a]}" for a, b in pairs]
-    estimand = replace(definition, qualifiers=(*definition.qualifiers, "in one arm less that in another"))
+    names = [f"{result.terms[b]} {'−/'[is_ratio]} {result.terms[a]}" for a, b in pairs]
+    estimand = replace(
+        definition,
+        qualifiers=(*definition.qualifiers, f"in one arm {'over' if is_ratio else 'less'} that in another"),
+    )
+    gaps = effects.transform(np.array([unit[b] - unit[a] for a, b in pairs]))
     contrasts = Result.of(
-        effects.transform(np.array([unit[b] - unit[a] for a, b in pairs])), whole, estimand, names
+        gaps.mapped(np.exp(gaps.value), np.exp(gaps.value)) if is_ratio else gaps, whole, estimand, names
     )
     tests = {
         "joint": wald_test(effects, "no arm has an effect"),

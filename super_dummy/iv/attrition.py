@@ -40,7 +40,7 @@ class Ratio:
         "Their ratio."
         return self.itt / self.first_stage
 
-# %% ../../nbs/iv/attrition.ipynb #6a9b184e
+# %% ../../nbs/iv/attrition.ipynb #12267746
 @once
 def _latent_scores(scores: Scores) -> list[tuple[Floats, Floats]]:
     "For the untreated and the treated respondents: the scores of their outcomes, and of their number."
@@ -50,15 +50,18 @@ def _latent_scores(scores: Scores) -> list[tuple[Floats, Floats]]:
     return [(scores.of(seen * y), scores.of(1.0 * seen)) for seen in groups]
 
 
+def latent_means(scores: Scores, average: Average) -> list[Estimate]:
+    "The compliers' mean without and with treatment, less the respondents' overall mean."
+    parts = zip((scores.sampling, scores.outcome_sampling), _latent_scores(scores))
+    return [average(sampling, total) / average(scores.sampling, n) for sampling, (total, n) in parts]
+
+
 def _latent(scores: Scores, average: Average) -> Ratio:
-    first_stage = average(scores.sampling, scores.treatment)
-    samplings = (scores.sampling, scores.outcome_sampling)
-    parts = zip(samplings, _latent_scores(scores))
-    means = [average(sampling, total) / average(scores.sampling, n) for sampling, (total, n) in parts]
-    effect = means[1] - means[0]
-    influence = effect.influence * first_stage.value + effect.value * first_stage.influence
-    allowance = effect.allowance * first_stage.value**2
-    return Ratio(Estimate(effect.value * first_stage.value, influence, effect.dof, allowance), first_stage)
+    first_stage, (untreated, treated) = (
+        average(scores.sampling, scores.treatment),
+        latent_means(scores, average),
+    )
+    return Ratio((treated - untreated) * first_stage, first_stage)
 
 # %% ../../nbs/iv/attrition.ipynb #7b373052
 def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> Ratio:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #55491591
+# %% ../../nbs/iv/cace.ipynb #1b09bd14
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,12 +17,13 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, check_choice, find_column, is_dummy
+from ..data.endpoints import Endpoint
 from ..data.intake import read_study
 from ..data.study import Study
 from ..dummies.compliance import reversal_notes
 from ..dummies.dose import dose_behind, dose_dummy, with_thresholds
 from ..dummies.weights import super_weights
-from ..inference.estimand import ASSUMPTIONS, Estimand
+from ..inference.estimand import ASSUMPTIONS, SCALES, Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
@@ -32,24 +33,35 @@ from .effect import Question, average_effect, weighted_by
 from .partially_linear import partially_linear_of
 from ..learn.cross_fitting import CrossFitting
 from ..scores.aipw import Scores, fit_scores
+from ..scores.censoring import with_endpoint
 from ..scores.pairs import paired
 
-# %% ../../nbs/iv/cace.ipynb #d0f80d78
+# %% ../../nbs/iv/cace.ipynb #b4c20e1f
 def _adjustment(study: Study) -> list[str]:
     count = study.x.shape[1]
     return [f"adjusted for {count} covariate{'s' * (count > 1)}"] if count else []
 
 
-def check_linear(study: Study, method: str, attrition: str) -> None:
+def check_linear(study: Study, method: str, attrition: str, scale: str) -> None:
     "Refuse the options that a partially linear slope cannot take."
-    if attrition == "latent" or method == "super":
+    if attrition == "latent" or method == "super" or scale != "difference":
         raise ValueError(
-            f"attrition='latent' and method='super' need a binary instrument and one treatment, but "
+            f"scale=, attrition='latent' and method='super' need a binary instrument and one treatment, but "
             f"{study.treatment_names[0]!r} is a {study.treatment_kind}. Use the defaults."
         )
 
 
-def _super(adjusted: Question) -> Result:
+def check_crossed(study: Study, asks_more: bool) -> None:
+    "Refuse the options that crossovers rule out."
+    if asks_more:
+        raise ValueError(
+            f"Some rows of {study.treatment_names[0]!r} took another arm's treatment, which "
+            "leaves only 2SLS. "
+            "Leave out scale=, auxiliary=, method='super', attrition='latent' and learners=."
+        )
+
+
+def _super(adjusted: Question, scale: str) -> Result:
     study, h = adjusted.scores.study, super_weights(adjusted.scores)
     wording = "the effect of $treatment on $outcome, compliance-weighted toward those most likely to comply"
     estimand = Estimand.of(study, f"{wording} and respond", label="Super estimate")
@@ -62,26 +74,37 @@ def _super(adjusted: Question) -> Result:
         note = f"The super estimate has {ratio:.2f} times the variance of the CACE beside it. The two "
         note += "estimands are equal only if effects are unrelated to who complies and responds."
     tests = {"super_equals_cace": test}
-    return result.adding(note, related={"cace": beside}, tests=tests, details={"variance_ratio": ratio})
+    result = result.adding(note, related={"cace": beside}, tests=tests, details={"variance_ratio": ratio})
+    return weighted.on_scale(result, scale)
 
-# %% ../../nbs/iv/cace.ipynb #0f0c44fb
+# %% ../../nbs/iv/cace.ipynb #9ffee566
+def question_of(scores: Scores, attrition: str = "mar", outcome_range: Range | None = None) -> Question:
+    "The plain average of a study's scores."
+    estimand = average_effect(scores.study, *_adjustment(scores.study))
+    return Question(scores, estimand, attrition=attrition, outcome_range=outcome_range)
+
+
 def cace_of(
-    scores: Scores, method: str = "adjusted", attrition: str = "mar", outcome_range: Range | None = None
+    scores: Scores,
+    method: str = "adjusted",
+    attrition: str = "mar",
+    outcome_range: Range | None = None,
+    scale: str = "difference",
 ) -> Result:
     "`cace`, for scores that are already fitted."
     check_choice("method", method, ["adjusted", "super"])
-    estimand = average_effect(scores.study, *_adjustment(scores.study))
-    question = Question(scores, estimand, attrition=attrition, outcome_range=outcome_range)
-    return _super(question) if method == "super" else question.result()
+    question = question_of(scores, attrition, outcome_range)
+    return _super(question, scale) if method == "super" else question.on_scale(question.result(), scale)
 
 
-def offer_effect(scores: Scores, attrition: str = "mar") -> Result:
+def offer_effect(scores: Scores, attrition: str = "mar", scale: str = "difference") -> Result:
     "`intention_to_treat`, for scores that are already fitted."
     wording, study = "the effect of $instrument on $outcome", scores.study
     estimand = Estimand.of(study, wording, *_adjustment(study), label="Intention to treat")
-    return Question(
+    question = Question(
         scores, estimand, attrition=attrition, terms=study.instrument_names, per_complier=False
-    ).result()
+    )
+    return question.on_scale(question.result(), scale)
 
 
 def each_arm(
@@ -100,7 +123,7 @@ def each_arm(
     }
     return across_arms(results, study, arms) if arms else results[study.instrument_names[0]]
 
-# %% ../../nbs/iv/cace.ipynb #94faa0e5
+# %% ../../nbs/iv/cace.ipynb #6bd0e049
 @spell_checked
 def cace(
     df: pd.DataFrame,  # One row per unit
@@ -108,7 +131,7 @@ def cace(
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
-    covariates: ColumnLike = None,  # A list of columns fixed before assignment, of any type
+    covariates: ColumnLike = None,  # Of any type, fixed before assignment; later ones go in `auxiliary`
     cluster: ColumnLike = None,  # Rows that share it may be dependent
     weights: ColumnLike = None,  # Sampling weights
     strata: ColumnLike = None,  # Within which the instrument is random
@@ -116,6 +139,11 @@ def cace(
     subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
     counts: ColumnLike = None,  # The people that each row stands for
     control: Any = None,  # With several arms, the control arm's label
+    event: ColumnLike = None,  # Makes the outcome a time: 1 where it ended in the event, 0 where censored
+    horizon: float | None = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
+    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
     method: str = "adjusted",  # Or "standard" or "super"
     attrition: str = "mar",  # Or "latent" or "complete"
     treated: Any = None,  # The treatment's level that counts as 1, where its labels do not tell
@@ -131,6 +159,7 @@ def cace(
     "The average effect of the treatment on those whom the instrument moves into it."
     check_choice("method", method, ["standard", "adjusted", "super"])
     check_choice("attrition", attrition, ASSUMPTIONS)
+    check_choice("scale", scale, SCALES)
     if outcome is None or treatment is None:
         raise ValueError("cace needs both outcome= and treatment=: name their columns.")
     if method == "standard" and learners is not None:
@@ -151,22 +180,23 @@ def cace(
     if method == "standard" and study.x.shape[1]:
         note = "method='standard' does not use the covariates; method='adjusted' does."
         study = study.without_covariates().noting(note)
-    if treatment_kind != "binary" and (study.treatments.shape[1] > 1 or not is_dummy(study.z)):
-        check_linear(study, method, attrition)
+    linear = treatment_kind != "binary" and (study.treatments.shape[1] > 1 or not is_dummy(study.z))
+    crossed, endpoint = bool(arms and arms.crossovers(study)), Endpoint(event, horizon, measure, auxiliary)
+    endpoint.check([study], attrition, linear or crossed)
+    (study,) = with_endpoint(df, [study], arms, endpoint, random_state, n_jobs)
+    if linear:
+        check_linear(study, method, attrition, scale)
         return partially_linear_of(df, study, learners, folds, repeats, random_state, n_jobs)
-    if arms and arms.crossovers(study):
-        if method == "super" or attrition == "latent" or learners is not None:
-            raise ValueError(
-                f"Some rows of {study.treatment_names[0]!r} took another arm's treatment, which "
-                "leaves only 2SLS. "
-                "Leave out method='super', attrition='latent' and learners=."
-            )
+    if arms and crossed:
+        check_crossed(
+            study, method == "super" or attrition == "latent" or learners is not None or scale != "difference"
+        )
         offers = each_arm(study, arms, partial(offer_effect, attrition=attrition), random_state, n_jobs)
         return with_crossovers(study, arms, offers)
 
     def answer(scores: Scores) -> Result:
         return with_thresholds(
-            cace_of(scores, "super" if method == "super" else "adjusted", attrition), scores, cut
+            cace_of(scores, "super" if method == "super" else "adjusted", attrition, scale=scale), scores, cut
         )
 
     own = partial(CrossFitting.read, df, learners=learners, folds=folds, repeats=repeats)
@@ -197,16 +227,21 @@ def attrition_sensitivity(
     shifted = Shifts.of(scores, outcome_range)
     return sensitivity_curve(under("mar", scores), shifted, grid, effect_range(study))
 
-# %% ../../nbs/iv/cace.ipynb #1eb0b2df
+# %% ../../nbs/iv/cace.ipynb #dde8159b
 @spell_checked
 def intention_to_treat(
     df: pd.DataFrame,  # One row per unit
     outcome: ColumnLike,  # The outcome
-    treatment: ColumnLike = None,  # The treatment taken; it matters only where outcomes are missing
+    treatment: ColumnLike = None,  # The treatment taken; it matters where outcomes are missing or censored
     instrument: ColumnLike = None,  # The assignment
     *,
     attrition: str = "mar",  # Or "latent" or "complete"
     control: Any = None,  # With several arms, the control arm's label
+    event: ColumnLike = None,  # Makes the outcome a time: 1 where it ended in the event, 0 where censored
+    horizon: float | None = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
+    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
     random_state: int = 0,  # Seed
     n_jobs: int = -1,  # Threads
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest of `cace`'s design
@@ -219,8 +254,12 @@ def intention_to_treat(
             raise ValueError("treated= picks a level of the treatment, and none is named. Use assigned=.")
         design |= {"treated": design.get("assigned"), "assigned": None}
         treatment, instrument = instrument, None
-    (study,), arms = read_with_arms(df, [outcome], treatment, instrument, control, **design)
-    return each_arm(study, arms, partial(offer_effect, attrition=attrition), random_state, n_jobs)
+    studies, arms = read_with_arms(df, [outcome], treatment, instrument, control, **design)
+    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check(studies, attrition)
+    (study,) = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs)
+    return each_arm(
+        study, arms, partial(offer_effect, attrition=attrition, scale=scale), random_state, n_jobs
+    )
 
 # %% ../../nbs/iv/cace.ipynb #f45287dc
 def _stage(scores: Scores) -> Result:

@@ -141,7 +141,7 @@ def _threats(
         threats.append(Threat("invalid_instrument", also=also))
     return tuple(threats_in(threats))
 
-# %% ../../nbs/iv/diagnostics.ipynb #cf8868af
+# %% ../../nbs/iv/diagnostics.ipynb #2c23f484
 def diagnostics_from(scores: Scores) -> Diagnostics:
     "The diagnostics of a study that is already scored."
     study, first = scores.study, scores.sampling.mean(scores.treatment)
@@ -149,7 +149,10 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
     found = {"balance": joint}
     if study.instrumented and study.treatment_kind == "binary":
         found["defiers"] = _negative_first_stage(scores)
-        found["validity"] = _negative_probabilities(scores) if study.outcome_name else None
+        is_plain = (
+            study.outcome_name and not study.censored and study.auxiliary is None
+        )  # it needs each one's own value
+        found["validity"] = _negative_probabilities(scores) if is_plain else None
     tests = {name: test for name, test in found.items() if test is not None}
     f, probability = strength(first), scores.propensity[scores.overlap]
     overlap = {"least_propensity": float(probability.min()), "greatest_propensity": float(probability.max())}

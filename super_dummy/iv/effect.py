@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['average_effect', 'weighted_by', 'impossible_risk', 'risk_notes', 'Question']
 
-# %% ../../nbs/iv/effect.ipynb #69cfb372
+# %% ../../nbs/iv/effect.ipynb #d2f5de35
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,11 +17,12 @@ from ..data.study import Study
 from ..data.threats import ALARM, Legend, Threat
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..inference.display import number
-from ..inference.estimand import ASSUMPTIONS, Estimand
+from ..inference.estimand import ASSUMPTIONS, SCALES, Estimand
 from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result
-from ..inference.robust import ReducedForm
+from ..inference.robust import WEAK_F, ReducedForm
 from ..inference.variance import Estimate, Sampling, critical_value
+from .afterwards import moved_covariates
 from super_dummy.iv.attrition import (
     Average,
     Ratio,
@@ -32,7 +33,8 @@ from super_dummy.iv.attrition import (
     under,
 )
 from .bounds import bounds_from
-from ..scores.aipw import Scores, on_everyone, on_respondents, once
+from .scales import Means, terms_of
+from ..scores.aipw import Scores, on_everyone, on_respondents
 from ..scores.pseudo_outcomes import response_groups
 
 # %% ../../nbs/iv/effect.ipynb #7018c697
@@ -58,7 +60,7 @@ def _with_bounds(result: Result, scores: Scores, whole: bool, outcome_range: Ran
     notes += [note for note in bounds.notes if note not in scores.threats + scores.study.notes]
     return result.adding(*notes, tables={"bounds": bounds.tidy()})
 
-# %% ../../nbs/iv/effect.ipynb #b8873fbd
+# %% ../../nbs/iv/effect.ipynb #37bb1921
 def impossible_risk(what: str, risk: Estimate, possible: Range) -> list[str]:
     "A note if an estimate that must lie within limits does not."
     if not len(beyond := outside(risk.value, possible)):
@@ -71,20 +73,16 @@ def impossible_risk(what: str, risk: Estimate, possible: Range) -> list[str]:
     ]
 
 
-@once
-def risk_notes(scores: Scores) -> list[str]:
+def risk_notes(study: Study, means: Means) -> list[str]:
     "Notes on the compliers' risk with and without treatment, if either is not possible."
-    study, notes = scores.study, []
-    if (values := study.two_values) is None or study.treatment_kind != "binary":
+    if (values := study.two_values) is None:
         return []
-    for state, name in enumerate(["untreated", "treated"]):
-        part = np.where(study.observed, (2 * state - 1) * (study.d == state) * (study.y - values[0]), np.nan)
-        risk = scores.sampling.ratio(scores.of(scores.pseudo(part)), scores.treatment)
-        what = f"The {name} compliers' {'risk' if values == (0, 1) else 'mean'}"
-        notes += impossible_risk(what, replace(risk, value=risk.value + values[0]), values)
-    return notes
+    whats = (
+        f"The {name} compliers' {'risk' if values == (0, 1) else 'mean'}" for name in ("untreated", "treated")
+    )
+    return [note for what, risk in zip(whats, means.values) for note in impossible_risk(what, risk, values)]
 
-# %% ../../nbs/iv/effect.ipynb #5cdf8f01
+# %% ../../nbs/iv/effect.ipynb #49a0d8a8
 @dataclass(frozen=True, eq=False)
 class Question:
     "One way to average a study's scores, and its name."
@@ -107,6 +105,16 @@ class Question:
     def estimate(self) -> Estimate:
         "The answer, with its influences."
         return self.ratio.effect if self.per_complier else self.ratio.itt
+
+    @cached_property
+    def means(self) -> Means | None:
+        "The two means whose difference is the answer, where the data give them."
+        study = self.scores.study
+        latent = self.attrition == "latent" and not study.observed.all()
+        defined = (
+            study.treatment_kind == "binary" if self.per_complier else not (latent and study.instrumented)
+        )
+        return Means.of(self.scores, self.attrition, self.average, self.per_complier) if defined else None
 
     @property
     def units(self) -> Codes | None:
@@ -141,7 +149,23 @@ def reduced_forms(question: Question) -> dict[str, Result]:
         related[key] = Result.of(part, study, estimand, terms, possible=possible, units=question.units)
     return related
 
-# %% ../../nbs/iv/effect.ipynb #38efbe6e
+# %% ../../nbs/iv/effect.ipynb #58173705
+def _two_means(question: Question) -> dict[str, Result]:
+    scores, study, found = question.scores, question.scores.study, {}
+    whom = "$among, {} $treatment" if question.per_complier else ", {} $instrument"
+    weighted = ["with the rows weighted as in the effect"] * (question.average is not Sampling.mean)
+    for key, word, mean in zip(
+        ("control_mean", "treated_mean"), ("without", "with"), question.means.values if question.means else ()
+    ):
+        estimand = scores.qualified(
+            Estimand.of(study, "the mean of $outcome" + whom.format(word), *weighted), question.attrition
+        )
+        found[key] = replace(
+            Result.of(mean, study, estimand, question.terms, possible=study.two_values), notes=()
+        )
+    return found
+
+
 def _with_assumptions(result: Result, question: Question) -> Result:
     study, effects, related, notes = question.scores.study, {}, {}, list[str]()
     for name in ASSUMPTIONS:
@@ -178,17 +202,54 @@ def _with_attrition(result: Result, question: Question) -> Result:
         result = result.adding(*legend, tables={"tipping_points": points})
     return result
 
-# %% ../../nbs/iv/effect.ipynb #54032d56
+# %% ../../nbs/iv/effect.ipynb #31aefb30
 @patch
 def result(self: Question) -> Result:
     "The estimate, with its intention to treat and first stage, and everything that attrition calls for."
     scores, study = self.scores, self.scores.study
-    result = self.bare().adding(*scores.threats)
+    result = self.bare().adding(*moved_covariates(scores), *scores.threats)
     if not scores.overlap.all():
         result = result.adding(details={"n_no_overlap": int((~scores.overlap).sum())})
     if study.instrumented and self.per_complier:
         result = result.adding(*reversal_notes(scores), related=reduced_forms(self))
-        result = result.adding(*risk_notes(scores) if self.average is Sampling.mean else ())
+        result = result.adding(
+            *risk_notes(study, self.means) if self.means and self.average is Sampling.mean else ()
+        )
         if scores.models.has_covariates:
             result = result.adding(*defier_notes(scores, held_out_compliance(scores)))
+    result = result.adding(related=_two_means(self))
     return _with_attrition(result if study.observed.all() else _with_assumptions(result, self), self)
+
+
+@patch
+def on_scale(self: Question, result: Result, scale: str) -> Result:
+    "This question's `result`, with its headline on another scale."
+    check_choice("scale", scale, SCALES)
+    study = self.scores.study
+    if scale == "difference":
+        return result
+    if self.means is None:
+        raise ValueError(
+            f"scale={scale!r} needs a binary treatment, and for an intention to treat not attrition='latent'."
+        )
+    top, bottom = terms_of(
+        self.means, scale, study, "compliers'" if study.instrumented and self.per_complier else "arm's"
+    )
+    ratio, form, shift = top / bottom, ReducedForm.of(top, bottom), -1.0 * (scale == "lift")
+    estimand = replace(result.definition, scale=scale)
+    scaled = Result.of(ratio.mapped(ratio.value + shift), study, estimand, result.terms, units=self.units)
+    weak = [Threat("weak_ratio", f=form.first_stage_f)] * (form.first_stage_f < WEAK_F and not result.weak)
+    details = {key: value for key, value in result.details.items() if key != "possible"}
+    related = {"difference": self.bare()} | result.related
+    found = replace(
+        scaled,
+        reduced_form=form.shifted(shift),
+        notes=(*weak, *result.notes),
+        related=related,
+        details=details,
+    )
+    return found.adding(
+        "All that stands beside the estimate is on the scale of differences.",
+        tests=result.tests,
+        tables=result.tables,
+    )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Entry', 'p_values', 'Panel', 'index_of', 'adjusted_p_values']
 
-# %% ../../nbs/iv/families.ipynb #97ec2faa
+# %% ../../nbs/iv/families.ipynb #f157d2f1
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +22,7 @@ from ..inference.hypothesis import t_statistic, upper_tail
 from ..inference.joint import Linked, joint, people_in, stepdown
 from ..inference.result import Result
 from ..inference.variance import Estimate
+from .afterwards import moved_covariates
 from .arms import with_crossovers
 from .attrition import response_by_arm
 from .effect import Question, average_effect, reduced_forms
@@ -29,7 +30,7 @@ from .tsls import two_stage
 from ..scores.aipw import Scores, fit_scores, on_everyone
 from ..scores.pairs import paired
 
-# %% ../../nbs/iv/families.ipynb #dc0ee499
+# %% ../../nbs/iv/families.ipynb #850d5c1b
 @dataclass(frozen=True, eq=False)
 class Entry:
     "One outcome's estimates for one arm."
@@ -40,11 +41,20 @@ class Entry:
     people: Codes  # Those who were used
     weak: bool
     threats: tuple[Threat, ...]
+    scaled: Result | None = None  # The effect as a ratio, where that is asked for
 
     @property
     def tested(self) -> Linked:
         "What a test of no effect rests on: under a weak instrument, Anderson and Rubin's."
-        return self.itt if self.weak else self.effect
+        return self.itt if self.weak else self.compared
+
+    @property
+    def compared(self) -> Linked:
+        "The effect, or the logarithm of its ratio."
+        if self.scaled is None or (linked := self.scaled.linked) is None:
+            return self.effect
+        ratio = self.scaled.values + 1 - self.scaled.null
+        return replace(linked, estimate=linked.estimate.mapped(np.log(ratio), 1 / ratio))
 
 
 def p_values(estimate: Estimate) -> Floats:
@@ -59,25 +69,23 @@ def _entry(effect: Result, forms: dict[str, Result], people: Codes, threats: Seq
     return Entry(effect.linked, itt.linked, forms.get("first_stage"), people, effect.weak, tuple(found))
 
 
-def _adjusted(scores: Scores, attrition: str) -> Entry:
+def _adjusted(scores: Scores, attrition: str, scale: str) -> Entry:
     study, everyone = scores.study, on_everyone(scores)
     question = Question(scores, average_effect(study), attrition=attrition)
     used = scores.overlap & (study.observed | (attrition != "complete"))
     unequal = everyone.study.n_missing and response_by_arm(everyone)[1].p_value < ALARM
-    threats = [*scores.threats, *[Threat("unequal_response")] * bool(unequal)]
-    return _entry(
-        question.bare(),
-        reduced_forms(question) if study.instrumented else {},
-        people_in(study.positions)[used],
-        threats,
-    )
+    threats = [*moved_covariates(scores), *scores.threats, *[Threat("unequal_response")] * bool(unequal)]
+    effect, forms = question.bare(), reduced_forms(question) if study.instrumented else {}
+    scaled = question.on_scale(effect, scale)
+    entry = _entry(effect, forms, people_in(study.positions)[used], [*scaled.threats, *threats])
+    return entry if scaled is effect else replace(entry, scaled=scaled)
 
 
 def _regression(study: Study) -> Entry:
     fit = two_stage(study, "2sls").without("unknown_treatment")  # those rows are not used
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
-# %% ../../nbs/iv/families.ipynb #83b90c13
+# %% ../../nbs/iv/families.ipynb #22f1e2a0
 @dataclass(frozen=True, eq=False)
 class Panel:
     "The studies of several outcomes, on one set of rows."
@@ -88,6 +96,8 @@ class Panel:
     attrition: str = "mar"
     seed: int = 0
     n_jobs: int = -1
+    scale: str = "difference"
+    crossed: bool = False  # Whether any in the whole study took another arm's treatment
 
     def __post_init__(self) -> None:
         study = self.studies[0]
@@ -110,11 +120,6 @@ class Panel:
                 )
         return found
 
-    @property
-    def crossed(self) -> bool:
-        "Whether some took another arm's treatment."
-        return bool(self.arms and self.arms.crossovers(self.studies[0]))
-
     def within(self, rows: Mask, inputs: Mask) -> "Panel":
         "The panel of some of these `rows`, which are the `inputs` among the input's."
         x = self.studies[0].x[rows]
@@ -125,7 +130,7 @@ class Panel:
 
         return replace(self, studies=list(map(part, self.studies)))
 
-# %% ../../nbs/iv/families.ipynb #062f208f
+# %% ../../nbs/iv/families.ipynb #f9a10ab7
 @patch
 def estimated(self: Panel) -> dict[tuple[str, str], Entry]:
     "By outcome and arm."
@@ -135,19 +140,20 @@ def estimated(self: Panel) -> dict[tuple[str, str], Entry]:
         name = str(study.outcome_name)
         for arm, code in arms.items():
             pair = self.arms.pair(study, code) if self.arms else study
+            if self.arms and not (np.nansum(pair.d) and pair.observed[pair.z == 1].sum() > 1):
+                raise ValueError(
+                    f"In the arm {arm!r} nobody is treated, or {name!r} is hardly known. Leave it out "
+                    "with subset=."
+                )
             found[name, arm] = (
                 _regression(pair)
                 if self.method == "tsls"
-                else _adjusted(self.scores[name, arm], self.attrition)
+                else _adjusted(self.scores[name, arm], self.attrition, self.scale)
             )
         if self.arms and self.crossed:
             fit = with_crossovers(study, self.arms)
             assert fit.linked
             for arm in arms:
-                if arm not in fit.terms:
-                    raise ValueError(
-                        f"Nobody took the treatment of the arm {arm!r}. Leave that arm out with subset=."
-                    )
                 effect, people = fit.linked[fit.terms.index(arm)], people_in(fit.linked.positions)
                 found[name, arm] = replace(
                     found[name, arm], effect=effect, people=people, weak=False, threats=tuple(fit.threats)

@@ -13,8 +13,8 @@ from ..data.arguments import spell_checked
 from ..data.columns import check_number
 from ..inference.variance import FEW_CLUSTERS, check_level, critical_value
 
-# %% ../../nbs/iv/power.ipynb #57331cfe
-_FEWEST_UNITS = 4  # two in each arm
+# %% ../../nbs/iv/power.ipynb #69be5f1c
+_FEWEST_UNITS = 2  # in each arm
 
 
 def _power(shift: float, units: float, level: float) -> float:
@@ -44,7 +44,7 @@ def _check(
             "effect=0 cannot be detected with any sample. Give the least effect that would matter."
         )
 
-# %% ../../nbs/iv/power.ipynb #ce0b533d
+# %% ../../nbs/iv/power.ipynb #86e70586
 @spell_checked
 def power(
     n: float | None = None,  # People in both arms together, before any drop out
@@ -69,10 +69,11 @@ def power(
     check_number("icc", icc, 0, 1)
     check_number("std", std, 1e-300, 1e300)
     check_number("cluster_size", cluster_size, 1)
+    fewest = _FEWEST_UNITS * cluster_size / min(share, 1 - share)
     if n is not None:
-        check_number("n", n, _FEWEST_UNITS * cluster_size)
+        check_number("n", n, fewest)
     spread = (1 - r_squared) * (1 + (cluster_size - 1) * response * icc) / (response * share * (1 - share))
-    error_of_one, fewest = std * np.sqrt(spread) / compliance, _FEWEST_UNITS * cluster_size
+    error_of_one = std * np.sqrt(spread) / compliance
 
     def at(people: float, size: float) -> float:
         return _power(abs(size) * np.sqrt(people) / error_of_one, people / cluster_size, level)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['subgroup_effect', 'group_effects']
 
-# %% ../../nbs/iv/subgroups.ipynb #e431300d
+# %% ../../nbs/iv/subgroups.ipynb #0d3bbd0b
 from dataclasses import replace
 from typing import Any
 
@@ -23,9 +23,11 @@ from super_dummy.data.columns import (
     is_dummy,
     listing,
     read_groups,
+    read_levels,
     read_probabilities,
 )
 from ..data.covariates import Covariate
+from ..data.endpoints import Endpoint
 from ..data.intake import read_study
 from ..data.selection import check_chosen
 from ..data.strata import FEWEST_RESPONDENTS
@@ -41,6 +43,7 @@ from .attrition import Average
 from .effect import Question, average_effect, weighted_by
 from ..learn.cross_fitting import CrossFitting
 from ..scores.aipw import Scores, fit_scores
+from ..scores.censoring import with_endpoint
 
 # %% ../../nbs/iv/subgroups.ipynb #b6725e14
 def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
@@ -193,7 +196,7 @@ def subgroup_effect(
         tests={"equality": t_test(gap, "the effect is the same in and outside the group")},
     )
 
-# %% ../../nbs/iv/subgroups.ipynb #07eeea51
+# %% ../../nbs/iv/subgroups.ipynb #fa3556c1
 @spell_checked
 def group_effects(
     df: pd.DataFrame,  # One row per unit
@@ -202,6 +205,10 @@ def group_effects(
     instrument: ColumnLike = None,  # The assignment
     *,
     by: ColumnLike,  # Each row's group; rows with none are unmixed, at the observed shares
+    event: ColumnLike = None,  # Makes the outcome a time: 1 where it ended in the event, 0 where censored
+    horizon: float | None = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
     confidence: ColumnLike = None,  # The probability that `by` is right: a number or a column
     attrition: str = "mar",  # Or "latent" or "complete"
     learners: Any = None,  # As in `cace`
@@ -220,6 +227,10 @@ def group_effects(
         )
     if confidence is not None and not isinstance(confidence, int | float):
         confidence = study.columns(df, confidence, "confidence")[0]
+    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check([study], attrition)
+    groups = np.zeros(study.n_input, np.intp)
+    groups[study.positions] = read_levels(columns[0])[0]
+    (study,) = with_endpoint(df, [study], None, endpoint, random_state, n_jobs, groups)
     others = category_probabilities(columns[0], confidence, weights=study.weights)
     probabilities = others.reset_index(drop=True)
     probabilities.insert(0, others.attrs["baseline"], np.round(1 - probabilities.sum(axis=1), 12).clip(0))

@@ -201,7 +201,7 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
     return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/iv/tsls.ipynb #737dead3
+# %% ../../nbs/iv/tsls.ipynb #3094ba82
 def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0) -> Result:
     "Two-stage least squares on a checked study."
     check_choice("estimator", estimator, [None, "2sls", "jackknife", "liml"])
@@ -209,10 +209,14 @@ def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, se
         raise ValueError(
             f"estimator={estimator!r} corrects the bias from a first stage, so it needs instrument=."
         )
+    if bootstrap and estimator == "liml":
+        raise ValueError(
+            "bootstrap= tests the 2SLS or the leave-out estimate, not LIML's. Leave one of them out."
+        )
     study, n_missing = complete_cases(study)
     stages = Stages.of(without_singletons(study))
     result, leave_out = _least_squares(stages, estimator == "liml"), LeaveOut(stages)
-    leaves_out = estimator == "jackknife" or ((estimator != "liml" or bootstrap) and leave_out.needed)
+    leaves_out = estimator == "jackknife" or (estimator != "liml" and leave_out.needed)
     if estimator == "jackknife" or (estimator is None and leaves_out):
         result = _leaving_out(leave_out, result)
     elif leaves_out and estimator == "2sls":

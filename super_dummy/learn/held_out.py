@@ -37,7 +37,7 @@ def _stratum_means(study: Study) -> list[Floats]:
     varies = (groups.max() > groups.min()).any().to_numpy()
     return list(groups.transform("mean").to_numpy(float).T[varies])
 
-# %% ../../nbs/learn/held_out.ipynb #023b389e
+# %% ../../nbs/learn/held_out.ipynb #4bcf3fd1
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     "Predicts any variable from a study's covariates, without the row's own cluster."
@@ -46,7 +46,7 @@ class HeldOut:
     seed: int = 0
     n_jobs: int | None = -1
     cross_fitting: CrossFitting = field(default_factory=CrossFitting)
-    extra: Floats | None = None  # One more covariate, such as a dose or the propensity
+    extra: tuple[Floats, ...] = ()  # More covariates, such as a dose or the propensity
     binned: Rows | None = None  # The covariates, where a forest has binned them already
     with_means: bool = True  # Whether the strata's means may join the covariates
 
@@ -74,10 +74,10 @@ class HeldOut:
 
     @cached_property
     def features(self) -> tuple[Floats, Codes]:
-        "The covariates, then any strata, extra one and strata's means; and each one's number of levels."
+        "The covariates, then any strata, extra ones and strata's means; and each one's number of levels."
         study = self.study
         more: list[tuple[Any, int]] = [(study.strata, len(study.stratum_labels))] * self.knows_strata
-        more += [(column, 0) for column in [self.extra, *self._means] if column is not None]
+        more += [(column, 0) for column in [*self.extra, *self._means]]
         x = np.column_stack([study.x, *(column for column, _ in more)]) if more else study.x
         return x, np.array([*study.schema.n_levels, *(levels for _, levels in more)], dtype=np.intp)
 
@@ -92,7 +92,7 @@ class HeldOut:
     @property
     def has_covariates(self) -> bool:
         "Whether there is anything to learn from beyond the strata."
-        return self.study.x.shape[1] > 0 or self.extra is not None
+        return self.study.x.shape[1] > 0 or bool(self.extra)
 
     def given(self, role: str | None) -> bool:
         "Whether the user supplied a learner or predictions for `role`."

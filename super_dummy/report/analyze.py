@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'analyze']
 
-# %% ../../nbs/report/analyze.ipynb #813343d1
+# %% ../../nbs/report/analyze.ipynb #02a7dddf
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,12 +19,13 @@ from fastcore.basics import patch
 from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, check_choice, is_dummy, listing
+from ..data.endpoints import Endpoint
 from ..data.outputs import replacing
 from ..data.study import Study
 from ..data.threats import Threat
 from ..dummies.dose import dose_behind, with_thresholds
 from ..inference.display import plain
-from ..inference.estimand import ASSUMPTIONS
+from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
@@ -33,11 +34,12 @@ from ..iv.attrition import outcome_limits
 from ..iv.cace import check_linear, each_arm, offer_effect
 from ..iv.partially_linear import partially_linear_of
 from ..iv.tsls import read_regressions, two_stage
-from . import sections
+from . import clinical, sections
 from .findings import Findings
 from .page import Page, Part
 from .variation import Variation
 from ..scores.aipw import Scores, fit_scores
+from ..scores.censoring import with_endpoint
 from ..scores.pairs import paired
 
 # %% ../../nbs/report/analyze.ipynb #edbaf3ec
@@ -116,7 +118,7 @@ class Report:
             | arms
         )
 
-# %% ../../nbs/report/analyze.ipynb #a63c704d
+# %% ../../nbs/report/analyze.ipynb #73f6ad8c
 def _lead(report: Report) -> list[Part]:
     first, effects = report._first, report.headlines
     subset = [
@@ -127,9 +129,15 @@ def _lead(report: Report) -> list[Part]:
         *sections.arm_means(list(report.findings.values()), report.studies, report.arms),
     ]
     estimands = [f"{sections.unscoped(effect.definition)}." for effect in effects.values()]
+    margins = [
+        f"{name}{key.removeprefix('margin')}: " * (len(report.findings) > 1) + test.summary
+        for name, effect in effects.items()
+        for key, test in effect.tests.items()
+        if key.startswith("margin")
+    ]
     if len(effects) == 1 and len(report.effect.terms) == 1:
-        return [*parts, sections.answer(first), *estimands]
-    table = sections.estimates_table({name: found.effect for name, found in report.findings.items()})
+        return [*parts, sections.answer(first), *sections.further_answers(first), *margins, *estimands]
+    table = sections.estimates_table({name: found.headline for name, found in report.findings.items()})
     if (count := len(report.findings)) > 1:
         table = table.assign(**{"adjusted p": report.tidy().p_adjusted.map(sections.p_text).to_numpy()})
         what = "effects" if report.arms else "outcomes"
@@ -148,10 +156,10 @@ def _lead(report: Report) -> list[Part]:
             for name, effect in compared.items()
             for key in ("joint", "equality")
         ]
-        parts += ["One arm less another:", sections.estimates_table(contrasts), tests]
-    return parts
+        parts += ["One arm against another:", sections.estimates_table(contrasts), tests]
+    return [*parts, *margins]
 
-# %% ../../nbs/report/analyze.ipynb #bd9e2138
+# %% ../../nbs/report/analyze.ipynb #d6af610c
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
     by_arm = {
@@ -162,7 +170,9 @@ def _page(report: Report) -> Page:
     arm = {name: name.removeprefix(str(first.study.outcome_name)) for name in by_arm}
     writers = {
         "Estimates": sections.estimates,
+        "Survival": clinical.survival,
         "Missing outcomes": sections.attrition,
+        "Subgroups": clinical.subgroups,
         "Whether effects vary": sections.variation,
     }
     each = [
@@ -178,6 +188,8 @@ def _page(report: Report) -> Page:
             ("Who was assigned, treated and observed" + f": {name}" * several, sections.participants(f))
             for name, f in by_arm.items()
         ),
+        ("The flow of participants", clinical.flow_diagram(first, report.studies[0], report.arms)),
+        ("The estimands, in the terms of ICH E9(R1)", clinical.estimand_terms(first)),
         *each,
         *((f"Balance and other checks{arm[name]}", sections.checks(found)) for name, found in by_arm.items()),
         *((f"Who the compliers are{arm[name]}", sections.compliers(found)) for name, found in by_arm.items()),
@@ -186,7 +198,7 @@ def _page(report: Report) -> Page:
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     return Page(title, [(heading, content) for heading, content in parts if content])
 
-# %% ../../nbs/report/analyze.ipynb #c022700a
+# %% ../../nbs/report/analyze.ipynb #4f44c3fe
 @spell_checked
 def analyze(
     df: pd.DataFrame,  # One row per unit
@@ -199,6 +211,14 @@ def analyze(
     absorb: ColumnLike = None,  # Likewise
     bootstrap: int = 0,  # Likewise
     control: Any = None,  # With several arms, the control arm's label
+    event: ColumnLike = None,  # For a time to an event; with several outcomes, a dict by outcome
+    horizon: Any = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
+    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
+    margin: Any = None,  # On that scale, for a test of non-inferiority or equivalence
+    alternative: str | None = None,  # With it: "less", "greater" or "equivalence"
+    by: ColumnLike = None,  # Columns of subgroups; by default the first few covariates
     attrition: str = "mar",  # Or "latent" or "complete"
     outcome_range: Range | None = None,  # The possible outcomes, for Manski's bounds and tipping points
     forest: bool = True,  # Estimate per-person effects, where there are covariates
@@ -209,51 +229,86 @@ def analyze(
     "Analyse a study: the effect, its threats, attrition, balance, the compliers, and whether effects vary."
     check_choice("method", method, ["adjusted", "tsls"])
     check_choice("attrition", attrition, ASSUMPTIONS)
-    outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
-    if not outcomes or any(one is None for one in outcomes) or treatment is None:
-        raise ValueError("analyze needs both outcome= and treatment=: name their columns.")
-    if method == "tsls":
-        if attrition == "latent" or outcome_range is not None:
-            raise ValueError(
-                "method='tsls' uses complete cases, so attrition= and outcome_range= do not apply."
-            )
-        studies, arms = read_regressions(
-            df, outcomes, treatment, instrument, control, absorb=absorb, **design
+    check_choice("scale", scale, SCALES)
+    if (margin is None) != (alternative is None):
+        raise ValueError("A margin= needs an alternative=, and the reverse. Give both, or neither.")
+    regression = {"estimator": estimator, "absorb": absorb, "bootstrap": bootstrap or None}
+    studies, arms = _read(df, outcome, (treatment, instrument, control), method, regression, design)
+    if method == "tsls" and (attrition == "latent" or outcome_range is not None):
+        raise ValueError("method='tsls' uses complete cases, so attrition= and outcome_range= do not apply.")
+    first, endpoint = studies[0], Endpoint(event, horizon, measure, auxiliary)
+    linear = (
+        method == "tsls"
+        or (arms and arms.crossovers(first))
+        or first.treatments.shape[1] > 1
+        or not is_dummy(first.z)
+    )
+    endpoint.check(studies, attrition, bool(linear))
+    if linear and (by is not None or scale != "difference"):
+        raise ValueError(
+            "by= and scale= need method='adjusted', with arms that nobody crosses between. Leave them out."
         )
-    elif extra := [
-        name
-        for name, given in [("estimator", estimator), ("absorb", absorb), ("bootstrap", bootstrap or None)]
-        if given is not None
-    ]:
-        raise ValueError(f"{extra[0]}= is for method='tsls'. Give both, or neither.")
-    else:
-        studies, arms = read_with_arms(df, outcomes, treatment, instrument, control, **design)
+    studies = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs)
     for study in studies:
         outcome_limits(study, outcome_range)
+
+    def findings_of(scores: Scores) -> Findings:
+        found = Findings.of(scores, attrition, outcome_range, scale, scores.study.columns(df, by, "by"))
+        found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
+        return _with_forest(found, scores, forest)
+
     if method == "tsls":
         fits = [
             two_stage(arms.as_dummies(s) if arms else s, estimator, bootstrap, random_state) for s in studies
         ]
-        return _of_regressions(studies, arms, fits, "They need method='adjusted'.")
-    if arms and arms.crossovers(studies[0]):
+        report = _of_regressions(studies, arms, fits, "They need method='adjusted'.")
+    elif linear:
+        report = _of_slopes(df, studies, arms, attrition, random_state, n_jobs)
+    else:
+        report = _of_scores(studies, arms, findings_of, random_state, n_jobs)
+    return report if alternative is None else _with_margin(report, margin, alternative)
+
+# %% ../../nbs/report/analyze.ipynb #36948cf5
+def _read(
+    df: pd.DataFrame,
+    outcome: ColumnLike,
+    roles: tuple[Any, ...],
+    method: str,
+    regression: dict[str, Any],
+    design: dict[str, Any],
+) -> tuple[list[Study], Arms | None]:
+    outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
+    if not outcomes or any(one is None for one in outcomes) or roles[0] is None:
+        raise ValueError("analyze needs both outcome= and treatment=: name their columns.")
+    if method == "tsls":
+        return read_regressions(df, outcomes, *roles, absorb=regression["absorb"], **design)
+    for name in (name for name, given in regression.items() if given is not None):
+        raise ValueError(f"{name}= is for method='tsls'. Give both, or neither.")
+    return read_with_arms(df, outcomes, *roles, **design)
+
+
+def _with_margin(report: Report, margin: Any, alternative: str) -> Report:
+    def tested(fit: Result) -> Result:
+        keys = {"margin" + f"[{term}]" * (len(fit.terms) > 1): term for term in fit.terms}
+        return fit.adding(tests={key: fit.test(margin, alternative, term=term) for key, term in keys.items()})
+
+    return replace(report, headlines={name: tested(fit) for name, fit in report.headlines.items()})
+
+
+def _of_slopes(
+    df: pd.DataFrame, studies: list[Study], arms: Arms | None, attrition: str, seed: int, n_jobs: int
+) -> Report:
+    if arms:
         offer = partial(offer_effect, attrition=attrition)
-        fits = [with_crossovers(s, arms, each_arm(s, arms, offer, random_state, n_jobs)) for s in studies]
+        fits = [with_crossovers(s, arms, each_arm(s, arms, offer, seed, n_jobs)) for s in studies]
         return _of_regressions(
             studies, arms, fits, "They need each to take their own arm's treatment or none."
         )
-    if studies[0].treatments.shape[1] > 1 or not is_dummy(studies[0].z):
-        check_linear(studies[0], method, attrition)
-        fits = [partially_linear_of(df, study, None, 5, 1, random_state, n_jobs) for study in studies]
-        return _of_regressions(studies, arms, fits, "They need a binary instrument or treatment.")
+    check_linear(studies[0], "adjusted", attrition, "difference")
+    fits = [partially_linear_of(df, study, None, 5, 1, seed, n_jobs) for study in studies]
+    return _of_regressions(studies, arms, fits, "They need a binary instrument or treatment.")
 
-    def findings_of(scores: Scores) -> Findings:
-        found = Findings.of(scores, attrition, outcome_range)
-        found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
-        return _with_forest(found, scores, forest)
-
-    return _of_scores(studies, arms, findings_of, random_state, n_jobs)
-
-# %% ../../nbs/report/analyze.ipynb #4365d04b
+# %% ../../nbs/report/analyze.ipynb #29e48ee4
 def _of_regressions(studies: list[Study], arms: Arms | None, fits: list[Result], reason: str) -> Report:
     shown = [arms.as_dummies(study) if arms else study for study in studies]
     findings = {str(s.outcome_name): Findings(s, fit, no_variation=reason) for s, fit in zip(shown, fits)}
@@ -269,8 +324,8 @@ def _of_scores(
         for arm, own in pairs.items():
             scored.append(fit_scores(own[k], seed, n_jobs, earlier=scored))
             findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(scored[-1])
-            effects[arm] = found.effect
-        headlines[name] = across_arms(effects, study, arms) if arms else found.effect
+            effects[arm] = found.headline
+        headlines[name] = across_arms(effects, study, arms) if arms else found.headline
     return Report(findings, studies, arms, headlines)
 
 

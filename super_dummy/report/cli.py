@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #f2076f45
+# %% ../../nbs/report/cli.ipynb #d7d67a0c
 import argparse
 import io
 import re
@@ -16,6 +16,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
 from .. import __version__
@@ -36,7 +37,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #3e81bbbc
+# %% ../../nbs/report/cli.ipynb #77b29f69
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -53,6 +54,16 @@ _OPTIONS = {
         "propensity P": "the known propensity: a number or a column",
         "subset QUERY": "the rows in the study, dropouts included, such as 'age >= 18'",
     },
+    "clinical outcomes": {
+        "event COL...": "makes the outcome a time: 1 for the event, 0 for censoring; in the outcomes' order",
+        "horizon T": "the time at which the arms are compared",
+        "measure risk|restricted_mean": "at that time (default: risk)",
+        "auxiliary COL...": "earlier visits in the order of time, which model dropping out",
+        "scale difference|ratio|odds_ratio|lift": "(default: difference)",
+        "margin T": "for a test of non-inferiority or equivalence, on that scale",
+        "alternative less|greater|equivalence": "what that test is to show",
+        "by COL...": "subgroups; in a table, one column whose groups each get a panel",
+    },
     "output": {
         "html OUT": "also save the report, with figures, as one HTML file",
         "json": "print JSON in place of text",
@@ -62,7 +73,6 @@ _OPTIONS = {
     "the table of effects": {
         "table OUT": "save it as .tex, .html, .md or .csv, and print it in place of the report",
         "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
-        "by COL": "add a panel for each group",
         "lower-is-better COL...": "outcomes whose sign is turned in an index",
         "design-tables": "also save the balance, first-stage and attrition tables beside it",
     },
@@ -97,7 +107,7 @@ _OPTIONS = {
 }
 _FLAGS = {title: [usage.split()[0] for usage in options] for title, options in _OPTIONS.items()}
 
-# %% ../../nbs/report/cli.ipynb #24049c32
+# %% ../../nbs/report/cli.ipynb #12cc55a8
 def _settings(*values: str) -> dict[str, Any]:
     "What argparse needs for a flag that takes these values."
     if len(values) != 1:
@@ -108,7 +118,7 @@ def _settings(*values: str) -> dict[str, Any]:
         return {"nargs": "+", "action": "extend", "metavar": value.removesuffix("...")}
     if "|" in value:
         return {"choices": value.split("|")}
-    return {"metavar": value, "type": int if value == "N" else str}
+    return {"metavar": value, "type": {"N": int, "T": float}.get(value, str)}
 
 # %% ../../nbs/report/cli.ipynb #898324f3
 class _Parser(argparse.ArgumentParser):
@@ -139,7 +149,7 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #78b35f8c
+# %% ../../nbs/report/cli.ipynb #8806bab0
 def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
     study = example(name)
     print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
@@ -154,11 +164,11 @@ def _file_table(
     if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
         names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
-    named = [name for role in _FLAGS["roles"] for name in options.get(role, [])]
+    named = [
+        name for role in (*_FLAGS["roles"], "event", "auxiliary", "by") for name in options.get(role, [])
+    ]
     named += [
-        options[role]
-        for role in ("weights", "propensity", "counts", "by")
-        if isinstance(options.get(role), str)
+        options[role] for role in ("weights", "propensity", "counts") if isinstance(options.get(role), str)
     ]
     named += queried(options["subset"]) if "subset" in options else []
     labels = labels + [name for role in ("strata", "cluster", "absorb") for name in options.get(role, [])]
@@ -186,12 +196,16 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
         )
     if unknown := [name for name in [*categorical, *ids] if name not in table]:
         raise ValueError(f"There is no column {unknown[0]!r}. {suggestion(unknown[0], table.columns)}")
+    if events := options.get("event"):
+        if len(events) > len(outcomes := np.atleast_1d(options["outcome"]).tolist()):
+            raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
+        options["event"] = dict(zip(outcomes, events))
     attrs, table = table.attrs, table.astype(dict.fromkeys(categorical, "category"))
     table.attrs = attrs
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #ada1b53c
+# %% ../../nbs/report/cli.ipynb #5556e1e5
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -222,7 +236,18 @@ def _families(options: dict[str, Any]) -> dict[str, list[str]]:
 
 def _tabulate(source: str, options: dict[str, Any]) -> None:
     path, beside = Path(options.pop("table")), options.pop("design_tables", False)
-    for name in ("html", "effects", "id", "json", "no_forest", "estimator", "bootstrap", "outcome_range"):
+    for name in (
+        "html",
+        "effects",
+        "id",
+        "json",
+        "no_forest",
+        "estimator",
+        "bootstrap",
+        "outcome_range",
+        "margin",
+        "alternative",
+    ):
         if name in options:
             raise ValueError(
                 f"--{name.replace('_', '-')} is for the report, and --table prints none. Run the two apart."
@@ -274,11 +299,12 @@ def _run(options: dict[str, Any]) -> None:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #cb0b37bf
+# %% ../../nbs/report/cli.ipynb #82efef29
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
     flags = "treated|assigned|treatment_kind|attrition|method|estimator|outcome_range"
-    flags += "|subset|propensity|weights|cluster|control|absorb|bootstrap|counts|by"
+    flags += "|subset|propensity|weights|cluster|control|absorb|bootstrap|counts"
+    flags += "|by|event|horizon|measure|auxiliary|scale|margin|alternative"
     pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
     message = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['p_cell', 'row_name', 'design_notes', 'balance_table', 'first_stage_table', 'attrition_table']
 
-# %% ../../nbs/report/design_tables.ipynb #d407a598
+# %% ../../nbs/report/design_tables.ipynb #a8c93e39
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from ..iv.families import Entry, Panel
 from .typeset import Table
 from ..scores.aipw import on_everyone
 
-# %% ../../nbs/report/design_tables.ipynb #72d422ab
+# %% ../../nbs/report/design_tables.ipynb #f2df82d5
 def p_cell(p_value: float) -> str:
     "A p-value for a paper."
     return "" if np.isnan(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
@@ -49,7 +50,7 @@ def _sampling_note(study: Study) -> str:
 def design_notes(panel: Panel) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
-    regression = panel.method == "tsls" or panel.crossed
+    regression = panel.method == "tsls"
     estimand = average_effect(study)
     if regression:
         estimand = Estimand.of(
@@ -58,10 +59,17 @@ def design_notes(panel: Panel) -> list[str]:
         )
     estimand = conditioned(estimand, study, attrition="complete" if regression else panel.attrition)
     each = [f"for each arm against {panel.arms.names[0]!r}"] if panel.arms else []
-    notes = [f"{replace(estimand, outcome=None, qualifiers=tuple(each))}."]
+    notes = [f"{replace(estimand, outcome=None, qualifiers=tuple(each), scale=panel.scale)}."]
+    censored = [each.design_names["endpoint"] for each in panel.studies if each.censored]
     notes += [
-        f"ITT is the intention to treat: the effect of {study.instrument_names[0]!r} itself."
-    ] * study.instrumented
+        f"For {' and '.join(censored)}, censoring is taken to be at random given the covariates, "
+        "assignment and treatment."
+    ] * bool(censored)
+    offer = f"ITT is the intention to treat: the effect of {study.instrument_names[0]!r} itself"
+    notes += [offer + ", as a difference" * (panel.scale != "difference") + "."] * study.instrumented
+    notes += [
+        "Each arm's ITT, and its effect unless some cross over, uses that arm and the control alone."
+    ] * bool(panel.arms and regression)
     how = "linearly" if regression else "by doubly robust, cross-fitted models"
     notes += [f"Estimates are adjusted for {listing(study.schema.names, 12)}, {how}."] * bool(
         study.schema.names
@@ -75,7 +83,33 @@ def design_notes(panel: Panel) -> list[str]:
         notes.append(f"The control mean is that of respondents{counted}.")
     return notes
 
-# %% ../../nbs/report/design_tables.ipynb #0c7e1fa2
+# %% ../../nbs/report/design_tables.ipynb #3027b484
+def _within_effects(panel: Panel) -> Panel:
+    "The panel with its absorbed effects as strata, so that arms are compared as the regression does."
+    if (study := panel.studies[0]).absorbed is None:
+        return panel
+    if study.absorbed.shape[1] > 1 or study.strata is not None:
+        raise ValueError(
+            "This table compares the arms within one set of groups. Name those as strata=, with no absorb=."
+        )
+
+    def stratified(study: Study) -> Study:
+        codes, names = (
+            np.asarray(study.absorbed)[:, 0],
+            study.design_names | {"strata": study.design_names["absorbed effect"]},
+        )
+        strata: dict[str, Any] = {
+            "strata": codes,
+            "stratum_labels": ("a level",) * (codes.max() + 1),
+            "design_names": names,
+        }
+        return replace(
+            study, absorbed=None, sampled=study.sampled and stratified(study.sampled), **strata
+        ).renumbered()
+
+    return replace(panel, studies=list(map(stratified, panel.studies)))
+
+
 def _by_arm(panel: Panel) -> dict[str, Study]:
     "The first outcome's study, for each arm."
     first = panel.studies[0].outcome_name
@@ -85,12 +119,16 @@ def _by_arm(panel: Panel) -> dict[str, Study]:
 def balance_table(panel: Panel, labels: Mapping[str, str]) -> Table:
     "The covariates' means by arm."
     lines, tables, notes = [], {}, []
-    for arm, study in _by_arm(panel).items():
+    for arm, study in _by_arm(_within_effects(panel)).items():
         table, test = balance_of(everyone := study.sampled or study)
         if table.empty:
             raise ValueError("A balance table needs covariates that vary. Name them with covariates=.")
         tables[arm] = table.set_axis(["control_mean", "assigned_mean", "standardized_gap", "p_value"], axis=1)
-        lines += [[f"{labels.get(arm, arm)} against {panel.arms.names[0]}"]] if panel.arms else []
+        lines += (
+            [[f"{labels.get(arm, arm)} against {labels.get(name := panel.arms.names[0], name)}"]]
+            if panel.arms
+            else []
+        )
         for name, (control, assigned, gap, p) in zip(table.index, table.to_numpy()):
             spread = abs((assigned - control) / gap) if gap else abs(control)
             means = rounded([control, assigned], spread / 10)
@@ -100,10 +138,10 @@ def balance_table(panel: Panel, labels: Mapping[str, str]) -> Table:
         notes = [f"The gap is in standard deviations. {_sampling_note(everyone)}"]
     numbers = pd.concat(tables, names=["arm", "covariate"]).reset_index()
     return Table(
-        "Balance", ["", "Control mean", "Assigned mean", "Standardized gap", "p"], lines, notes, numbers
+        "Balance", ["", "Control\nmean", "Assigned\nmean", "Standardized\ngap", "p"], lines, notes, numbers
     )
 
-# %% ../../nbs/report/design_tables.ipynb #7935cda1
+# %% ../../nbs/report/design_tables.ipynb #78be72e0
 def first_stage_table(
     panel: Panel, entries: dict[tuple[str, str], Entry], labels: Mapping[str, str]
 ) -> Table:
@@ -134,15 +172,16 @@ def first_stage_table(
         f"The effect of {study.instrument_names[0]!r} on {study.treatment_names[0]!r}. "
         f"{_sampling_note(study)}"
     )
-    return Table("First stage", ["", "Control mean", "First stage", "F", "N"], lines, [note], numbers)
+    return Table("First stage", ["", "Control\nmean", "First\nstage", "F", "N"], lines, [note], numbers)
 
-# %% ../../nbs/report/design_tables.ipynb #998e2679
+# %% ../../nbs/report/design_tables.ipynb #d9637f83
 def attrition_table(panel: Panel, labels: Mapping[str, str]) -> Table:
     "Response by arm, and bounds."
+    panel = _within_effects(panel)
     rows, lines, notes = [], [], [_sampling_note(panel.studies[0].sampled or panel.studies[0])]
     order = [study.outcome_name for study in panel.studies]
     for (name, arm), scores in sorted(panel.scores.items(), key=lambda item: order.index(item[0][0])):
-        (response, test), ends, cells = (
+        (_, test), ends, cells = (
             response_by_arm(everyone := on_everyone(scores)),
             [np.nan] * 4,
             ["", ""],
@@ -153,10 +192,9 @@ def attrition_table(panel: Panel, labels: Mapping[str, str]) -> Table:
             cells = [intervals([(ends[k], ends[k + 1])], error) for k in (0, 2)]
             who = "compliers" if scores.study.instrumented else "people"
             notes[1:] = [f"The bounds are on the effect among {who} who always respond. {bounds.assumes}"]
-        rates, p = (
-            response.rate[["control", "assigned"]].tolist(),
-            test.p_value if everyone.study.n_missing else np.nan,
-        )
+        reported = everyone.unadjusted_arms(1.0 - np.isnan(everyone.study.y))
+        rates = [everyone.sampling.mean(side).value[0] for side in reported]
+        p = test.p_value if everyone.study.n_missing else np.nan
         rows.append((name, arm, *rates, p, *ends, len(everyone.study)))
         title = row_name(name, arm, labels, panel.arms is not None)
         lines.append([title, *rounded(rates, 0.01), p_cell(p), *cells, number(len(everyone.study))])
@@ -172,5 +210,5 @@ def attrition_table(panel: Panel, labels: Mapping[str, str]) -> Table:
         "conf_high",
         "n_obs",
     ]
-    header = ["", "Control response", "Assigned response", "p", "Bounds", "95% interval", "N"]
+    header = ["", "Control\nresponse", "Assigned\nresponse", "p", "Bounds", "95% interval", "N"]
     return Table("Attrition", header, lines, [" ".join(notes)], pd.DataFrame(rows, columns=columns))

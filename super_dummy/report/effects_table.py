@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #8bc991e6
+# %% ../../nbs/report/effects_table.ipynb #ba04c097
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +15,15 @@ import pandas as pd
 
 from ..data.arguments import spell_checked
 from ..data.arms import read_with_arms
-from ..data.columns import ColumnLike, check_choice, find_column, listing, read_levels
+from ..data.columns import ColumnLike, check_choice, find_column, label, listing, read_levels
+from ..data.endpoints import Endpoint
 from ..data.selection import check_chosen
+from ..data.study import Study
 from ..inference.display import rounded
-from ..inference.estimand import ASSUMPTIONS
+from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.hypothesis import equality_test
 from ..inference.joint import joint
+from ..iv.cace import check_crossed
 from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of, p_values
 from ..iv.tsls import read_regressions
 from super_dummy.report.design_tables import (
@@ -32,8 +35,9 @@ from super_dummy.report.design_tables import (
     row_name,
 )
 from .typeset import Heading, Table
+from ..scores.censoring import with_endpoint
 
-# %% ../../nbs/report/effects_table.ipynb #92dfcc67
+# %% ../../nbs/report/effects_table.ipynb #c74372b5
 Key = tuple[str, str, str]  # family, outcome, arm
 Families = dict[str, list[str]]
 
@@ -61,6 +65,9 @@ def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
             (("estimate", "std_error"), entry.effect),
         ]:
             row |= zip(columns, (part.estimate.value[0], part.estimate.std_error[0]))
+        row |= (
+            {"estimate": entry.scaled.estimate, "std_error": entry.scaled.std_error} if entry.scaled else {}
+        )
         rows.append(
             row
             | {
@@ -137,7 +144,7 @@ class EffectsTable(Table):
         "Response by arm, and bounds on each effect."
         return attrition_table(self.panel, self.labels)
 
-# %% ../../nbs/report/effects_table.ipynb #33ee88f5
+# %% ../../nbs/report/effects_table.ipynb #79a90bca
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
@@ -184,13 +191,28 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
                 "with subset=."
             )
         for each in whole.studies:
+            if np.bincount(each.z[(own == code) & each.observed].astype(np.intp), minlength=2).min() < 2:
+                raise ValueError(
+                    f"{each.outcome_name!r} is hardly known in one arm where {column.name!r} is "
+                    f"{levels[code]!r}. Pool that group."
+                )
             check_chosen(each, own == code, column.name, "by")
         panels[f"{column.name} = {levels[code]}"] = whole.within(own == code, codes == code)
     return panels, [f"{(own < 0).sum():,} rows with no {column.name!r} are in the first panel only."] * bool(
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #122de9cc
+# %% ../../nbs/report/effects_table.ipynb #aceb3322
+def _measured(study: Study) -> str:
+    "A row's name for a time to an event."
+    names, horizon = study.design_names, label(float(study.design_names["horizon"]))
+    return (
+        f"Risk of {names['event']} by {horizon}"
+        if names["measure"] == "risk"
+        else f"Mean {study.outcome_name} to {horizon}"
+    )
+
+
 def _scales(panel: Panel, families: Families, lower_is_better: Sequence[str]) -> dict[str, float]:
     "What each outcome is multiplied by in an index."
     spreads = {str(study.outcome_name): control_moments(study)[1] for study in panel.studies}
@@ -221,28 +243,31 @@ def _tabulated(
     )
     effect = (
         "2SLS"
-        if whole.method == "tsls" or whole.crossed
-        else "Complier effect"
+        if whole.method == "tsls"
+        else "Complier\neffect"
         if study.treatment_kind != "dose"
         else "Effect per unit"
     )
+    effect = effect if whole.scale == "difference" else whole.scale.replace("_", " ").capitalize()
     header = [
         "",
-        "Control mean",
-        *(["ITT", effect] if study.instrumented else ["Effect"]),
+        "Control\nmean",
+        *(["ITT", effect] if study.instrumented else ["Effect" if whole.scale == "difference" else effect]),
         "p",
-        "Adjusted p",
+        "Adjusted\np",
         "N",
     ]
     lines, numbers = list[list[str]](), tables["All"]
     for letter, (group, table) in zip("ABCDEFGHIJKLM", tables.items()):
-        lines += [[Heading(f"Panel {letter}: {group}")]] * bool(groups) + _lines(
-            table, labels, study.instrumented, several
-        )
+        if groups:
+            lines.append([Heading(f"Panel {letter}: {group}")])
+        lines += _lines(table, labels, study.instrumented, several)
     if groups:
         lines.append([Heading("Test that the groups' effects are equal")])
         tests = {
-            key: equality_test(joint([g[key].effect for g in groups if key in g], study).estimate, "").p_value
+            key: equality_test(
+                joint([g[key].compared for g in groups if key in g], study).estimate, ""
+            ).p_value
             for key in overall
         }
         lines += [
@@ -258,7 +283,7 @@ def _tabulated(
     )
     return EffectsTable(title, header, lines, notes, numbers, whole, own, labels)
 
-# %% ../../nbs/report/effects_table.ipynb #34a2acc5
+# %% ../../nbs/report/effects_table.ipynb #8cd3bb21
 @spell_checked
 def effects_table(
     df: pd.DataFrame,  # One row per unit
@@ -271,6 +296,11 @@ def effects_table(
     by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
     lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
     labels: Mapping[str, str] | None = None,  # What to print in place of the names of columns and arms
+    event: ColumnLike = None,  # For a time to an event; with several outcomes, a dict by outcome
+    horizon: Any = None,  # The time at which the arms are compared
+    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
+    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
+    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
     attrition: str = "mar",  # Or "latent" or "complete"
     absorb: ColumnLike = None,  # For "tsls": sets of fixed effects
     random_state: int = 0,  # Seed
@@ -291,14 +321,22 @@ def effects_table(
         studies, arms = read_regressions(df, columns, treatment, instrument, control, absorb=absorb, **design)
     else:
         studies, arms = read_with_arms(df, columns, treatment, instrument, control, **design)
+    if crossed := bool(arms and arms.crossovers(studies[0])):
+        check_crossed(studies[0], attrition == "latent" or scale != "difference")
+    regression, method = method == "tsls" or crossed, "tsls" if crossed else method
+    check_choice("scale", scale, ["difference"] if regression else SCALES)
+    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check(studies, attrition, regression)
+    codes = None if by is None else read_levels(find_column(df, by, "by"))[0]
+    studies = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs, codes)
     if studies[0].crossed_clusters is not None:
         raise ValueError(
             "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
         )
     whole, names = (
-        Panel(studies, arms, method, attrition, random_state, n_jobs),
+        Panel(studies, arms, method, attrition, random_state, n_jobs, scale, crossed),
         {str(k): str(v) for k, v in (labels or {}).items()},
     )
+    names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | names
     groups, notes = ({}, []) if by is None else _groups(df, whole, by)
     scales = _scales(
         whole, families, [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['flow', 'Findings']
 
-# %% ../../nbs/report/findings.ipynb #6ef782f1
+# %% ../../nbs/report/findings.ipynb #69b97d95
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,9 +25,11 @@ from ..inference.result import Result
 from ..inference.variance import Estimate
 from ..iv.attrition import Shifts, sensitivity_curve, under
 from ..iv.bounds import Bounds, bounds_from
-from ..iv.cace import cace_of
+from ..iv.cace import cace_of, question_of
 from ..iv.compliers import profile_from
 from ..iv.diagnostics import Diagnostics, diagnostics_from
+from ..iv.interactions import subgroup_table
+from ..iv.survival import SurvivalCurves, curves_of
 from .variation import Variation
 from ..scores.aipw import Scores
 
@@ -50,7 +53,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #991d1fef
+# %% ../../nbs/report/findings.ipynb #bd0a78bd
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -65,13 +68,35 @@ class Findings:
     compliance: Floats | None = None  # D* for each row
     variation: Variation | None = None
     no_variation: str = ""  # Why there are no per-person effects
+    scaled: Result | None = None  # The headline as a ratio, where that is asked for
+    subgroups: pd.DataFrame | None = None
+    curves: SurvivalCurves | None = None
 
     @classmethod
-    def of(cls, scores: Scores, attrition: str, outcome_range: tuple[float, float] | None) -> Self:
+    def of(
+        cls,
+        scores: Scores,
+        attrition: str,
+        outcome_range: tuple[float, float] | None,
+        scale: str = "difference",
+        by: Sequence[pd.Series] = (),
+    ) -> Self:
         "All that the scores alone can tell."
         study, binary = scores.study, scores.study.treatment_kind == "binary"
-        effect = cace_of(scores, "adjusted", attrition, outcome_range)
-        found = cls(study, effect, diagnostics=diagnostics_from(scores))
+        effect = (question := question_of(scores, attrition, outcome_range)).result()
+        scaled = None if scale == "difference" else question.on_scale(effect, scale)
+        found = cls(
+            study,
+            effect,
+            diagnostics=diagnostics_from(scores),
+            scaled=scaled,
+            subgroups=subgroup_table(scores, attrition, list(by)),
+        )
+        if study.censored:
+            horizon, models = float(study.design_names["horizon"]), scores.models
+            found = replace(
+                found, curves=curves_of(study, None, horizon, seed=models.seed, n_jobs=models.n_jobs)
+            )
         if study.instrumented and binary:
             found = replace(found, compliers=profile_from(scores))
         if study.instrumented and study.x.shape[1]:
@@ -86,15 +111,20 @@ class Findings:
         return found
 
     @property
+    def headline(self) -> Result:
+        "The effect, on the scale that was asked for."
+        return self.scaled or self.effect
+
+    @property
     def notes(self) -> list[str]:
         "The headline's notes, less its threats and what the bounds say of themselves."
         return [note for note in self.effect.notes if not isinstance(note, Threat | Legend)]
 
     def to_dict(self) -> dict[str, Any]:
         "The findings as plain values, fit for JSON, with nothing about single rows."
-        names = "super_effect", "bounds", "diagnostics", "compliers", "variation"
+        names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
         parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
-        return self.effect.to_dict() | dict(plain(parts))
+        return self.headline.to_dict() | dict(plain(parts))
 
     def _attrition_threats(self) -> list[Threat]:
         everyone, effect = self.study.sampled or self.study, self.effect
@@ -120,8 +150,9 @@ class Findings:
     def threats(self) -> list[Threat]:
         "What could make the headline wrong, gravest first."
         # The rates of response are given below, and a check need not repeat the headline's own threat.
-        threats = [threat for threat in self.effect.threats if threat.kind != "unequal_response"]
+        threats = [threat for threat in self.headline.threats if threat.kind != "unequal_response"]
         known = {threat.kind for threat in threats}
+        known |= {"imbalance"} if "after_assignment" in known else set()
         threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
         if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
             threats.append(Threat("instruments_disagree"))

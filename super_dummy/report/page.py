@@ -88,7 +88,7 @@ _STYLE = """
 .sd-report figure, .sd-report table { break-inside: avoid }
 """
 
-# %% ../../nbs/report/page.ipynb #119d1f7f
+# %% ../../nbs/report/page.ipynb #6c5bec20
 @dataclass(frozen=True)
 class Page:
     "A title, and the parts under each heading. The first two sections are set off."
@@ -100,6 +100,8 @@ class Page:
         "For a terminal; figures are left out."
         blocks = [f"{self.title}\n{'=' * min(len(self.title), 100)}"]
         for heading, parts in self.sections:
+            if all(isinstance(part, Chart) for part in parts):
+                continue
             blocks += [f"{heading}\n{'-' * min(len(heading), 100)}", *filter(None, map(_part_text, parts))]
         return "\n\n".join(blocks)
 

@@ -40,7 +40,7 @@ def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, 
             rows.append((f"{name}: {term}" if len(result.terms) > 1 else name, [value], pieces, result.weak))
     return rows
 
-# %% ../../nbs/report/plots.ipynb #5b604061
+# %% ../../nbs/report/plots.ipynb #54399329
 _FLATTENS = (
     3  # times the span of the other rows: wider bounds run off the axis, with their values in the label
 )
@@ -79,7 +79,8 @@ def plot_estimates(
             ax.plot(middle, at, "o", color=color)
         else:
             ax.plot(np.clip(middle, left, right), [at, at], color=color, linewidth=7, solid_capstyle="butt")
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    for null in {result.null if isinstance(result, Result) else 0.0 for result in results.values()}:
+        ax.axvline(null, color=GREY, linewidth=0.8, zorder=0)
     ax.set_xlim(left, right)
     cut = [
         f" {intervals([(m[0], m[-1])], np.ptp(m) / 10)}" * bool(m[0] < left or m[-1] > right)
@@ -159,7 +160,7 @@ def plot_curve(
     ax.set_title(fit.estimand, fontsize="medium", wrap=True, **LITERAL)
     return ax
 
-# %% ../../nbs/report/plots.ipynb #ffc9d8e6
+# %% ../../nbs/report/plots.ipynb #98790c69
 _CURVE_TO = 0.95  # the power that the smallest effect reaches at the right edge
 
 
@@ -173,7 +174,7 @@ def plot_power(
     "Power against the number of people, for each effect."
     effects = np.atleast_1d(np.asarray(effect, float)).tolist()
     most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
-    sizes = np.linspace(4 * design.get("cluster_size", 1), most, 100).tolist()
+    sizes = np.linspace(power(effect=1e9 * design.get("std", 1), power=target, **design), most, 100).tolist()
     ax = canvas(ax, "People in both arms", "Power")
     for size, (color, dash) in zip(effects, cycle(zip([BLUE, ORANGE, GREEN, GREY], ["-", "--", ":", "-."]))):
         needed = power(effect=size, power=target, **design)

@@ -47,7 +47,7 @@ def _counts(result: Result | Bounds) -> dict[tuple[str, str], str]:
     counts = {"rows used": _used(result), "rows with no outcome": result.n_missing, "clusters": clusters}
     return {("", name): number(count) for name, count in counts.items() if count}
 
-# %% ../../nbs/report/tables.ipynb #98f64fd0
+# %% ../../nbs/report/tables.ipynb #4964c896
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed):
     "Several results, one to a column."
@@ -64,7 +64,13 @@ class Comparison(Displayed):
 
     def _typeset(self) -> Table:
         rows = self._table().reset_index().to_numpy().tolist()
-        return Table("Results side by side", ["", *self.results], rows, self._estimands(), self.to_frame())
+        return Table(
+            "Results side by side",
+            ["", *(" ".join(name.split()) for name in self.results)],
+            rows,
+            self._estimands(),
+            self.to_frame(),
+        )
 
     def _estimands(self) -> list[str]:
         return [

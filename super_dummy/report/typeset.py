@@ -58,7 +58,7 @@ def markdown_text(text: str) -> str:
     "`text`, to be rendered as it stands."
     return re.sub(r"([\\`*_\[\]<>|$&~^#@{}])", r"\\\1", " ".join(text.split()))
 
-# %% ../../nbs/report/typeset.ipynb #62f73f76
+# %% ../../nbs/report/typeset.ipynb #3c2edd68
 class Heading(str):
     "A heading that stands above the others, as a panel's does."
 
@@ -83,15 +83,16 @@ class Table(Displayed):
 
     def blocks(self) -> list[Block]:
         names, cells = [row[0] for row in self.rows], [row[1:] for row in self._filled]
-        return [self.title, pd.DataFrame(cells, names, self.header[1:]), *self.notes]
+        return [
+            self.title,
+            pd.DataFrame(cells, names, [" ".join(text.split()) for text in self.header[1:]]),
+            *self.notes,
+        ]
 
     def _repr_html_(self) -> str:
         return self.to_html()
 
-# %% ../../nbs/report/typeset.ipynb #6633bab8
-_NARROW = 4  # columns that fit on a page whatever their headings
-
-
+# %% ../../nbs/report/typeset.ipynb #4b41bbc5
 @patch
 def to_markdown(self: Table) -> str:
     "The table in Markdown."
@@ -120,9 +121,9 @@ def to_latex(self: Table) -> str:
             return rf"\addlinespace\multicolumn{{{len(self.header)}}}{{l}}{{{text}}} \\"
         return " & ".join([latex_text(row[0]), *map(cell, row[1:])]) + r" \\"
 
-    def heading(text: str) -> str:  # on two lines, or a few long headings would overrun the page
-        top, bottom = (latex_text(part) for part in text.rpartition(" ")[::2])
-        return rf"\shortstack{{{top}\\{bottom}}}" if top and len(self.header) > _NARROW else latex_text(text)
+    def heading(text: str) -> str:
+        parts = [latex_text(part) for part in text.split("\n")]
+        return parts[0] if len(parts) == 1 else r"\shortstack{" + r"\\".join(parts) + "}"
 
     opening = [
         rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",

@@ -120,7 +120,7 @@ def arms(
     share = _least_varying(self.sampling, learned[1] - learned[0], linear[1] - linear[0])
     return learned + share * (linear - learned)
 
-# %% ../../nbs/scores/aipw.ipynb #150085e6
+# %% ../../nbs/scores/aipw.ipynb #90b71fae
 @patch
 def of(
     self: Scores, values: Floats, role: str | None = None, means: tuple[Floats, Floats] | None = None
@@ -130,11 +130,17 @@ def of(
 
 
 @patch
+def unadjusted_arms(self: Scores, values: Floats) -> Floats:
+    "`arms`, by inverse probability weighting alone."
+    return _augmented(self, values, [np.zeros(len(values))] * 2)
+
+
+@patch
 def unadjusted(self: Scores, values: Floats) -> Floats:
     "Γ[V] by inverse probability weighting alone, which is quicker and is linear in `values`."
-    return np.asarray(np.diff(_augmented(self, values, [np.zeros(len(values))] * 2), axis=0)[0])
+    return np.asarray(np.diff(self.unadjusted_arms(values), axis=0)[0])
 
-# %% ../../nbs/scores/aipw.ipynb #fcae14ab
+# %% ../../nbs/scores/aipw.ipynb #944d6f54
 @patch
 def pseudo(self: Scores, values: Floats, role: str | None = None) -> Floats:
     "Pseudo-outcomes for `values` that are missing where the outcome is, such as a function of it."
@@ -150,12 +156,25 @@ def y(self: Scores) -> Floats:
 
 @patch(as_prop=True)
 @once
-def outcome(self: Scores) -> Floats:
-    "Γ[Y]."
+def outcome_means(self: Scores) -> tuple[Floats, Floats]:
+    "The held-out predictions of the outcome under Z = 0 and under Z = 1."
     # A classifier needs zeros and ones, which pseudo-outcomes are not: it learns from the respondents.
     classifies = hasattr(self.models.cross_fitting.learners.get("outcome"), "predict_proba")
-    means = self.nuisances.arm_means(self.study.y if classifies else self.y, "outcome")
-    return self.of(self.y, "outcome", means)
+    return self.nuisances.arm_means(self.study.y if classifies else self.y, "outcome")
+
+
+@patch(as_prop=True)
+@once
+def outcome_arms(self: Scores) -> Floats:
+    "`arms`, for the outcome."
+    return self.arms(self.y, "outcome", self.outcome_means)
+
+
+@patch(as_prop=True)
+@once
+def outcome(self: Scores) -> Floats:
+    "Γ[Y]."
+    return np.asarray(self.outcome_arms[1] - self.outcome_arms[0])
 
 
 @patch(as_prop=True)

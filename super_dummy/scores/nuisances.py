@@ -41,7 +41,7 @@ def _borrowing(models: HeldOut, values: Floats, control: Floats, assigned: Float
         mixed.append(own + np.clip(loaded @ (values - own)[arm] / (loaded @ gap[arm] or 1), 0, 1) * gap)
     return mixed[0], mixed[1]
 
-# %% ../../nbs/scores/nuisances.ipynb #860e4ca2
+# %% ../../nbs/scores/nuisances.ipynb #3fb72904
 @dataclass(frozen=True, eq=False)
 class Nuisances:
     "A study's fitted nuisances. All but `models` need a binary instrument."
@@ -85,7 +85,9 @@ class Nuisances:
         varies = not np.allclose(
             propensity[overlap], cell_means(propensity, overlap.astype(float), study.stratum)[overlap]
         )
-        return replace(self.models, extra=logit(propensity)) if varies and study.x.shape[1] else self.models
+        return (
+            replace(self.models, extra=(logit(propensity),)) if varies and study.x.shape[1] else self.models
+        )
 
     def arm_means(self, values: Floats, role: str | None = None) -> tuple[Floats, Floats]:
         "Held-out predictions of `values` under Z = 0 and under Z = 1; a NaN is not learned from."

@@ -80,7 +80,38 @@ def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:
     silent = seen & (np.bincount(groups, seen & ~np.isnan(study.y))[groups] == 0)
     return np.where(np.isin(arms, arms[silent]), arms, groups), silent
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #82607178
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #0b1d37b2
+def _histories(models: HeldOut, visits: Floats, rows: Mask) -> list[HeldOut]:
+    "The models before any visit, and after each: they gain its value, predicted where it was missed."
+    found = [models]
+    for visit in visits.T:
+        gaps, before = np.isnan(visit), found[-1]
+        if gaps.any() and (rows & ~gaps).any():
+            visit = np.where(gaps, before.predict(visit, rows & ~gaps), visit)
+        found.append(replace(before, extra=(*before.extra, visit, 1.0 * gaps)))
+    return found
+
+
+def _by_visit(
+    models: HeldOut, study: Study, values: Floats, groups: Codes, rows: Mask, role: str | None
+) -> Floats:
+    "`pseudo_values`, filled from the last visit back to the start."
+    if study.auxiliary is None:
+        return pseudo_values(models, values, groups, rows, role)
+    if models.given("outcome") or models.given("response"):
+        raise ValueError(
+            "auxiliary= fits its own models at each visit. Leave 'outcome' and 'response' out of learners=."
+        )
+    start = replace(models, extra=(*models.extra, study.z, study.d))
+    attended = np.column_stack([np.ones(len(study), bool), ~np.isnan(study.auxiliary)]).T
+    for history, present in zip(_histories(start, study.auxiliary, rows)[::-1], attended[::-1] & rows):
+        # Those who have nobody like them at this visit are filled from the one before.
+        present = present & (np.bincount(groups, present & ~np.isnan(values))[groups] > 0)
+        if (present & np.isnan(values)).any():
+            values = np.where(present, pseudo_values(history, values, groups, present), values)
+    return np.nan_to_num(values)
+
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #6d905c7a
 def pseudo_outcome(
     models: HeldOut, study: Study, values: Floats, rows: Mask, role: str | None = None
 ) -> Floats:
@@ -89,8 +120,8 @@ def pseudo_outcome(
     check_respondents(study, rows & ~missing, study.outcome_name)
     if (missing & seen & rows).any():
         check_respondents(study, rows & ~missing & seen, study.outcome_name)
-        given = models if study.treatment_kind == "binary" else replace(models, extra=study.d)
-        within = pseudo_values(given, values, response_groups(study, rows)[0], seen & rows, role)
+        given = models if study.treatment_kind == "binary" else replace(models, extra=(study.d,))
+        within = _by_visit(given, study, values, response_groups(study, rows)[0], seen & rows, role)
         # These are no longer the values that the user's learner was meant for.
         filled, role = np.where(seen, within, values), None
     # Response may depend on the treatment, so outcomes with no treatment beside them are a selected few.

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_forest']
 
-# %% ../../nbs/storage/inspection.ipynb #589d6996
+# %% ../../nbs/storage/inspection.ipynb #72cce107
 from dataclasses import is_dataclass
 from math import isqrt
 from typing import Any
@@ -19,7 +19,8 @@ from ..ensemble.trees import Ensemble, Rows
 from ..forest.base import Forest
 from ..forest.solvers import Solver
 from ..forest.stacking import Trend
-from ..forest.training import TrainingRows
+from ..forest.survival import KaplanMeier
+from ..forest.training import TrainingRows, needed
 from ..inference.estimand import Estimand
 from ..learn.basis import Basis
 from ..learn.learner import Predictor
@@ -186,7 +187,7 @@ def _check_training(training: Any, forest: Forest) -> None:
     width = forest.ensemble_.batches[0].leaves.shape[1]
     _array(training.sums, "the out-of-bag sums", np.float64, n_rows, width)
 
-# %% ../../nbs/storage/inspection.ipynb #6d55aa3e
+# %% ../../nbs/storage/inspection.ipynb #a93d87d2
 def _check_parts(value: Any, n_columns: int) -> None:
     if isinstance(value, Forest):
         check_forest(value)
@@ -224,5 +225,13 @@ def check_forest(forest: Forest) -> None:
     _check_bins(forest.bins_, forest.schema_.n_levels if forest.schema_.covariates else np.zeros(1, np.intp))
     fitted = {name: part for name, part in vars(forest).items() if name.endswith("_")}
     _check_parts(fitted, len(forest.bins_.source))
+    if isinstance(solver := forest.solver_, KaplanMeier):
+        _array(
+            solver.events,
+            "the events",
+            np.bool_,
+            len(needed(forest.training_, "This forest").rows),
+            packed=False,
+        )
     if forest.training_ is not None:
         _check_training(forest.training_, forest)

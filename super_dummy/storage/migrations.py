@@ -76,7 +76,7 @@ def _model(kind: str, fields: dict[str, Any]) -> Stored:
             model[name] = state.pop(f"{name}_")
     return Stored("model", model | {"attributes": state})
 
-# %% ../../nbs/storage/migrations.ipynb #942ff794
+# %% ../../nbs/storage/migrations.ipynb #2434ef9f
 _RECORDS = {"Grove": "batch", "Schema": "covariates", "HypothesisTest": "test", "ReducedForm": "reduced_form"}
 _RECORDS |= {"TrainingRows": "training", "LinearTrainingRows": "training", "CentredStudy": "study"}
 _FIELDS = {"groves": "batches", "chances": "probabilities"}
@@ -93,7 +93,7 @@ def _from_classes(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(_RECORDS.get(name, name.lower()), renamed)
 
 
-def _without_splines(name: str, fields: dict[str, Any]) -> Stored:
+def _from_third(name: str, fields: dict[str, Any]) -> Stored:
     if name == "predictor":
         forest = fields.pop("forest")
         fields["rough"] = forest and Stored("leaf_means", {"ensemble": forest})
@@ -104,10 +104,14 @@ def _without_splines(name: str, fields: dict[str, Any]) -> Stored:
         fields["held_out"] = np.pad(fields["held_out"], [(0, 0), (0, 2)])
     elif name == "recipe" and fields["second_plan"] is None:
         del fields["second_plan"], fields["second_share"]
+    elif name == "estimand":
+        fields |= {"endpoint": None, "visits": None, "scale": "difference"}
+    elif name == "study":
+        fields |= {"auxiliary": None, "follow_up": None}
     elif name == "recipe":
         name = "mixed_recipe"
     return Stored(name, fields)
 
 
 # For each older format: the format that it is taken to, and the change to each of its records.
-MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _without_splines)}
+MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _from_third)}

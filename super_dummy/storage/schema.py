@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #4cc3ded2
+# %% ../../nbs/storage/schema.ipynb #ca598254
 import re
 from functools import cached_property
 from typing import Any
@@ -29,6 +29,7 @@ from ..forest.quantile import Quantiles
 from ..forest.solvers import Mean, Solver
 from ..forest.stacking import Trend
 from ..forest.support import Support
+from ..forest.survival import KaplanMeier
 from ..forest.training import TrainingRows
 from ..inference.estimand import Estimand
 from ..inference.hypothesis import HypothesisTest
@@ -42,7 +43,7 @@ from .retired import LeafMeans, MixedRecipe, TrendAndForest
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
-# %% ../../nbs/storage/schema.ipynb #75024168
+# %% ../../nbs/storage/schema.ipynb #fbfaee05
 FORMAT = 4
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
@@ -61,6 +62,7 @@ _SOLVERS = [
     (Mean, "mean: centre scale"),
     (Boosted, "boosted: first later"),
     (Shares, "shares: n_classes"),
+    (KaplanMeier, "kaplan_meier: events times"),
     (Quantiles, "quantiles: levels"),
     (CovarianceRatio, "covariance_ratio: unit"),
     (LinearEquations, "linear_equations: overall units n_targets"),
@@ -77,7 +79,7 @@ _SOLVERS = [
     (LeafMeans, "leaf_means: ensemble"),
 ]  # fmt: skip
 
-# %% ../../nbs/storage/schema.ipynb #6242320a
+# %% ../../nbs/storage/schema.ipynb #36513b4d
 _DATA = [
     (Schema, "covariates: inputs covariates ignored named"),
     (Covariate, "covariate: name position kind levels origin order zone"),
@@ -88,11 +90,11 @@ _DATA = [
     (MixedRecipe, "mixed_recipe: plan labels moments probabilities parameters second_plan second_share"),
     (Study, "study: y treatments instruments x weights clusters strata propensity schema index positions "
      "n_input outcome_name treatment_names instrument_names treatment_kind design_names "
-     "stratum_labels left_out notes sampled"),
+     "stratum_labels left_out notes sampled auxiliary follow_up"),
 ]  # fmt: skip
 _ANSWERS = [
     (Estimand, "estimand: wording label outcome treatment instrument per_unit compliers transform "
-     "qualifiers overlap attrition missing reweighted scope"),
+     "qualifiers overlap attrition missing reweighted scope endpoint visits scale"),
     (Result, "result: values covariance terms estimand=definition n_obs n_missing dof reduced_form notes "
      "related tests tables details"),
     (HypothesisTest, "test: statistic p_value null distribution notes"),

@@ -44,6 +44,7 @@ def forests():
         "sample_weight": rng.uniform(1, 2, n),
         "strata": np.arange(n) // 80,
     }
+    arms, days = np.where(z, np.where(np.arange(n) % 2, "a", "b"), "none"), np.minimum(np.exp(y), 9)
     centring = {"outcome": LinearRegression()}
     return {
         "regression": (sd.RegressionForest(20).fit(X, y), False),
@@ -53,6 +54,9 @@ def forests():
         "default": (sd.TransformedOutcomeForest(40).fit(X, gaps, d, z), False),
         "transformed": (sd.TransformedOutcomeForest(40, alpha=doubled).fit(X, y, z), False),
         "tree": (sd.CausalTree(min_samples_leaf=5, folds=None, max_depth=2).fit(X, y, z), False),
+        "arms": (sd.TransformedOutcomeForest(40).fit(X, y, d, arms, control="none"), False),
+        "censored": (sd.TransformedOutcomeForest(40).fit(X, days, d, z, event=days < 9, horizon=3), True),
+        "survival": (sd.SurvivalForest(20).fit(X, days, event=days < 9), True),
         "boosted": (sd.BoostedRegressionForest(20, steps=2).fit(X, y), False),
         "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), False),
         "local_linear_causal": (sd.LocalLinearCausalForest(40).fit(X, y, z), False),
@@ -82,7 +86,7 @@ def answers(forest):
         found["intervals"] = forest.predict_interval(NEW).to_numpy().tolist()
     if hasattr(forest, "average_effect"):
         found["average"] = forest.average_effect().tidy().to_numpy().tolist()
-    if hasattr(forest, "test_heterogeneity"):
+    if hasattr(forest, "test_heterogeneity") and not forest.arms_:
         found["heterogeneity"] = forest.test_heterogeneity().statistic
     return found
 
