@@ -89,9 +89,9 @@ def test_a_report_reads_its_study_once_and_shares_its_nuisances(monkeypatch):
     trial, fits, encoded = sd.simulate_trial(600).assign(y2=lambda t: t.y + t.x4), Counter(), []
     fit, infer = Learner.fit, Schema.infer
 
-    def counted(self, target, train=None, weights=None):
+    def counted(self, target, train=None, weights=None, thin=False):
         fits[target.tobytes(), None if train is None else train.tobytes()] += weights is None
-        return fit(self, target, train, weights)
+        return fit(self, target, train, weights, thin)
 
     monkeypatch.setattr(Learner, "fit", counted)
     monkeypatch.setattr(Schema, "infer", lambda frame: encoded.append(frame) or infer(frame))

@@ -58,9 +58,11 @@ def uneven(values: Floats, strata: Codes, size: float = ROWS_TO_WEIGHT) -> Mask:
     groups = pd.Series(values).groupby(strata)
     return if_many(strata, ((groups.max() > groups.min()) & (groups.size() < size)).to_numpy())
 
-# %% ../../nbs/data/strata.ipynb #95a14a41
+# %% ../../nbs/data/strata.ipynb #ca9ccf7c
 def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     "For each row, the weighted mean of its cell; zero where the cell has no weight."
+    if not cells.any():  # one cell, as in most studies
+        return np.full(len(cells), np.sum(weights * values) / (np.sum(weights) or 1))
     totals = np.bincount(cells, weights)
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
 

@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['moved_covariates']
 
-# %% ../../nbs/iv/afterwards.ipynb #7dd91bf4
+# %% ../../nbs/iv/afterwards.ipynb #7a0d55e2
 import numpy as np
 
 from ..data.columns import Floats, listing
 from ..data.strata import cell_means
 from ..data.threats import Threat, z_score
-from ..scores.aipw import Scores, once
+from ..scores.aipw import Scores, once_for_all_outcomes
 
-# %% ../../nbs/iv/afterwards.ipynb #a58eafb4
+# %% ../../nbs/iv/afterwards.ipynb #1fe8bbc3
 _CLEARLY, _MOST_CHECKED = 4.0, 20  # a z statistic, for one covariate; and those with the largest gaps
 _THROUGH = 0.6  # the share of a gap that the treatment taken must account for
 
 
-@once
+@once_for_all_outcomes
 def moved_covariates(scores: Scores) -> list[str]:
     "A threat or a note that names them, if there are any."
     study = scores.study

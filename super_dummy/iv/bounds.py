@@ -106,8 +106,9 @@ def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, li
     errors = ends.std_error[order].tolist()
     return replace(widest, lower=lower, upper=upper, std_errors=(errors[0], errors[1]), dof=ends.dof)
 
-# %% ../../nbs/iv/bounds.ipynb #62cff9a6
+# %% ../../nbs/iv/bounds.ipynb #6d9f01d3
 _WORTH_TIGHTENING = 0.95  # of the width: a smaller gain may be chance, and picking it would cost coverage
+_WORTH_TRYING = 1.0  # standard errors: bounds narrower than this are mostly sampling error
 
 
 def _by_covariates(
@@ -115,8 +116,8 @@ def _by_covariates(
 ) -> Estimate:
     "Both bounds times the lighter mass, with a cut that follows the expected outcome and its spread."
     rows, reported = groups[heavy] & scores.overlap, groups[0] | groups[1]
-    mean = scores.models.predict(y, rows)
-    spread = scores.models.predict(np.abs(y - mean), rows)
+    mean = scores.models.predict(y, rows, thin=True)
+    spread = scores.models.predict(np.abs(y - mean), rows, thin=True)
     spread = np.maximum(spread, spread.mean() / 10 or 1)
     weights, ends = sign * (2 * heavy - 1) * contrast_weights(scores) * groups[heavy], []
     standardized = Distribution.of((y - mean) / spread, weights)
@@ -126,7 +127,7 @@ def _by_covariates(
         ends.append(scores.outcome_sampling.mean(sign * scores.of(kept)))
     return stack(ends)
 
-# %% ../../nbs/iv/bounds.ipynb #3ac4d82a
+# %% ../../nbs/iv/bounds.ipynb #4239938a
 def _trimmed(
     scores: Scores,
     sign: float,
@@ -152,7 +153,7 @@ def _trimmed(
         value = sampling.mean(total).value - gap * outcomes.mean_between(low, high)
         ends.append(replace(bound, value=value) / light)
     found = stack(ends)
-    if share and scores.study.x.shape[1]:
+    if np.ptp(found.value) > _WORTH_TRYING * found.std_error.max() and scores.study.x.shape[1]:
         narrower = _by_covariates(scores, sign, y, groups, heavy, share) / light
         found = narrower if np.ptp(narrower.value) < _WORTH_TIGHTENING * np.ptp(found.value) else found
     return found, float(share), strength(light)

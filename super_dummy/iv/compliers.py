@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['complier_profile']
 
-# %% ../../nbs/iv/compliers.ipynb #59bd108f
+# %% ../../nbs/iv/compliers.ipynb #1a6db4d1
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..data.study import Study, nameable
 from ..inference.result import Result
 from ..inference.variance import stack
 from .distribution import orientation
-from ..scores.aipw import Scores, fit_scores
+from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
 
 # %% ../../nbs/iv/compliers.ipynb #43ece6f2
 _MOST_SHOWN = 10  # levels of one category, so that a table stays readable
@@ -44,7 +44,8 @@ def traits(study: Study) -> dict[str, Floats]:
             found[f"{covariate.name} is missing"] = missing.astype(float)
     return found
 
-# %% ../../nbs/iv/compliers.ipynb #d92f2920
+# %% ../../nbs/iv/compliers.ipynb #bc9d1905
+@once_for_all_outcomes
 def _type_scores(scores: Scores) -> dict[str, Floats]:
     "Each row's score for each type that the data show."
     study, sign = scores.study, orientation(scores)
@@ -68,7 +69,12 @@ def _means(scores: Scores, x: Floats, types: dict[str, Floats]) -> dict[str, flo
             row |= {name: centre + mean.value[0], f"{name} s.e.": mean.std_error[0]}
     return row
 
-# %% ../../nbs/iv/compliers.ipynb #b2a5f1ff
+# %% ../../nbs/iv/compliers.ipynb #447d39b4
+@once_for_all_outcomes
+def _all_means(scores: Scores) -> dict[str, dict[str, float]]:
+    return {name: _means(scores, x, _type_scores(scores)) for name, x in traits(scores.study).items()}
+
+
 def profile_from(scores: Scores) -> Result:
     "The complier profile of a study that is already scored."
     study, types = scores.study, _type_scores(scores)
@@ -78,7 +84,7 @@ def profile_from(scores: Scores) -> Result:
     result = Result.of(shares, study, estimand, list(types), possible=(0, 1)).adding(*scores.threats)
     if absent := [name for name in ("always-takers", "never-takers") if name not in types]:
         result = result.without("no_spread").adding(f"The data show no {' and no '.join(absent)}.")
-    means = {name: _means(scores, x, types) for name, x in traits(study).items()}
+    means = _all_means(scores)
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
 
 # %% ../../nbs/iv/compliers.ipynb #2f0067bf

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['balance_of', 'Diagnostics', 'diagnose']
 
-# %% ../../nbs/iv/diagnostics.ipynb #942a7131
+# %% ../../nbs/iv/diagnostics.ipynb #e1f66c8f
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, stack
 from .compliers import traits
 from .distribution import response_weights
-from ..scores.aipw import Scores, fit_scores
+from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
 
 # %% ../../nbs/iv/diagnostics.ipynb #01dd62f5
 _FEWEST_DIFFERENT, _FEWEST_IN_GROUP, _FEWEST_IN_CELL = 20, 30, 10  # rows, for a z statistic to be normal
@@ -141,11 +141,16 @@ def _threats(
         threats.append(Threat("invalid_instrument", also=also))
     return tuple(threats_in(threats))
 
-# %% ../../nbs/iv/diagnostics.ipynb #2c23f484
+# %% ../../nbs/iv/diagnostics.ipynb #27db23c1
+@once_for_all_outcomes
+def _balance(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest | None]:
+    return balance_of(scores.study.sampled or scores.study)
+
+
 def diagnostics_from(scores: Scores) -> Diagnostics:
     "The diagnostics of a study that is already scored."
     study, first = scores.study, scores.sampling.mean(scores.treatment)
-    balance, joint = balance_of(study.sampled or study)
+    balance, joint = _balance(scores)
     found = {"balance": joint}
     if study.instrumented and study.treatment_kind == "binary":
         found["defiers"] = _negative_first_stage(scores)

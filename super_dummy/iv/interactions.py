@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['subgroup_table']
 
-# %% ../../nbs/iv/interactions.ipynb #f6a82f42
+# %% ../../nbs/iv/interactions.ipynb #8c81cc8b
 import numpy as np
 import pandas as pd
 
@@ -19,9 +19,9 @@ from ..inference.robust import WEAK_F, strength
 from ..inference.variance import critical_value, stack
 from .attrition import under
 from .effect import weighted_by
-from ..scores.aipw import Scores
+from ..scores.aipw import Scores, once_for_all_outcomes
 
-# %% ../../nbs/iv/interactions.ipynb #2251e427
+# %% ../../nbs/iv/interactions.ipynb #21f05094
 _MOST_COLUMNS, _MOST_LEVELS, _FEWEST_IN_ARM = (
     8,
     6,
@@ -40,19 +40,28 @@ def _groups(study: Study, covariate: Covariate, x: Floats) -> dict[str, Mask]:
     return {f"≤ {text}": x <= cut, f"> {text}": x > cut}
 
 
+@once_for_all_outcomes
+def _by_covariates(scores: Scores) -> dict[str, dict[str, Mask]]:
+    study = scores.study
+    return {c.name: _groups(study, c, x) for c, x in zip(study.schema.covariates[:_MOST_COLUMNS], study.x.T)}
+
+
+def _by_columns(study: Study, by: list[pd.Series]) -> dict[str, dict[str, Mask]]:
+    schema = Schema.infer(frame := pd.DataFrame({str(c.name): c.array for c in by}))
+    found = {c.name: _groups(study, c, x) for c, x in zip(schema.covariates, schema.encode(frame).T)}
+    for name, groups in found.items():
+        for rows in groups.values():
+            check_chosen(study, rows, name, "by")
+    return found
+
+# %% ../../nbs/iv/interactions.ipynb #9130fbde
 def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
     "A row for each group of the columns `by`, or else of the first few covariates."
-    study, tables = scores.study, []
-    schema = Schema.infer(frame := pd.DataFrame({str(c.name): c.array for c in by})) if by else study.schema
-    for covariate, x in list(zip(schema.covariates, (schema.encode(frame) if by else study.x).T))[
-        : None if by else _MOST_COLUMNS
-    ]:
+    study, tables, used = scores.study, [], scores.overlap & scores.study.observed
+    for covariate, groups in (_by_columns(study, by) if by else _by_covariates(scores)).items():
         effects, counts = {}, list[int]()
-        for name, rows in _groups(study, covariate, x).items():
-            if by:
-                check_chosen(study, rows, covariate.name, "by")
-            known = rows & scores.overlap & study.observed
-            if np.bincount(study.z[known].astype(np.intp), minlength=2).min() < _FEWEST_IN_ARM:
+        for name, rows in groups.items():
+            if np.bincount(study.z[rows & used].astype(np.intp), minlength=2).min() < _FEWEST_IN_ARM:
                 continue
             if (
                 strength((ratio := under(attrition, scores, weighted_by(rows.astype(float)))).first_stage)
@@ -65,7 +74,7 @@ def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.Da
                 np.array([critical_value(0.95, e.dof) for e in effects.values()]),
             )
             columns = {
-                "covariate": covariate.name,
+                "covariate": covariate,
                 "group": list(effects),
                 "n_obs": counts,
                 "estimate": all_of.value,

@@ -98,7 +98,7 @@ class HeldOut:
         "Whether the user supplied a learner or predictions for `role`."
         return role in self.cross_fitting.learners
 
-# %% ../../nbs/learn/held_out.ipynb #d7d1a509
+# %% ../../nbs/learn/held_out.ipynb #5df8806b
 @patch
 def predict(
     self: HeldOut,
@@ -106,6 +106,7 @@ def predict(
     train: Mask,  # The rows to learn from
     role: str | None = None,  # Picks the user's learner; None for the built-in one
     arm: int | None = None,  # Picks the column of ready predictions
+    thin: bool = False,  # As for the built-in learner
 ) -> Floats:
     "A prediction for every row, made without that row's cluster."
     chosen = self.cross_fitting.learners.get(role or "")
@@ -121,4 +122,4 @@ def predict(
     if known.min() == known.max() or not self.features[0].shape[1]:
         mean = known[0] + np.average(known - known[0], weights=self.study.weights[train])
         return np.full(len(target), mean)
-    return np.asarray(self.learner.fit(target, train).held_out, dtype=float)
+    return np.asarray(self.learner.fit(target, train, thin=thin).held_out, dtype=float)

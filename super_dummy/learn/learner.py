@@ -114,7 +114,7 @@ class Regression:
     held_out: Array  # each row's prediction, made without its cluster
     predictor: Predictor
 
-# %% ../../nbs/learn/learner.ipynb #536c8cc5
+# %% ../../nbs/learn/learner.ipynb #c954c34f
 _FEWEST_UNITS = 8  # fewer cannot be cross-fitted
 
 
@@ -140,22 +140,34 @@ class Learner:
         target: Array,  # may be NaN outside `train`
         train: Array | None = None,  # a mask of the rows to learn from
         weights: Array | None = None,  # in place of the learner's own
+        thin: bool = False,  # whether a large study may be learned from a sample
     ) -> Regression:
         "Regress `target` on the covariates."
-        return self.fit_each(np.asarray(target, float)[:, None], train, weights)[0]
+        return self.fit_each(np.asarray(target, float)[:, None], train, weights, thin)[0]
 
     def can_learn(self, train: Array) -> bool:
         "Whether some covariate varies, and these rows have enough units to cross-fit."
         n_units = np.count_nonzero(np.bincount(np.asarray(self.rows.units), train))
         return bool(n_units >= _FEWEST_UNITS and np.ptp(self.rows.columns, axis=1).any())
 
-# %% ../../nbs/learn/learner.ipynb #c06c4273
+# %% ../../nbs/learn/learner.ipynb #1903f869
+_ENOUGH_ROWS, _LEAST_SHARE = 30_000, 0.2  # the share lets the error keep falling as studies grow
+
+
+def _sampled(train: Array, seed: int) -> Array:
+    share = max(_ENOUGH_ROWS / train.sum(), _LEAST_SHARE)
+    return np.random.default_rng(seed).random(len(train)) < share if share < 2 / 3 else train
+
+# %% ../../nbs/learn/learner.ipynb #05401488
 @patch
 def _finish(
-    self: Learner, target: Array, weights: Array, scale: float, model: Smooth, smooth: Array
+    self: Learner, target: Array, both: tuple[Array, Array], scale: float, model: Smooth, smooth: Array
 ) -> Regression:
     "Fit the splines, and mix them with a smooth model of the standardized target."
-    train = weights > 0
+    (weights, learned), train = (
+        both,
+        both[0] > 0,
+    )  # of the rows that judge the parts, and of those that fit them
     seen, units, level = (
         target[train],
         np.asarray(self.rows.units)[train],
@@ -163,10 +175,11 @@ def _finish(
     )
     binary = bool(np.isin(seen, (0, 1)).all())
     parts, rough = np.column_stack([smooth, np.zeros(len(smooth))]), None
-    if worth_fitting(self.rows, self.columns, target - scale * smooth, weights, self.seed):
+    if worth_fitting(self.rows, self.columns, target - scale * smooth, learned, self.seed):
+        folds: dict[str, Any] = {} if np.array_equal(learned, weights) else {"n_folds": 2}
         offset = np.full(len(target), logit(level)) if binary else None
         rough, parts[:, 1], *_ = fit_splines(
-            self.rows, self.columns, target, weights, self.seed, self.n_jobs, offset=offset
+            self.rows, self.columns, target, learned, self.seed, self.n_jobs, offset=offset, **folds
         )
     predicted = parts * [scale, 1]
     if binary and rough:
@@ -181,10 +194,14 @@ def _finish(
     predictor = Predictor(self.rows.bins, kept[0], kept[1], coefficients, logistic, (seen.min(), seen.max()))
     return Regression(predictor.combine(parts), predictor)
 
-# %% ../../nbs/learn/learner.ipynb #62350848
+# %% ../../nbs/learn/learner.ipynb #2cddb195
 @patch
 def fit_each(
-    self: Learner, targets: Array, train: Array | None = None, weights: Array | None = None
+    self: Learner,
+    targets: Array,
+    train: Array | None = None,
+    weights: Array | None = None,
+    thin: bool = False,
 ) -> list[Regression]:
     "Regress each column of `targets`, sharing the work that they have in common."
     weights = self.weights if weights is None else weights
@@ -203,9 +220,10 @@ def fit_each(
     if len(varied := np.flatnonzero(np.ptp(seen, axis=0) > 0)) and self.can_learn(train):
         scales = seen[:, varied].std(axis=0)
         scaled = (targets - levels)[:, varied] / scales
-        models, smooth = fit_smooth(self.basis, self.rows, scaled, weights, None, self.seed, self.n_jobs)
+        learned = weights * _sampled(train, self.seed) if thin else weights
+        models, smooth = fit_smooth(self.basis, self.rows, scaled, learned, None, self.seed, self.n_jobs)
         for k, t in enumerate(varied):
-            fits[t] = self._finish(targets[:, t], weights, scales[k], models[k], smooth[:, k])
+            fits[t] = self._finish(targets[:, t], (weights, learned), scales[k], models[k], smooth[:, k])
     return fits
 
 # %% ../../nbs/learn/learner.ipynb #fd5c70c1

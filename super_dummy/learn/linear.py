@@ -30,11 +30,13 @@ def whitening(columns: Floats, weights: Floats, noise: Floats) -> Floats:
     _, lengths, axes = np.linalg.svd(np.linalg.qr(np.sqrt(weights)[:, None] * columns, "r") * scale, False)
     return np.asarray(scale[:, None] * axes[lengths > 1].T / lengths[lengths > 1])
 
-# %% ../../nbs/learn/linear.ipynb #51a8936b
+# %% ../../nbs/learn/linear.ipynb #2902fcb2
 def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
     "An orthonormal basis for `centred`, which is `columns` less some of their means."
     rough = centred @ whitening(centred, weights, ROUNDING * np.sqrt(weights @ columns**2))
-    return np.asarray(rough @ whitening(rough, weights, np.full(rough.shape[1], 0.1)))  # to mend its rounding
+    # That is orthonormal but for rounding, which its own cross products mend.
+    squares, axes = np.linalg.eigh(rough.T @ (weights[:, None] * rough))
+    return np.asarray(rough @ (axes[:, squares > 0.01] / np.sqrt(squares[squares > 0.01])))
 
 # %% ../../nbs/learn/linear.ipynb #f5c75aca
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all

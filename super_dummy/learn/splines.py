@@ -19,7 +19,7 @@ from .spline_search import Posterior, Sample, search, shows_terms
 from ..tree.compile import Array
 from ..tree.factors import products
 
-# %% ../../nbs/learn/splines.ipynb #8db07369
+# %% ../../nbs/learn/splines.ipynb #375c7542
 _CHUNK = 4096  # rows at a time
 
 
@@ -29,16 +29,22 @@ class Spline:
 
     terms: Array  # (terms, 3)
     coefficients: Array
-    covariance: Array
+    covariance: Array | None  # only an effect's is kept
     centre: float  # its mean over the study
 
     def at(self, values: Array, codes: Array) -> Array:
         "The function less its centre, and the function's posterior variance."
         blocks = [np.zeros((2, 0))]
         for start in range(0, codes.shape[1], _CHUNK):
-            terms = products(self.terms, values, codes[:, start : start + _CHUNK]).astype(float)
-            variances = np.einsum("ij,ij->j", self.covariance @ terms, terms)
-            blocks.append(np.array([self.coefficients @ terms - self.centre, np.maximum(variances, 0)]))
+            terms = products(self.terms, values, codes[:, start : start + _CHUNK])
+            spread = (
+                np.zeros((1, terms.shape[1]))
+                if self.covariance is None
+                else (self.covariance @ terms) * terms
+            )
+            blocks.append(
+                np.array([self.coefficients @ terms - self.centre, np.maximum(spread.sum(axis=0), 0)])
+            )
         return np.hstack(blocks)
 
 
@@ -73,8 +79,9 @@ def _merged(posterior: Posterior, of_effect: bool) -> tuple[Array, Array, Array]
     adding[which, chosen] = 1
     return factors[first], adding @ posterior.means, adding @ posterior.covariance @ adding.T
 
-# %% ../../nbs/learn/splines.ipynb #500d7d4f
+# %% ../../nbs/learn/splines.ipynb #be2cb864
 _FOLDS = 5  # each costs a search, and with fewer a held-out row's model has seen too little
+_TO_CENTRE = 20_000  # rows; all models use the same ones, so any error is a shared level
 _SMALL = 30_000  # codes: with fewer, threads mostly wait for the interpreter
 
 
@@ -111,7 +118,7 @@ def worth_fitting(rows: Rows, columns: Columns, residuals: Array, weights: Array
     sample = _standardized(rows, columns, residuals, weights, None)[0]
     return shows_terms(sample[np.flatnonzero(weights)], np.random.default_rng(seed))
 
-# %% ../../nbs/learn/splines.ipynb #f4ff114c
+# %% ../../nbs/learn/splines.ipynb #07acf3de
 def fit_splines(
     rows: Rows,  # training rows
     columns: Columns,  # of those rows
@@ -121,13 +128,18 @@ def fit_splines(
     n_jobs: int | None = -1,
     *,
     offset: Array | None = None,  # log odds, for a logistic regression of a 0/1 target
+    n_folds: int = _FOLDS,
     multiplier: Array | None = None,
     centring: Array | None = None,  # the weights under which each model has mean zero; by default `weights`
 ) -> SplineFit:
     "Fit a model without each fold."
     plain, level, scale = _standardized(rows, columns, target, weights, offset)
-    folds, out = folds_of(plain.units, weights > 0, _FOLDS, seed), np.zeros((4, len(rows)))
+    folds, out = folds_of(plain.units, weights > 0, n_folds, seed), np.zeros((4, len(rows)))
     by_unit, centring = np.argsort(plain.units, kind="stable"), weights if centring is None else centring
+    centred = np.flatnonzero(centring)[
+        :: 1 if multiplier is not None else 1 + np.count_nonzero(centring) // _TO_CENTRE
+    ]
+    some = rows.columns.take(centred, axis=1)
     # One orientation, so that recoding the treatment changes no random draw.
     unit = (
         1.0
@@ -140,11 +152,18 @@ def fit_splines(
         whole = plain if multiplier is None else replace(plain, roots=_roots(multiplier / unit, used))
         posterior = search(whole[by_unit[used[by_unit] > 0]], np.random.default_rng([seed, k]))
         terms, means, covariance = _merged(posterior, multiplier is not None)
-        values = plain.predict(np.column_stack([np.zeros(len(terms), int), terms]), means)
-        centre, factor = float(np.average(values, weights=centring)), scale / unit
-        model, held = Spline(terms, factor * means, factor**2 * covariance, factor * centre), whole[own]
-        out[:2, own], out[3, own] = model.at(columns.values, held.codes), model.centre
-        out[2, own] = level + scale * held.predict(posterior.terms, posterior.means)
+        model, held = Spline(terms, means * (factor := scale / unit), None, 0.0), whole[own]
+        centre = float(np.average(model.at(columns.values, some)[0], weights=centring[centred]))
+        model = replace(
+            model, centre=centre, covariance=None if multiplier is None else factor**2 * covariance
+        )
+        out[:2, own], out[3, own] = model.at(columns.values, held.codes), centre
+        whole_fit = (
+            out[0, own] + centre
+            if multiplier is None
+            else scale * held.predict(posterior.terms, posterior.means)
+        )
+        out[2, own] = level + whole_fit
         return model
 
     models = tuple(in_threads(without, range(folds.max() + 1), n_jobs if rows.columns.size > _SMALL else 1))

@@ -29,7 +29,7 @@ def variance_units(study: Study, alone: Mask) -> Codes | None:
         )
     return np.asarray(merged)
 
-# %% ../../nbs/scores/inverse_weights.ipynb #5b145e99
+# %% ../../nbs/scores/inverse_weights.ipynb #999ce6fa
 @dataclass(frozen=True, eq=False)
 class InverseWeights:
     "Each row's inverse probability weight, and the cells that it is scaled in."
@@ -40,8 +40,9 @@ class InverseWeights:
     centres: Codes  # The strata, with those that share a centre made one
     pieces: Codes  # Each cluster's part of each cell
     inflation: Floats  # Of a piece's mean residual, for its leverage
+    by_cell: tuple[Floats, Codes, Floats]  # The rows' whole weights, their cells, and each cell's total or 1
 
-# %% ../../nbs/scores/inverse_weights.ipynb #2f5a2e17
+# %% ../../nbs/scores/inverse_weights.ipynb #c0ed56f5
 def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseWeights:
     "The weights of a study with a binary instrument."
     strata, weights, pooled = study.stratum, study.weights * overlap, study.unevenly_weighted
@@ -58,20 +59,26 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     if units is not None and lone.any():
         shared = ((clusters_in(strata, units) == 1) & (np.bincount(strata, lone) > 0))[strata]
     inflation = 1 / np.sqrt(np.where(lone | shared, 1, 1 - leverage))
-    return InverseWeights(raw, scaled, units, np.where(shared, strata.max() + 2, layers), pieces, inflation)
+    centres = np.where(shared, strata.max() + 2, layers)
+    cells, weights = 2 * centres + study.z.astype(np.intp), study.weights * scaled
+    totals = np.bincount(cells, weights, 2 * centres.max() + 2)
+    return InverseWeights(
+        raw, scaled, units, centres, pieces, inflation, (weights, cells, np.where(totals > 0, totals, 1))
+    )
 
-# %% ../../nbs/scores/inverse_weights.ipynb #14bb67bc
+# %% ../../nbs/scores/inverse_weights.ipynb #5f357886
 @patch
 def augmented(
     self: InverseWeights, study: Study, residual: Floats, control: Floats, assigned: Floats
 ) -> tuple[Floats, Floats]:
     "Each arm's predictions, centred within cells, plus its weighted residuals."
-    weights, cells = study.weights * self.scaled, 2 * self.centres + study.z.astype(np.intp)
-    totals, sums = (np.bincount(cells, v, 2 * self.centres.max() + 2) for v in (weights, weights * residual))
-    shifts = sums / np.where(totals > 0, totals, 1)
+    weights, cells, totals = self.by_cell
+    shifts = np.bincount(cells, weights * residual, len(totals)) / totals
     control, assigned = control + shifts[::2][self.centres], assigned + shifts[1::2][self.centres]
     residual = residual - shifts[cells]
     by_cluster = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
     residual = residual + by_cluster * (self.inflation - 1)
-    correction = self.scaled * (residual - cell_means(residual, weights, cells))
+    correction = self.scaled * (
+        residual - (np.bincount(cells, weights * residual, len(totals)) / totals)[cells]
+    )
     return control + (1 - study.z) * correction, assigned + study.z * correction

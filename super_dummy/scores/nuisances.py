@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Nuisances']
 
-# %% ../../nbs/scores/nuisances.ipynb #380720af
-from dataclasses import dataclass, replace
+# %% ../../nbs/scores/nuisances.ipynb #7b1c3b10
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from fastcore.basics import patch
@@ -41,13 +42,14 @@ def _borrowing(models: HeldOut, values: Floats, control: Floats, assigned: Float
         mixed.append(own + np.clip(loaded @ (values - own)[arm] / (loaded @ gap[arm] or 1), 0, 1) * gap)
     return mixed[0], mixed[1]
 
-# %% ../../nbs/scores/nuisances.ipynb #3fb72904
+# %% ../../nbs/scores/nuisances.ipynb #1f937538
 @dataclass(frozen=True, eq=False)
 class Nuisances:
     "A study's fitted nuisances. All but `models` need a binary instrument."
 
     models: HeldOut
     rows: Mask | None = None  # The rows in play, where they are not all of them
+    fits: dict[str, Any] = field(default_factory=dict)  # Whatever else does not depend on the outcome
 
     @cached_property
     def assignment(self) -> Assignment:
@@ -97,7 +99,8 @@ class Nuisances:
             start = np.full(len(values), values[known.argmax()])
             return start, start
         control, assigned = (
-            models.predict(values, known & (models.study.z == arm), role, arm) for arm in (0, 1)
+            models.predict(values, known & (models.study.z == arm), role, arm, thin=models is self.models)
+            for arm in (0, 1)
         )
         return (control, assigned) if models is self.models else _borrowing(models, values, control, assigned)
 

@@ -18,7 +18,7 @@ from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .probabilities import fit_probability
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #ca7c0b39
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #969d1091
 _LEAST_RESPONSE = 20  # a response probability is kept above its cell's rate over this, which caps a weight
 
 
@@ -36,7 +36,7 @@ def pseudo_values(
     for group in np.unique(groups[rows & ~reported]) if learned else ():
         inside = groups == group
         arm = int(study.z[inside & rows][0])
-        mean[inside] = models.predict(values, reported & inside, role, arm)[inside]
+        mean[inside] = models.predict(values, reported & inside, role, arm, thin=True)[inside]
     cells = response_cells(groups, study.strata, reported)
     event = reported.astype(float)
     share = cell_means(event, study.weights * rows, cells)

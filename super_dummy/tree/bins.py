@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Bins']
 
-# %% ../../nbs/tree/bins.ipynb #d484ded9
+# %% ../../nbs/tree/bins.ipynb #a82dd5ce
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from .compile import Array
+from .compile import Array, kernel
 
 # %% ../../nbs/tree/bins.ipynb #833789cb
 _LEVELS_PER_COLUMN, _COLUMNS_PER_COVARIATE, _QUANTILE_ROWS = 254, 8, 200_000
@@ -42,7 +42,17 @@ def _level_codes(values: Array, n_levels: int) -> list[Array]:
     n_columns = min(column.max() + 1, _COLUMNS_PER_COVARIATE)
     return [np.where(column == k, code + 1.0, 255.0) for k in range(n_columns)]
 
-# %% ../../nbs/tree/bins.ipynb #39b4be41
+# %% ../../nbs/tree/bins.ipynb #bf3cf2c9
+@kernel
+def _locate(edges: Array, values: Array, out: Array) -> None:
+    # A binary search without branches, over 256 edges of which the last are infinite.
+    for k in range(len(values)):
+        value, below = values[k], 0
+        for power in range(7, -1, -1):
+            below += (edges[below + (1 << power) - 1] < value) << power
+        out[k] = (below + 1) * (value == value)
+
+
 @dataclass(frozen=True)
 class Bins:
     "How each byte column is made from a covariate."
@@ -66,11 +76,10 @@ class Bins:
         "The codes of `x`, one byte column to a row of the result."
         codes = np.zeros((len(self.source), len(x)), np.uint8)
         for out, j, categorical, table in zip(codes, self.source, self.categorical, self.tables):
-            values = np.ascontiguousarray(x[:, j])
-            seen = ~np.isnan(values)
-            out[seen] = (
-                table[values[seen].astype(np.intp)]
-                if categorical
-                else np.searchsorted(table, values[seen]) + 1
-            )
+            values = np.array(x[:, j], float)
+            if categorical:
+                seen = ~np.isnan(values)
+                out[seen] = table[values[seen].astype(np.intp)]
+            else:
+                _locate(np.append(table, np.full(256 - len(table), np.inf)), values, out)
         return codes

@@ -43,7 +43,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
         with suppress(Exception):  # the code works without its cache
             super().save_overload(signature, compiled)
 
-# %% ../../nbs/tree/compile.ipynb #4c430ae6
+# %% ../../nbs/tree/compile.ipynb #70a951a9
 _packaged: set[Any] = set()  # the package's own kernels
 
 
@@ -52,7 +52,7 @@ def kernel(function: _Function) -> _Function:
     in_package = function.__module__.startswith("super_dummy.")
     if in_package:
         function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
     if in_package and compiled is not function:  # as it is under NUMBA_DISABLE_JIT
         _packaged.add(compiled)
         with suppress(RuntimeError):  # numba found no folder that it may write to
