@@ -83,6 +83,13 @@ website:
           - iv/interactions.ipynb
           - iv/afterwards.ipynb
           - iv/distribution.ipynb
+      - section: Partitioned studies
+        contents:
+          - partitions/frames.ipynb
+          - partitions/averages.ipynb
+          - partitions/regression.ipynb
+          - partitions/cells.ipynb
+          - partitions/sums.ipynb
       - section: Super dummies
         contents:
           - dummies/compliance.ipynb
@@ -108,6 +115,7 @@ website:
           - forest/quantile.ipynb
           - forest/probability.ipynb
           - forest/survival.ipynb
+          - forest/partitioned.ipynb
           - forest/moment.ipynb
           - forest/solvers.ipynb
           - forest/effect.ipynb

@@ -14,7 +14,7 @@ from super_dummy.data.covariates import Schema
 from super_dummy.learn.learner import Learner
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "tree data inference ensemble learn scores dummies iv effects forest storage report"
+LAYERS = "tree data inference ensemble learn scores partitions dummies iv effects forest storage report"
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")
     for path in (ROOT / "super_dummy").glob("*/[!_]*.py")

@@ -187,7 +187,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     check_size(*matrix.shape)
     return pd.DataFrame(matrix, columns=[f"x{j}" for j in range(matrix.shape[1])], copy=False).infer_objects()
 
-# %% ../../nbs/data/covariates.ipynb #a1450869
+# %% ../../nbs/data/covariates.ipynb #43bb5923
 def _warn_of_new_levels(covariate: Covariate, unplaced: pd.Series) -> None:
     if new := sorted(set(distinct_labels(unplaced)[1]) - {""}):
         message = f"{covariate.name!r} has levels that were not seen at fit: {listing(new, 3)}."
@@ -199,7 +199,7 @@ def _names_rows(codes: Floats) -> bool:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
     return bool(counts.sum() >= 20 and len(counts) > 0.9 * counts.sum() and counts.max() < 10)
 
-
+# %% ../../nbs/data/covariates.ipynb #8477152b
 @dataclass(frozen=True)
 class Schema:
     "The covariates in use, and how to encode them."

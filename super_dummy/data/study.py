@@ -17,7 +17,7 @@ from .columns import Codes, ColumnLike, Floats, Mask, find_columns
 from .covariates import Schema
 from .strata import blocks_of, uneven
 
-# %% ../../nbs/data/study.ipynb #4e8533e7
+# %% ../../nbs/data/study.ipynb #8ba56a4f
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -84,33 +84,6 @@ class Study:
         "The rows that have both an outcome and a treatment."
         return ~np.isnan(self.y) & ~np.isnan(self.d)
 
-    @property
-    def units(self) -> Codes:
-        "Each row's cluster, or its own number where there are no clusters."
-        return np.arange(len(self)) if self.clusters is None else self.clusters
-
-    @property
-    def stratum(self) -> Codes:
-        "Each row's stratum, or zeros where there are no strata."
-        return np.zeros(len(self), np.intp) if self.strata is None else self.strata
-
-    @property
-    def blocks(self) -> Codes | None:
-        "The clusters, with small strata joined: what learners and trees keep whole."
-        return blocks_of(self.clusters, self.strata)
-
-    @property
-    def whole_units(self) -> Codes:
-        "Those blocks, or each row's own number where there are none."
-        return self.units if (blocks := self.blocks) is None else blocks
-
-    @property
-    def unevenly_weighted(self) -> Mask:
-        "The rows of small blocks whose weights differ, for a reason other than nonresponse."
-        if self.strata is None or self.sampled is not None:
-            return np.zeros(len(self), bool)
-        return uneven(self.weights, self.strata)
-
     def noting(self, *notes: str) -> "Study":
         "The same study with more notes."
         return replace(self, notes=(*self.notes, *notes))
@@ -119,6 +92,38 @@ class Study:
         "The same study with its design alone."
         sampled = self.sampled and self.sampled.without_covariates()
         return replace(self, x=self.x[:, :0], schema=replace(self.schema, covariates=()), sampled=sampled)
+
+# %% ../../nbs/data/study.ipynb #6607c033
+@patch(as_prop=True)
+def units(self: Study) -> Codes:
+    "Each row's cluster, or its own number where there are no clusters."
+    return np.arange(len(self)) if self.clusters is None else self.clusters
+
+
+@patch(as_prop=True)
+def stratum(self: Study) -> Codes:
+    "Each row's stratum, or zeros where there are no strata."
+    return np.zeros(len(self), np.intp) if self.strata is None else self.strata
+
+
+@patch(as_prop=True)
+def blocks(self: Study) -> Codes | None:
+    "The clusters, with small strata joined: what learners and trees keep whole."
+    return blocks_of(self.clusters, self.strata)
+
+
+@patch(as_prop=True)
+def whole_units(self: Study) -> Codes:
+    "Those blocks, or each row's own number where there are none."
+    return self.units if (blocks := self.blocks) is None else blocks
+
+
+@patch(as_prop=True)
+def unevenly_weighted(self: Study) -> Mask:
+    "The rows of small blocks whose weights differ, for a reason other than nonresponse."
+    if self.strata is None or self.sampled is not None:
+        return np.zeros(len(self), bool)
+    return uneven(self.weights, self.strata)
 
 # %% ../../nbs/data/study.ipynb #766aa808
 @patch(as_prop=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Forest']
 
-# %% ../../nbs/forest/base.ipynb #5d4ee135
+# %% ../../nbs/forest/base.ipynb #91929494
 import copy
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,12 +21,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data.arguments import spell_checked
 from ..data.columns import Codes, Floats, check_number
+from ..data.frames import is_partitioned
 from ..data.study import Study
 from ..data.threats import Threat, threats_in
 from ..ensemble.neighbours import in_leaves, leaf_blocks
 from ..ensemble.trees import Ensemble, Rows
-from .local import neighbours_of
+from .local import NeighbourSolver, neighbours_of
 from .options import Options
+from .partitioned import by_partition
 from .solvers import Fitted, Grower, Points, Solver
 from .support import Support
 from .training import TrainingRows, needed
@@ -34,7 +36,7 @@ from ..inference.estimand import Estimand
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #c8535a2b
+# %% ../../nbs/forest/base.ipynb #2426dbee
 class Forest(Options):
     "The base of every forest."
 
@@ -46,6 +48,7 @@ class Forest(Options):
     threats_: tuple[str, ...]  # given as warnings at fit, and again with intervals
     outputs_: tuple[Any, ...] = ()  # the names of a prediction's columns, where it has several
     arms_: "dict[str, Any] | None" = None  # with several arms, the forests that stand in for this one's trees
+    answers_: dict[str, Any]  # to questions that the training rows cannot give
     _in_outcome_units = False  # whether it predicts the outcome or an effect on it
 
     def fit(self, *args: Any, **kwargs: Any) -> Self:
@@ -60,6 +63,10 @@ class Forest(Options):
     def estimand_(self) -> str:
         "What the forest predicts, in words."
         return str(self.definition_)
+
+    @property
+    def _predicts_from_rows(self) -> bool:
+        return isinstance(self.solver_, NeighbourSolver) or self._jackknifed
 
     @property
     def _solver(self) -> Solver:
@@ -103,7 +110,7 @@ class Forest(Options):
 
     def _saved_answer(self, question: str) -> Any:
         check_is_fitted(self, "schema_")
-        return vars(self).get("answers_", {}).get(question) if vars(self).get("training_") is None else None
+        return vars(self).get("answers_", {}).get(question)
 
     def _doubt(self, X: Any) -> Floats:
         "(rows or 1, outputs or 1): the error that the trees cannot see."
@@ -190,13 +197,15 @@ def _gather(self: Forest, X: Any, compute: Callable[[Points], Array]) -> Array:
         warnings.warn(message, stacklevel=3)
     return values
 
-# %% ../../nbs/forest/base.ipynb #e504b2e5
+# %% ../../nbs/forest/base.ipynb #2fa6a1a0
 @patch
 def predict(
     self: Forest,
     X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
 ) -> Floats:
     "The prediction for each row."
+    if is_partitioned(X):
+        return by_partition(self, X)  # type: ignore[no-any-return]
     if self.arms_:
         return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
     self._check_trees()
@@ -231,7 +240,7 @@ def _intervals(self: Forest, X: Any, level: float) -> dict[str, Floats]:
     low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
     return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
 
-# %% ../../nbs/forest/base.ipynb #462c2d7f
+# %% ../../nbs/forest/base.ipynb #540644c5
 @patch
 @spell_checked
 def predict_interval(
@@ -241,6 +250,8 @@ def predict_interval(
     level: float = 0.95,  # The confidence level
 ) -> pd.DataFrame:
     "Each row's estimate, standard error and pointwise confidence interval."
+    if is_partitioned(X):
+        return by_partition(self, X, level)  # type: ignore[no-any-return]
     if self.arms_:
         table = pd.concat(
             {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #0e1a9525
+# %% ../../nbs/forest/effect.ipynb #27605dd8
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any
@@ -19,6 +19,7 @@ from ..data.arguments import estimator, spell_checked
 from ..data.arms import Arms, read_arrays_with_arms
 from ..data.columns import Floats, is_dummy, listing
 from ..data.endpoints import Endpoint
+from ..data.frames import is_partitioned
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from .base import Forest
@@ -30,6 +31,7 @@ from super_dummy.forest.covariance import (
     local_covariance,
     weak_stage_threats,
 )
+from .partitioned import sampled_roles
 from .solvers import Fitted, Grower, Points
 from .tuning import tuned_recipe
 from ..inference.bags import positive_mean, robust_sets, unbounded_where
@@ -87,7 +89,7 @@ class EffectForest(Forest):
 
 _STAGE_LEAF = 10  # take-up is a dummy, and with fewer rows of an arm a leaf often shows none
 
-# %% ../../nbs/forest/effect.ipynb #ac10ba61
+# %% ../../nbs/forest/effect.ipynb #1e7d92cc
 @patch
 @spell_checked
 def fit(
@@ -115,6 +117,22 @@ def fit(
     "Centre the study and grow the forest."
     coding = {"treatment_kind": treatment_kind, "treated": treated, "assigned": assigned}
     self._plan()
+    if is_partitioned(X):
+        roles = {
+            "y": y,
+            "treatment": treatment,
+            "instrument": instrument,
+            "cluster": cluster,
+            "sample_weight": sample_weight,
+        }
+        roles |= {
+            "strata": strata,
+            "propensity": propensity,
+            "control": control,
+            "centring": centring,
+            "folds": folds,
+        }
+        return self._fit_sample(X, roles | coding | vars(Endpoint(event, horizon, measure, auxiliary)))
     study, arms, frame = read_arrays_with_arms(
         X, y, treatment, instrument, cluster, sample_weight, strata, propensity, control=control, **coding
     )
@@ -134,7 +152,18 @@ def fit(
         centres = read_centres(study, X, centring, folds, self.random_state or 0, self.n_jobs)
     return self._fit(study, X, centres)
 
-# %% ../../nbs/forest/effect.ipynb #919c7a17
+# %% ../../nbs/forest/effect.ipynb #6d36794b
+@patch
+def _fit_sample(self: EffectForest, X: Any, roles: dict[str, Any]) -> EffectForest:
+    sample, roles, average, note = sampled_roles(X, roles, self.random_state or 0, self.n_jobs or 1)
+    training = self.fit(sample, **roles)._training("Growing")
+    self.training_ = replace(training, study=training.study.noting(note))
+    for stale in ("nuisances_", "scores_"):
+        self.__dict__.pop(stale, None)
+    self.answers_ = {} if self.definition_.transform else {"average_effect": average}
+    return self
+
+
 @patch
 def _fit_arms(self: EffectForest, study: Study, arms: Arms, X: Any) -> EffectForest:
     if crossed := arms.crossovers(study):

@@ -52,7 +52,7 @@ class KaplanMeier(NeighbourSolver):
         expected = np.append(0, np.cumsum(hazards / left))[np.minimum(last[:, None] + 1, passed)]
         return survival, survival * (expected - (came / left[last])[:, None] * (last[:, None] < passed))
 
-# %% ../../nbs/forest/survival.ipynb #6dff2f05
+# %% ../../nbs/forest/survival.ipynb #f69dec1a
 _LEAF, _PILOTS, _PILOT_DEPTH = 3, 100, 4  # √n over the rows in a leaf; the pilot's trees and depth
 
 
@@ -63,7 +63,7 @@ def _scores(times: Floats, events: Mask, weights: Floats) -> Floats:
     scores = ((events & (process.periods[last] == np.arange(3)[:, None])) - expected).cumsum(axis=0).T
     return np.asarray(scores / (scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)))
 
-
+# %% ../../nbs/forest/survival.ipynb #6bf5c3fd
 class SurvivalForest(Forest):
     "An honest random forest for the probability of no event by each time."
 

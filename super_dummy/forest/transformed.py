@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #91a84e85
+# %% ../../nbs/forest/transformed.ipynb #fa56ec01
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
@@ -20,6 +20,7 @@ from sklearn.base import clone
 from ..data.arguments import estimator, spell_checked
 from ..data.columns import Floats, check_choice, find_column, first_row, is_dummy, read_numbers
 from ..data.covariates import as_frame
+from ..data.frames import is_partitioned
 from ..data.study import Study
 from ..ensemble.trees import Ensemble
 from .base import Forest
@@ -195,24 +196,24 @@ def _within_limits(self: TransformedOutcomeForest, X: Any, values: Floats) -> Fl
     ends = np.multiply.outer(np.array([_EFFECT]) if pairs is None else pairs, self.support_.outcomes)
     return np.asarray(np.clip(values, ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1)))
 
-# %% ../../nbs/forest/transformed.ipynb #a6edc250
+# %% ../../nbs/forest/transformed.ipynb #f7372aa3
 @patch
 def predict(self: TransformedOutcomeForest, X: Any = None) -> Floats:
     "The estimate for each row."
-    if self.arms_:
+    if self.arms_ or is_partitioned(X):
         return super(TransformedOutcomeForest, self).predict(X)
     own = super(TransformedOutcomeForest, self).predict(X) + self.level_
     factor, other = self._factors(X)
     rest = 0.0 if self.baseline_ is None else other * self.baseline_.predict(X)
     return self._within_limits(X, factor * own + rest)
 
-# %% ../../nbs/forest/transformed.ipynb #87c50ed8
+# %% ../../nbs/forest/transformed.ipynb #8021008a
 @patch
 @spell_checked
 def predict_interval(self: TransformedOutcomeForest, X: Any = None, *, level: float = 0.95) -> pd.DataFrame:
     "Each row's estimate, standard error and pointwise confidence interval."
     table = super(TransformedOutcomeForest, self).predict_interval(X, level=level)
-    if self.arms_:
+    if self.arms_ or is_partitioned(X):
         return table
     factor, other = self._factors(X)
     estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero

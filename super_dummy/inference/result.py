@@ -26,7 +26,7 @@ from .margins import margin_test
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, critical_value
 
-# %% ../../nbs/inference/result.ipynb #ca93a158
+# %% ../../nbs/inference/result.ipynb #7de0ac88
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -89,25 +89,10 @@ class Result(Displayed):
         related: dict[str, Result] = {name: cls.from_dict(r) for name, r in saved["related"].items()}
         return cls(**_restored(saved), related=related)
 
-    def _labelled(self, values: Floats) -> Any:
-        return float(values[0]) if len(self.terms) == 1 else pd.Series(values, index=list(self.terms))
-
-    @property
-    def _errors(self) -> Floats:
-        return np.sqrt(np.diag(self.covariance))
-
     @property
     def null(self) -> float:
         "The value for no effect: 1 for a ratio, and else 0."
         return float(self.definition.scale in ("ratio", "odds_ratio"))
-
-    @property
-    def _normal(self) -> tuple[Floats, Floats]:
-        "The values and their errors where they are nearest to normal: for a ratio, in logarithms."
-        if self.definition.scale == "difference":
-            return self.values, self._errors
-        ratios = self.values + 1 - self.null
-        return np.log(ratios), self._errors / ratios
 
     @property
     def estimate(self) -> Any:
@@ -134,6 +119,25 @@ class Result(Displayed):
     def n_used(self) -> int:
         "The rows that the estimate rests on."
         return int(self.details.get("n_used", self.n_obs))
+
+# %% ../../nbs/inference/result.ipynb #0c8e6380
+@patch
+def _labelled(self: Result, values: Floats) -> Any:
+    return float(values[0]) if len(self.terms) == 1 else pd.Series(values, index=list(self.terms))
+
+
+@patch(as_prop=True)
+def _errors(self: Result) -> Floats:
+    return np.sqrt(np.diag(self.covariance))
+
+
+@patch(as_prop=True)
+def _normal(self: Result) -> tuple[Floats, Floats]:
+    "The values and their errors where they are nearest to normal: for a ratio, in logarithms."
+    if self.definition.scale == "difference":
+        return self.values, self._errors
+    ratios = self.values + 1 - self.null
+    return np.log(ratios), self._errors / ratios
 
 # %% ../../nbs/inference/result.ipynb #b1c4187f
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:

@@ -21,7 +21,7 @@ from ..inference.result import Result
 from ..inference.variance import Estimate
 from .tsls import two_stage
 
-# %% ../../nbs/iv/arms.ipynb #59f5104a
+# %% ../../nbs/iv/arms.ipynb #eb337b16
 def for_each_arm(definition: Estimand, whole: Study, arms: Arms, each: str = "for each arm ") -> Estimand:
     "One pair's estimand, as that of every arm."
     qualifiers = (*definition.qualifiers, f"{each}against {arms.names[0]!r}")
@@ -51,7 +51,7 @@ def _compared(result: Result, effects: Estimate, whole: Study, definition: Estim
         related={"contrasts": contrasts}, tests=tests, tables={"contrasts": contrasts.tidy()}
     )
 
-
+# %% ../../nbs/iv/arms.ipynb #f8e98351
 def across_arms(results: dict[str, Result], whole: Study, arms: Arms) -> Result:
     "One result from each arm's."
     first, *others = results.values()

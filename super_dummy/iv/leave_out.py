@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['MANY_INSTRUMENTS', 'LeaveOut']
 
-# %% ../../nbs/iv/leave_out.ipynb #e49b3bec
+# %% ../../nbs/iv/leave_out.ipynb #93151aa8
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from fastcore.basics import patch
 
 from ..data.columns import Codes, Floats
 from ..inference.variance import Estimate, stack, two_way
@@ -59,7 +60,7 @@ def _instruments(stages: Stages, clusters: Codes | None) -> tuple[Floats, int]:
         n_confined += alone.shape[1] - absorbed.shape[1]
     return found / root, n_confined
 
-# %% ../../nbs/iv/leave_out.ipynb #f24cf51d
+# %% ../../nbs/iv/leave_out.ipynb #dcd06903
 MANY_INSTRUMENTS, _TOLERABLE_BIAS = 5, 0.25
 
 
@@ -102,34 +103,40 @@ class LeaveOut:
         bias = own / explained * np.sqrt(explained * (len(w) - m) / unexplained)
         return self.judges_are_clusters or bool(((bias > _TOLERABLE_BIAS) & (own > 1e-9)).any())
 
-    def _shared(self, residuals: Floats) -> Floats:
-        "Influences for the covariance between units, of the outcome's and the treatment's terms."
-        stages = self.stages
-        loaded = stages.study.weights[:, None] * stages.basis
-        *_, d = totals = [stages.sampling.totals(loaded * column[:, None]) for column in residuals.T]
-        across, own = [t.T @ d for t in totals], np.array([(t * d).sum(axis=1) for t in totals])
-        spread, axes = np.linalg.eigh([[np.sum(a * b.T) for b in across] for a in across] - own @ own.T)
-        return np.asarray((axes * np.sqrt(spread.clip(0))).T)
+# %% ../../nbs/iv/leave_out.ipynb #3eaebb00
+@patch
+def _shared(self: LeaveOut, residuals: Floats) -> Floats:
+    "Influences for the covariance between units, of the outcome's and the treatment's terms."
+    stages = self.stages
+    loaded = stages.study.weights[:, None] * stages.basis
+    *_, d = totals = [stages.sampling.totals(loaded * column[:, None]) for column in residuals.T]
+    across, own = [t.T @ d for t in totals], np.array([(t * d).sum(axis=1) for t in totals])
+    spread, axes = np.linalg.eigh([[np.sum(a * b.T) for b in across] for a in across] - own @ own.T)
+    return np.asarray((axes * np.sqrt(spread.clip(0))).T)
 
-    def fit(self) -> tuple[Estimate, Estimate | None]:
-        "The coefficients; and for one treatment, the instrument's products with the outcome and with it."
-        stages, z, w = self.stages, self.instruments, self.stages.study.weights
-        moved = z.T @ (w[:, None] * stages.d)
-        if z.shape[1] > 1:
-            second = np.asarray(np.linalg.inv(moved), float)
-            value = second @ ((w * stages.y) @ z)
-            fit = self._totals([stages.y - stages.d @ value]).transform(second)
-            return replace(fit, value=value, allowance=stages.allowance(w[:, None] * z @ second.T)), None
-        columns = np.column_stack([stages.y, stages.d])
-        both = self._totals(list(columns.T))
-        residuals = columns - stages.basis @ (stages.basis.T @ (w[:, None] * columns))
-        both = replace(both, influence=np.vstack([both.influence, self._shared(residuals)]))
-        both = replace(both, allowance=np.append(stages.allowance(w[:, None] * z), 0))
-        return both[0] / both[1], both
 
-    def _totals(self, columns: list[Floats]) -> Estimate:
-        stages, total = self.stages, self.stages.study.weights.sum()
-        products = [total * z * values for values in columns for z in self.instruments.T]
-        if len(stages.ways) > 1:
-            return two_way(*(stack([way.mean(product) for product in products]) for way in stages.ways))
-        return stack([stages.sampling.mean(product) for product in products])
+@patch
+def fit(self: LeaveOut) -> tuple[Estimate, Estimate | None]:
+    "The coefficients; and for one treatment, the instrument's products with the outcome and with it."
+    stages, z, w = self.stages, self.instruments, self.stages.study.weights
+    moved = z.T @ (w[:, None] * stages.d)
+    if z.shape[1] > 1:
+        second = np.asarray(np.linalg.inv(moved), float)
+        value = second @ ((w * stages.y) @ z)
+        fit = self._totals([stages.y - stages.d @ value]).transform(second)
+        return replace(fit, value=value, allowance=stages.allowance(w[:, None] * z @ second.T)), None
+    columns = np.column_stack([stages.y, stages.d])
+    both = self._totals(list(columns.T))
+    residuals = columns - stages.basis @ (stages.basis.T @ (w[:, None] * columns))
+    both = replace(both, influence=np.vstack([both.influence, self._shared(residuals)]))
+    both = replace(both, allowance=np.append(stages.allowance(w[:, None] * z), 0))
+    return both[0] / both[1], both
+
+
+@patch
+def _totals(self: LeaveOut, columns: list[Floats]) -> Estimate:
+    stages, total = self.stages, self.stages.study.weights.sum()
+    products = [total * z * values for values in columns for z in self.instruments.T]
+    if len(stages.ways) > 1:
+        return two_way(*(stack([way.mean(product) for product in products]) for way in stages.ways))
+    return stack([stages.sampling.mean(product) for product in products])

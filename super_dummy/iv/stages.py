@@ -60,7 +60,7 @@ def _units(study: Study, controls: Controls) -> Sampling:
     joined = join_strata(study.clusters, controls.groups, small)
     return Sampling(study.weights, joined if joined.max() > 0 else study.clusters)
 
-# %% ../../nbs/iv/stages.ipynb #cf8edcdd
+# %% ../../nbs/iv/stages.ipynb #dd767188
 @dataclass(frozen=True, eq=False)
 class Stages:
     "A study's columns, less what its controls explain; the treatments and instruments have length 1 or less."
@@ -128,11 +128,6 @@ class Stages:
         "The instruments, made orthonormal."
         return np.asarray(self.z @ whitening(self.z, self.study.weights, np.full(self.z.shape[1], 1e-12)))
 
-    def allowance(self, loadings: Floats) -> Floats | float:
-        "The variance that few events add to the outcome's coefficients."
-        events = Events.of(self.study.y, np.ones(len(self.y)), self.study.two_values)
-        return events.variance(loadings) if events else 0.0
-
     @cached_property
     def ways(self) -> list[Sampling]:
         "The study's clusters; or two clusterings, and the cells in which they cross."
@@ -166,10 +161,19 @@ class Stages:
             for way in self.ways[:2]
         ]
 
-    def _scaled(self, totals: Floats, n_controls: int, count: int) -> Floats:
-        n = len(self.y)
-        scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - max(n_controls, 1) - totals.shape[1]))
-        return np.asarray(scaled)
+# %% ../../nbs/iv/stages.ipynb #3ec9907d
+@patch
+def allowance(self: Stages, loadings: Floats) -> Floats | float:
+    "The variance that few events add to the outcome's coefficients."
+    events = Events.of(self.study.y, np.ones(len(self.y)), self.study.two_values)
+    return events.variance(loadings) if events else 0.0
+
+
+@patch
+def _scaled(self: Stages, totals: Floats, n_controls: int, count: int) -> Floats:
+    n = len(self.y)
+    scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - max(n_controls, 1) - totals.shape[1]))
+    return np.asarray(scaled)
 
 # %% ../../nbs/iv/stages.ipynb #e70d0e89
 @patch

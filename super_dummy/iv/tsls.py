@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tsls']
 
-# %% ../../nbs/iv/tsls.ipynb #ef905601
+# %% ../../nbs/iv/tsls.ipynb #544674d5
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,8 @@ from .bootstrap import wild_bootstrap
 from .controls import complete_cases, on_complete_cases
 from .leave_out import LeaveOut
 from .stages import Stages
+from ..partitions.frames import or_by_partition
+from ..partitions.regression import tsls_by_partition
 
 # %% ../../nbs/iv/tsls.ipynb #30012109
 def _combined(parts: list[Estimate], factors: Floats) -> Estimate:
@@ -241,7 +243,8 @@ def read_regressions(
     effects = [] if absorb is None else list(absorb) if isinstance(absorb, list | tuple) else [absorb]
     return read_with_arms(df, outcomes, *roles, absorb=effects, **design)
 
-# %% ../../nbs/iv/tsls.ipynb #c7f3402d
+# %% ../../nbs/iv/tsls.ipynb #d4c5bc81
+@or_by_partition(tsls_by_partition)
 @spell_checked
 def tsls(
     df: pd.DataFrame,  # One row per unit

@@ -17,20 +17,29 @@ from ..ensemble.trees import Rows
 from ..tree.compile import Array
 from ..tree.sweep import fill_terms
 
-# %% ../../nbs/learn/basis.ipynb #d58be325
+# %% ../../nbs/learn/basis.ipynb #0fcab801
 LINE, QUADRATIC, COSINE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)
 MOST_TERMS, _MOST_CURVES, _FEWEST_ROWS = 800, 6, 5  # the cost is quadratic in the terms; fewer rows are noise
 _MOST_INDICATORS = 40_000  # in all, since each takes a kilobyte
 
 
+_TAIL, _TAIL_ROWS = (
+    0.005,
+    50,
+)  # the share or the rows at each end, whichever is less, that have too much leverage
+
+
 def code_values(edges: Array, counts: Array) -> tuple[Array, Array]:
-    "The value of each code of an ordered column, held within its extreme half percents; and its share."
+    "The value of each code of an ordered column, held within its few most extreme rows; and its share."
     seen = counts[1 : len(edges) + 2] / max(counts[1:].sum(), 1)
     # Edges lie halfway between values, so a code's value is about halfway between its edges.
     first, last = (edges[1] - edges[0], edges[-1] - edges[-2]) if len(edges) > 1 else (1, 1)
     values = np.convolve(np.r_[edges[0] - first, edges, edges[-1] + last], [0.5, 0.5], "valid")
     if len(edges) > 20:
-        tails = np.minimum(np.searchsorted(seen.cumsum(), [0.005, 0.995]), len(edges))
+        tails = np.minimum(
+            np.searchsorted(seen.cumsum(), [share := min(_TAIL, _TAIL_ROWS / counts.sum()), 1 - share]),
+            len(edges),
+        )
         values = np.clip(values, *values[tails])
     return values, seen
 

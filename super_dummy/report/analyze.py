@@ -42,7 +42,7 @@ from ..scores.aipw import Scores, fit_scores
 from ..scores.censoring import with_endpoint
 from ..scores.pairs import paired
 
-# %% ../../nbs/report/analyze.ipynb #edbaf3ec
+# %% ../../nbs/report/analyze.ipynb #a241b69d
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     "The analysis of a study, for one outcome or several."
@@ -81,42 +81,48 @@ class Report:
     def _repr_html_(self) -> str:
         return _page(self).fragment()
 
-    def _adjusted(self) -> pd.Series:
-        return holm(pd.Series({name: found.p_value for name, found in self.findings.items()}))
+# %% ../../nbs/report/analyze.ipynb #714c04a5
+@patch
+def _adjusted(self: Report) -> pd.Series:
+    return holm(pd.Series({name: found.p_value for name, found in self.findings.items()}))
 
-    def tidy(self) -> pd.DataFrame:
-        "The headline for each outcome, with Holm's adjusted p-value."
-        adjusted, tables = self._adjusted(), {}
-        for name, effect in self.headlines.items():
-            keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
-            tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
-        return pd.concat(tables, names=["outcome", "term"])
 
-    @property
-    def effects(self) -> pd.DataFrame:
-        "Each row's effect and interval, made without that row; indexed by outcome too if there are several."
-        tables = {}
-        for name, found in self.findings.items():
-            if found.variation is None:
-                raise ValueError(f"There are no per-person effects. {found.no_variation}")
-            extra = {} if found.compliance is None else {"compliance": found.compliance}
-            tables[name] = found.variation.effects.assign(**extra)
-        return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
+@patch
+def tidy(self: Report) -> pd.DataFrame:
+    "The headline for each outcome, with Holm's adjusted p-value."
+    adjusted, tables = self._adjusted(), {}
+    for name, effect in self.headlines.items():
+        keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
+        tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
+    return pd.concat(tables, names=["outcome", "term"])
 
-    def to_dict(self) -> dict[str, Any]:
-        "The first outcome's findings, with every outcome's under `outcomes`."
-        adjusted = self._adjusted()
-        outcomes = {
-            name: found.to_dict() | {"p_adjusted": plain(adjusted[name])}
-            for name, found in self.findings.items()
-        }
-        arms = {"arms": plain(self.headlines)} if self.arms else {}
-        return (
-            next(iter(outcomes.values()))
-            | self.effect.to_dict()
-            | {"threats": self.threats, "outcomes": outcomes}
-            | arms
-        )
+
+@patch(as_prop=True)
+def effects(self: Report) -> pd.DataFrame:
+    "Each row's effect and interval, made without that row; indexed by outcome too if there are several."
+    tables = {}
+    for name, found in self.findings.items():
+        if found.variation is None:
+            raise ValueError(f"There are no per-person effects. {found.no_variation}")
+        extra = {} if found.compliance is None else {"compliance": found.compliance}
+        tables[name] = found.variation.effects.assign(**extra)
+    return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
+
+
+@patch
+def to_dict(self: Report) -> dict[str, Any]:
+    "The first outcome's findings, with every outcome's under `outcomes`."
+    adjusted = self._adjusted()
+    outcomes = {
+        name: found.to_dict() | {"p_adjusted": plain(adjusted[name])} for name, found in self.findings.items()
+    }
+    arms = {"arms": plain(self.headlines)} if self.arms else {}
+    return (
+        next(iter(outcomes.values()))
+        | self.effect.to_dict()
+        | {"threats": self.threats, "outcomes": outcomes}
+        | arms
+    )
 
 # %% ../../nbs/report/analyze.ipynb #73f6ad8c
 def _lead(report: Report) -> list[Part]:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #d7d67a0c
+# %% ../../nbs/report/cli.ipynb #2385c9a0
 import argparse
 import io
+import json
 import re
 import sys
 import warnings
@@ -26,6 +27,8 @@ from ..data.files import read_table
 from ..data.missing import as_measured
 from ..data.outputs import check_target, csv_text, protect, replacing
 from ..data.subset import queried
+from ..iv.cace import cace
+from ..iv.tsls import tsls
 from .analyze import Report, analyze
 from .effects_table import effects_table
 from .typeset import table_format
@@ -120,7 +123,7 @@ def _settings(*values: str) -> dict[str, Any]:
         return {"choices": value.split("|")}
     return {"metavar": value, "type": {"N": int, "T": float}.get(value, str)}
 
-# %% ../../nbs/report/cli.ipynb #898324f3
+# %% ../../nbs/report/cli.ipynb #b467f620
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         flags = [f"--{name}" for names in _FLAGS.values() for name in names]
@@ -139,7 +142,7 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
     )
-    kinds = "a text, Excel, Stata, SPSS, SAS, R or Parquet file"
+    kinds = "a text, Excel, Stata, SPSS, SAS, R or Parquet file, or a folder of Parquet files"
     made.add_argument("file", metavar="FILE", help=f"{kinds}; or an example: {', '.join(EXAMPLES)}")
     made.add_argument("--version", action="version", version=__version__)
     for title, options in _OPTIONS.items():
@@ -149,7 +152,10 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #8806bab0
+# %% ../../nbs/report/cli.ipynb #ca69b405
+_NUMBER = r"-?[\d.]*\d"
+
+
 def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
     study = example(name)
     print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
@@ -180,7 +186,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     keys = [name.replace("-", "_") for name in _FLAGS["reading the file"]]
     reading = {key: options.pop(key) for key in keys if key in options}
     categorical = reading.pop("categorical", [])
-    if re.fullmatch(r"-?[\d.]*\d", options.get("propensity", "")):
+    if re.fullmatch(_NUMBER, options.get("propensity", "")):
         options["propensity"] = float(options["propensity"])
     if Path(source).is_file():
         table = _file_table(source, options, categorical + ids, reading)
@@ -205,7 +211,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #5556e1e5
+# %% ../../nbs/report/cli.ipynb #4e69cab5
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -234,6 +240,35 @@ def _families(options: dict[str, Any]) -> dict[str, list[str]]:
     return families
 
 
+def _on_folder(source: str, options: dict[str, Any]) -> None:
+    "The effect, or a table of several, from a folder of Parquet files."
+    try:
+        import dask.dataframe as dd
+    except ImportError as error:
+        raise ImportError('A folder of Parquet files needs Dask: pip install "super_dummy[dask]".') from error
+    families, path, as_json = _families(options), options.pop("table", None), options.pop("json", False)
+    if not any(Path(source).rglob("*.parq*")) or not {"outcome", "treatment"} <= options.keys():
+        raise ValueError(f"A folder needs --outcome and --treatment, and Parquet files in {source!r}.")
+    options = {
+        name: one[0] if isinstance(one, list) and len(one) == 1 and name != "lower_is_better" else one
+        for name, one in options.items()
+        if name != "no_forest"
+    }
+    if re.fullmatch(_NUMBER, options.get("propensity", "")):
+        options["propensity"] = float(options["propensity"])
+    data, outcomes = dd.read_parquet(source), options.pop("outcome")
+    if path is not None or families or isinstance(outcomes, list):
+        _check_targets(source, [path] * (path is not None and bool(table_format(path))))
+        found = effects_table(data, families or outcomes, **options)
+        if path is not None:
+            found.save(path)
+        print(found.tidy().to_json(orient="records", double_precision=15) if as_json else repr(found))
+        return
+    regression = options.pop("method", "") == "tsls"
+    fit = (tsls if regression else cace)(data, outcomes, **options)
+    print(json.dumps(fit.to_dict(), indent=1) if as_json else _with_flags(repr(fit)))
+
+# %% ../../nbs/report/cli.ipynb #83479d35
 def _tabulate(source: str, options: dict[str, Any]) -> None:
     path, beside = Path(options.pop("table")), options.pop("design_tables", False)
     for name in (
@@ -275,8 +310,11 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #76701b06
+# %% ../../nbs/report/cli.ipynb #40d49105
 def _run(options: dict[str, Any]) -> None:
+    if Path(options["file"]).is_dir():
+        _on_folder(options.pop("file"), options)
+        return
     if "table" in options:
         _tabulate(options.pop("file"), options)
         return

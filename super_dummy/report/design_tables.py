@@ -25,7 +25,7 @@ from ..iv.families import Entry, Panel
 from .typeset import Table
 from ..scores.aipw import on_everyone
 
-# %% ../../nbs/report/design_tables.ipynb #f2df82d5
+# %% ../../nbs/report/design_tables.ipynb #78569f0a
 def p_cell(p_value: float) -> str:
     "A p-value for a paper."
     return "" if np.isnan(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
@@ -42,7 +42,9 @@ def _sampling_note(study: Study) -> str:
     parts += [f"Arms are compared within the strata of {names['strata']!r}."] if "strata" in names else []
     parts += [f"Rows are weighted by {names['weights']!r}."] if "weights" in names else []
     parts += [f"Each row stands for {names['counts']!r} people."] if "counts" in names else []
-    count = f" ({study.units.max() + 1:,} clusters)" * (not study.n_missing)  # or it differs by outcome
+    count = f" ({study.units.max() + 1:,} clusters)" * (
+        not study.n_missing and "partitioned" not in names
+    )  # or it differs by outcome
     errors = f"clustered by {names['cluster']!r}{count}" if "cluster" in names else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #ba04c097
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+# %% ../../nbs/report/effects_table.ipynb #c2627b34
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,14 @@ from ..data.study import Study
 from ..inference.display import rounded
 from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.hypothesis import equality_test
-from ..inference.joint import joint
+from ..inference.joint import joint, stepdown
+from ..inference.variance import stack
 from ..iv.cace import check_crossed
+from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of, p_values
 from ..iv.tsls import read_regressions
+from ..partitions.averages import Averages
+from ..partitions.frames import or_by_partition
 from super_dummy.report.design_tables import (
     attrition_table,
     balance_table,
@@ -144,11 +148,11 @@ class EffectsTable(Table):
         "Response by arm, and bounds on each effect."
         return attrition_table(self.panel, self.labels)
 
-# %% ../../nbs/report/effects_table.ipynb #79a90bca
+# %% ../../nbs/report/effects_table.ipynb #e4fa6354
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
-def _families(df: pd.DataFrame, outcomes: Any) -> tuple[Families, list[ColumnLike]]:
+def _families(name_of: Callable[[Any], Any], outcomes: Any) -> tuple[Families, list[ColumnLike]]:
     "The outcomes' names by family, and each outcome once."
     given = outcomes if isinstance(outcomes, Mapping) else {"": outcomes}
     lists = {
@@ -159,10 +163,7 @@ def _families(df: pd.DataFrame, outcomes: Any) -> tuple[Families, list[ColumnLik
         raise ValueError(
             "outcomes must be a list of columns, or a dict from each family's name to such a list."
         )
-    families = {
-        family: [str(find_column(df, one, "outcome").name) for one in names]
-        for family, names in lists.items()
-    }
+    families = {family: [str(name_of(one)) for one in names] for family, names in lists.items()}
     once = {name: one for family in lists for name, one in zip(families[family], lists[family])}
     for family, names in families.items():
         if len(set(names)) < len(names) or f"{family} index" in once:
@@ -202,7 +203,7 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #aceb3322
+# %% ../../nbs/report/effects_table.ipynb #3dd62322
 def _measured(study: Study) -> str:
     "A row's name for a time to an event."
     names, horizon = study.design_names, label(float(study.design_names["horizon"]))
@@ -213,9 +214,11 @@ def _measured(study: Study) -> str:
     )
 
 
-def _scales(panel: Panel, families: Families, lower_is_better: Sequence[str]) -> dict[str, float]:
+def _scales(
+    spreads: dict[str, float], families: Families, lower_is_better: Sequence[str]
+) -> dict[str, float]:
     "What each outcome is multiplied by in an index."
-    spreads = {str(study.outcome_name): control_moments(study)[1] for study in panel.studies}
+    lower_is_better = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
     for name in lower_is_better:
         check_choice("lower_is_better", name, spreads)
     indexed = [name for family, names in families.items() if family and len(names) > 1 for name in names]
@@ -227,6 +230,41 @@ def _scales(panel: Panel, families: Families, lower_is_better: Sequence[str]) ->
     return {name: (-1 if name in lower_is_better else 1) / spreads[name] for name in indexed}
 
 
+def _family_notes(
+    families: Families, scales: dict[str, float], labels: Mapping[str, str], arms: bool
+) -> list[str]:
+    within = "each family's outcomes" if any(families) else "the outcomes"
+    turned = listing([labels.get(name, name) for name, scale in scales.items() if scale < 0], 50)
+    index = (
+        "An index is the mean effect in control standard "
+        f"deviations{f', with the sign turned for {turned}' * bool(turned)}."
+    )
+    return [
+        f"Adjusted p-values are Romano and Wolf's, over {within}{' and the arms' * arms}.",
+        *[index] * bool(scales),
+    ]
+
+
+def _header(whole: Panel) -> list[str]:
+    study = whole.studies[0]
+    effect = (
+        "2SLS"
+        if whole.method == "tsls"
+        else "Complier\neffect"
+        if study.treatment_kind != "dose"
+        else "Effect per unit"
+    )
+    effect = effect if whole.scale == "difference" else whole.scale.replace("_", " ").capitalize()
+    return [
+        "",
+        "Control\nmean",
+        *(["ITT", effect] if study.instrumented else ["Effect" if whole.scale == "difference" else effect]),
+        "p",
+        "Adjusted\np",
+        "N",
+    ]
+
+# %% ../../nbs/report/effects_table.ipynb #84b2e1fc
 def _tabulated(
     panels: dict[str, Panel],
     families: Families,
@@ -241,22 +279,7 @@ def _tabulated(
         {group: _numbers(panels[group], found) for group, found in entries.items()},
         entries.values(),
     )
-    effect = (
-        "2SLS"
-        if whole.method == "tsls"
-        else "Complier\neffect"
-        if study.treatment_kind != "dose"
-        else "Effect per unit"
-    )
-    effect = effect if whole.scale == "difference" else whole.scale.replace("_", " ").capitalize()
-    header = [
-        "",
-        "Control\nmean",
-        *(["ITT", effect] if study.instrumented else ["Effect" if whole.scale == "difference" else effect]),
-        "p",
-        "Adjusted\np",
-        "N",
-    ]
+    header = _header(whole)
     lines, numbers = list[list[str]](), tables["All"]
     for letter, (group, table) in zip("ABCDEFGHIJKLM", tables.items()):
         if groups:
@@ -283,7 +306,81 @@ def _tabulated(
     )
     return EffectsTable(title, header, lines, notes, numbers, whole, own, labels)
 
-# %% ../../nbs/report/effects_table.ipynb #8cd3bb21
+# %% ../../nbs/report/effects_table.ipynb #2d33a454
+_COLUMNS = ["family", "outcome", "arm", "control_mean", "itt", "itt_std_error", "estimate", "std_error"]
+_COLUMNS += ["p_value", "p_adjusted", "n_obs"]
+
+
+def _by_partition(
+    df: Any,
+    outcomes: Any,
+    treatment: Any,
+    instrument: Any = None,
+    lower_is_better: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
+    random_state: int = 0,
+    n_jobs: int = -1,
+    **design: Any,
+) -> Table:
+    "The main table alone, for a Dask frame."
+    (families, columns), labels = _families(str, outcomes), labels or {}
+    found = Averages.of(
+        df,
+        {"outcomes": columns, "treatment": treatment, "instrument": instrument, **design},
+        random_state,
+        n_jobs,
+    )
+    fits = {name: found.result(k, average_effect(found.samples[k])) for k, name in enumerate(columns)}
+    moments = {name: found.control_moments(k) for k, name in enumerate(columns)}
+    scales = _scales({name: spread for name, (_, spread) in moments.items()}, families, lower_is_better)
+    itts, stage, rows, tested = (
+        stack([found.parts(k)[0] for k in range(len(columns))]),
+        found.means[0],
+        [],
+        [],
+    )
+    for family, names in families.items():
+        weights = {name: [1.0 * (name == other) for other in columns] for name in names}
+        if family and len(names) > 1:
+            weights[f"{family} index"] = [
+                scales[other] / len(names) if other in names else 0.0 for other in columns
+            ]
+        for name, row in weights.items():
+            effect = (itt := itts.transform(np.array([row]))) / stage
+            tested.append(itt if fits[names[0]].weak else effect)
+            numbers = (
+                *itt.value,
+                *itt.std_error,
+                *effect.value,
+                *effect.std_error,
+                *p_values(tested[-1]),
+                np.nan,
+            )
+            rows.append(
+                (
+                    family,
+                    name,
+                    found.samples[0].instrument_names[0],
+                    moments.get(name, [np.nan])[0],
+                    *numbers,
+                    found.n_used,
+                )
+            )
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    for _, own in table.groupby(table.family.where(table.control_mean.notna()), dropna=False):
+        table.loc[own.index, "p_adjusted"] = stepdown(
+            own.p_value.to_numpy(), stack([tested[k] for k in own.index]).covariance, random_state
+        )
+    panel = Panel(
+        [replace(s, design_names=s.design_names | {"partitioned": ""}) for s in found.samples], None
+    )
+    threats = dict.fromkeys(threat for fit in fits.values() for threat in fit.threats)
+    notes = [" ".join([*design_notes(panel), *_family_notes(families, scales, labels, False)]), *threats]
+    lines = _lines(table, labels, found.samples[0].instrumented, False)
+    return Table(f"Effects of {labels.get(treatment, treatment)}", _header(panel), lines, notes, table)
+
+# %% ../../nbs/report/effects_table.ipynb #82d7b1bb
+@or_by_partition(_by_partition)
 @spell_checked
 def effects_table(
     df: pd.DataFrame,  # One row per unit
@@ -316,7 +413,7 @@ def effects_table(
         raise ValueError(
             "absorb= is for method='tsls', and attrition='latent' for method='adjusted'. Leave one out."
         )
-    families, columns = _families(df, outcomes)
+    families, columns = _families(lambda one: find_column(df, one, "outcome").name, outcomes)
     if method == "tsls":
         studies, arms = read_regressions(df, columns, treatment, instrument, control, absorb=absorb, **design)
     else:
@@ -338,15 +435,6 @@ def effects_table(
     )
     names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | names
     groups, notes = ({}, []) if by is None else _groups(df, whole, by)
-    scales = _scales(
-        whole, families, [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
-    )
-    within = "each family's outcomes" if any(families) else "the outcomes"
-    notes.append(f"Adjusted p-values are Romano and Wolf's, over {within}{' and the arms' * bool(arms)}.")
-    if scales:
-        turned = listing([names.get(name, name) for name, scale in scales.items() if scale < 0], 50)
-        notes.append(
-            "An index is the mean effect in control standard "
-            f"deviations{f', with the sign turned for {turned}' * bool(turned)}."
-        )
+    scales = _scales({str(s.outcome_name): control_moments(s)[1] for s in studies}, families, lower_is_better)
+    notes += _family_notes(families, scales, names, bool(arms))
     return _tabulated({"All": whole} | groups, families, scales, names, notes)

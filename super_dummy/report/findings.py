@@ -53,7 +53,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #bd0a78bd
+# %% ../../nbs/report/findings.ipynb #417ead61
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -120,43 +120,48 @@ class Findings:
         "The headline's notes, less its threats and what the bounds say of themselves."
         return [note for note in self.effect.notes if not isinstance(note, Threat | Legend)]
 
-    def to_dict(self) -> dict[str, Any]:
-        "The findings as plain values, fit for JSON, with nothing about single rows."
-        names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
-        parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
-        return self.headline.to_dict() | dict(plain(parts))
+# %% ../../nbs/report/findings.ipynb #a4cef2e7
+@patch
+def to_dict(self: Findings) -> dict[str, Any]:
+    "The findings as plain values, fit for JSON, with nothing about single rows."
+    names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
+    parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
+    return self.headline.to_dict() | dict(plain(parts))
 
-    def _attrition_threats(self) -> list[Threat]:
-        everyone, effect = self.study.sampled or self.study, self.effect
-        if not everyone.n_missing:
-            return []
-        facts = {"name": everyone.outcome_name, "missing": everyone.n_missing, "rows": len(everyone)}
-        rates = bounds = ""
-        if "response" in effect.tables:
-            assigned, control = effect.tables["response"].rate[["assigned", "control"]]
-            arm = "assigned" if everyone.instrumented else "treated"
-            rates = f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
-        if self.bounds is not None:
-            low, high = self.bounds.conf_int()
-            ends, interval = (
-                intervals([pair], effect.std_error)
-                for pair in [(self.bounds.lower, self.bounds.upper), (low, high)]
-            )
-            bounds = f" Assuming less, the effect among those who always respond lies in {ends}, with a 95% "
-            bounds += f"interval of {interval}{', which includes zero' * bool(low <= 0 <= high)}."
-        return [Threat("attrition", rates=rates, bounds=bounds, **facts)]
 
-    @property
-    def threats(self) -> list[Threat]:
-        "What could make the headline wrong, gravest first."
-        # The rates of response are given below, and a check need not repeat the headline's own threat.
-        threats = [threat for threat in self.headline.threats if threat.kind != "unequal_response"]
-        known = {threat.kind for threat in threats}
-        known |= {"imbalance"} if "after_assignment" in known else set()
-        threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
-        if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
-            threats.append(Threat("instruments_disagree"))
-        return threats + self._attrition_threats()
+@patch
+def _attrition_threats(self: Findings) -> list[Threat]:
+    everyone, effect = self.study.sampled or self.study, self.effect
+    if not everyone.n_missing:
+        return []
+    facts = {"name": everyone.outcome_name, "missing": everyone.n_missing, "rows": len(everyone)}
+    rates = bounds = ""
+    if "response" in effect.tables:
+        assigned, control = effect.tables["response"].rate[["assigned", "control"]]
+        arm = "assigned" if everyone.instrumented else "treated"
+        rates = f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
+    if self.bounds is not None:
+        low, high = self.bounds.conf_int()
+        ends, interval = (
+            intervals([pair], effect.std_error)
+            for pair in [(self.bounds.lower, self.bounds.upper), (low, high)]
+        )
+        bounds = f" Assuming less, the effect among those who always respond lies in {ends}, with a 95% "
+        bounds += f"interval of {interval}{', which includes zero' * bool(low <= 0 <= high)}."
+    return [Threat("attrition", rates=rates, bounds=bounds, **facts)]
+
+
+@patch(as_prop=True)
+def threats(self: Findings) -> list[Threat]:
+    "What could make the headline wrong, gravest first."
+    # The rates of response are given below, and a check need not repeat the headline's own threat.
+    threats = [threat for threat in self.headline.threats if threat.kind != "unequal_response"]
+    known = {threat.kind for threat in threats}
+    known |= {"imbalance"} if "after_assignment" in known else set()
+    threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
+    if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
+        threats.append(Threat("instruments_disagree"))
+    return threats + self._attrition_threats()
 
 # %% ../../nbs/report/findings.ipynb #9f82d80d
 @patch(as_prop=True)

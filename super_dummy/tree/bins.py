@@ -13,8 +13,9 @@ import numpy as np
 
 from .compile import Array, kernel
 
-# %% ../../nbs/tree/bins.ipynb #833789cb
+# %% ../../nbs/tree/bins.ipynb #c0b11fe5
 _LEVELS_PER_COLUMN, _COLUMNS_PER_COVARIATE, _QUANTILE_ROWS = 254, 8, 200_000
+_FEWEST_IN_TAIL = 20  # rows beyond a cut
 
 
 def _thinned(values: Array) -> Array:
@@ -30,7 +31,11 @@ def _edges(values: Array) -> Array:
     if len(distinct) > 255:
         # Ties use up quantiles, so half of the cuts go by rank among the distinct values.
         by_mass = np.searchsorted(distinct, seen[np.arange(1, 128) * len(seen) // 128])
-        by_rank = (2 * np.arange(127) + 1) * len(distinct) // 256
+        # In a large sample a few go to the tails instead, so that a trend can be followed into them.
+        tails = len(seen) >> np.arange(9, 16)
+        tails = np.searchsorted(distinct, seen[np.r_[tails, -tails][np.tile(tails, 2) >= _FEWEST_IN_TAIL]])
+        count = 127 - len(tails)
+        by_rank = np.r_[(2 * np.arange(count) + 1) * len(distinct) // (2 * count + 2), tails]
         below = np.flatnonzero(np.bincount(np.r_[by_mass, by_rank])[: len(below)])
     return np.asarray(distinct[below] / 2 + distinct[below + 1] / 2)
 

@@ -57,7 +57,7 @@ def _fill_leaf(moments: Array, rows: Array, leaf: Array) -> None:
             total = total + load(moments, np.int64(row) * width + first, 4)
         store(leaf, first, total / repeat(np.float32(max(len(rows), 1)), 4))
 
-# %% ../../nbs/tree/grow.ipynb #d7e3de24
+# %% ../../nbs/tree/grow.ipynb #a0d0220f
 @kernel
 def _push(stack: Array, top: int, entry: tuple[int, int, int, int, int, int]) -> int:
     for k in range(6):
@@ -116,7 +116,7 @@ def _grow_tree(
         top = _push(stack, top, (child + 1, depth + 1, middle, stop, between, last))
         top = _push(stack, top, (child, depth + 1, start, middle, first, between))
 
-
+# %% ../../nbs/tree/grow.ipynb #5c8bfcfa
 @kernel
 def _grow_trees(
     plan: Plan, data: Training, by_row: Array, batch: Batch, sums: Array, halt: Array, work: _Workshop

@@ -97,7 +97,7 @@ def _quantile(labels: Array, rows: Array, cells: Array, levels: Array) -> bool:
         previous = cut
     return varies
 
-# %% ../../nbs/tree/relabel.ipynb #5850f593
+# %% ../../nbs/tree/relabel.ipynb #3ae102fa
 @kernel
 def _eliminate(system: Array, size: int, width: int) -> bool:
     # Gauss-Jordan with pivoting: the left block becomes the identity.
@@ -144,7 +144,7 @@ def _ridge(labels: Array, rows: Array, cells: Array, system: Array, penalty: flo
         cells[k, 0] = residual
     return _centre(labels, rows, cells)
 
-
+# %% ../../nbs/tree/relabel.ipynb #8cd1f3c0
 @kernel
 def _moment(labels: Array, rows: Array, cells: Array, system: Array) -> bool:
     size = int(np.sqrt(labels.shape[1] - 1))

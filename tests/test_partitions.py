@@ -1,0 +1,118 @@
+"""A study in a Dask frame gives the answer that it gives in memory, or is refused by name."""
+
+import json
+import os
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from scipy.special import expit
+
+import super_dummy as sd
+from super_dummy.report.cli import main
+
+X = ["x0", "x1", "x2"]
+DESIGNS = {
+    "plain": ({}, {}),
+    "weights": ({"weighted": True}, {"weights": "weight"}),
+    "strata": ({"strata": 4}, {"strata": "stratum"}),
+    "clusters": ({"clusters": 800}, {"cluster": "cluster"}),
+    "missing": ({"attrition": "mar"}, {}),
+    "known propensity": ({"propensity": 0.3}, {"propensity": 0.3}),
+    "a column of propensities": ({"propensity": lambda x: expit(x.x1)}, {"propensity": "p"}),
+}
+
+
+def by_day(n=8000, **design):
+    """The partitions differ, and clusters span them."""
+    trial = sd.simulate_trial(n, **design).sort_values("x0", ignore_index=True)
+    trial = trial.assign(p=expit(trial.x1), y2=(trial.x2 + trial.d > 1) * 1.0)
+    return trial, dd.from_pandas(trial, npartitions=5)
+
+
+@pytest.mark.parametrize("design, roles", DESIGNS.values(), ids=DESIGNS)
+def test_the_answer_is_the_same_where_nothing_is_learned(design, roles):
+    whole, parted = (sd.cace(data, "y", "d", "z", **roles) for data in by_day(**design))
+    assert parted.estimate == pytest.approx(whole.estimate, rel=1e-9)
+    assert parted.std_error == pytest.approx(whole.std_error, rel=1e-3)
+    assert (parted.n_obs, parted.n_missing, parted.estimand) == (whole.n_obs, whole.n_missing, whole.estimand)
+    for name in ("intention_to_treat", "first_stage", "control_mean", "treated_mean"):
+        assert parted.related[name].estimate == pytest.approx(whole.related[name].estimate, rel=1e-9)
+
+
+@pytest.mark.parametrize("design", [{"attrition": "mar"}, {"propensity": lambda x: expit(x.x0)}])
+def test_what_is_learned_agrees_within_a_standard_error(design):
+    whole, parted = (sd.cace(data, "y", "d", "z", covariates=X) for data in by_day(20_000, **design))
+    assert abs(parted.estimate - whole.estimate) < 0.6 * whole.std_error
+    assert parted.std_error == pytest.approx(whole.std_error, rel=0.1)
+
+
+def test_intention_to_treat_and_the_table_agree():
+    both = by_day(strata=3)
+    whole, parted = (sd.intention_to_treat(data, "y", "z", strata="stratum") for data in both)
+    assert parted.estimate == pytest.approx(whole.estimate) and parted.estimand == whole.estimand
+    whole, parted = (sd.effects_table(data, ["y", "y2"], "d", "z", strata="stratum").tidy() for data in both)
+    shared = [name for name in parted.select_dtypes("number") if "p_" not in name]
+    pd.testing.assert_frame_equal(parted[shared], whole[shared], rtol=2e-3, check_dtype=False)
+
+
+@pytest.mark.parametrize("roles", [{}, {"cluster": "cluster", "weights": "weight", "strata": "stratum"}])
+def test_two_stage_least_squares_is_exact(roles):
+    both = by_day(clusters=800, weighted=True, strata=3, attrition="mar")
+    whole, parted = (sd.tsls(data, "y", "d", "z", covariates=X, **roles) for data in both)
+    assert (parted.estimate, parted.n_obs) == pytest.approx((whole.estimate, whole.n_obs), rel=1e-9)
+    assert parted.std_error == pytest.approx(whole.std_error, rel=0.005)
+
+
+@pytest.mark.parametrize("call", [sd.cace, sd.tsls])
+@pytest.mark.parametrize("roles", [{}, {"cluster": "cluster", "covariates": X}])
+def test_rows_sorted_by_arm_and_empty_partitions_change_nothing(call, roles):
+    trial = by_day(clusters=800, attrition="mar")[0].sort_values("z", ignore_index=True)
+    ddf = dd.from_pandas(trial.assign(keep=trial.index >= 2000), npartitions=8)
+    whole, parted = (call(data, "y", "d", "z", **roles) for data in (trial[2000:], ddf[ddf.keep]))
+    assert abs(parted.estimate - whole.estimate) < (0.6 if roles else 1e-9) * whole.std_error
+
+
+@pytest.mark.parametrize(
+    "option", [{"scale": "ratio"}, {"attrition": "latent"}, {"auxiliary": "x1"}, {"counts": "x1"}]
+)
+def test_what_cannot_be_done_by_partition_is_refused_by_name(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}= cannot be done by partition"):
+        sd.cace(by_day(500)[1], "y", "d", "z", **option)
+
+
+def test_the_command_takes_a_folder(tmp_path, capsys):
+    trial, ddf = by_day()
+    ddf.to_parquet(tmp_path / "days")
+    main([str(tmp_path / "days"), "--outcome", "y", "--treatment", "d", "--instrument", "z", "--json"])
+    found = sd.Result.from_dict(json.loads(capsys.readouterr().out))
+    assert found.estimate == pytest.approx(sd.cace(trial, "y", "d", "z").estimate)
+
+
+def test_a_forest_keeps_the_whole_studys_average_when_it_is_saved(tmp_path):
+    trial, ddf = by_day(3000)
+    forest = sd.TransformedOutcomeForest(200).fit(ddf[X], ddf.y, treatment=ddf.d, instrument=ddf.z)
+    forest.save(tmp_path / "forest.sdm")
+    again = sd.load(tmp_path / "forest.sdm")
+    assert again.average_effect().n_obs == 3000
+    np.testing.assert_allclose(again.predict(ddf[X]).compute(), forest.predict(trial[X]))
+    assert len(again.predict_interval(ddf[ddf.x0 > 1][X]).compute()) == (trial.x0 > 1).sum()
+
+
+def _dying_once(part, marker):
+    if not marker.exists() and part.index[0] == 0:
+        marker.touch()
+        os._exit(1)
+    return part
+
+
+def test_a_killed_worker_changes_no_number(tmp_path):
+    ddf, roles = by_day(clusters=800)[1], {"cluster": "cluster"}
+    calm = sd.cace(ddf, "y", "d", "z", **roles)
+    dying = ddf.map_partitions(_dying_once, tmp_path / "died", meta=ddf._meta)
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
+        found = sd.cace(dying, "y", "d", "z", **roles)
+    assert (tmp_path / "died").exists()
+    assert (found.estimate, found.std_error) == pytest.approx((calm.estimate, calm.std_error), rel=1e-12)
