@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import super_dummy as sd
@@ -227,3 +228,17 @@ def test_the_command_analyses_a_time(tmp_path, capsys):
         words in page
         for words in ("flow of participants", "Treatment policy", "interaction p", "Survival by arm")
     )
+
+
+def test_coarse_covariates_and_a_censored_outcome_are_not_repeated_rows():
+    rng, n = np.random.default_rng(0), 4000
+    df = pd.DataFrame(
+        {"age": rng.integers(40, 86, n), "centre": rng.integers(6, size=n), "z": np.arange(n) % 2}
+    )
+    dies, leaves = rng.exponential(800 * np.exp((62 - df.age) / 30 + df.z / 2)), rng.uniform(0, 2500, n)
+    df = df.assign(days=np.ceil(np.minimum(dies, leaves)), died=dies <= leaves)
+    call = {"outcome": "days", "treatment": "z", "event": "died", "horizon": 730, "strata": "centre"}
+    plain, adjusted = sd.cace(df, **call), sd.cace(df, **call, covariates=["age"])
+    assert "n_clusters" not in adjusted.details and adjusted.std_error < 1.01 * plain.std_error
+    thrice = sd.cace(pd.concat([df] * 3), **call, covariates=["age"])
+    assert thrice.std_error == pytest.approx(adjusted.std_error, rel=0.1)

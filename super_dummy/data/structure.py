@@ -33,7 +33,7 @@ def likeness(study: Study, groups: Codes) -> tuple[float, float]:
     variance = 2 * max(over_pairs(totals**2), over_pairs(np.bincount(pieces) * residual.var()))
     return (found / size, found / np.sqrt(variance)) if size > 0 and variance > 0 else (0.0, 0.0)
 
-# %% ../../nbs/data/structure.ipynb #73091e7f
+# %% ../../nbs/data/structure.ipynb #baf5bc36
 _CLEARLY, _SAME_UNIT = 3.5, 0.8  # a z statistic that chance seldom gives, and a correlation near 1
 _FINE = 30  # among so many distinct values, rows do not match by accident
 
@@ -48,20 +48,22 @@ def _alike(columns: list[Floats]) -> Codes | None:
     return codes
 
 
-def _are_copies(study: Study, alike: Codes) -> bool:
+def _are_copies(study: Study, alike: Codes, y: Floats) -> bool:
     "Whether rows with one outcome share their arm as copies do, and not because the effect is large."
     first = np.unique(alike, return_index=True)[1]
-    arms = study.z[first[np.argsort(study.y[first], kind="stable")]]
+    arms = study.z[first[np.argsort(y[first], kind="stable")]]
     neighbours = np.mean((arms[1:] - arms.mean()) * (arms[:-1] - arms.mean()))
     return bool(np.bincount(alike).max() <= ROWS_TO_LEARN and neighbours < _SAME_UNIT / 2 * arms.var())
 
 
 def _with_repeats(study: Study) -> Study:
     numbers = list(study.x.T[study.schema.n_levels == 0])
-    for more in ([], [study.y]):
+    # A completed outcome is made from the covariates and the arm, so it would match where they do.
+    y = study.y if study.follow_up is None else study.follow_up[:, 0]
+    for more in ([], [y]):
         if (copies := _alike([*study.x.T, *more])) is None:
             break
-        if more and not _are_copies(study, copies):
+        if more and not _are_copies(study, copies, y):
             break
         correlation, z = likeness(replace(study, strata=None), copies)
         if (
