@@ -41,6 +41,48 @@ def test_other_libraries_frames_give_the_same_estimate(convert, estimator):
     pd.testing.assert_frame_equal(found.tidy(), clean.tidy())
 
 
+WHOLE = TRIAL.assign(gappy=TRIAL.y.mask(TRIAL.x1 > 1), days=np.exp(TRIAL.y / 3), died=TRIAL.x1 < 1, p=0.8)
+TIMED = ROLES | {"outcome": "days", "event": "died", "horizon": 2}
+CALLS = {
+    "first_stage": lambda df: sd.first_stage(df, "d", "z"),
+    "group_effects": lambda df: sd.group_effects(df, **ROLES, by="town"),
+    "subgroup_effect": lambda df: sd.subgroup_effect(df, **ROLES, membership="died"),
+    "complier_distribution": lambda df: sd.complier_distribution(df, **ROLES),
+    "randomization_test": lambda df: sd.randomization_test(df, **ROLES),
+    "attrition_bounds": lambda df: sd.attrition_bounds(df, "gappy", "d", "z"),
+    "attrition_sensitivity": lambda df: sd.attrition_sensitivity(df, "gappy", "d", "z"),
+    "diagnose": lambda df: sd.diagnose(df, **ROLES, covariates=X),
+    "complier_profile": lambda df: sd.complier_profile(df, "d", "z", covariates=X),
+    "compliance_score": lambda df: sd.compliance_score(df, "d", "z", covariates=X),
+    "compliance_model": lambda df: sd.compliance_model(df, "d", "z", covariates=X).predict(df),
+    "super_instrument": lambda df: sd.super_instrument(df, "d", "z", covariates=X),
+    "membership": lambda df: np.asarray(sd.membership(df["town"], "Accra", confidence=df["p"])),
+    "dose_dummy": lambda df: np.asarray(sd.dose_dummy(df["days"], 1)),
+    "as_measured": lambda df: sd.cace(sd.as_measured(df, "y"), **ROLES),
+    "earlier visits": lambda df: sd.cace(df, "gappy", "d", "z", auxiliary=["x1"]),
+    "censoring": lambda df: sd.cace(df, **TIMED),
+    "survival_curves": lambda df: sd.survival_curves(df, **TIMED),
+    "effects_table": lambda df: sd.effects_table(df, ["y", "gappy"], "d", "z", by="town"),
+    "analyze": lambda df: sd.analyze(df, **ROLES, covariates=X, by="town", forest=False),
+    "SurvivalForest": lambda df: (
+        sd.SurvivalForest(20).fit(columns_of(df), df["days"], event=df["died"]).predict(df)
+    ),
+    "a forest's endpoint": lambda df: (
+        sd.CausalForest(20).fit(columns_of(df), df["days"], df["z"], event=df["died"], horizon=2).predict(df)
+    ),
+}
+
+
+def columns_of(df):
+    return df.select(X) if isinstance(df, pa.Table) else df[X]
+
+
+@OTHER_FRAMES
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_other_libraries_frames_work_in_every_call(convert, call):
+    assert repr(call(convert(WHOLE))) == repr(call(WHOLE))
+
+
 @OTHER_FRAMES
 @pytest.mark.parametrize("kind", [sd.TransformedOutcomeForest(50), sd.CausalTree()], ids=repr)
 def test_other_libraries_columns_are_matched_by_name(convert, kind):
