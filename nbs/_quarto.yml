@@ -90,6 +90,7 @@ website:
           - partitions/regression.ipynb
           - partitions/cells.ipynb
           - partitions/sums.ipynb
+          - partitions/rare.ipynb
       - section: Super dummies
         contents:
           - dummies/compliance.ipynb

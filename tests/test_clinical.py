@@ -242,3 +242,45 @@ def test_coarse_covariates_and_a_censored_outcome_are_not_repeated_rows():
     assert "n_clusters" not in adjusted.details and adjusted.std_error < 1.01 * plain.std_error
     thrice = sd.cace(pd.concat([df] * 3), **call, covariates=["age"])
     assert thrice.std_error == pytest.approx(adjusted.std_error, rel=0.1)
+
+
+def followed(n=2000, rates=(0.05, 0.03), seed=0):
+    rng, z = np.random.default_rng(seed), np.arange(n) % 2
+    dies, leaves = rng.exponential(1 / np.take(rates, z)), rng.uniform(8, 30, n)
+    return pd.DataFrame({"z": z, "t": np.minimum(dies, leaves), "e": dies <= leaves, "x": rng.random(n)})
+
+
+def test_curves_at_named_times_say_nothing_of_other_times():
+    df = followed()
+    named, whole = (sd.survival_curves(df, "t", "z", event="e", times=times) for times in ([1, 12, 28], None))
+    np.testing.assert_allclose(named.at([1, 12]), whole.at([1, 12]))
+    assert named.at(7).isna().all(axis=None) and f"{whole.at(12).iloc[0, 0]:.3f}"[:4] in repr(named)
+
+
+def test_one_crossover_who_leaves_early_does_not_end_the_trial():
+    df = followed().assign(d=lambda t: t.z * (t.index % 5 > 0))
+    df.loc[0, ["d", "t", "e"]] = 1, 3.0, False
+    call = {"event": "e", "horizon": 12}
+    alone, found = (sd.intention_to_treat(df, "t", *roles, **call) for roles in (["z"], ["d", "z"]))
+    assert found.estimate == pytest.approx(alone.estimate, abs=1e-3)
+    assert sd.survival_curves(df, "t", "d", "z", event="e").tidy().time.max() > 25
+
+
+def test_a_restricted_mean_allows_for_few_events():
+    rates = np.array([0.002, 0.0002])
+    truth = np.diff((1 - np.exp(-12 * rates)) / rates)[0]
+    call = {"event": "e", "horizon": 12, "measure": "restricted_mean"}
+    ends = np.array([sd.cace(followed(400, rates, seed), "t", "z", **call).conf_int() for seed in range(60)])
+    assert np.mean((ends[:, 0] < truth) & (truth < ends[:, 1])) > 0.93
+
+
+def test_a_survival_forest_allows_for_few_events():
+    df = followed(1000, (0.0006, 0.0006))
+    table = sd.SurvivalForest(200).fit(df[["x"]], df.t, df.e).survival_interval(df[["x"]][:100], [12])
+    assert (table.std_error.to_numpy() > 0).all() and (table.conf_low.to_numpy() < np.exp(-0.0072)).all()
+
+
+@pytest.mark.parametrize("name", ["CNSR", "is_censored"])
+def test_a_flag_of_censoring_is_not_taken_for_the_event(name):
+    with pytest.raises(ValueError, match="seems to mark censoring"):
+        sd.cace(followed().assign(**{name: lambda t: 1 - t.e}), "t", "z", event=name, horizon=12)

@@ -83,6 +83,36 @@ def test_what_cannot_be_done_by_partition_is_refused_by_name(option):
         sd.cace(by_day(500)[1], "y", "d", "z", **option)
 
 
+def test_a_confounder_of_many_levels_is_strata_or_is_refused():
+    rng = np.random.default_rng(0)
+    site = rng.integers(80, size=16_000)
+    level = rng.uniform(-1, 1, 80)[site]
+    df = pd.DataFrame({"site": [f"h{k}" for k in site], "d": rng.random(len(site)) < expit(level)})
+    ddf = dd.from_pandas(df.assign(y=df.d + 2 * level + rng.normal(size=len(df))), npartitions=4)
+    fit = sd.cace(ddf, "y", "d", covariates=["site"])
+    assert abs(fit.estimate - 1) < 3 * fit.std_error < 0.06
+    with pytest.raises(ValueError, match="many levels"):
+        sd.cace(ddf.partitions[0], "y", "d", covariates=["site"])
+
+
+def test_a_fraction_among_the_ids_splits_no_cluster():
+    trial = by_day(clusters=400)[0]
+    trial["cluster"] = trial.cluster.mask(trial.index == 0, 0.5)
+    whole, parted = (
+        sd.tsls(data, "y", "d", "z", cluster="cluster") for data in (trial, dd.from_pandas(trial, 5))
+    )
+    assert parted.details["n_clusters"] == whole.details["n_clusters"]
+
+
+@pytest.mark.parametrize("roles", [{}, {"weights": "weight", "strata": "stratum"}])
+@pytest.mark.parametrize("place", range(4))
+def test_an_event_that_the_sample_misses_still_counts(place, roles):
+    trial = by_day(2000, weighted=True, strata=2)[0]
+    trial["y"] = np.where(trial.index == place, "yes", "no")
+    whole, parted = (sd.cace(data, "y", "d", "z", **roles) for data in (trial, dd.from_pandas(trial, 5)))
+    assert (parted.estimate, parted.std_error) == pytest.approx((whole.estimate, whole.std_error), rel=1e-3)
+
+
 def test_the_command_takes_a_folder(tmp_path, capsys):
     trial, ddf = by_day()
     ddf.to_parquet(tmp_path / "days")

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['read_events', 'with_follow_up', 'Endpoint']
 
-# %% ../../nbs/data/endpoints.ipynb #9a366e91
+# %% ../../nbs/data/endpoints.ipynb #53dadffb
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,7 +32,7 @@ from .missing import check_codes, is_measured
 from .roles import read_outcome
 from .study import Study
 
-# %% ../../nbs/data/endpoints.ipynb #90c7ac4f
+# %% ../../nbs/data/endpoints.ipynb #f0fa1ed8
 _EVENTS, _NON_EVENTS = {"dead", "died", "death", "deceased", "event"}, {"alive", "censored"}
 
 
@@ -48,6 +49,12 @@ def read_events(values: pd.Series) -> Floats:
             for k, level in enumerate(levels)
         ]
         events = np.array([*meanings, np.nan])[codes]
+    words = not holds_numbers(values) and {folded(level) for level in levels} & (_EVENTS | _NON_EVENTS)
+    if not words and re.search("cnsr|(?<!un)(?<!not.)censored", str(values.name), re.IGNORECASE):
+        raise ValueError(
+            f"{values.name!r} seems to mark censoring, but event= must be 1 for the event. Make a column "
+            f"with another name, such as died, that is 1 where the event happened."
+        )
     if (odd := ~np.isin(events, (0, 1)) & ~np.isnan(events)).any():
         raise ValueError(
             f"The event {values.name!r} must be yes or no, but holds {first_row(values, odd)}. "

@@ -83,7 +83,7 @@ def _check_subset(
         y = pd.Series(np.append(numbers, np.nan)[codes], name=values.name)
     check_selection(rows, used, y, d, z, fixed)
 
-# %% ../../nbs/data/intake.ipynb #dbd8a362
+# %% ../../nbs/data/intake.ipynb #93c78626
 def read_studies(
     df: pd.DataFrame,  # One row per unit
     outcomes: Sequence[ColumnLike],  # Each role is a column's name or a Series; None for no outcome
@@ -139,7 +139,11 @@ def read_studies(
             _check_subset(df, subset, rows, (one, treatment, instrument), fixed)
     real = {str(c.name) for c in [*measured, *d, *z, *x] if c is not None and is_measured(c)}
     wholes, design = [_measuring(design, column, real) for column in measured], placed(design, frame)
-    return [checked(with_outcome(design, whole, frame), real) for whole in wholes]
+    studies: list[Study] = []
+    for study in (with_outcome(design, whole, frame) for whole in wholes):
+        cleared = set(study.schema.names) if studies and study.x is studies[-1].x else set()
+        studies.append(checked(study, real | cleared - {study.outcome_name}))
+    return studies
 
 # %% ../../nbs/data/intake.ipynb #85ceb480
 def _counted(

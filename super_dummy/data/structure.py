@@ -33,7 +33,7 @@ def likeness(study: Study, groups: Codes) -> tuple[float, float]:
     variance = 2 * max(over_pairs(totals**2), over_pairs(np.bincount(pieces) * residual.var()))
     return (found / size, found / np.sqrt(variance)) if size > 0 and variance > 0 else (0.0, 0.0)
 
-# %% ../../nbs/data/structure.ipynb #baf5bc36
+# %% ../../nbs/data/structure.ipynb #1f22c98c
 _CLEARLY, _SAME_UNIT = 3.5, 0.8  # a z statistic that chance seldom gives, and a correlation near 1
 _FINE = 30  # among so many distinct values, rows do not match by accident
 
@@ -57,7 +57,7 @@ def _are_copies(study: Study, alike: Codes, y: Floats) -> bool:
 
 
 def _with_repeats(study: Study) -> Study:
-    numbers = list(study.x.T[study.schema.n_levels == 0])
+    numbers = [x for x, count in zip(study.x.T, study.schema.n_levels) if not count]
     # A completed outcome is made from the covariates and the arm, so it would match where they do.
     y = study.y if study.follow_up is None else study.follow_up[:, 0]
     for more in ([], [y]):

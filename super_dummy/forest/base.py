@@ -36,7 +36,7 @@ from ..inference.estimand import Estimand
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #2426dbee
+# %% ../../nbs/forest/base.ipynb #8239bf28
 class Forest(Options):
     "The base of every forest."
 
@@ -77,29 +77,6 @@ class Forest(Options):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         return tags
 
-    def _check_one_arm(self, purpose: str = "This") -> None:
-        if self.arms_:
-            raise ValueError(
-                f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
-            )
-
-    def _check_trees(self) -> None:
-        self._check_one_arm()
-        check_is_fitted(self, "ensemble_")
-
-    def _training(self, purpose: str) -> TrainingRows:
-        self._check_one_arm(purpose)
-        check_is_fitted(self, "training_")
-        return needed(self.training_, purpose)
-
-    def _grower(self, purpose: str) -> Grower:
-        return Grower(self, self._training(purpose), self.seed_)
-
-    def _threaten(self, *threats: str) -> None:
-        self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
-        for threat in threats:
-            warnings.warn(threat, stacklevel=3)
-
     def _clipped(self, values: Floats) -> Floats:
         return np.asarray(np.clip(values, *(self.support_ and self.support_.possible) or (-np.inf, np.inf)))
 
@@ -108,16 +85,53 @@ class Forest(Options):
             return self._training("An out-of-bag result").index
         return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
 
-    def _saved_answer(self, question: str) -> Any:
-        check_is_fitted(self, "schema_")
-        return vars(self).get("answers_", {}).get(question)
+# %% ../../nbs/forest/base.ipynb #38af78e0
+@patch
+def _threaten(self: Forest, *threats: str) -> None:
+    self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
+    for threat in threats:
+        warnings.warn(threat, stacklevel=3)
 
-    def _doubt(self, X: Any) -> Floats:
-        "(rows or 1, outputs or 1): the error that the trees cannot see."
-        if self.support_ is None:
-            return np.zeros((1, 1))
-        outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
-        return np.hypot(outside, self.support_.least_error)
+
+@patch
+def _saved_answer(self: Forest, question: str) -> Any:
+    check_is_fitted(self, "schema_")
+    return vars(self).get("answers_", {}).get(question)
+
+
+@patch
+def _doubt(self: Forest, X: Any) -> Floats:
+    "(rows or 1, outputs or 1): the error that the trees cannot see."
+    if self.support_ is None:
+        return np.zeros((1, 1))
+    outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
+    return np.hypot(outside, self.support_.least_error)
+
+
+@patch
+def _grower(self: Forest, purpose: str) -> Grower:
+    return Grower(self, self._training(purpose), self.seed_)
+
+
+@patch
+def _training(self: Forest, purpose: str) -> TrainingRows:
+    self._check_one_arm(purpose)
+    check_is_fitted(self, "training_")
+    return needed(self.training_, purpose)
+
+
+@patch
+def _check_trees(self: Forest) -> None:
+    self._check_one_arm()
+    check_is_fitted(self, "ensemble_")
+
+
+@patch
+def _check_one_arm(self: Forest, purpose: str = "This") -> None:
+    if self.arms_:
+        raise ValueError(
+            f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
+        )
 
 # %% ../../nbs/forest/base.ipynb #51318bd1
 @patch

@@ -29,7 +29,7 @@ def neighbours_of(points: Points) -> Neighbours:
     weights = training.recipe.labels[:, 0]
     return Neighbours.of(points.ensemble, training.rows, weights, points.rows, points.n_jobs)
 
-# %% ../../nbs/forest/local.ipynb #58e855d6
+# %% ../../nbs/forest/local.ipynb #f77b3622
 class NeighbourSolver(Solver):
     "Predicts from each point's weighted neighbours."
 
@@ -43,12 +43,16 @@ class NeighbourSolver(Solver):
         "The estimates at point `k`, and the influences on them, (neighbours, estimates)."
         raise NotImplementedError
 
+    def allowance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
+        "Variance that the neighbours' influences cannot show."
+        return np.zeros(self.n_outputs)
+
     def estimate(self, points: Points) -> Floats:
         with one_blas_thread:  # many small products, whose rounding must not depend on threads
             values = [self.solve_at(points, k, near)[0] for k, near in enumerate(neighbours_of(points))]
         return np.reshape(values, (len(points.rows), self.n_outputs))
 
-# %% ../../nbs/forest/local.ipynb #929efcf8
+# %% ../../nbs/forest/local.ipynb #ece10a54
 _AT_ONCE = 200  # points whose influence values, one for each tree, are held together
 
 
@@ -57,13 +61,13 @@ def _fixed_weight_variance(training: Rows, near: Neighbourhood, influences: Floa
     shares = near.weights[:, None] * (influences - near.weights @ influences)
     return np.asarray((Sampling(near.weights, units).totals(shares) ** 2).sum(axis=0))
 
-
+# %% ../../nbs/forest/local.ipynb #0f33d613
 @patch
 def estimate_and_variance(self: NeighbourSolver, points: Points) -> Floats:
     trees, training = points.ensemble, needed(points.training, "Predicting").rows
     neighbours = neighbours_of(points)
     counts = draw_counts(trees, training) if points.jackknifed else None
-    waiting, parts = enumerate(neighbours), [np.zeros((4, 0))]
+    waiting, parts = enumerate(neighbours), [np.zeros((5, 0))]
     with one_blas_thread:
         while block := list(islice(waiting, _AT_ONCE)):
             values, influences = zip(*(self.solve_at(points, k, near) for k, near in block))
@@ -76,8 +80,11 @@ def estimate_and_variance(self: NeighbourSolver, points: Points) -> Floats:
                 variances = jackknife_variance(counts, by_tree, trees.plan.bootstrap)
             floors = [_fixed_weight_variance(training, *pair) for pair in pairs if self.noisy_leaves]
             least = np.concatenate(floors) if floors else np.zeros(by_tree.shape[1])
-            parts.append(np.array([np.concatenate(values), *variances, least]))
-    estimate, variance, error, floor = np.hstack(parts).reshape(4, len(points.rows), self.n_outputs)
+            more = [self.allowance(points, near, value) for (_, near), value in zip(block, values)]
+            parts.append(np.array([np.concatenate(values), *variances, least, np.concatenate(more)]))
+    estimate, variance, error, floor, allowance = np.hstack(parts).reshape(
+        5, len(points.rows), self.n_outputs
+    )
     if counts is not None:
         warn_if_noisy(trees, variance, error)
-    return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor)])
+    return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + allowance])

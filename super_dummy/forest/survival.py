@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KaplanMeier', 'SurvivalForest']
 
-# %% ../../nbs/forest/survival.ipynb #b71c3802
+# %% ../../nbs/forest/survival.ipynb #b4df7f69
 import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -24,9 +24,10 @@ from .local import NeighbourSolver
 from .solvers import Points
 from .stacking import guided_probabilities
 from .training import needed
+from ..inference.events import pseudo_variance
 from ..learn.hazards import Process
 
-# %% ../../nbs/forest/survival.ipynb #0aadf93a
+# %% ../../nbs/forest/survival.ipynb #224b8858
 @dataclass(frozen=True)
 class KaplanMeier(NeighbourSolver):
     "The neighbours' weighted share without the event, at some times."
@@ -51,6 +52,11 @@ class KaplanMeier(NeighbourSolver):
         )
         expected = np.append(0, np.cumsum(hazards / left))[np.minimum(last[:, None] + 1, passed)]
         return survival, survival * (expected - (came / left[last])[:, None] * (last[:, None] < passed))
+
+    def allowance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
+        rows = np.full(len(estimates), 1 / (near.weights @ near.weights))
+        begun = self.times >= needed(points.training, "Predicting").study.y[self.events].min()
+        return np.asarray(begun * pseudo_variance(rows, 1 - estimates, True) / rows)
 
 # %% ../../nbs/forest/survival.ipynb #f69dec1a
 _LEAF, _PILOTS, _PILOT_DEPTH = 3, 100, 4  # √n over the rows in a leaf; the pilot's trees and depth

@@ -17,7 +17,7 @@ from ..data.study import Study
 from ..data.threats import Threat
 from .display import intervals, number
 
-# %% ../../nbs/inference/events.ipynb #699823b4
+# %% ../../nbs/inference/events.ipynb #7fe4f858
 PSEUDO_EVENTS, ENOUGH_EVENTS = 2.5, 30  # set by the exact coverage below
 
 
@@ -51,16 +51,18 @@ class Events:
                 return cls(happened, size, False, signs * known)
         return None
 
-    def variance(self, loadings: Floats) -> Floats:
-        "What the pseudo-events add to each estimate, given each row's weight in it."
-        signed, added = loadings * self.signs[:, None], np.zeros(loadings.shape[1])
-        for arm in (signed > 0, signed < 0):
-            squares = signed**2 * arm
-            totals = squares.sum(axis=0)
-            shares = squares / np.where(totals > 0, totals, 1)
-            rows, risk = 1 / np.maximum((shares**2).sum(axis=0), 1e-300), self.happened @ shares
-            added += totals * pseudo_variance(rows, risk, self.two_sided)
-        return np.asarray(added * self.size**2)
+    def sums(self, loadings: Floats) -> Floats:
+        "(3, arms, estimates): what the allowance needs of each row's weight in each estimate."
+        signed = loadings * self.signs[:, None]
+        squares = [signed**2 * arm for arm in (signed > 0, signed < 0)]
+        return np.stack([[s.sum(axis=0), (s**2).sum(axis=0), self.happened @ s] for s in squares], axis=1)
+
+    def variance(self, sums: Floats) -> Floats:
+        "What the pseudo-events add to each estimate."
+        totals, fourths, among_events = sums
+        rows = np.divide(totals**2, fourths, out=np.ones(totals.shape), where=fourths > 0)
+        added = pseudo_variance(rows, among_events / np.where(totals > 0, totals, 1), self.two_sided)
+        return np.asarray((totals * added).sum(axis=0) * self.size**2)
 
 # %% ../../nbs/inference/events.ipynb #529f1c7e
 Range: TypeAlias = tuple[float, float]

@@ -109,7 +109,7 @@ def two_way(first: Estimate, second: Estimate, both: Estimate) -> Estimate:
         first, influence=(axes * np.sqrt(spread.clip(0))).T * scale, dof=min(first.dof, second.dof)
     )
 
-# %% ../../nbs/inference/variance.ipynb #09606162
+# %% ../../nbs/inference/variance.ipynb #10400b67
 FEW_CLUSTERS = 50  # below this, clustered errors are too small without a correction
 FEWEST_DOF = 4  # with fewer degrees of freedom, no correction keeps the coverage
 
@@ -136,7 +136,8 @@ class Sampling:
         return float(min(v.sum() ** 2 / (v @ v) for v in shares.T))
 
     def _allowing(self, estimate: Estimate, loadings: Floats) -> Estimate:
-        return replace(estimate, allowance=self.events.variance(loadings)) if self.events else estimate
+        events = self.events
+        return replace(estimate, allowance=events.variance(events.sums(loadings))) if events else estimate
 
     def _leave_out(self, moments: Floats, loaded: Floats, basis: Floats) -> None:
         leverage = self.totals((loaded * basis).sum(axis=1, keepdims=True))[:, 0]

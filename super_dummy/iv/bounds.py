@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Bounds', 'attrition_bounds']
 
-# %% ../../nbs/iv/bounds.ipynb #76525d1a
+# %% ../../nbs/iv/bounds.ipynb #f936ba97
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from fastcore.basics import patch
 
 from ..data.arguments import spell_checked
 from ..data.columns import ColumnLike, Floats, Mask
@@ -27,7 +28,7 @@ from .distribution import Distribution, contrast_weights, orientation
 from ..scores.aipw import Scores, fit_scores, on_everyone
 from ..scores.pseudo_outcomes import check_respondents
 
-# %% ../../nbs/iv/bounds.ipynb #97ed81f3
+# %% ../../nbs/iv/bounds.ipynb #6a7e2c8b
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds(Displayed):
     "The least and the greatest effect that the data and the stated assumptions allow."
@@ -87,10 +88,12 @@ class Bounds(Displayed):
         notes = [f"Note: {note}" for note in self.notes]
         return [self.estimand, table, counts, self.assumes, *others, *notes]
 
-    def to_dict(self) -> dict[str, Any]:
-        "The bounds as plain values, fit for JSON; `null` stands for an unbounded end."
-        more = {"conf_int": self.conf_int(), "definition": vars(self.definition)}
-        return dict(plain({"estimand": self.estimand} | vars(self) | more))
+# %% ../../nbs/iv/bounds.ipynb #a4098e68
+@patch
+def to_dict(self: Bounds) -> dict[str, Any]:
+    "The bounds as plain values, fit for JSON; `null` stands for an unbounded end."
+    more = {"conf_int": self.conf_int(), "definition": vars(self.definition)}
+    return dict(plain({"estimand": self.estimand} | vars(self) | more))
 
 # %% ../../nbs/iv/bounds.ipynb #0fa62c71
 def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, limit: float) -> Bounds:

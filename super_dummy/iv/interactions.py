@@ -54,14 +54,15 @@ def _by_columns(study: Study, by: list[pd.Series]) -> dict[str, dict[str, Mask]]
             check_chosen(study, rows, name, "by")
     return found
 
-# %% ../../nbs/iv/interactions.ipynb #9130fbde
+# %% ../../nbs/iv/interactions.ipynb #f6cec6cc
 def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
     "A row for each group of the columns `by`, or else of the first few covariates."
-    study, tables, used = scores.study, [], scores.overlap & scores.study.observed
+    study, tables = scores.study, []
+    arms = [scores.overlap & study.observed & (study.z == arm) for arm in (0, 1)]
     for covariate, groups in (_by_columns(study, by) if by else _by_covariates(scores)).items():
         effects, counts = {}, list[int]()
         for name, rows in groups.items():
-            if np.bincount(study.z[rows & used].astype(np.intp), minlength=2).min() < _FEWEST_IN_ARM:
+            if min(np.count_nonzero(rows & arm) for arm in arms) < _FEWEST_IN_ARM:
                 continue
             if (
                 strength((ratio := under(attrition, scores, weighted_by(rows.astype(float)))).first_stage)

@@ -161,12 +161,12 @@ class Stages:
             for way in self.ways[:2]
         ]
 
-# %% ../../nbs/iv/stages.ipynb #3ec9907d
+# %% ../../nbs/iv/stages.ipynb #5244c7b5
 @patch
 def allowance(self: Stages, loadings: Floats) -> Floats | float:
     "The variance that few events add to the outcome's coefficients."
     events = Events.of(self.study.y, np.ones(len(self.y)), self.study.two_values)
-    return events.variance(loadings) if events else 0.0
+    return events.variance(events.sums(loadings)) if events else 0.0
 
 
 @patch

@@ -27,7 +27,7 @@ from ..scores.aipw import Scores, fit_scores
 from ..scores.censoring import FollowUp, cells_of, longest_horizon
 from ..scores.pairs import paired
 
-# %% ../../nbs/iv/survival.ipynb #e1cf5ce4
+# %% ../../nbs/iv/survival.ipynb #048e8a0f
 def _band(share: Estimate, level: float) -> tuple[float, ...]:
     value, error = share.value[0], share.std_error[0]
     margin = critical_value(level, share.dof) * error
@@ -46,6 +46,7 @@ class SurvivalCurves(Displayed):
     definition: Estimand
     notes: tuple[str, ...]
     level: float
+    between: bool = True  # Whether the curves are known between their times; not where `times` were named
 
     @property
     def estimand(self) -> str:
@@ -63,17 +64,22 @@ class SurvivalCurves(Displayed):
         )
 
     def at(self, times: Any) -> pd.DataFrame:
-        "(times, groups): the curves' latest estimates by each time; NaN past their end."
+        "(times, groups): the curves' latest estimates by each time; NaN where they are not known."
         wide, times = (
             self.table.pivot(index="time", columns="group", values="estimate"),
             np.atleast_1d(times) * 1.0,
         )
-        found = wide[self.table.group.unique()].reindex(times, method="ffill").rename_axis(columns=None)
+        found = (
+            wide[self.table.group.unique()]
+            .reindex(times, method="ffill" if self.between else None)
+            .rename_axis(columns=None)
+        )
         return pd.DataFrame(found).mask(np.broadcast_to((times > wide.index[-1])[:, None], found.shape))
 
     def blocks(self) -> list[Block]:
         quarters = self.table.time.max() * np.arange(1, 5) / 4
-        return [self.estimand, self.at(quarters).round(4), *(f"Note: {note}" for note in self.notes)]
+        shown = quarters if self.between else self.table.time.unique()
+        return [self.estimand, self.at(shown).round(4), *(f"Note: {note}" for note in self.notes)]
 
 # %% ../../nbs/iv/survival.ipynb #f8636256
 def _shares(scores: Scores, alive: Floats, names: list[str], compliers: bool) -> dict[str, Estimate]:
@@ -97,7 +103,7 @@ def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
         "compliers, treated",
     ]
 
-# %% ../../nbs/iv/survival.ipynb #57a81479
+# %% ../../nbs/iv/survival.ipynb #ef0011bd
 _MOST_WORK, _FEWEST_TIMES = 1e7, 50  # rows × times; past that the times are thinned, but not below this
 
 
@@ -163,7 +169,7 @@ def curves_of(
         )
     ]
     notes = dict.fromkeys([*weak, *(threat for s in scored.values() for threat in s.threats), *study.notes])
-    return SurvivalCurves(table, followed, estimand, tuple(notes), level)
+    return SurvivalCurves(table, followed, estimand, tuple(notes), level, not wanted)
 
 # %% ../../nbs/iv/survival.ipynb #6f4d48ca
 @spell_checked

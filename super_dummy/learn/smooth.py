@@ -106,7 +106,7 @@ def _solve(
             solution[:, :, t] = solve_sparse(problem)
     return solution
 
-# %% ../../nbs/learn/smooth.ipynb #1c5f76f2
+# %% ../../nbs/learn/smooth.ipynb #5831756a
 @dataclass(frozen=True)
 class _Data:
     "The regression's rows, and its folds."
@@ -121,11 +121,14 @@ class _Data:
     def scores(self) -> Array:
         return np.asarray((self.weights * self.multiplier)[:, None] * self.targets)
 
+    @cached_property
+    def _in_single_precision(self) -> tuple[Array, Array]:
+        return (np.sqrt(self.weights) * self.multiplier).astype(np.float32), self.scores.astype(np.float32)
+
     def summary(self, basis: Basis, fold: Array) -> tuple[Any, ...]:
         "The cross-products of some rows."
         used = fold[self.weights[fold] > 0]
-        root = (np.sqrt(self.weights) * self.multiplier).astype(np.float32)
-        products = _cross_products(basis, self.rows, root, self.scores.astype(np.float32), used)
+        products = _cross_products(basis, self.rows, *self._in_single_precision, used)
         return *products, self.weights[used] @ self.targets[used] ** 2, len(used)
 
     def predict(self, basis: Basis, centre: Array, coefficients: Array, fold: Array, out: Array) -> None:
@@ -139,14 +142,17 @@ def folds_of(units: Array, trained: Array, count: int, seed: int) -> Array:
     "A fold for each row. Units stay whole, and those that are trained on are spread evenly."
     order = np.random.default_rng(seed).permutation(int(units.max()) + 1)
     order = order[np.argsort(np.bincount(units, trained)[order] == 0, kind="stable")]
-    return np.asarray((np.argsort(order) % count)[units])
+    fold = np.empty_like(order)
+    fold[order] = np.arange(len(order)) % count
+    return np.asarray(fold[units])
 
 
 def _folds(rows: Rows, trained: Array, seed: int) -> list[Array]:
     assert rows.units is not None
     fold_of = folds_of(rows.units, trained, _FOLDS, seed)
     by_unit = np.argsort(rows.units, kind="stable")
-    return [by_unit[fold_of[by_unit] == k] for k in range(fold_of.max() + 1)]
+    fold_of = fold_of[by_unit]
+    return [by_unit[fold_of == k] for k in range(fold_of.max() + 1)]
 
 # %% ../../nbs/learn/smooth.ipynb #0ebdca07
 def _fit(basis: Basis, data: _Data, n_jobs: int | None) -> tuple[list[Smooth], Array]:

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Halves', 'Learned', 'AverageScorer', 'Averages']
 
-# %% ../../nbs/partitions/averages.ipynb #d87aec01
+# %% ../../nbs/partitions/averages.ipynb #72168afd
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +17,19 @@ from fastcore.basics import patch
 from ..data.columns import Codes, Floats, Mask
 from ..data.covariates import Schema
 from ..data.strata import cell_means
+from ..data.structure import with_hidden_design
 from ..data.study import Study
 from ..data.threats import Threat
 from ..ensemble.trees import Rows
 from ..inference.estimand import Estimand
-from ..inference.events import effect_range, pseudo_variance, stage_range
+from ..inference.events import effect_range, stage_range
 from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling
 from ..learn.learner import Learner, Predictor
 from .cells import Cells, inverse_propensity
 from .frames import Part, Reader
+from .rare import allowance_of
 from .sums import Counts, as_influences, moments_of
 from ..scores.probabilities import PREDICTS, evidence
 from ..tree.bins import Bins
@@ -191,7 +194,32 @@ def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
         )
     return arm, np.array(columns)
 
-# %% ../../nbs/partitions/averages.ipynb #e6b6736b
+# %% ../../nbs/partitions/averages.ipynb #fa3dc674
+def _read(ddf: Any, roles: dict[str, Any], seed: int) -> tuple[Reader, list[Study], Mask, int]:
+    reader, samples, _, _ = found = Reader.of(ddf, roles, _SAMPLE, seed)
+    hidden = with_hidden_design(samples[0])
+    if hidden.clusters is not None and samples[0].clusters is None:
+        raise ValueError(
+            "Many rows repeat another's covariates and assignment, and joining them cannot be done by "
+            "partition. Name a cluster= of each person's id."
+        )
+    if not (more := [name for key, name in hidden.design_names.items() if key.startswith("found stratum")]):
+        return found
+    return Reader.of(ddf, roles | {"strata": [*reader.names.get("strata", []), *more]}, _SAMPLE, seed)
+
+
+def _loadings(cells: Cells, k: int, part: Part) -> Floats:
+    "(rows, 1): each row's weight in the intention to treat of outcome `k`, by the design alone."
+    cell, sums = cells.cell_of(part), cells.sums
+    weight, mass, seen = (
+        cells.by_arm(v * cells.overlap) for v in (sums["weight"][0], sums["inverse"][0], sums["w"][k])
+    )
+    rates = seen.reshape(-1, 2).sum(axis=0) / weight.reshape(-1, 2).sum(axis=0)
+    shares = np.outer(weight.reshape(-1, 2).sum(axis=1) / weight.sum(), [-1, 1] / rates).ravel()
+    by_arm = shares / np.where(mass > 0, mass, 1)
+    return np.asarray(part.weights * inverse_propensity(part) * by_arm[cell // 2])[:, None]
+
+# %% ../../nbs/partitions/averages.ipynb #5c2c7142
 @dataclass(frozen=True, eq=False)
 class Averages:
     "The instrument's effects on the treatment, and on each outcome and its untreated part."
@@ -202,14 +230,16 @@ class Averages:
     n_rows: int
     n_used: int
     n_units: int
+    allowances: list[Floats | float]  # For each outcome's few events
 
     @classmethod
     def of(cls, ddf: Any, roles: dict[str, Any], seed: int, n_jobs: int) -> Self:
-        reader, samples, half, n_rows = Reader.of(ddf, roles, _SAMPLE, seed)
+        reader, samples, half, n_rows = _read(ddf, roles, seed)
         cells = Cells.of(ddf, reader, samples)
         learned = Learned.fit(samples, half, seed, n_jobs) if samples[0].x.shape[1] else None
         found = moments_of(ddf, AverageScorer(reader, cells, learned))
         (weight, *totals, n_used), count = found.totals, found.n_units
+        light = ddf[reader.columns("covariates")]
         centring = np.column_stack([-found.sums[1:] / weight, np.eye(len(totals))]) / weight
         covariance = centring @ found.squares @ centring.T * count / (count - 1)
         return cls(
@@ -219,23 +249,14 @@ class Averages:
             n_rows,
             round(n_used),
             count,
+            [allowance_of(light, reader, k, s, partial(_loadings, cells, k)) for k, s in enumerate(samples)],
         )
 
-# %% ../../nbs/partitions/averages.ipynb #14a13e87
+# %% ../../nbs/partitions/averages.ipynb #6c8e4f74
 @patch
 def parts(self: Averages, k: int) -> tuple[Estimate, Estimate]:
     "The intention to treat for outcome `k`, and the first stage."
-    sums, itt, values = self.cells.sums, self.means[1 + 2 * k], self.samples[k].two_values
-    if values:  # the allowance for few events, as if each arm's rows weighed the same
-        seen, weight, total = (
-            sums[name][k].reshape(-1, 2, 2).sum(axis=(0, 2)) for name in ("seen", "w", "wy")
-        )
-        risks = (total / weight - values[0]) / (values[1] - values[0])
-        itt = replace(
-            itt,
-            allowance=float(np.sum(pseudo_variance(seen, risks, True) / seen)) * (values[1] - values[0]) ** 2,
-        )
-    return itt, self.means[0]
+    return replace(self.means[1 + 2 * k], allowance=self.allowances[k]), self.means[0]
 
 
 @patch

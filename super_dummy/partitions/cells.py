@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['inverse_propensity', 'Cells']
 
-# %% ../../nbs/partitions/cells.ipynb #e153536d
+# %% ../../nbs/partitions/cells.ipynb #d2e630d0
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from fastcore.basics import patch
 
 from ..data.columns import Codes, Floats
 from ..data.missing import check_codes
@@ -19,7 +20,7 @@ from ..data.study import Study
 from .frames import Part, Reader, gathered, on_each
 from ..tree.compile import Array
 
-# %% ../../nbs/partitions/cells.ipynb #7b4feb54
+# %% ../../nbs/partitions/cells.ipynb #f352a056
 def inverse_propensity(part: Part) -> Floats:
     "One over each row's known probability of its own arm; 1 where none is given."
     if part.propensity is None:
@@ -28,7 +29,7 @@ def inverse_propensity(part: Part) -> Floats:
         raise ValueError("A propensity of 0 or 1 cannot be done by partition. Filter those rows out first.")
     return np.asarray(1 / np.where(part.z[0] == 1, part.propensity, 1 - part.propensity))
 
-
+# %% ../../nbs/partitions/cells.ipynb #d1a660ef
 def _summed(reader: Reader, frame: pd.DataFrame, number: int) -> tuple[pd.DataFrame, Floats]:
     part = reader.read(frame, number)
     if np.isnan(part.d).any():
@@ -51,7 +52,7 @@ def _summed(reader: Reader, frame: pd.DataFrame, number: int) -> tuple[pd.DataFr
     table = pd.DataFrame(columns).groupby([part.strata, (2 * part.z[0] + part.d).astype(np.intp)]).sum()
     return table, np.array([[np.nanmin(y, initial=np.inf), np.nanmax(y, initial=-np.inf)] for y in part.y])
 
-# %% ../../nbs/partitions/cells.ipynb #8de6d8f1
+# %% ../../nbs/partitions/cells.ipynb #906471cb
 _MOST_STRATA = 100_000  # every worker holds their table
 
 
@@ -81,7 +82,9 @@ class Cells:
             raise ValueError(
                 f"Strata with under {ROWS_TO_LEARN} rows in an arm, or over {_MOST_STRATA:,} of them, "
                 "cannot be done by "
-                "partition. Pool those in strata=, or bring the rows into memory."
+                "partition. A covariate of many levels that predicts assignment counts as strata. "
+                "Pool the small "
+                "ones, or bring the rows into memory."
             )
         if not sizes.min(axis=1).any():
             raise ValueError("No rows have overlap: the strata determine the assignment. Use coarser strata.")
@@ -101,21 +104,22 @@ class Cells:
         "For each cell, 1 if its stratum has both arms."
         return np.repeat(self.by_arm(self.sums["rows"][0]).reshape(-1, 2).min(axis=1) > 0, 4).astype(float)
 
-    def response(self, k: int) -> tuple[Floats, Floats, Floats]:
-        "For each cell and outcome `k`: the response rate, the respondents' mean, and their weight."
-        groups, sums, every = np.arange(4 * len(self.strata)) % 4, self.sums, np.arange(4 * len(self.strata))
-        weight, seen, w, wy = (
-            values * self.overlap
-            for values in (sums["weight"][0], sums["seen"][k], sums["w"][k], sums["wy"][k])
+# %% ../../nbs/partitions/cells.ipynb #4fd0c62e
+@patch
+def response(self: Cells, k: int) -> tuple[Floats, Floats, Floats]:
+    "For each cell and outcome `k`: the response rate, the respondents' mean, and their weight."
+    groups, sums, every = np.arange(4 * len(self.strata)) % 4, self.sums, np.arange(4 * len(self.strata))
+    weight, seen, w, wy = (
+        values * self.overlap for values in (sums["weight"][0], sums["seen"][k], sums["w"][k], sums["wy"][k])
+    )
+    if ((np.bincount(groups, seen) == 0) & (np.bincount(groups, weight) > 0)).any():
+        raise ValueError(
+            "Nobody with some assignment and treatment has an outcome, which cannot be done by partition."
         )
-        if ((np.bincount(groups, seen) == 0) & (np.bincount(groups, weight) > 0)).any():
-            raise ValueError(
-                "Nobody with some assignment and treatment has an outcome, which cannot be done by partition."
-            )
-        pooled, used = every.copy(), weight > 0
-        pooled[used] = len(every) + response_cells(groups[used], every[used] // 4, seen[used])
-        rate, mean = (
-            cell_means(w / np.where(used, weight, 1), weight, pooled),
-            cell_means(wy / np.where(w > 0, w, 1), w, pooled),
-        )
-        return rate, mean, np.asarray(np.bincount(pooled, w), float)[pooled]
+    pooled, used = every.copy(), weight > 0
+    pooled[used] = len(every) + response_cells(groups[used], every[used] // 4, seen[used])
+    rate, mean = (
+        cell_means(w / np.where(used, weight, 1), weight, pooled),
+        cell_means(wy / np.where(w > 0, w, 1), w, pooled),
+    )
+    return rate, mean, np.asarray(np.bincount(pooled, w), float)[pooled]

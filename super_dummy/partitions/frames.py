@@ -67,7 +67,7 @@ def or_by_partition(
 
     return decorate
 
-# %% ../../nbs/partitions/frames.ipynb #958b9d8d
+# %% ../../nbs/partitions/frames.ipynb #2bca8129
 def gathered(tasks: list[Any], label: str) -> list[Any]:
     "The results of delayed tasks, in order, with a bar if a person is watching."
     import dask
@@ -99,8 +99,14 @@ def hashed(columns: list[pd.Series]) -> tuple[Array, Array]:
     "A key for each row's values that is the same in every partition, and whether any is missing."
     keys, missing = np.zeros(len(columns[0]), np.uint64), np.zeros(len(columns[0]), bool)
     for values in columns:
-        if values.dtype.kind in "iu" or (is_numeric(values) and not (values.dropna() % 1).any()):
+        if values.dtype.kind in "iu":
             own, gaps = pd.util.hash_array(values.fillna(0).to_numpy(np.int64)), values.isna().to_numpy()
+        elif is_numeric(values):  # whole numbers are floats in a partition that has a gap
+            numbers, gaps = values.fillna(0).to_numpy(float), values.isna().to_numpy()
+            whole = (numbers % 1 == 0) & (np.abs(numbers) < 2**63)
+            own = pd.util.hash_array(
+                np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
+            )
         else:
             codes, labels = distinct_labels(values)
             own = pd.util.hash_array(np.array([*labels, ""], object))[codes]
@@ -108,7 +114,7 @@ def hashed(columns: list[pd.Series]) -> tuple[Array, Array]:
         keys, missing = keys * np.uint64(1_000_003) ^ own, missing | gaps
     return keys, missing
 
-# %% ../../nbs/partitions/frames.ipynb #14a3908d
+# %% ../../nbs/partitions/frames.ipynb #1cf0a9d4
 _MOST_SHARE = 0.8  # of the rows, however few they are
 HALF = "(half)"  # the name of a column that the sample gains
 
@@ -127,6 +133,21 @@ def sample_of(ddf: Any, most: int, seed: int) -> tuple[pd.DataFrame, int]:
     return pd.concat(parts), n_rows
 
 
+def _unlike(shared: tuple[int, dict[str, Any]], part: pd.DataFrame, number: int) -> pd.DataFrame:
+    new = [
+        np.flatnonzero(part[name].notna() & ~part[name].isin(seen))[:1] for name, seen in shared[1].items()
+    ]
+    kept = np.unique(np.concatenate(new))
+    return part.take(kept).assign(**{HALF: draws(shared[0], number, len(part))[1][kept] < 0.5})
+
+
+def _with_rare_values(sample: pd.DataFrame, ddf: Any, outcomes: list[str], seed: int) -> pd.DataFrame:
+    "Where an outcome seems to have two values at most, a row from each partition that shows another."
+    seen = {name: values for name in outcomes if len(values := list(sample[name].dropna().unique())) <= 2}
+    found = gathered(on_each(ddf, _unlike, (seed, seen)), "Checking") if seen else []
+    return pd.concat([sample, *(rows for rows in found if len(rows))])
+
+# %% ../../nbs/partitions/frames.ipynb #3fb11e0e
 def _named(ddf: Any, role: str, given: Any) -> list[str]:
     names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     for name in names:
@@ -137,7 +158,7 @@ def _named(ddf: Any, role: str, given: Any) -> list[str]:
         check_choice(role, name, list(ddf.columns))
     return names
 
-# %% ../../nbs/partitions/frames.ipynb #1f9713f0
+# %% ../../nbs/partitions/frames.ipynb #17cd991b
 @dataclass(frozen=True, eq=False)
 class Reader:
     "Turns any partition into arrays, as the sample was read."
@@ -156,7 +177,8 @@ class Reader:
         skipped = ["treated", "assigned", *["propensity"] * (share is not None)]
         names = {role: _named(ddf, role, given) for role, given in roles.items() if role not in skipped}
         reader = cls({role: columns for role, columns in names.items() if columns}, {}, share, seed)
-        sample, n_rows = sample_of(ddf[reader.columns()], most, seed)
+        sample, n_rows = sample_of(ddf := ddf[reader.columns()], most, seed)
+        sample = _with_rare_values(sample, ddf, names["outcomes"], seed)
         studies = read_studies(
             sample, names["outcomes"], **{k: v for k, v in roles.items() if k != "outcomes"}, **kinds
         )

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['RegressionScorer', 'tsls_by_partition']
 
-# %% ../../nbs/partitions/regression.ipynb #cb7fc281
+# %% ../../nbs/partitions/regression.ipynb #1706e317
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from fastcore.basics import patch
 
 from ..data.columns import Codes, Floats, Mask, check_choice, distinct_labels
 from ..data.covariates import Schema
@@ -20,10 +21,11 @@ from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate
 from .frames import Part, Reader, gathered, on_each
+from .rare import allowance_of
 from .sums import Counts, as_influences, moments_of
 from ..tree.compile import Array
 
-# %% ../../nbs/partitions/regression.ipynb #31920252
+# %% ../../nbs/partitions/regression.ipynb #9d46d630
 _SAMPLE, _MOST_COLUMNS, _MOST_INSTRUMENTS = (
     200_000,
     500,
@@ -63,10 +65,7 @@ class RegressionScorer:
         return columns[complete] - self.centre, complete
 
     def rows(self, part: Part) -> tuple[Codes, Floats]:
-        (columns, complete), values = self.columns(part), np.zeros((self.width, len(part.d)))
-        within = (
-            columns - np.asarray(self.means)[np.searchsorted(np.asarray(self.strata), part.strata[complete])]
-        )
+        (within, complete), values = self.within(part), np.zeros((self.width, len(part.d)))
         values[:, complete] = part.weights[complete] * np.vstack(
             [np.ones(len(within)), np.prod(np.asarray(self.pairs) @ within.T, axis=0)]
         )
@@ -83,6 +82,23 @@ def _products(
     weighted = part.weights[complete, None] * np.column_stack([np.ones(len(columns)), columns])
     counts = np.array([len(complete), complete.sum(), np.isnan(part.y[0]).sum()])
     return weighted[:, 1:].T @ columns, pd.DataFrame(weighted).groupby(part.strata[complete]).sum(), counts
+
+# %% ../../nbs/partitions/regression.ipynb #887f3f4a
+@patch
+def within(self: RegressionScorer, part: Part) -> tuple[Floats, Mask]:
+    "`columns`, less their strata's means."
+    columns, complete = self.columns(part)
+    strata = np.searchsorted(np.asarray(self.strata), part.strata[complete])
+    return columns - np.asarray(self.means)[strata], complete
+
+
+@patch
+def loadings(self: RegressionScorer, part: Part) -> Floats:
+    "(rows, 1 + instruments): each row's weight in the outcome's coefficients."
+    (within, complete), combinations = self.within(part), np.asarray(self.pairs)[0, : 1 + len(part.z)]
+    found = np.zeros((len(part.d), len(combinations)))
+    found[complete] = part.weights[complete, None] * (within @ combinations.T)
+    return found
 
 # %% ../../nbs/partitions/regression.ipynb #93ddd3ca
 def _solved(gram: Floats, m: int, names: str) -> tuple[Floats, Floats, int]:
@@ -105,7 +121,7 @@ def _solved(gram: Floats, m: int, names: str) -> tuple[Floats, Floats, int]:
     residuals = np.vstack([y - effect * d, *[y - itt @ z] * m, *[d - stage @ z] * m])
     return np.r_[effect, itt, stage], np.array([loadings, residuals]), int(rank)
 
-# %% ../../nbs/partitions/regression.ipynb #9393f059
+# %% ../../nbs/partitions/regression.ipynb #ff754a3d
 def tsls_by_partition(
     df: Any,
     outcome: Any,
@@ -142,11 +158,16 @@ def tsls_by_partition(
     values, pairs, rank = _solved(
         np.sum(grams, axis=0) - table.to_numpy()[:, 1:].T @ means, m, repr(sample.instrument_names[0])
     )
-    found = moments_of(df, replace(scorer, strata=table.index.to_numpy(), means=means, pairs=pairs))
+    scorer, allowance = (
+        replace(scorer, strata=table.index.to_numpy(), means=means, pairs=pairs),
+        np.zeros(len(values)),
+    )
+    found = moments_of(df, scorer)
+    allowance[: 1 + m] = allowance_of(df[reader.columns()], reader, 0, sample, scorer.loadings)
     factors = np.sqrt(
         found.n_units / (found.n_units - 1) * (n - 1) / (n - rank - len(table) - np.r_[1, [m] * 2 * m])
     )
-    fit = Estimate(values, as_influences(found.squares[1:, 1:]) * factors)
+    fit = Estimate(values, as_influences(found.squares[1:, 1:]) * factors, allowance=allowance)
     lost = {
         "no assignment, weight, stratum or cluster": n_rows - placed,
         "missing treatment or covariate": placed - n - n_missing,

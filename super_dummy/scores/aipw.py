@@ -254,7 +254,7 @@ def sign(self: Scores) -> float:
     "1 if the instrument raises the treatment, and −1 if it lowers it."
     return -1.0 if self.sampling.weights @ self.treatment < 0 else 1.0
 
-# %% ../../nbs/scores/aipw.ipynb #55470ede
+# %% ../../nbs/scores/aipw.ipynb #21ba9090
 @patch(as_prop=True)
 def arm_signs(self: Scores) -> Floats:
     "How far a change in each row's outcome moves its score."
@@ -265,7 +265,13 @@ def arm_signs(self: Scores) -> Floats:
 @once
 def outcome_sampling(self: Scores) -> Sampling:
     "`sampling`, with the allowance for few events."
-    return replace(self.sampling, events=Events.of(self.study.y, self.arm_signs, self.study.two_values))
+    study = self.study
+    if study.design_names.get("measure") != "restricted_mean":
+        return replace(self.sampling, events=Events.of(study.y, self.arm_signs, study.two_values))
+    # A pseudo-event comes at a uniform time, so the time that it loses has this root mean square.
+    (time, event), horizon = np.asarray(study.follow_up).T, float(study.design_names["horizon"])
+    events = Events((event == 1) & (time < horizon), horizon / 3**0.5, False, self.arm_signs)
+    return replace(self.sampling, events=events)
 
 # %% ../../nbs/scores/aipw.ipynb #2ff99d62
 @once

@@ -21,24 +21,40 @@ from ..data.study import Study
 from ..learn.hazards import Process
 from ..learn.held_out import HeldOut
 
-# %% ../../nbs/scores/censoring.ipynb #c433d026
-def cells_of(study: Study, arms: Arms | None, groups: Codes | None = None) -> Codes:
-    "Each row's cell: its arm, its treatment and any group, as far as those are not amounts."
-    columns = [
-        np.nan_to_num(column, nan=-1)
-        for column in (*study.instruments.T, *study.treatments.T)
-        if is_dummy(column)
-    ]
-    codes = [] if arms is None else [arms.assigned, arms.assigned if arms.taken is None else arms.taken]
-    columns += [column[study.positions] for column in [*codes, groups] if column is not None]
-    return read_groups([pd.Series(column) for column in [np.zeros(len(study)), *columns]])
+# %% ../../nbs/scores/censoring.ipynb #06fae2bd
+_STRAYS, _STRAY_SHARE = 20, 0.02  # too few for a curve of their own; the share bounds any bias in a risk
 
 
-def _last_followed(study: Study, cells: Codes) -> tuple[float, int]:
-    "The time at which some cell's follow-up first runs out, and a row of that cell."
+def _limits(study: Study, cells: Codes) -> Floats:
+    "The time of each row with which its cell's follow-up runs out; infinite for the rest."
     time, event = np.nan_to_num(np.asarray(study.follow_up), nan=-1).T
     ends = pd.Series(time).groupby(cells).transform("max").to_numpy()
-    limits = np.where((time == ends) & (event == 0), time, np.inf)  # a cell that ends in events is complete
+    return np.where((time == ends) & (event == 0), time, np.inf)  # a cell that ends in events is complete
+
+
+def cells_of(study: Study, arms: Arms | None, groups: Codes | None = None) -> Codes:
+    "Each row's cell: its arm, its treatment and any group, as far as those are not amounts."
+    assigned, taken = (
+        [np.nan_to_num(c, nan=-1) for c in role.T if is_dummy(c)]
+        for role in (study.instruments, study.treatments)
+    )
+    assigned += [
+        codes[study.positions] for codes in (arms.assigned if arms else None, groups) if codes is not None
+    ]
+    taken += [] if arms is None or arms.taken is None else [arms.taken[study.positions]]
+    arm, cells = (
+        read_groups([pd.Series(c) for c in [np.zeros(len(study)), *assigned, *more]]) for more in ([], taken)
+    )
+    sizes = np.bincount(cells)[cells]
+    largest = pd.Series(sizes).groupby(arm).transform("idxmax").to_numpy()
+    limits = pd.Series(_limits(study, cells)).groupby(cells).transform("min").to_numpy()
+    strays = (sizes < _STRAYS) & (sizes <= _STRAY_SHARE * np.bincount(arm)[arm]) & (limits < limits[largest])
+    return read_groups([pd.Series(np.where(strays, cells[largest], cells))])
+
+# %% ../../nbs/scores/censoring.ipynb #9b2a04fb
+def _last_followed(study: Study, cells: Codes) -> tuple[float, int]:
+    "The time at which some cell's follow-up first runs out, and a row of that cell."
+    limits = _limits(study, cells)
     return float(limits.min()), int(limits.argmin())
 
 

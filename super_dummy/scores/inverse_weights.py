@@ -66,7 +66,7 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
         raw, scaled, units, centres, pieces, inflation, (weights, cells, np.where(totals > 0, totals, 1))
     )
 
-# %% ../../nbs/scores/inverse_weights.ipynb #5f357886
+# %% ../../nbs/scores/inverse_weights.ipynb #a4f40ec2
 @patch
 def augmented(
     self: InverseWeights, study: Study, residual: Floats, control: Floats, assigned: Floats
@@ -74,11 +74,10 @@ def augmented(
     "Each arm's predictions, centred within cells, plus its weighted residuals."
     weights, cells, totals = self.by_cell
     shifts = np.bincount(cells, weights * residual, len(totals)) / totals
-    control, assigned = control + shifts[::2][self.centres], assigned + shifts[1::2][self.centres]
-    residual = residual - shifts[cells]
+    control, assigned = control + shifts[::2].take(self.centres), assigned + shifts[1::2].take(self.centres)
+    residual = residual - shifts.take(cells)
     by_cluster = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
-    residual = residual + by_cluster * (self.inflation - 1)
-    correction = self.scaled * (
-        residual - (np.bincount(cells, weights * residual, len(totals)) / totals)[cells]
-    )
+    residual += by_cluster * (self.inflation - 1)
+    residual -= (np.bincount(cells, weights * residual, len(totals)) / totals).take(cells)
+    correction = self.scaled * residual
     return control + (1 - study.z) * correction, assigned + study.z * correction

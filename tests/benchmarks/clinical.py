@@ -233,7 +233,7 @@ def instrument(runs, rows):
             (
                 np.mean(table.estimate - tau),
                 np.mean((table.estimate - tau) ** 2) / tau.var(),
-                tau.between(table.conf_low, table.conf_high).mean(),
+                np.mean((table.conf_low <= tau) & (tau <= table.conf_high)),
             )
         )
     return pd.DataFrame(found, columns=["bias", "error over the effect's variance", "coverage"]).agg(
