@@ -109,7 +109,7 @@ def quantile_effects(
         result = result.adding(tests={"constant": alike})
     return result.adding(details={"quantiles": levels.tolist()})
 
-# %% ../../nbs/iv/quantiles.ipynb #11162409
+# %% ../../nbs/iv/quantiles.ipynb #0f05469f
 @spell_checked
 def complier_distribution(
     df: pd.DataFrame,  # One row per unit
@@ -148,5 +148,7 @@ def complier_distribution(
         notes.append("The shares are shown as the nearest possible ones; the effects are from before that.")
     events = (Events.of(np.where(np.isnan(y), np.nan, y <= cut), scores.arm_signs, (0, 1)) for cut in cuts)
     loadings = scores.sampling.weights[:, None] / (scores.sampling.weights @ scores.treatment)
-    effect = replace(raw[1] - raw[0], allowance=np.concatenate([e.variance(loadings) for e in events if e]))
+    effect = replace(
+        raw[1] - raw[0], allowance=np.concatenate([e.variance(e.sums(loadings)) for e in events if e])
+    )
     return _result(scores, effect, sides, "distribution", terms).adding(*notes, details={"at": cuts.tolist()})
