@@ -362,6 +362,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'super_dummy/data/study.py'),
                                         'super_dummy.data.study.Study.__repr__': ( 'data/study.html#study.__repr__',
                                                                                    'super_dummy/data/study.py'),
+                                        'super_dummy.data.study.Study.arm_names': ( 'data/study.html#study.arm_names',
+                                                                                    'super_dummy/data/study.py'),
                                         'super_dummy.data.study.Study.blocks': ( 'data/study.html#study.blocks',
                                                                                  'super_dummy/data/study.py'),
                                         'super_dummy.data.study.Study.censored': ( 'data/study.html#study.censored',

@@ -93,7 +93,13 @@ class Study:
         sampled = self.sampled and self.sampled.without_covariates()
         return replace(self, x=self.x[:, :0], schema=replace(self.schema, covariates=()), sampled=sampled)
 
-# %% ../../nbs/data/study.ipynb #6607c033
+# %% ../../nbs/data/study.ipynb #bfb93aea
+@patch(as_prop=True)
+def arm_names(self: Study) -> list[str]:
+    "Words for the two arms of a binary instrument, the control first."
+    return ["not assigned", "assigned"] if self.instrumented else ["untreated", "treated"]
+
+
 @patch(as_prop=True)
 def units(self: Study) -> Codes:
     "Each row's cluster, or its own number where there are no clusters."

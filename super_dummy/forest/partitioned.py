@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sampled_roles', 'by_partition']
 
-# %% ../../nbs/forest/partitioned.ipynb #77d5fb8c
+# %% ../../nbs/forest/partitioned.ipynb #30776798
 import copy
 from functools import cached_property
 from typing import Any
@@ -16,9 +16,9 @@ import pandas as pd
 from ..data.frames import is_partitioned
 from ..inference.result import Result
 from ..iv.cace import cace_by_partition
-from ..partitions.frames import HALF, sample_of
+from ..partitions.frames import sample_of
 
-# %% ../../nbs/forest/partitioned.ipynb #0fa8a8d5
+# %% ../../nbs/forest/partitioned.ipynb #97c1f5fe
 _MOST_ROWS, _MOST_CELLS = 1_000_000, 20_000_000  # of the sample, so that the caller stays under 2 GB
 _ROLES = {"y": "outcome", "sample_weight": "weights"} | {
     role: role for role in ("treatment", "instrument", "cluster", "strata", "propensity")
@@ -48,7 +48,7 @@ def sampled_roles(
     sample, n_rows = sample_of(X, min(_MOST_ROWS, _MOST_CELLS // len(covariates)), seed)
     note = f"The forest was grown on a random {len(sample):,} of the {n_rows:,} rows, and this is from those."
     return (
-        sample.drop(columns=HALF)[covariates],
+        sample[covariates],
         given | {name: sample[column] for name, column in names.items()},
         average,
         note,

@@ -81,7 +81,7 @@ class SurvivalCurves(Displayed):
         shown = quarters if self.between else self.table.time.unique()
         return [self.estimand, self.at(shown).round(4), *(f"Note: {note}" for note in self.notes)]
 
-# %% ../../nbs/iv/survival.ipynb #f8636256
+# %% ../../nbs/iv/survival.ipynb #e5d8508e
 def _shares(scores: Scores, alive: Floats, names: list[str], compliers: bool) -> dict[str, Estimate]:
     "For the control and the arm, and then for that arm's compliers without and with treatment."
     arms, sampling = scores.unadjusted_arms(alive), scores.sampling
@@ -97,11 +97,7 @@ def _shares(scores: Scores, alive: Floats, names: list[str], compliers: bool) ->
 def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
     if arms:
         return [arms.names[0], arm, f"{arm} compliers, untreated", f"{arm} compliers, treated"]
-    return [
-        *(["not assigned", "assigned"] if study.instrumented else ["untreated", "treated"]),
-        "compliers, untreated",
-        "compliers, treated",
-    ]
+    return [*study.arm_names, "compliers, untreated", "compliers, treated"]
 
 # %% ../../nbs/iv/survival.ipynb #ef0011bd
 _MOST_WORK, _FEWEST_TIMES = 1e7, 50  # rows × times; past that the times are thinned, but not below this

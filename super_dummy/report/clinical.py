@@ -21,7 +21,7 @@ from .page import Chart, Part
 from .sections import p_text
 from .trial_plots import plot_flow, plot_subgroups, plot_survival
 
-# %% ../../nbs/report/clinical.ipynb #c3e0b8c3
+# %% ../../nbs/report/clinical.ipynb #5240a10b
 def _boxes(study: Study, rows: Mask, name: str, regression: bool) -> list[str]:
     "Allocation, follow-up and analysis, for one arm."
     allocated = [f"{name}: {rows.sum():,}"]
@@ -50,13 +50,7 @@ def flow_diagram(found: Findings, whole: Study, arms: Arms | None) -> list[Part]
     if study.instruments.shape[1] > 1 or not np.isin(study.z, (0, 1)).all():
         return []
     assigned = arms.assigned[study.positions] if arms else study.z.astype(np.intp)
-    names = (
-        arms.names
-        if arms
-        else ["Not assigned", "Assigned"]
-        if study.instrumented
-        else ["Untreated", "Treated"]
-    )
+    names = arms.names if arms else [name.capitalize() for name in study.arm_names]
     complete = found.effect.definition.attrition == "complete" or whole.sampled is not None
     columns = [_boxes(study, assigned == code, names[code], complete) for code in np.unique(assigned)]
     notes = [f"Left out for a {reason}: {count:,}" for reason, count in study.left_out.items()]

@@ -127,19 +127,13 @@ def assumptions(found: Findings) -> str:
         "the opposite way. The estimate assumes all three."
     )
 
-# %% ../../nbs/report/sections.ipynb #c309c697
+# %% ../../nbs/report/sections.ipynb #ef9fece4
 def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -> list[Part]:
     "Each arm's size, and its respondents' mean of each outcome in the `whole` studies."
     study, columns = whole[0], dict[str, list[str]]()
     if study.instruments.shape[1] > 1 or not is_dummy(study.z):
         return []
-    names = (
-        arms.names
-        if arms
-        else ["not assigned", "assigned"]
-        if study.instrumented
-        else ["untreated", "treated"]
-    )
+    names = arms.names if arms else study.arm_names
     everyone, codes = (
         study.sampled or study,
         {names[k]: k for k in [0, *(arms.present(study).values() if arms else [1])]},
