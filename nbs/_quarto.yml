@@ -87,6 +87,7 @@ website:
         contents:
           - partitions/frames.ipynb
           - partitions/averages.ipynb
+          - partitions/effects.ipynb
           - partitions/regression.ipynb
           - partitions/cells.ipynb
           - partitions/sums.ipynb
@@ -117,6 +118,7 @@ website:
           - forest/probability.ipynb
           - forest/survival.ipynb
           - forest/partitioned.ipynb
+          - forest/refined.ipynb
           - forest/moment.ipynb
           - forest/solvers.ipynb
           - forest/effect.ipynb
@@ -206,6 +208,8 @@ website:
           - learn/splines.ipynb
           - learn/spline_search.ipynb
           - learn/spline_prior.ipynb
+          - learn/spline_rounds.ipynb
+          - learn/unbinned.ipynb
           - learn/hazards.ipynb
           - learn/basis.ipynb
           - learn/logistic.ipynb

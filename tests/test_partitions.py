@@ -2,6 +2,7 @@
 
 import json
 import os
+from unittest.mock import patch
 
 import dask.dataframe as dd
 import numpy as np
@@ -129,6 +130,71 @@ def test_a_forest_keeps_the_whole_studys_average_when_it_is_saved(tmp_path):
     assert again.average_effect().n_obs == 3000
     np.testing.assert_allclose(again.predict(ddf[X]).compute(), forest.predict(trial[X]))
     assert len(again.predict_interval(ddf[ddf.x0 > 1][X]).compute()) == (trial.x0 > 1).sum()
+
+
+def on_all_rows(trial, names=X, forest=None, **roles):
+    """A default forest whose sample is a small part of the study."""
+    ddf, roles = dd.from_pandas(trial, 12), {"y": "y", "treatment": "d", "instrument": "z"} | roles
+    ddf = ddf[ddf.x0 > trial.x0.quantile(0.1)]  # which empties the first partition
+    with patch("super_dummy.forest.partitioned._MOST_ROWS", 3000):
+        columns = {role: ddf[name] for role, name in roles.items() if name}
+        return (forest or sd.TransformedOutcomeForest(200)).fit(ddf[names], **columns)
+
+
+def kinked(n=60_000, **design):
+    return by_day(n, effect=lambda x: 1 + np.maximum(x.x1, 0), **design)[0]
+
+
+@pytest.mark.parametrize(
+    "design, roles",
+    [
+        ({"attrition": "mar", "weighted": True}, {"sample_weight": "weight"}),
+        ({"clusters": 3000, "strata": 4}, {"cluster": "cluster", "strata": "stratum"}),
+        ({"propensity": lambda x: expit(x.x1), "compliance": 1.0}, {"instrument": None}),
+    ],
+)
+def test_the_forest_learns_from_rows_outside_its_sample(design, roles):
+    trial = kinked(**design)
+    new = trial[10_000::20]
+    table = on_all_rows(trial, **roles).predict_interval(new[X])
+    assert np.mean((table.estimate - new.tau) ** 2) < 0.008
+    assert new.tau.between(table.conf_low, table.conf_high).mean() > 0.9
+
+
+def test_all_rows_show_a_category_and_a_gap_in_the_users_units():
+    trial = kinked()
+    trial = trial.assign(kind=np.resize(list("abc"), len(trial)), x2=trial.x2.mask(trial.x3 > 0.5))
+    more = 0.5 * (trial.kind == "b") + 0.5 * trial.x2.isna()
+    trial = trial.assign(y=1e6 - 1000 * (trial.y + trial.d * more), z=1 - trial.z)
+    found = on_all_rows(trial, [*X, "kind"]).predict(trial[10_000:][[*X, "kind"]])
+    assert np.mean((found / -1000 - (trial.tau + more)[10_000:]) ** 2) < 0.01
+
+
+def test_the_questions_of_such_a_forest_are_about_the_whole_effect(tmp_path):
+    trial = kinked()
+    forest, new = on_all_rows(trial), trial[10_000::50]
+    own, sets = forest.predict_interval(), forest.predict_robust(new[X])
+    assert np.mean((own.estimate - trial.tau[own.index]) ** 2) < 0.02
+    assert new.tau.between(sets.conf_low, sets.conf_high).mean() > 0.9 and (sets.conf_low > 0).mean() > 0.5
+    assert forest.test_heterogeneity().p_value < 0.01 and np.ptp(forest.sorted_effects().values) > 0.8
+    assert forest.average_effect().n_obs == 54_000 and forest.feature_importances_[1] > 0.7
+    before = forest.predict(new[X])
+    forest.save(tmp_path / "forest.sdm", rows=True)
+    np.testing.assert_allclose(
+        sd.load(tmp_path / "forest.sdm").add_trees(200).predict(new[X]), before, atol=0.1
+    )
+
+
+def test_a_rare_outcomes_effect_is_not_shrunk_and_its_interval_counts_all_events():
+    trial = kinked(200_000, compliance=1.0)
+    trial["y"] = np.random.default_rng(0).random(len(trial)) < 0.002 + 0.004 * trial.d
+    table = on_all_rows(trial, instrument=None).predict_interval(trial[30_000::50][X])
+    assert table.estimate.mean() == pytest.approx(0.004, abs=0.0008) and table.std_error.median() < 0.01
+
+
+def test_equal_clusters_are_refused_by_partition():
+    with pytest.raises(ValueError, match="equalize_clusters cannot be done by partition"):
+        on_all_rows(kinked(1000, clusters=100), X, sd.CausalForest(equalize_clusters=True), cluster="cluster")
 
 
 def _dying_once(part, marker):

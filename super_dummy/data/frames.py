@@ -29,14 +29,15 @@ def as_numbers(values: pd.Series) -> pd.Series:
     whole: Any = [None if pd.isna(v) else int(v) for v in values]
     return pd.Series(whole, values.index, "Int64" if largest < 2**63 else object, values.name)
 
-# %% ../../nbs/data/frames.ipynb #174b41d5
+# %% ../../nbs/data/frames.ipynb #f979df43
 def _series(column: nw.Series[Any]) -> pd.Series:
     if isinstance(column.dtype, nw.Categorical | nw.Enum):
         levels = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
         return pd.Series(pd.Categorical(column.to_list(), levels), name=column.name)
-    if column.dtype.is_decimal() or (column.dtype.is_integer() and column.null_count()):
+    gaps = column.dtype.is_integer() and 0 < column.null_count() < len(column)
+    if column.dtype.is_decimal() or (gaps and max(column.max(), -column.min()) > EXACT_IN_FLOATS):
         return as_numbers(pd.Series(column.to_list(), dtype=object, name=column.name))
-    return pd.Series(column.to_numpy(), name=column.name or None)
+    return pd.Series(column.to_numpy(), name=column.name or None, copy=False)
 
 
 def is_partitioned(data: Any) -> bool:
@@ -57,5 +58,5 @@ def as_pandas(data: Any) -> Any:
     if isinstance(found, nw.LazyFrame):
         raise ValueError("The data are a lazy frame. Bring them into memory with .collect().")
     if isinstance(found, nw.DataFrame):
-        return pd.DataFrame({name: _series(found.get_column(name)) for name in found.columns})
+        return pd.DataFrame({name: _series(found.get_column(name)) for name in found.columns}, copy=False)
     return _series(found) if isinstance(found, nw.Series) else data

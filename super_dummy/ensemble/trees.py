@@ -238,7 +238,7 @@ def _oriented(labels: Array, plan: Plan) -> Array:
         return labels
     return labels * np.where(labels[0] < 0, np.float32(-1), np.float32(1))
 
-# %% ../../nbs/ensemble/trees.ipynb #dab90ab5
+# %% ../../nbs/ensemble/trees.ipynb #db4a76cb
 _BATCH = 50  # trees: enough to outweigh a task's cost, and few enough to share out evenly
 
 
@@ -265,7 +265,7 @@ def grow(
         unit_sizes=rows.sizes,
         labels=np.ascontiguousarray(_oriented(labels, plan), np.float32),
         moments=as_moments(moments),
-        parameters=np.array(parameters, float),
+        parameters=None if plan.rule in (MEAN, INSTRUMENT) else np.array(parameters, float),
     )
     size = plan.bag_size * int(np.ceil(min(_BATCH, len(trees) / 8) / plan.bag_size))
     ranges = [trees[start : start + size] for start in range(0, len(trees), size)]

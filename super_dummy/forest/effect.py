@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #27605dd8
+# %% ../../nbs/forest/effect.ipynb #b8026d73
 from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Any
@@ -20,6 +20,7 @@ from ..data.arms import Arms, read_arrays_with_arms
 from ..data.columns import Floats, is_dummy, listing
 from ..data.endpoints import Endpoint
 from ..data.frames import is_partitioned
+from ..data.intake import read_arrays
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from .base import Forest
@@ -31,13 +32,14 @@ from super_dummy.forest.covariance import (
     local_covariance,
     weak_stage_threats,
 )
-from .partitioned import sampled_roles
+from .partitioned import Partitioned, read_partitioned
 from .solvers import Fitted, Grower, Points
 from .tuning import tuned_recipe
 from ..inference.bags import positive_mean, robust_sets, unbounded_where
 from ..inference.estimand import Estimand, conditioned
 from ..inference.variance import critical_value
 from ..iv.arms import for_each_arm
+from ..iv.cace import cace_of_averages
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
 from ..scores.censoring import with_endpoint
@@ -48,7 +50,7 @@ from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/effect.ipynb #b12e779a
+# %% ../../nbs/forest/effect.ipynb #b9025edc
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -56,6 +58,11 @@ class EffectForest(Forest):
     _: KW_ONLY
     tune: bool = False
     _in_outcome_units = _takes_instrument = True
+
+    @property
+    def _plain(self) -> bool:
+        "Whether it predicts by its leaves' means alone."
+        return True
 
     @cached_property
     def nuisances_(self) -> Nuisances:
@@ -89,7 +96,7 @@ class EffectForest(Forest):
 
 _STAGE_LEAF = 10  # take-up is a dummy, and with fewer rows of an arm a leaf often shows none
 
-# %% ../../nbs/forest/effect.ipynb #1e7d92cc
+# %% ../../nbs/forest/effect.ipynb #f9ba9824
 @patch
 @spell_checked
 def fit(
@@ -118,21 +125,16 @@ def fit(
     coding = {"treatment_kind": treatment_kind, "treated": treated, "assigned": assigned}
     self._plan()
     if is_partitioned(X):
-        roles = {
-            "y": y,
-            "treatment": treatment,
-            "instrument": instrument,
-            "cluster": cluster,
-            "sample_weight": sample_weight,
-        }
-        roles |= {
-            "strata": strata,
-            "propensity": propensity,
-            "control": control,
-            "centring": centring,
-            "folds": folds,
-        }
-        return self._fit_sample(X, roles | coding | vars(Endpoint(event, horizon, measure, auxiliary)))
+        if self.equalize_clusters:
+            raise ValueError(
+                "equalize_clusters cannot be done by partition. Pass weights of one over each cluster's size."
+            )
+        roles = {"y": y, "treatment": treatment, "instrument": instrument, "cluster": cluster} | coding
+        roles |= {"sample_weight": sample_weight, "strata": strata, "propensity": propensity, "folds": folds}
+        roles |= {"control": control, "centring": centring} | vars(
+            Endpoint(event, horizon, measure, auxiliary)
+        )
+        return self._fit_partitioned(read_partitioned(X, roles, self.random_state or 0, self.n_jobs or 1))
     study, arms, frame = read_arrays_with_arms(
         X, y, treatment, instrument, cluster, sample_weight, strata, propensity, control=control, **coding
     )
@@ -152,15 +154,20 @@ def fit(
         centres = read_centres(study, X, centring, folds, self.random_state or 0, self.n_jobs)
     return self._fit(study, X, centres)
 
-# %% ../../nbs/forest/effect.ipynb #6d36794b
+# %% ../../nbs/forest/effect.ipynb #a0f97c98
 @patch
-def _fit_sample(self: EffectForest, X: Any, roles: dict[str, Any]) -> EffectForest:
-    sample, roles, average, note = sampled_roles(X, roles, self.random_state or 0, self.n_jobs or 1)
-    training = self.fit(sample, **roles)._training("Growing")
+def _fit_partitioned(self: EffectForest, whole: Partitioned) -> EffectForest:
+    X = whole.sample[whole.covariates]
+    study = with_hidden_design(read_arrays(X, **whole.roles))
+    training = self._fit(study, X, whole=whole if whole.capped else None)._training("Growing")
+    note = (
+        f"This is from a random {len(X):,} of the {whole.averages.n_rows:,} rows, on which the "
+        "trees were grown."
+    )
     self.training_ = replace(training, study=training.study.noting(note))
     for stale in ("nuisances_", "scores_"):
         self.__dict__.pop(stale, None)
-    self.answers_ = {} if self.definition_.transform else {"average_effect": average}
+    self.answers_ = {} if self.definition_.transform else {"average_effect": cace_of_averages(whole.averages)}
     return self
 
 
@@ -186,7 +193,7 @@ def _fit_arms(self: EffectForest, study: Study, arms: Arms, X: Any) -> EffectFor
     self.definition_, self._arms_of = for_each_arm(first.definition_, study, arms), (study, arms)
     return self
 
-# %% ../../nbs/forest/effect.ipynb #70d5be8a
+# %% ../../nbs/forest/effect.ipynb #c7f911ab
 @patch
 def _fit(
     self: EffectForest,
@@ -194,6 +201,7 @@ def _fit(
     X: Any,
     centres: Centres = None,
     shared: Nuisances | Scores | None = None,
+    whole: Partitioned | None = None,  # The study that this one is a small sample of
 ) -> EffectForest:
     "Fit to a study that has been read, with any nuisances or scores that are already `shared`."
     if study.instrumented and not self._takes_instrument:
@@ -217,20 +225,20 @@ def _fit(
         y, d = pseudo_roles(replace(self.nuisances_.models, study=study))
     settled = settled_residuals(self.nuisances_, y, d, centres, by_propensity)
     uncentred = None if study.instrumented else np.array([y, d[:, 0]])
-    y, d, z = centre(self.nuisances_.models, y, d, settled)
+    y, d, z = centre(self.nuisances_.models, y, d, settled, coarse=self._plain)
     left_out = self.nuisances_.assignment.threats if by_propensity else ()
     self._threaten(*left_out, *weak_stage_threats(study, d, z))
     self.scales_ = (centred := Centred.of(y, d[:, 0], z[:, 0], uncentred)).scales
-    return self._keep(self._grow(grower, X, centred))
+    return self._keep(self._grow(grower, X, centred, whole))
 
-# %% ../../nbs/forest/effect.ipynb #4f62369d
+# %% ../../nbs/forest/effect.ipynb #6d67d9e7
 @patch
 def _centres_by_propensity(self: EffectForest, study: Study) -> bool:
     return set_by_design(study)
 
 
 @patch
-def _grow(self: EffectForest, grower: Grower, X: Any, centred: Centred) -> Fitted:
+def _grow(self: EffectForest, grower: Grower, X: Any, centred: Centred, whole: Partitioned | None) -> Fitted:
     recipe_of = partial(effect_recipe, centred=centred, weights=grower.training.weights)
     products = centred.y * centred.z, centred.d * centred.z
     recipe, self.tuned_options_ = tuned_recipe(grower, recipe_of, CovarianceRatio(), *products)

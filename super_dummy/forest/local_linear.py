@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LocalLinearForest', 'LocalLinearCausalForest']
 
-# %% ../../nbs/forest/local_linear.ipynb #80d0bc46
+# %% ../../nbs/forest/local_linear.ipynb #1a08048e
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..ensemble.workers import one_blas_thread
 from .base import Forest
 from .covariance import Centred, effect_recipe
 from .local import NeighbourSolver, neighbours_of
+from .partitioned import Partitioned
 from .questions import QuestionedForest
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points
@@ -164,7 +165,7 @@ class LocalLinearForest(RegressionForest):
             recipe = grower.recipe(labels, recipe.moments, parameters, rule=RIDGE)
         return _penalized(self, grower.grow(recipe, ridge), ridge, grid, np.ones(len(y)))
 
-# %% ../../nbs/forest/local_linear.ipynb #d78b1ff9
+# %% ../../nbs/forest/local_linear.ipynb #0151c858
 @estimator
 class LocalLinearCausalForest(QuestionedForest):
     "A causal forest that follows smooth slopes in the effect."
@@ -175,7 +176,11 @@ class LocalLinearCausalForest(QuestionedForest):
     baseline_penalty: float | None = None
     _takes_instrument = False
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
+    @property
+    def _plain(self) -> bool:
+        return False
+
+    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Partitioned | None) -> Fitted:
         baselines = _choices("baseline_penalty", self.baseline_penalty)[::-3]
         grid = np.array([(a, b) for a in _choices("penalty", self.penalty) for b in baselines])
         recipe = effect_recipe(grower, centred, grower.training.weights)

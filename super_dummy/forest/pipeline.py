@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOISE_RANGE', 'Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'grow_stacked']
 
-# %% ../../nbs/forest/pipeline.ipynb #6f18f0d7
+# %% ../../nbs/forest/pipeline.ipynb #012b8b84
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,12 +29,12 @@ from super_dummy.forest.stacking import (
 from .training import needed
 from ..inference.bags import positive_mean
 from ..inference.variance import Estimate, Sampling
-from ..learn.learner import Learner, Part, Predictor
+from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor
 from ..scores.propensity import Assignment
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/forest/pipeline.ipynb #ccf01d55
+# %% ../../nbs/forest/pipeline.ipynb #4b906228
 @dataclass(frozen=True)
 class Stacked(Solver):
     "The default forest's solver. Effects are in units of the centred outcome and treatment."
@@ -62,6 +62,10 @@ class Stacked(Solver):
         of_choice = (parts - (parts @ shares)[:, None]) ** 2 @ shares
         return np.asarray(self.average_variance + self.unseen_variance + of_parts + of_stack + of_choice)
 
+    def level(self, points: Points) -> Floats:
+        "What the trees' own outcome has had taken out, in the user's units."
+        return np.full(len(points.rows), self.unit * self.average)
+
     def untuned(self, held_out: Floats) -> Floats:
         "The training rows' effects under fixed weights, which tests can use."
         return np.asarray(self.unit * (self.average + held_out[:, :3] @ _UNTUNED))
@@ -69,7 +73,7 @@ class Stacked(Solver):
 
 _UNTUNED = np.array([0.4, 0.3, 0.3])  # of the trend, the pilot and the splines
 
-# %% ../../nbs/forest/pipeline.ipynb #eda8edd7
+# %% ../../nbs/forest/pipeline.ipynb #1efb0988
 _FEEBLE = 0.1  # of the typical first stage: at this a deviation is halved
 
 
@@ -86,9 +90,8 @@ def parts(self: Stacked, points: Points) -> tuple[Floats, Floats]:
     if (own := points.rows.positions) is None:
         sharp, of_splines = self.splines.predict(points.rows, points.n_jobs)
     else:  # training rows get the models that were fitted without them
-        smooth, _, sharp, of_splines = np.asarray(needed(points.training, "An out-of-bag result").held_out)[
-            own
-        ].T
+        held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)
+        smooth, _, sharp, of_splines = held_out[own, :4].T
     rough = _deviation(points.sums, self.first_stage) - self.forest_mean
     return np.column_stack([smooth, rough, sharp]), np.column_stack([of_trend, of_splines])
 
@@ -118,9 +121,9 @@ def estimate_and_variance(self: Stacked, points: Points) -> Floats:
     variance = self.variance(parts, variances) / self.support(points.rows, points.n_jobs) ** 2
     return np.column_stack([self.unit * (self.average + parts @ self.slopes), self.unit**2 * variance])
 
-# %% ../../nbs/forest/pipeline.ipynb #a5f13cf3
+# %% ../../nbs/forest/pipeline.ipynb #305be888
 # As in the table: no few rows may take all the weight. They were set by the accuracy benchmark.
-NOISE_RANGE, _LEAST_COMPLIANCE, _MILD_TO_WIDE = (0.5, 3.0), 0.05, (0.3, 0.5)
+NOISE_RANGE, _MILD_TO_WIDE = (0.5, 3.0), (0.3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ class Weighting:
     typical: float
     held_out: Floats  # the model's own predictions
 
-# %% ../../nbs/forest/pipeline.ipynb #516436d7
+# %% ../../nbs/forest/pipeline.ipynb #e380828e
 def compliance_weights(learner: Learner, centred: Centred) -> Weighting:
     "Each row's compliance, as a multiple of the mean."
     weights = learner.weights * centred.z**2
@@ -140,7 +143,7 @@ def compliance_weights(learner: Learner, centred: Centred) -> Weighting:
     slopes = np.divide(centred.d, centred.z, out=np.zeros(len(weights)), where=weights > 0)
     fit = learner.fit(slopes * np.sign(weights @ slopes), weights=weights)
     mean = float(np.average(np.maximum(fit.held_out, 0), weights=weights))
-    return Weighting(np.maximum(fit.held_out / mean, _LEAST_COMPLIANCE), fit.predictor, mean, fit.held_out)
+    return Weighting(np.maximum(fit.held_out / mean, LEAST_COMPLIANCE), fit.predictor, mean, fit.held_out)
 
 # %% ../../nbs/forest/pipeline.ipynb #d34e07fc
 def precision_weights(learner: Learner, centred: Centred, complying: Floats) -> Weighting:
@@ -209,9 +212,14 @@ def _reach(learner: Learner, assignment: Assignment | None) -> tuple[Predictor, 
         return ()
     return (replace(learner.fit(assignment.overlap * 1.0).predictor, limits=(_WITHOUT_OVERLAP, 1.0)),)
 
-# %% ../../nbs/forest/pipeline.ipynb #62c6b22f
-def grow_stacked(grower: Grower, centred: Centred, assignment: Assignment | None) -> Fitted:
-    "The default forest; `assignment` is that of a binary instrument."
+# %% ../../nbs/forest/pipeline.ipynb #4234cd3a
+def grow_stacked(
+    grower: Grower,
+    centred: Centred,
+    assignment: Assignment | None,  # That of a binary instrument
+    known: Floats | float = 0.0,  # An effect that the outcome has had taken out; the trees still split on it
+) -> Fitted:
+    "The default forest."
     training, study, n_jobs = grower.training, grower.training.study, grower.options.n_jobs
     learner = Learner(training.rows, study.weights, grower.seed, n_jobs)
     compliance = compliance_weights(learner, centred) if study.instrumented else None  # step 2
@@ -225,9 +233,9 @@ def grow_stacked(grower: Grower, centred: Centred, assignment: Assignment | None
 
     weights = training.weights * quiet.values * complying
     typical = float(np.average(centred.z * centred.d, weights=weights))
-    recipe, pilot = _guided(
-        grower, effect_recipe(grower, replace(centred, y=signal.t), weights), signal, typical
-    )
+    recipe = effect_recipe(grower, replace(centred, y=signal.t), weights)
+    recipe.labels[:, 1] += known * centred.d
+    recipe, pilot = _guided(grower, recipe, signal, typical)
     trees, sums = grower.trees(recipe)
 
     rough, forest_mean = _held_out(sums, typical, signal)

@@ -59,7 +59,7 @@ class Shares(Solver):
         counts = sums[:, : self.n_classes]
         return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
-# %% ../../nbs/forest/probability.ipynb #0457fa49
+# %% ../../nbs/forest/probability.ipynb #fea05fab
 class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
     "An honest random forest for P(y = class | x)."
 
@@ -78,7 +78,7 @@ class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
         study = read_arrays(X, given, cluster=cluster, sample_weight=sample_weight)
         study = reported(replace(study, outcome_name=str(codes.name)))
         rarest = study.y == np.bincount(study.y.astype(np.intp)).argmin()
-        least = least_error(replace(study, y=1.0 * rarest))
+        least = least_error(replace(study, y=1.0 * rarest), len(study))
         wording = "the probability of each class of $outcome"
         support = {"steepest": np.array([0.5]), "least_error": least, "possible": (0.0, 1.0)}
         grower = self._start(study, X, f"{wording} given the covariates", **support)

@@ -16,23 +16,20 @@ from ..data.columns import Floats, listing
 from ..data.study import Study
 from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
 
-# %% ../../nbs/forest/support.ipynb #ef67afe7
+# %% ../../nbs/forest/support.ipynb #cd73a8f6
 _FAR = 2  # standard deviations, as in the text
 _NEAR = 5  # times √n: about the rows that a forest averages over
 
 
-def least_error(study: Study) -> float:
-    "The standard error that few events leave in a local mean of the outcome."
+def least_error(study: Study, n_rows: int) -> float:
+    "The standard error that few events leave in a local mean of the outcome, among so many rows like these."
     if (values := study.two_values) is None:
         return 0.0
-    near, risk = (
-        min(_NEAR * len(study) ** 0.5, len(study)),
-        np.mean(study.y[~np.isnan(study.y)] > np.mean(values)),
-    )
-    pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / len(study)) ** 2)
+    near, risk = min(_NEAR * n_rows**0.5, n_rows), np.mean(study.y[~np.isnan(study.y)] > np.mean(values))
+    pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / n_rows) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 
-# %% ../../nbs/forest/support.ipynb #1b0b8f9b
+# %% ../../nbs/forest/support.ipynb #6a3d4dd2
 @dataclass(frozen=True)
 class Support:
     "The range of each covariate at fit, and the limits of the predictions."
@@ -46,8 +43,8 @@ class Support:
     possible: Range | None  # For a prediction
 
     @classmethod
-    def of(cls, study: Study) -> Self:
-        "For a forest that predicts the outcome, or the treatments' effects on it."
+    def of(cls, study: Study, n_rows: int = 0) -> Self:
+        "For a forest of the outcome or of effects on it, which may have learned from more rows, `n_rows`."
         x, doses = study.x, np.nanstd(study.treatments, axis=0) if study.treatment_names else np.ones(1)
         spread = np.where(study.schema.n_levels == 0, np.nanstd(x, axis=0), 0)
         possible = effect_range(study) if study.treatment_names else study.two_values
@@ -56,7 +53,7 @@ class Support:
             high=np.fmax.reduce(x),
             spread=np.where(spread > 0, spread, np.inf),
             steepest=np.nanstd(study.y) / doses,
-            least_error=least_error(study) / float(doses.min()) ** 2,
+            least_error=least_error(study, n_rows or len(study)) / float(doses.min()) ** 2,
             outcomes=study.two_values,
             possible=possible,
         )

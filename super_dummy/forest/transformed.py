@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #fa56ec01
+# %% ../../nbs/forest/transformed.ipynb #c8e4184e
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
@@ -27,10 +27,13 @@ from .base import Forest
 from .centring import Centres
 from .covariance import Centred
 from .effect import EffectForest
+from .partitioned import Partitioned
 from .pipeline import Stacked, grow_stacked
 from .quantile_effect import quantile_effect_forest
 from .questions import QuestionedForest
+from .refined import Refined, grow_refined
 from .solvers import Fitted, Grower
+from .support import Support
 from ..inference.bags import holding
 from ..inference.events import effect_range
 from ..inference.variance import critical_value
@@ -89,7 +92,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
         )
     return np.asarray((alpha * study.d - beta * (1 - study.d)) * y)
 
-# %% ../../nbs/forest/transformed.ipynb #e395b0a9
+# %% ../../nbs/forest/transformed.ipynb #6f87635d
 @estimator
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
@@ -107,6 +110,10 @@ class TransformedOutcomeForest(QuestionedForest):
             return plan
         return plan._replace(within=True, n_candidates=plan.n_candidates or _PRINTED_CANDIDATES)
 
+    @property
+    def _plain(self) -> bool:
+        return not self.adaptive
+
     def _unused(self) -> dict[str, str]:
         reason = "this forest, which always tunes itself, unless adaptive=False"
         return super()._unused() | ({"tune": reason} if self.adaptive else {})
@@ -114,15 +121,19 @@ class TransformedOutcomeForest(QuestionedForest):
     def _centres_by_propensity(self, study: Study) -> bool:
         return is_dummy(study.z) if self.adaptive else super()._centres_by_propensity(study)
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
+    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Partitioned | None) -> Fitted:
         # With no first stage at all there is nothing to tune.
         if (
             not self.adaptive
             or abs(np.average(centred.z * centred.d, weights=grower.training.weights)) < 1e-9
         ):
-            return super()._grow(grower, X, centred)
-        binary = is_dummy(grower.training.study.z)
-        return grow_stacked(grower, centred, self.nuisances_.assignment if binary else None)
+            return super()._grow(grower, X, centred, whole)
+        assignment = self.nuisances_.assignment if is_dummy(grower.training.study.z) else None
+        if whole is None:
+            return grow_stacked(grower, centred, assignment)
+        return grow_refined(
+            grower, centred, assignment, whole.splines(grower.training, grower.seed, self.n_jobs)
+        )
 
 # %% ../../nbs/forest/transformed.ipynb #0533a5a8
 @patch
@@ -130,7 +141,7 @@ def _pairs(self: TransformedOutcomeForest, X: Any) -> Floats:
     frame = as_frame(X)
     return np.column_stack([_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)])
 
-# %% ../../nbs/forest/transformed.ipynb #65c4da13
+# %% ../../nbs/forest/transformed.ipynb #8964f9b8
 @patch
 def _fit(
     self: TransformedOutcomeForest,
@@ -138,6 +149,7 @@ def _fit(
     X: Any,
     centres: Centres = None,
     shared: Nuisances | Scores | None = None,
+    whole: Partitioned | None = None,
 ) -> EffectForest:
     if self.adaptive and centres is not None:
         raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
@@ -150,9 +162,11 @@ def _fit(
         # Taking out the mean keeps it out of the noise; predictions get it back.
         self.level_ = (mean := float(np.nanmean(study.y))) * sum(self.direction_)
         grown = replace(study, y=_transformed(study, np.array([self.direction_]), study.y - mean))
-    super(TransformedOutcomeForest, self)._fit(grown, X, centres, shared)
+    super(TransformedOutcomeForest, self)._fit(grown, X, centres, shared, whole if grown is study else None)
     baseline = clone(self).set_params(alpha=0.0, beta=1.0) if direction is None else None
     self.baseline_: Any = baseline and baseline._fit(study, X, centres, self.nuisances_)
+    if whole and isinstance(self.solver_, Refined):
+        self.support_ = Support.of(study, whole.averages.n_used)
     assert self.support_ is not None
     self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)
     if not (pairs == _EFFECT).all():
@@ -226,13 +240,13 @@ def predict_interval(self: TransformedOutcomeForest, X: Any = None, *, level: fl
     low, high = self._within_limits(X, np.array([estimate - margin, estimate + margin]))
     return table.assign(estimate=estimate, std_error=error, conf_low=low, conf_high=high)
 
-# %% ../../nbs/forest/transformed.ipynb #b2acc823
+# %% ../../nbs/forest/transformed.ipynb #61946372
 @patch
 def _robust_sets(self: TransformedOutcomeForest, X: Any, level: float) -> pd.DataFrame:
     sets = super(TransformedOutcomeForest, self)._robust_sets(X, level)
     if not isinstance(self.solver_, Stacked):
         return sets
-    sets[["conf_low", "conf_high"]] += self._unit * self.solver_.average
+    sets[["conf_low", "conf_high"]] += self._gather(X, self.solver_.level)[:, None]
     usual = self._intervals(X, level)
     return holding(sets, usual["conf_low"][:, 0], usual["conf_high"][:, 0])
 

@@ -30,7 +30,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #e3670e10
+# %% ../../nbs/inference/variance.ipynb #060ed1db
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -86,7 +86,9 @@ class Estimate:
 
     def transform(self, matrix: Floats) -> "Estimate":
         "The linear combinations in the rows of `matrix`."
-        return Estimate(matrix @ self.value, self.influence @ matrix.T, self.dof, matrix**2 @ self.allowances)
+        return Estimate(
+            matrix @ self.value, self.influence.dot(matrix.T), self.dof, matrix**2 @ self.allowances
+        )
 
 # %% ../../nbs/inference/variance.ipynb #0b8b0758
 def stack(estimates: Sequence[Estimate]) -> Estimate:

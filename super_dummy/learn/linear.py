@@ -18,8 +18,9 @@ from ..data.structure import many_levelled
 from ..data.study import Study
 from .cross_fitting import deal_folds
 
-# %% ../../nbs/learn/linear.ipynb #256a6c2c
+# %% ../../nbs/learn/linear.ipynb #3460f3da
 ROUNDING = 1e-13  # of a column's length, with room for the errors that sums add
+_BLOCK = 4096  # rows that are decomposed at a time, within the cache
 
 
 def whitening(columns: Floats, weights: Floats, noise: Floats) -> Floats:
@@ -27,7 +28,9 @@ def whitening(columns: Floats, weights: Floats, noise: Floats) -> Floats:
     if not columns.size:
         return np.zeros((columns.shape[1], 0))
     scale = 1 / np.where(noise > 0, noise, np.inf)
-    _, lengths, axes = np.linalg.svd(np.linalg.qr(np.sqrt(weights)[:, None] * columns, "r") * scale, False)
+    blocks = (slice(start, start + _BLOCK) for start in range(0, len(columns), _BLOCK))
+    triangles = [np.linalg.qr(np.sqrt(weights[block])[:, None] * columns[block], "r") for block in blocks]
+    _, lengths, axes = np.linalg.svd(np.linalg.qr(np.vstack(triangles), "r") * scale, False)
     return np.asarray(scale[:, None] * axes[lengths > 1].T / lengths[lengths > 1])
 
 # %% ../../nbs/learn/linear.ipynb #2902fcb2

@@ -19,7 +19,7 @@ from .spline_search import Posterior, Sample, search, shows_terms
 from ..tree.compile import Array
 from ..tree.factors import products
 
-# %% ../../nbs/learn/splines.ipynb #375c7542
+# %% ../../nbs/learn/splines.ipynb #112e1dfa
 _CHUNK = 4096  # rows at a time
 
 
@@ -32,11 +32,12 @@ class Spline:
     covariance: Array | None  # only an effect's is kept
     centre: float  # its mean over the study
 
-    def at(self, values: Array, codes: Array) -> Array:
+    def at(self, values: Array, codes: Array, exact: Array | None = None) -> Array:
         "The function less its centre, and the function's posterior variance."
         blocks = [np.zeros((2, 0))]
         for start in range(0, codes.shape[1], _CHUNK):
-            terms = products(self.terms, values, codes[:, start : start + _CHUNK])
+            chunk = np.s_[:, start : start + _CHUNK]
+            terms = products(self.terms, values, codes[chunk], None, None if exact is None else exact[chunk])
             spread = (
                 np.zeros((1, terms.shape[1]))
                 if self.covariance is None
@@ -55,9 +56,11 @@ class Splines:
     values: Array  # what each column's codes stand for
     models: tuple[Spline, ...]
 
-    def predict(self, rows: Rows, n_jobs: int | None = -1) -> tuple[Array, Array]:
+    def predict(self, rows: Rows, n_jobs: int | None = -1, exact: Array | None = None) -> tuple[Array, Array]:
         "The mean of the models at `rows`, and the variance within and between them."
-        each = np.array(list(in_threads(lambda m: m.at(self.values, rows.columns), self.models, n_jobs)))
+        each = np.array(
+            list(in_threads(lambda m: m.at(self.values, rows.columns, exact), self.models, n_jobs))
+        )
         return each[:, 0].mean(axis=0), each[:, 1].mean(axis=0) + each[:, 0].var(axis=0)
 
 # %% ../../nbs/learn/splines.ipynb #063b17ca
@@ -118,7 +121,7 @@ def worth_fitting(rows: Rows, columns: Columns, residuals: Array, weights: Array
     sample = _standardized(rows, columns, residuals, weights, None)[0]
     return shows_terms(sample[np.flatnonzero(weights)], np.random.default_rng(seed))
 
-# %% ../../nbs/learn/splines.ipynb #07acf3de
+# %% ../../nbs/learn/splines.ipynb #79af8a5b
 def fit_splines(
     rows: Rows,  # training rows
     columns: Columns,  # of those rows
@@ -150,7 +153,7 @@ def fit_splines(
     def without(k: int) -> Spline:
         own, used = np.flatnonzero(folds == k), weights * (folds != k)
         whole = plain if multiplier is None else replace(plain, roots=_roots(multiplier / unit, used))
-        posterior = search(whole[by_unit[used[by_unit] > 0]], np.random.default_rng([seed, k]))
+        posterior = search(whole[by_unit[used[by_unit] > 0]], np.random.default_rng([seed, k]))[1]
         terms, means, covariance = _merged(posterior, multiplier is not None)
         model, held = Spline(terms, means * (factor := scale / unit), None, 0.0), whole[own]
         centre = float(np.average(model.at(columns.values, some)[0], weights=centring[centred]))

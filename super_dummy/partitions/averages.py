@@ -34,7 +34,7 @@ from .sums import Counts, as_influences, moments_of
 from ..scores.probabilities import PREDICTS, evidence
 from ..tree.bins import Bins
 
-# %% ../../nbs/partitions/averages.ipynb #90dcb97a
+# %% ../../nbs/partitions/averages.ipynb #62a9b990
 _SAMPLE, _FLOOR = 400_000, 50  # rows to learn from; a probability is kept above its cell's share over this
 
 
@@ -45,10 +45,12 @@ class Halves:
     models: list[Predictor]
 
     @classmethod
-    def fit(cls, learner: Learner, half: Mask, target: Floats, train: Mask) -> Self:
+    def fit(cls, learner: Learner, half: Mask, target: Floats, train: Mask, thin: bool = False) -> Self:
         if not ((train & half).any() and (train & ~half).any()):
             return cls([])
-        return cls([learner.fit(target, train & (half == side)).predictor for side in (True, False)])
+        return cls(
+            [learner.fit(target, train & (half == side), thin=thin).predictor for side in (True, False)]
+        )
 
     def at(self, rows: Rows | None, half: Mask, chosen: Mask | None = None) -> Floats:
         "For each row, or the `chosen` ones, the prediction of the other half's model; else 0."
@@ -152,7 +154,7 @@ def _pseudo(
     totals = mean * sums["inverse"][0] + (sums["vy"][k] - mean * sums["v"][k]) / np.maximum(rate, 1e-12)
     return expected + residual, expected + residual / np.sqrt(np.maximum(1 - leverage, 1e-9)), totals
 
-# %% ../../nbs/partitions/averages.ipynb #5974c3a6
+# %% ../../nbs/partitions/averages.ipynb #9939b505
 @patch
 def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
     cells, learned, z, cell = self.cells, self.learned, part.z[0], self.cells.cell_of(part)
@@ -194,6 +196,13 @@ def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
         )
     return arm, np.array(columns)
 
+
+@patch
+def effect_scores(self: AverageScorer, part: Part) -> Floats:
+    "(3, rows): the weight, Γ[D], and Γ[Y] for the first outcome; all 0 where there is no overlap."
+    weights, _, _, d, d_residual, _, y, y_residual, *_ = self.rows(part)[1]
+    return np.vstack([weights, [d + d_residual, y + y_residual] / np.where(weights > 0, weights, 1)])
+
 # %% ../../nbs/partitions/averages.ipynb #fa3dc674
 def _read(ddf: Any, roles: dict[str, Any], seed: int) -> tuple[Reader, list[Study], Mask, int]:
     reader, samples, _, _ = found = Reader.of(ddf, roles, _SAMPLE, seed)
@@ -219,13 +228,13 @@ def _loadings(cells: Cells, k: int, part: Part) -> Floats:
     by_arm = shares / np.where(mass > 0, mass, 1)
     return np.asarray(part.weights * inverse_propensity(part) * by_arm[cell // 2])[:, None]
 
-# %% ../../nbs/partitions/averages.ipynb #5c2c7142
+# %% ../../nbs/partitions/averages.ipynb #7533f528
 @dataclass(frozen=True, eq=False)
 class Averages:
     "The instrument's effects on the treatment, and on each outcome and its untreated part."
 
     samples: list[Study]
-    cells: Cells
+    scorer: AverageScorer
     means: Estimate
     n_rows: int
     n_used: int
@@ -237,14 +246,14 @@ class Averages:
         reader, samples, half, n_rows = _read(ddf, roles, seed)
         cells = Cells.of(ddf, reader, samples)
         learned = Learned.fit(samples, half, seed, n_jobs) if samples[0].x.shape[1] else None
-        found = moments_of(ddf, AverageScorer(reader, cells, learned))
+        found = moments_of(ddf, scorer := AverageScorer(reader, cells, learned))
         (weight, *totals, n_used), count = found.totals, found.n_units
         light = ddf[reader.columns("covariates")]
         centring = np.column_stack([-found.sums[1:] / weight, np.eye(len(totals))]) / weight
         covariance = centring @ found.squares @ centring.T * count / (count - 1)
         return cls(
             samples,
-            cells,
+            scorer,
             Estimate(np.array(totals) / weight, as_influences(covariance)),
             n_rows,
             round(n_used),
@@ -252,7 +261,7 @@ class Averages:
             [allowance_of(light, reader, k, s, partial(_loadings, cells, k)) for k, s in enumerate(samples)],
         )
 
-# %% ../../nbs/partitions/averages.ipynb #6c8e4f74
+# %% ../../nbs/partitions/averages.ipynb #454a0eff
 @patch
 def parts(self: Averages, k: int) -> tuple[Estimate, Estimate]:
     "The intention to treat for outcome `k`, and the first stage."
@@ -263,7 +272,7 @@ def parts(self: Averages, k: int) -> tuple[Estimate, Estimate]:
 def control_moments(self: Averages, k: int) -> tuple[float, float]:
     "The mean and the standard deviation of outcome `k` among the control arm's respondents."
     seen, weight, total, squares = (
-        self.cells.sums[name][k].reshape(-1, 4)[:, :2].sum() for name in ("seen", "w", "wy", "wyy")
+        self.scorer.cells.sums[name][k].reshape(-1, 4)[:, :2].sum() for name in ("seen", "w", "wy", "wyy")
     )
     return total / weight, float(
         np.sqrt(max(squares / weight - (total / weight) ** 2, 0) * seen / (seen - 1))
@@ -273,13 +282,13 @@ def control_moments(self: Averages, k: int) -> tuple[float, float]:
 @patch
 def counts(self: Averages, k: int) -> Counts:
     "For outcome `k`."
-    placed, seen = round(self.cells.sums["rows"].sum()), round(self.cells.sums["seen"][k].sum())
+    placed, seen = round(self.scorer.cells.sums["rows"].sum()), round(self.scorer.cells.sums["seen"][k].sum())
     left_out = (
         {"no assignment, weight, stratum or cluster": self.n_rows - placed} if placed < self.n_rows else {}
     )
     return Counts(placed, placed - seen, None if self.samples[k].clusters is None else self.n_units, left_out)
 
-# %% ../../nbs/partitions/averages.ipynb #578af2f1
+# %% ../../nbs/partitions/averages.ipynb #13cd7f75
 @patch
 def result(self: Averages, k: int, estimand: Estimand, per_complier: bool = True) -> Result:
     "The result for outcome `k`, with its parts beside it."
@@ -329,7 +338,7 @@ def result(self: Averages, k: int, estimand: Estimand, per_complier: bool = True
     result = result.adding(*notes, related=related, details={"n_used": self.n_used} if lacking else {})
     if not counts.n_missing:
         return result
-    sums = self.cells.sums
+    sums = self.scorer.cells.sums
     rows, seen, weight, reported = (
         v.reshape(-1, 2, 2).sum(axis=(0, 2))[::-1]
         for v in (sums["rows"][0], sums["seen"][k], sums["weight"][0], sums["w"][k])

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['within_strata', 'unexplained', 'Residuals', 'centre']
 
-# %% ../../nbs/scores/residuals.ipynb #39e69eea
+# %% ../../nbs/scores/residuals.ipynb #b4b3d184
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,14 @@ def within_strata(values: Floats, study: Study) -> Floats:
         return values
     return values - np.apply_along_axis(cell_means, 0, values, study.weights, study.strata)
 
-# %% ../../nbs/scores/residuals.ipynb #ed3d528c
-def unexplained(models: HeldOut, columns: Floats, z: Floats | None = None) -> Floats:
+# %% ../../nbs/scores/residuals.ipynb #b830fef3
+def unexplained(models: HeldOut, columns: Floats, z: Floats | None = None, quick: bool = False) -> Floats:
     "Each column less a prediction that owes nothing to the row's own centred instruments `z`."
     moved, root = np.zeros(1), np.sqrt(models.study.weights)[:, None]
     if z is not None and models.study.strata is not None:
         moved = z @ np.linalg.lstsq(root * z, root * (columns - columns[0]), rcond=None)[0]
-    left = columns - np.column_stack([fit.held_out for fit in models.learner.fit_each(columns - moved)])
+    learner = replace(models.learner, quick=True) if quick else models.learner
+    left = columns - np.column_stack([fit.held_out for fit in learner.fit_each(columns - moved)])
     return np.asarray(left)
 
 # %% ../../nbs/scores/residuals.ipynb #cc8bfb07
@@ -39,12 +41,13 @@ class Residuals(NamedTuple):
     d: Floats  # One column for each treatment
     z: Floats  # One column for each instrument; of the treatments, where there is none
 
-# %% ../../nbs/scores/residuals.ipynb #ad4318f4
+# %% ../../nbs/scores/residuals.ipynb #bdfcd61d
 def centre(
     models: HeldOut,
     y: Floats,  # With no missing values
     d: Floats,  # Likewise; one column for each treatment
     settled: dict[str, Floats] | None = None,  # Columns of residuals, by role
+    coarse: bool = False,  # Whether the model to come is too noisy to gain from the last bit of precision
 ) -> Residuals:
     "Centre a study's outcome, treatments and instruments."
     study, found, targets = models.study, dict(settled or {}), {"outcome": y[:, None], "treatment": d}
@@ -54,6 +57,8 @@ def centre(
     if study.instrumented and (found or not np.array_equal(d, study.instruments)):  # unless all comply
         targets["instrument"] = study.instruments
     if left := {role: columns for role, columns in targets.items() if role not in found}:
-        rest = unexplained(models, np.hstack(list(left.values())), found.get("instrument"))
+        # Where the covariates do not move the instruments, centring removes noise and no bias.
+        quick = coarse and all(map(models.learner.shows_nothing, study.instruments.T))
+        rest = unexplained(models, np.hstack(list(left.values())), found.get("instrument"), quick)
         found |= zip(left, np.hsplit(rest, np.cumsum([columns.shape[1] for columns in left.values()])))
     return Residuals(found["outcome"][:, 0], found["treatment"], found.get("instrument", found["treatment"]))

@@ -76,7 +76,7 @@ def _model(kind: str, fields: dict[str, Any]) -> Stored:
             model[name] = state.pop(f"{name}_")
     return Stored("model", model | {"attributes": state})
 
-# %% ../../nbs/storage/migrations.ipynb #2434ef9f
+# %% ../../nbs/storage/migrations.ipynb #542c3a42
 _RECORDS = {"Grove": "batch", "Schema": "covariates", "HypothesisTest": "test", "ReducedForm": "reduced_form"}
 _RECORDS |= {"TrainingRows": "training", "LinearTrainingRows": "training", "CentredStudy": "study"}
 _FIELDS = {"groves": "batches", "chances": "probabilities"}
@@ -114,4 +114,4 @@ def _from_third(name: str, fields: dict[str, Any]) -> Stored:
 
 
 # For each older format: the format that it is taken to, and the change to each of its records.
-MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _from_third)}
+MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _from_third), 4: (5, Stored)}

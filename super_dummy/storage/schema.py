@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #ca598254
+# %% ../../nbs/storage/schema.ipynb #680fc3a7
 import re
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,7 @@ from ..forest.moment import LinearEquations, NewtonRoot
 from ..forest.pipeline import Stacked
 from ..forest.probability import Shares
 from ..forest.quantile import Quantiles
+from ..forest.refined import Refined
 from ..forest.solvers import Mean, Solver
 from ..forest.stacking import Trend
 from ..forest.support import Support
@@ -43,8 +44,8 @@ from .retired import LeafMeans, MixedRecipe, TrendAndForest
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
-# %% ../../nbs/storage/schema.ipynb #fbfaee05
-FORMAT = 4
+# %% ../../nbs/storage/schema.ipynb #9a1e5698
+FORMAT = 5
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
     (Batch, "batch: seed first roots nodes subsets leaves"),
@@ -69,6 +70,7 @@ _SOLVERS = [
     (NewtonRoot, "newton_root: overall typical n_targets"),
     (LocalRidge, "local_ridge: columns means spreads inputs y centre scale causal noisy_leaves penalties"),
     (Stacked, f"stacked: {_STACKED}"),
+    (Refined, f"refined: {_STACKED} whole scales"),
     (Splines, "splines: values models"),
     (Spline, "spline: terms coefficients covariance centre"),
     (Trend, "trend: index index_bins model"),

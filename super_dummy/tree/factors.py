@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LINE', 'ABOVE', 'BELOW', 'RISING', 'FALLING', 'LEVEL', 'OTHER', 'NONE', 'MIRROR', 'DEPTH', 'packed', 'unpacked',
-           'products', 'Search', 'scan']
+           'products', 'Search', 'scan', 'sums_by_code', 'scan_sums']
 
 # %% ../../nbs/tree/factors.ipynb #4d320ddd
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ def unpacked(factor: Any) -> tuple[Any, Any, Any]:
     "A factor's column, shape and cut."
     return factor >> 11, (factor >> 8) & 7, factor & 255
 
-# %% ../../nbs/tree/factors.ipynb #12fa9a83
+# %% ../../nbs/tree/factors.ipynb #7b617543
 @kernel
 def _tabulate(factor: int, values: Array, table: Array) -> None:
     value, shape, cut = values[factor >> 11], (factor >> 8) & 7, factor & 255
@@ -44,16 +44,35 @@ def _tabulate(factor: int, values: Array, table: Array) -> None:
 
 
 @kernel
-def _multiply(terms: Array, values: Array, codes: Array, table: Array, out: Array) -> None:
+def _times_exact(factor: int, value: Array, source: Array, row: Array) -> bool:
+    # False for a step or a level, which the codes give exactly.
+    shape, zero = (factor >> 8) & 7, np.float32(0)
+    if shape == LINE:
+        for k in range(len(row)):
+            row[k] *= source[k]
+    elif RISING <= shape <= FALLING:
+        knot, sign = value[factor & 255], np.float32(1 if shape == RISING else -1)
+        for k in range(len(row)):
+            row[k] *= max((source[k] - knot) * sign, zero)
+    return shape == LINE or RISING <= shape <= FALLING
+
+# %% ../../nbs/tree/factors.ipynb #faaf4ae0
+@kernel
+def _multiply(
+    terms: Array, values: Array, codes: Array, exact: Array | None, table: Array, out: Array
+) -> None:
     for j in range(len(terms)):
         row = out[j]
         for slot in range(DEPTH):
             factor = terms[j, slot]
-            if factor != NONE:
-                _tabulate(factor, values, table)
-                source = codes[factor >> 11]
-                for k in range(len(row)):
-                    row[k] *= table[source[k]]
+            if factor == NONE:
+                continue
+            if exact is not None and _times_exact(factor, values[factor >> 11], exact[factor >> 11], row):
+                continue
+            _tabulate(factor, values, table)
+            source = codes[factor >> 11]
+            for k in range(len(row)):
+                row[k] *= table[source[k]]
 
 
 def products(
@@ -61,11 +80,18 @@ def products(
     values: Array,  # float32 (columns, 256): what each code stands for
     codes: Array,  # (columns, rows)
     start: Array | None = None,  # float32 (terms, rows), multiplied in place
+    exact: Array | None = None,  # float32 (columns, rows): unbinned values, for lines and hinges
 ) -> Array:
     "The terms' values, as (terms, rows)."
     out = np.ones((len(terms), codes.shape[1]), np.float32) if start is None else start
+    exact = None if exact is None else np.ascontiguousarray(exact)
     _multiply(
-        np.ascontiguousarray(terms), values, np.ascontiguousarray(codes), np.empty(256, np.float32), out
+        np.ascontiguousarray(terms),
+        values,
+        np.ascontiguousarray(codes),
+        exact,
+        np.empty(256, np.float32),
+        out,
     )
     return out
 
@@ -144,4 +170,19 @@ def scan(parents: Array, search: Search) -> tuple[Array, Array]:
     shape = len(parents), len(search.ridges), len(search.values), 4
     gains, cuts = np.zeros(shape), np.zeros(shape, np.int64)
     _scan(parents, search, np.zeros((len(search.values), 256, 4), np.float32), gains, cuts)
+    return gains, cuts
+
+# %% ../../nbs/tree/factors.ipynb #fcc4e034
+def sums_by_code(parent: Array, search: Search) -> Array:
+    "All that `scan` needs of the rows for one parent: two sums for each column, code and regression."
+    _sum_by_code(parent, search, cells := np.zeros((len(search.values), 256, 4), np.float32))
+    return cells[..., : 2 * len(search.ridges)].copy()
+
+
+def scan_sums(sums: Array, search: Search) -> tuple[Array, Array]:
+    "`scan`, from each parent's `sums_by_code`."
+    shape = len(sums), len(search.ridges), len(search.values), 4
+    gains, cuts = np.zeros(shape), np.zeros(shape, np.int64)
+    for i, part, j in np.ndindex(shape[:3]):
+        _best_cuts(sums[i, j], search, j, part, gains[i, part, j], cuts[i, part, j])
     return gains, cuts

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['IMPORTANCE_DEPTH', 'lay_by_row', 'grow_batch']
 
-# %% ../../nbs/tree/grow.ipynb #b24569b7
+# %% ../../nbs/tree/grow.ipynb #19164865
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compile import Array, kernel
+from .compile import Array, kernel, rolled_kernel
 from .lanes import load, repeat, store
 from .predict import add_leaves
 from .records import CHILD, COLUMN, TEST, Batch, Plan, Training
@@ -19,13 +19,14 @@ from .route import partition, route
 from .sample import Sample, draw, mix, new_sample, tree_key
 from .split import Search, best_split, new_search
 
-# %% ../../nbs/tree/grow.ipynb #2236022b
+# %% ../../nbs/tree/grow.ipynb #f6662cd7
 IMPORTANCE_DEPTH = 4
 
 
 class _Workshop(NamedTuple):
     sample: Sample
     search: Search
+    n_candidates: int | None
     codes: Array  # the splitting rows' codes, a row to a line
     labels: Array
     cells: Array
@@ -57,7 +58,7 @@ def _fill_leaf(moments: Array, rows: Array, leaf: Array) -> None:
             total = total + load(moments, np.int64(row) * width + first, 4)
         store(leaf, first, total / repeat(np.float32(max(len(rows), 1)), 4))
 
-# %% ../../nbs/tree/grow.ipynb #a0d0220f
+# %% ../../nbs/tree/grow.ipynb #bde5ebe8
 @kernel
 def _push(stack: Array, top: int, entry: tuple[int, int, int, int, int, int]) -> int:
     for k in range(6):
@@ -92,6 +93,7 @@ def _grow_tree(
                     subsets,
                     used[1],
                     work.search,
+                    work.n_candidates,
                 )
                 if gain > 0:
                     break
@@ -116,8 +118,8 @@ def _grow_tree(
         top = _push(stack, top, (child + 1, depth + 1, middle, stop, between, last))
         top = _push(stack, top, (child, depth + 1, start, middle, first, between))
 
-# %% ../../nbs/tree/grow.ipynb #5c8bfcfa
-@kernel
+# %% ../../nbs/tree/grow.ipynb #67767d3c
+@rolled_kernel
 def _grow_trees(
     plan: Plan, data: Training, by_row: Array, batch: Batch, sums: Array, halt: Array, work: _Workshop
 ) -> None:
@@ -140,7 +142,7 @@ def lay_by_row(columns: Array) -> Array:
     by_row[:, : len(columns)] = columns.T
     return by_row
 
-# %% ../../nbs/tree/grow.ipynb #af9982f6
+# %% ../../nbs/tree/grow.ipynb #476110b7
 def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
     n_rows, n_labels = data.labels.shape
     sample = new_sample(plan, n_rows, len(data.unit_sizes))
@@ -150,9 +152,10 @@ def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
     return _Workshop(
         sample=sample,
         search=new_search(width, plan.n_responses),
+        n_candidates=plan.n_candidates or None,
         codes=np.empty((most, width), np.uint8),
         labels=np.empty((most, n_labels), np.float32),
-        cells=np.empty((plan.n_responses, most, 4), np.float32),
+        cells=np.zeros((plan.n_responses, most + -most % 8, 4), np.float32),
         system=np.zeros((n_labels, 2 * n_labels + 8)),
         spare=np.empty_like(sample.split),
         stack=np.empty((most + 2, 6), np.int64),

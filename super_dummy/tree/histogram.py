@@ -14,7 +14,7 @@ from .compile import Array, kernel
 from .lanes import convert, every_fourth, greatest, least, load, repeat, store, where_less
 from .sample import mix
 
-# %% ../../nbs/tree/histogram.ipynb #172699fa
+# %% ../../nbs/tree/histogram.ipynb #2b86fb57
 _CHUNK = 256  # rows binned at a time, to stay in the first-level cache
 _SMALL_NODE = 48
 TIE = 1.0001  # a rival must win by this factor, so that rounding never decides between equal splits
@@ -31,8 +31,10 @@ class Histograms(NamedTuple):
     cells: Array  # float32 (blocks, 16, 8, 4)
     gains: Array  # float32 (blocks, missing left or right, 16, 8)
     best: Array  # float32, each tried column's best gain
+    pairs: Array  # uint16: `local`, two columns at a time
+    joint: Array  # float32 (16 pairs, 16, 16, 4)
 
-# %% ../../nbs/tree/histogram.ipynb #b08c2743
+# %% ../../nbs/tree/histogram.ipynb #47392393
 def new_histograms(width: int) -> Histograms:
     "Scratch space for rows of `width` codes, a multiple of 32."
     return Histograms(
@@ -40,10 +42,12 @@ def new_histograms(width: int) -> Histograms:
         np.zeros(width, np.uint8),
         np.zeros(width, np.uint16),
         np.zeros(width, np.uint16),
-        _aligned((_CHUNK, width), np.uint8),
+        local := _aligned((_CHUNK, width), np.uint8),
         _aligned((width // 8, 16, 8, 4), np.float32),
         _aligned((width // 8, 2, 16, 8), np.float32),
         np.zeros(width, np.float32),
+        local.view(np.uint16),
+        _aligned((16, 16, 16, 4), np.float32),
     )
 
 
@@ -114,6 +118,52 @@ def _fill(codes: Array, rows: Array, cells: Array, tried: Array, work: Histogram
                 _add(sums, 2 * np.int64(at_c) + 8, cell)
                 _add(sums, 2 * np.int64(at_d) + 12, cell)
 
+# %% ../../nbs/tree/histogram.ipynb #9df361fd
+_PAIRED_FROM = 800  # rows; with fewer, clearing the tables and summing their margins costs what is saved
+
+
+@kernel
+def _fill_by_pairs(
+    codes: Array, rows: Array, cells: Array, tried: Array, n_pairs: int, work: Histograms
+) -> None:
+    pairs, joint, zero = work.pairs, work.joint, repeat(np.float32(0), 32)
+    up, down, far_down = repeat(np.uint16(256), 16), repeat(np.uint16(128), 16), repeat(np.uint16(2048), 16)
+    for at in range(0, 1024 * n_pairs, 32):
+        store(joint, at, zero)
+    for start in range(0, len(rows), _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        _bin_rows(codes, chunk, work)
+        for k in range(len(chunk)):  # 32 times the low byte's bin, and twice the high byte's
+            both = load(pairs, 16 * k, 16)
+            store(pairs, 16 * k, both * up / down + both / far_down)
+        for j in range(0, n_pairs, 2):
+            sums = joint[j]
+            for k in range(len(chunk)):
+                cell = load(cells, 4 * (start + k), 4)
+                first, second = pairs[k, np.uint64(j)], pairs[k, np.uint64(j + 1)]
+                _add(sums, 2 * np.int64(first), cell)
+                _add(sums, 2 * np.int64(second) + 1024, cell)
+    for j in range(len(tried)):
+        table, sums = joint[tried[j] >> 1], work.cells[j // 8, 0, j % 8]
+        own, other = (4, 64) if tried[j] & 1 else (64, 4)
+        for b in range(16):
+            total = repeat(np.float32(0), 4)
+            for c in range(8):
+                at = b * own + 2 * c * other
+                total = total + (load(table, at, 4) + load(table, at + other, 4))
+            store(sums, 32 * b, total)
+
+
+@kernel
+def _pairs_to_fill(codes: Array, n_rows: int, tried: Array) -> int:
+    # An even number that covers the tried columns; or 0, where filling them singly is quicker.
+    if n_rows < _PAIRED_FROM or codes.shape[1] > 32:
+        return 0
+    n_pairs = 0
+    for column in tried:
+        n_pairs = max(n_pairs, 2 * (int(np.int64(column)) // 4 + 1))
+    return n_pairs if 3 * n_pairs <= 2 * len(tried) else 0
+
 # %% ../../nbs/tree/histogram.ipynb #eaa13b5d
 @kernel
 def _scan(
@@ -141,7 +191,7 @@ def _scan(
         best = greatest(best, gain)
     return best
 
-# %% ../../nbs/tree/histogram.ipynb #41f9ba82
+# %% ../../nbs/tree/histogram.ipynb #727e686e
 @kernel
 def best_cut(
     key: Any,
@@ -156,12 +206,16 @@ def best_cut(
     "The gain, column and test of the best cut among the `tried` columns; a gain of 0 if there is none."
     n_bins = 15 if len(rows) > _SMALL_NODE else 7
     n_blocks, sums, gains = (len(tried) + 7) // 8, work.cells, work.gains
+    n_pairs = _pairs_to_fill(codes, len(rows), tried)
     _place_bins(key, tried, n_bins, work)
     for response in range(len(cells)):
         for block in range(n_blocks):
             for b in range(n_bins + 1):
                 store(sums, 512 * block + 32 * b, repeat(np.float32(0), 32))
-        _fill(codes, rows, cells[response], tried, work)
+        if n_pairs:
+            _fill_by_pairs(codes, rows, cells[response], tried, n_pairs, work)
+        else:
+            _fill(codes, rows, cells[response], tried, work)
         for block in range(n_blocks):
             best = repeat(np.float32(0), 8)
             for side in range(1 + _any_missing(sums[block, 0])):

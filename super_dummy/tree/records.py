@@ -13,7 +13,7 @@ import numpy as np
 
 from .compile import Array
 
-# %% ../../nbs/tree/records.ipynb #a40ecd79
+# %% ../../nbs/tree/records.ipynb #0426dbd7
 MEAN, INSTRUMENT, QUANTILE, RIDGE, MOMENT = range(5)
 
 
@@ -27,7 +27,7 @@ class Training(NamedTuple):
     unit_sizes: Array
     labels: Array  # float32 (rows, any): the weight first, then what the rule reads
     moments: Array  # float32 (rows, a multiple of 4)
-    parameters: Array  # the rule's own numbers
+    parameters: Array | None  # the rule's own numbers; None for `MEAN` and `INSTRUMENT`
 
 # %% ../../nbs/tree/records.ipynb #6dad12e0
 class Plan(NamedTuple):

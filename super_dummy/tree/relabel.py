@@ -5,22 +5,15 @@
 # %% auto #0
 __all__ = ['relabel']
 
-# %% ../../nbs/tree/relabel.ipynb #29ec0547
-from typing import Any
-
+# %% ../../nbs/tree/relabel.ipynb #ddb214f6
 import numpy as np
 
 from .compile import Array, kernel
-from .lanes import convert, four, load, repeat, store
-from .records import INSTRUMENT, MEAN, QUANTILE, RIDGE
+from .lanes import convert, every_fourth, four, interleave, load, repeat, store, where_less
+from .records import MEAN, MOMENT, QUANTILE, RIDGE
 
-# %% ../../nbs/tree/relabel.ipynb #455760d7
+# %% ../../nbs/tree/relabel.ipynb #b279786a
 _ROUNDING = 1e-12  # a sum of squares this small, relative to its terms, is rounding error
-
-
-@kernel
-def _put(cells: Array, k: int, response: Any, weight: Any, high: Any) -> None:
-    store(cells, 4 * k, four(weight * response, weight, np.float32(1) - high, high))
 
 
 @kernel
@@ -34,7 +27,11 @@ def _centre(labels: Array, rows: Array, cells: Array) -> bool:
     mean = total / weight
     middle = np.float32(mean)
     for k in range(len(rows)):
-        _put(cells, k, cells[k, 0] - middle, cells[k, 1], np.float32(0))
+        store(
+            cells,
+            4 * k,
+            four(cells[k, 1] * (cells[k, 0] - middle), cells[k, 1], np.float32(1), np.float32(0)),
+        )
     return bool(squares - total * mean > _ROUNDING * squares)
 
 
@@ -47,15 +44,16 @@ def _mean(labels: Array, rows: Array, cells: Array) -> bool:
         varies |= _centre(labels, rows, cells[response])
     return varies
 
-# %% ../../nbs/tree/relabel.ipynb #8a800bc7
+# %% ../../nbs/tree/relabel.ipynb #60783d26
 @kernel
 def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
     plain = with_z = repeat(np.float32(0), 4)
     weight = np.float32(0)
-    for row in rows:
-        at = 4 * np.int64(row)
-        w, z = labels.flat[at], labels.flat[at + 3]
-        weighted = load(labels, at, 4) * repeat(w, 4)
+    for k in range(len(rows)):
+        at = 4 * np.int64(rows[k])
+        label, w, z = load(labels, at, 4), labels.flat[at], labels.flat[at + 3]
+        store(cells, 4 * k, label)
+        weighted = label * repeat(w, 4)
         plain, with_z, weight = plain + weighted, with_z + weighted * repeat(z, 4), weight + w
     store(sums, 0, convert(plain / repeat(weight, 4), np.float64))
     store(sums, 4, convert(with_z / repeat(weight, 4), np.float64))
@@ -64,11 +62,20 @@ def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
     if abs(first_stage) <= 1e-5 * abs(sums[0, 6]):
         return False
     effect = np.float32((sums[0, 5] - y * z_mean) / first_stage)
-    intercept, middle = np.float32(y - effect * d), np.float32(z_mean)
-    for k in range(len(rows)):
-        label = labels[rows[k]]
-        shift = label[3] - middle
-        _put(cells, k, shift * (label[1] - intercept - effect * label[2]), label[0], np.float32(shift > 0))
+    slope, intercept, middle = (
+        repeat(effect, 8),
+        repeat(np.float32(y - effect * d), 8),
+        repeat(np.float32(z_mean), 8),
+    )
+    zero, one = repeat(np.float32(0), 8), repeat(np.float32(1), 8)
+    for first in range(
+        0, 4 * len(rows), 32
+    ):  # eight rows at a time, so `cells` has room for a multiple of eight
+        eight = load(cells, first, 32)
+        weights, shift = every_fourth(eight, 0), every_fourth(eight, 3) - middle
+        response = shift * (every_fourth(eight, 1) - intercept - slope * every_fourth(eight, 2))
+        high = where_less(zero, shift, one, zero)
+        store(cells, first, interleave(weights * response, weights, one - high, high))
     return True
 
 # %% ../../nbs/tree/relabel.ipynb #1a21ac75
@@ -171,16 +178,17 @@ def _moment(labels: Array, rows: Array, cells: Array, system: Array) -> bool:
         varies |= _centre(labels, rows, cells[response])
     return varies
 
-# %% ../../nbs/tree/relabel.ipynb #096d2390
+# %% ../../nbs/tree/relabel.ipynb #c741e881
 @kernel
-def relabel(rule: int, labels: Array, parameters: Array, rows: Array, cells: Array, system: Array) -> bool:
+def relabel(
+    rule: int, labels: Array, parameters: Array | None, rows: Array, cells: Array, system: Array
+) -> bool:
     "Write the cells of a node's `rows`, one set for each response. `system` is scratch space."
-    if rule == MEAN:
-        return _mean(labels, rows, cells)
-    if rule == INSTRUMENT:
-        return _instrument(labels, rows, cells[0], system)
-    if rule == QUANTILE:
-        return _quantile(labels, rows, cells, parameters)
-    if rule == RIDGE:
-        return _ridge(labels, rows, cells[0], system, parameters[0], parameters[1])
-    return _moment(labels, rows, cells, system)
+    if parameters is not None:  # settled while compiling, so the usual forests never compile these rules
+        if rule == QUANTILE:
+            return _quantile(labels, rows, cells, parameters)
+        if rule == RIDGE:
+            return _ridge(labels, rows, cells[0], system, parameters[0], parameters[1])
+        if rule == MOMENT:
+            return _moment(labels, rows, cells, system)
+    return _mean(labels, rows, cells) if rule == MEAN else _instrument(labels, rows, cells[0], system)

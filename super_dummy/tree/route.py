@@ -34,7 +34,7 @@ def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array
         right[k] = spare[k]
     return n_left
 
-# %% ../../nbs/tree/route.ipynb #a6a77efe
+# %% ../../nbs/tree/route.ipynb #1587af90
 @kernel
 def route(batch: Batch, tree: int, columns: Array, rows: Array, spare: Array, runs: Array) -> int:
     "Sort `rows` by their leaf in one tree; list each (leaf, start, stop) in `runs`, and count them."
@@ -45,7 +45,7 @@ def route(batch: Batch, tree: int, columns: Array, rows: Array, spare: Array, ru
         node, start, stop = runs[top, 0], runs[top, 1], runs[top, 2]
         top += 1
         while batch.nodes[node, COLUMN] >= 0:
-            codes, test = columns[batch.nodes[node, COLUMN]], batch.nodes[node, TEST]
+            codes, test = columns[batch.nodes[node, COLUMN]], int(np.int64(batch.nodes[node, TEST]))
             middle = start + partition(codes, test, batch.subsets, rows[start:stop], spare)
             node = batch.nodes[node, CHILD] + (middle == start)
             if start < middle < stop:

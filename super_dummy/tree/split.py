@@ -188,7 +188,7 @@ def _random_split(
             best, winner = gain, turn
     return best, column, test
 
-# %% ../../nbs/tree/split.ipynb #b42b5d86
+# %% ../../nbs/tree/split.ipynb #f8e44be9
 @kernel
 def _draw_columns(key: Any, probabilities: Array, categorical: Array, tried: Array) -> tuple[int, int]:
     # Ordered columns fill `tried` from the front, and categorical ones from the back.
@@ -207,7 +207,18 @@ def _draw_columns(key: Any, probabilities: Array, categorical: Array, tried: Arr
             column = column + 1 if column + 1 < n_columns else 0
     return n_ordered, n_categorical
 
-# %% ../../nbs/tree/split.ipynb #1519303e
+
+@kernel
+def _lacks_an_arm(cells: Array, n_rows: int, needed: int) -> bool:
+    # Many small nodes do, and the first few rows of a large one settle it.
+    high = 0
+    for k in range(n_rows):
+        high += cells[k, 3] > 0
+        if min(high, k + 1 - high) >= needed:
+            return False
+    return True
+
+# %% ../../nbs/tree/split.ipynb #5e4455b5
 @kernel
 def best_split(
     plan: Plan,
@@ -220,9 +231,12 @@ def best_split(
     subsets: Array,
     slot: int,
     work: Search,
+    n_candidates: int | None,  # None for the histogram search, and then the other is not compiled
 ) -> tuple[float, int, int]:
     "The gain (0 for none), column and test of a node's split. A set of levels goes in `subsets[slot]`."
-    if plan.n_candidates:
+    if _lacks_an_arm(cells[0], len(rows), 2 * plan.min_arm):
+        return 0.0, 0, 0
+    if n_candidates is not None:
         return _random_split(plan, key, codes, rows, cells, categorical, subsets, slot, work)
     min_child = max(plan.min_child, int(np.ceil(plan.balance * len(rows))))
     n_ordered, n_categorical = _draw_columns(key, probabilities, categorical, work.tried)

@@ -52,7 +52,7 @@ def _rank(parents: Array, included: Array, strongest: Array) -> None:
         elif parents[j, 1] < 0:
             best[1] = max(best[1], included[j])
 
-# %% ../../nbs/tree/sweep.ipynb #4217b81c
+# %% ../../nbs/tree/sweep.ipynb #c4fe4054
 @kernel
 def _sweep(
     problem: Problem,
@@ -98,6 +98,29 @@ def _sweep(
     _rank(problem.parents, included, strongest)
     return float(max(unexplained, 1e-6 * problem.squares) / problem.n_rows)
 
+# %% ../../nbs/tree/sweep.ipynb #7244cd78
+@kernel
+def _sweeps(
+    problem: Problem,
+    prior: Array,
+    weights: Array,
+    counts: Array,
+    strongest: Array,
+    state: Array,
+    scratch: Array,
+) -> None:
+    noise, n_widths = problem.squares / problem.n_rows, len(_WIDTHS)
+    for _ in range(_SWEEPS):
+        for k in range(prior.size):
+            counts.flat[k] = prior.flat[k]
+        noise = _sweep(problem, noise, weights, counts, strongest, state, scratch)
+        for first in range(0, prior.size, n_widths):
+            total = 0.0
+            for k in range(first, first + n_widths):
+                total += counts.flat[k]
+            for k in range(first, first + n_widths):
+                weights.flat[k] = counts.flat[k] / total
+
 
 def solve_sparse(problem: Problem) -> tuple[Array, Array]:
     "The posterior mean and variance of each coefficient."
@@ -105,12 +128,10 @@ def solve_sparse(problem: Problem) -> tuple[Array, Array]:
     state[3] = problem.cross
     belief = problem.odds[..., None] * _SLAB
     belief[..., 0] = 1 - problem.odds
-    weights, noise, scratch = belief, problem.squares / problem.n_rows, np.zeros((3, len(_WIDTHS)))
-    for _ in range(_SWEEPS if noise > 0 else 0):
-        counts = 4 * belief  # the prior belief is worth four terms
-        counts[:, 0, 0] += problem.n_screened  # or the survivors would pass for typical terms
-        noise = _sweep(problem, noise, weights, counts, strongest, state, scratch)
-        weights = counts / counts.sum(axis=2, keepdims=True)
+    prior = 4 * belief  # the prior belief is worth four terms
+    prior[:, 0, 0] += problem.n_screened  # or the survivors would pass for typical terms
+    if problem.squares > 0:
+        _sweeps(problem, prior, belief, np.empty_like(prior), strongest, state, np.zeros((3, len(_WIDTHS))))
     return state[0], state[1]
 
 # %% ../../nbs/tree/sweep.ipynb #a131caf7

@@ -46,11 +46,14 @@ def run(files):
     forest, growing = timed(
         lambda: sd.TransformedOutcomeForest().fit(ddf[COVARIATES], ddf.y, treatment=ddf.d, instrument=ddf.z)
     )
+    table, truth = forest.predict_interval(new[COVARIATES]), effect(new)
     print(
         f"{fit.n_used:,} rows: cace {fit.estimate:.5f} ± {fit.std_error:.5f} "
         f"(truth {1 + (2 * np.pi) ** -0.5:.5f}) in {average:.0f} s, {average / reading:.1f} readings; "
         f"forest in {growing:.0f} s, squared error "
-        f"{np.mean((forest.predict(new[COVARIATES]) - effect(new)) ** 2):.4f}; "
+        f"{np.mean((table.estimate - truth) ** 2):.2g}, median standard error "
+        f"{table.std_error.median():.4f}, "
+        f"coverage {truth.between(table.conf_low, table.conf_high).mean():.3f}; "
         f"the caller's peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB",
         flush=True,
     )
@@ -59,7 +62,7 @@ def run(files):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, nargs="+", default=[3_000_000, 30_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 3_000_000, 10_000_000, 30_000_000])
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
     files = [options.folder / f"day{k:04}.parquet" for k in range(max(options.rows) // ROWS_A_DAY)]

@@ -9,7 +9,9 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression
@@ -25,6 +27,17 @@ NEW = pd.DataFrame(
 
 def doubled(X):
     return 2 * X.w
+
+
+def from_partitions():
+    """A default forest on a Dask frame that is larger than its sample."""
+    trial = sd.simulate_trial(6000, effect=lambda x: 2 * x.x0)
+    trial = trial.assign(
+        age=40 + 10 * trial.x0, region=np.resize(["north", "south", "east"], 6000), w=0.5 + trial.x1
+    )
+    ddf = dd.from_pandas(trial, 2)
+    with patch("super_dummy.forest.partitioned._MOST_ROWS", 300):
+        return sd.TransformedOutcomeForest(40).fit(ddf[list(NEW)], ddf.y, ddf.d, ddf.z)
 
 
 def forests():
@@ -52,6 +65,7 @@ def forests():
         "centred": (sd.CausalForest(40).fit(X[["w"]], y, z, centring=centring), True),
         "instrumental": (sd.InstrumentalForest(40).fit(X, gaps, d, z, **design), True),
         "default": (sd.TransformedOutcomeForest(40).fit(X, gaps, d, z), False),
+        "partitioned": (from_partitions(), False),
         "transformed": (sd.TransformedOutcomeForest(40, alpha=doubled).fit(X, y, z), False),
         "tree": (sd.CausalTree(min_samples_leaf=5, folds=None, max_depth=2).fit(X, y, z), False),
         "arms": (sd.TransformedOutcomeForest(40).fit(X, y, d, arms, control="none"), False),
