@@ -45,10 +45,14 @@ def observational(seed, rows=2500):
 
 @pytest.mark.filterwarnings("ignore:Left out")
 def test_sharp_effects_are_learned_where_overlap_is_poor():
-    x, y, d, tau, _ = observational(0)
-    table = sd.TransformedOutcomeForest(200).fit(x, y, d).predict_interval(x)
-    assert np.mean((table.estimate - tau) ** 2) < 0.03 * tau.var()
-    assert tau.between(table.conf_low, table.conf_high).mean() > 0.9
+    # A processor's rounding sends the spline sampler down another path, which can double one draw's error.
+    errors = []
+    for seed in range(4):
+        x, y, d, tau, _ = observational(seed)
+        table = sd.TransformedOutcomeForest(200).fit(x, y, d).predict_interval(x)
+        errors.append(np.mean((table.estimate - tau) ** 2) / tau.var())
+        assert tau.between(table.conf_low, table.conf_high).mean() > 0.9
+    assert np.mean(errors) < 0.03
 
 
 def test_strong_confounding_is_removed_and_the_overlap_is_steady():
