@@ -9,6 +9,7 @@ __all__ = ['EXACT_IN_FLOATS', 'as_numbers', 'is_partitioned', 'as_pandas']
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 # %% ../../nbs/data/frames.ipynb #b896a3ce
@@ -30,10 +31,19 @@ def as_numbers(values: pd.Series) -> pd.Series:
     return pd.Series(whole, values.index, "Int64" if largest < 2**63 else object, values.name)
 
 # %% ../../nbs/data/frames.ipynb #f979df43
+def _categories(column: nw.Series[Any]) -> pd.Categorical:
+    "By their codes, so that no row's label becomes a Python string."
+    declared = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
+    levels = pd.Categorical(column.drop_nulls().unique().to_list(), declared).categories
+    if column.null_count() == len(column):
+        return pd.Categorical.from_codes(np.full(len(column), -1), levels)
+    codes = column.replace_strict(levels.tolist(), range(len(levels)), return_dtype=nw.Int32)
+    return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), levels)
+
+
 def _series(column: nw.Series[Any]) -> pd.Series:
     if isinstance(column.dtype, nw.Categorical | nw.Enum):
-        levels = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
-        return pd.Series(pd.Categorical(column.to_list(), levels), name=column.name)
+        return pd.Series(_categories(column), name=column.name)
     gaps = column.dtype.is_integer() and 0 < column.null_count() < len(column)
     if column.dtype.is_decimal() or (gaps and max(column.max(), -column.min()) > EXACT_IN_FLOATS):
         return as_numbers(pd.Series(column.to_list(), dtype=object, name=column.name))

@@ -135,19 +135,20 @@ def _check_one_arm(self: Forest, purpose: str = "This") -> None:
 
 # %% ../../nbs/forest/base.ipynb #51318bd1
 @patch
+def _forget(self: Forest, *names: str) -> None:
+    "Drop these attributes, and all that is worked out on demand."
+    for name in list(vars(self)):
+        if name in names or isinstance(getattr(type(self), name, None), cached_property):
+            delattr(self, name)
+
+
+@patch
 def _start(self: Forest, study: Study, X: Any, estimand: Estimand | str, **support: Any) -> Grower:
     "Check the options against the study, bin it, and drop what an earlier fit left behind."
     self._plan()
     self._check_unused()
     training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-    for name in ("arms_", "outputs_", "_arms_of") if self.arms_ else ():
-        self.__dict__.pop(name, None)
-    for name in list(vars(self)):
-        if isinstance(getattr(type(self), name, None), cached_property) or name in (
-            "feature_names_in_",
-            "answers_",
-        ):
-            delattr(self, name)
+    self._forget("feature_names_in_", "answers_", *(("arms_", "outputs_", "_arms_of") if self.arms_ else ()))
     self.definition_ = Estimand.named(study, estimand)
     self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
     self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof

@@ -8,7 +8,6 @@ __all__ = ['Partitioned', 'read_partitioned', 'by_partition']
 # %% ../../nbs/forest/partitioned.ipynb #a4de02d3
 import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,9 +92,6 @@ def by_partition(forest: Any, X: Any, level: float | None = None) -> Any:
             "Predictions of several columns cannot be done by partition. Call predict in map_partitions."
         )
     light = copy.copy(forest)
-    for name in [
-        name for name in vars(light) if isinstance(getattr(type(light), name, None), cached_property)
-    ]:
-        delattr(light, name)
+    light._forget()
     light.n_jobs, light.training_ = 1, forest.training_ if forest._predicts_from_rows else None
     return X.map_partitions(_predicted, dask.delayed(light, traverse=False), level, meta=_nothing(level))

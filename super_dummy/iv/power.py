@@ -53,7 +53,7 @@ def power(
     std: float = 1.0,  # The outcome's standard deviation within an arm; √(risk × (1 − risk)) for yes or no
     compliance: float = 1.0,  # The first stage: take-up if assigned, less take-up if not
     response: float = 1.0,  # The share whose outcome is seen
-    cluster_size: float = 1,  # People in each cluster that is assigned
+    cluster_size: float | None = None,  # People in each cluster, if whole clusters are assigned
     icc: float = 0.0,  # The correlation within clusters of what the covariates leave
     r_squared: float = 0.0,  # The share of the outcome's variance that covariates explain
     level: float = 0.95,  # One less the size of the two-sided test
@@ -68,7 +68,9 @@ def power(
     )
     check_number("icc", icc, 0, 1)
     check_number("std", std, 1e-300, 1e300)
-    check_number("cluster_size", cluster_size, 1)
+    if icc and cluster_size is None:
+        raise ValueError("icc= is the correlation within clusters. Give cluster_size= too, or neither.")
+    check_number("cluster_size", cluster_size := 1 if cluster_size is None else cluster_size, 1)
     fewest = _FEWEST_UNITS * cluster_size / min(share, 1 - share)
     if n is not None:
         check_number("n", n, fewest)

@@ -251,12 +251,10 @@ def log_odds(self: Learner, event: Array, train: Array, start: Array) -> Array:
     left, (smooth, rough) = event - start, np.zeros((2, len(event)))
     if train.sum() < _WORTH_LOOKING or may_predict(self.basis, self.rows, left, weights):
         scale = left[train].std()
-        smooth = (
-            scale
-            * fit_smooth(self.basis, self.rows, left[:, None] / scale, weights, None, self.seed, self.n_jobs)[
-                1
-            ][:, 0]
+        _, fitted = fit_smooth(
+            self.basis, self.rows, left[:, None] / scale, weights, None, self.seed, self.n_jobs
         )
+        smooth = scale * fitted[:, 0]
     slope, variance = _slope(smooth[train], left[train], weights[train], np.asarray(self.rows.units)[train])
     # The smooth model is linear in the probability, and so is wrong in the tails wherever it finds much.
     if slope > _CLEAR * variance**0.5 or worth_fitting(

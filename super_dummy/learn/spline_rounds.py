@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..data.columns import Codes, Floats, Mask
+from ..ensemble.workers import Additive
 from .spline_prior import Columns, Prior, as_keys, distinct
 from super_dummy.learn.spline_search import (
     Linearized,
@@ -105,22 +106,21 @@ class Round(NamedTuple):
             propose(state, prior, scanned, 1, rng, _MOST_NEW),
         ]
         own = distinct(np.vstack(found))[: max(room, len(state.terms))]
-        ranked = np.argsort(-promise_of(sample, state, left, prior), kind="stable")
+        promise = promise_of(sample, state, left, prior)
+        ranked = np.argsort(-promise, kind="stable")
         terms = distinct(np.vstack([own, _listed(sample.columns, sample.codes, ranked)]))[:_MOST_TERMS]
         light = left._replace(residuals=np.zeros(0), weights=np.zeros(0))
-        return cls(state, light, prior, terms, *where_to_look(sample, state, left, prior, rng))
+        return cls(state, light, prior, terms, *where_to_look(sample.columns, state, promise, rng))
 
     def search(self, codes: Array, labels: Array) -> Search:
-        columns, chosen = self.prior.columns, self.chosen
-        described = columns.values[chosen], columns.n_codes[chosen], columns.ordered[chosen]
-        return Search(codes[chosen].T.copy(), *described, labels, self.left.noise / self.left.variances)
+        return self.prior.columns.search(self.chosen, codes, labels, self.left.noise / self.left.variances)
 
 # %% ../../nbs/learn/spline_rounds.ipynb #635f4bbd
 _GROUPS, _CHUNK = 128, 4096  # enough for a variance within an eighth; and rows at a time
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class Sums(Additive):
     "Over some rows, for one round."
 
     gram: Floats  # Terms × terms
@@ -130,9 +130,6 @@ class Sums:
     by_code: Array  # For the scan
     noise: Floats  # (2, columns, codes): the squared weighted residuals, and the rows
     fourth: float  # Those residuals to the fourth power
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values())))
 
 # %% ../../nbs/learn/spline_rounds.ipynb #7653a3f9
 def sums_of(

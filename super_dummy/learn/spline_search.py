@@ -22,7 +22,6 @@ from super_dummy.tree.factors import (
     LINE,
     MIRROR,
     NONE,
-    Search,
     packed,
     products,
     scan,
@@ -119,8 +118,7 @@ def _gains(sample: Sample, left: Linearized, parents: Array, chosen: Array) -> t
     treatment, columns = sample.roots[len(left.variances) - 1], sample.columns
     scores = left.weights * left.residuals
     labels = np.array([scores, left.weights, scores * treatment, left.weights * treatment**2], np.float32)
-    described = columns.values[chosen], columns.n_codes[chosen], columns.ordered[chosen]
-    search = Search(sample.codes[chosen].T.copy(), *described, labels.T.copy(), left.noise / left.variances)
+    search = columns.search(chosen, sample.codes, labels.T.copy(), left.noise / left.variances)
     groups = np.array_split(parents[:, 1:], 1 + len(parents) * len(scores) // _MOST_VALUES)
     gains, cuts = zip(*(scan(products(group, columns.values, sample.codes), search) for group in groups))
     return np.concatenate(gains) / left.noise, np.concatenate(cuts)
@@ -135,13 +133,13 @@ def promise_of(sample: Sample, state: State, left: Linearized, prior: Prior) -> 
 
 
 def where_to_look(
-    sample: Sample, state: State, left: Linearized, prior: Prior, rng: np.random.Generator
+    columns: Columns, state: State, promise: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     "The parents and the columns to search."
-    promise, constant = promise_of(sample, state, left, prior), state.terms[:1]
+    constant = state.terms[:1]
     lines = rng.choice(len(promise), min(_EXPLORED, len(promise)), replace=False, p=promise / promise.sum())
     explored = np.repeat(constant, len(lines), axis=0)
-    explored[:, 1] = np.where(sample.columns.ordered[lines], packed(lines, LINE), packed(lines, LEVEL, 1))
+    explored[:, 1] = np.where(columns.ordered[lines], packed(lines, LINE), packed(lines, LEVEL, 1))
     parents = np.vstack([constant, rng.permutation(parents_of(state.terms))[:_MOST_PARENTS], explored])
     return distinct(parents), np.sort(np.argsort(-promise, kind="stable")[:_MOST_COLUMNS])
 
@@ -167,7 +165,7 @@ def scanned_in(
     sample: Sample, state: State, left: Linearized, prior: Prior, rng: np.random.Generator
 ) -> Scanned:
     "Look for the next terms."
-    parents, chosen = where_to_look(sample, state, left, prior, rng)
+    parents, chosen = where_to_look(sample.columns, state, promise_of(sample, state, left, prior), rng)
     return Scanned(parents, chosen, *_gains(sample, left, parents, chosen))
 
 # %% ../../nbs/learn/spline_search.ipynb #d1264b15

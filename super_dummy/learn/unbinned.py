@@ -9,7 +9,7 @@ __all__ = ['standardizing', 'unbinned']
 import numpy as np
 
 from ..ensemble.trees import Rows
-from .basis import code_values
+from .spline_prior import standardized
 from ..tree.compile import Array
 
 # %% ../../nbs/learn/unbinned.ipynb #747770f1
@@ -21,8 +21,7 @@ def standardizing(rows: Rows) -> Array:
     found = np.zeros((len(rows.columns), 2))
     for out, codes, edges, categorical in zip(found, rows.columns, rows.bins.tables, rows.bins.categorical):
         if len(edges) > _FEW_VALUES and not categorical:
-            value, share = code_values(edges, np.bincount(codes, minlength=256))
-            out[:] = (mean := share @ value), 2 * np.sqrt(share @ (value - mean) ** 2)
+            out[:] = standardized(edges, codes)[1:]
     return found
 
 

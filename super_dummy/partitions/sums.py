@@ -14,12 +14,13 @@ import pandas as pd
 
 from ..data.columns import Codes, Floats
 from ..data.study import Study
+from ..ensemble.workers import Additive
 from ..inference.estimand import Estimand
 from ..inference.events import Range
 from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..inference.variance import FEW_CLUSTERS, Estimate
-from .frames import Part, Reader, gathered, on_each
+from .frames import Part, Reader, on_each, total_of
 
 # %% ../../nbs/partitions/sums.ipynb #fc9762ed
 class Scorer(Protocol):
@@ -41,7 +42,7 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Additive):
     "Sums over a whole study."
 
     totals: Floats
@@ -60,9 +61,6 @@ class Moments:
             int(np.count_nonzero(squared[0])),
             masses,
         )
-
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values())))
 
 
 def as_influences(covariance: Floats) -> Floats:
@@ -105,8 +103,7 @@ def moments_of(ddf: Any, scorer: Scorer) -> Moments:
             _of_clusters,
             scorer,
         )
-    first, *others = gathered(tasks if clusters else on_each(ddf, _of_rows, scorer), "Scoring")
-    found: Moments = sum(others, first)
+    found: Moments = total_of(tasks if clusters else on_each(ddf, _of_rows, scorer), "Scoring")
     if (effective := found.masses[0] ** 2 / found.masses[1]) < FEW_CLUSTERS:
         raise ValueError(
             f"About {effective:.0f} {f'clusters of {clusters[0]!r}' if clusters else 'rows'} carry the "
