@@ -92,6 +92,9 @@ def _link_calls(name: Callable[..., Any], function: Callable[..., Any]) -> None:
 # %% ../../nbs/tree/compile.ipynb #23674ff0
 class _Rolled(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_unrolling, options.loop_vectorization = False, True
         passes = llvm.create_pass_builder(self._codegen._tm, options)

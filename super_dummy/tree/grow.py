@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compile import Array, kernel, rolled_kernel
-from .lanes import load, repeat, store
+from .lanes import aligned, load, repeat, store
 from .predict import add_leaves
 from .records import CHILD, COLUMN, TEST, Batch, Plan, Training
 from .relabel import relabel
@@ -138,7 +138,7 @@ def _grow_trees(
 # %% ../../nbs/tree/grow.ipynb #6b6877a7
 def lay_by_row(columns: Array) -> Array:
     "The codes with one row to a line, padded to a multiple of 32 columns."
-    by_row = np.zeros((columns.shape[1], -(-len(columns) // 32) * 32), np.uint8)
+    by_row = aligned((columns.shape[1], -(-len(columns) // 32) * 32), np.uint8)
     by_row[:, : len(columns)] = columns.T
     return by_row
 
@@ -153,9 +153,9 @@ def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
         sample=sample,
         search=new_search(width, plan.n_responses),
         n_candidates=plan.n_candidates or None,
-        codes=np.empty((most, width), np.uint8),
-        labels=np.empty((most, n_labels), np.float32),
-        cells=np.zeros((plan.n_responses, most + -most % 8, 4), np.float32),
+        codes=aligned((most, width), np.uint8),
+        labels=aligned((most, n_labels), np.float32),
+        cells=aligned((plan.n_responses, most + -most % 8, 4), np.float32),
         system=np.zeros((n_labels, 2 * n_labels + 8)),
         spare=np.empty_like(sample.split),
         stack=np.empty((most + 2, 6), np.int64),
@@ -180,7 +180,7 @@ def grow_batch(
     leaves = np.empty((n_leaves, data.moments.shape[1]), np.float32)
     subsets = np.empty((n_leaves if data.categorical.any() else 0, 32), np.uint8)
     batch = Batch(seed, trees.start, np.zeros(len(trees), np.int32), nodes, subsets, leaves)
-    sums = np.zeros_like(data.moments)
+    sums = aligned(data.moments.shape, np.float32)
     _grow_trees(plan, data, by_row, batch, sums, halt, work)
     n_nodes, n_subsets, n_leaves = work.used
     grown = batch._replace(

@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compile import Array, kernel
-from .lanes import convert, every_fourth, greatest, least, load, repeat, store, where_less
+from super_dummy.tree.lanes import (
+    aligned,
+    every_fourth,
+    greatest,
+    least,
+    load,
+    repeat,
+    store,
+    view,
+    where_less,
+)
 from .sample import mix
 
 # %% ../../nbs/tree/histogram.ipynb #2b86fb57
@@ -27,8 +37,10 @@ class Histograms(NamedTuple):
     high: Array  # uint8, its highest
     scales: Array  # uint16
     offsets: Array  # uint16
+    lines: Array  # uint16 (slope or level, columns): the same map, for 16 even columns and then 16 odd ones
     local: Array  # uint8 (chunk, columns): local bins, times 16
     cells: Array  # float32 (blocks, 16, 8, 4)
+    running: Array  # float32 (16, 4, 8): the running sums of one block
     gains: Array  # float32 (blocks, missing left or right, 16, 8)
     best: Array  # float32, each tried column's best gain
     pairs: Array  # uint16: `local`, two columns at a time
@@ -42,21 +54,15 @@ def new_histograms(width: int) -> Histograms:
         np.zeros(width, np.uint8),
         np.zeros(width, np.uint16),
         np.zeros(width, np.uint16),
-        local := _aligned((_CHUNK, width), np.uint8),
-        _aligned((width // 8, 16, 8, 4), np.float32),
-        _aligned((width // 8, 2, 16, 8), np.float32),
+        np.zeros((2, width), np.uint16),
+        local := aligned((_CHUNK, width), np.uint8),
+        aligned((width // 8, 16, 8, 4), np.float32),
+        aligned((16, 4, 8), np.float32),
+        aligned((width // 8, 2, 16, 8), np.float32),
         np.zeros(width, np.float32),
         local.view(np.uint16),
-        _aligned((16, 16, 16, 4), np.float32),
+        aligned((16, 16, 16, 4), np.float32),
     )
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    # A vector that straddles two cache lines costs double.
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return np.reshape(raw[start : start + size].view(dtype), shape)
 
 # %% ../../nbs/tree/histogram.ipynb #ba3b9a8d
 @kernel
@@ -78,22 +84,35 @@ def _place_bins(key: Any, tried: Array, n_bins: int, work: Histograms) -> None:
     bits = mix(key, 0)
     for column in tried:
         span = max(int(np.int64(work.high[column]) - np.int64(work.low[column])) - 1, 1)
-        scale = np.int64(np.float32((n_bins - 1) * 256) / np.float32(span))
+        scale = min(int(np.float32((n_bins - 1) * 256) / np.float32(span)), 256)
         bits = bits * np.uint64(6364136223846793005) + np.uint64(1)
-        work.scales[column], work.offsets[column] = min(scale, 256), 256 + np.int64(bits >> np.uint64(56))
+        offset = 256 + np.int64(bits >> np.uint64(56))
+        work.scales[column], work.offsets[column] = scale, offset
+        at = np.uint64((column & ~31) + 16 * (column & 1) + (column >> 1 & 15))
+        work.lines[0, at], work.lines[1, at] = 16 * scale, 16 * (offset - (work.low[column] + 1) * scale)
 
 # %% ../../nbs/tree/histogram.ipynb #c53502b1
 @kernel
 def _bin_rows(codes: Array, rows: Array, work: Histograms) -> None:
-    width, local = codes.shape[1], work.local
-    zero, one, sixteen = repeat(np.uint8(0), 32), repeat(np.uint8(1), 32), repeat(np.uint16(16), 32)
+    # The even and the odd columns are the two bytes of 16-bit lanes, whose top four bits become the bins.
+    width, local, lines = codes.shape[1], work.local, work.lines
+    zero, one, top_four = repeat(np.uint8(0), 32), repeat(np.uint8(1), 32), repeat(np.uint8(0xF0), 32)
+    byte, low, high = repeat(np.uint16(256), 16), repeat(np.uint16(0xFF), 16), repeat(np.uint16(0xFF00), 16)
     for first in range(0, width, 32):
-        lowest = load(work.low, first, 32) + one
-        scales, offsets = load(work.scales, first, 32), load(work.offsets, first, 32)
+        even_slope, even_level = load(lines, first, 16), load(lines, width + first, 16)
+        odd_slope, odd_level = load(lines, first + 16, 16), load(lines, width + first + 16, 16)
         for k in range(len(rows)):
             values = load(codes, np.int64(rows[k]) * width + first, 32)
-            bins = (convert(values - lowest, np.uint16) * scales + offsets) / repeat(np.uint16(256), 32)
-            store(local, k * width + first, where_less(values, one, zero, convert(bins * sixteen, np.uint8)))
+            both = view(values, np.uint16)
+            even, odd = (both & low) * even_slope + even_level, both / byte * odd_slope + odd_level
+            bins = view(even / byte + (odd & high), np.uint8) & top_four
+            store(local, k * width + first, where_less(values, one, zero, bins))
+
+
+@kernel
+def _slot(j: int) -> int:
+    # The cell of its block that `every_fourth` reads into lane j.
+    return 2 * (j & 3) + (j >> 2 & 1)
 
 
 @kernel
@@ -109,14 +128,14 @@ def _fill(codes: Array, rows: Array, cells: Array, tried: Array, work: Histogram
         _bin_rows(codes, chunk, work)
         for j in range(0, len(tried), 4):  # four columns share one read of the cell
             a, b, c, d = tried[j], tried[min(j + 1, last)], tried[min(j + 2, last)], tried[min(j + 3, last)]
-            sums = work.cells[j // 8, 0, j % 8]
+            sums = work.cells[j // 8, 0, _slot(j)]
             for k in range(len(chunk)):
                 cell = load(cells, 4 * (start + k), 4)
                 at_a, at_b, at_c, at_d = local[k, a], local[k, b], local[k, c], local[k, d]
                 _add(sums, 2 * np.int64(at_a), cell)
-                _add(sums, 2 * np.int64(at_b) + 4, cell)
-                _add(sums, 2 * np.int64(at_c) + 8, cell)
-                _add(sums, 2 * np.int64(at_d) + 12, cell)
+                _add(sums, 2 * np.int64(at_b) + 8, cell)
+                _add(sums, 2 * np.int64(at_c) + 16, cell)
+                _add(sums, 2 * np.int64(at_d) + 24, cell)
 
 # %% ../../nbs/tree/histogram.ipynb #9df361fd
 _PAIRED_FROM = 800  # rows; with fewer, clearing the tables and summing their margins costs what is saved
@@ -144,7 +163,7 @@ def _fill_by_pairs(
                 _add(sums, 2 * np.int64(first), cell)
                 _add(sums, 2 * np.int64(second) + 1024, cell)
     for j in range(len(tried)):
-        table, sums = joint[tried[j] >> 1], work.cells[j // 8, 0, j % 8]
+        table, sums = joint[tried[j] >> 1], work.cells[j // 8, 0, _slot(j)]
         own, other = (4, 64) if tried[j] & 1 else (64, 4)
         for b in range(16):
             total = repeat(np.float32(0), 4)
@@ -167,21 +186,27 @@ def _pairs_to_fill(codes: Array, n_rows: int, tried: Array) -> int:
 # %% ../../nbs/tree/histogram.ipynb #eaa13b5d
 @kernel
 def _scan(
-    sums: Array, n_bins: int, side: int, min_child: int, min_arm: int, carry: bool, gains: Array
+    work: Histograms, block: int, side: int, n_bins: int, min_child: int, min_arm: int, carry: bool
 ) -> Any:
     # side 0 sends missing values left, and side 1 right. `carry` adds to the gains of earlier responses.
-    left = total = repeat(np.float32(0), 32)
-    for b in range(n_bins + 1):
+    sums, running, gains = work.cells[block], work.running, work.gains[block, side]
+    total = repeat(np.float32(0), 32)
+    for b in range(side, n_bins + 1):
         total = total + load(sums, 32 * b, 32)
+        store(running, 32 * b, every_fourth(total, 0))
+        store(running, 32 * b + 8, every_fourth(total, 1))
+        store(running, 32 * b + 16, every_fourth(total, 2))
+        store(running, 32 * b + 24, every_fourth(total, 3))
+    if side:
+        total = total + load(sums, 0, 32)
     s, w = every_fourth(total, 0), every_fourth(total, 1)
     low, high = every_fourth(total, 2), every_fourth(total, 3)
     child, arm = repeat(np.float32(min_child), 8), repeat(np.float32(min_arm), 8)
     best = zero = repeat(np.float32(0), 8)
     barred = repeat(np.float32(-np.inf), 8)
     for b in range(side, n_bins):
-        left = left + load(sums, 32 * b, 32)
-        s_left, w_left = every_fourth(left, 0), every_fourth(left, 1)
-        low_left, high_left = every_fourth(left, 2), every_fourth(left, 3)
+        s_left, w_left = load(running, 32 * b, 8), load(running, 32 * b + 8, 8)
+        low_left, high_left = load(running, 32 * b + 16, 8), load(running, 32 * b + 24, 8)
         s_right, w_right, low_right, high_right = s - s_left, w - w_left, low - low_left, high - high_left
         gain = (s_left * s_left * w_right + s_right * s_right * w_left) / (w_left * w_right)
         gain = where_less(least(least(low_left, high_left), least(low_right, high_right)), arm, barred, gain)
@@ -219,8 +244,7 @@ def best_cut(
         for block in range(n_blocks):
             best = repeat(np.float32(0), 8)
             for side in range(1 + _any_missing(sums[block, 0])):
-                found = _scan(sums[block], n_bins, side, min_child, min_arm, response > 0, gains[block, side])
-                best = greatest(best, found)
+                best = greatest(best, _scan(work, block, side, n_bins, min_child, min_arm, response > 0))
             store(work.best, 8 * block, best)
     top, winner = 0.0, 0
     for j in range(len(tried)):
@@ -234,7 +258,7 @@ def best_cut(
             if gains[block, side, b, lane] * TIE >= top:
                 steps = (256 * (b + 1) - 1 - np.int64(work.offsets[column])) // np.int64(work.scales[column])
                 last_left = min(work.low[column] + 1 + steps, 255) if b else 0
-                missing_right = _side_for_missing(sums[block, :, lane], b, side, len(rows))
+                missing_right = _side_for_missing(sums[block, :, _slot(lane)], b, side, len(rows))
                 return top, column, last_left + 256 * missing_right
     return 0.0, 0, 0
 

@@ -9,6 +9,7 @@ __all__ = ['goes_left', 'partition', 'route']
 import numpy as np
 
 from .compile import Array, kernel
+from .lanes import bits_less, convert, gather, load, permute, repeat, store
 from .records import CHILD, COLUMN, TEST, Batch
 
 # %% ../../nbs/tree/route.ipynb #fadd931c
@@ -21,17 +22,28 @@ def goes_left(code: int, test: int, subsets: Array) -> bool:
     return bool(np.uint8(code - (test >> 8)) <= np.uint8(test - (test >> 8)))
 
 # %% ../../nbs/tree/route.ipynb #4c9a9bca
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_CLEAR_FIRST = np.argsort(_BITS, kind="stable").astype(np.uint8)  # for each byte, the places of its 0s and 1s
+_N_CLEAR = (1 - _BITS).sum(axis=1, dtype=np.uint8)
+
+
 @kernel
 def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array) -> int:
     "Move the `rows` that go left to the front, and count them."
-    n_left = 0
-    for k in range(len(rows)):
-        row = rows[k]
+    n_left, in_eights = 0, len(rows) // 8 * 8 if test >= 0 else 0
+    shift, limit = repeat(np.uint8(test >> 8), 8), repeat(np.uint8(test - (test >> 8)), 8)
+    for k in range(0, in_eights, 8):
+        eight, right = load(rows, k, 8), bits_less(limit, gather(codes, rows, k) - shift)
+        store(rows, n_left, permute(eight, convert(load(_CLEAR_FIRST, 8 * right, 8), np.uint32)))
+        store(spare, k - n_left, permute(eight, convert(load(_CLEAR_FIRST, 8 * (255 - right), 8), np.uint32)))
+        n_left += _N_CLEAR[np.uint64(right)]
+    for k in range(in_eights, len(rows)):
+        row = rows[np.uint64(k)]
         rows[np.uint64(n_left)] = spare[np.uint64(k - n_left)] = row
         n_left += goes_left(codes[row], test, subsets)
-    right = rows[n_left:]
-    for k in range(len(right)):
-        right[k] = spare[k]
+    rest = rows[n_left:]
+    for k in range(len(rest)):
+        rest[k] = spare[k]
     return n_left
 
 # %% ../../nbs/tree/route.ipynb #1587af90

@@ -48,15 +48,15 @@ class Sample(NamedTuple):
     copies: Array  # for each unit, the times that it was drawn
     order: Array  # the units that may be drawn
     tally: Array  # for each unit, rows taken and rows seen
+    bag: Array  # the key that `order` was drawn with, which the bag's next tree shares
 
 # %% ../../nbs/tree/sample.ipynb #f835701f
 def new_sample(plan: Plan, n_rows: int, n_units: int) -> Sample:
     "Empty buffers. A bootstrap of unequal clusters can hold more rows than the data."
     split, fill, out = (np.empty(n_rows * (2 if plan.bootstrap else 1) + 1, np.uint32) for _ in range(3))
     roles, copies = np.empty(n_units + 1, np.uint8), np.empty(n_units + 1, np.int32)
-    return Sample(
-        split, fill, out, roles, copies, np.empty(n_units + 1, np.uint32), np.empty((n_units, 2), np.int32)
-    )
+    order, tally = np.empty(n_units + 1, np.uint32), np.empty((n_units, 2), np.int32)
+    return Sample(split, fill, out, roles, copies, order, tally, np.zeros(1, np.uint64))
 
 # %% ../../nbs/tree/sample.ipynb #93634c7b
 @kernel
@@ -95,8 +95,9 @@ def _assign_roles(plan: Plan, seed: int, tree: int, sizes: Array, sample: Sample
         pool = wanted = _resample(bag, wanted, sizes, sample)
     else:
         pool = max(n_units // 2, wanted) if plan.bag_size > 1 else wanted
-        _select(bag, pool, n_units, sample.order)
-        sample.copies[:] = 1
+        if sample.bag[0] != bag:
+            _select(bag, pool, n_units, sample.order)
+            sample.bag[0], sample.copies[:] = bag, 1
     to_split = min(int(np.ceil(plan.honesty_fraction * wanted)), wanted - 1)
     key = tree_key(seed, tree, 1)
     sample.roles[:] = OUT
