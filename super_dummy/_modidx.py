@@ -2264,6 +2264,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'super_dummy/partitions/averages.py'),
                                                  'super_dummy.partitions.averages.AverageScorer._pseudo': ( 'partitions/averages.html#averagescorer._pseudo',
                                                                                                             'super_dummy/partitions/averages.py'),
+                                                 'super_dummy.partitions.averages.AverageScorer._scores': ( 'partitions/averages.html#averagescorer._scores',
+                                                                                                            'super_dummy/partitions/averages.py'),
                                                  'super_dummy.partitions.averages.AverageScorer.effect_scores': ( 'partitions/averages.html#averagescorer.effect_scores',
                                                                                                                   'super_dummy/partitions/averages.py'),
                                                  'super_dummy.partitions.averages.AverageScorer.pieces': ( 'partitions/averages.html#averagescorer.pieces',

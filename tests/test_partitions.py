@@ -161,6 +161,17 @@ def test_the_forest_learns_from_rows_outside_its_sample(design, roles):
     assert new.tau.between(table.conf_low, table.conf_high).mean() > 0.9
 
 
+@pytest.mark.parametrize("propensity", ["e", None], ids=["known", "learned"])
+def test_rows_with_poor_overlap_do_not_drown_the_others(propensity):
+    def error(seed):
+        trial = kinked(propensity=lambda x: np.where(x.x2 > 0, 0.5, 0.02), compliance=1.0, random_state=seed)
+        trial["e"], new = np.where(trial.x2 > 0, 0.5, 0.02), trial[10_000::20]
+        found = on_all_rows(trial, instrument=None, propensity=propensity).predict(new[X])
+        return np.mean((found - new.tau) ** 2)
+
+    assert np.mean([error(seed) for seed in range(2)]) < 0.003
+
+
 def test_all_rows_show_a_category_and_a_gap_in_the_users_units():
     trial = kinked()
     trial = trial.assign(kind=np.resize(list("abc"), len(trial)), x2=trial.x2.mask(trial.x3 > 0.5))

@@ -156,20 +156,21 @@ def _pseudo(
 
 # %% ../../nbs/partitions/averages.ipynb #9939b505
 @patch
-def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
+def _scores(self: AverageScorer, part: Part) -> tuple[Codes, Floats, Floats]:
+    "Each row's arm, the values to sum, and its propensity."
     cells, learned, z, cell = self.cells, self.learned, part.z[0], self.cells.cell_of(part)
     arm, control = cell // 2, cell // 4 * 2
     weights, mass = (cells.by_arm(cells.sums[name][0]) for name in ("weight", "inverse"))
     mass, stratum = np.where(mass > 0, mass, 1), weights[control] + weights[control + 1]
     w, share, rows = part.weights * cells.overlap[cell], weights[control + 1] / stratum, None
     inverse = inverse_propensity(part) * stratum / mass[arm]
-    leverage = w * inverse / stratum
+    leverage, propensity = w * inverse / stratum, share if part.propensity is None else part.propensity
     if learned:
         rows = Rows.new(learned.bins, np.column_stack([learned.schema.encode(part.frame), share]))
     if learned and learned.propensity:
-        fitted = learned.propensity.at(rows, part.half)
-        w = w * ((fitted >= share / _FLOOR) & (1 - fitted >= (1 - share) / _FLOOR))
-        inverse = 1 / np.maximum(np.where(z == 1, fitted, 1 - fitted), 1e-12)
+        propensity = learned.propensity.at(rows, part.half)
+        w = w * ((propensity >= share / _FLOOR) & (1 - propensity >= (1 - share) / _FLOOR))
+        inverse = 1 / np.maximum(np.where(z == 1, propensity, 1 - propensity), 1e-12)
 
     def added(k: int) -> Floats:
         return (
@@ -194,14 +195,20 @@ def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
         columns += score(
             untreated * y, untreated * spread, by_arm(totals * (1 - treated)) + (1 - taking) * extra
         )
-    return arm, np.array(columns)
+    return arm, np.array(columns), propensity
+
+# %% ../../nbs/partitions/averages.ipynb #9b9a6d41
+@patch
+def rows(self: AverageScorer, part: Part) -> tuple[Codes, Floats]:
+    return self._scores(part)[:2]
 
 
 @patch
 def effect_scores(self: AverageScorer, part: Part) -> Floats:
-    "(3, rows): the weight, Γ[D], and Γ[Y] for the first outcome; all 0 where there is no overlap."
-    weights, _, _, d, d_residual, _, y, y_residual, *_ = self.rows(part)[1]
-    return np.vstack([weights, [d + d_residual, y + y_residual] / np.where(weights > 0, weights, 1)])
+    "(4, rows): the weight, Γ[D] and the first outcome's Γ[Y], all 0 without overlap; and Var(Z | x)."
+    _, (weights, _, _, d, d_residual, _, y, y_residual, *_), propensity = self._scores(part)
+    scores = [d + d_residual, y + y_residual] / np.where(weights > 0, weights, 1)
+    return np.vstack([weights, scores, propensity * (1 - propensity)])
 
 # %% ../../nbs/partitions/averages.ipynb #fa3dc674
 def _read(ddf: Any, roles: dict[str, Any], seed: int) -> tuple[Reader, list[Study], Mask, int]:

@@ -60,10 +60,10 @@ class EffectRegression:
 
     def of(self, scores: Floats, rows: Rows, half: Mask) -> Floats:
         "(3, rows): the weight, what multiplies the effect less its mean, and the target."
-        (weights, d, y), noise = scores, np.clip(self.noise.at(rows, half), *_NOISE_RANGE)
+        (weights, d, y, overlap), noise = scores, np.clip(self.noise.at(rows, half), *_NOISE_RANGE)
         c = np.maximum(self.compliance.at(rows, half), LEAST_COMPLIANCE) if self.compliance else 1.0
         target = (y - self.average * d) / self.stage / c / self.unit
-        return np.array([weights * (c / noise) ** 2 / self.typical, d / self.stage / c, target])
+        return np.array([weights * overlap * (c / noise) ** 2 / self.typical, d / self.stage / c, target])
 
 # %% ../../nbs/partitions/effects.ipynb #d73d475d
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ _BLOCK = 200_000  # rows of the sample that are scored at a time, to bound the m
 
 
 def _scored(scorer: AverageScorer, sample: pd.DataFrame) -> tuple[Floats, Mask]:
-    scores, half = np.zeros((3, len(sample))), np.zeros(len(sample), bool)
+    scores, half = np.zeros((4, len(sample))), np.zeros(len(sample), bool)
     for start in range(0, len(sample), _BLOCK):
         part = scorer.reader.read(sample.iloc[start : start + _BLOCK].reset_index(drop=True), None)
         kept = start + part.frame.index
@@ -152,7 +152,7 @@ def splines_of_all_rows(
     "Search the sample, and take the last rounds on every row."
     scores, half = _scored(scorer, sample)
     learner, units = Learner(rows, scores[0], seed, n_jobs), np.asarray(rows.units, np.int64)
-    regression = EffectRegression.fit(learner, half, *scores[1:])
+    regression = EffectRegression.fit(learner, half, *scores[1:3])
     (weights, _, target), order = regression.of(scores, rows, half), np.argsort(units, kind="stable")
     regression = replace(regression, typical=weights[weights > 0].mean())
     ones = np.ones((1, len(rows)), np.float32)
