@@ -70,10 +70,38 @@ def test_two_stage_least_squares_is_exact(roles):
 @pytest.mark.parametrize("call", [sd.cace, sd.tsls])
 @pytest.mark.parametrize("roles", [{}, {"cluster": "cluster", "covariates": X}])
 def test_rows_sorted_by_arm_and_empty_partitions_change_nothing(call, roles):
-    trial = by_day(clusters=800, attrition="mar")[0].sort_values("z", ignore_index=True)
+    trial = by_day(clusters=800, attrition="mar")[0].sample(frac=1, random_state=0)
+    trial = trial.sort_values(
+        "z", kind="stable", ignore_index=True
+    )  # so the rows dropped are random controls
     ddf = dd.from_pandas(trial.assign(keep=trial.index >= 2000), npartitions=8)
     whole, parted = (call(data, "y", "d", "z", **roles) for data in (trial[2000:], ddf[ddf.keep]))
     assert abs(parted.estimate - whole.estimate) < (0.6 if roles else 1e-9) * whole.std_error
+
+
+@pytest.mark.parametrize(
+    "propensity",
+    [
+        lambda x: 0.5 * (x.x1 < 0.8),
+        lambda x: np.where(x.x1 < -1, 1, 0.5),
+        lambda x: 0.5 * (abs(x.x1 - 0.5) > 0.3),
+        lambda x: 0.5 * ((x.x1 < 0) | (x.x2 < 0)),
+    ],
+    ids=["top", "bottom", "middle", "quadrant"],
+)
+def test_a_range_with_one_arm_is_left_out_as_in_memory(propensity):
+    trial, ddf = by_day(propensity=propensity, effect=lambda x: 1 + x.x1)
+    both_arms = trial[(trial.propensity > 0) & (trial.propensity < 1)]
+    whole, parted = (sd.cace(data, "y", "d", "z", covariates=X) for data in (trial, ddf))
+    for found in (whole, parted):
+        assert found.n_used == pytest.approx(len(both_arms), rel=0.03) and "overlap" in str(found.estimand)
+        assert abs(found.estimate - both_arms.tau.mean()) < 3 * found.std_error
+    assert abs(parted.estimate - whole.estimate) < 0.6 * whole.std_error
+
+
+def test_a_covariate_that_fixes_assignment_is_refused_by_partition():
+    with pytest.raises(ValueError, match="No rows have overlap"):
+        sd.cace(by_day(propensity=lambda x: 1.0 * (x.x1 > 0))[1], "y", "d", "z", covariates=X)
 
 
 @pytest.mark.parametrize(
