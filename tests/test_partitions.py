@@ -99,6 +99,19 @@ def test_a_range_with_one_arm_is_left_out_as_in_memory(propensity):
     assert abs(parted.estimate - whole.estimate) < 0.6 * whole.std_error
 
 
+def test_a_later_covariate_and_unequal_response_are_flagged_as_in_memory():
+    trial = by_day()[0]
+    noise = np.random.default_rng(0).normal(size=(2, len(trial)))
+    moved = trial.assign(x2=trial.d + noise[0], y=trial.y.mask(noise[1] > 1.5 - trial.z / 2))
+    calm = trial.assign(y=trial.y.mask(noise[1] > 1))
+    for study, expected in [(moved, {"after_assignment", "unequal_response"}), (calm, set())]:
+        ddf = dd.from_pandas(study, npartitions=3)
+        for call in (sd.cace, sd.intention_to_treat):
+            assert {threat.kind for threat in call(ddf, "y", "d", "z", covariates=X).threats} == expected
+        notes = " ".join(sd.effects_table(ddf, ["y"], "d", "z", covariates=X).notes)
+        assert ("measured afterwards" in notes) == bool(expected)
+
+
 def test_a_covariate_that_fixes_assignment_is_refused_by_partition():
     with pytest.raises(ValueError, match="No rows have overlap"):
         sd.cace(by_day(propensity=lambda x: 1.0 * (x.x1 > 0))[1], "y", "d", "z", covariates=X)

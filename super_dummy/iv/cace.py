@@ -27,6 +27,7 @@ from ..inference.estimand import ASSUMPTIONS, SCALES, Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
+from .afterwards import moved_in
 from .arms import across_arms, with_crossovers
 from .attrition import Shifts, sensitivity_curve, under
 from .effect import Question, average_effect, weighted_by
@@ -149,7 +150,8 @@ def each_arm(
 # %% ../../nbs/iv/cace.ipynb #e1427101
 def cace_of_averages(found: Averages) -> Result:
     "The average effect on the first outcome of a partitioned study."
-    return found.result(0, average_effect(found.samples[0], *_adjustment(found.samples[0])))
+    sample = found.samples[0]
+    return found.result(0, average_effect(sample, *_adjustment(sample))).adding(*moved_in(sample))
 
 
 def _cace_by_partition(
@@ -181,7 +183,8 @@ def _offer_by_partition(
     found = Averages.of(
         df, {"outcomes": [outcome], **_offer_roles(treatment, instrument, design)}, random_state, n_jobs
     )
-    return found.result(0, _offer_estimand(found.samples[0]), per_complier=False)
+    sample = found.samples[0]
+    return found.result(0, _offer_estimand(sample), per_complier=False).adding(*moved_in(sample))
 
 # %% ../../nbs/iv/cace.ipynb #2499921b
 @or_by_partition(_cace_by_partition)

@@ -13,13 +13,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from fastcore.basics import patch
+from scipy.special import ndtr
 
 from ..data.columns import Codes, Floats, Mask
 from ..data.covariates import Schema
 from ..data.strata import cell_means
 from ..data.structure import with_hidden_design
 from ..data.study import Study
-from ..data.threats import Threat
+from ..data.threats import ALARM, Threat, z_score
 from ..ensemble.trees import Rows
 from ..inference.estimand import Estimand
 from ..inference.events import effect_range, stage_range
@@ -318,6 +319,13 @@ def counts(self: Averages, k: int) -> Counts:
     )
     return Counts(placed, placed - seen, None if self.samples[k].clusters is None else self.n_units, left_out)
 
+# %% ../../nbs/partitions/averages.ipynb #07f7b893
+def _unequal_response(sample: Study) -> list[str]:
+    w, reported = sample.weights, 1.0 - np.isnan(sample.y)
+    z, reported = (values - cell_means(values, w, sample.stratum) for values in (sample.z, reported))
+    p = 2 * ndtr(-abs(z_score(w * z * reported, sample.units)))
+    return [Threat("unequal_response")] if p < ALARM else []
+
 # %% ../../nbs/partitions/averages.ipynb #13cd7f75
 @patch
 def result(self: Averages, k: int, estimand: Estimand, per_complier: bool = True) -> Result:
@@ -381,4 +389,4 @@ def result(self: Averages, k: int, estimand: Estimand, per_complier: bool = True
         "Bounds and the rival assumptions about missing outcomes cannot be done by partition. A "
         "sample in memory gives them."
     )
-    return result.adding(note, tables={"response": table})
+    return result.adding(*_unequal_response(sample), note, tables={"response": table})

@@ -24,6 +24,7 @@ from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.hypothesis import equality_test
 from ..inference.joint import joint, stepdown
 from ..inference.variance import stack
+from ..iv.afterwards import moved_in
 from ..iv.cace import check_crossed
 from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of, p_values
@@ -374,7 +375,8 @@ def _by_partition(
     panel = Panel(
         [replace(s, design_names=s.design_names | {"partitioned": ""}) for s in found.samples], None
     )
-    threats = dict.fromkeys(threat for fit in fits.values() for threat in fit.threats)
+    first = fits[columns[0]].adding(*moved_in(found.samples[0]))
+    threats = dict.fromkeys(threat for fit in [first, *fits.values()] for threat in fit.threats)
     notes = [" ".join([*design_notes(panel), *_family_notes(families, scales, labels, False)]), *threats]
     lines = _lines(table, labels, found.samples[0].instrumented, False)
     return Table(f"Effects of {labels.get(treatment, treatment)}", _header(panel), lines, notes, table)
