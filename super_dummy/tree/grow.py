@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compile import Array, kernel, rolled_kernel
+from .compile import Array, kernel
 from .lanes import aligned, load, repeat, store
 from .predict import add_leaves
 from .records import CHILD, COLUMN, TEST, Batch, Plan, Training
@@ -119,7 +119,7 @@ def _grow_tree(
         top = _push(stack, top, (child, depth + 1, start, middle, first, between))
 
 # %% ../../nbs/tree/grow.ipynb #67767d3c
-@rolled_kernel
+@kernel
 def _grow_trees(
     plan: Plan, data: Training, by_row: Array, batch: Batch, sums: Array, halt: Array, work: _Workshop
 ) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 # %% ../../nbs/tree/lanes.ipynb #607b5b13
@@ -191,18 +191,16 @@ def permute(typing: Any, lanes: Any, order: Any) -> Any:
 
 # %% ../../nbs/tree/lanes.ipynb #478107b7
 def _define(operation: Any, on_floats: str, on_integers: str) -> None:
-    @_instruction
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        name = on_floats if left.dtype in types.real_domain else on_integers
-        return left(left, right), lambda context, builder, signature, values: getattr(builder, name)(*values)
+    # numba's `overload` would compile a small function for each operation and type.
+    def typing(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Lanes) and left == right else None
 
-    def implement(left: Any, right: Any) -> Any:
-        def lanewise(left: Any, right: Any) -> Any:
-            return apply(left, right)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = on_floats if signature.return_type.dtype in types.real_domain else on_integers
+        return getattr(builder, name)(*values)
 
-        return lanewise if isinstance(left, Lanes) and left == right else None
-
-    overload(operation)(implement)
+    type_callable(operation)(typing)
+    lower_builtin(operation, Lanes, Lanes)(emit)
 
 
 _define(operator.add, "fadd", "add")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compile import Array, kernel, rolled_kernel
+from .compile import Array, kernel
 from .lanes import load, store
 from .records import Batch, Plan
 from .route import route
@@ -62,7 +62,7 @@ def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
                 store(sums, at, load(sums, at, 4) + moments)
 
 # %% ../../nbs/tree/predict.ipynb #610c9652
-@rolled_kernel
+@kernel
 def sum_moments(batch: Batch, query: Query, sums: Array) -> None:
     "Add up each query row's leaf moments over the trees."
     for tree in range(len(batch.roots)):
@@ -70,7 +70,7 @@ def sum_moments(batch: Batch, query: Query, sums: Array) -> None:
         add_leaves(batch.leaves, rows, runs, sums)
 
 # %% ../../nbs/tree/predict.ipynb #f4ab6cca
-@rolled_kernel
+@kernel
 def find_leaves(batch: Batch, query: Query, found: Array) -> None:
     "Write each query row's leaf in each tree into `found`, (trees, rows)."
     for tree in range(len(batch.roots)):
@@ -80,7 +80,7 @@ def find_leaves(batch: Batch, query: Query, found: Array) -> None:
                 found[tree, row] = run[0]
 
 # %% ../../nbs/tree/predict.ipynb #b13284fa
-@rolled_kernel
+@kernel
 def sum_squares(batch: Batch, query: Query, gradients: Array, influences: Array, squares: Array) -> None:
     "Add to `squares` (rows, outputs, 3) the squared influence values by tree and by bag, and the bags."
     n_outputs, width = gradients.shape[1], gradients.shape[2]

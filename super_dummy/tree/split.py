@@ -67,8 +67,8 @@ def _gain(sides: Array, min_child: int, min_arm: int) -> float:
         return 0.0
     gain = 0.0
     for response in range(sides.shape[1]):
-        s = sides[0, response, 0]
-        gain += s * s / left[1] + (sides[1, response, 0] - s) ** 2 / weight
+        s, rest = sides[0, response, 0], sides[1, response, 0] - sides[0, response, 0]
+        gain += s * s / left[1] + rest * rest / weight
     return gain
 
 
@@ -129,7 +129,7 @@ def _order_levels(response: int, work: Search) -> int:
 def _noise(cells: Array, n_rows: int) -> float:
     squares = weight = 0.0
     for k in range(n_rows):
-        squares, weight = squares + cells[k, 0] ** 2, weight + cells[k, 1]
+        squares, weight = squares + cells[k, 0] * cells[k, 0], weight + cells[k, 1]
     return squares / weight
 
 

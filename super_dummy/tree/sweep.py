@@ -71,7 +71,8 @@ def _sweep(
         if size <= 0:
             continue
         estimate, error = mean[j] + rest[j] / size, noise * problem.inflation[j] / size
-        half_z2, total, first, second = estimate**2 / error / 2, 0.0, 0.0, 0.0
+        square = estimate * estimate
+        half_z2, total, first, second = square / error / 2, 0.0, 0.0, 0.0
         _support(problem.parents, j, strongest, levels)
         for k in range(len(_WIDTHS)):
             shrinks[k] = _WIDTHS[k] / (1 + _WIDTHS[k])
@@ -82,7 +83,7 @@ def _sweep(
                 + levels[2] * weights[kind, 2, k]
             )
             total, first = total + share, first + share * shrinks[k]
-            second += share * shrinks[k] * (error + shrinks[k] * estimate**2)
+            second += share * shrinks[k] * (error + shrinks[k] * square)
         included[j] = 1.0
         for level in range(3):
             for k in range(len(_WIDTHS)):
@@ -90,7 +91,7 @@ def _sweep(
             included[j] -= levels[level] * weights[kind, level, 0] * fits[0] / total
         step, row = estimate * first / total - mean[j], problem.gram[j]
         mean[j] += step
-        variance[j] = max(second / total - mean[j] ** 2, 0.0)
+        variance[j] = max(second / total - mean[j] * mean[j], 0.0)
         for i in range(len(rest)):
             rest[i] -= step * row[i]
     for j in range(len(mean)):
