@@ -82,9 +82,8 @@ class Propensity:
 
     @classmethod
     def fit(cls, learner: Learner, half: Mask, study: Study) -> Self | None:
-        if (
-            first := _probability(learner, half, study.z, everyone := np.ones(len(study), bool), study)
-        ) is None:
+        everyone = np.ones(len(study), bool)
+        if (first := _probability(learner, half, study.z, everyone, study)) is None:
             return None
         one_armed = OneArmed.of(study, fitted := first.at(learner.rows, half), two_armed(study, everyone))
         if not (lacking := one_armed.holds(study.x, fitted)).any():

@@ -81,9 +81,8 @@ def gather(typing: Any, array: Any, places: Any, offset: Any) -> Any:
         from_array = context.get_function(operator.getitem, array.dtype(array, places.dtype))
         for k in range(8):
             place = from_places(builder, (values[1], builder.add(values[2], values[2].type(k))))
-            vector = builder.insert_element(
-                vector, from_array(builder, (values[0], place)), ir.IntType(32)(k)
-            )
+            value = from_array(builder, (values[0], place))
+            vector = builder.insert_element(vector, value, ir.IntType(32)(k))
         return vector
 
     return lanes(array, places, types.intp), emit
