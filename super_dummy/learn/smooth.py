@@ -267,7 +267,7 @@ def fit_smooth(
     return _fit(basis, data, n_jobs)
 
 # %% ../../nbs/learn/smooth.ipynb #2f6f1fb1
-_LENIENT = 0.05
+_LENIENT = 0.05  # for each of three tests, unadjusted: a false alarm costs only the time of a fit
 
 
 def may_predict(basis: Basis, rows: Rows, residuals: Array, weights: Array) -> bool:

@@ -18,11 +18,7 @@ from ..ensemble.trees import Rows
 from ..ensemble.workers import in_threads, one_blas_thread
 from ..learn.learner import LEAST_COMPLIANCE, Learner
 from ..learn.spline_rounds import Ending, Round, ended, noisiness, sums_of
-from super_dummy.learn.spline_search import (
-    Posterior,
-    Sample,
-    search,
-)
+from ..learn.spline_search import Posterior, Sample, search
 from ..learn.splines import Spline, Splines
 from ..learn.unbinned import standardizing, unbinned
 from .averages import AverageScorer, Halves

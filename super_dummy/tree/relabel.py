@@ -27,11 +27,8 @@ def _centre(labels: Array, rows: Array, cells: Array) -> bool:
     mean = total / weight
     middle = np.float32(mean)
     for k in range(len(rows)):
-        store(
-            cells,
-            4 * k,
-            four(cells[k, 1] * (cells[k, 0] - middle), cells[k, 1], np.float32(1), np.float32(0)),
-        )
+        own, response = cells[k, 1], cells[k, 0] - middle
+        store(cells, 4 * k, four(own * response, own, np.float32(1), np.float32(0)))
     return bool(squares - total * mean > _ROUNDING * squares)
 
 
@@ -68,9 +65,8 @@ def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
         repeat(np.float32(z_mean), 8),
     )
     zero, one = repeat(np.float32(0), 8), repeat(np.float32(1), 8)
-    for first in range(
-        0, 4 * len(rows), 32
-    ):  # eight rows at a time, so `cells` has room for a multiple of eight
+    # Eight rows at a time, so `cells` has room for a multiple of eight.
+    for first in range(0, 4 * len(rows), 32):
         eight = load(cells, first, 32)
         weights, shift = every_fourth(eight, 0), every_fourth(eight, 3) - middle
         response = shift * (every_fourth(eight, 1) - intercept - slope * every_fourth(eight, 2))
