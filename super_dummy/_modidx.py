@@ -3007,6 +3007,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                       'super_dummy/tree/compile.py'),
                                           'super_dummy.tree.compile._ForgivingCache.save_overload': ( 'tree/compile.html#_forgivingcache.save_overload',
                                                                                                       'super_dummy/tree/compile.py'),
+                                          'super_dummy.tree.compile._OutsidePackage': ( 'tree/compile.html#_outsidepackage',
+                                                                                        'super_dummy/tree/compile.py'),
                                           'super_dummy.tree.compile._Pipeline': ( 'tree/compile.html#_pipeline',
                                                                                   'super_dummy/tree/compile.py'),
                                           'super_dummy.tree.compile._Pipeline.compile_extra': ( 'tree/compile.html#_pipeline.compile_extra',

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -153,3 +154,10 @@ def test_effect_forests_merge_and_grow(kind):
         assert larger.ensemble_.n_trees == 400 and error(larger) < 1.2 * smaller
     with pytest.raises(ValueError, match="same options and data"):
         first.merge(kind(200, random_state=2).fit(X, -TRIAL.y, TRIAL.d, TRIAL.z))
+
+
+def test_the_cache_is_outside_the_package():
+    from super_dummy.tree.compile import _packaged
+
+    folders = {Path(kernel._cache.cache_path) for kernel in _packaged}
+    assert folders and not any(folder.is_relative_to(Path(sd.__file__).parent) for folder in folders)

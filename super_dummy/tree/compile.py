@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding as llvm
 from numba.core import compiler, event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonRewrites
@@ -40,7 +40,13 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:12]
 
 # %% ../../nbs/tree/compile.ipynb #ab89c0b0
+class _OutsidePackage(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = tuple(c for c in CompileResultCacheImpl._locator_classes if "User" in c.__name__)
+
+
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _OutsidePackage
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             return super().load_overload(signature, context)
