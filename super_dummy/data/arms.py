@@ -29,6 +29,7 @@ from super_dummy.data.columns import (
     suggestion,
 )
 from .intake import as_roles, read_studies
+from .order import in_order
 from .study import Study
 from .subset import subset_rows
 
@@ -128,9 +129,18 @@ class Arms:
         return {self.names[k]: int(k) for k in np.unique(self.assigned[study.positions]) if k > 0}
 
     def crossovers(self, study: Study) -> int:
-        "The rows that took the treatment of an arm other than their own."
-        taken = np.zeros(len(study)) if self.taken is None else self.taken[study.positions]
+        "The rows that took another arm's treatment. With one treatment, they are only its always-takers."
+        if self.taken is None:
+            return 0
+        taken = self.taken[study.positions]
+        if len(np.setdiff1d([taken, self.assigned[study.positions]], [-1, 0])) < 2:
+            return 0
         return int(((taken > 0) & (taken != self.assigned[study.positions])).sum())
+
+    @property
+    def columns(self) -> list[Codes]:
+        "The arm that each input row was assigned, and the one that it took where that is known."
+        return [codes for codes in (self.assigned, self.taken) if codes is not None]
 
     def rows(self, study: Study, arm: int) -> Mask:
         "The rows of one arm and of the control."
@@ -179,7 +189,8 @@ def read_with_arms(
     if control is None:
         return read_studies(df, outcomes, treatment, instrument, **design), None
     arms = Arms.read(df, treatment, instrument, control, design)
-    return read_studies(df, outcomes, arms.treatment, arms.instrument, **design), arms
+    studies = read_studies(df, outcomes, arms.treatment, arms.instrument, **design)
+    return [in_order([study], arms.columns)[0] if study.x.shape[1] else study for study in studies], arms
 
 
 def read_arrays_with_arms(

@@ -264,10 +264,16 @@ def means_no(level: str) -> bool:
     return word in _NO or word in {prefix + yes for yes in _YES for prefix in ("not ", "un", "in", "non-")}
 
 
-def read_levels(values: pd.Series) -> tuple[Codes, list[str]]:
+def read_levels(
+    values: pd.Series,
+    groups: bool = False,  # Whether they name groups of people, among which NA may be Namibia
+) -> tuple[Codes, list[str]]:
     "Codes (−1 if missing) and levels, which ignore case and padding and follow a categorical's order."
     codes, labels = distinct_labels(values)
-    spelling = {word: text for word, text in spellings(codes, labels).items() if word not in MISSING_WORDS}
+    spelt = spellings(codes, labels)
+    spelling = {word: text for word, text in spelt.items() if word not in MISSING_WORDS}
+    if groups and spelt.get("na") == "NA" and not (holds_numbers(values) or spelling.keys() <= _YES | _NO):
+        spelling["na"] = "NA"
     order = sorted(spelling)
     if isinstance(values.dtype, pd.CategoricalDtype):
         declared = dict.fromkeys(folded(label(c)) for c in values.dtype.categories)

@@ -22,6 +22,7 @@ from super_dummy.data.columns import (
     distinct_labels,
     find_column,
     find_columns,
+    is_dummy,
     listing,
     parse_labels,
 )
@@ -29,7 +30,8 @@ from .counts import people_of, repeated
 from .covariates import Schema, as_frame, check_size
 from .frames import as_pandas
 from .missing import is_measured
-from .placement import checked, placed, with_outcome, with_unknown_treatments
+from .order import in_order
+from .placement import checked, placed, with_outcome
 from super_dummy.data.roles import (
     assigned_level,
     covariate_frame,
@@ -95,6 +97,7 @@ def read_studies(
     weights: ColumnLike = None,  # Sampling weights
     strata: ColumnLike = None,  # Within which the instrument is random; a list for their combinations
     propensity: ColumnLike = None,  # The known P(Z=1): a number or a column
+    randomized: bool | None = None,  # Whether assignment was random within the strata, if that is known
     subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
@@ -119,7 +122,12 @@ def read_studies(
             "subset": subset,
         }
         coding = {"treated": treated, "assigned": assigned, "treatment_kind": treatment_kind}
-        return _counted(df, counts, roles | {"absorb": absorb}, coding | {"instrument_kind": instrument_kind})
+        coding |= {"instrument_kind": instrument_kind, "randomized": randomized}
+        return _counted(df, counts, roles | {"absorb": absorb}, coding)
+    if not isinstance(randomized, bool | np.bool_ | None):
+        raise ValueError(
+            f"randomized={randomized!r} must be True or False. If it is not known, leave it out."
+        )
     check_choice("treatment_kind", treatment_kind, ["binary", "probability", "dose", None])
     rows, notes = subset_rows(df := _checked_frame(df), subset), list[str]()
     n, x = len(df) if rows is None else int(rows.sum()), find_columns(df, covariates, "covariates", rows)
@@ -130,6 +138,10 @@ def read_studies(
     fields = read_treatments(d, z, (treatment_kind, instrument_kind), (treated, assigned), n, notes)
     fields |= read_design(df, rows, weights, cluster, strata, propensity, absorb)
     fields["design_names"] |= scope_words([(d, treated), (z, assigned)], subset, rows)
+    fields["randomized"] = None if randomized is None else bool(randomized)
+    fields["vouched"] = tuple(
+        str(c.name) for c in [*measured, *d, *z, *x] if c is not None and is_measured(c)
+    )
     design = _design(df, rows, notes=tuple(notes), **fields)
     frame = covariate_frame(x, design.index, _roles_taken(outcomes, measured, d, z))
     if rows is not None:
@@ -137,13 +149,12 @@ def read_studies(
         fixed.append(design.design_names.get("cluster", ""))
         for one in outcomes:
             _check_subset(df, subset, rows, (one, treatment, instrument), fixed)
-    real = {str(c.name) for c in [*measured, *d, *z, *x] if c is not None and is_measured(c)}
-    wholes, design = [_measuring(design, column, real) for column in measured], placed(design, frame)
+    wholes, design = [_measuring(design, column) for column in measured], placed(design, frame)
     studies: list[Study] = []
     for study in (with_outcome(design, whole, frame) for whole in wholes):
-        cleared = set(study.schema.names) if studies and study.x is studies[-1].x else set()
-        studies.append(checked(study, real | cleared - {study.outcome_name}))
-    return studies
+        studies.append(checked(study, covariates=not studies, complete_cases=absorb is not None))
+    learns = design.x.shape[1] or not (is_dummy(design.treatments) and is_dummy(design.instruments))
+    return in_order(studies) if learns and absorb is None else studies
 
 # %% ../../nbs/data/intake.ipynb #85ceb480
 def _counted(
@@ -173,12 +184,11 @@ def _roles_taken(outcomes: Sequence[Any], y: list[Any], d: list[Any], z: list[An
     return taken | dict.fromkeys(names, "outcome")
 
 
-def _measuring(design: Study, outcome: pd.Series | None, real: set[str]) -> Study:
+def _measuring(design: Study, outcome: pd.Series | None) -> Study:
     if outcome is None:
         return design
     y = read_outcome(outcome, notes := list[str]())
-    study = replace(design, y=y, outcome_name=str(outcome.name), notes=(*notes, *design.notes))
-    return study if real & set(study.treatment_names) else with_unknown_treatments(study)
+    return replace(design, y=y, outcome_name=str(outcome.name), notes=(*notes, *design.notes))
 
 # %% ../../nbs/data/intake.ipynb #e035c8c2
 def read_study(df: pd.DataFrame, outcome: ColumnLike = None, *roles: ColumnLike, **design: Any) -> Study:
@@ -229,9 +239,11 @@ def read_arrays(
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
     instrument_kind: str | None = None,  # "binary" refuses other instruments
+    randomized: bool | None = None,  # Whether assignment was random within the strata, if that is known
 ) -> Study:
     "Check and encode a study that is given as scikit-learn gives one."
     frame, roles, named = as_roles(X, y, treatment, instrument, cluster, sample_weight, strata, propensity)
     options = {"treated": treated, "assigned": assigned, "instrument_kind": instrument_kind}
-    study = read_study(frame, covariates=frame, treatment_kind=treatment_kind, **roles, **options)
+    options |= {"treatment_kind": treatment_kind, "randomized": randomized}
+    study = read_study(frame, covariates=frame, **roles, **options)
     return replace(study, schema=replace(study.schema, named=named))

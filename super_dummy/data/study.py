@@ -32,7 +32,7 @@ class Study:
     propensity: Floats | None  # The known P(Z=1)
     schema: Schema
     index: pd.Index  # The labels of the rows kept
-    positions: Codes  # Their positions in the input
+    positions: Codes  # Their positions in the input, whose order the study need not keep
     n_input: int
     outcome_name: str | None
     treatment_names: tuple[str, ...]
@@ -43,10 +43,13 @@ class Study:
     left_out: dict[str, int] = field(default_factory=dict)  # Rows of the subset, by reason
     notes: tuple[str, ...] = ()
     sampled: "Study | None" = None  # Under nonresponse weights: everyone, weighted equally
-    absorbed: Codes | None = None  # For regressions: a column for each set of fixed effects
+    absorbed: Codes | None = None  # A column for each set of fixed effects
     crossed_clusters: Codes | None = None  # For regressions: a second way in which rows may be dependent
     auxiliary: Floats | None = None  # Earlier visits, a column each in the order of time
     follow_up: Floats | None = None  # Of a time to an event: the time, and 1 where it ended in the event
+    randomized: bool | None = None  # Whether assignment was random within the strata, where the user says
+    together: Codes | None = None  # Rows that seem to have been assigned as one, such as a class
+    vouched: tuple[str, ...] = ()  # The columns that the user says are as measured
 
     def __len__(self) -> int:
         return len(self.y)
@@ -115,7 +118,7 @@ def stratum(self: Study) -> Codes:
 @patch(as_prop=True)
 def blocks(self: Study) -> Codes | None:
     "The clusters, with small strata joined: what learners and trees keep whole."
-    return blocks_of(self.clusters, self.strata)
+    return blocks_of(self.clusters if self.together is None else self.together, self.strata)
 
 
 @patch(as_prop=True)
@@ -147,32 +150,24 @@ def two_values(self: Study) -> tuple[float, float] | None:
 def renumbered(self: Study) -> Study:
     "The same study, with weights of mean 1 and with clusters and strata numbered from 0."
     weights = self.weights / self.weights.max()
-    clusters, crossed = (
-        c if c is None else pd.factorize(c)[0] for c in (self.clusters, self.crossed_clusters)
-    )
+    groups = {name: getattr(self, name) for name in ("clusters", "crossed_clusters", "together")}
+    codes: dict[str, Any] = {name: pd.factorize(c)[0] for name, c in groups.items() if c is not None}
     strata, labels = None, self.stratum_labels
     if self.strata is not None:
         strata, order = pd.factorize(self.strata)
         labels = tuple(labels[code] for code in order)
     weights /= weights.mean()
-    return replace(
-        self,
-        weights=weights,
-        clusters=clusters,
-        crossed_clusters=crossed,
-        strata=strata,
-        stratum_labels=labels,
-    )
+    return replace(self, weights=weights, strata=strata, stratum_labels=labels, **codes)
 
 # %% ../../nbs/data/study.ipynb #765a586a
 @patch
 def take(
     self: Study,
-    keep: Mask,  # The rows that stay
+    keep: Mask | Codes,  # The rows that stay; or all rows' numbers, in a new order
     reason: str | None = None,  # Why the others go, to be counted in `left_out`
 ) -> Study:
     "The study of some of these rows."
-    if keep.all():
+    if keep.dtype == bool and keep.all():
         return self
     arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray | pd.Index)}
     kept: dict[str, Any] = {name: a[keep] for name, a in arrays.items()}
@@ -188,6 +183,12 @@ def columns(self: Study, df: pd.DataFrame, columns: ColumnLike, role: str) -> li
     rows[self.positions] = True
     at = np.cumsum(rows)[self.positions] - 1  # under counts a row stands for several
     return [column.iloc[at] for column in find_columns(df, columns, role, rows)]
+
+# %% ../../nbs/data/study.ipynb #db01ee08
+@patch(as_prop=True)
+def as_given(self: Study) -> Codes:
+    "The numbers of the study's rows, in the order of the input."
+    return np.argsort(self.positions, kind="stable")
 
 # %% ../../nbs/data/study.ipynb #f8df8354
 _FEWEST_NAMED, _FEW_LEVELS = 10, 12  # a level with fewer rows, or a rare one among more, may be one person's

@@ -50,13 +50,22 @@ THREATS = {
     "no_respondent": "{rows:,} rows have no respondent with their assignment and treatment, so mar cannot "
     "hold for them: the rest of their arm stands in.",
     "few_respondents": "Few compliers always respond (F = {f:.2g}): the interval may not keep its coverage.",
-    "unknown_treatment": "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the "
-    "respondents'. That is taken to mean that their treatment is unknown. If the treated really do not "
-    "drop out, say so with sd.as_measured.",
+    "unrecorded_treatment": "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the "
+    "respondents'. If 0 stands for unknown there, make it missing. If the treated really do not drop out, "
+    "say so with sd.as_measured.",
     "crossovers": "{rows:,} rows took a treatment other than their own arm's, so no arm's complier effect is "
     "identified. These are 2SLS coefficients, which are effects only if each treatment does the "
     "same for all. "
     "The intentions to treat hold. If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
+    "contamination": "The arms' shares differ with the controls, and their effects vary, so the coefficient "
+    "of {names} takes in part of another arm's effect. cace with control= keeps the arms apart.",
+    "determined": "The covariates predict {share:.1%} of the variance of {name!r}, so the arms "
+    "hardly overlap. The estimate rests on the little that is left, which may be the learner's error.",
+    "switching": "Those with {name!r} = {level} are seldom lost early, as if they had switched to it during "
+    "follow-up. Censoring cannot then be modelled on it. If people switched, name the assignment alone, "
+    "which gives the intention to treat. If {name!r} was settled at the start, say so with sd.as_measured.",
+    "censored_by_stratum": "Both censoring and the event differ between the strata of {name!r}, which are "
+    "too small to allow for that in full. Add what sets those strata apart to the covariates.",
     "not_as_drawn": "The covariates predict {name!r}, so it does not look random within the strata, and "
     "re-drawing it so does not follow the design.",
     "weak_ratio": "The mean that this is a ratio to is poorly known (F = {f:.2g}): rely on the robust set.",

@@ -18,6 +18,7 @@ from ..data.columns import ColumnLike, Floats, Mask, find_columns, folded, label
 from ..data.covariates import Schema
 from ..data.frames import as_pandas
 from ..data.intake import read_study
+from ..data.order import in_order
 from ..data.threats import Threat
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
@@ -155,7 +156,7 @@ def compliance_model(
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
 ) -> ComplianceModel:
     "Fit the compliance score, and keep the model for new rows."
-    study = read_study(df, treatment=treatment, instrument=instrument, **design)
+    (study,) = in_order([read_study(df, treatment=treatment, instrument=instrument, **design)])
     scores = fit_scores(study, random_state, n_jobs)
     study = scores.study
     fitted = Compliance.fit(scores, scores.overlap)
@@ -168,7 +169,9 @@ def compliance_model(
     layers += [name for role, name in study.design_names.items() if role.startswith("found stratum")]
     return ComplianceModel(
         overall=Result.of(scores.sampling.mean(scores.treatment), study, title).adding(*notes),
-        scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance"),
+        scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance").iloc[
+            study.as_given
+        ],
         schema=study.schema,
         strata=tuple(layers) * scores.models.knows_strata,
         stratum_labels=study.stratum_labels,

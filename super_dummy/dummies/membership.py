@@ -57,7 +57,7 @@ def _reported_probabilities(
     reports: pd.Series, confidence: ColumnLike, weights: ColumnLike, no_answer: Collection[Any] | None
 ) -> tuple[Floats, list[str], Floats]:
     "Each row's probability of each level, NaN where it has no report; the levels; and their shares."
-    codes, levels = read_levels(reports)
+    codes, levels = read_levels(reports, groups=True)
     no_answer = NO_ANSWER if no_answer is None else no_answer
     silent = {folded(label(word)) for word in ([no_answer] if isinstance(no_answer, str) else no_answer)}
     answers = [j for j, level in enumerate(levels) if folded(level) not in silent]

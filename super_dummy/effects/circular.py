@@ -9,7 +9,7 @@ __all__ = ['direction', 'is_a_covariates', 'is_made_from']
 import numpy as np
 
 from ..data.columns import Floats
-from ..data.selection import FEWEST_IN_ALL, edge_of, is_cut_from
+from ..data.selection import FEWEST_IN_ALL, cuts_in, edge_of
 
 # %% ../../nbs/effects/circular.ipynb #556f9bfa
 def direction(values: Floats, source: Floats) -> int:
@@ -24,7 +24,7 @@ def direction(values: Floats, source: Floats) -> int:
 # %% ../../nbs/effects/circular.ipynb #ea0a3a8b
 def _follows(values: Floats, source: Floats) -> bool:
     if _is_mask(values):
-        return is_cut_from(source, values == np.nanmax(values))
+        return bool(cuts_in(source, values == np.nanmax(values)))
     return direction(values, source) != 0
 
 

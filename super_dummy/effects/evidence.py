@@ -23,7 +23,7 @@ from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, Sampling
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
-from ..scores.inverse_weights import variance_units
+from ..scores.inverse_weights import joined_sampling
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre, unexplained, within_strata
 
@@ -62,7 +62,7 @@ def slope_scores(models: HeldOut) -> SlopeScores:
         return np.asarray(slope + z * (rest - slope * whole) / variance)
 
     stage = score(d[:, 0]) if study.instrumented else np.ones(len(y))
-    sampling = Sampling(study.weights, variance_units(study, joined))
+    sampling = joined_sampling(study, study.weights, joined, np.ones(len(y)))
     return SlopeScores(models, study, score(y), stage, variance, sampling)
 
 # %% ../../nbs/effects/evidence.ipynb #64f6951d
@@ -75,6 +75,7 @@ class Evidence:
 
     scores: Scores | SlopeScores
     target: str | None = None  # What stands in place of the effect, where the outcome is transformed
+    better: float = 1.0  # −1 where a fall in the outcome counts as a gain
 
     @property
     def study(self) -> Study:
@@ -96,7 +97,7 @@ class Evidence:
 
     @cached_property
     def outcome(self) -> Floats:
-        return self.sign * self.scores.outcome
+        return self.sign * self.better * self.scores.outcome
 
     @cached_property
     def treatment(self) -> Floats:
@@ -139,7 +140,7 @@ class Offers(Evidence):
 
     @cached_property
     def outcome(self) -> Floats:
-        return self.sign * (self.scores.outcome - self.cost * self.scores.treatment)
+        return self.sign * (self.better * self.scores.outcome - self.cost * self.scores.treatment)
 
     @cached_property
     def treatment(self) -> Floats:
@@ -149,6 +150,7 @@ class Offers(Evidence):
 @patch
 def estimand(self: Evidence, wording: str, *qualifiers: str, label: str = "") -> Estimand:
     "An estimand of these scores, with the rows that it covers and what it assumes of missing values."
+    qualifiers += ("with a fall counted as a gain",) * (self.better < 0)
     estimand = Estimand.of(self.study, wording, *qualifiers, label=label, transform=self.target)
     return conditioned(estimand, self.study, self.sampling.weights > 0)
 

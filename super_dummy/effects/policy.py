@@ -178,17 +178,17 @@ def within_budget(
     return max(found, key=lambda tree: rewards @ _treats(tree, x))
 
 # %% ../../nbs/effects/policy.ipynb #3b55ae41
-def _rules(tree: Branch, schema: Schema, x: Floats, weights: Floats) -> pd.DataFrame:
-    waiting, rules = [tuple[str, ...]()], []
+def _nodes(tree: Branch, schema: Schema, x: Floats, weights: Floats) -> pd.DataFrame:
+    waiting, nodes = [tuple[str, ...]()], []
     for branch, rows in tree.reach(x):
         path = waiting.pop()
         if branch.children:
             sides = conditions(branch, schema.covariates[branch.column], x[rows, branch.column])
             waiting += [(*path, side) for side in reversed(sides)]
-        else:
-            share = weights[rows].sum() / weights.sum()
-            rules.append((" and ".join(path) or "everyone", branch.gain > 0, share))
-    return pd.DataFrame(rules, columns=["rule", "treat", "share"]).set_index("rule")
+        node = {"rule": " and ".join(path) or "everyone", "condition": path[-1] if path else "everyone"}
+        state = {"depth": len(path), "leaf": not branch.children, "treat": branch.gain > 0}
+        nodes.append(node | state | {"share": weights[rows].sum() / weights.sum()})
+    return pd.DataFrame(nodes)
 
 # %% ../../nbs/effects/policy.ipynb #ef9d97e7
 @dataclass(frozen=True, eq=False, repr=False)
@@ -197,8 +197,13 @@ class PolicyTree(Displayed):
 
     tree: Branch
     schema: Schema
-    rules: pd.DataFrame  # One row for each leaf
+    nodes: pd.DataFrame  # One row for each node, parents first
     value: Result
+
+    @property
+    def rules(self) -> pd.DataFrame:
+        "One row for each leaf: whether it is treated, and its share of the people."
+        return self.nodes[self.nodes.leaf].set_index("rule")[["treat", "share"]]
 
     def predict(
         self,
@@ -254,9 +259,12 @@ def learn_policy(
     name += f", within a budget of {100 * budget:.3g}%" * (budget < 1)
     whole = Result.of(gains, study, replace(evidence.estimand(name), compliers=False), list(rivals))
     value = whole.without("no_spread")
-    value = value.adding(f"Measured on {held.sum():,} rows; the others chose the rule.")
+    way = "higher" if evidence.better > 0 else "lower"
+    value = value.adding(
+        f"A {way} outcome counts as better. Measured on {held.sum():,} rows; the others chose the rule."
+    )
     if budget < 1 and not treated.any():
         value = value.adding("No group that gains fits the budget. Raise it, or lower min_samples_leaf.")
     if evidence.sign < 0:
         value = value.adding(f"The offer is {study.instrument_names[0]!r} = 0, which raises the treatment.")
-    return PolicyTree(tree, schema, _rules(tree, schema, x, study.weights), value)
+    return PolicyTree(tree, schema, _nodes(tree, schema, x, study.weights), value)

@@ -19,7 +19,7 @@ from fastcore.basics import patch
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arguments import spell_checked
+from ..data.arguments import all_or_nothing, spell_checked
 from ..data.columns import Codes, Floats, check_number
 from ..data.frames import is_partitioned
 from ..data.study import Study
@@ -348,6 +348,7 @@ def _joined(self: Forest, trees: Ensemble, sums: Floats) -> Forest:
 
 # %% ../../nbs/forest/base.ipynb #b4725a70
 @patch
+@all_or_nothing
 def add_trees(
     self: Forest,
     n_estimators: int,  # How many more

@@ -15,7 +15,7 @@ from fastcore.basics import patch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arguments import estimator, spell_checked
+from ..data.arguments import all_or_nothing, estimator, spell_checked
 from ..data.columns import Codes, Floats, Mask, check_number
 from ..data.intake import read_arrays
 from ..data.study import Study
@@ -124,6 +124,7 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
     def _repr_html_(self) -> str:
         return as_html(self.blocks() if hasattr(self, "nodes_") else [repr(self)])
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,
@@ -136,6 +137,7 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         sample_weight: Any = None,  # Sampling weights
         strata: Any = None,  # Within which the instrument is random
         propensity: Any = None,  # The known P(Z=1): a number, or one for each row
+        randomized: bool | None = None,  # Whether assignment was random within the strata, if that is known
         treated: Any = None,  # The treatment's level that counts as 1
         assigned: Any = None,  # The instrument's level that counts as 1
     ) -> Self:
@@ -145,7 +147,12 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         check_number("honesty_fraction", self.honesty_fraction, 0.1, 0.9)
         if self.folds is not None:
             check_number("folds", self.folds, 2, 100, whole=True)
-        coding = {"treated": treated, "assigned": assigned, "instrument_kind": "binary"}
+        coding = {
+            "treated": treated,
+            "assigned": assigned,
+            "instrument_kind": "binary",
+            "randomized": randomized,
+        }
         study = read_arrays(X, y, treatment, instrument, cluster, sample_weight, strata, propensity, **coding)
         rng = np.random.default_rng(self.random_state)
         scores = fit_scores(study, int(rng.integers(2**31)), self.n_jobs)

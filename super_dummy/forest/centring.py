@@ -14,6 +14,7 @@ import pandas as pd
 from ..data.columns import Codes, Floats, check_choice, is_dummy
 from ..data.covariates import as_frame
 from ..data.study import Study
+from ..learn.absorb import crossed_in
 from ..learn.cross_fitting import CrossFitting, deal_folds, read_folds, read_learner
 from ..learn.held_out import HeldOut
 from ..scores.nuisances import Nuisances
@@ -79,5 +80,7 @@ def settled_residuals(
         found["instrument"] = within_strata(found[assigned], study)
     elif by_propensity:
         propensity, overlap, _ = nuisances.assignment
-        found["instrument"] = found[assigned] = ((study.z - propensity) * overlap)[:, None]
+        residual, crossed = (study.z - propensity) * overlap, crossed_in(study, study.weights * overlap)
+        residual = crossed.residual(residual) * overlap if crossed else residual
+        found["instrument"] = found[assigned] = residual[:, None]
     return found

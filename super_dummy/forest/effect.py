@@ -15,7 +15,7 @@ import pandas as pd
 from fastcore.basics import patch
 from sklearn.base import clone
 
-from ..data.arguments import estimator, spell_checked
+from ..data.arguments import all_or_nothing, estimator, spell_checked
 from ..data.arms import Arms, read_arrays_with_arms
 from ..data.columns import Floats, is_dummy, listing
 from ..data.endpoints import Endpoint
@@ -98,6 +98,7 @@ _STAGE_LEAF = 10  # take-up is a dummy, and with fewer rows of an arm a leaf oft
 
 # %% ../../nbs/forest/effect.ipynb #f9ba9824
 @patch
+@all_or_nothing
 @spell_checked
 def fit(
     self: EffectForest,
@@ -110,6 +111,7 @@ def fit(
     sample_weight: Any = None,  # Sampling weights
     strata: Any = None,  # Within which the instrument is random
     propensity: Any = None,  # The known P(Z=1): a number, or one for each row
+    randomized: bool | None = None,  # Whether assignment was random within the strata, if that is known
     treatment_kind: str | None = None,  # "probability" where the treatment is only a probability
     treated: Any = None,  # The treatment's level that counts as 1
     assigned: Any = None,  # The instrument's level that counts as 1
@@ -122,7 +124,12 @@ def fit(
     folds: Any = None,  # For a plain forest: centre on this many folds, or on these
 ) -> EffectForest:
     "Centre the study and grow the forest."
-    coding = {"treatment_kind": treatment_kind, "treated": treated, "assigned": assigned}
+    coding = {
+        "treatment_kind": treatment_kind,
+        "treated": treated,
+        "assigned": assigned,
+        "randomized": randomized,
+    }
     self._plan()
     if is_partitioned(X):
         if self.equalize_clusters:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from fastcore.basics import patch
 
-from ..data.arguments import spell_checked
+from ..data.arguments import all_or_nothing, spell_checked
 from ..data.columns import Floats, is_dummy, listing
 from ..data.intake import read_arrays
 from ..data.structure import with_hidden_design
@@ -38,6 +38,7 @@ class LinearModelForest(LinearMomentForest):
         z, d = (np.column_stack([part, np.ones(len(part))]) for part in (data.z, data.d))
         return z * data.y[:, None], z[:, :, None] * d[:, None, :]
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,

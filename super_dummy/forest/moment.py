@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.arguments import spell_checked
+from ..data.arguments import all_or_nothing, spell_checked
 from ..data.columns import Floats
 from ..data.intake import read_arrays
 from ..data.study import Study
@@ -104,6 +104,7 @@ class LinearMomentForest(Forest):
         "Each row's `a`, (rows, k), and `B`, (rows, k, k), for k parameters."
         raise NotImplementedError
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,

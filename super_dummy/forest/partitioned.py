@@ -56,7 +56,9 @@ def read_partitioned(X: Any, given: dict[str, Any], seed: int, n_jobs: int) -> P
         if name in _ROLES and is_partitioned(value) and value.ndim == 1:
             names[name] = value.name if value.name and value.name not in [*X.columns] else f"({_ROLES[name]})"
             X = X.assign(**{names[name]: value})
-        elif name not in ("treated", "assigned") and not (name == "propensity" and np.isscalar(value)):
+        elif name not in ("treated", "assigned", "randomized") and not (
+            name == "propensity" and np.isscalar(value)
+        ):
             raise ValueError(
                 f"With a Dask frame, {name}= "
                 f"{'must be one of its columns' if name in _ROLES else 'cannot be done by partition'}."

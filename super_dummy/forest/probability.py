@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from ..data.arguments import spell_checked
+from ..data.arguments import all_or_nothing, spell_checked
 from ..data.columns import Floats, find_column, first_row, is_numeric
 from ..data.covariates import as_frame
 from ..data.intake import read_arrays
@@ -63,6 +63,7 @@ class Shares(Solver):
 class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
     "An honest random forest for P(y = class | x)."
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import estimator, spell_checked
+from ..data.arguments import all_or_nothing, estimator, spell_checked
 from ..data.columns import Floats, check_choice, read_quantiles
 from ..data.intake import read_arrays
 from ..ensemble.neighbours import Neighbourhood
@@ -57,6 +57,7 @@ class QuantileForest(Forest):
     splits: str = "quantile"
     _in_outcome_units = True
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,

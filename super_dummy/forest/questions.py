@@ -6,6 +6,7 @@
 __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #3fd791dd
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -48,7 +49,7 @@ from ..inference.display import number
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..iv.arms import across_arms
-from ..learn.learner import Learner
+from ..learn.learner import Learner, Predictor
 
 # %% ../../nbs/forest/questions.ipynb #e90cff44
 class QuestionedForest(EffectForest):
@@ -87,7 +88,11 @@ class QuestionedForest(EffectForest):
                     found.append(self.predict(X)[rows])
                     table = self.predict_interval(X).iloc[rows]
                     found += [table.conf_low.to_numpy(), table.conf_high.to_numpy()]
-                    found += [self.predict_gain(X)[rows]] if self.definition_.compliers else []
+                    found += (
+                        [self.predict_gain(X, lower_is_better=False)[rows]]
+                        if self.definition_.compliers
+                        else []
+                    )
         return found
 
     def _evidence(self, purpose: str) -> Evidence:
@@ -188,6 +193,7 @@ def doubly_robust_scores(self: QuestionedForest) -> pd.DataFrame:
     score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)
     columns = {"outcome": evidence.outcome, "treatment": evidence.treatment, "score": score}
     table = pd.DataFrame(columns | {"weight": weights}, index=self._training("Scoring").index[positions])
+    table = table.iloc[evidence.study.as_given]
     table.attrs["estimand"] = str(evidence.estimand("scores for the $average"))
     return table
 
@@ -278,18 +284,49 @@ def sorted_effects(
 @patch
 def _compliance(self: QuestionedForest, X: Any) -> Floats:
     "How far an offer raises each row's treatment; held out for the training rows."
-    study = self._training("The gain per offer").study
-    if not is_dummy(study.z):
-        raise ValueError(f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict.")
+    model, held_out = self._saved_answer("predict_gain"), np.zeros(0)
+    if model is None or X is None:
+        self._check_one_arm("The gain per offer")
+        model, held_out = (
+            self._offer_model(),
+            self._take_up.held_out if self.definition_.compliers else held_out,
+        )
 
     def at(points: Points) -> Floats:
-        if not study.instrumented:
+        if not self.definition_.compliers:
             return np.ones(len(points.rows))
-        fit, own = self._take_up, points.rows.positions
-        found = fit.model.at(points.rows, self.n_jobs) if own is None else fit.held_out[own]
+        found = (
+            model.at(points.rows, self.n_jobs) if (own := points.rows.positions) is None else held_out[own]
+        )
         return np.asarray(np.maximum(found, 0) * self.scales_[1] / self.scales_[2])
 
     return self._gather(X, at)
+
+
+@patch
+def _offer_model(self: QuestionedForest) -> Predictor | bool:
+    "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
+    study = self._training("The gain per offer").study
+    if not is_dummy(study.z):
+        raise ValueError(f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict.")
+    return self._take_up.model if study.instrumented else True
+
+
+_DEATH = re.compile(r"(?<![a-z])(died|dead|deaths?|deceased|mortality)(?![a-z])", re.IGNORECASE)
+
+
+@patch
+def _better(self: QuestionedForest, lower_is_better: bool | None) -> float:
+    "1 if a higher outcome is better, and −1 if a lower one is."
+    check_choice("lower_is_better", lower_is_better, [True, False, None])
+    self._check_trees()
+    endpoint, name = self.definition_.endpoint, str(self.definition_.outcome)
+    if lower_is_better is None and (endpoint.startswith("the risk") if endpoint else _DEATH.search(name)):
+        raise ValueError(
+            f"This would favour whoever it raises {endpoint or repr(name)} for. If that is harm, pass "
+            "lower_is_better=True. If it is good, pass lower_is_better=False."
+        )
+    return -1.0 if lower_is_better else 1.0
 
 
 @patch
@@ -298,10 +335,11 @@ def predict_gain(
     X: Any = None,  # Covariates; by default the training rows, out of bag
     *,
     cost: float = 0.0,  # Of treating one person, in the outcome's units
+    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
 ) -> Floats:
     "What an offer to each row gains: its compliance, times its effect less the cost."
     check_number("cost", cost, -1e300, 1e300)
-    return self._compliance(X) * (self.predict(X) - cost)
+    return (self._better(lower_is_better) * self.predict(X) - cost) * self._compliance(X)
 
 # %% ../../nbs/forest/questions.ipynb #f2acd446
 @patch
@@ -312,10 +350,14 @@ def ranking_curve(
     shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
     per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
     cost: float = 0.0,  # With "offer": of treating one person, in the outcome's units
+    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
 ) -> Result:
     "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
     check_choice("per", per, ["complier", "offer"])
     evidence, ranking = self._evidence("The ranking curve"), self._priorities(priorities)
+    if (better := self._better(lower_is_better)) < 0:
+        evidence = replace(evidence, better=better)
+        ranking = self._ranked(-self._ranking()) if priorities is None else ranking
     if per == "complier":
         if cost:
             raise ValueError("cost= changes the ranking of offers alone. Pass per='offer', or leave it out.")
@@ -323,13 +365,15 @@ def ranking_curve(
         return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
     check_number("cost", cost, -1e300, 1e300)
     if ranking.held_out:
-        ranking = self._ranked(self._compliance(None)[evidence.study.positions] * (self._ranking() - cost))
+        ranking = self._ranked(
+            self._compliance(None)[evidence.study.positions] * (better * self._ranking() - cost)
+        )
     average = (
         "average gain per offer in "
         + ("$effect" if evidence.target else "$outcome")
         + f", at a cost of {number(float(cost))}" * bool(cost)
     )
-    return ranking_areas(Offers(evidence.scores, evidence.target, cost), ranking, shares, average)
+    return ranking_areas(Offers(evidence.scores, evidence.target, better, cost), ranking, shares, average)
 
 # %% ../../nbs/forest/questions.ipynb #ee60e0c8
 @patch
@@ -341,13 +385,15 @@ def policy_tree(
     budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
     covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
     min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
+    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
 ) -> PolicyTree:
-    "A shallow tree that says whom to treat so as to raise the outcome, with its held-out value."
+    "A shallow tree that says whom to treat so as to better the outcome, with its held-out value."
     check_number("depth", depth, 1, 4, whole=True)
     check_number("cost", cost, -1e300, 1e300)
     check_number("budget", budget, 1e-6, 1)
     check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
     evidence, names = self._evidence("A policy tree"), self.schema_.names
+    evidence = replace(evidence, better=self._better(lower_is_better))
     inputs = pd.DataFrame(columns=list(self.schema_.inputs))
     chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
     columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from ..data.arguments import estimator, spell_checked
+from ..data.arguments import all_or_nothing, estimator, spell_checked
 from ..data.columns import Floats
 from ..data.intake import read_arrays
 from ..data.study import Study
@@ -49,6 +49,7 @@ class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
     tune: bool = False
     _in_outcome_units = True
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,

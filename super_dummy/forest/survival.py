@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from fastcore.basics import patch
 
-from ..data.arguments import spell_checked
+from ..data.arguments import all_or_nothing, spell_checked
 from ..data.columns import Floats, Mask, check_number
 from ..data.endpoints import with_follow_up
 from ..data.intake import as_roles, read_study
+from ..data.order import in_order
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .local import NeighbourSolver
@@ -75,6 +76,7 @@ class SurvivalForest(Forest):
 
     solver_: KaplanMeier
 
+    @all_or_nothing
     @spell_checked
     def fit(
         self,
@@ -88,9 +90,8 @@ class SurvivalForest(Forest):
         "Grow the forest."
         frame, roles, named = as_roles(X, y, None, None, cluster, sample_weight)
         study = read_study(frame, covariates=frame, **roles)
-        study = with_follow_up(
-            replace(study, schema=replace(study.schema, named=named)), study.columns(frame, event, "event")[0]
-        )
+        study = with_follow_up(frame, replace(study, schema=replace(study.schema, named=named)), event)
+        (study,) = in_order([study])
         study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
         if not (events := np.asarray(study.follow_up)[:, 1] == 1).any():
             raise ValueError(

@@ -42,7 +42,7 @@ class Linked:
 
 def people_in(positions: Codes) -> Codes:
     "A number for each person, the same in every part of one study."
-    return np.asarray((positions << 32) + np.arange(len(positions)) - np.searchsorted(positions, positions))
+    return np.asarray((positions << 32) + pd.Series(positions).groupby(positions, sort=False).cumcount())
 
 
 def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
@@ -51,9 +51,9 @@ def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
 
     linked = [part for part in parts if part is not None]
     assert len(linked) == len(parts)
-    everyone, starts, edges = people_in(whole.positions), [int(whole.units.max()) + 1], []
+    everyone, starts, edges = pd.Index(people_in(whole.positions)), [int(whole.units.max()) + 1], []
     for part in linked:
-        clusters = whole.units[np.searchsorted(everyone, people_in(part.positions))]
+        clusters = whole.units[everyone.get_indexer(pd.Index(people_in(part.positions)))]
         edges.append(np.array([clusters, starts[-1] + part.units]))
         starts.append(starts[-1] + len(part.estimate.influence))
     ends = np.hstack(edges)

@@ -8,6 +8,7 @@ __all__ = ['Result']
 # %% ../../nbs/inference/result.ipynb #0dd68775
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastcore.basics import patch
 
 from ..data.columns import Codes, Floats, check_choice
 from ..data.study import Study
-from ..data.threats import Threat, threats_in
+from ..data.threats import THREATS, Threat, threats_in
 from .display import Block, Displayed, intervals, number, p_column, plain, rounded
 from .estimand import Estimand
 from .events import Range, impossible_threats
@@ -107,7 +108,7 @@ class Result(Displayed):
     @property
     def p_value(self) -> Any:
         "The two-sided p-value for no effect, in the shape of `estimate`."
-        t = t_statistic(*self._normal)
+        t = np.array([self._above(self.null, at, robust=False) for at in range(len(self.terms))])
         return self._labelled(2 * upper_tail(np.abs(t), self.dof))
 
     @property
@@ -137,7 +138,32 @@ def _normal(self: Result) -> tuple[Floats, Floats]:
     if self.definition.scale == "difference":
         return self.values, self._errors
     ratios = self.values + 1 - self.null
-    return np.log(ratios), self._errors / ratios
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(ratios), self._errors / ratios
+
+
+@patch
+def _own(self: Result, at: int) -> Result:
+    "One arm's own result, which knows its reduced form; or this one, where its terms are not arms."
+    return self.related.get(self.terms[at], self) if len(self.terms) > 1 else self
+
+
+@patch
+def _above(self: Result, value: float, at: int, robust: bool) -> float:
+    "The t statistic for one term being above `value`; if `robust`, one that holds under a weak instrument."
+    own, is_ratio = self._own(at), self.definition.scale != "difference"
+    form = own.reduced_form
+    if (
+        form is not None
+        and len(form.outcome) == 1
+        and (own.details.get("few_events") or (robust and own.weak))
+    ):
+        moved = form.shifted(-value)
+        return float(
+            t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
+        )
+    values, errors = self._normal
+    return float(t_statistic(values - (np.log(value + 1 - self.null) if is_ratio else value), errors)[at])
 
 # %% ../../nbs/inference/result.ipynb #b1c4187f
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
@@ -153,7 +179,9 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: b
         how = "intervals use t quantiles, and the jackknife where it matters"
         notes.append(f"About {estimate.dof + 1:.0f} effective {units}: {how}.")
     if (estimate.allowances > _NOTABLE * estimate.std_error**2).any():
-        notes.append("An arm has few events, and the standard error allows for that.")
+        notes.append(
+            "An arm has few events, or few rows for so skewed an outcome. The standard error allows for that."
+        )
     return notes + [Threat("no_spread")] * bool((estimate.std_error == 0).any())
 
 
@@ -178,10 +206,16 @@ def conf_int(
     *,
     level: float = 0.95,  # The confidence level
 ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
-    "The usual confidence interval; for a ratio or a lift, symmetric in the logarithm."
+    "The usual confidence interval; for a ratio or a lift, symmetric in the logarithm unless events are few."
     centre, margin = self._normal[0], critical_value(level, self.dof) * self._normal[1]
     if self.definition.scale != "difference":
-        return tuple(self._labelled(np.exp(centre + side * margin) - 1 + self.null) for side in (-1, 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends = np.exp([centre - margin, centre + margin]) - 1 + self.null
+        for at, own in enumerate(map(self._own, range(len(self.terms)))):
+            if own.details.get("few_events") and own.reduced_form is not None:
+                pieces = own.robust_set(level=level)
+                ends[:, at] = pieces[0][0], pieces[-1][1]
+        return self._labelled(ends[0]), self._labelled(ends[1])
     least, most = self.details.get("possible", (-np.inf, np.inf))
     low = np.maximum(self.values - margin, np.where(self.values >= least, least, -np.inf))
     high = np.minimum(self.values + margin, np.where(self.values <= most, most, np.inf))
@@ -228,23 +262,9 @@ def test(
     "Test the effect against a margin, for non-inferiority or equivalence."
     if term is not None or len(self.terms) > 1:
         check_choice("term", term, self.terms)
-    result = self.related.get(term or "", self)  # an arm's own result knows whether its instrument is weak
-    at, scale = self.terms.index(term) if result is self and term else 0, self.definition.scale
-
-    def above(value: float) -> float:
-        if result.weak and (form := result.reduced_form) is not None and len(form.outcome) == 1:
-            moved = form.shifted(-value)
-            return float(
-                t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
-            )
-        values, errors = result._normal
-        return float(
-            t_statistic(values - (value if scale == "difference" else np.log(value + 1 - self.null)), errors)[
-                at
-            ]
-        )
-
-    return margin_test(above, margin, alternative, scale, result.dof)
+    at = self.terms.index(term) if term else 0
+    above = partial(self._above, at=at, robust=True)
+    return margin_test(above, margin, alternative, self.definition.scale, self._own(at).dof)
 
 # %% ../../nbs/inference/result.ipynb #a931da71
 @patch
@@ -288,11 +308,15 @@ _TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
 def needed_text(result: Result) -> str:
     "The number needed to treat, in a sentence."
     difference = result.related.get("difference", result)
-    (low, high), way = difference.conf_int(), "more" if difference.estimate > 0 else "fewer"
+    (pieces,), way = difference.shown_sets(), "more" if difference.estimate > 0 else "fewer"
+    possible = [pair for pair in np.clip(np.reshape(pieces, (-1, 2)), -1, 1) if pair[0] < pair[1]]
+    low, high = (possible[0][0], possible[-1][1]) if possible else (0, 0)
     ends = sorted(1 / np.abs([low, high])) if low * high > 0 else []
     interval = (
         f"95% interval {intervals([tuple(ends)], ends[0] / 10)}"
         if ends
+        else "the data do not settle its sign"
+        if difference.weak
         else "the data do not rule out no effect"
     )
     verb = "assign" if result.definition.label == "Intention to treat" else "treat"
@@ -365,7 +389,10 @@ def _restored(saved: dict[str, Any]) -> dict[str, Any]:
     behind = saved if "definition" in saved else saved["related"].get("jackknife", saved)
     records = {text: {"kind": "stated", "facts": {"text": text}} for text in saved.get("threats", ())}
     recorded = (records | saved.get("threat_facts", {})).items()
-    threats = {text: Threat(t["kind"], **t["facts"]) for text, t in recorded}
+    threats = {
+        text: Threat(t["kind"], **t["facts"]) if t["kind"] in THREATS else Threat("stated", text=text)
+        for text, t in recorded
+    }
     return {name: saved[name] for name in ("n_obs", "n_missing", "details")} | {
         "values": np.array(saved["values"], float),
         "covariance": np.array(behind["covariance"], float),

@@ -8,13 +8,16 @@ __all__ = ['FEW_CLUSTERS', 'FEWEST_DOF', 'check_level', 'critical_value', 'Estim
 # %% ../../nbs/inference/variance.ipynb #664f6c76
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from fastcore.basics import patch
 from scipy.special import ndtri, stdtrit
 
 from ..data.columns import Codes, Floats
+from ..data.strata import leverage_in
 from .events import Events
+from .skew import Skew
 
 # %% ../../nbs/inference/variance.ipynb #4f66b4ec
 def check_level(level: float) -> None:
@@ -124,6 +127,23 @@ class Sampling:
     clusters: Codes | None = None  # Codes from 0
     noise: Floats | None = None  # The relative spread of each row's score, such as 1 / P(its arm)
     events: Events | None = None  # Of the outcome, where that is what is averaged
+    skew: Skew | None = None  # Likewise
+    tied: Codes | None = None  # The strata that count as a whole but lie in several clusters; else −1
+    spent: float = 1.0  # Multiplies a variance, for the degrees of freedom that fixed effects have used
+
+    @cached_property
+    def _parts(self) -> Floats:
+        "What each row of a tied stratum gets of that stratum's influence."
+        strata, variance = np.asarray(self.tied) + 1, (self.weights * np.asarray(self.noise)) ** 2
+        pieces, share = leverage_in(strata, self.clusters, variance + 1e-12 * variance.mean())
+        return np.asarray(np.sqrt(share) / np.bincount(pieces)[pieces])
+
+    def influences(self, rows: Floats) -> Floats:
+        "Each cluster's influence, from the rows' terms."
+        if (tied := self.tied) is not None:
+            wholes = np.column_stack([np.bincount(tied + 1, column)[tied + 1] for column in rows.T])
+            rows = np.where(tied[:, None] < 0, rows, wholes * self._parts[:, None])
+        return self.totals(rows) if self.spent == 1 else self.totals(rows) * self.spent**0.5
 
     def totals(self, rows: Floats) -> Floats:
         "The columns of `rows`, summed within clusters."
@@ -134,12 +154,16 @@ class Sampling:
     def effective_clusters(self, loadings: Floats) -> float:
         "How many equal clusters would inform the worst-informed column of `loadings` as well."
         spread = loadings if self.noise is None else loadings * self.noise[:, None]
-        shares = self.totals(spread * spread)
-        return float(min(v.sum() ** 2 / (v @ v) for v in shares.T))
+        squares = spread * spread
+        shares = list(self.totals(squares).T)
+        if (tied := self.tied) is not None:
+            strata = np.where(tied < 0, tied.max() + 1 + np.asarray(self.clusters), tied)
+            shares += [np.bincount(strata, column) for column in squares.T]
+        return float(min(v.sum() ** 2 / (v @ v) for v in shares))
 
     def _allowing(self, estimate: Estimate, loadings: Floats) -> Estimate:
-        events = self.events
-        return replace(estimate, allowance=events.variance(events.sums(loadings))) if events else estimate
+        few = self.events.variance(self.events.sums(loadings)) if self.events else 0.0
+        return replace(estimate, allowance=few + (self.skew.variance(loadings) if self.skew else 0.0))
 
     def _leave_out(self, moments: Floats, loaded: Floats, basis: Floats) -> None:
         leverage = self.totals((loaded * basis).sum(axis=1, keepdims=True))[:, 0]
@@ -168,7 +192,7 @@ def mean(
         raise ValueError("No row has any weight in this average. Choose a group that has rows.")
     shares = (weights / weights.sum())[:, None]
     value = score @ shares
-    influence, effective = self.totals(shares * (score[:, None] - value)), self.effective_clusters(shares)
+    influence, effective = self.influences(shares * (score[:, None] - value)), self.effective_clusters(shares)
     if effective < FEW_CLUSTERS:
         influence = influence / np.maximum(1 - self.totals(shares), 1e-6)
     return self._allowing(_scaled(value, influence, effective), shares)
@@ -177,7 +201,7 @@ def mean(
 @patch
 def ratio(self: Sampling, numerator: Floats, denominator: Floats, h: Floats | None = None) -> Estimate:
     "The ratio of two scores' weighted means."
-    return self.mean(numerator, h) / replace(self, events=None).mean(denominator, h)
+    return self.mean(numerator, h) / replace(self, events=None, skew=None).mean(denominator, h)
 
 # %% ../../nbs/inference/variance.ipynb #60ba13d8
 @patch
@@ -203,10 +227,12 @@ def project(
     if np.linalg.cond(jacobian) > 1e12:
         raise ValueError("The first stage is zero for one of the groups or columns. Merge it or drop it.")
     value = np.linalg.solve(jacobian, loaded.T @ numerator)
-    moments = self.totals(loaded * (numerator - slopes @ value)[:, None])
+    moments = self.influences(loaded * (numerator - slopes @ value)[:, None])
     effective = self.effective_clusters(loaded @ back.T * scale)
     if effective < FEW_CLUSTERS:
         self._leave_out(moments, loaded, basis)
     influence = np.linalg.solve(jacobian, moments.T).T
     fit = _scaled(np.asarray(value, float), np.asarray(influence, float), effective).transform(back)
-    return self._allowing(fit, loaded @ (back @ np.linalg.inv(jacobian)).T) if self.events else fit
+    return (
+        self._allowing(fit, loaded @ (back @ np.linalg.inv(jacobian)).T) if self.events or self.skew else fit
+    )

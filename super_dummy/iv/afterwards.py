@@ -15,39 +15,30 @@ from ..data.threats import Threat, z_score
 from ..scores.aipw import Scores, once_for_all_outcomes
 
 # %% ../../nbs/iv/afterwards.ipynb #1fe8bbc3
-_CLEARLY, _MOST_CHECKED = 4.0, 20  # a z statistic, for one covariate; and those with the largest gaps
-_THROUGH = 0.6  # the share of a gap that the treatment taken must account for
+_CLEARLY = 4.0  # a z statistic, for one covariate
 
 
 def moved_in(study: Study) -> list[str]:
     "A threat or a note that names them, if there are any."
     w, strata, two_levels = study.weights, study.stratum, np.flatnonzero(study.schema.n_levels <= 2)
+    if study.randomized is False or not len(two_levels):
+        return []
 
     def within(values: Floats) -> Floats:
         known = ~np.isnan(values)
         return np.where(known, values - cell_means(np.nan_to_num(values), w * known, strata), 0)
 
-    z = within(study.z) if study.propensity is None else study.z - study.propensity
-    columns, limit = (
-        (within(study.x[:, j]) for j in two_levels),
-        np.sqrt(_CLEARLY**2 + 2 * np.log(len(two_levels) or 1)),
-    )
-    sizes = np.array([abs((w * z) @ x) / (np.linalg.norm(w * z * x) or 1) for x in columns])
-    d, moved, through = within(study.d), [], []
-    for j in two_levels[np.argsort(-sizes)[: min((sizes > limit).sum(), _MOST_CHECKED)]]:
-        if abs(z_score(w * z * (x := within(study.x[:, j])), study.units)) > limit:
-            moved.append(name := study.schema.names[j])
-            direct = np.linalg.lstsq(np.sqrt(w)[:, None] * np.column_stack([z, d]), np.sqrt(w) * x)[0][0]
-            apart = study.instrumented and not np.array_equal(study.z, study.d)
-            by_treatment = apart and direct * (w @ z**2) / ((w * z) @ x) < 1 - _THROUGH
-            through += [name] * bool(study.propensity is not None or by_treatment)
-    if through:
-        return [Threat("after_assignment", names=listing(through, 4))]
-    advice = (
-        "If assignment was random, that was probably measured afterwards, and belongs in "
-        "auxiliary= or nowhere."
-    )
-    return [f"The arms differ clearly in {listing(moved, 4)}. {advice}"] * bool(moved)
+    z = w * (within(study.z) if study.propensity is None else study.z - study.propensity)
+    units, limit = study.whole_units, np.sqrt(_CLEARLY**2 + 2 * np.log(len(two_levels)))
+    sizes = {study.schema.names[j]: abs(z_score(z * within(study.x[:, j]), units)) for j in two_levels}
+    if not (moved := listing(sorted((n for n in sizes if sizes[n] > limit), key=sizes.__getitem__)[::-1], 4)):
+        return []
+    if study.randomized or study.propensity is not None:
+        return [Threat("after_assignment", names=moved)]
+    return [
+        f"The arms differ clearly in {moved}, so the estimate rests on the adjustment. That is right for "
+        "covariates that were fixed before assignment, and for no others."
+    ]
 
 
 @once_for_all_outcomes

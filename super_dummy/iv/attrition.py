@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..data.columns import Floats
 from ..data.study import Study
-from ..data.threats import Threat
+from ..data.threats import ALARM, Threat
 from ..inference.display import number
 from ..inference.events import Range
 from ..inference.hypothesis import HypothesisTest, t_test, wald_test
@@ -84,7 +84,7 @@ def disagreement(effects: dict[str, Estimate], headline: str) -> list[str]:
     lead, apart = effects[headline], []
     for name, other in effects.items():
         gap = np.abs(other.value - lead.value) / np.where(lead.std_error > 0, lead.std_error, np.inf)
-        if (gap > 2).any() or ((gap > 1).any() and wald_test(other - lead, "").p_value < 0.05):
+        if (gap > 1).any() and wald_test(other - lead, "").p_value < ALARM / 2:
             apart.append(f"{name} gives {', '.join(map(number, other.value))}")
     ours = f"{headline} gives {', '.join(map(number, lead.value))}"
     return [Threat("assumptions_disagree", ours=ours, others=" and ".join(apart))] if apart else []

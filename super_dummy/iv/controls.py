@@ -18,7 +18,7 @@ from ..data.study import Study
 from ..data.threats import loss_threats
 from ..inference.result import Result
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
-from .absorb import TOLERANCE, Crossed
+from ..learn.absorb import TOLERANCE, Crossed, finest
 from ..learn.linear import orthonormal
 
 # %% ../../nbs/iv/controls.ipynb #c6e4a241
@@ -96,7 +96,7 @@ class Controls:
         factors = [np.unique(x, return_inverse=True)[1] for x in study.x.T[~ordered]]
         factors = sorted(factors + ([] if study.strata is None else [study.strata]), key=np.max)
         absorbed = [] if study.absorbed is None else [pd.factorize(codes)[0] for codes in study.absorbed.T]
-        absorbed = sorted(absorbed + factors[-1:], key=np.max)
+        absorbed = finest(absorbed + factors[-1:])[::-1]
         groups, factors = absorbed.pop() if absorbed else np.zeros(n, np.intp), factors[:-1]
         crossed = Crossed.of(absorbed, groups, study.weights) if absorbed else None
         known = [] if study.propensity is None else [study.propensity]
@@ -125,8 +125,10 @@ class Controls:
         left = targets - targets[:1]
         if self.groups.any():
             for column in left.T:
-                column -= cell_means(column, self.weights, self.groups)
-                column -= self.crossed.explained(column) if self.crossed else 0
+                if self.crossed:
+                    column[:] = self.crossed.residual(column)
+                else:
+                    column -= cell_means(column, self.weights, self.groups)
         else:
             left -= self.weights @ left / self.weights.sum()
         for _ in range(2 if self.columns.size else 0):  # the second pass removes the first's rounding

@@ -6,7 +6,7 @@
 __all__ = ['balance_of', 'Diagnostics', 'diagnose']
 
 # %% ../../nbs/iv/diagnostics.ipynb #e1f66c8f
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..data.intake import read_study
 from ..data.study import Study
 from ..data.threats import ALARM, Threat, threats_in
 from ..inference.display import Block, Displayed, number, p_column, plain
+from ..inference.events import Events
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, stack
@@ -28,6 +29,7 @@ from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
 # %% ../../nbs/iv/diagnostics.ipynb #01dd62f5
 _FEWEST_DIFFERENT, _FEWEST_IN_GROUP, _FEWEST_IN_CELL = 20, 30, 10  # rows, for a z statistic to be normal
 _PER_TERM, _MOST_STRATA = 5, 20  # a joint test needs clusters for each term; more groups would cost power
+_COLUMNS = "not assigned", "assigned", "standardized gap", "p"
 
 
 def _bonferroni(parts: list[Estimate], null: str, sides: int) -> HypothesisTest:
@@ -39,31 +41,39 @@ def _bonferroni(parts: list[Estimate], null: str, sides: int) -> HypothesisTest:
     return HypothesisTest(float(t.max()), float(min(p_value, 1)), null, name)
 
 
-def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate] | None:
-    "One row of the balance table, or None where too few rows differ from the rest."
+def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate | None]:
+    "One row of the balance table; and the gap, unless too few rows differ from the rest for a joint test."
     sampling, known = scores.sampling, scores.overlap & ~np.isnan(x)
-    if not known.any() or min(_FEWEST_DIFFERENT, known.sum() / 5) > (x[known] != np.median(x[known])).sum():
-        return None
+    if not all((known & (scores.study.z == arm)).any() for arm in (0, 1)):
+        means = [
+            x[own].mean() if (own := known & (scores.study.z == arm)).any() else np.nan for arm in (0, 1)
+        ]
+        return dict(zip(_COLUMNS, [*means, np.nan, np.nan])), None
     centre = np.average(x[known], weights=sampling.weights[known])
-    spread = np.sqrt(np.average((x[known] - centre) ** 2, weights=sampling.weights[known]))
-    control, assigned = scores.arms(np.where(known, x - centre, 0) / spread)
+    spread = np.sqrt(np.average((x[known] - centre) ** 2, weights=sampling.weights[known])) or 1.0
+    totals, shares = scores.arms(np.where(known, x - centre, 0) / spread), scores.arms(1.0 * known)
+    # Each arm's mean is over its own known values, and these are its rows' influences on that mean.
+    share = np.average(shares, axis=1, weights=sampling.weights)[:, None]
+    mean = np.average(totals, axis=1, weights=sampling.weights)[:, None] / share
+    control, assigned = mean + (totals - mean * shares) / share
+    events = Events.of(np.where(known, x / spread, np.nan), scores.arm_signs, None)
+    rare = (x[known] != np.median(x[known])).sum() < min(_FEWEST_DIFFERENT, known.sum() / 5)
     # A covariate that the strata fix differs by rounding alone.
-    gap = sampling.mean(np.where(np.abs(assigned - control) > 1e-9, assigned - control, 0))
-    share = sampling.mean(known.astype(float)).value[0]
-    low, high = (centre + spread * sampling.mean(arm).value[0] / share for arm in (control, assigned))
-    row = {"not assigned": low, "assigned": high, "standardized gap": gap.value[0] / share}
-    return row | {"p": t_test(gap, "").p_value}, gap
+    gaps = np.where(np.abs(assigned - control) > 1e-9, assigned - control, 0)
+    gap = replace(sampling, events=events if rare and gaps.any() else None).mean(gaps)
+    row = [*(centre + spread * mean[:, 0]), gap.value[0], t_test(gap, "").p_value]
+    return dict(zip(_COLUMNS, row)), None if rare else gap
 
 # %% ../../nbs/iv/diagnostics.ipynb #21dce02a
 def balance_of(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     "Each covariate's mean by arm, given the design, and a test that the arms are alike."
     columns = traits(study)
-    if study.clusters is not None:
-        columns["(cluster size)"] = np.bincount(study.clusters).astype(float)[study.clusters]
+    if np.ptp(sizes := np.bincount(study.units)):
+        columns["(cluster size)"] = sizes.astype(float)[study.units]
     design_only = fit_scores(study.without_covariates())
-    found = {name: row for name, x in columns.items() if (row := _compared(design_only, x))}
+    found = {name: _compared(design_only, x) for name, x in columns.items()}
     table = pd.DataFrame({name: row for name, (row, _) in found.items()}).T
-    gaps, null = [gap for _, gap in found.values() if gap.std_error[0] > 0], "the arms are alike"
+    gaps, null = [gap for _, gap in found.values() if gap and gap.std_error[0] > 0], "the arms are alike"
     if not gaps:
         return table, None
     squares = stack(gaps).influence ** 2
@@ -102,6 +112,7 @@ class Diagnostics(Displayed):
     overlap: dict[str, float]  # The range of the propensity, and the share of rows with only one arm
     tests: dict[str, HypothesisTest]  # "balance", "defiers" and "validity", where they can be run
     threats: tuple[Threat, ...]  # What each failed check found
+    skipped: tuple[str, ...] = ()  # Which checks could not be run, and why
 
     @property
     def facts(self) -> str:
@@ -109,7 +120,7 @@ class Diagnostics(Displayed):
         low, high = number(self.overlap["least_propensity"]), number(self.overlap["greatest_propensity"])
         probability = f"is {low}" if low == high else f"runs from {low} to {high}"
         stage = f" The first-stage F is {number(self.first_stage_f)}." if self.first_stage_f < np.inf else ""
-        return f"The propensity {probability}.{stage}"
+        return " ".join([f"The propensity {probability}.{stage}", *self.skipped])
 
     def blocks(self) -> list[Block]:
         table = self.balance.round({"standardized gap": 3}).rename_axis("balance")
@@ -120,7 +131,7 @@ class Diagnostics(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."
-        names = "balance", "first_stage_f", "overlap", "tests", "threats"
+        names = "balance", "first_stage_f", "overlap", "tests", "threats", "skipped"
         return {name: plain(getattr(self, name)) for name in names}
 
 # %% ../../nbs/iv/diagnostics.ipynb #9fc5dfaa
@@ -129,7 +140,7 @@ def _threats(
 ) -> tuple[Threat, ...]:
     study, failed = scores.study, {name for name, test in tests.items() if test.p_value < ALARM}
     threats = [*study.notes, *scores.threats]
-    if "balance" in failed:
+    if "balance" in failed and study.randomized is not False:
         gaps = balance["standardized gap"][balance.p <= max(ALARM, balance.p.min())]
         threats.append(Threat("imbalance", worst=listing(gaps.abs().sort_values().index[::-1], 3)))
     threats += weak_threats(f, "use the robust set, not the usual interval")
@@ -152,17 +163,25 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
     study, first = scores.study, scores.sampling.mean(scores.treatment)
     balance, joint = _balance(scores)
     found = {"balance": joint}
-    if study.instrumented and study.treatment_kind == "binary":
+    skipped = []
+    if study.instrumented and study.treatment_kind != "binary":
+        skipped.append(
+            "The tests for defiers and of the instrument's validity were not run: they need a binary "
+            "treatment."
+        )
+    elif study.instrumented:
         found["defiers"] = _negative_first_stage(scores)
-        is_plain = (
-            study.outcome_name and not study.censored and study.auxiliary is None
-        )  # it needs each one's own value
-        found["validity"] = _negative_probabilities(scores) if is_plain else None
+        if study.outcome_name and not study.censored and study.auxiliary is None:
+            found["validity"] = _negative_probabilities(scores)
+        else:
+            skipped.append(
+                "The test of the instrument's validity was not run: it needs each row's own outcome."
+            )
     tests = {name: test for name, test in found.items() if test is not None}
     f, probability = strength(first), scores.propensity[scores.overlap]
     overlap = {"least_propensity": float(probability.min()), "greatest_propensity": float(probability.max())}
     overlap["share_without"] = float(1 - scores.overlap.mean())
-    return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests))
+    return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests), tuple(skipped))
 
 # %% ../../nbs/iv/diagnostics.ipynb #60522e06
 @spell_checked

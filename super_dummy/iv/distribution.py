@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 
 from ..data.columns import Floats
-from ..data.strata import cell_means, response_cells
 from ..scores.aipw import Scores, once
-from ..scores.probabilities import fit_probability
+from ..scores.pseudo_outcomes import respondents_of
+from ..scores.respondents import Respondents
 
 # %% ../../nbs/iv/distribution.ipynb #96890b39
 def orientation(scores: Scores) -> float:
@@ -34,22 +34,21 @@ def contrast_weights(scores: Scores) -> Floats:
     return np.asarray(weights * scores.nuisances.inverse.scaled * (2 * scores.study.z - 1) / weights.sum())
 
 # %% ../../nbs/iv/distribution.ipynb #cf44a51e
-_LEAST_RESPONSE = 0.01  # so that no respondent stands for over a hundred
-
-
 @once
 def response_weights(scores: Scores) -> Floats:
-    "One over the probability of being a complete row, given x, stratum, arm and treatment; 0 for the others."
+    "How many rows each complete one stands for, given x, stratum, arm and treatment; 0 for the others."
     study = scores.study
     weights, rows, groups = np.ones(len(study)), scores.overlap, study.z.astype(np.intp)
     for values in (study.d, study.y):
         seen, probability = rows & ~np.isnan(values), np.ones(len(study))
-        cells = response_cells(groups, study.strata, seen)
         for group in np.unique(groups[rows & ~seen]):  # a covariate may matter in one arm alone
             inside = rows & (groups == group)
-            probability[inside] = fit_probability(scores.models, seen.astype(float), cells, inside)[inside]
-        inverse = seen / np.maximum(probability, _LEAST_RESPONSE)
-        weights *= inverse / np.maximum(cell_means(inverse, study.weights * rows, cells), 1e-12)
+            if (seen & inside).any():
+                probability[inside] = respondents_of(
+                    scores.models, seen & inside, groups, inside
+                ).probability[inside]
+        respondents = Respondents(study, rows, seen, groups, probability)
+        weights *= respondents.inverse + respondents.borrowed()
         rows, groups = seen, 2 * groups + (study.d == 1)
     return weights
 

@@ -221,6 +221,9 @@ def result(self: Question) -> Result:
     return _with_attrition(result if study.observed.all() else _with_assumptions(result, self), self)
 
 
+BESIDE_A_RATIO = "All that stands beside the estimate is on the scale of differences."
+
+
 @patch
 def on_scale(self: Question, result: Result, scale: str) -> Result:
     "This question's `result`, with its headline on another scale."
@@ -240,6 +243,7 @@ def on_scale(self: Question, result: Result, scale: str) -> Result:
     scaled = Result.of(ratio.mapped(ratio.value + shift), study, estimand, result.terms, units=self.units)
     weak = [Threat("weak_ratio", f=form.first_stage_f)] * (form.first_stage_f < WEAK_F and not result.weak)
     details = {key: value for key, value in result.details.items() if key != "possible"}
+    details |= {"few_events": True} if top.allowances.any() or bottom.allowances.any() else {}
     related = {"difference": self.bare()} | result.related
     found = replace(
         scaled,
@@ -249,7 +253,7 @@ def on_scale(self: Question, result: Result, scale: str) -> Result:
         details=details,
     )
     return found.adding(
-        "All that stands beside the estimate is on the scale of differences.",
+        BESIDE_A_RATIO,
         tests=result.tests,
         tables=result.tables,
     )

@@ -7,7 +7,7 @@ __all__ = ['Entry', 'p_values', 'Panel', 'index_of', 'adjusted_p_values']
 
 # %% ../../nbs/iv/families.ipynb #f157d2f1
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from fastcore.basics import patch
 
 from ..data.arms import Arms
 from ..data.columns import Codes, Floats, Mask, is_dummy, listing
+from ..data.order import in_order
 from ..data.study import Study
 from ..data.threats import ALARM, Threat
 from ..inference.hypothesis import t_statistic, upper_tail
@@ -23,7 +24,7 @@ from ..inference.joint import Linked, joint, people_in, stepdown
 from ..inference.result import Result
 from ..inference.variance import Estimate
 from .afterwards import moved_covariates
-from .arms import with_crossovers
+from .arms import regression_of_arms, with_crossovers
 from .attrition import response_by_arm
 from .effect import Question, average_effect, reduced_forms
 from .tsls import two_stage
@@ -42,11 +43,13 @@ class Entry:
     weak: bool
     threats: tuple[Threat, ...]
     scaled: Result | None = None  # The effect as a ratio, where that is asked for
+    left_out: dict[str, int] = field(default_factory=dict)  # Rows, by reason
 
     @property
     def tested(self) -> Linked:
-        "What a test of no effect rests on: under a weak instrument, Anderson and Rubin's."
-        return self.itt if self.weak else self.compared
+        "What a test of no effect rests on: under a weak instrument or with few events, Anderson and Rubin's."
+        few_events = self.scaled is not None and "few_events" in self.scaled.details
+        return self.itt if self.weak or few_events else self.compared
 
     @property
     def compared(self) -> Linked:
@@ -54,6 +57,7 @@ class Entry:
         if self.scaled is None or (linked := self.scaled.linked) is None:
             return self.effect
         ratio = self.scaled.values + 1 - self.scaled.null
+        ratio = np.where(ratio > 0, ratio, np.nan)
         return replace(linked, estimate=linked.estimate.mapped(np.log(ratio), 1 / ratio))
 
 
@@ -66,7 +70,8 @@ def _entry(effect: Result, forms: dict[str, Result], people: Codes, threats: Seq
     itt = forms.get("intention_to_treat", effect)
     assert effect.linked and itt.linked
     found = effect.adding(*threats).threats
-    return Entry(effect.linked, itt.linked, forms.get("first_stage"), people, effect.weak, tuple(found))
+    stage, left_out = forms.get("first_stage"), effect.details.get("left_out", {})
+    return Entry(effect.linked, itt.linked, stage, people, effect.weak, tuple(found), None, left_out)
 
 
 def _adjusted(scores: Scores, attrition: str, scale: str) -> Entry:
@@ -82,7 +87,7 @@ def _adjusted(scores: Scores, attrition: str, scale: str) -> Entry:
 
 
 def _regression(study: Study) -> Entry:
-    fit = two_stage(study, "2sls").without("unknown_treatment")  # those rows are not used
+    fit = two_stage(study, "2sls")
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
 # %% ../../nbs/iv/families.ipynb #22f1e2a0
@@ -120,13 +125,12 @@ class Panel:
                 )
         return found
 
-    def within(self, rows: Mask, inputs: Mask) -> "Panel":
-        "The panel of some of these `rows`, which are the `inputs` among the input's."
-        x = self.studies[0].x[rows]
+    def within(self, inputs: Mask) -> "Panel":
+        "The panel of some of the input's rows."
 
         def part(study: Study) -> Study:
-            sampled = study.sampled and study.sampled.take(inputs[study.sampled.positions])
-            return replace(study.take(rows), x=x, sampled=sampled)
+            own = replace(study.take(inputs[study.positions]), sampled=study.sampled and part(study.sampled))
+            return in_order([own], self.arms.columns if self.arms else ())[0] if own.x.shape[1] else own
 
         return replace(self, studies=list(map(part, self.studies)))
 
@@ -150,11 +154,21 @@ def estimated(self: Panel) -> dict[tuple[str, str], Entry]:
                 if self.method == "tsls"
                 else _adjusted(self.scores[name, arm], self.attrition, self.scale)
             )
-        if self.arms and self.crossed:
-            fit = with_crossovers(study, self.arms)
+        if self.arms and self.crossed and self.method == "tsls":
+            fit = regression_of_arms(study, self.arms)
+        elif self.arms and self.crossed:
+            fit = with_crossovers(
+                study, self.arms, {arm: self.scores[name, arm] for arm in arms}, self.attrition
+            )
+        if self.crossed:
             assert fit.linked
             for arm in arms:
                 effect, people = fit.linked[fit.terms.index(arm)], people_in(fit.linked.positions)
+                people = (
+                    people[study.observed]
+                    if self.method != "tsls" and self.attrition == "complete"
+                    else people
+                )
                 found[name, arm] = replace(
                     found[name, arm], effect=effect, people=people, weak=False, threats=tuple(fit.threats)
                 )

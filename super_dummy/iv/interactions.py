@@ -15,23 +15,21 @@ from ..data.selection import check_chosen
 from ..data.study import Study, nameable
 from ..inference.display import number
 from ..inference.hypothesis import equality_test
-from ..inference.robust import WEAK_F, strength
+from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import critical_value, stack
 from .attrition import under
 from .effect import weighted_by
-from ..scores.aipw import Scores, once_for_all_outcomes
+from .subgroups import conditioned_on
+from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
 
 # %% ../../nbs/iv/interactions.ipynb #21f05094
-_MOST_COLUMNS, _MOST_LEVELS, _FEWEST_IN_ARM = (
-    8,
-    6,
-    20,
-)  # what a figure can hold; outcomes for a normal interval
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_ASKED = 8, 6, 12  # what a figure can hold; and levels, where by= asks
+_FEWEST_IN_ARM = 20  # outcomes, for a group that nobody asked about
 
 
-def _groups(study: Study, covariate: Covariate, x: Floats) -> dict[str, Mask]:
+def _groups(study: Study, covariate: Covariate, x: Floats, most: int = _MOST_LEVELS) -> dict[str, Mask]:
     if covariate.levels:
-        shown = np.flatnonzero(nameable(study, x) & (len(covariate.levels) <= _MOST_LEVELS))
+        shown = np.flatnonzero(nameable(study, x) & (len(covariate.levels) <= most))
         return {f"= {covariate.levels[k]}": x == k for k in shown}
     if len(values := np.unique(x[~np.isnan(x)])) == 2:
         return {f"= {number(float(value))}": x == value for value in values}
@@ -46,51 +44,56 @@ def _by_covariates(scores: Scores) -> dict[str, dict[str, Mask]]:
     return {c.name: _groups(study, c, x) for c, x in zip(study.schema.covariates[:_MOST_COLUMNS], study.x.T)}
 
 
-def _by_columns(study: Study, by: list[pd.Series]) -> dict[str, dict[str, Mask]]:
-    schema = Schema.infer(frame := pd.DataFrame({str(c.name): c.array for c in by}))
-    found = {c.name: _groups(study, c, x) for c, x in zip(schema.covariates, schema.encode(frame).T)}
-    for name, groups in found.items():
-        for rows in groups.values():
-            check_chosen(study, rows, name, "by")
-    return found
-
-# %% ../../nbs/iv/interactions.ipynb #f6cec6cc
-def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
-    "A row for each group of the columns `by`, or else of the first few covariates."
-    study, tables = scores.study, []
-    arms = [scores.overlap & study.observed & (study.z == arm) for arm in (0, 1)]
-    for covariate, groups in (_by_columns(study, by) if by else _by_covariates(scores)).items():
-        effects, counts = {}, list[int]()
-        for name, rows in groups.items():
-            if min(np.count_nonzero(rows & arm) for arm in arms) < _FEWEST_IN_ARM:
-                continue
-            if (
-                strength((ratio := under(attrition, scores, weighted_by(rows.astype(float)))).first_stage)
-                >= WEAK_F
-            ):
-                effects[name], counts = ratio.effect, [*counts, int(rows.sum())]
-        if len(effects) > 1:
-            all_of, margins = (
-                stack(list(effects.values())),
-                np.array([critical_value(0.95, e.dof) for e in effects.values()]),
-            )
-            columns = {
-                "covariate": covariate,
-                "group": list(effects),
-                "n_obs": counts,
-                "estimate": all_of.value,
-                "std_error": all_of.std_error,
-            }
-            ends = {
-                "conf_low": all_of.value - margins * all_of.std_error,
-                "conf_high": all_of.value + margins * all_of.std_error,
-            }
-            tables.append(
-                pd.DataFrame(columns | ends).assign(p_interaction=equality_test(all_of, "").p_value)
-            )
-    if absent := [c.name for c in by if not any(table.covariate[0] == str(c.name) for table in tables)]:
+def _by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mask]]:
+    "The scores with one column's groups in their design, and those groups."
+    study, models, schema = scores.study, scores.models, Schema.infer(frame := column.to_frame())
+    found = [_groups(study, c, x, _MOST_ASKED) for c, x in zip(schema.covariates, schema.encode(frame).T)]
+    groups = {name: rows for name, rows in (found[0] if found else {}).items() if _fewest(scores, rows) >= 2}
+    if len(groups) < 2:
         raise ValueError(
-            f"by={absent[0]!r} makes no two groups that are large enough, of at most {_MOST_LEVELS}. "
+            f"by={column.name!r} makes no two groups that are large enough, of at most {_MOST_ASKED}. "
             "Pool its levels."
         )
-    return pd.concat(tables, ignore_index=True) if tables else None
+    for rows in groups.values():
+        check_chosen(study, rows, column.name, "by")
+    table = pd.DataFrame(groups, dtype=float)
+    table = table if (rest := 1 - table.sum(axis=1)).max() == 0 else table.assign(rest=rest)
+    study, table = conditioned_on(study, table, models.seed, models.n_jobs)
+    return fit_scores(study, models.seed, models.n_jobs), {
+        name: table[name].to_numpy() == 1 for name in groups
+    }
+
+
+def _fewest(scores: Scores, rows: Mask) -> int:
+    "The outcomes in a group's smaller arm."
+    study = scores.study
+    return int(
+        np.bincount(study.z[rows & scores.overlap & study.observed].astype(np.intp), minlength=2).min()
+    )
+
+# %% ../../nbs/iv/interactions.ipynb #f6cec6cc
+def _rows(scores: Scores, attrition: str, groups: dict[str, Mask], asked: bool) -> pd.DataFrame:
+    effects, rows = [], []
+    for name, members in groups.items():
+        if not asked and _fewest(scores, members) < _FEWEST_IN_ARM:
+            continue
+        ratio = under(attrition, scores, weighted_by(members.astype(float)))
+        effect, weak = ratio.effect, strength(ratio.first_stage) < WEAK_F
+        ends = effect.value + np.array([-1, 1]) * critical_value(0.95, effect.dof) * effect.std_error
+        if weak and asked:
+            ends = np.ravel(ReducedForm.of(ratio.itt, ratio.first_stage).confidence_set())[[0, -1]]
+        if asked or not weak:
+            effects.append(effect)
+            rows.append((name, int(members.sum()), effect.value[0], effect.std_error[0], *ends))
+    table = pd.DataFrame(rows, columns=["group", "n_obs", "estimate", "std_error", "conf_low", "conf_high"])
+    return table.assign(p_interaction=equality_test(stack(effects), "").p_value if len(rows) > 1 else np.nan)
+
+
+def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
+    "A row for each group of the columns `by`, or else of the first few covariates."
+    columns = {str(column.name): _by_column(scores, column) for column in by}
+    columns = columns or {name: (scores, groups) for name, groups in _by_covariates(scores).items()}
+    tables = {name: _rows(own, attrition, groups, bool(by)) for name, (own, groups) in columns.items()}
+    if not (shown := {name: table for name, table in tables.items() if len(table) > 1}):
+        return None
+    return pd.concat(shown, names=["covariate"]).reset_index("covariate").reset_index(drop=True)

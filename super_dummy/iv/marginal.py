@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, label, listing
+from ..data.columns import ColumnLike, Floats, check_number, label, listing
 from ..data.intake import read_study
 from ..data.study import Study
 from ..inference.hypothesis import wald_test
@@ -112,16 +112,17 @@ def marginal_effects(
     **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `subset` and `treated`, as for `tsls`
 ) -> Result:  # One term for each point; `details["resistance"]` has their positions
     "The marginal treatment effect curve, on the complete cases."
-    if degree < 1 or points < 2:
-        raise ValueError(f"degree={degree} must be at least 1, and points={points} at least 2.")
+    check_number("degree", degree, 1, 10, whole=True)
+    check_number("points", points, 2, 1000, whole=True)
     whole = read_study(df, outcome, treatment, instrument, instrument_kind=None, **design)
     if whole.treatment_kind != "binary":
         raise ValueError(f"Marginal effects need a binary treatment, not a {whole.treatment_kind}. Use tsls.")
     study, n_missing = complete_cases(whole)
     if (count := len(pd.DataFrame(study.instruments).drop_duplicates())) < degree + 2:
+        cure = f"Pass degree={count - 2}." if count > 2 else "Use cace for a binary instrument."
         raise ValueError(
             f"The instrument {listing(study.instrument_names)} takes {count} values, and a curve of degree "
-            f"{degree} needs {degree + 2}. Lower degree=, or use cace for a binary instrument."
+            f"{degree} needs {degree + 2}. {cure}"
         )
     linear = two_stage(whole)
     if "2sls" in linear.related:

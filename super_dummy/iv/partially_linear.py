@@ -17,6 +17,7 @@ from ..data.columns import ColumnLike, Floats, is_dummy
 from ..data.intake import read_study
 from ..data.structure import with_hidden_design
 from ..data.study import Study
+from ..data.threats import Threat
 from ..inference.estimand import Estimand
 from ..inference.result import Result
 from .controls import complete_cases, on_complete_cases
@@ -45,6 +46,9 @@ def _settled(models: HeldOut) -> dict[str, Floats]:
     return found | ({"instrument": found[assigned]} if assigned in found else {})
 
 # %% ../../nbs/iv/partially_linear.ipynb #f6ac5bb8
+_DETERMINED = 0.95  # of the variance; a learner leaves a few hundredths even of a sharp rule
+
+
 def partially_linear_of(
     df: pd.DataFrame, study: Study, learners: Any, folds: ColumnLike, repeats: int, seed: int, n_jobs: int
 ) -> Result:
@@ -59,7 +63,17 @@ def partially_linear_of(
     fit = two_stage(replace(study.without_covariates(), y=y, treatments=d, instruments=z, propensity=None))
     wording = f"partially linear{' IV' * study.instrumented} coefficient for $outcome"
     estimand = Estimand.of(study, wording, *["by leave-out instruments"] * ("2sls" in fit.related))
-    return on_complete_cases(replace(fit, definition=estimand), n_missing)
+    spreads = (
+        study.weights @ (v - np.average(v, 0, study.weights)) ** 2
+        for v in (z, within_strata(study.instruments, study))
+    )
+    explained = 1 - np.divide(*spreads)
+    threats = [
+        Threat("determined", name=name, share=float(share))
+        for name, share in zip(study.instrument_names, explained)
+        if share > _DETERMINED
+    ]
+    return on_complete_cases(replace(fit, definition=estimand), n_missing).adding(*threats)
 
 # %% ../../nbs/iv/partially_linear.ipynb #9e2692c7
 @spell_checked

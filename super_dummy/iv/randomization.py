@@ -18,6 +18,7 @@ import pandas as pd
 from ..data.arguments import spell_checked
 from ..data.columns import Codes, ColumnLike, Floats, check_number
 from ..data.intake import read_study
+from ..data.order import in_order
 from ..data.strata import cell_means, clusters_in
 from ..data.structure import likeness, many_levelled, with_hidden_design
 from ..data.study import Study
@@ -29,7 +30,37 @@ from ..learn.linear import linear_columns, orthonormal
 from ..scores.probabilities import fit_probability
 
 # %% ../../nbs/iv/randomization.ipynb #3481eee4
-_SHARED = 0.5  # a correlation of the assignment within clusters that assigning single rows would not give
+_SHARED, _CLEARLY = 0.5, 3.5  # a correlation within clusters, and its z, that assigning rows would not give
+_NEARLY_ALL = 0.9  # of the rows; keeping the clusters' numbers may cost a tenth of them, and no more
+
+
+def _what_is_drawn(study: Study) -> tuple[Codes, Codes, str]:
+    "Each row's unit of assignment and its block, and words for them."
+    rows, clusters, strata, name = (
+        np.arange(len(study)),
+        study.units,
+        study.stratum,
+        study.design_names.get("cluster"),
+    )
+    if study.clusters is None:
+        return rows, strata, "rows"
+    if clusters_in(clusters, study.z.astype(np.intp)).max() == 1:
+        homes = pd.Series(strata).groupby(clusters).agg(frozenset) if study.strata is not None else None
+        return (
+            clusters,
+            strata if homes is None else pd.factorize(homes)[0][clusters],
+            f"clusters of {name!r}",
+        )
+    correlation, z = likeness(replace(study, clusters=None, strata=None, together=None), clusters)
+    if correlation > _SHARED and z > _CLEARLY:
+        raise ValueError(
+            f"Most clusters of {name!r} have one arm, but some have both, so the design is unclear. "
+            f"Give each its assigned arm in {study.instrument_names[0]!r}, or leave out cluster=."
+        )
+    pieces = pd.factorize(clusters * (strata.max() + 1) + strata)[0]
+    if np.mean(clusters_in(pieces, study.z.astype(np.intp))[pieces] > 1) >= _NEARLY_ALL:
+        return rows, pieces, f"rows, within the clusters of {name!r}"
+    return rows, strata, "rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,23 +76,7 @@ class Lottery:
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        units, blocks, names, what = study.units, study.stratum, study.design_names, "rows"
-        if study.clusters is not None and (clusters_in(units, study.z.astype(np.intp)) > 1).any():
-            if likeness(replace(study, clusters=None, strata=None), units)[0] > _SHARED:
-                raise ValueError(
-                    f"Most clusters of {names['cluster']!r} have one arm, but some have both, so the "
-                    "design is unclear. "
-                    f"Give each its assigned arm in {study.instrument_names[0]!r}, or leave out cluster=."
-                )
-            units, blocks = np.arange(len(study)), pd.factorize(units * (blocks.max() + 1) + blocks)[0]
-            what = f"rows, within the clusters of {names['cluster']!r}"
-        elif study.clusters is not None:
-            what = f"clusters of {names['cluster']!r}"
-            if (clusters_in(units, blocks) > 1).any():
-                raise ValueError(
-                    f"Some {what} lie in several strata of {names['strata']!r}. Give each "
-                    "cluster one stratum."
-                )
+        (units, blocks, what), names = _what_is_drawn(study), study.design_names
         first = np.unique(units, return_index=True)[1]
         blocks, z, ones = blocks[first], study.z[first], np.ones(len(first))
         known = None if study.propensity is None else study.propensity[first]
@@ -74,9 +89,10 @@ class Lottery:
             else ""
         )
         probability = known if by_coin and known is not None else cell_means(z, ones, blocks)
-        return cls(
-            units, blocks, z, probability, by_coin, f"Assignment was re-drawn for {len(first):,} {what}{how}."
-        )
+        words = f"Assignment was re-drawn for {len(first):,} {what}{how}."
+        if fixed := int((probability % 1 == 0)[units].sum()):
+            words += f" {fixed:,} rows have nobody to change arms with, and add nothing."
+        return cls(units, blocks, z, probability, by_coin, words)
 
 # %% ../../nbs/iv/randomization.ipynb #526f5377
 _AT_ONCE, _MOST_WORK = 1 << 23, 5e9  # units × draws: held in memory, and about a minute in all
@@ -158,7 +174,9 @@ def _threats(study: Study, seed: int) -> list[str]:
         if lost.any()
         else []
     )
-    if study.x.shape[1] and study.propensity is None:
+    if study.absorbed is not None:
+        notes.append(Threat("not_as_drawn", name=study.instrument_names[0]))
+    elif study.x.shape[1] and study.propensity is None and not study.randomized:
         fitted = fit_probability(HeldOut(study, seed), study.z, study.stratum, everyone)
         if not np.allclose(fitted, cell_means(fitted, study.weights, study.stratum)):
             notes.append(Threat("not_as_drawn", name=study.instrument_names[0]))
@@ -182,7 +200,11 @@ def randomization_test(
     check_number("n_draws", n_draws, 99, 1e6, whole=True)
     if outcome is None or treatment is None:
         raise ValueError("randomization_test needs both outcome= and treatment=: name their columns.")
-    study = with_hidden_design(read_study(df, outcome, treatment, instrument, **design))
+    study = with_hidden_design(in_order([read_study(df, outcome, treatment, instrument, **design)])[0])
+    if study.randomized is False and study.propensity is None:
+        raise ValueError(
+            "With randomized=False there is no draw to repeat. Give the propensity=, or use cace."
+        )
     if not np.isin(study.instruments, (0, 1)).all() or study.instruments.shape[1] > 1:
         raise ValueError(
             f"{study.instrument_names[0]!r} must be a binary assignment to be re-drawn. Pass instrument=."

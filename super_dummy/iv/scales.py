@@ -14,10 +14,10 @@ import numpy as np
 from ..data.columns import Floats
 from ..data.study import Study
 from ..inference.display import number
-from ..inference.events import Events
 from ..inference.variance import Estimate
 from .attrition import Average, latent_means
 from ..scores.aipw import Scores, on_respondents, once
+from ..scores.censoring import events_in
 
 # %% ../../nbs/iv/scales.ipynb #08f2c0d3
 @once
@@ -60,9 +60,7 @@ class Means:
                 study.z,
                 average(scores.sampling, np.ones(len(study))),
             )
-        events = (
-            Events.of(study.y, scores.arm_signs * (state == level), study.two_values) for level in (0, 1)
-        )
+        events = (events_in(study, scores.arm_signs * (state == level)) for level in (0, 1))
         low, high = (
             average(replace(scores.sampling, events=own), base + k * scores.outcome)
             for k, own in enumerate(events)
@@ -83,9 +81,10 @@ def terms_of(means: Means, scale: str, study: Study, whose: str) -> tuple[Estima
             f"An odds ratio needs an outcome of 0 or 1, and {study.outcome_name!r} is not. Use scale='ratio'."
         )
     for state, mean in zip(("untreated", "treated"), means.values):
+        value, rounding = mean.value[0], 1e-9 * mean.std_error[0]
         if (
-            not 1e-9 * mean.std_error[0]
-            < (value := mean.value[0])
+            not (rounding if state == "untreated" else -rounding)
+            < value
             < (1 - 1e-9 if scale == "odds_ratio" else np.inf)
         ):
             raise ValueError(
@@ -94,6 +93,7 @@ def terms_of(means: Means, scale: str, study: Study, whose: str) -> tuple[Estima
                 f"{'between 0 and 1' if scale == 'odds_ratio' else 'positive'}. Use scale='difference'."
             )
     low, high, stage = means.untreated, means.treated, means.first_stage
+    high = high.mapped(high.value * (means.values[1].value > rounding) + 0.0)
     if scale == "odds_ratio":
         return high * (stage - low), low * (stage - high)
     return high, low

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats, listing
+from ..data.columns import Floats, is_dummy, listing
 from super_dummy.data.strata import (
     CLUSTERS_TO_LEARN,
     cell_means,
@@ -25,8 +25,10 @@ from super_dummy.data.strata import (
 )
 from ..data.study import Study
 from ..inference.events import Events
+from ..inference.skew import Skew
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
 from .controls import Controls, coefficients, dummies, norms
+from ..learn.absorb import finest, lies_within
 from ..learn.linear import whitening
 
 # %% ../../nbs/iv/stages.ipynb #343208b0
@@ -45,12 +47,6 @@ def _independent(columns: Floats, weights: Floats, size: Floats) -> list[int]:
     return kept
 
 # %% ../../nbs/iv/stages.ipynb #7f5c750f
-def _within(inner: Codes, outer: Codes) -> bool:
-    home = np.zeros(inner.max() + 1, np.intp)
-    home[inner] = outer
-    return bool((home[inner] == outer).all())
-
-
 def _units(study: Study, controls: Controls) -> Sampling:
     if study.clusters is None or not controls.groups.any():
         return Sampling(study.weights, study.clusters)
@@ -142,13 +138,17 @@ class Stages:
     @cached_property
     def _nested(self) -> int:
         "The absorbed effects that lie within clusters, and so cost a clustered error no degree of freedom."
-        sets = () if self.study.absorbed is None else self.study.absorbed.T
-        ways = [way.clusters for way in self.ways[:2] if way.clusters is not None]
-        return sum(
-            int(np.count_nonzero(np.bincount(codes))) - 1
-            for codes in sets
-            if any(_within(codes, way) for way in ways)
+        sets = (
+            [] if self.study.absorbed is None else [pd.factorize(codes)[0] for codes in self.study.absorbed.T]
         )
+        ways = [way.clusters for way in self.ways[:2] if way.clusters is not None]
+        nested = finest([codes for codes in sets if any(lies_within(codes, way) for way in ways)])
+        return min(sum(int(codes.max()) for codes in nested), self.controls.rank - 1)
+
+    @property
+    def spent(self) -> float:
+        "What the residuals' variance is multiplied by, for the degrees of freedom that the controls use."
+        return len(self.y) / (len(self.y) - self.controls.rank + self._nested)
 
     @cached_property
     def confined(self) -> list[bool]:
@@ -164,9 +164,14 @@ class Stages:
 # %% ../../nbs/iv/stages.ipynb #5244c7b5
 @patch
 def allowance(self: Stages, loadings: Floats) -> Floats | float:
-    "The variance that few events add to the outcome's coefficients."
-    events = Events.of(self.study.y, np.ones(len(self.y)), self.study.two_values)
-    return events.variance(events.sums(loadings)) if events else 0.0
+    "The variance that few events, or a long tail, add to the outcome's coefficients."
+    ones = np.ones(len(self.y))
+    events = Events.of(self.study.y, ones, self.study.two_values)
+    added = events.variance(events.sums(loadings)) if events else 0.0
+    if self.study.two_values or not is_dummy(self.study.instruments):
+        return added
+    residuals = self.y - self.z @ (self.y @ self.loadings)
+    return added + Skew.of(residuals, ones, self.study.z == 1).variance(loadings)
 
 
 @patch

@@ -23,12 +23,12 @@ from super_dummy.data.columns import (
     is_dummy,
     listing,
     read_groups,
-    read_levels,
     read_probabilities,
 )
 from ..data.covariates import Covariate
 from ..data.endpoints import Endpoint
 from ..data.intake import read_study
+from ..data.order import orders_of
 from ..data.selection import check_chosen
 from ..data.strata import FEWEST_RESPONDENTS
 from ..data.study import Study
@@ -43,7 +43,7 @@ from .attrition import Average
 from .effect import Question, average_effect, weighted_by
 from ..learn.cross_fitting import CrossFitting
 from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import with_endpoint
+from ..scores.censoring import completed, with_endpoint
 
 # %% ../../nbs/iv/subgroups.ipynb #b6725e14
 def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
@@ -51,7 +51,17 @@ def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
         check_chosen(study, column.to_numpy() == 1, name, "Membership")
 
 
-def _conditioned(study: Study, probabilities: pd.DataFrame, n_unknown: int) -> Study:
+def conditioned_on(
+    study: Study, probabilities: pd.DataFrame, seed: int, n_jobs: int | None, n_unknown: int = 0
+) -> tuple[Study, pd.DataFrame]:
+    "The study with its groups in the design, and their probabilities on its rows."
+    (order,) = orders_of([study], probabilities.to_numpy().T)
+    study, probabilities = study.take(order), probabilities.iloc[order].reset_index(drop=True)
+    groups = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
+    return _with_groups(completed(study, None, seed, n_jobs, groups), probabilities, n_unknown), probabilities
+
+
+def _with_groups(study: Study, probabilities: pd.DataFrame, n_unknown: int) -> Study:
     if n_unknown:
         note = f"Membership is unknown in {n_unknown:,} rows, which are given the observed shares."
         study = study.noting(note)
@@ -178,7 +188,7 @@ def subgroup_effect(
     probabilities, n_unknown = _read_membership(df, study, membership)
     name = getattr(membership, "name", membership if isinstance(membership, str) else None)
     _check_fixed(study, probabilities, name)
-    study = _conditioned(study, probabilities, n_unknown)
+    study, probabilities = conditioned_on(study, probabilities, random_state, n_jobs, n_unknown)
     scores = fit_scores(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
     if len(study.columns(df, membership, "membership")) > 1:
         return _table(_group_question(scores, probabilities, method, attrition, "by group"))
@@ -220,6 +230,8 @@ def group_effects(
 ) -> Result:
     "The complier effect in each group, with a test that they are equal."
     study = read_study(df, outcome, treatment, instrument, **design)
+    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check([study], attrition)
+    (study,) = with_endpoint(df, [study], None, endpoint, random_state, n_jobs)
     columns = study.columns(df, by, "by")
     if len(columns) != 1:
         raise ValueError(
@@ -227,15 +239,11 @@ def group_effects(
         )
     if confidence is not None and not isinstance(confidence, int | float):
         confidence = study.columns(df, confidence, "confidence")[0]
-    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check([study], attrition)
-    groups = np.zeros(study.n_input, np.intp)
-    groups[study.positions] = read_levels(columns[0])[0]
-    (study,) = with_endpoint(df, [study], None, endpoint, random_state, n_jobs, groups)
     others = category_probabilities(columns[0], confidence, weights=study.weights)
     probabilities = others.reset_index(drop=True)
     probabilities.insert(0, others.attrs["baseline"], np.round(1 - probabilities.sum(axis=1), 12).clip(0))
     _check_fixed(study, probabilities, by if isinstance(by, str) else getattr(by, "name", None))
     n_unknown = int((probabilities.max(axis=1) < 1).sum()) if confidence is None else 0
-    study = _conditioned(study, probabilities, n_unknown)
+    study, probabilities = conditioned_on(study, probabilities, random_state, n_jobs, n_unknown)
     scores = fit_scores(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
     return _table(_group_question(scores, probabilities, "unmixed", attrition, "by group"))

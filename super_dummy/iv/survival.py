@@ -17,6 +17,7 @@ from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
 from ..data.columns import ColumnLike, Floats, check_number
 from ..data.endpoints import with_follow_up
+from ..data.order import in_order
 from ..data.study import Study
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
@@ -24,7 +25,7 @@ from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import FollowUp, cells_of, longest_horizon
+from ..scores.censoring import FollowUp, cells_of, longest_horizon, with_switching_checked
 from ..scores.pairs import paired
 
 # %% ../../nbs/iv/survival.ipynb #048e8a0f
@@ -71,7 +72,8 @@ class SurvivalCurves(Displayed):
         )
         found = (
             wide[self.table.group.unique()]
-            .reindex(times, method="ffill" if self.between else None)
+            .reindex(times * (1 + 1e-9) if self.between else times, method="ffill" if self.between else None)
+            .set_axis(pd.Index(times, name="time"))
             .rename_axis(columns=None)
         )
         return pd.DataFrame(found).mask(np.broadcast_to((times > wide.index[-1])[:, None], found.shape))
@@ -115,8 +117,6 @@ def curves_of(
     "The curves of a study that has its follow-up."
     cells, time = cells_of(study, arms), np.asarray(study.follow_up)[:, 0]
     wanted = [] if times is None else np.atleast_1d(times).tolist()
-    for name, value in [*(("times", one) for one in wanted), *[("horizon", horizon)] * (horizon is not None)]:
-        check_number(name, value, 0, 1e300 if horizon is None else horizon)
     horizon = max(wanted) if wanted else max(longest_horizon(study, cells), 0) if horizon is None else horizon
     fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, horizon, [0.0, *wanted])
     steps = fitted.edges[np.unique(fitted.events.last[fitted.events.happened])]
@@ -164,7 +164,9 @@ def curves_of(
             strength(s.sampling.mean(s.unadjusted(s.nuisances.d))), "the compliers' bands may not hold"
         )
     ]
-    notes = dict.fromkeys([*weak, *(threat for s in scored.values() for threat in s.threats), *study.notes])
+    notes = dict.fromkeys(
+        [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
+    )
     return SurvivalCurves(table, followed, estimand, tuple(notes), level, not wanted)
 
 # %% ../../nbs/iv/survival.ipynb #6f4d48ca
@@ -189,5 +191,10 @@ def survival_curves(
     if outcome is None or treatment is None or event is None:
         raise ValueError("survival_curves needs outcome=, event= and treatment=: name their columns.")
     (study,), arms = read_with_arms(df, [outcome], treatment, instrument, control, **design)
-    study = with_follow_up(study, study.columns(df, event, "event")[0])
+    marks = [] if times is None else np.atleast_1d(times).tolist()
+    for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
+        check_number(name, value, 0, 1e300 if horizon is None else horizon)
+    marks += [] if horizon is None else [horizon]
+    (study,) = in_order([with_follow_up(df, study, event, marks)], arms.columns if arms else ())
+    study = with_switching_checked(study, arms, max(marks, default=np.inf))
     return curves_of(study, arms, horizon, times, level, random_state, n_jobs)

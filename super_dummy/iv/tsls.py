@@ -16,9 +16,10 @@ import pandas as pd
 
 from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
-from ..data.columns import ColumnLike, Floats, check_choice, listing
+from ..data.columns import ColumnLike, Floats, check_choice, is_dummy, listing
+from ..data.order import in_order
 from ..data.study import Study
-from ..data.threats import Threat
+from ..data.threats import MISMATCH_Z, Threat, z_score
 from ..inference.display import intervals
 from ..inference.estimand import Estimand
 from ..inference.events import effect_range
@@ -26,11 +27,11 @@ from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import FEW_CLUSTERS, Estimate, stack, two_way
-from .absorb import without_singletons
 from .bootstrap import wild_bootstrap
 from .controls import complete_cases, on_complete_cases
-from .leave_out import LeaveOut
+from .leave_out import MANY_INSTRUMENTS, LeaveOut
 from .stages import Stages
+from ..learn.absorb import without_singletons
 from ..partitions.frames import or_by_partition
 from ..partitions.regression import tsls_by_partition
 
@@ -156,6 +157,23 @@ def _k_class(stages: Stages, liml: bool) -> tuple[Floats, Floats, float]:
     return inverse @ slopes[:, :k].T @ stages.gram, inverse @ products[:k, k], kappa
 
 # %% ../../nbs/iv/tsls.ipynb #651989c0
+_LEAK = 0.5  # standard errors, which cost an interval three points of coverage
+
+
+def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[str]:
+    "A threat if other arms' rows weigh on an arm's coefficient."
+    study, arms, leaking = stages.study, stages.study.instruments, []
+    if not 1 < arms.shape[1] == len(effects.value) or not is_dummy(arms) or arms.sum(axis=1).max() > 1:
+        return []
+    residuals = stages.y - stages.d @ effects.value
+    for name, weights, error in zip(study.treatment_names, loadings.T, effects.std_error):
+        terms = weights * residuals * np.delete(arms, (weights @ arms).argmax(), axis=1).any(axis=1)
+        leaking += [name] * bool(
+            abs(terms.sum()) > _LEAK * error and abs(z_score(terms, study.units)) > MISMATCH_Z
+        )
+    return [Threat("contamination", names=listing(leaking))] * bool(leaking)
+
+
 def _least_squares(stages: Stages, liml: bool = False) -> Result:
     study, gram, z_size, to_effect = stages.study, stages.gram, stages.z_size, np.diag(1 / stages.d_size)
     second, value, kappa = _k_class(stages, liml)
@@ -179,7 +197,8 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
         effect_range(study),
         stages.sampling.clusters,
     )
-    result = result.adding(details={"kappa": kappa} if liml else {})
+    threats = _contamination(stages, stages.loadings @ second.T, effects)
+    result = result.adding(*threats, details={"kappa": kappa} if liml else {})
     if study.instrumented and not confined:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence:
@@ -216,6 +235,8 @@ def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, se
             "bootstrap= tests the 2SLS or the leave-out estimate, not LIML's. Leave one of them out."
         )
     study, n_missing = complete_cases(study)
+    if bootstrap or (study.absorbed is not None and len(study.instrument_names) >= MANY_INSTRUMENTS):
+        (study,) = in_order([study])  # these may draw random numbers
     stages = Stages.of(without_singletons(study))
     result, leave_out = _least_squares(stages, estimator == "liml"), LeaveOut(stages)
     leaves_out = estimator == "jackknife" or (estimator != "liml" and leave_out.needed)
@@ -258,6 +279,7 @@ def tsls(
     strata: ColumnLike = None,  # Absorbed as fixed effects; a list for their combinations
     absorb: ColumnLike = None,  # One or a list, each a set of fixed effects of its own
     propensity: ColumnLike = None,  # The known P(Z=1), used as a control
+    randomized: bool | None = None,  # Taken so that one design serves every call; the coefficient is the same
     subset: ColumnLike = None,  # A mask or a query: the rows that are in the study
     counts: ColumnLike = None,  # The people that each row stands for
     control: Any = None,  # With several arms, the label of the baseline
@@ -274,6 +296,7 @@ def tsls(
         "covariates": covariates,
         "subset": subset,
         "counts": counts,
+        "randomized": randomized,
         "treated": treated,
         "assigned": assigned,
     }

@@ -128,7 +128,11 @@ class Learned:
 
         arms = [within(values, study.z.astype(np.intp), 2) for values in (study.d, *(s.y for s in studies))]
         gaps = [s.y if s.n_missing else None for s in studies]
-        fitted = Propensity.fit(learner, half, study) if study.propensity is None else None
+        fitted = (
+            Propensity.fit(learner, half, study)
+            if study.propensity is None and not study.randomized
+            else None
+        )
         groups = [[] if y is None else within(y, group, 4) for y in gaps]
         responses = [[] if y is None else responding(y) for y in gaps]
         return cls(study.schema, learner.rows.bins, fitted, arms, groups, responses)
@@ -241,6 +245,11 @@ def _read(ddf: Any, roles: dict[str, Any], seed: int) -> tuple[Reader, list[Stud
         raise ValueError(
             "Many rows repeat another's covariates and assignment, and joining them cannot be done by "
             "partition. Name a cluster= of each person's id."
+        )
+    if hidden.absorbed is not None:
+        raise ValueError(
+            f"{hidden.design_names['absorbed effect']!r} has many small levels that cross the strata and are "
+            "related to assignment, which cannot be done by partition. Pool its levels."
         )
     if not (more := [name for key, name in hidden.design_names.items() if key.startswith("found stratum")]):
         return found

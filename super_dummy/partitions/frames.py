@@ -39,7 +39,7 @@ from ..tree.compile import Array
 # %% ../../nbs/partitions/frames.ipynb #a0a3bbd6
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
-_DESIGN = ("covariates", "cluster", "weights", "strata", "propensity", "treated", "assigned")
+_DESIGN = ("covariates", "cluster", "weights", "strata", "propensity", "randomized", "treated", "assigned")
 _CURES = {"subset": "Filter the Dask frame first.", "control": "Filter the Dask frame to two arms."}
 
 
@@ -191,7 +191,7 @@ class Reader:
     ) -> tuple[Self, list[Study], Array, int]:
         "The reader; the sample's study for each outcome, and its rows' halves; and the number of all rows."
         share = roles.get("propensity") if isinstance(roles.get("propensity"), int | float) else None
-        skipped = ["treated", "assigned", *["propensity"] * (share is not None)]
+        skipped = ["treated", "assigned", "randomized", *["propensity"] * (share is not None)]
         names = {role: _named(ddf, role, given) for role, given in roles.items() if role not in skipped}
         reader = cls({role: columns for role, columns in names.items() if columns}, {}, share, seed)
         sample, n_rows = sample_of(ddf := ddf[reader.columns()], most, seed)
@@ -200,14 +200,8 @@ class Reader:
             sample, names["outcomes"], **{k: v for k, v in roles.items() if k != "outcomes"}, **kinds
         )
         first, codings = studies[0], {}
-        if any(
-            s.sampled or any(getattr(note, "kind", "") == "unknown_treatment" for note in s.notes)
-            for s in studies
-        ):
-            raise ValueError(
-                "Nonresponse weights, or a treatment of 0 for all who did not respond, cannot be done "
-                "by partition."
-            )
+        if any(study.sampled for study in studies):
+            raise ValueError("Nonresponse weights cannot be done by partition. Bring the rows into memory.")
         if first.treatments.shape[1] > 1 or first.instruments.shape[1] > max(
             len(names.get("instrument", [])), 1
         ):

@@ -29,9 +29,9 @@ from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
-from ..iv.arms import across_arms, with_crossovers
+from ..iv.arms import across_arms
 from ..iv.attrition import outcome_limits
-from ..iv.cace import check_linear, each_arm, offer_effect
+from ..iv.cace import cace_of, check_crossed, check_linear, crossed_arms, each_arm
 from ..iv.partially_linear import partially_linear_of
 from ..iv.tsls import read_regressions, two_stage
 from . import clinical, sections
@@ -162,7 +162,9 @@ def _lead(report: Report) -> list[Part]:
             for name, effect in compared.items()
             for key in ("joint", "equality")
         ]
-        parts += ["One arm against another:", sections.estimates_table(contrasts), tests]
+        ratios = any(gap.definition.scale != "difference" for gap in gaps.values())
+        title = f"One arm against another, as a {'ratio' if ratios else 'difference'}:"
+        parts += [title, sections.estimates_table(contrasts), tests]
     return [*parts, *margins]
 
 # %% ../../nbs/report/analyze.ipynb #d6af610c
@@ -187,6 +189,7 @@ def _page(report: Report) -> Page:
         for heading, write in writers.items()
     ]
     notes = [note for found in report.findings.values() for note in found.notes]
+    notes += [note for fit in report.headlines.values() for note in fit.notes if "contrast" in note]
     parts: list[tuple[str, list[Part]]] = [
         ("The answer", _lead(report)),
         ("What threatens it", [[*report.threats] or "No check finds a threat.", sections.assumptions(first)]),
@@ -249,7 +252,7 @@ def analyze(
         or first.treatments.shape[1] > 1
         or not is_dummy(first.z)
     )
-    endpoint.check(studies, attrition, bool(linear))
+    endpoint.check(studies, attrition, bool(linear) and (method == "tsls" or not arms))
     if linear and (by is not None or scale != "difference"):
         raise ValueError(
             "by= and scale= need method='adjusted', with arms that nobody crosses between. Leave them out."
@@ -271,7 +274,8 @@ def analyze(
     elif linear:
         report = _of_slopes(df, studies, arms, attrition, random_state, n_jobs)
     else:
-        report = _of_scores(studies, arms, findings_of, random_state, n_jobs)
+        headline = partial(cace_of, attrition=attrition, scale=scale)
+        report = _of_scores(studies, arms, findings_of, headline, random_state, n_jobs)
     return report if alternative is None else _with_margin(report, margin, alternative)
 
 # %% ../../nbs/report/analyze.ipynb #36948cf5
@@ -305,8 +309,8 @@ def _of_slopes(
     df: pd.DataFrame, studies: list[Study], arms: Arms | None, attrition: str, seed: int, n_jobs: int
 ) -> Report:
     if arms:
-        offer = partial(offer_effect, attrition=attrition)
-        fits = [with_crossovers(s, arms, each_arm(s, arms, offer, seed, n_jobs)) for s in studies]
+        check_crossed(studies[0], attrition == "latent")
+        fits = [crossed_arms(study, arms, attrition, seed, n_jobs) for study in studies]
         return _of_regressions(
             studies, arms, fits, "They need each to take their own arm's treatment or none."
         )
@@ -322,7 +326,12 @@ def _of_regressions(studies: list[Study], arms: Arms | None, fits: list[Result],
 
 
 def _of_scores(
-    studies: list[Study], arms: Arms | None, findings_of: Callable[[Scores], Findings], seed: int, n_jobs: int
+    studies: list[Study],
+    arms: Arms | None,
+    findings_of: Callable[[Scores], Findings],
+    headline: Callable[[Scores], Result],
+    seed: int,
+    n_jobs: int,
 ) -> Report:
     pairs, scored, findings, headlines = paired(studies, arms, seed, n_jobs), list[Scores](), {}, {}
     for k, study in enumerate(studies):
@@ -331,7 +340,8 @@ def _of_scores(
             scored.append(fit_scores(own[k], seed, n_jobs, earlier=scored))
             findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(scored[-1])
             effects[arm] = found.headline
-        headlines[name] = across_arms(effects, study, arms) if arms else found.headline
+        again = partial(each_arm, arms=arms, answer=headline, seed=seed, n_jobs=n_jobs)
+        headlines[name] = across_arms(effects, study, arms, again) if arms else found.headline
     return Report(findings, studies, arms, headlines)
 
 

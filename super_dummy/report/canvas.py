@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'canvas', 'name_rows', 'band']
+__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'canvas', 'check_source', 'has_columns', 'name_rows', 'band']
 
 # %% ../../nbs/report/canvas.ipynb #82496e9d
 import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +33,17 @@ def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6) -> Axes:
     ax.set_ylabel(textwrap.fill(y, 30), **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+# %% ../../nbs/report/canvas.ipynb #e0c20f72
+def check_source(fits: object, source: str) -> None:
+    "Refuse what a figure cannot draw."
+    if not fits:
+        raise ValueError(f"This figure draws the result of {source}. Pass that.")
+
+
+def has_columns(table: Any, *names: str) -> bool:
+    "Whether something is a frame with these columns, and no others of their names."
+    return isinstance(table, pd.DataFrame) and all(isinstance(table.get(name), pd.Series) for name in names)
 
 # %% ../../nbs/report/canvas.ipynb #fa329d37
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:

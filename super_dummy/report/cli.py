@@ -55,6 +55,7 @@ _OPTIONS = {
         "counts COL": "the people that each row stands for",
         "weights COL": "sampling weights",
         "propensity P": "the known propensity: a number or a column",
+        "randomized yes|no": "whether assignment was random within the strata (default: the data decide)",
         "subset QUERY": "the rows in the study, dropouts included, such as 'age >= 18'",
     },
     "clinical outcomes": {
@@ -312,6 +313,8 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
 
 # %% ../../nbs/report/cli.ipynb #40d49105
 def _run(options: dict[str, Any]) -> None:
+    if "randomized" in options:
+        options["randomized"] = options["randomized"] == "yes"
     if Path(options["file"]).is_dir():
         _on_folder(options.pop("file"), options)
         return
@@ -345,6 +348,9 @@ def _with_flags(message: str) -> str:
     flags += "|by|event|horizon|measure|auxiliary|scale|margin|alternative"
     pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
     message = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
+    message = message.replace("randomized=True", "--randomized yes").replace(
+        "randomized=False", "--randomized no"
+    )
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)
     message = message.replace("with sd.as_measured", "with --as-measured")
     return message.replace("decimal=','", "--decimal ,").replace(".astype('category')", "--categorical")

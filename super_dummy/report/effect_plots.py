@@ -15,27 +15,53 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..data.columns import is_numeric
+from ..effects.policy import PolicyTree
 from ..forest.causal_tree import CausalTree
 from ..inference.display import intervals, number
 from ..inference.result import Result
-from .canvas import BLUE, GREY, LITERAL, ORANGE, band, canvas, name_rows
+from super_dummy.report.canvas import (
+    BLUE,
+    GREY,
+    LITERAL,
+    ORANGE,
+    band,
+    canvas,
+    check_source,
+    has_columns,
+    name_rows,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/report/effect_plots.ipynb #28d96a59
+_INTERVAL = ["estimate", "conf_low", "conf_high"]
+
+
 def plot_sorted_effects(
-    effects: pd.DataFrame,  # From `predict_interval`
+    effects: pd.DataFrame | Result,  # From `predict_interval`, or from `sorted_effects`
     average: Result | None = None,  # From `average_effect`, drawn as a line
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "Everyone's estimated effect, from the lowest to the highest."
-    ax = canvas(ax, "Percentile of the estimated effect", "Effect, with each person's interval")
-    ordered = effects[["estimate", "conf_low", "conf_high"]].dropna().sort_values("estimate")
+    table = effects.tidy() if isinstance(effects, Result) else effects
+    check_source(has_columns(table, *_INTERVAL), "predict_interval for one arm, or of sorted_effects")
+    check_source(
+        average is None or (isinstance(average, Result) and len(average.terms) == 1),
+        "average_effect, as average=",
+    )
+    whose = "group" if isinstance(effects, Result) else "person"
+    ax = canvas(ax, "Percentile of the estimated effect", f"Effect, with each {whose}'s interval")
+    ordered = table if isinstance(effects, Result) else table[_INTERVAL].dropna().sort_values("estimate")
     rank = 100 * (np.arange(len(ordered)) + 0.5) / len(ordered)
-    steps = ordered.assign(rank=rank).groupby(rank.astype(int)).median()
-    band(ax, steps["rank"], steps, "estimate")
+    if isinstance(effects, Result):
+        ax.vlines(rank, ordered.conf_low, ordered.conf_high, color=BLUE)
+        ax.plot(rank, ordered.estimate, "o", color=BLUE, label="estimate")
+    else:
+        steps = ordered.assign(rank=rank).groupby(rank.astype(int)).median()
+        band(ax, steps["rank"], steps, "estimate")
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     if average is not None:
         legend = f"average, {number(average.estimate)}"
@@ -51,6 +77,7 @@ def plot_dependence(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The effect along one covariate, averaged over the others: a curve, or a dot for each level."
+    check_source(has_columns(dependence, *_INTERVAL), "partial_dependence")
     values, effect = dependence.index, "Effect, with its interval"
     if values.dtype.kind in "iufM" and len(values) > 3:
         ax = canvas(ax, str(values.name), effect)
@@ -78,6 +105,7 @@ def plot_importance(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The covariates that the forest splits on most."
+    check_source(isinstance(importance, pd.Series) and is_numeric(importance), "variable_importance")
     shown = importance.nlargest(top)
     ax = canvas(ax, "Share of the forest's early splits", height=0.9 + 0.28 * len(shown))
     ax.barh(np.arange(len(shown)), shown, color=BLUE, height=0.65)
@@ -91,6 +119,7 @@ def plot_ranking(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How far the effect among the top ranks exceeds the average."
+    check_source(isinstance(ranking, Result) and "curve" in ranking.tables, "ranking_curve")
     ax = canvas(ax, "Top share, ranked by predicted effect (%)", "Gain over the average, with 95% band")
     curve = ranking.tables["curve"].rename(columns={"gain": "estimate"})
     area = f"area {number(ranking.values[0])} (std. error {number(ranking.std_error.iloc[0])})"
@@ -113,26 +142,42 @@ def _layout(depths: list[int]) -> tuple[list[int], list[float]]:
     return parents, [rows[at] for at in range(len(depths))]
 
 # %% ../../nbs/report/effect_plots.ipynb #ef39af3f
+def _boxes(tree: CausalTree | PolicyTree, level: float) -> tuple[pd.DataFrame, str]:
+    "Each node's depth, condition and text; and what they show."
+    if isinstance(tree, PolicyTree):
+        actions = np.where(tree.nodes.leaf, np.where(tree.nodes.treat, "\ntreat", "\ndo not treat"), "")
+        texts = [f"{share:.0%} of people{action}" for share, action in zip(tree.nodes.share, actions)]
+        return tree.nodes.assign(text=texts), "Whom to treat"
+    nodes = tree.tidy(level=level)
+    texts = [
+        f"{number(node.estimate) or 'undefined'} (n = "
+        f"{node.n_obs:,})\n{intervals([(node.conf_low, node.conf_high)])}"
+        for _, node in nodes.iterrows()
+    ]
+    return nodes.assign(text=texts), f"Effect in each group, with {100 * level:g}% interval"
+
+# %% ../../nbs/report/effect_plots.ipynb #521b6f75
 def plot_tree(
-    tree: CausalTree,  # Fitted
+    tree: CausalTree | PolicyTree,  # A fitted causal tree, or the result of `policy_tree`
     *,
     max_depth: int = 3,  # Deeper groups are shown merged
     level: float = 0.95,  # The confidence level
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
-    "The tree from left to right, with each group's effect and interval."
-    nodes = tree.tidy(level=level).query(f"depth <= {int(max_depth)}")
+    "The tree from left to right, with each group's effect and interval, or whether to treat it."
+    check_source(isinstance(tree, CausalTree | PolicyTree), "CausalTree().fit, or of policy_tree")
+    nodes, title = _boxes(tree, level)
+    nodes = nodes[nodes.depth <= max_depth]
     depths = nodes.depth.tolist()
     parents, rows = _layout(depths)
-    ax = canvas(ax, f"Effect in each group, with {100 * level:g}% interval", height=1.3 + 0.8 * max(rows))
+    ax = canvas(ax, title, height=1.3 + 0.8 * max(rows))
     for at, (parent, (_, node)) in enumerate(zip(parents, nodes.iterrows())):
         if parent >= 0:
             bend = node.depth - 0.5
             x, y = [node.depth - 1, bend, bend, node.depth], [rows[parent]] * 2 + [rows[at]] * 2
             ax.plot(x, y, color=GREY, linewidth=0.8)
         condition = textwrap.fill(node.condition, 80 // (max(depths) + 1), max_lines=2, placeholder="…")
-        effect = f"{number(node.estimate) or 'undefined'} (n = {node.n_obs:,})"
-        text = f"{condition}\n{effect}\n{intervals([(node.conf_low, node.conf_high)])}"
+        text = f"{condition}\n{node.text}"
         box = {
             "boxstyle": "round,pad=0.3",
             "facecolor": "white" if at in parents else "#E3F0F8",

@@ -34,9 +34,12 @@ from ..partitions.frames import or_by_partition
 from super_dummy.report.design_tables import (
     attrition_table,
     balance_table,
+    by_panel,
     design_notes,
     first_stage_table,
+    left_out_notes,
     p_cell,
+    panel_heading,
     row_name,
 )
 from .typeset import Heading, Table
@@ -133,21 +136,23 @@ def _threat_notes(
 class EffectsTable(Table):
     "The effects on many outcomes. It has the methods of a `Table`, as do the three tables that go with it."
 
-    panel: Panel
-    entries: dict[tuple[str, str], Entry]
+    panels: dict[str, Panel]  # The whole study's, and then any groups'
+    entries: dict[str, dict[tuple[str, str], Entry]]  # For each of those
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def balance(self) -> Table:
         "The covariates' means by arm, with a joint test."
-        return balance_table(self.panel, self.labels)
+        return by_panel({group: balance_table(panel, self.labels) for group, panel in self.panels.items()})
 
     def first_stage(self) -> Table:
         "Take-up in the control arm, and how far assignment moves it."
-        return first_stage_table(self.panel, self.entries, self.labels)
+        return by_panel(
+            {g: first_stage_table(panel, self.entries[g], self.labels) for g, panel in self.panels.items()}
+        )
 
     def attrition(self) -> Table:
         "Response by arm, and bounds on each effect."
-        return attrition_table(self.panel, self.labels)
+        return by_panel({group: attrition_table(panel, self.labels) for group, panel in self.panels.items()})
 
 # %% ../../nbs/report/effects_table.ipynb #e4fa6354
 _MOST_GROUPS = 12  # more panels would not fit a paper
@@ -178,7 +183,7 @@ def _families(name_of: Callable[[Any], Any], outcomes: Any) -> tuple[Families, l
 def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, Panel], list[str]]:
     "A panel for each level of `by`, and a note on any rows that have none."
     study, column = whole.studies[0], find_column(df, by, "by")
-    codes, levels = read_levels(column)
+    codes, levels = read_levels(column, groups=True)
     present = np.setdiff1d(own := codes[study.positions], [-1])
     if not 2 <= len(present) <= _MOST_GROUPS:
         raise ValueError(
@@ -193,13 +198,14 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
                 "with subset=."
             )
         for each in whole.studies:
-            if np.bincount(each.z[(own == code) & each.observed].astype(np.intp), minlength=2).min() < 2:
+            inside = codes[each.positions] == code
+            if np.bincount(each.z[inside & each.observed].astype(np.intp), minlength=2).min() < 2:
                 raise ValueError(
                     f"{each.outcome_name!r} is hardly known in one arm where {column.name!r} is "
                     f"{levels[code]!r}. Pool that group."
                 )
-            check_chosen(each, own == code, column.name, "by")
-        panels[f"{column.name} = {levels[code]}"] = whole.within(own == code, codes == code)
+            check_chosen(each, inside, column.name, "by")
+        panels[f"{column.name} = {levels[code]}"] = whole.within(codes == code)
     return panels, [f"{(own < 0).sum():,} rows with no {column.name!r} are in the first panel only."] * bool(
         (own < 0).any()
     )
@@ -250,7 +256,7 @@ def _header(whole: Panel) -> list[str]:
     study = whole.studies[0]
     effect = (
         "2SLS"
-        if whole.method == "tsls"
+        if whole.method == "tsls" or whole.crossed
         else "Complier\neffect"
         if study.treatment_kind != "dose"
         else "Effect per unit"
@@ -282,9 +288,9 @@ def _tabulated(
     )
     header = _header(whole)
     lines, numbers = list[list[str]](), tables["All"]
-    for letter, (group, table) in zip("ABCDEFGHIJKLM", tables.items()):
+    for place, (group, table) in enumerate(tables.items()):
         if groups:
-            lines.append([Heading(f"Panel {letter}: {group}")])
+            lines.append([panel_heading(place, group)])
         lines += _lines(table, labels, study.instrumented, several)
     if groups:
         lines.append([Heading("Test that the groups' effects are equal")])
@@ -300,12 +306,15 @@ def _tabulated(
         ]
         numbers = pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
         numbers["p_difference"] = [tests[key] for key in zip(numbers.family, numbers.outcome, numbers.arm)]
-    notes = [" ".join([*design_notes(whole), *notes]), *_threat_notes(entries, labels, several)]
+    notes = [
+        " ".join([*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]),
+        *_threat_notes(entries, labels, several),
+    ]
     title, own = (
         f"Effects of {labels.get(name := study.treatment_names[0], name)}",
-        {key[1:]: entry for key, entry in overall.items()},
+        {group: {key[1:]: entry for key, entry in found.items()} for group, found in entries.items()},
     )
-    return EffectsTable(title, header, lines, notes, numbers, whole, own, labels)
+    return EffectsTable(title, header, lines, notes, numbers, panels, own, labels)
 
 # %% ../../nbs/report/effects_table.ipynb #2d33a454
 _COLUMNS = ["family", "outcome", "arm", "control_mean", "itt", "itt_std_error", "estimate", "std_error"]
@@ -422,10 +431,10 @@ def effects_table(
         studies, arms = read_with_arms(df, columns, treatment, instrument, control, **design)
     if crossed := bool(arms and arms.crossovers(studies[0])):
         check_crossed(studies[0], attrition == "latent" or scale != "difference")
-    regression, method = method == "tsls" or crossed, "tsls" if crossed else method
+    regression = method == "tsls"
     check_choice("scale", scale, ["difference"] if regression else SCALES)
     (endpoint := Endpoint(event, horizon, measure, auxiliary)).check(studies, attrition, regression)
-    codes = None if by is None else read_levels(find_column(df, by, "by"))[0]
+    codes = None if by is None else read_levels(find_column(df, by, "by"), groups=True)[0]
     studies = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs, codes)
     if studies[0].crossed_clusters is not None:
         raise ValueError(

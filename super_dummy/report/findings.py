@@ -65,7 +65,7 @@ class Findings:
     sensitivity: pd.DataFrame | None = None
     diagnostics: Diagnostics | None = None
     compliers: Result | None = None
-    compliance: Floats | None = None  # D* for each row
+    compliance: Floats | None = None  # D* for each row, in the order of the input
     variation: Variation | None = None
     no_variation: str = ""  # Why there are no per-person effects
     scaled: Result | None = None  # The headline as a ratio, where that is asked for
@@ -101,7 +101,9 @@ class Findings:
             found = replace(found, compliers=profile_from(scores))
         if study.instrumented and study.x.shape[1]:
             weighted = cace_of(scores, "super", attrition, outcome_range)
-            found = replace(found, super_effect=weighted, compliance=held_out_compliance(scores))
+            found = replace(
+                found, super_effect=weighted, compliance=held_out_compliance(scores)[study.as_given]
+            )
         if study.n_missing:
             grid, shifts = np.linspace(-1, 1, 21) * np.nanstd(study.y), Shifts.of(scores, outcome_range)
             curve = sensitivity_curve(under(attrition, scores), shifts, grid, effect_range(study))
@@ -154,14 +156,15 @@ def _attrition_threats(self: Findings) -> list[Threat]:
 @patch(as_prop=True)
 def threats(self: Findings) -> list[Threat]:
     "What could make the headline wrong, gravest first."
+    gaps = self._attrition_threats()
     # The rates of response are given below, and a check need not repeat the headline's own threat.
-    threats = [threat for threat in self.headline.threats if threat.kind != "unequal_response"]
+    threats = [threat for threat in self.headline.threats if not (gaps and threat.kind == "unequal_response")]
     known = {threat.kind for threat in threats}
     known |= {"imbalance"} if "after_assignment" in known else set()
     threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
     if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
         threats.append(Threat("instruments_disagree"))
-    return threats + self._attrition_threats()
+    return threats + gaps
 
 # %% ../../nbs/report/findings.ipynb #9f82d80d
 @patch(as_prop=True)

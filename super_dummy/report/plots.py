@@ -11,6 +11,7 @@ __all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance
 # %% ../../nbs/report/plots.ipynb #93052d56
 from collections.abc import Mapping
 from itertools import cycle
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +19,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..data.columns import Floats
+from ..dummies.compliance import ComplianceModel
 from ..inference.display import intervals, number
 from ..inference.result import Result
 from ..iv.bounds import Bounds
 from ..iv.power import power
-from .canvas import BLUE, GREEN, GREY, LITERAL, ORANGE, band, canvas, name_rows
+from super_dummy.report.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    LITERAL,
+    ORANGE,
+    band,
+    canvas,
+    check_source,
+    has_columns,
+    name_rows,
+)
 from .tables import by_assumption, named
 
 if TYPE_CHECKING:
@@ -57,13 +70,15 @@ def _reach(rows: list[tuple[str, list[float], Any, bool]]) -> Floats:
 
 
 def plot_estimates(
-    results: Mapping[str, Result | Bounds],  # Each row's name, and its estimate or bounds
+    results: Mapping[str, Result | Bounds]
+    | Result,  # Each row's name, and its estimate or bounds; or one result
     *,
     level: float = 0.95,  # The confidence level
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "Estimates and bounds side by side, with their intervals."
-    rows = _rows(named(results), level)
+    results = named({"Estimate": results} if isinstance(results, Result) else results)
+    rows = _rows(results, level)
     ax = canvas(ax, f"Effect, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
     shown = _reach(rows)
     left, right = np.array([shown.min(), shown.max()]) + np.array([-0.1, 0.1]) * (np.ptp(shown) or 1)
@@ -100,6 +115,9 @@ def plot_bounds(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The bounds on the effect of treatment, below the point estimates that assume more."
+    check_source(
+        isinstance(bounds, Bounds) and isinstance(fit, Result | None), "attrition_bounds, and then of cace"
+    )
     rows: dict[str, Result | Bounds] = {} if fit is None else dict(by_assumption(fit) or {"Estimate": fit})
     rows["Bounds: always-respondents"] = bounds
     if "manski" in bounds.related:
@@ -113,6 +131,7 @@ def plot_sensitivity(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The effect, if the missing outcomes were higher or lower than they are taken to be."
+    check_source(has_columns(curve, "arm", "shift", "estimate"), "attrition_sensitivity")
     ax = canvas(ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band")
     styles = {
         "assigned": ("assigned arm", BLUE, "-"),
@@ -127,13 +146,14 @@ def plot_sensitivity(
 
 # %% ../../nbs/report/plots.ipynb #b4549140
 def plot_compliance(
-    scores: ArrayLike,  # From `compliance_score`
+    scores: ArrayLike | ComplianceModel,  # From `compliance_score` or `compliance_model`
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How the compliance score is spread over people."
+    values = np.asarray(scores.scores if isinstance(scores, ComplianceModel) else scores)
+    check_source(values.ndim == 1 and values.dtype.kind in "iuf" and len(values), "compliance_score")
     ax = canvas(ax, "Compliance score: how far the instrument moves the treatment", "Rows")
-    values = np.asarray(scores, float)
     edges = np.linspace(min(values.min(), 0), max(values.max(), 0), 41)
     ax.hist(values, edges.tolist(), color=BLUE, edgecolor="white")
     ax.axvline(values.mean(), color=ORANGE, linestyle="--", label=f"mean, {values.mean():.2f}")
@@ -149,6 +169,7 @@ def plot_curve(
 ) -> Axes:
     "An effect along the quantiles, the outcome's values or the resistance to treatment."
     axes = {"quantiles": "Quantile", "at": "Value of the outcome", "resistance": "Resistance to treatment"}
+    check_source(isinstance(fit, Result), "quantile_effects, complier_distribution or marginal_effects")
     along = next((key for key in axes if key in fit.details), None)
     if along is None:
         raise ValueError("This result is not a curve. Use plot_estimates.")
@@ -172,7 +193,11 @@ def plot_power(
     **design: float,  # `std`, `compliance` and the rest, as for `power`
 ) -> Axes:
     "Power against the number of people, for each effect."
-    effects = np.atleast_1d(np.asarray(effect, float)).tolist()
+    if (given := np.atleast_1d(np.asarray(effect, object))).ndim > 1 or not all(
+        isinstance(e, Real) for e in given
+    ):
+        raise ValueError("effect must be a number, or a list of them.")
+    effects = given.astype(float).tolist()
     most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
     sizes = np.linspace(power(effect=1e9 * design.get("std", 1), power=target, **design), most, 100).tolist()
     ax = canvas(ax, "People in both arms", "Power")

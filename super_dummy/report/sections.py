@@ -138,19 +138,22 @@ def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -
         study.sampled or study,
         {names[k]: k for k in [0, *(arms.present(study).values() if arms else [1])]},
     )
-    assigned = [arms.assigned[s.positions] if arms else s.z for s in (everyone, study)]
+
+    def assigned(own: Study) -> Any:
+        return arms.assigned[own.positions] if arms else own.z
+
     for each in whole:
         error = min(
             np.nanmin(np.r_[found.effect.std_error, np.inf])
             for found in findings
             if found.study.outcome_name == each.outcome_name
         )
-        weights = [each.weights * (assigned[1] == code) * ~np.isnan(each.y) for code in codes.values()]
+        weights = [each.weights * (assigned(each) == code) * ~np.isnan(each.y) for code in codes.values()]
         columns[
             f"{each.design_names.get('measure', 'mean').replace('_', ' ')}{':' * each.censored} "
             f"{each.outcome_name}"
         ] = rounded([w @ np.nan_to_num(each.y) / (w.sum() or np.nan) for w in weights], error)
-    sizes = {"rows": [int((assigned[0] == code).sum()) for code in codes.values()]}
+    sizes = {"rows": [int((assigned(everyone) == code).sum()) for code in codes.values()]}
     return [pd.DataFrame(sizes | columns, list(codes))]
 
 # %% ../../nbs/report/sections.ipynb #70e661f1
@@ -199,6 +202,11 @@ _MEANINGS = {
 }
 
 # %% ../../nbs/report/sections.ipynb #f3477423
+def _as_differences(found: Findings, table: pd.DataFrame) -> list[Part]:
+    "A table of differences, which says so where the headline is a ratio."
+    return [table if found.scaled is None else table.rename(columns={"estimate": "difference"})]
+
+
 def estimates(found: Findings) -> list[Part]:
     "The headline, its intention to treat and first stage, and the super estimate, each with its meaning."
     effect, related = found.effect, found.effect.related
@@ -210,7 +218,7 @@ def estimates(found: Findings) -> list[Part]:
     shown |= {name: effect, "Super estimate": found.super_effect}
     results = {key: result for key, result in shown.items() if result is not None}
     parts: list[Part] = [
-        estimates_table(results),
+        *_as_differences(found, estimates_table(results)),
         [f"{key}: {_MEANINGS[key]}" for key in results if key in _MEANINGS],
     ]
     if effect.reduced_form is not None and np.isfinite(f := effect.reduced_form.first_stage_f):
@@ -249,7 +257,7 @@ def attrition(found: Findings) -> list[Part]:
             "Dropping out may depend on covariates, assignment and treatment (missing at random), "
             "or on compliance type and treatment, or on nothing (complete cases). "
             "The data cannot tell which.",
-            estimates_table(results),
+            *_as_differences(found, estimates_table(results)),
         ]
     if bounds is not None:
         kinds = {"Always-respondents": bounds} | {name.title(): kind for name, kind in bounds.related.items()}
@@ -354,7 +362,8 @@ def variation(found: Findings) -> list[Part]:
         "The average effect in each fifth, sorted by a prediction made without those people:",
         estimates_table({"fifth": varied.groups}).rename(index=lambda name: name.replace(":", "")),
         Chart(
-            f"The gain from {'offering it to' if varied.per_offer else 'treating'} the top ranks first.",
+            f"How far the outcome rises, by {'offering it to' if varied.per_offer else 'treating'} the top "
+            "ranks first.",
             partial(effect_plots.plot_ranking, varied.ranking),
             3,
         ),

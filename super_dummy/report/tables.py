@@ -19,22 +19,27 @@ from ..iv.bounds import Bounds
 from .typeset import Table
 
 # %% ../../nbs/report/tables.ipynb #2d8016d0
-def _cells(result: Result | Bounds, level: float) -> dict[tuple[str, str], str]:
-    "One column, keyed by term and kind of row."
+def _cells(result: Result | Bounds, level: float, named: set[str]) -> dict[tuple[str, str], str]:
+    "One column, keyed by kind of row, and by term where that is `named`."
     interval = f"{100 * level:g}% interval"
     if isinstance(result, Bounds):
         cells = {("", "bounds"): intervals([(result.lower, result.upper)])}
         return cells | {("", interval): intervals([result.conf_int(level=level)])}
     cells = {}
     for name, row in result.tidy(level=level).iterrows():
-        term = str(name) if len(result.terms) > 1 else ""
+        term = str(name) if name in named else ""
         estimate, error = rounded([row.estimate, row.std_error], row.std_error)
-        cells[term, "estimate"] = estimate or "undefined"
+        kind = (
+            "estimate"
+            if result.definition.scale == "difference"
+            else result.definition.scale.replace("_", " ")
+        )
+        cells[term, kind] = estimate or "undefined"
         if estimate:
             cells[term, "std. error"] = f"({error})"
             cells[term, interval] = intervals([(row.conf_low, row.conf_high)], row.std_error)
     if result.weak:
-        cells["", "robust set"] = intervals(result.robust_set(level=level))
+        cells[term, "robust set"] = intervals(result.robust_set(level=level))
     return cells
 
 
@@ -56,9 +61,15 @@ class Comparison(Displayed):
     level: float = 0.95
 
     def _table(self) -> pd.DataFrame:
-        cells = {name: _cells(result, self.level) for name, result in self.results.items()}
+        fits = (result for result in self.results.values() if isinstance(result, Result))
+        terms = {term for fit in fits if len(fit.terms) > 1 for term in fit.terms}
+        cells = {name: _cells(result, self.level, terms) for name, result in self.results.items()}
         counts = {name: _counts(result) for name, result in self.results.items()}
         rows = list(dict.fromkeys(key for column in [*cells.values(), *counts.values()] for key in column))
+        places = {term: place for place, term in enumerate(dict.fromkeys(term for term, _ in rows))}
+        rows.sort(
+            key=lambda key: len(places) if any(key in own for own in counts.values()) else places[key[0]]
+        )
         columns = {name: [(cells[name] | counts[name]).get(key, "") for key in rows] for name in cells}
         return pd.DataFrame(columns, index=[f"{term}: {kind}" if term else kind for term, kind in rows])
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..data.columns import check_choice
 from ..iv.survival import SurvivalCurves
-from .canvas import BLUE, GREEN, GREY, LITERAL, ORANGE, canvas, name_rows
+from .canvas import BLUE, GREEN, GREY, LITERAL, ORANGE, canvas, check_source, name_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +33,7 @@ def plot_survival(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "Survival curves with their bands, above each arm's numbers at risk."
+    check_source(isinstance(curves, SurvivalCurves), "survival_curves")
     check_choice("among", among, ["arms", "compliers"])
     table = curves.table[curves.table.group.isin(list(curves.followed)) == (among == "arms")]
     if table.empty:

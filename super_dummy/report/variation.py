@@ -36,15 +36,15 @@ class Variation:
         "Grow the forest at its defaults, sharing the study's scores and their nuisances."
         study, models, shared = scores.study, scores.models, copy.copy(scores)
         # The forest is given these rows alone.
-        shared.study = replace(study, positions=np.arange(len(study)), n_input=len(study))
+        shared.study = replace(study, positions=np.argsort(study.as_given), n_input=len(study))
         forest = TransformedOutcomeForest(random_state=models.seed, n_jobs=models.n_jobs)
-        forest._fit(shared.study, pd.DataFrame(index=study.index), shared=shared)
+        forest._fit(shared.study, pd.DataFrame(index=study.index[study.as_given]), shared=shared)
         found = cls(forest, forest.predict_interval(), forest.test_heterogeneity())
         if not found.test.p_value < 0.05:
             return found
         groups, ranking = (
             forest.sorted_effects(),
-            forest.ranking_curve(per="offer" if found.per_offer else "complier"),
+            forest.ranking_curve(per="offer" if found.per_offer else "complier", lower_is_better=False),
         )
         return replace(found, importance=forest.variable_importance(), groups=groups, ranking=ranking)
 

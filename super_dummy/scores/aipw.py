@@ -12,18 +12,21 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from fastcore.basics import patch
 
-from ..data.columns import Floats, is_dummy, listing
-from ..data.strata import cell_means
+from ..data.columns import Floats, Mask, is_dummy, listing
+from ..data.strata import ROWS_TO_LEARN, cell_means, if_many
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from ..ensemble.workers import one_blas_thread
 from ..inference.estimand import Estimand, conditioned
-from ..inference.events import Events
+from ..inference.skew import Skew
 from ..inference.variance import FEW_CLUSTERS, Sampling
 from ..learn.cross_fitting import CrossFitting
 from ..learn.held_out import HeldOut
+from .censoring import events_in
+from .inverse_weights import joined_sampling
 from .nuisances import Nuisances
 from .pseudo_outcomes import pseudo_outcome
 
@@ -82,6 +85,18 @@ def once_for_all_outcomes(function: Callable[[Scores], _Fit]) -> Callable[[Score
     return _keeping(lambda scores: scores.fits if scores.study.sampled else scores.nuisances.fits, function)
 
 # %% ../../nbs/scores/aipw.ipynb #302fbd80
+def _filled_as_one(study: Study, rows: Mask) -> Mask:
+    "The rows of the strata whose few respondents stand for the rest, and so inform only as a whole."
+    missing = rows & ~study.observed
+    if study.strata is None or study.absorbed is not None or not missing.any():
+        return np.zeros(len(study), bool)
+    strata, reported, count = study.strata, rows & study.observed, study.strata.max() + 1
+    responding = pd.DataFrame({"cell": 2 * strata + study.z.astype(np.intp), "unit": study.units})[reported]
+    lone = np.bincount(responding.drop_duplicates().cell, minlength=2 * count).reshape(-1, 2) == 1
+    small = if_many(strata, np.bincount(strata) < ROWS_TO_LEARN)
+    return np.asarray(rows & (np.bincount(strata, missing) > 0)[strata] & (small | lone.any(axis=1)[strata]))
+
+
 @patch(as_prop=True)
 @once
 def sampling(self: Scores) -> Sampling:
@@ -89,7 +104,15 @@ def sampling(self: Scores) -> Sampling:
     study, inverse = self.study, self.nuisances.inverse
     weights, responded = study.weights * self.overlap, 1.0 - np.isnan(study.y)
     rate = cell_means(responded, weights, study.z.astype(np.intp))  # each respondent stands for others too
-    return Sampling(weights, inverse.units, inverse.scaled / np.where(responded * rate > 0, rate, 1))
+    noise = inverse.scaled / np.where(responded * rate > 0, rate, 1)
+    if self.whole is not None:
+        return replace(self.whole.sampling, weights=weights, noise=noise)
+    sampling = joined_sampling(study, weights, inverse.alone | _filled_as_one(study, self.overlap), noise)
+    if inverse.crossed is None:
+        return sampling
+    rows = int(self.overlap.sum())
+    spent = len(np.unique(study.stratum[self.overlap])) + inverse.crossed.rank
+    return replace(sampling, spent=rows / max(rows - spent, 1))
 
 # %% ../../nbs/scores/aipw.ipynb #2541fded
 def _augmented(
@@ -264,14 +287,12 @@ def arm_signs(self: Scores) -> Floats:
 @patch(as_prop=True)
 @once
 def outcome_sampling(self: Scores) -> Sampling:
-    "`sampling`, with the allowance for few events."
-    study = self.study
-    if study.design_names.get("measure") != "restricted_mean":
-        return replace(self.sampling, events=Events.of(study.y, self.arm_signs, study.two_values))
-    # A pseudo-event comes at a uniform time, so the time that it loses has this root mean square.
-    (time, event), horizon = np.asarray(study.follow_up).T, float(study.design_names["horizon"])
-    events = Events((event == 1) & (time < horizon), horizon / 3**0.5, False, self.arm_signs)
-    return replace(self.sampling, events=events)
+    "`sampling`, with those allowances."
+    study, signs, skew = self.study, self.arm_signs * ~np.isnan(self.study.y), None
+    if not (study.two_values or study.censored):
+        own = self.outcome - np.average(self.outcome, weights=self.sampling.weights)
+        skew = Skew.of(np.divide(own, signs, out=np.zeros(len(own)), where=signs != 0), signs, study.z == 1)
+    return replace(self.sampling, events=events_in(study, self.arm_signs), skew=skew)
 
 # %% ../../nbs/scores/aipw.ipynb #2ff99d62
 @once

@@ -109,5 +109,8 @@ class Nuisances:
 def serves(self: Nuisances, study: Study) -> bool:
     "Whether these nuisances are also those of another outcome from `read_studies`."
     studies = (self.models.study, study)
-    ours, theirs = ((s.units, s.stratum, s.treatments, s.unevenly_weighted) for s in studies)
-    return study.x is self.models.study.x and all(np.array_equal(a, b, True) for a, b in zip(ours, theirs))
+    ours, theirs = (
+        (s.x, s.units, s.stratum, s.treatments, s.instruments, s.weights, s.unevenly_weighted)
+        for s in studies
+    )
+    return all(a is b or np.array_equal(a, b, True) for a, b in zip(ours, theirs))

@@ -12,6 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.arms import Arms
+from ..data.columns import Floats, Mask
+from ..data.structure import with_hidden_design
 from ..data.study import Study
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
@@ -20,20 +22,27 @@ from .probabilities import fit_probability
 _LEAST_SHARE = 20  # that probability is kept above its mean over this, which caps a weight
 
 
+def _share(study: Study, inside: Mask, seed: int, n_jobs: int | None) -> Floats:
+    study = with_hidden_design(replace(study, instruments=1.0 * inside[:, None]))
+    return fit_probability(
+        HeldOut(study, seed, n_jobs), study.z, study.stratum, np.ones(len(study), bool), "instrument"
+    )
+
+
 def paired(
     studies: Sequence[Study], arms: Arms | None, seed: int = 0, n_jobs: int | None = -1
 ) -> dict[str, list[Study]]:
     "For each arm, the studies of every outcome; under the instrument's name where there are only two arms."
-    first, found = studies[0], {}
     if arms is None:
-        return {first.instrument_names[0]: list(studies)}
-    models = HeldOut(first, seed, n_jobs)
-    for name, arm in arms.present(first).items():
-        inside, pairs = arms.rows(first, arm), [arms.pair(study, arm) for study in studies]
-        share = fit_probability(
-            models, inside.astype(float), first.stratum, np.ones(len(first), bool), "instrument"
-        )
-        weights = pairs[0].weights / np.maximum(share, inside.mean() / _LEAST_SHARE)[inside]
-        # One array of covariates lets the outcomes share their nuisances.
-        found[name] = [replace(pair, x=pairs[0].x, weights=weights / weights.mean()) for pair in pairs]
+        return {studies[0].instrument_names[0]: list(studies)}
+    found: dict[str, list[Study]] = {}
+    for name, arm in arms.present(studies[0]).items():
+        shares, found[name] = dict[tuple[bytes, ...], Floats](), []
+        for study in studies:
+            inside, pair = arms.rows(study, arm), arms.pair(study, arm)
+            design = tuple(part.tobytes() for part in (inside, study.stratum, study.units))
+            if design not in shares:  # the outcomes nearly always share it
+                shares[design] = _share(study, inside, seed, n_jobs)
+            weights = pair.weights / np.maximum(shares[design], inside.mean() / _LEAST_SHARE)[inside]
+            found[name].append(replace(pair, weights=weights / weights.mean()))
     return found

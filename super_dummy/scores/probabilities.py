@@ -27,6 +27,7 @@ def evidence(target: Floats, prediction: Floats, sampling: Sampling) -> tuple[fl
 
 # %% ../../nbs/scores/probabilities.ipynb #a3443338
 PREDICTS = 2.5  # a t statistic that a randomized trial passes once in 160 times
+_MAY_PREDICT = 1.0  # the same in a study that is known to be observational, where bias is the greater risk
 _STEPS = 8  # Newton steps for the cells' levels, of at most 1 in the log odds each
 
 
@@ -54,13 +55,15 @@ def fit_probability(
     counted = np.where(study.unevenly_weighted, 1, study.weights) if role == "instrument" else study.weights
     share = cell_means(event, counted * rows, cells)
     mixed = rows & (share > 0) & (share < 1)
-    if not models.has_covariates or not mixed.any():
+    randomized = study.randomized if role == "instrument" else None
+    if randomized or not models.has_covariates or not mixed.any():
         return share
     weights = study.weights * mixed
     parts = models.learner.log_odds(event, mixed, share)
     parts = parts - np.apply_along_axis(cell_means, 0, parts, weights, cells)
     moved = parts.mean(axis=1) * share * (1 - share)
-    if evidence(event - share, moved, Sampling(weights, study.clusters))[1] < PREDICTS:
+    sampling = Sampling(weights, study.clusters if study.together is None else study.together)
+    if evidence(event - share, moved, sampling)[1] < (PREDICTS if randomized is None else _MAY_PREDICT):
         return share
     parts, start, weights = parts[mixed], share[mixed], weights[mixed]
     offset = logit(start)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.columns import Codes, Floats, Mask, listing
-from ..data.strata import cell_means
+from ..data.strata import MANY_STRATA, cell_means, clusters_in
 from ..data.study import Study, nameable
 from ..data.threats import Threat
 from ..learn.held_out import HeldOut
@@ -20,9 +20,34 @@ from .probabilities import fit_probability
 
 # %% ../../nbs/scores/propensity.ipynb #9493cf7f
 _EXPECTED = 12  # finding none of so many rows has a probability of 6 in a million
+_MEDIAN_SQUARE, _SCREENED = 0.455, 20_000  # of a standard normal number; rows that show whether values repeat
 
 
-def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float) -> Floats:
+def _assigned_together(values: Codes, assigned: Mask, units: Codes) -> float:
+    "The mean size of a row's cluster among the rows with its value, where clusters have one arm each."
+    if (
+        units.max() + 1 >= len(units)
+        or cell_means(1.0 * assigned, np.ones(len(units)), units).var() < assigned.var() / 2
+    ):
+        return 1.0
+    pieces = pd.factorize(units * (values.max() + 1) + values)[0]
+    return float(np.bincount(pieces)[pieces].mean())
+
+
+def _lumps(x: Floats, assigned: Mask, units: Codes) -> float:
+    "How many rows with one value count as one draw: by their clusters, or by the jumps between neighbours."
+    if len(pd.unique(x[:_SCREENED])) > 0.9 * min(len(x), _SCREENED):
+        return 1.0
+    values = pd.factorize(x, sort=True)[0] + 1
+    by_cluster, sizes = _assigned_together(values, assigned, units), np.bincount(values)[1:]
+    if len(sizes) < MANY_STRATA:
+        return by_cluster
+    shares, variance = np.bincount(values, assigned)[1:] / sizes, assigned.var() or 1
+    jumps = np.diff(shares) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]) / variance
+    return max(by_cluster, float(np.median(jumps)) / _MEDIAN_SQUARE - 1)
+
+
+def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float = 1) -> Floats:
     "(gaps, 2): the open ranges of `x` in which an arm is absent, though its neighbours have plenty."
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
     x, found = x[order], [np.zeros((0, 2))]
@@ -38,9 +63,8 @@ def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float) -> Floats:
             for a, b in ((first, start), (stop, last))
         )
         # An inner gap has many places to appear by chance, and a cluster may make one by itself.
-        enough = np.where(
-            (start > 0) & (stop < len(x)), (_EXPECTED + np.log(len(x))) * cluster_size, _EXPECTED
-        )
+        inner = (_EXPECTED + np.log(len(x))) * max(cluster_size, lumps)
+        enough = np.where((start > 0) & (stop < len(x)), inner, _EXPECTED * lumps)
         found.append(np.column_stack([ends[:-1], ends[1:]])[long][count * np.minimum(below, above) >= enough])
     return np.vstack(found)
 
@@ -57,12 +81,16 @@ class OneArmed(NamedTuple):
     @classmethod
     def of(cls, study: Study, fitted: Floats, rows: Mask) -> "OneArmed":
         columns, arms = [], (study.z[rows] == 1, study.z[rows] != 1)
-        cluster_size = np.bincount(units := study.units[rows])[units].mean()
+        units = (study.units if study.together is None else study.together)[rows]
+        cluster_size = np.bincount(units)[units].mean()
         for column, categorical in zip([*study.x.T, fitted], np.append(study.schema.n_levels > 0, False)):
             sizes = np.bincount(levels := _levels(x := column[rows], categorical))
-            enough = _EXPECTED + np.log(len(sizes))  # of many levels, some will lack an arm by chance
+            # Of many levels, some will lack an arm by chance.
+            enough = (_EXPECTED + np.log(len(sizes))) * _assigned_together(levels, arms[0], units)
             lone = [(np.bincount(levels, arm) == 0) & (sizes * arm.mean() >= enough) for arm in arms]
-            gaps = np.zeros((0, 2)) if categorical else _gaps(x, arms, cluster_size)
+            gaps = (
+                np.zeros((0, 2)) if categorical else _gaps(x, arms, cluster_size, _lumps(x, arms[0], units))
+            )
             columns.append((categorical, np.flatnonzero(lone[0] | lone[1]), gaps))
         return cls(columns)
 
@@ -78,11 +106,20 @@ class OneArmed(NamedTuple):
         return found
 
 # %% ../../nbs/scores/propensity.ipynb #dd1e217b
+_UNLIKELY = 1e-4  # a stratum whose one arm had less chance than this was not drawn as its propensity says
+
+
 def two_armed(study: Study, rows: Mask) -> Mask:
-    "The rows whose stratum has both arms among them."
+    "The rows whose stratum has both arms among them, or by its known propensity well might have had."
     strata = study.stratum
     assigned, total = np.bincount(strata, rows * study.z), np.bincount(strata, rows)
-    kept = np.asarray(rows & ((assigned > 0) & (assigned < total))[strata])
+    both = (assigned > 0) & (assigned < total)
+    if study.propensity is not None and both.any() and not both.all():
+        own = np.where(rows, np.abs(1 - study.z - study.propensity), 1).clip(1e-300)
+        both |= np.bincount(strata, np.log(own)) / np.bincount(strata) * clusters_in(
+            strata, study.units
+        ) > np.log(_UNLIKELY)
+    kept = np.asarray(rows & both[strata])
     if not kept.any():
         raise ValueError(
             f"No rows have overlap: the strata or covariates determine {study.instrument_names[0]!r}. "
@@ -124,6 +161,8 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
     share = cell_means(study.z, counted * rows, strata)
     if np.array_equal(fitted, share):
         return share, rows
+    if study.randomized:  # a learner of the user's own
+        return np.clip(fitted, _OWN_FLOOR, 1 - _OWN_FLOOR), rows
     if (lacking := rows & OneArmed.of(study, fitted, rows).holds(study.x, fitted)).any():
         rows = two_armed(study, rows & ~lacking)
         fitted = np.where(rows, fit_probability(models, study.z, strata, rows, "instrument"), fitted)
@@ -133,7 +172,9 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
     borne_out = (
         not models.given("instrument") or np.sum(np.abs(study.z - fitted)[thin] > 0.5) < _REGION * thin.sum()
     )
-    if thin.sum() >= _REGION * rows.sum() and borne_out:
+    expected = np.where(fitted < share, share, 1 - share)[thin].sum()
+    enough = _EXPECTED * _assigned_together(thin.astype(np.intp), study.z == 1, study.units)
+    if thin.sum() >= _REGION * rows.sum() and borne_out and expected >= enough:
         rows = two_armed(study, rows & ~thin)
     if models.given("instrument"):
         return np.clip(fitted, _OWN_FLOOR, 1 - _OWN_FLOOR), rows
@@ -173,7 +214,7 @@ def assignment(models: HeldOut, rows: Mask) -> Assignment:
             # These blocks are not scaled one by one, so their own shares must balance them.
             blocked &= pd.Series(propensity).groupby(study.stratum).transform("nunique").to_numpy() == 1
             shares = cell_means(study.z, overlap.astype(float), study.stratum)
-            propensity = np.where(blocked, shares, propensity)
+            propensity = np.where(blocked & (shares > 0) & (shares < 1), shares, propensity)
     if (lacking := paired & ~overlap).any():
         notes.append(_left_out(lacking, f"have no overlap between the arms{_region(study, lacking)}"))
     return Assignment(np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, tuple(notes))

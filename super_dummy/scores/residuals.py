@@ -14,13 +14,16 @@ import numpy as np
 from ..data.columns import Floats
 from ..data.strata import cell_means
 from ..data.study import Study
+from ..learn.absorb import crossed_in
 from ..learn.held_out import HeldOut
 
 # %% ../../nbs/scores/residuals.ipynb #135080cf
 def within_strata(values: Floats, study: Study) -> Floats:
-    "A vector or its columns, less their stratum's mean where there are strata."
+    "A vector or its columns, less their stratum's mean and any further fixed effects."
     if study.strata is None:
         return values
+    if crossed := crossed_in(study, study.weights):
+        return np.apply_along_axis(crossed.residual, 0, values)
     return values - np.apply_along_axis(cell_means, 0, values, study.weights, study.strata)
 
 # %% ../../nbs/scores/residuals.ipynb #b830fef3

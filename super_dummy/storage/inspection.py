@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.covariates import Schema
+from ..data.covariates import MAX_LEVELS, Schema
 from ..data.study import Study
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows
@@ -167,10 +167,18 @@ def _check_study(study: Any, n_rows: int, n_covariates: int) -> None:
     _array(study.x, "the covariates", np.float64, n_rows, n_covariates, packed=False)
     _array(study.weights, "the weights", np.float64, n_rows, packed=False)
     _need(np.isfinite(study.weights).all() and study.weights.min() > 0, "a weight")
-    for name, stop in [("clusters", n_rows), ("strata", n_rows), ("positions", study.n_input)]:
+    for name, stop in [
+        ("clusters", n_rows),
+        ("strata", n_rows),
+        ("together", n_rows),
+        ("positions", study.n_input),
+    ]:
         if (codes := getattr(study, name)) is not None:
             _array(codes, f"the {name}", np.intp, n_rows, packed=False)
             _below(codes, f"the {name}", stop)
+    if study.absorbed is not None:
+        _array(study.absorbed, "the fixed effects", np.intp, n_rows, study.absorbed.shape[-1], packed=False)
+        _below(study.absorbed, "the fixed effects", MAX_LEVELS + 1)
     if study.sampled is not None:
         _check_study(study.sampled, len(study.sampled), len(study.sampled.schema.covariates))
 

@@ -113,5 +113,26 @@ def _from_third(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(name, fields)
 
 
+_UNKNOWN_TREATMENT = (
+    "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the respondents'. That is "
+    "taken to mean that their treatment is unknown. If the treated really do not drop out, say so with "
+    "sd.as_measured."
+)
+
+
+def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
+    if name == "study":
+        fields |= dict.fromkeys(["randomized", "absorbed", "together"])
+    elif name == "threat" and fields["kind"] == "unknown_treatment":
+        fields = {"kind": "stated", "facts": {"text": _UNKNOWN_TREATMENT.format(**fields["facts"])}}
+    return Stored(name, fields)
+
+
 # For each older format: the format that it is taken to, and the change to each of its records.
-MIGRATIONS = {1: (3, _from_classes), 2: (3, _from_classes), 3: (4, _from_third), 4: (5, Stored)}
+MIGRATIONS = {
+    1: (3, _from_classes),
+    2: (3, _from_classes),
+    3: (4, _from_third),
+    4: (5, Stored),
+    5: (6, _from_fifth),
+}

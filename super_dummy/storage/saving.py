@@ -83,16 +83,18 @@ def load(
     return forest.set_params(**functions)
 
 # %% ../../nbs/storage/saving.ipynb #72811241
-def _answered(forest: Any) -> Any:
-    "A copy that holds the answers which outlast its rows."
+def _answered(forest: Any, rows: bool) -> Any:
+    "A copy that holds the answers which are to outlast its rows, and this release."
     answered = copy.copy(forest)
-    answered.answers_ = {}
+    answered.answers_ = dict(vars(forest).get("answers_", {}))
     if arms := getattr(forest, "arms_", None):
-        answered.arms_ = {arm: _answered(own) for arm, own in arms.items()}
-    for question in ("average_effect", "test_heterogeneity", "test_calibration"):
-        if hasattr(forest, question):
+        answered.arms_ = {arm: _answered(own, rows) for arm, own in arms.items()}
+    questions = {"average_effect": "average_effect", "predict_gain": "_offer_model"}
+    questions |= {} if rows else {name: name for name in ("test_heterogeneity", "test_calibration")}
+    for question, method in questions.items():
+        if hasattr(forest, method) and question not in answered.answers_:
             with suppress(ValueError):  # a forest that cannot answer can still be saved
-                answered.answers_[question] = getattr(forest, question)()
+                answered.answers_[question] = getattr(forest, method)()
     return answered
 
 # %% ../../nbs/storage/saving.ipynb #9636ddaf
@@ -112,8 +114,8 @@ def save(
             "This forest was loaded without its rows, so it has none to save. Leave out rows=True."
         )
     rows = rows or isinstance(getattr(one, "solver_", None), NeighbourSolver)
-    if hasattr(forest, "average_effect") and (one is not forest or not rows):
-        forest = _answered(forest)
+    if hasattr(forest, "average_effect"):
+        forest = _answered(forest, rows)
     packer = Packer(partial(describe, rows=rows))
     contents = {"product": "super_dummy", "format": FORMAT, "forest": packer.pack(forest)}
     with replacing(path) as file:

@@ -45,7 +45,7 @@ from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
 # %% ../../nbs/storage/schema.ipynb #9a1e5698
-FORMAT = 5
+FORMAT = 6
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
     (Batch, "batch: seed first roots nodes subsets leaves"),
@@ -92,7 +92,7 @@ _DATA = [
     (MixedRecipe, "mixed_recipe: plan labels moments probabilities parameters second_plan second_share"),
     (Study, "study: y treatments instruments x weights clusters strata propensity schema index positions "
      "n_input outcome_name treatment_names instrument_names treatment_kind design_names "
-     "stratum_labels left_out notes sampled auxiliary follow_up"),
+     "stratum_labels left_out notes sampled auxiliary follow_up randomized absorbed together"),
 ]  # fmt: skip
 _ANSWERS = [
     (Estimand, "estimand: wording label outcome treatment instrument per_unit compliers transform "

@@ -1,0 +1,344 @@
+"""Each public call that gives an estimate: what it takes, how it is made, and the truth it should find."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from audit_studies import HORIZON, OPTIONS, TIMES, expected
+from scipy.special import expit
+
+import super_dummy as sd
+
+ROLES = ("y", "d", "z")
+TREES = 100
+
+
+@dataclass
+class Answer:
+    estimate: float
+    pieces: list  # The 95% interval or set
+    truth: float
+    threats: list = field(default_factory=list)
+    null: float | None = 0.0  # The value for no effect, where the call tests one
+
+
+def answer(fit, truth, at=0, null=True):
+    """From one term of a result; with several arms, from the first arm's own."""
+    own = fit.related.get(fit.terms[at], fit) if len(fit.terms) > 1 else fit
+    at = at if own is fit else 0
+    return Answer(own.values[at], own.shown_sets()[at], truth, fit.threats, fit.null if null else None)
+
+
+def from_row(row, truth, threats=(), null=0.0):
+    return Answer(row.estimate, [(row.conf_low, row.conf_high)], truth, list(threats), null)
+
+
+def without(arguments, *names):
+    return {name: value for name, value in arguments.items() if name not in names}
+
+
+def grouped(study):
+    """The arguments for a call that is told the groups, and so needs no covariate for them."""
+    covariates = [name for name in study.arguments.get("covariates", []) if name != "g"]
+    return study.arguments | {"covariates": covariates or None}
+
+
+def linear(study):
+    """The frame and arguments for a regression, whose control for x is linear in what the outcome is."""
+    df = study.df.assign(x=expit(2 * study.df.x)) if "x" in study.df else study.df
+    return df, study.arguments
+
+
+def tsls(study, **more):
+    df, arguments = linear(study)
+    if study.levels["design"] == "crossed":
+        kept = [name for name in arguments["covariates"] if name not in ("room", "street")]
+        arguments = arguments | {"covariates": kept or None, "absorb": ["room", "street"]}
+    return answer(sd.tsls(df, *ROLES, **without(arguments, "n_jobs"), **more), study.effect())
+
+
+def effects_table(study):
+    table = sd.effects_table(study.df, ["y"], "d", "z", **study.arguments)
+    (entry, *_), row = table.entries["All"].values(), table.tidy().iloc[0]
+    assert "nan" not in repr(table) + repr(table.attrition())
+    if entry.scaled or entry.weak:
+        return answer(entry.scaled or sd.cace(study.df, *ROLES, **study.arguments), study.effect())
+    margin = sd.inference.variance.critical_value(0.95, entry.effect.estimate.dof) * row.std_error
+    return Answer(
+        row.estimate, [(row.estimate - margin, row.estimate + margin)], study.effect(), entry.threats
+    )
+
+
+def analyze(study):
+    report = sd.analyze(study.df, *ROLES, forest=False, **study.arguments)
+    assert repr(report) and report.to_json()
+    found = answer(report.effect, study.effect())
+    return Answer(found.estimate, found.pieces, found.truth, report.threats, found.null)
+
+
+def analyze_by(study):
+    report = sd.analyze(study.df, *ROLES, by="g", forest=False, **grouped(study))
+    return from_row(next(iter(report.findings.values())).subgroups.iloc[0], study.effect(0))
+
+
+def subgroup_effect(study):
+    unsure = np.random.default_rng(0).random(len(study.df)) < 0.2 * (study.levels["loss"] != "by_group")
+    membership = study.df.g.mask(unsure).rename("member")
+    return answer(
+        sd.subgroup_effect(study.df, *ROLES, membership=membership, **grouped(study)), study.effect(1)
+    )
+
+
+def quantile_effects(study):
+    truth = np.median(study.compliers("treated")) - np.median(study.compliers("untreated"))
+    return answer(sd.quantile_effects(study.df, *ROLES, quantiles=[0.5], **study.arguments), truth)
+
+
+def complier_distribution(study):
+    low, high = (study.compliers(state) for state in ("untreated", "treated"))
+    cut = float(np.quantile(low, 0.6, method="lower")) if len(np.unique(low)) > 2 else 0.0
+    fit = sd.complier_distribution(study.df, *ROLES, at=[cut], **study.arguments)
+    return answer(fit, np.mean(high <= cut) - np.mean(low <= cut))
+
+
+def randomization_test(study):
+    test = sd.randomization_test(study.df, *ROLES, n_draws=499, **without(study.arguments, "n_jobs"))
+    return Answer(test.estimate, [test.conf_int()], study.effect(), test.threats)
+
+
+def survival_curves(study):
+    curves = sd.survival_curves(study.df, *ROLES, **without(study.arguments, "measure"))
+    row = curves.tidy().query("time == @HORIZON", local_dict={"HORIZON": HORIZON}).iloc[0]
+    threats = [note for note in curves.notes if hasattr(note, "kind")]
+    return from_row(row, 1 - np.average(study.rows.control, weights=study.rows.weight), threats, None)
+
+
+def attrition_bounds(study):
+    bounds = sd.attrition_bounds(study.df, *ROLES, **study.arguments)
+    threats = [note for note in bounds.notes if hasattr(note, "kind")]
+    return Answer(np.nan, [bounds.conf_int()], study.effect(), threats)
+
+
+def attrition_sensitivity(study):
+    return from_row(
+        sd.attrition_sensitivity(study.df, *ROLES, shifts=[0], **study.arguments).iloc[0], study.effect()
+    )
+
+
+def share_of_compliers(call, study):
+    fit = call(study.df, "d", "z", **study.arguments)
+    return answer(getattr(fit, "overall", fit), study.first_stage(), null=False)
+
+
+def marginal_effects(study):
+    """The effect is the same at every resistance, and the instrument is made continuous."""
+    rng, (df, arguments) = np.random.default_rng(0), linear(study)
+    push, resistance = rng.normal(size=len(df)), rng.random(len(df))
+    took, effect = resistance < expit(1.5 * push), 0.2 * study.levels["effect"]
+    df = df.assign(y=df.y + effect * took + 0.1 * resistance, d=took, z=push)
+    return answer(
+        sd.marginal_effects(df, *ROLES, degree=1, points=3, **without(arguments, "propensity")), effect, 1
+    )
+
+
+def judges(study, estimator):
+    """Forty instruments, with the study's strata absorbed beside a set of months."""
+    rng, (df, arguments) = np.random.default_rng(0), linear(study)
+    judge, month, risk = (
+        rng.integers(40, size=len(df)),
+        rng.integers(len(df) // 10, size=len(df)),
+        rng.normal(size=len(df)),
+    )
+    took, effect = risk + np.linspace(-1.2, 1.2, 40)[judge] > 0, 0.2 * study.levels["effect"]
+    df = df.assign(
+        y=df.y + effect * took + 0.2 * risk + month % 2, d=took, z=pd.Categorical(judge), month=month
+    )
+    return answer(
+        sd.tsls(df, *ROLES, absorb="month", estimator=estimator, **without(arguments, "propensity")), effect
+    )
+
+
+def fitted(forest, study, *roles):
+    """A forest, fitted to the study's columns."""
+    df, given = study.df, without(study.arguments, "covariates", "random_state", "n_jobs")
+    columns = ("cluster", "strata", "propensity", "weights", "event", "auxiliary")
+    given = {
+        name.replace("weights", "sample_weight"): df[v] if name in columns else v for name, v in given.items()
+    }
+    X = df[list(dict.fromkeys(["x", "g", *study.arguments.get("covariates", [])]))]
+    return forest.fit(X, *(df[role] for role in roles or ROLES), **given), X
+
+
+def average_effect(kind, study):
+    roles = ROLES if kind in (sd.TransformedOutcomeForest, sd.InstrumentalForest) else ROLES[:2]
+    return answer(fitted(kind(TREES), study, *roles)[0].average_effect(), study.effect())
+
+
+def forest_subset(study):
+    return answer(
+        fitted(sd.TransformedOutcomeForest(TREES), study)[0].average_effect(subset="g == 1"), study.effect(1)
+    )
+
+
+def forest_projection(study):
+    fit = fitted(sd.TransformedOutcomeForest(TREES), study)[0].best_linear_projection(["g"])
+    return answer(fit, study.effect(1) - study.effect(0), 1)
+
+
+def forest_policy(study):
+    """The rule's gain over offering to nobody."""
+    forest, X = fitted(sd.TransformedOutcomeForest(TREES), study)
+    policy = forest.policy_tree(depth=1, covariates=["g"], lower_is_better=False)
+    return answer(
+        policy.value,
+        np.average(study.rows.offered * policy.predict(X), weights=study.rows.weight),
+        null=False,
+    )
+
+
+def forest_ranking(study):
+    """Ranked by a covariate that the effect does not depend on, both areas are zero."""
+    forest, _ = fitted(sd.TransformedOutcomeForest(TREES), study)
+    return answer(forest.ranking_curve(study.df.noise, lower_is_better=False), 0.0, null=False)
+
+
+def forest_groups(study):
+    forest, _ = fitted(sd.TransformedOutcomeForest(TREES), study)
+    return answer(forest.sorted_effects(2, priorities=study.df.noise), study.effect())
+
+
+def one_persons_effect(kind, study):
+    forest, X = fitted(kind(4 * TREES), study)
+    row, kind = study.rows.iloc[0], study.levels["outcome"]
+    truth = expected(kind, row.treated) - expected(kind, row.untreated)
+    found = forest.predict_interval(X.head(1)).iloc[0]
+    return from_row(
+        found.xs(found.index[0][1], level=1) if forest.outputs_ else found, truth, forest.threats_
+    )
+
+
+def causal_tree(study):
+    return from_row(fitted(sd.CausalTree(), study)[0].tidy().iloc[0], study.effect())
+
+
+def regression(kind, study):
+    """A forest of the outcome alone, on a covariate that predicts nothing."""
+    df, level = study.df, study.rows.untreated.to_numpy()
+    given = {"sample_weight": df.w} if "weights" in study.arguments else {}
+    truth = np.average(expected(study.levels["outcome"], level), weights=study.rows.weight)
+    X, point = df[["noise"]], pd.DataFrame({"noise": [0.0]})
+    if kind is sd.SurvivalForest:
+        found, truth = kind(4 * TREES).fit(X, df.y, df.e, **given).predict_interval(point, HORIZON), 1 - truth
+    elif kind is sd.QuantileForest:
+        found = kind(4 * TREES, quantiles=0.5).fit(X, df.y, **given).predict_interval(point)
+        truth = np.median(study.compliers("untreated"))
+    else:
+        found = kind(4 * TREES).fit(X, df.y, **given).predict_interval(point)
+    row = found.iloc[0]
+    return from_row(row.xs(row.index[-1][1], level=1) if row.index.nlevels > 1 else row, truth, null=None)
+
+
+@dataclass
+class Call:
+    run: Callable
+    levels: dict = field(default_factory=dict)  # For some factors, the only levels that it takes
+    weight: int = 1  # How often it is drawn, beside the others
+
+
+def only(*options, **levels):
+    return {"option": ["default", *options], **levels}
+
+
+UNTIMED = ["normal", "skewed", "spending", "count", "binary", "rare"]
+NO_VISIT = ["at_random", "none", "heavy", "by_covariate", "by_block", "by_group", "refusers"]
+DESIGN = ("randomized", "subset", "labels", "seed")
+TWO = {"arms": ["two"]}
+PLAIN = only(*DESIGN, **TWO, outcome=UNTIMED, loss=NO_VISIT)
+COMPLETE = only(*DESIGN, outcome=UNTIMED, loss=["at_random", "none", "heavy"])
+OFFERED = only(
+    *DESIGN, **TWO, outcome=["normal"], loss=["none"], compliance=["one_sided", "two_sided"], effect=[True]
+)
+SCALES = ("ratio", "odds_ratio", "lift")
+ASKED = {"size": [300, 1000, 3000], "weights": ["none", "sampling"]}
+FOREST = only("randomized", "labels", **ASKED, arms=["two", "three"])
+ONE_ARM = FOREST | TWO
+UNBLOCKED = ["coin", "tenth", "known_odds", "clusters", "observational"]
+REBUILT = only(
+    **TWO, **ASKED, outcome=["normal", "skewed", "count"], loss=["none", "at_random"], compliance=["full"]
+)
+NO_EFFECT = only(
+    **TWO, **ASKED, design=["coin"], compliance=["full"], effect=[False], loss=["none", "at_random"]
+)
+RANDOMIZED = ["coin", "tenth", "known_odds", "pairs", "blocks_of_4", "blocks_of_8", "sites", "clusters"]
+RANDOMIZED += ["paired_clusters", "lotteries", "classes"]
+CALLS = {
+    "cace": Call(
+        lambda s: answer(sd.cace(s.df, *ROLES, **s.arguments), s.effect()), {"option": list(OPTIONS)}, 12
+    ),
+    "intention_to_treat": Call(
+        lambda s: answer(sd.intention_to_treat(s.df, *ROLES, **s.arguments), s.intention_to_treat()),
+        only(*DESIGN, *SCALES, "complete"),
+        3,
+    ),
+    "effects_table": Call(effects_table, only(*DESIGN, *SCALES, "latent", "complete"), 2),
+    "analyze": Call(analyze, only(*DESIGN, *SCALES, "latent", "complete", "dose"), 3),
+    "analyze_by": Call(analyze_by, only(*DESIGN, arms=["two", "three"], size=[100, 300, 1000, 3000]), 2),
+    "group_effects": Call(
+        lambda s: answer(sd.group_effects(s.df, *ROLES, by="g", **grouped(s)), s.effect(0)),
+        only(*DESIGN, "complete", "learners", **TWO, size=[100, 300, 1000, 3000]),
+        2,
+    ),
+    "subgroup_effect": Call(subgroup_effect, PLAIN | ASKED),
+    "first_stage": Call(partial(share_of_compliers, sd.first_stage), OFFERED),
+    "complier_profile": Call(partial(share_of_compliers, sd.complier_profile), OFFERED),
+    "compliance_model": Call(partial(share_of_compliers, sd.compliance_model), OFFERED),
+    "tsls": Call(tsls, COMPLETE | {"arms": ["two"]}, 2),
+    "tsls_judges": Call(
+        partial(judges, estimator=None), REBUILT | {"size": [1000, 3000], "effect_made": True}
+    ),
+    "partially_linear": Call(
+        lambda s: answer(sd.partially_linear(s.df, *ROLES, **s.arguments), s.effect()), COMPLETE | TWO
+    ),
+    "marginal_effects": Call(marginal_effects, REBUILT | {"design": UNBLOCKED, "effect_made": True}),
+    "quantile_effects": Call(quantile_effects, PLAIN | {"outcome": ["normal", "skewed"]}),
+    "complier_distribution": Call(complier_distribution, PLAIN),
+    "randomization_test": Call(randomization_test, COMPLETE | TWO | {"design": RANDOMIZED}),
+    "survival_curves": Call(survival_curves, only(*DESIGN, outcome=["risk"], arms=["two", "three"])),
+    "attrition_bounds": Call(attrition_bounds, COMPLETE | TWO),
+    "attrition_sensitivity": Call(
+        attrition_sensitivity, PLAIN | ASKED | {"loss": ["at_random", *NO_VISIT[2:6]]}
+    ),
+    "TransformedOutcomeForest": Call(partial(average_effect, sd.TransformedOutcomeForest), FOREST),
+    "InstrumentalForest": Call(partial(average_effect, sd.InstrumentalForest), ONE_ARM),
+    "forest_subset": Call(forest_subset, ONE_ARM),
+    "forest_projection": Call(forest_projection, ONE_ARM),
+    "forest_policy": Call(forest_policy, ONE_ARM | {"size": [1000, 3000]}),
+    "forest_ranking": Call(forest_ranking, ONE_ARM),
+    "forest_groups": Call(forest_groups, ONE_ARM),
+    "forest_person": Call(partial(one_persons_effect, sd.TransformedOutcomeForest), ONE_ARM),
+    "CausalTree": Call(causal_tree, ONE_ARM | {"outcome": UNTIMED, "loss": NO_VISIT}),
+}
+UNINSTRUMENTED = ONE_ARM | {"compliance": ["full"], "option": ["default", "randomized"]}
+OTHER_FORESTS = {
+    "CausalForest": Call(partial(average_effect, sd.CausalForest), UNINSTRUMENTED),
+    "LocalLinearCausalForest": Call(partial(average_effect, sd.LocalLinearCausalForest), UNINSTRUMENTED),
+    "LinearModelForest": Call(
+        partial(one_persons_effect, sd.LinearModelForest),
+        only(
+            **TWO, **ASKED, outcome=UNTIMED, loss=["none", "at_random"], design=["coin", "sites", "clusters"]
+        ),
+    ),
+    **{
+        kind.__name__: Call(partial(regression, kind), NO_EFFECT | {"outcome": outcomes})
+        for kind, outcomes in [
+            (sd.RegressionForest, ["normal", "count"]),
+            (sd.LocalLinearForest, ["normal", "count"]),
+            (sd.QuantileForest, ["normal"]),
+            (sd.ProbabilityForest, ["binary"]),
+            (sd.SurvivalForest, TIMES[:1]),
+        ]
+    },
+}
+CALLS |= OTHER_FORESTS
