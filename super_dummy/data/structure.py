@@ -96,13 +96,19 @@ def many_levelled(study: Study) -> dict[int, Codes]:
 _NESTED = 1.5  # combinations to a level, up to which a category lies mostly within the strata
 
 
-def _stratified(study: Study, position: int, codes: Codes) -> Study:
+_FAINTLY, _CHEAP = (
+    1.5,
+    5,
+)  # a z statistic; and rows to a level, at which its effect adds a quarter to a variance
+
+
+def _stratified(study: Study, position: int, codes: Codes, clearly: bool) -> Study:
     covariate = study.schema.covariates[position]
     strata = read_groups([pd.Series(study.stratum), pd.Series(codes)])
-    if strata.max() + 1 > max(len(study) / ROWS_TO_LEARN, _NESTED * len(covariate.levels)):
+    if not clearly or strata.max() + 1 > max(len(study) / ROWS_TO_LEARN, _NESTED * len(covariate.levels)):
         absorbed = np.column_stack([*([] if study.absorbed is None else study.absorbed.T), codes])
         name = ", ".join(filter(None, [study.design_names.get("absorbed effect"), covariate.name]))
-        note = f"{covariate.name!r} has many levels and is related to assignment, so each has a fixed effect."
+        note = f"{covariate.name!r} has many levels and may be a confounder, so each has a fixed effect."
         names = study.design_names | {"absorbed effect": name}
         return replace(study, absorbed=absorbed, design_names=names).noting(note)
     first, levels = np.unique(strata, return_index=True)[1], ("nan", *covariate.levels)
@@ -158,20 +164,17 @@ def with_hidden_design(study: Study) -> Study:
     if not study.x.shape[1] or not study.instrument_names:
         return study
     study = _with_repeats(study) if study.clusters is None and "counts" not in study.design_names else study
-    if (
-        study.propensity is not None
-        or study.randomized
-        or study.absorbed is not None
-        or study.together is not None
-    ):
+    if study.absorbed is not None or study.together is not None:
         return study
-    factors = many_levelled(study)
-    while factors:
-        scores = {j: abs(likeness(study, codes)[1]) for j, codes in factors.items() if _splits(study, codes)}
-        if not scores or scores[strongest := max(scores, key=scores.__getitem__)] < _CLEARLY:
-            break
-        study = _stratified(study, strongest, factors.pop(strongest))
-    may_have_classes = study.clusters is None and study.randomized is None and is_dummy(study.z)
+    factors = many_levelled(study) if study.propensity is None and not study.randomized else {}
+    observational = study.randomized is False
+    while scores := {j: likeness(study, codes)[1] for j, codes in factors.items() if _splits(study, codes)}:
+        strongest = max(scores, key=lambda j: abs(scores[j]))
+        codes, clearly = factors.pop(strongest), abs(scores[strongest]) >= _CLEARLY
+        cheap = len(study) >= _CHEAP * (codes.max() + 1)
+        if clearly or (cheap and (observational or scores[strongest] > _FAINTLY)):
+            study, observational = _stratified(study, strongest, codes, clearly), True
+    may_have_classes = study.clusters is None and study.randomized is not False and is_dummy(study.z)
     return _with_classes(study) if may_have_classes else study
 
 

@@ -25,7 +25,7 @@ from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import FollowUp, cells_of, longest_horizon, with_switching_checked
+from ..scores.censoring import FollowUp, cells_of, check_settled, longest_horizon
 from ..scores.pairs import paired
 
 # %% ../../nbs/iv/survival.ipynb #048e8a0f
@@ -196,5 +196,5 @@ def survival_curves(
         check_number(name, value, 0, 1e300 if horizon is None else horizon)
     marks += [] if horizon is None else [horizon]
     (study,) = in_order([with_follow_up(df, study, event, marks)], arms.columns if arms else ())
-    study = with_switching_checked(study, arms, max(marks, default=np.inf))
+    check_settled(study, arms, max(marks, default=np.inf))
     return curves_of(study, arms, horizon, times, level, random_state, n_jobs)

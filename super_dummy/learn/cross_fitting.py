@@ -186,7 +186,7 @@ def as_dummies(x: Floats, n_levels: Codes, names: list[str]) -> pd.DataFrame:
     names = names + [f"(design {k + 1})" for k in range(len(n_levels) - len(names))]
     categories = [name for name, levels in zip(names, n_levels) if levels]
     frame = pd.DataFrame(x, columns=names).fillna(dict.fromkeys(categories, np.inf))
-    return pd.get_dummies(frame, columns=categories, drop_first=True, dtype=float)
+    return pd.get_dummies(frame, columns=categories, drop_first=True, dtype=float) if categories else frame
 
 # %% ../../nbs/learn/cross_fitting.ipynb #e68d4667
 @patch
@@ -200,5 +200,7 @@ def predict(
         folds = self.folds if isinstance(self.folds, np.ndarray) else deal_folds(study, self.folds, rng)
         for fold in np.unique(folds):
             out, rows = folds == fold, train & (folds != fold)
+            if not rows.any() and not isinstance(self.folds, np.ndarray):  # a group of a few rows
+                rows = train
             draw[out] = _fit_predict(learner, x[rows], target[rows], study.weights[rows], x[out], seed)
     return np.asarray(held_out.mean(axis=0))

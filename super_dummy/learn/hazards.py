@@ -47,7 +47,9 @@ class Process:
         "(cells, steps): the hazard of a row whose ratio is 1, given each row's ratio in each period."
         at_risk = np.array([self.totals(ratio)[:, ::-1].cumsum(axis=1)[:, ::-1] for ratio in ratios])
         at_risk = at_risk[self.periods, :, np.arange(self.n_steps)].T
-        return np.asarray(self.totals(self.happened.astype(float)) / np.where(at_risk > 0, at_risk, np.inf))
+        events = self.totals(self.happened.astype(float))
+        events, at_risk = (np.where(at_risk > 0, v, v.sum(axis=0)) for v in (events, at_risk))
+        return np.asarray(events / np.where(at_risk > 0, at_risk, np.inf))
 
     def expected(self, ratios: Floats) -> Floats:
         "(periods, rows): the events that each row should have had while at risk."

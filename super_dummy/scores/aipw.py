@@ -110,9 +110,10 @@ def sampling(self: Scores) -> Sampling:
     sampling = joined_sampling(study, weights, inverse.alone | _filled_as_one(study, self.overlap), noise)
     if inverse.crossed is None:
         return sampling
-    rows = int(self.overlap.sum())
-    spent = len(np.unique(study.stratum[self.overlap])) + inverse.crossed.rank
-    return replace(sampling, spent=rows / max(rows - spent, 1))
+    # The levels leave fewer of the respondents than of all rows, both to compare and to show their spread.
+    levels = len(np.unique(study.stratum[self.overlap])) + inverse.crossed.rank
+    free, known = (max(1 - levels / n, 1 / n) for n in (self.overlap.sum(), self.overlap @ responded))
+    return replace(sampling, spent=free / known**2)
 
 # %% ../../nbs/scores/aipw.ipynb #2541fded
 def _augmented(

@@ -15,7 +15,6 @@ from ..data.columns import Codes, Floats, Mask
 from ..data.strata import cell_means, response_cells
 from ..data.study import Study
 from ..ensemble.trees import Rows
-from ..learn.absorb import crossed_in
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .probabilities import fit_probability
@@ -52,12 +51,8 @@ def pseudo_values(
         arm = int(study.z[inside & rows][0])
         mean[inside] = models.predict(values, reported & inside, role, arm, thin=True)[inside]
     residual = np.where(reported, values - mean, 0)
-    if crossed := crossed_in(study, study.weights * reported):
-        gaps = cell_means(residual, study.weights * reported, groups)
-        levels = residual - gaps - crossed.residual(residual - gaps)
-        mean, residual = mean + levels, residual - levels * reported
     respondents = respondents_of(models, reported, groups, rows, "response" if role == "outcome" else None)
-    filled = mean + respondents.completed(residual)
+    filled = mean + (respondents.completed if study.absorbed is None else respondents.crossed)(residual)
     return np.where(reported & (respondents.rate == 1) & ~respondents.thin.any(), values, filled)
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #c0725d32

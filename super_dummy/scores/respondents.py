@@ -16,6 +16,7 @@ from fastcore.basics import patch
 from ..data.columns import Codes, Floats, Mask
 from ..data.strata import FEWEST_RESPONDENTS, cell_means, leverage_in
 from ..data.study import Study
+from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
 
 # %% ../../nbs/scores/respondents.ipynb #a5bdbbfd
@@ -105,3 +106,16 @@ def completed(self: Respondents, residual: Floats) -> Floats:
     fitted += self.slopes @ ((own * (residual - fitted)) @ self.slopes)
     left = self.reported * (residual - fitted)
     return np.where(self.thin, fitted + self.inverse * left, found) + self.borrowed() * left
+
+# %% ../../nbs/scores/respondents.ipynb #4a0caf07
+@patch
+def crossed(self: Respondents, residual: Floats) -> Floats:
+    "`completed`, for a study with absorbed effects."
+    weights = self.study.weights * self.reported
+    crossed, groups = crossed_in(self.study, weights), pd.get_dummies(self.groups, dtype=float).to_numpy()
+    assert crossed is not None
+    within = np.column_stack([crossed.residual(column) for column in groups.T])
+    basis = within @ whitening(within, weights, 1e-6 * np.sqrt(weights @ groups))
+    left = (free := crossed.residual(residual)) - basis @ ((weights * free) @ basis)
+    inverse = np.divide(1, self.probability, out=np.zeros(len(left)), where=self.reported)
+    return np.asarray(residual + (inverse - 1) * left)

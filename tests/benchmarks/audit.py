@@ -24,6 +24,7 @@ FACTS |= {"no_spread", "weak_in_part", "weak_instrument", "weak_ratio", "zero_fi
 # Tests at a stated level of 1%, and the studies in which each one's null is true.
 ALIKE = ("none", "at_random", "heavy", "by_group")
 TESTS = {
+    "other_thresholds": lambda c: c["option"] != "threshold",
     "assumptions_disagree": lambda c: c["loss"] in ALIKE[:3],
     "unequal_response": lambda c: c["loss"] in ALIKE,
     "uneven_loss": lambda c: c["loss"] in ALIKE,

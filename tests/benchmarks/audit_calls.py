@@ -84,7 +84,7 @@ def analyze_by(study):
 
 
 def subgroup_effect(study):
-    unsure = np.random.default_rng(0).random(len(study.df)) < 0.2 * (study.levels["loss"] != "by_group")
+    unsure = study.rng.random(len(study.df)) < 0.2 * (study.levels["loss"] != "by_group")
     membership = study.df.g.mask(unsure).rename("member")
     return answer(
         sd.subgroup_effect(study.df, *ROLES, membership=membership, **grouped(study)), study.effect(1)
@@ -134,7 +134,7 @@ def share_of_compliers(call, study):
 
 def marginal_effects(study):
     """The effect is the same at every resistance, and the instrument is made continuous."""
-    rng, (df, arguments) = np.random.default_rng(0), linear(study)
+    rng, (df, arguments) = study.rng, linear(study)
     push, resistance = rng.normal(size=len(df)), rng.random(len(df))
     took, effect = resistance < expit(1.5 * push), 0.2 * study.levels["effect"]
     df = df.assign(y=df.y + effect * took + 0.1 * resistance, d=took, z=push)
@@ -145,7 +145,7 @@ def marginal_effects(study):
 
 def judges(study, estimator):
     """Forty instruments, with the study's strata absorbed beside a set of months."""
-    rng, (df, arguments) = np.random.default_rng(0), linear(study)
+    rng, (df, arguments) = study.rng, linear(study)
     judge, month, risk = (
         rng.integers(40, size=len(df)),
         rng.integers(len(df) // 10, size=len(df)),
@@ -230,7 +230,10 @@ def regression(kind, study):
     truth = np.average(expected(study.levels["outcome"], level), weights=study.rows.weight)
     X, point = df[["noise"]], pd.DataFrame({"noise": [0.0]})
     if kind is sd.SurvivalForest:
-        found, truth = kind(4 * TREES).fit(X, df.y, df.e, **given).predict_interval(point, HORIZON), 1 - truth
+        found, truth = (
+            kind(4 * TREES).fit(X, df.y, df.e, **given).predict_interval(point, times=HORIZON),
+            1 - truth,
+        )
     elif kind is sd.QuantileForest:
         found = kind(4 * TREES, quantiles=0.5).fit(X, df.y, **given).predict_interval(point)
         truth = np.median(study.compliers("untreated"))

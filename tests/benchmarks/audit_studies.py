@@ -185,9 +185,8 @@ class Study:
     levels: dict
     df: pd.DataFrame
     arguments: dict
-    rows: (
-        pd.DataFrame
-    )  # weight, group, the probability of complying, and the level without and with treatment
+    rows: pd.DataFrame  # Weight, group, the probability of complying, the level untreated and treated
+    rng: np.random.Generator  # For whatever a call draws besides
 
     def means(self, group=None):
         """The compliers' means without and with the first arm's treatment."""
@@ -310,4 +309,4 @@ def draw(c, rng):
     rows["control"] += always * expected(kind, level + 0.05 + effect)
     if c["arms"] == "crossovers":
         rows["offered"] += 0.02 * (expected(kind, level + 0.05 + second) - others)
-    return Study(c, df, arguments, rows)
+    return Study(c, df, arguments, rows, rng)
