@@ -34,6 +34,7 @@ website:
           - tutorials/survival.ipynb
           - tutorials/online.ipynb
           - tutorials/checked.ipynb
+          - tutorials/audit.ipynb
           - tutorials/coming_from.ipynb
           - tutorials/extending.ipynb
           - tutorials/performance.ipynb
@@ -77,7 +78,6 @@ website:
           - iv/controls.ipynb
           - iv/stages.ipynb
           - iv/leave_out.ipynb
-          - iv/absorb.ipynb
           - iv/bootstrap.ipynb
           - iv/families.ipynb
           - iv/interactions.ipynb
@@ -162,6 +162,7 @@ website:
           - data/endpoints.ipynb
           - data/placement.ipynb
           - data/strata.ipynb
+          - data/order.ipynb
           - data/structure.ipynb
           - data/roles.ipynb
           - data/threats.ipynb
@@ -179,6 +180,7 @@ website:
           - inference/estimand.ipynb
           - inference/variance.ipynb
           - inference/events.ipynb
+          - inference/skew.ipynb
           - inference/robust.ipynb
           - inference/hypothesis.ipynb
           - inference/joint.ipynb
@@ -192,17 +194,20 @@ website:
           - scores/nuisances.ipynb
           - scores/pairs.ipynb
           - scores/censoring.ipynb
+          - scores/switching.ipynb
           - scores/instrument_index.ipynb
           - scores/propensity.ipynb
           - scores/inverse_weights.ipynb
           - scores/probabilities.ipynb
           - scores/residuals.ipynb
           - scores/pseudo_outcomes.ipynb
+          - scores/respondents.ipynb
       - section: Learners
         contents:
           - learn/held_out.ipynb
           - learn/cross_fitting.ipynb
           - learn/linear.ipynb
+          - learn/absorb.ipynb
           - learn/learner.ipynb
           - learn/smooth.ipynb
           - learn/splines.ipynb

@@ -2232,6 +2232,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'super_dummy/learn/smooth.py'),
                                           'super_dummy.learn.smooth._folds': ('learn/smooth.html#_folds', 'super_dummy/learn/smooth.py'),
                                           'super_dummy.learn.smooth._solve': ('learn/smooth.html#_solve', 'super_dummy/learn/smooth.py'),
+                                          'super_dummy.learn.smooth.finer_if_small': ( 'learn/smooth.html#finer_if_small',
+                                                                                       'super_dummy/learn/smooth.py'),
                                           'super_dummy.learn.smooth.fit_smooth': ( 'learn/smooth.html#fit_smooth',
                                                                                    'super_dummy/learn/smooth.py'),
                                           'super_dummy.learn.smooth.folds_of': ( 'learn/smooth.html#folds_of',

@@ -77,7 +77,7 @@ def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(write.HERE.glob("format[1234]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
+    "path", sorted(write.HERE.glob("format[1-5]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
 )
 def test_a_migrated_forest_is_whole_and_can_be_saved_again(path, tmp_path):
     old, again = write.load(path), tmp_path / path.name

@@ -45,7 +45,7 @@ def _categories(study: Study) -> list[Codes]:
 
 def _design_columns(study: Study) -> Iterator[Floats]:
     yield from sorted((study.x[:, j] for j in np.flatnonzero(study.schema.n_levels == 0)), key=_turn)
-    yield from sorted((1.0 * np.bincount(codes)[codes] for codes in _categories(study)), key=_turn)
+    yield from sorted((np.bincount(codes)[codes].astype(float) for codes in _categories(study)), key=_turn)
     yield from (*study.treatments.T, *study.instruments.T, study.weights)
     yield from [] if study.propensity is None else [study.propensity]
 

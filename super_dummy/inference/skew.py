@@ -33,7 +33,7 @@ class Skew:
             if len(own := residuals[arm & (signs != 0)]) > 2 and (spread := own.std()) > 0:
                 own = (own - own.mean()) / spread
                 cubes += float((own * own) @ own)
-        return cls(residuals, signs, cubes / max(np.count_nonzero(signs), 1))
+        return cls(residuals, signs, cubes / (int(np.count_nonzero(signs)) or 1))
 
     def variance(self, loadings: Floats) -> Floats:
         "What the skewness adds to each estimate, given each row's weight in it."

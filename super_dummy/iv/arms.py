@@ -192,11 +192,17 @@ def with_crossovers(whole: Study, arms: Arms, scored: dict[str, Scores], attriti
         Estimand.of(whole, wording, "with each arm weighted to the whole study"), whole, None, attrition
     )
     result = Result.of(
-        replace(effects, value=values), whole, estimand, list(scored), None, effect_range(whole), linked.units
+        replace(effects, value=values.astype(float)),
+        whole,
+        estimand,
+        list(scored),
+        None,
+        effect_range(whole),
+        linked.units,
     )
     # The determinant's t statistic says whether the offers move the treatments apart.
     slopes = np.column_stack([np.zeros(count), np.linalg.inv(stages).T]).reshape(1, -1)
     error = linked.estimate.transform(slopes).std_error[0]
     threats = [t.about(f"arm {arm!r}") for arm, scores in scored.items() for t in threats_in(scores.threats)]
-    threats += weak_threats(error**-2 if error > 0 else np.inf)
-    return _as_coefficients(result.adding(*threats, *moved_covariates(first)), whole, arms)
+    weak = weak_threats(error**-2 if error > 0 else np.inf)
+    return _as_coefficients(result.adding(*threats, *weak, *moved_covariates(first)), whole, arms)

@@ -51,7 +51,7 @@ def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate | N
         return dict(zip(_COLUMNS, [*means, np.nan, np.nan])), None
     centre = np.average(x[known], weights=sampling.weights[known])
     spread = np.sqrt(np.average((x[known] - centre) ** 2, weights=sampling.weights[known])) or 1.0
-    totals, shares = scores.arms(np.where(known, x - centre, 0) / spread), scores.arms(1.0 * known)
+    totals, shares = scores.arms(np.where(known, x - centre, 0) / spread), scores.arms(known.astype(float))
     # Each arm's mean is over its own known values, and these are its rows' influences on that mean.
     share = np.average(shares, axis=1, weights=sampling.weights)[:, None]
     mean = np.average(totals, axis=1, weights=sampling.weights)[:, None] / share

@@ -55,7 +55,7 @@ def conditioned_on(
     study: Study, probabilities: pd.DataFrame, seed: int, n_jobs: int | None, n_unknown: int = 0
 ) -> tuple[Study, pd.DataFrame]:
     "The study with its groups in the design, and their probabilities on its rows."
-    (order,) = orders_of([study], probabilities.to_numpy().T)
+    (order,) = orders_of([study], list(probabilities.to_numpy().T))
     study, probabilities = study.take(order), probabilities.iloc[order].reset_index(drop=True)
     groups = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
     return _with_groups(completed(study, None, seed, n_jobs, groups), probabilities, n_unknown), probabilities

@@ -127,7 +127,7 @@ def with_frailties(self: Process, index: Floats, groups: Codes) -> Frailty:
     def others(values: Floats) -> Floats:
         return np.asarray(np.bincount(groups, values)[groups] - values)
 
-    came, frailty, unlearned = 1.0 * self.happened, np.ones(len(index)), 0.0
+    came, frailty, unlearned = self.happened.astype(float), np.ones(len(index)), 0.0
     for step in range(_STEPS):
         expected = self.expected(np.tile(np.exp(index) * frailty, (_PERIODS, 1))).sum(axis=0) / frailty
         products, pairs = (came - expected) @ others(came - expected), expected @ others(expected)

@@ -17,6 +17,7 @@ from ..data.strata import cell_means
 from ..data.structure import many_levelled
 from ..data.study import Study
 from .cross_fitting import deal_folds
+from .smooth import finer_if_small
 
 # %% ../../nbs/learn/linear.ipynb #3460f3da
 ROUNDING = 1e-13  # of a column's length, with room for the errors that sums add
@@ -44,6 +45,7 @@ def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
 # %% ../../nbs/learn/linear.ipynb #f5c75aca
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
 _MOST_COLUMNS, _MOST_CELLS, _MOST_PER_ROW = 1000, 2e8, 0.8  # past these it is slow, or fits only noise
+_NARROW = 200  # columns, past which each further fold's inverse is slow
 _PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
 
 
@@ -106,7 +108,8 @@ class LinearAdjustment:
         for column in centred.T:
             column -= cell_means(column, weights, study.stratum)
         basis, by_arm = orthonormal(centred, columns, weights), np.array([1 - study.z, study.z]) * weights
-        dealt, folds = deal_folds(study, _FOLDS, np.random.default_rng(seed)), []
+        count = finer_if_small(_FOLDS, study.whole_units.max() + 1) if basis.shape[1] < _NARROW else _FOLDS
+        dealt, folds = deal_folds(study, count, np.random.default_rng(seed)), []
         for rows in (np.flatnonzero(dealt == k) for k in range(dealt.max() + 1)):
             left = 1 - by_arm[:, rows].sum(axis=1) / by_arm.sum(axis=1)
             folds.append(_Fold(rows, basis[rows], by_arm[:, rows], 1 / np.maximum(left, 1e-3)))

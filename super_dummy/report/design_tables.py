@@ -110,7 +110,7 @@ def by_panel(tables: dict[str, Table]) -> Table:
     whole, *groups = tables.values()
     if not groups:
         return whole
-    rows = [
+    rows: list[Any] = [
         row for k, (group, t) in enumerate(tables.items()) for row in [[panel_heading(k, group)], *t.rows]
     ]
     numbers = pd.concat({group: table.numbers for group, table in tables.items()}, names=["group"])

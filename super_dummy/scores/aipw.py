@@ -113,7 +113,7 @@ def sampling(self: Scores) -> Sampling:
     # The levels leave fewer of the respondents than of all rows, both to compare and to show their spread.
     levels = len(np.unique(study.stratum[self.overlap])) + inverse.crossed.rank
     free, known = (max(1 - levels / n, 1 / n) for n in (self.overlap.sum(), self.overlap @ responded))
-    return replace(sampling, spent=free / known**2)
+    return replace(sampling, spent=float(free / known**2))
 
 # %% ../../nbs/scores/aipw.ipynb #2541fded
 def _augmented(

@@ -23,7 +23,7 @@ _LEAST_SHARE = 20  # that probability is kept above its mean over this, which ca
 
 
 def _share(study: Study, inside: Mask, seed: int, n_jobs: int | None) -> Floats:
-    study = with_hidden_design(replace(study, instruments=1.0 * inside[:, None]))
+    study = with_hidden_design(replace(study, instruments=inside[:, None].astype(float)))
     return fit_probability(
         HeldOut(study, seed, n_jobs), study.z, study.stratum, np.ones(len(study), bool), "instrument"
     )

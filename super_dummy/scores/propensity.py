@@ -27,7 +27,7 @@ def _assigned_together(values: Codes, assigned: Mask, units: Codes) -> float:
     "The mean size of a row's cluster among the rows with its value, where clusters have one arm each."
     if (
         units.max() + 1 >= len(units)
-        or cell_means(1.0 * assigned, np.ones(len(units)), units).var() < assigned.var() / 2
+        or cell_means(assigned.astype(float), np.ones(len(units)), units).var() < assigned.var() / 2
     ):
         return 1.0
     pieces = pd.factorize(units * (values.max() + 1) + values)[0]

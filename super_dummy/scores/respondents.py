@@ -42,7 +42,7 @@ class Respondents:
     @cached_property
     def rate(self) -> Floats:
         "The response rate in each row's cell."
-        return cell_means(1.0 * self.reported, self.study.weights * self.rows, self.cells)
+        return cell_means(self.reported.astype(float), self.study.weights * self.rows, self.cells)
 
     @cached_property
     def inverse(self) -> Floats:

@@ -100,6 +100,8 @@ def answers(forest):
         found["intervals"] = forest.predict_interval(NEW).to_numpy().tolist()
     if hasattr(forest, "average_effect"):
         found["average"] = forest.average_effect().tidy().to_numpy().tolist()
+    if isinstance(forest, sd.TransformedOutcomeForest) and not forest.arms_:
+        found["gain"] = forest.predict_gain(NEW, lower_is_better=False).tolist()
     if hasattr(forest, "test_heterogeneity") and not forest.arms_:
         found["heterogeneity"] = forest.test_heterogeneity().statistic
     return found
@@ -118,9 +120,8 @@ def write(folder):
         save(forest, folder / f"{name}.forest", rows)
         expected[name] = answers(forest)
         if getattr(load(folder / f"{name}.forest"), "training_", None) is not None:
-            # With its rows a forest works these out afresh, and a later release may do that better.
-            for question in ("average", "heterogeneity"):
-                expected[name].pop(question, None)
+            # With its rows a forest works this out afresh, and a later release may do that better.
+            expected[name].pop("heterogeneity", None)
     for name, contents in {"expected": expected, "layout": layout()}.items():
         lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
         (folder / f"{name}.json").write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
