@@ -160,9 +160,9 @@ def test_a_forest_of_survival_effects_answers_every_question():
     )
     for answer in (
         forest.sorted_effects(),
-        forest.ranking_curve(),
+        forest.ranking_curve(lower_is_better=True),
         forest.best_linear_projection(),
-        forest.policy_tree().value,
+        forest.policy_tree(lower_is_better=True).value,
     ):
         assert np.isfinite(answer.values).all() and "risk of 'died'" in answer.estimand
     with pytest.raises(ValueError, match="event="):

@@ -104,11 +104,10 @@ def test_a_report_reads_its_study_once_and_shares_its_nuisances(monkeypatch):
 
 def test_a_reports_threats_and_its_forests_are_records():
     trial = sd.simulate_trial(400, attrition="mar")
-    trial["took"] = trial.d.where(trial.y.notna(), 0)
     with pytest.warns(UserWarning):
-        report = sd.analyze(trial, ["y", "y0"], "took", "z", covariates=["x0"], propensity=0.3)
+        report = sd.analyze(trial, ["y", "y0"], "d", "z", covariates=["x0"], propensity=0.3)
     threats = {threat.kind: threat for threat in report.threats}
-    assert threats["unknown_treatment"].startswith("For 'y': ") and "sample_ratio" in threats
+    assert threats["attrition"].startswith("'y' is missing") and "sample_ratio" in threats
     assert "sample_ratio" in {threat.kind for threat in report.findings["y0"].variation.forest.threats_}
 
 

@@ -20,7 +20,11 @@ def fit(cluster=None, y=Y, **options):
 
 
 def samples(forest):
-    return list(forest.ensemble_.samples(forest.training_.rows))
+    "Each tree's splitting and honest rows, as rows of the input."
+    training = forest.training_
+    return [
+        [training.study.positions[rows] for rows in tree] for tree in forest.ensemble_.samples(training.rows)
+    ]
 
 
 def leaf_sizes(forest, part):

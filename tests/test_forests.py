@@ -275,7 +275,8 @@ def test_too_little_data_widen_an_effects_intervals(kind, case):
 @each([kind for kind in WITH_INTERVALS if kind not in EFFECTS])
 @pytest.mark.filterwarnings("ignore")
 def test_few_clusters_widen_the_other_forests_intervals(kind):
-    assert width(fit(kind, **LITTLE["5 clusters"])) > 1.1 * width(clean(kind))
+    enough = {"n_estimators": 400}  # or the trees' own noise is most of the width
+    assert width(fit(kind, enough, **LITTLE["5 clusters"])) > 1.1 * width(fit(kind, enough))
 
 
 @each([sd.RegressionForest, sd.LocalLinearForest])

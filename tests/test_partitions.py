@@ -107,8 +107,10 @@ def test_a_later_covariate_and_unequal_response_are_flagged_as_in_memory():
     for study, expected in [(moved, {"after_assignment", "unequal_response"}), (calm, set())]:
         ddf = dd.from_pandas(study, npartitions=3)
         for call in (sd.cace, sd.intention_to_treat):
-            assert {threat.kind for threat in call(ddf, "y", "d", "z", covariates=X).threats} == expected
-        notes = " ".join(sd.effects_table(ddf, ["y"], "d", "z", covariates=X).notes)
+            assert {
+                threat.kind for threat in call(ddf, "y", "d", "z", covariates=X, randomized=True).threats
+            } == expected
+        notes = " ".join(sd.effects_table(ddf, ["y"], "d", "z", covariates=X, randomized=True).notes)
         assert ("measured afterwards" in notes) == bool(expected)
 
 

@@ -56,8 +56,8 @@ def test_fields_change_only_with_the_format():
 def test_the_schema_leaves_no_field_out():
     for name, (kind, fields) in SCHEMA.items():
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
-        # The first is code, the next two belong to regressions, and the last is about single rows.
-        assert declared - set(fields.values()) <= {"moment", "absorbed", "crossed_clusters", "linked"}, name
+        # Code, a regression's second clustering, single rows, and what the checks at intake were told.
+        assert declared - set(fields.values()) <= {"moment", "crossed_clusters", "linked", "vouched"}, name
 
 
 def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):

@@ -191,11 +191,11 @@ def test_a_real_99_is_not_refused(y):
     assert sd.cace(TRIAL.assign(y=y), "y", "z").estimate == pytest.approx(difference)
 
 
-def test_a_zero_for_the_treatment_of_nonrespondents_means_unknown():
+def test_a_zero_for_the_treatment_of_nonrespondents_has_two_readings():
     df = sd.simulate_trial(6000)
     lost = np.random.default_rng(0).random(6000) < 0.4
     recorded = df.assign(y=df.y.mask(lost), d=df.d.mask(lost, 0))
-    fit = sd.cace(recorded, **ROLES)
-    assert fit.estimate == sd.cace(recorded.assign(d=df.d.mask(lost)), **ROLES).estimate
-    assert abs(fit.estimate - 1) < 0.15 and any("treatment is unknown" in threat for threat in fit.threats)
+    with pytest.raises(ValueError, match="make it missing"):
+        sd.cace(recorded, **ROLES)
+    assert abs(sd.cace(recorded.assign(d=df.d.mask(lost)), **ROLES).estimate - 1) < 0.15
     assert sd.cace(sd.as_measured(recorded, "d"), **ROLES).related["first_stage"].estimate < 0.4

@@ -92,7 +92,7 @@ def test_crossovers_leave_only_2sls():
         crossed.assign(took=crossed.took.where(crossed.old, DATA.took)), ["gaps"], **ROLES, by="old"
     )
     np.testing.assert_allclose(
-        by_site.tidy().estimate[2:4], sd.tsls(DATA, "gaps", **ROLES, subset="~old").values
+        by_site.tidy().estimate[2:4], sd.cace(DATA, "gaps", **ROLES, subset="~old").values
     )
     assert "2SLS" in table.header and "own arm" in table.to_markdown()
     with pytest.raises(ValueError, match="another arm's treatment"):

@@ -98,7 +98,7 @@ def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
         time = np.where(np.abs(time - mark) <= _AT_HORIZON * mark, mark, time)
     return time
 
-
+# %% ../../nbs/data/endpoints.ipynb #04fb61e5
 def with_follow_up(df: pd.DataFrame, study: Study, given: ColumnLike, marks: Sequence[float] = ()) -> Study:
     "The study, whose outcome is a time, with that time and the event beside it."
     if len(columns := study.columns(df, given, "event")) != 1:

@@ -46,7 +46,7 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
         y = columns[str(values.name)]
     elif stored_codes(values):
         y = read_numbers(values, "To average the codes behind its labels, read the file with --codes.")
-    elif len(levels) == 2 and parse_labels(levels)[1].all():
+    elif len(levels) == 2 and values.dtype.kind != "c" and parse_labels(levels)[1].all():
         raise ValueError(
             f"The outcome {values.name!r} has the labels {listing(levels)}, in no known order. "
             "Recode it as 1 for one of them and 0 for the other."

@@ -8,7 +8,7 @@ __all__ = ['direction', 'is_a_covariates', 'is_made_from']
 # %% ../../nbs/effects/circular.ipynb #f0f7b7d2
 import numpy as np
 
-from ..data.columns import Floats
+from ..data.columns import Floats, Mask
 from ..data.selection import FEWEST_IN_ALL, cuts_in, edge_of
 
 # %% ../../nbs/effects/circular.ipynb #556f9bfa
@@ -37,7 +37,20 @@ def is_a_covariates(values: Floats, x: Floats) -> bool:
     return any(_follows(values, column) for column in x.T)
 
 
+_MOST_CONDITIONS = 3  # with more, a box in many covariates would fit any few rows
+
+
+def _is_box(rows: Mask, x: Floats) -> bool:
+    "Whether ranges of a few covariates hold these rows and no other."
+    outside = ~((x[~rows] >= np.fmin.reduce(x[rows])) & (x[~rows] <= np.fmax.reduce(x[rows])))
+    for _ in range(_MOST_CONDITIONS):
+        outside = outside[~outside[:, outside.sum(axis=0).argmax()]]
+    return not len(outside)
+
+
 def is_made_from(values: Floats, source: Floats, x: Floats) -> bool:
     "Whether `values` follow `source` in that way, or stop at a value of it that no covariate explains."
-    edge = edge_of(source, values == np.nanmax(values)) if _is_mask(values) else None
-    return _follows(values, source) or (edge is not None and not is_a_covariates(edge.astype(float), x))
+    rows = values == np.nanmax(values)
+    edge = edge_of(source, rows) if _is_mask(values) else None
+    stops = edge is not None and not is_a_covariates(edge.astype(float), x) and not _is_box(rows, x)
+    return _follows(values, source) or stops

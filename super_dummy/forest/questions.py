@@ -311,7 +311,7 @@ def _offer_model(self: QuestionedForest) -> Predictor | bool:
         raise ValueError(f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict.")
     return self._take_up.model if study.instrumented else True
 
-
+# %% ../../nbs/forest/questions.ipynb #9390ad30
 _DEATH = re.compile(r"(?<![a-z])(died|dead|deaths?|deceased|mortality)(?![a-z])", re.IGNORECASE)
 
 

@@ -129,9 +129,14 @@ def across_arms(
         )
     definition = for_each_arm(first.definition, whole, arms, "")
     if any("few_events" in r.details for r in results.values()):
-        effects = joint([r.related["difference"].linked for r in results.values()], whole).estimate
-        definition = replace(definition, scale="difference")
-    result = _compared(result, effects, whole, definition)
+        gaps = joint([r.related["difference"].linked for r in results.values()], whole).estimate
+        plain = _compared(result, gaps, whole, replace(definition, scale="difference"))
+        positive = (effects.value + 1 - result.null > 0).all()
+        result = (
+            _compared(result, effects, whole, definition).adding(tests=plain.tests) if positive else plain
+        )
+    else:
+        result = _compared(result, effects, whole, definition)
     if any(r.definition.overlap for r in results.values()):
         rows = shared_rows(whole, arms)
         common = again(whole.take(rows)) if again and 0 < rows.sum() < len(rows) else None

@@ -62,7 +62,7 @@ def _what_is_drawn(study: Study) -> tuple[Codes, Codes, str]:
         return rows, pieces, f"rows, within the clusters of {name!r}"
     return rows, strata, "rows"
 
-
+# %% ../../nbs/iv/randomization.ipynb #3aab14f1
 @dataclass(frozen=True, eq=False)
 class Lottery:
     "What was assigned, and how."

@@ -136,21 +136,6 @@ class Stages:
         return [Sampling(self.study.weights, clusters) for clusters in codes]
 
     @cached_property
-    def _nested(self) -> int:
-        "The absorbed effects that lie within clusters, and so cost a clustered error no degree of freedom."
-        sets = (
-            [] if self.study.absorbed is None else [pd.factorize(codes)[0] for codes in self.study.absorbed.T]
-        )
-        ways = [way.clusters for way in self.ways[:2] if way.clusters is not None]
-        nested = finest([codes for codes in sets if any(lies_within(codes, way) for way in ways)])
-        return min(sum(int(codes.max()) for codes in nested), self.controls.rank - 1)
-
-    @property
-    def spent(self) -> float:
-        "What the residuals' variance is multiplied by, for the degrees of freedom that the controls use."
-        return len(self.y) / (len(self.y) - self.controls.rank + self._nested)
-
-    @cached_property
     def confined(self) -> list[bool]:
         "For each clustering, whether most instruments mark one cluster alone, as judges' dummies do."
         z = self.study.instruments.T
@@ -160,6 +145,20 @@ class Stages:
             and sum(not np.ptp(way.clusters[column != 0]) for column in z) > len(z) / 2
             for way in self.ways[:2]
         ]
+
+# %% ../../nbs/iv/stages.ipynb #c2f773a5
+@patch(as_prop=True)
+def _nested(self: Stages) -> int:
+    sets = [] if self.study.absorbed is None else [pd.factorize(codes)[0] for codes in self.study.absorbed.T]
+    ways = [way.clusters for way in self.ways[:2] if way.clusters is not None]
+    nested = finest([codes for codes in sets if any(lies_within(codes, way) for way in ways)])
+    return min(sum(int(codes.max()) for codes in nested), self.controls.rank - 1)
+
+
+@patch(as_prop=True)
+def spent(self: Stages) -> float:
+    "What the residuals' variance is multiplied by."
+    return len(self.y) / (len(self.y) - self.controls.rank + self._nested)
 
 # %% ../../nbs/iv/stages.ipynb #5244c7b5
 @patch

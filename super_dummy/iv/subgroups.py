@@ -31,6 +31,7 @@ from ..data.intake import read_study
 from ..data.order import orders_of
 from ..data.selection import check_chosen
 from ..data.strata import FEWEST_RESPONDENTS
+from ..data.structure import with_hidden_design
 from ..data.study import Study
 from ..data.threats import Threat
 from ..dummies.membership import category_probabilities
@@ -56,7 +57,10 @@ def conditioned_on(
 ) -> tuple[Study, pd.DataFrame]:
     "The study with its groups in the design, and their probabilities on its rows."
     (order,) = orders_of([study], list(probabilities.to_numpy().T))
-    study, probabilities = study.take(order), probabilities.iloc[order].reset_index(drop=True)
+    study, probabilities = (
+        with_hidden_design(study.take(order)),
+        probabilities.iloc[order].reset_index(drop=True),
+    )
     groups = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
     return _with_groups(completed(study, None, seed, n_jobs, groups), probabilities, n_unknown), probabilities
 

@@ -21,6 +21,7 @@ from ..data.order import in_order
 from ..data.study import Study
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
+from ..inference.joint import people_in
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value
 from ..learn.held_out import HeldOut
@@ -129,9 +130,8 @@ def curves_of(
     scored = {
         arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in paired([whole], arms, seed, n_jobs).items()
     }
-    inside = {
-        arm: arms.rows(study, arms.names.index(arm)) if arms else np.ones(len(study), bool) for arm in scored
-    }
+    people = pd.Index(people_in(study.positions))
+    inside = {arm: people.get_indexer(pd.Index(people_in(s.study.positions))) for arm, s in scored.items()}
     rows, followed = [], dict[str, Floats]()
     for at in grid:
         alive, shares = 1 - fitted.pseudo(at), dict[str, Estimate]()

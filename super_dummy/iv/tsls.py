@@ -173,7 +173,7 @@ def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[
         )
     return [Threat("contamination", names=listing(leaking))] * bool(leaking)
 
-
+# %% ../../nbs/iv/tsls.ipynb #94abc093
 def _least_squares(stages: Stages, liml: bool = False) -> Result:
     study, gram, z_size, to_effect = stages.study, stages.gram, stages.z_size, np.diag(1 / stages.d_size)
     second, value, kappa = _k_class(stages, liml)

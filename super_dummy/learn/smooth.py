@@ -169,7 +169,7 @@ _SMALL, _MOST_FINER = (
     4,
 )  # units, below which the folds' draw would move an estimate by a tenth of its error
 
-
+# %% ../../nbs/learn/smooth.ipynb #29e29157
 def finer_if_small(count: int, n_units: int) -> int:
     "More folds for few units, where they are cheap and it matters which units share one."
     return round(count * min(max(_SMALL / n_units, 1), _MOST_FINER))

@@ -49,7 +49,7 @@ def _sampling_note(study: Study) -> str:
     errors = f"clustered by {names['cluster']!r}{count}" if "cluster" in names else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 
-
+# %% ../../nbs/report/design_tables.ipynb #a8ea53c8
 def design_notes(panel: Panel) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
@@ -148,7 +148,7 @@ def _by_arm(panel: Panel) -> dict[str, Study]:
     first = panel.studies[0].outcome_name
     return {arm: scores.study for (name, arm), scores in panel.scores.items() if name == first}
 
-
+# %% ../../nbs/report/design_tables.ipynb #e5827063
 def balance_table(panel: Panel, labels: Mapping[str, str]) -> Table:
     "The covariates' means by arm."
     lines, tables, notes = [], {}, []

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..data.arms import Arms
 from ..data.columns import Floats, Mask
+from ..data.order import orders_of
 from ..data.structure import with_hidden_design
 from ..data.study import Study
 from ..learn.held_out import HeldOut
@@ -44,5 +45,6 @@ def paired(
             if design not in shares:  # the outcomes nearly always share it
                 shares[design] = _share(study, inside, seed, n_jobs)
             weights = pair.weights / np.maximum(shares[design], inside.mean() / _LEAST_SHARE)[inside]
-            found[name].append(replace(pair, weights=weights / weights.mean()))
+            (order,) = orders_of([pair])  # the pair's own, as if the other arms were not in the file
+            found[name].append(replace(pair, weights=weights / weights.mean()).take(order))
     return found

@@ -6,6 +6,8 @@
 __all__ = ['PREDICTS', 'evidence', 'fit_probability']
 
 # %% ../../nbs/scores/probabilities.ipynb #9142da58
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit, logit
 
@@ -26,7 +28,7 @@ def evidence(target: Floats, prediction: Floats, sampling: Sampling) -> tuple[fl
     return float(loaded @ target / (loaded @ prediction)), float(loaded @ target / (spread or np.inf))
 
 # %% ../../nbs/scores/probabilities.ipynb #a3443338
-PREDICTS = 2.5  # a t statistic that a randomized trial passes once in 160 times
+PREDICTS = 2.5  # a t statistic that a randomized trial passes at most once in 160 times
 _MAY_PREDICT = 1.0  # the same in a study that is known to be observational, where bias is the greater risk
 _STEPS = 8  # Newton steps for the cells' levels, of at most 1 in the log odds each
 
@@ -41,6 +43,26 @@ def _levels(index: Floats, share: Floats, weights: Floats, cells: Codes) -> Floa
     return added
 
 
+_DOUBTFUL, _DRAWS, _MOST_REDRAWN = 1.25, 5, 3000  # a distance in t; draws of the folds; and rows
+
+
+def _log_odds(
+    models: HeldOut, event: Floats, share: Floats, mixed: Mask, cells: Codes, bar: float
+) -> tuple[Floats, float]:
+    "The learner's two parts, and how far they are to be believed, from 0 to 1."
+    study, draws, weights = models.study, [], models.study.weights * mixed
+    sampling = Sampling(weights, study.clusters if study.together is None else study.together)
+    for draw in range(_DRAWS if len(study) <= _MOST_REDRAWN else 1):
+        learner = replace(models.learner, seed=_DRAWS * models.seed + draw) if draw else models.learner
+        draws.append(learner.log_odds(event, mixed, share))
+        parts = np.mean(draws, axis=0)
+        parts = parts - np.apply_along_axis(cell_means, 0, parts, weights, cells)
+        t = evidence(event - share, parts.mean(axis=1) * share * (1 - share), sampling)[1]
+        if abs(t - bar) > _DOUBTFUL:
+            break
+    return parts, float(np.clip(t - bar + 0.5, 0, 1))
+
+# %% ../../nbs/scores/probabilities.ipynb #58949f16
 def fit_probability(
     models: HeldOut,
     event: Floats,  # 0 or 1 in every row
@@ -59,16 +81,15 @@ def fit_probability(
     if randomized or not models.has_covariates or not mixed.any():
         return share
     weights = study.weights * mixed
-    parts = models.learner.log_odds(event, mixed, share)
-    parts = parts - np.apply_along_axis(cell_means, 0, parts, weights, cells)
-    moved = parts.mean(axis=1) * share * (1 - share)
-    sampling = Sampling(weights, study.clusters if study.together is None else study.together)
-    if evidence(event - share, moved, sampling)[1] < (PREDICTS if randomized is None else _MAY_PREDICT):
+    parts, believed = _log_odds(
+        models, event, share, mixed, cells, PREDICTS if randomized is None else _MAY_PREDICT
+    )
+    if not believed:
         return share
     parts, start, weights = parts[mixed], share[mixed], weights[mixed]
     offset = logit(start)
     for _ in range(2):  # the slopes and the cells' levels depend on each other
-        index = parts @ logistic_slopes(parts, event[mixed], weights, offset)[1:]
+        index = believed * parts @ logistic_slopes(parts, event[mixed], weights, offset)[1:]
         offset = offset + _levels(offset + index, start, counted[mixed], cells[mixed])
     share[mixed] = expit(offset + index)
     return share

@@ -46,7 +46,7 @@ def _lumps(x: Floats, assigned: Mask, units: Codes) -> float:
     jumps = np.diff(shares) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]) / variance
     return max(by_cluster, float(np.median(jumps)) / _MEDIAN_SQUARE - 1)
 
-
+# %% ../../nbs/scores/propensity.ipynb #e5370652
 def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float = 1) -> Floats:
     "(gaps, 2): the open ranges of `x` in which an arm is absent, though its neighbours have plenty."
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
@@ -72,7 +72,7 @@ def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float 
 def _levels(x: Floats, categorical: bool) -> Codes:
     return np.asarray(np.nan_to_num(x + 1 if categorical else np.isfinite(x)), np.intp)  # missing is one
 
-
+# %% ../../nbs/scores/propensity.ipynb #dd78f78a
 class OneArmed(NamedTuple):
     "The ranges and levels of each covariate, and of the fitted probability, that one arm never reaches."
 

@@ -119,7 +119,7 @@ _UNKNOWN_TREATMENT = (
     "sd.as_measured."
 )
 
-
+# %% ../../nbs/storage/migrations.ipynb #40b44c9c
 def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
     if name == "study":
         fields |= dict.fromkeys(["randomized", "absorbed", "together"])

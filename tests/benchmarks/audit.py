@@ -84,11 +84,11 @@ def audit_one(seed, only=None):
     width, slack = (ends[-1] - ends[0]) / 3.92, 1e-9
 
     def holds(value):
-        return any(low - slack <= value <= high + slack for low, high in found.pieces)
+        return any(low - slack <= value <= high + slack for low, high in found.pieces or ())
 
     tested = found.null is not None and c["effect"]
     return row | {
-        "covers": float(holds(found.truth)),
+        "covers": np.nan if found.pieces is None else float(holds(found.truth)),
         "miss": (found.estimate - found.truth) / width if 0 < width < np.inf else np.nan,
         "rejects": float(not holds(found.null)) if tested else np.nan,
         "alarms": false_alarms(c, found.threats),

@@ -1,7 +1,7 @@
 """Each public call that gives an estimate: what it takes, how it is made, and the truth it should find."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ TREES = 100
 @dataclass
 class Answer:
     estimate: float
-    pieces: list  # The 95% interval or set
+    pieces: list | None  # The 95% interval or set, where the call has one
     truth: float
     threats: list = field(default_factory=list)
     null: float | None = 0.0  # The value for no effect, where the call tests one
@@ -56,7 +56,9 @@ def tsls(study, **more):
     if study.levels["design"] == "crossed":
         kept = [name for name in arguments["covariates"] if name not in ("room", "street")]
         arguments = arguments | {"covariates": kept or None, "absorb": ["room", "street"]}
-    return answer(sd.tsls(df, *ROLES, **without(arguments, "n_jobs"), **more), study.effect())
+    fit = sd.tsls(df, *ROLES, **without(arguments, "n_jobs"), **more)
+    found = answer(fit, study.effect())
+    return replace(found, pieces=[fit.details["bootstrap_interval"]]) if "bootstrap" in more else found
 
 
 def effects_table(study):
@@ -223,15 +225,30 @@ def causal_tree(study):
     return from_row(fitted(sd.CausalTree(), study)[0].tidy().iloc[0], study.effect())
 
 
+class LinearMeanForest(sd.LinearMomentForest):
+    def equations(self, data):
+        return data.y[:, None], np.ones((len(data.y), 1, 1))
+
+
+class MeanForest(sd.MomentForest):
+    def moment(self, theta, data):
+        return data.y[:, None] - theta
+
+    def start(self, data):
+        return [1.0]
+
+
 def regression(kind, study):
     """A forest of the outcome alone, on a covariate that predicts nothing."""
     df, level = study.df, study.rows.untreated.to_numpy()
     given = {"sample_weight": df.w} if "weights" in study.arguments else {}
     truth = np.average(expected(study.levels["outcome"], level), weights=study.rows.weight)
     X, point = df[["noise"]], pd.DataFrame({"noise": [0.0]})
+    if kind is sd.BoostedRegressionForest:
+        return Answer(kind(TREES).fit(X, df.y, **given).predict(point)[0], None, truth, null=None)
     if kind is sd.SurvivalForest:
         found, truth = (
-            kind(4 * TREES).fit(X, df.y, df.e, **given).predict_interval(point, times=HORIZON),
+            kind(4 * TREES).fit(X, df.y, df.e, **given).survival_interval(point, HORIZON),
             1 - truth,
         )
     elif kind is sd.QuantileForest:
@@ -301,6 +318,10 @@ CALLS = {
     "tsls_judges": Call(
         partial(judges, estimator=None), REBUILT | {"size": [1000, 3000], "effect_made": True}
     ),
+    "tsls_liml": Call(partial(judges, estimator="liml"), REBUILT | {"size": [3000], "effect_made": True}),
+    "tsls_bootstrap": Call(
+        partial(tsls, bootstrap=499), COMPLETE | TWO | {"design": ["clusters", "paired_clusters"]}
+    ),
     "partially_linear": Call(
         lambda s: answer(sd.partially_linear(s.df, *ROLES, **s.arguments), s.effect()), COMPLETE | TWO
     ),
@@ -338,6 +359,9 @@ OTHER_FORESTS = {
         for kind, outcomes in [
             (sd.RegressionForest, ["normal", "count"]),
             (sd.LocalLinearForest, ["normal", "count"]),
+            (sd.BoostedRegressionForest, ["normal"]),
+            (LinearMeanForest, ["normal", "count"]),
+            (MeanForest, ["normal"]),
             (sd.QuantileForest, ["normal"]),
             (sd.ProbabilityForest, ["binary"]),
             (sd.SurvivalForest, TIMES[:1]),

@@ -39,10 +39,12 @@ OPTIONS = {
     "labels": {"treated": "blue", "assigned": "heads"},
     "threshold": {"threshold": 3},
     "dose": {"treatment_kind": "dose"},
+    "probability": {"treatment_kind": "probability"},
     "seed": {"random_state": 7, "n_jobs": 1},
 }
 TIMES, HORIZON = ("risk", "restricted_mean"), 1.0
 BLOCKS = {"pairs": 2, "blocks_of_4": 4, "blocks_of_8": 8, "lotteries": 4}
+RECODED = ("labels", "threshold", "dose", "probability")
 CONFOUNDED = ("observational", "crossed")
 FEWEST_ROWS = {"tenth": 100, "clusters": 100, "paired_clusters": 100, "classes": 1000, "crossed": 300}
 LOSSES = {
@@ -72,7 +74,7 @@ def made_valid(c):
             design not in ("coin", "blocks_of_8", "sites", "clusters", "classes", "observational"),
             "two",
         ),
-        ("arms", c["size"] < 300 or c["option"] in ("labels", "threshold", "dose"), "two"),
+        ("arms", c["size"] < 300 or c["option"] in RECODED, "two"),
         ("compliance", c["arms"] == "three" and c["compliance"] == "two_sided", "one_sided"),
         ("arms", c["arms"] == "crossovers" and c["compliance"] == "full", "three"),
         ("loss", c["loss"] == "by_block" and (not blocked or (timed and design != "sites")), "at_random"),
@@ -84,12 +86,13 @@ def made_valid(c):
             c["option"] in ("standard", "dose") and c["loss"] in ("by_covariate", "by_group", "refusers"),
             "none",
         ),
+        ("loss", c["option"] == "probability" and c["loss"] not in ("none", "at_random"), "none"),
         ("option", c["option"] in ("latent", "complete", "super") and timed, "default"),
         ("option", c["option"] == "odds_ratio" and c["outcome"] not in ("binary", "rare", "risk"), "ratio"),
         ("option", c["option"] == "standard" and design in CONFOUNDED, "default"),
         (
             "option",
-            c["option"] in ("dose", "threshold", "labels", "super") and c["compliance"] == "full",
+            c["option"] in (*RECODED, "super") and c["compliance"] == "full",
             "default",
         ),
         ("option", c["option"] == "learners" and design == "crossed", "default"),
@@ -264,6 +267,8 @@ def draw(c, rng):
     y = drawn(kind, level + 0.05 * (u > complying) + effect * (took == 1) + second * (took == 2), rng)
     df = pd.DataFrame({"x": x, "g": g, "z": 1 * (arm > 0), "d": 1 * (took > 0), "y": y} | columns | needed)
     df = df.assign(visit=y + y.std() * rng.normal(size=n), noise=rng.normal(size=n))
+    if c["option"] == "probability":  # for a fifth of the rows, only the odds are known
+        df["d"] = df.d.where(rng.random(n) < 0.8, complying * df.z + always)
     lost = rng.random(n) < LOSSES[c["loss"]](df.assign(frail=frail, timed=kind in TIMES))
     arguments = {name: name for name in columns} | (
         {"auxiliary": ["visit"]} if c["loss"] == "by_visit" else {}

@@ -8,6 +8,7 @@ The files of a released format are a promise: never replace them. Raise FORMAT i
 import json
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -101,7 +102,8 @@ def answers(forest):
     if hasattr(forest, "average_effect"):
         found["average"] = forest.average_effect().tidy().to_numpy().tolist()
     if isinstance(forest, sd.TransformedOutcomeForest) and not forest.arms_:
-        found["gain"] = forest.predict_gain(NEW, lower_is_better=False).tolist()
+        with suppress(ValueError):  # before format 6, a file without its rows had no model of take-up
+            found["gain"] = forest.predict_gain(NEW, lower_is_better=False).tolist()
     if hasattr(forest, "test_heterogeneity") and not forest.arms_:
         found["heterogeneity"] = forest.test_heterogeneity().statistic
     return found

@@ -1,0 +1,133 @@
+"""A quick slice of the audit, and what must not change a study's answer."""
+
+import inspect
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from audit import audit, levels_of, study_of
+from audit_calls import CALLS, ROLES
+from audit_studies import OPTIONS
+
+import super_dummy as sd
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SMALL = {"size": ["40", "100", "300"]}
+SEEDS = range(10)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_every_call_answers(call):
+    found = audit(range(2), {"call": [call], **SMALL})
+    assert not found.crash.any() and not found.refusal.any() and not (found.miss.abs() > 4).any()
+
+
+@pytest.mark.parametrize("first", [0, 75])
+def test_intervals_cover(first):
+    found = audit(range(first, first + 75), {"call": ["cace", "intention_to_treat"], **SMALL})
+    assert not found.crash.any() and (found.refusal != "").sum() <= 2
+    # With 95% coverage, 75 studies fall short of this once in 1,000 times.
+    assert found.covers.mean() > 0.86 and abs(found.miss.mean()) < 0.4 and (found.alarms != "").sum() <= 4
+
+
+def drawn(seed, **only):
+    only = {"call": ["cace"], "option": ["default"], **SMALL} | only
+    return study_of(levels_of(seed, only), seed)
+
+
+def numbers(study, call=sd.cace):
+    fit = call(study.df, *ROLES, **study.arguments)
+    return np.array([np.ravel(fit.estimate), np.ravel(fit.std_error)])
+
+
+def assert_same(found, expected, within=1e-5):
+    """To within a share of the standard error."""
+    np.testing.assert_allclose(found / expected[1], expected / expected[1], atol=within)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_row_order_changes_nothing(seed):
+    study = drawn(seed)
+    assert_same(numbers(replace(study, df=study.df.sample(frac=1, random_state=1))), numbers(study))
+
+
+@pytest.mark.parametrize("call", ["analyze_by", "quantile_effects", "randomization_test", "forest_groups"])
+def test_row_order_changes_no_other_call(call):
+    study = drawn(3, call=[call], adjusted=["True"])
+    found = [CALLS[call].run(replace(study, df=df)) for df in (study.df, study.df.iloc[::-1])]
+    np.testing.assert_allclose(found[0].pieces, found[1].pieces, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_labels_change_nothing(seed):
+    study = drawn(seed, design=["blocks_of_8", "sites", "paired_clusters", "lotteries"])
+    names = study.df.columns.intersection(["strata", "cluster"])
+    renamed = study.df.assign(
+        **{name: study.df[name].map(lambda k: f"no. {k * 7919 % 10007}") for name in names}
+    )
+    assert_same(numbers(replace(study, df=renamed)), numbers(study))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_units_change_only_the_units(seed):
+    study = drawn(seed, outcome=["normal", "skewed"], weights=["none", "sampling"])
+    df = study.df.assign(y=250 * study.df.y + 40, x=study.df.x / 30 - 2)
+    df = df.assign(w=df.w * 12.5) if "w" in df else df
+    assert_same(numbers(replace(study, df=df)) / 250, numbers(study), 0.01)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_counts_are_rows(seed):
+    plain = {"design": ["coin", "tenth", "sites", "known_odds"], "adjusted": ["False"], "size": ["300"]}
+    study = drawn(seed, **plain, weights=["counts"], outcome=["binary", "count"], loss=["none", "at_random"])
+    rows = study.df.loc[study.df.index.repeat(study.df.w)].reset_index(drop=True)
+    arguments = {name: value for name, value in study.arguments.items() if name != "counts"}
+    assert_same(numbers(replace(study, df=rows, arguments=arguments)), numbers(study))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_quantity_through_several_calls(seed):
+    study = drawn(seed, arms=["two"], compliance=["one_sided", "two_sided"], size=["100", "300"])
+    df, arguments, fit = study.df, study.arguments, sd.cace(study.df, *ROLES, **study.arguments)
+    offered, row = (
+        fit.related["intention_to_treat"],
+        sd.effects_table(df, ["y"], "d", "z", **arguments).tidy(),
+    )
+    assert sd.intention_to_treat(df, *ROLES, **arguments).estimate == pytest.approx(offered.estimate)
+    assert offered.estimate / fit.related["first_stage"].estimate == pytest.approx(fit.estimate)
+    assert (row.estimate.iloc[0], row.std_error.iloc[0]) == pytest.approx((fit.estimate, fit.std_error))
+    assert sd.analyze(df, *ROLES, forest=False, **arguments).effect.estimate == pytest.approx(fit.estimate)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:6])
+def test_the_reports_groups_are_group_effects(seed):
+    study = drawn(seed, call=["group_effects"], size=["300"])
+    found = [CALLS[call].run(study) for call in ("analyze_by", "group_effects")]
+    assert found[0].estimate == pytest.approx(found[1].estimate)
+
+
+def test_the_seed_hardly_moves_a_small_study():
+    moves = []
+    for study in (drawn(seed, adjusted=["True"], arms=["two"], size=["100"]) for seed in SEEDS[:6]):
+        fits = [sd.cace(study.df, *ROLES, **study.arguments, random_state=seed) for seed in range(4)]
+        moves.append(pd.Series([fit.estimate for fit in fits]).std() / fits[0].std_error)
+    assert np.mean(np.square(moves)) < 0.1**2
+
+
+def test_the_audit_has_every_option_of_cace():
+    used = {name for seed in range(400) for name in drawn(seed, option=list(OPTIONS)).arguments}
+    options = set(inspect.signature(sd.cace).parameters) - {"df", "outcome", "treatment", "instrument"}
+    assert not options - used
+
+
+def test_the_audit_has_every_call_that_estimates():
+    source = inspect.getsource(inspect.getmodule(CALLS["cace"].run))
+    public = {name: getattr(sd, name) for name in sd.__all__}
+    estimates = {
+        name
+        for name, call in public.items()
+        if hasattr(call, "fit") or (inspect.isfunction(call) and call.__module__.split(".")[1] == "iv")
+    }
+    # The first reads no study, and the second only tests.
+    assert {name for name in estimates if f"sd.{name}" not in source} == {"power", "diagnose"}
