@@ -154,7 +154,10 @@ def _start(self: Forest, study: Study, X: Any, estimand: Estimand | str, **suppo
     self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
     self.n_missing_ = study.n_missing + study.left_out.get("missing outcome", 0)
     unlimited: dict[str, Any] = {} if self._in_outcome_units else {"possible": None, "least_error": 0.0}
-    self.support_, self.threats_ = replace(Support.of(study), **unlimited | support), ()
+    self.support_, self.threats_ = (
+        replace(Support.of(study, leaf=self._leaf), **unlimited | support),
+        (),
+    )
     self._threaten(*threats_in(study.notes))
     if study.schema.named:
         self.feature_names_in_ = np.array(study.schema.inputs, object)

@@ -79,7 +79,7 @@ class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
         study = read_arrays(X, given, cluster=cluster, sample_weight=sample_weight)
         study = reported(replace(study, outcome_name=str(codes.name)))
         rarest = study.y == np.bincount(study.y.astype(np.intp)).argmin()
-        least = least_error(replace(study, y=1.0 * rarest), len(study))
+        least = least_error(replace(study, y=1.0 * rarest), len(study), self._leaf)
         wording = "the probability of each class of $outcome"
         support = {"steepest": np.array([0.5]), "least_error": least, "possible": (0.0, 1.0)}
         grower = self._start(study, X, f"{wording} given the covariates", **support)

@@ -18,14 +18,16 @@ from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
 
 # %% ../../nbs/forest/support.ipynb #cd73a8f6
 _FAR = 2  # standard deviations, as in the text
-_NEAR = 5  # times √n: about the rows that a forest averages over
+_NEAR, _LEAVES = 5, 6  # times √n, or times the least leaf: about the rows that a forest averages over
 
 
-def least_error(study: Study, n_rows: int) -> float:
+def least_error(study: Study, n_rows: int, leaf: float = np.inf) -> float:
     "The standard error that few events leave in a local mean of the outcome, among so many rows like these."
     if (values := study.two_values) is None:
         return 0.0
     near, risk = min(_NEAR * n_rows**0.5, n_rows), np.mean(study.y[~np.isnan(study.y)] > np.mean(values))
+    if study.x.shape[1] == 1 and not study.treatment_names:
+        near = min(near, max(_LEAVES * leaf, n_rows / len(np.unique(study.x))))
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / n_rows) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 
@@ -43,7 +45,7 @@ class Support:
     possible: Range | None  # For a prediction
 
     @classmethod
-    def of(cls, study: Study, n_rows: int = 0) -> Self:
+    def of(cls, study: Study, n_rows: int = 0, leaf: float = np.inf) -> Self:
         "For a forest of the outcome or of effects on it, which may have learned from more rows, `n_rows`."
         x, doses = study.x, np.nanstd(study.treatments, axis=0) if study.treatment_names else np.ones(1)
         spread = np.where(study.schema.n_levels == 0, np.nanstd(x, axis=0), 0)
@@ -53,7 +55,7 @@ class Support:
             high=np.fmax.reduce(x),
             spread=np.where(spread > 0, spread, np.inf),
             steepest=np.nanstd(study.y) / doses,
-            least_error=least_error(study, n_rows or len(study)) / float(doses.min()) ** 2,
+            least_error=least_error(study, n_rows or len(study), leaf) / float(doses.min()) ** 2,
             outcomes=study.two_values,
             possible=possible,
         )
