@@ -37,6 +37,9 @@ from super_dummy.data.columns import (
 from .missing import check_codes, is_measured
 
 # %% ../../nbs/data/roles.ipynb #5d931512
+_LARGEST = 1e60  # a variance's own variance takes the fourth power, which must not overflow
+
+
 def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
     "The outcome as numbers, with NaN where it is missing."
     levels = [] if holds_numbers(values) else read_levels(values)[1]
@@ -53,6 +56,10 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
         )
     else:
         y = read_numbers(values)
+    if (huge := np.abs(y) > _LARGEST).any():
+        raise ValueError(
+            f"{values.name!r} is too large: {first_row(values, huge)}. Correct it, or change its units."
+        )
     check_blanks(values, y)
     return y
 

@@ -199,7 +199,7 @@ class MomentForest(LinearMomentForest):
             raise ValueError(
                 "The moment condition could not be solved. Check that it is smooth, or start nearer."
             )
-        typical = np.where(influences.any(axis=0), influences.std(axis=0), solver.typical)
+        typical = np.where(np.ptp(influences, axis=0) > 0, influences.std(axis=0), solver.typical)
         return replace(solver, overall=theta, typical=typical)
 
     def equations(self, data: Observations) -> tuple[Floats, Floats]:

@@ -48,6 +48,7 @@ class Support:
     def of(cls, study: Study, n_rows: int = 0, leaf: float = np.inf) -> Self:
         "For a forest of the outcome or of effects on it, which may have learned from more rows, `n_rows`."
         x, doses = study.x, np.nanstd(study.treatments, axis=0) if study.treatment_names else np.ones(1)
+        doses = np.where(doses > 0, doses, 1)  # where nobody took one arm's treatment
         spread = np.where(study.schema.n_levels == 0, np.nanstd(x, axis=0), 0)
         possible = effect_range(study) if study.treatment_names else study.two_values
         return cls(

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.columns import Floats
 from ..scores.aipw import Scores, once
-from ..scores.pseudo_outcomes import respondents_of
+from ..scores.pseudo_outcomes import check_respondents, respondents_of
 from ..scores.respondents import Respondents
 
 # %% ../../nbs/iv/distribution.ipynb #96890b39
@@ -41,6 +41,7 @@ def response_weights(scores: Scores) -> Floats:
     weights, rows, groups = np.ones(len(study)), scores.overlap, study.z.astype(np.intp)
     for values in (study.d, study.y):
         seen, probability = rows & ~np.isnan(values), np.ones(len(study))
+        check_respondents(study, seen, study.outcome_name if values is study.y else study.treatment_names[0])
         for group in np.unique(groups[rows & ~seen]):  # a covariate may matter in one arm alone
             inside = rows & (groups == group)
             if (seen & inside).any():

@@ -30,6 +30,7 @@ from .effect import Question, average_effect, reduced_forms
 from .tsls import two_stage
 from ..scores.aipw import Scores, fit_scores, on_everyone
 from ..scores.pairs import paired
+from ..scores.pseudo_outcomes import check_respondents
 
 # %% ../../nbs/iv/families.ipynb #850d5c1b
 @dataclass(frozen=True, eq=False)
@@ -178,6 +179,8 @@ def estimated(self: Panel) -> dict[tuple[str, str], Entry]:
 def control_moments(study: Study) -> tuple[float, float]:
     "The weighted mean and standard deviation of the outcome, among the control arm's respondents."
     rows = (study.z == 0) & ~np.isnan(study.y)
+    if not rows.any():
+        check_respondents(study, rows, study.outcome_name)
     y, weights = study.y[rows], study.weights[rows]
     mean = np.average(y, weights=weights)
     return float(mean), float(

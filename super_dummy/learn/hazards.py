@@ -67,7 +67,7 @@ _LEVELS = 20  # of the index, so that rows share their curves; the rounding is a
 def log_ratios(self: Process, learner: Learner) -> Floats:
     "The held-out log of each row's hazard ratio."
     index = np.zeros(len(self.cells))
-    for _ in range(_STEPS if self.happened.sum() >= _FEWEST_EVENTS else 0):
+    for _ in range(_STEPS if self.happened[self.weights > 0].sum() >= _FEWEST_EVENTS else 0):
         expected = self.expected(np.tile(np.exp(index), (_PERIODS, 1))).sum(axis=0)
         curvature = expected + _DAMPING * expected.mean()
         target, weights = index + (self.happened - expected) / curvature, self.weights * curvature

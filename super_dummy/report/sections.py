@@ -272,7 +272,7 @@ def attrition(found: Findings) -> list[Part]:
                 "The effect under each assumption, and its bounds.", partial(plot_bounds, bounds, effect), 2.8
             ),
         ]
-    if "tipping_points" in effect.tables and found.sensitivity is not None:
+    if len(effect.tables.get("tipping_points", ())) and found.sensitivity is not None:
         table = effect.tables["tipping_points"][["to_zero", "to_insignificance"]].rename(index=_SHIFTED)
         table = table.map(lambda shift: number(shift) or "not possible")
         parts += [
