@@ -8,9 +8,13 @@ __all__ = ['UnknownArgument', 'spell_checked', 'estimator', 'all_or_nothing']
 # %% ../../nbs/data/arguments.ipynb #9095c719
 import functools
 import inspect
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar, dataclass_transform
+
+import numpy as np
 
 from .columns import suggestion
 from .frames import as_pandas
@@ -34,12 +38,33 @@ _CURES = {
 class UnknownArgument(ValueError, TypeError):
     "An argument that the function does not take."
 
+
+_KINDS: dict[Any, tuple[Any, str]] = {
+    str: (str, "one word"),
+    bool: (Integral | np.bool_, "True or False"),
+    int: (Real, "one number"),
+    float: (Real, "one number"),
+}
+
+
+def _declared(function: Callable[..., Any]) -> dict[str, tuple[Any, str]]:
+    "For each argument that is one number or one word: the types that it may have, and those in words."
+    kinds = _KINDS | {kind | None: allowed for kind, allowed in _KINDS.items()}
+    return {
+        name: allowed
+        for name, hint in function.__annotations__.items()
+        for kind, allowed in kinds.items()
+        if hint == kind
+    }
+
 # %% ../../nbs/data/arguments.ipynb #4f5fc260
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse unknown arguments with a suggestion; a `**` parameter takes those of `read_study`."
     parameters = inspect.signature(function).parameters.values()
     known = [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
     known += _DESIGN if len(known) < len(parameters) else []
+    # scikit-learn wants an estimator's options checked at fit, and no sooner.
+    declared = {} if function.__name__ == "__init__" else _declared(read_studies) | _declared(function)
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
@@ -49,6 +74,9 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
                 name, dict.fromkeys(other for other in known if other != "self")
             )
             raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
+        for name, value in (dict(zip(known, args)) | kwargs).items():
+            if name in declared and value is not None and not isinstance(value, declared[name][0]):
+                raise UnknownArgument(f"{name}= must be {declared[name][1]}, not {reprlib.repr(value)}.")
         if known[0] != "df":
             return function(*args, **kwargs)
         call: Callable[..., _Value] = function

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MISSING_WORDS', 'MOST_TYPED_LABELS', 'listing', 'suggestion', 'check_number',
-           'check_choice', 'check_unique_names', 'by_position', 'find_column', 'find_columns', 'label', 'folded',
-           'distinct_labels', 'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers',
+           'number_list', 'check_choice', 'check_unique_names', 'by_position', 'find_column', 'find_columns', 'label',
+           'folded', 'distinct_labels', 'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers',
            'read_probabilities', 'read_quantiles', 'check_shares', 'means_no', 'read_levels', 'stored_codes',
            'positive_level', 'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
 
@@ -51,9 +51,17 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf, whole:
         raise ValueError(f"{name}={value!r} must be a {'whole ' * whole}number, {span}.")
 
 # %% ../../nbs/data/columns.ipynb #0d6904ca
+def number_list(name: str, values: Any) -> Floats:
+    "An option that is one number or several."
+    given = np.atleast_1d(np.asarray(values, object))
+    if given.ndim > 1 or not len(given) or not all(isinstance(value, Real) for value in given):
+        raise ValueError(f"{name} must be a number, or a list of them.")
+    return given.astype(float)
+
+# %% ../../nbs/data/columns.ipynb #3fa3897d
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
     "Refuse a `value` that is not among `choices`."
-    if value not in list(choices):
+    if not isinstance(value, Hashable) or value not in list(choices):
         raise ValueError(f"{argument}={value!r} is not known. {suggestion(value, choices)}")
 
 # %% ../../nbs/data/columns.ipynb #c03a4c45

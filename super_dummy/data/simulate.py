@@ -14,6 +14,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
+from .arguments import spell_checked
+
 # %% ../../nbs/data/simulate.ipynb #e541ca1e
 Rule: TypeAlias = float | Callable[[pd.DataFrame], ArrayLike]
 
@@ -48,6 +50,7 @@ def _unequal_clusters(n: int, count: int, rng: np.random.Generator) -> NDArray[A
     return np.sort(np.r_[np.arange(count), rng.choice(count, n - count, p=sizes / sizes.sum())])
 
 # %% ../../nbs/data/simulate.ipynb #fd0da943
+@spell_checked
 def simulate_trial(
     n: int = 2000,  # Rows
     *,

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import xlogy
 
-from ..data.columns import Floats, listing
+from ..data.columns import Floats, listing, number_list
 from ..data.threats import Threat
 from .calibration import Ranking
 from .evidence import Evidence
@@ -81,7 +81,7 @@ def ranking_areas(
     evidence: Evidence, ranking: Ranking, shares: Sequence[float] | None = None, average: str = "$average"
 ) -> Result:
     "The areas under the ranking curve, with the curve itself in `tables['curve']`."
-    tops = np.arange(1, 11) / 10 if shares is None else np.unique(np.asarray(shares, float))
+    tops = np.arange(1, 11) / 10 if shares is None else np.unique(number_list("shares", shares))
     if not len(tops) or not 0 < tops[0] <= tops[-1] <= 1:
         raise ValueError("shares must be above 0 and at most 1, such as [0.1, 0.25, 0.5].")
     above, through = _spans(evidence, ranking)

@@ -37,7 +37,7 @@ def grid(schema: Schema, frame: pd.DataFrame, name: str, values: Any = None) -> 
         if not covariate.levels and len(np.unique(seen)) > _GRID:
             seen = np.quantile(seen, np.linspace(0.025, 0.975, _GRID), method="nearest")
         values = covariate.decode(np.unique(seen))
-    index: pd.Index = pd.Index(values, name=name)
+    index: pd.Index = pd.Index(values if pd.api.types.is_list_like(values) else [values], name=name)
     if not len(index) or not len(frame):
         raise ValueError(f"There is nothing to average: X has no rows, or {name!r} no values.")
     if covariate.levels and (

@@ -9,6 +9,7 @@ __all__ = ['FEW_CLUSTERS', 'FEWEST_DOF', 'check_level', 'critical_value', 'Estim
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from fastcore.basics import patch
@@ -22,7 +23,7 @@ from .skew import Skew
 # %% ../../nbs/inference/variance.ipynb #4f66b4ec
 def check_level(level: float) -> None:
     "Refuse a confidence level that looks like a significance level or a percentage."
-    if not 0.5 <= level < 1:
+    if not isinstance(level, Real) or not 0.5 <= level < 1:
         raise ValueError(
             f"level={level} must be at least 0.5 and under 1: use level=0.95 for a 95% interval."
         )

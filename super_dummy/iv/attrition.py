@@ -15,7 +15,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Floats
+from ..data.columns import Floats, number_list
 from ..data.study import Study
 from ..data.threats import ALARM, Threat
 from ..inference.display import number
@@ -113,7 +113,10 @@ def outcome_limits(study: Study, given: Range | None) -> Range:
             (float(values[0]), float(values[-1])) if few else (0.0 if values[0] == 0 else -np.inf, np.inf)
         )
         return study.two_values or spanned
-    if len(given) != 2 or not -np.inf < given[0] <= values[0] <= values[-1] <= given[1] < np.inf:
+    if (
+        len(number_list("outcome_range", given)) != 2
+        or not -np.inf < given[0] <= values[0] <= values[-1] <= given[1] < np.inf
+    ):
         raise ValueError(
             f"outcome_range={given} must be two finite numbers that enclose {study.outcome_name!r}, "
             f"which runs from {number(values[0])} to {number(values[-1])}."

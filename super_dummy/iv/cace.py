@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
-from ..data.columns import ColumnLike, check_choice, find_column, is_dummy
+from ..data.columns import ColumnLike, check_choice, find_column, is_dummy, number_list
 from ..data.endpoints import Endpoint
 from ..data.intake import read_study
 from ..data.order import in_order
@@ -307,7 +307,7 @@ def attrition_sensitivity(
             f"No value of {study.outcome_name!r} is missing in the study, so there is nothing to shift."
         )
     scores = fit_scores(study, random_state, n_jobs)
-    grid = np.linspace(-2, 2, 41) * np.nanstd(study.y) if shifts is None else np.asarray(shifts, float)
+    grid = np.linspace(-2, 2, 41) * np.nanstd(study.y) if shifts is None else number_list("shifts", shifts)
     shifted = Shifts.of(scores, outcome_range)
     return sensitivity_curve(under("mar", scores), shifted, grid, effect_range(study))
 

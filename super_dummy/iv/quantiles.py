@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, read_quantiles
+from ..data.columns import ColumnLike, number_list, read_quantiles
 from ..data.intake import read_study
 from ..inference.events import Events
 from ..inference.hypothesis import equality_test
@@ -129,7 +129,7 @@ def complier_distribution(
     y = scores.study.y
     deciles = np.nanquantile(y, np.arange(1, 10) / 10, method="inverted_cdf")
     cuts = np.unique(
-        np.asarray(at, float) if at is not None else np.where(deciles < np.nanmax(y), deciles, np.nanmin(y))
+        number_list("at", at) if at is not None else np.where(deciles < np.nanmax(y), deciles, np.nanmin(y))
     )
     if not len(cuts) or not np.isfinite(cuts).all():
         raise ValueError(f"at={at} must hold finite values of the outcome.")

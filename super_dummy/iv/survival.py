@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..data.arguments import spell_checked
 from ..data.arms import Arms, read_with_arms
-from ..data.columns import ColumnLike, Floats, check_number
+from ..data.columns import ColumnLike, Floats, check_number, number_list
 from ..data.endpoints import with_follow_up
 from ..data.order import in_order
 from ..data.study import Study
@@ -61,6 +61,7 @@ class SurvivalCurves(Displayed):
 
     def at_risk(self, times: Any) -> pd.DataFrame:
         "(times, arms): the rows that are followed that long without the event."
+        times = number_list("times", times)
         return pd.DataFrame(
             {arm: len(t) - np.searchsorted(t, times) for arm, t in self.followed.items()}, times
         )
@@ -69,7 +70,7 @@ class SurvivalCurves(Displayed):
         "(times, groups): the curves' latest estimates by each time; NaN where they are not known."
         wide, times = (
             self.table.pivot(index="time", columns="group", values="estimate"),
-            np.atleast_1d(times) * 1.0,
+            number_list("times", times),
         )
         found = (
             wide[self.table.group.unique()]

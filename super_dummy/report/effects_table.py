@@ -17,6 +17,7 @@ from ..data.arguments import spell_checked
 from ..data.arms import read_with_arms
 from ..data.columns import ColumnLike, check_choice, find_column, label, listing, read_levels
 from ..data.endpoints import Endpoint
+from ..data.intake import checked_frame
 from ..data.selection import check_chosen
 from ..data.study import Study
 from ..inference.display import rounded
@@ -424,7 +425,7 @@ def effects_table(
         raise ValueError(
             "absorb= is for method='tsls', and attrition='latent' for method='adjusted'. Leave one out."
         )
-    families, columns = _families(lambda one: find_column(df, one, "outcome").name, outcomes)
+    families, columns = _families(lambda one: find_column(checked_frame(df), one, "outcome").name, outcomes)
     if method == "tsls":
         studies, arms = read_regressions(df, columns, treatment, instrument, control, absorb=absorb, **design)
     else:

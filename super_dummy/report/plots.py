@@ -5,13 +5,14 @@
 # %% ../../nbs/report/plots.ipynb #9683728c
 from __future__ import annotations
 
+from ..data.columns import number_list
+
 # %% auto #0
 __all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_power']
 
 # %% ../../nbs/report/plots.ipynb #93052d56
 from collections.abc import Mapping
 from itertools import cycle
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -193,11 +194,7 @@ def plot_power(
     **design: float,  # `std`, `compliance` and the rest, as for `power`
 ) -> Axes:
     "Power against the number of people, for each effect."
-    if (given := np.atleast_1d(np.asarray(effect, object))).ndim > 1 or not all(
-        isinstance(e, Real) for e in given
-    ):
-        raise ValueError("effect must be a number, or a list of them.")
-    effects = given.astype(float).tolist()
+    effects = number_list("effect", effect).tolist()
     most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
     sizes = np.linspace(power(effect=1e9 * design.get("std", 1), power=target, **design), most, 100).tolist()
     ax = canvas(ax, "People in both arms", "Power")

@@ -149,9 +149,8 @@ class FollowUp:
         ]
         learns = bool(lost.any() and (models.features[0].shape[1] or amounts or study.stratum.any()))
         if len(edges := np.unique(time[came | lost])) > (most := _MOST_STEPS[learns]):
-            edges = np.append(
-                np.quantile(time[came | lost], np.arange(1, most) / most, method="lower"), edges[0]
-            )
+            exits = np.sort(time[came | lost])
+            edges = exits[np.arange(most) * (len(exits) - 1) // most]
         edges = np.unique(np.r_[edges, cuts, horizon])
         last = np.searchsorted(edges, np.minimum(time, horizon))
         both = [

@@ -45,6 +45,7 @@ def paired(
             if design not in shares:  # the outcomes nearly always share it
                 shares[design] = _share(study, inside, seed, n_jobs)
             weights = pair.weights / np.maximum(shares[design], inside.mean() / _LEAST_SHARE)[inside]
-            (order,) = orders_of([pair])  # the pair's own, as if the other arms were not in the file
+            # The pair's own order, as if the other arms were not in the file.
+            order = orders_of([pair])[0] if pair.x.shape[1] else np.ones(len(pair), bool)
             found[name].append(replace(pair, weights=weights / weights.mean()).take(order))
     return found

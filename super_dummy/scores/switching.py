@@ -9,41 +9,46 @@ __all__ = ['evidence_of_switching', 'check_switching']
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit, logsumexp
+from scipy.special import expit, log_expit
 
 from ..data.columns import Codes, Floats, Mask
 from ..data.study import Study
 from ..data.threats import Threat
-from ..learn.logistic import fit_logistic
 
 # %% ../../nbs/scores/switching.ipynb #a8a4f55f
 _SPEEDS, _LEAST_RAMP = [0.1, 0.3, 0.6, 1.0], 0.02  # quantiles of the times; and a floor, for a wrong date
 _MOST_EXITS, _MOST_ODDS = 4000, 20  # of one kind; more would only make a slight misfit look decisive
 
 
-def _log_likelihood(switched: Floats, offset: Floats) -> float:
-    ones = np.ones(len(switched))
-    fitted = expit(offset + fit_logistic(switched, ones[:, None], ones, 0.01, offset)[0])
-    return float(np.log(np.where(switched == 1, fitted, 1 - fitted).clip(1e-300)).sum())
+_STEPS = 8  # Newton steps for the log hazard ratio, of at most 2 each
+
+
+def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
+    "For each row of `offsets`, at its best level."
+    for _ in range(_STEPS):
+        fitted = expit(offsets)
+        step = (switched - fitted).sum(axis=1) / ((fitted * (1 - fitted)).sum(axis=1) + 1e-9)
+        offsets = offsets + step.clip(-2, 2)[:, None]
+    return np.asarray(log_expit(np.where(switched, offsets, -offsets)).sum(axis=1))
 
 
 def evidence_of_switching(time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float) -> float:
     "The log Bayes factor for one arm's `switched` rows having come to that group over time."
-    sides = [np.sort(time[side]) for side in (switched, ~switched)]
-    speeds = np.quantile(np.minimum(time, horizon), _SPEEDS)
-    exits = pd.DataFrame({"time": time, "switched": 1.0 * switched, "event": event, "unit": units})
-    gains = np.zeros(len(speeds))
-    for _, own in exits[time < horizon].drop_duplicates().sort_values(["time", "switched"]).groupby("event"):
-        own = own.iloc[:: len(own) // _MOST_EXITS + 1]
-        ours, theirs = (len(side) - np.searchsorted(side, own.time) for side in sides)
-        if not (both := (ours > 0) & (theirs > 0)).any():
-            continue
-        offset, (when, which) = np.log(ours[both] / theirs[both]), own[both].to_numpy(float).T[:2]
-        ramps = np.maximum(1 - np.exp(-when / np.maximum(speeds, 1e-300)[:, None]), _LEAST_RAMP)
-        fits = np.array([_log_likelihood(which, offset + np.log(ramp)) for ramp in ramps])
-        gains += np.minimum(fits - _log_likelihood(which, offset), np.log(_MOST_ODDS))
-    return float(logsumexp(gains) - np.log(len(gains)))
+    order = np.lexsort([units, event, switched, time])
+    time, event, switched, units = (column[order] for column in (time, event, switched, units))
+    speeds = np.maximum(np.quantile(np.minimum(time, horizon), _SPEEDS), 1e-300)[:, None]
+    # A cluster's rows that leave together count once.
+    distinct = np.diff([time, event, switched, units], prepend=-1).any(axis=0)
+    sides, gains = [time[switched], time[~switched]], np.zeros(len(speeds))
+    for kind in (0, 1):
+        own = np.flatnonzero(distinct & (event == kind) & (time < horizon))
+        own = own[:: len(own) // _MOST_EXITS + 1]
+        ours, theirs = (len(side) - np.searchsorted(side, time[own]) for side in sides)
+        own, offset = own[both := (ours > 0) & (theirs > 0)], np.log(ours[both] / theirs[both])
+        ramps = np.log(np.maximum(1 - np.exp(-time[own] / speeds), _LEAST_RAMP))
+        fits = _log_likelihoods(switched[own], np.vstack([offset, offset + ramps]))
+        gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS))
+    return float(np.log(np.exp(gains).mean() + 1e-300))
 
 # %% ../../nbs/scores/switching.ipynb #2f683b26
 _ODDS, _MATERIAL = 2, 1.0  # under 1 sound study in 200 passes both; the gap is in standard errors
