@@ -16,7 +16,7 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
            'plot_survival', 'read_table', 'as_measured', 'example', 'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # %% ../nbs/api.ipynb #a585bece
 from .inference.hypothesis import HypothesisTest
