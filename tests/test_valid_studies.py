@@ -220,3 +220,9 @@ def test_an_interrupted_fit_leaves_the_old_forest(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         forest.fit(X, 9 * trial.y, trial.z)
     np.testing.assert_equal((forest.predict(X), forest.average_effect().estimate), before)
+
+
+def test_the_tail_of_a_fitted_propensity_is_no_region_without_overlap():
+    df = sd.example("401k").data
+    fit = sd.cace(df, "nettfa", "p401k", "e401k", covariates=["inc", "age", "marr", "fsize"])
+    assert not fit.threats

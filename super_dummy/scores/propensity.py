@@ -18,8 +18,9 @@ from ..data.threats import Threat
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
 
-# %% ../../nbs/scores/propensity.ipynb #9493cf7f
+# %% ../../nbs/scores/propensity.ipynb #02e55960
 _EXPECTED = 12  # finding none of so many rows has a probability of 6 in a million
+_REGION = 0.02  # under this share of the rows, extreme fitted probabilities are a tail and not a region
 _MEDIAN_SQUARE, _SCREENED = 0.455, 20_000  # of a standard normal number; rows that show whether values repeat
 
 
@@ -72,7 +73,7 @@ def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float 
 def _levels(x: Floats, categorical: bool) -> Codes:
     return np.asarray(np.nan_to_num(x + 1 if categorical else np.isfinite(x)), np.intp)  # missing is one
 
-# %% ../../nbs/scores/propensity.ipynb #dd78f78a
+# %% ../../nbs/scores/propensity.ipynb #51507d18
 class OneArmed(NamedTuple):
     "The ranges and levels of each covariate, and of the fitted probability, that one arm never reaches."
 
@@ -91,6 +92,8 @@ class OneArmed(NamedTuple):
             gaps = (
                 np.zeros((0, 2)) if categorical else _gaps(x, arms, cluster_size, _lumps(x, arms[0], units))
             )
+            if column is fitted:  # its extremes are meant to hold few of one arm
+                gaps = gaps[[((x > low) & (x < high)).mean() >= _REGION for low, high in gaps]]
             columns.append((categorical, np.flatnonzero(lone[0] | lone[1]), gaps))
         return cls(columns)
 
@@ -149,9 +152,9 @@ def _region(study: Study, lacking: Mask) -> str:
             best, words = gap, f", mostly where {covariate.name!r} {text}"
     return words
 
-# %% ../../nbs/scores/propensity.ipynb #ad7b4633
+# %% ../../nbs/scores/propensity.ipynb #b5e00fe3
 _OWN_FLOOR = 0.01  # for the user's learner, as is usual in double machine learning
-_THIN, _REGION = 50, 0.02  # a share over this is the floor, which caps one row's weight; and the least region
+_THIN = 50  # an arm's share over this is the floor, which caps one row's weight
 
 
 def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
