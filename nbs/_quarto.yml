@@ -63,31 +63,31 @@ website:
           - iv/attrition.ipynb
           - iv/bounds.ipynb
           - iv/subgroups.ipynb
-          - iv/tsls.ipynb
+          - regression/tsls.ipynb
           - iv/arms.ipynb
           - iv/scales.ipynb
           - iv/survival.ipynb
           - iv/randomization.ipynb
           - iv/power.ipynb
-          - iv/partially_linear.ipynb
-          - iv/marginal.ipynb
+          - regression/partially_linear.ipynb
+          - regression/marginal.ipynb
           - iv/quantiles.ipynb
           - iv/compliers.ipynb
           - iv/diagnostics.ipynb
           - iv/effect.ipynb
-          - iv/controls.ipynb
-          - iv/stages.ipynb
-          - iv/leave_out.ipynb
-          - iv/bootstrap.ipynb
+          - regression/controls.ipynb
+          - regression/stages.ipynb
+          - regression/leave_out.ipynb
+          - regression/bootstrap.ipynb
           - iv/families.ipynb
           - iv/interactions.ipynb
-          - iv/afterwards.ipynb
+          - checks/afterwards.ipynb
           - iv/distribution.ipynb
       - section: Partitioned studies
         contents:
           - partitions/frames.ipynb
           - partitions/averages.ipynb
-          - partitions/effects.ipynb
+          - forest/all_rows.ipynb
           - partitions/regression.ipynb
           - partitions/cells.ipynb
           - partitions/sums.ipynb
@@ -132,7 +132,7 @@ website:
       - section: Questions about effects
         contents:
           - effects/policy.ipynb
-          - effects/circular.ipynb
+          - checks/circular.ipynb
           - effects/evidence.ipynb
           - effects/targets.ipynb
           - effects/calibration.ipynb
@@ -148,32 +148,32 @@ website:
           - storage/inspection.ipynb
       - section: Data
         contents:
-          - data/files.ipynb
-          - data/subset.ipynb
-          - data/selection.ipynb
-          - data/missing.ipynb
-          - data/frames.ipynb
-          - data/examples.ipynb
-          - data/simulate.ipynb
-          - data/study.ipynb
-          - data/intake.ipynb
-          - data/arms.ipynb
-          - data/counts.ipynb
-          - data/endpoints.ipynb
-          - data/placement.ipynb
-          - data/strata.ipynb
-          - data/order.ipynb
-          - data/structure.ipynb
-          - data/roles.ipynb
-          - data/threats.ipynb
-          - data/covariates.ipynb
-          - data/columns.ipynb
-          - data/arguments.ipynb
-          - data/formats.ipynb
-          - data/layout.ipynb
-          - data/cells.ipynb
-          - data/written.ipynb
-          - data/outputs.ipynb
+          - files/tables.ipynb
+          - study/subset.ipynb
+          - checks/selection.ipynb
+          - checks/missing.ipynb
+          - files/frames.ipynb
+          - datasets/examples.ipynb
+          - datasets/simulate.ipynb
+          - study/study.ipynb
+          - intake/reading.ipynb
+          - intake/arms.ipynb
+          - intake/counts.ipynb
+          - intake/endpoints.ipynb
+          - intake/placement.ipynb
+          - study/strata.ipynb
+          - study/order.ipynb
+          - checks/structure.ipynb
+          - intake/roles.ipynb
+          - study/threats.ipynb
+          - study/covariates.ipynb
+          - study/columns.ipynb
+          - study/arguments.ipynb
+          - files/formats.ipynb
+          - files/layout.ipynb
+          - files/cells.ipynb
+          - files/written.ipynb
+          - files/outputs.ipynb
       - section: Inference
         contents:
           - inference/result.ipynb
@@ -194,7 +194,7 @@ website:
           - scores/nuisances.ipynb
           - scores/pairs.ipynb
           - scores/censoring.ipynb
-          - scores/switching.ipynb
+          - checks/switching.ipynb
           - scores/instrument_index.ipynb
           - scores/propensity.ipynb
           - scores/inverse_weights.ipynb

@@ -18,24 +18,24 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.4.0"
 
-# %% ../nbs/api.ipynb #a585bece
+# %% ../nbs/api.ipynb #c5a9da54
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
-from .iv.marginal import marginal_effects
-from .iv.partially_linear import partially_linear
 from .iv.power import power
 from .iv.quantiles import complier_distribution, quantile_effects
 from .iv.randomization import randomization_test
 from .iv.subgroups import group_effects, subgroup_effect
 from .iv.survival import survival_curves
-from .iv.tsls import tsls
+from .regression.marginal import marginal_effects
+from .regression.partially_linear import partially_linear
+from .regression.tsls import tsls
 
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
          "randomization_test", "survival_curves", "power", "Result", "HypothesisTest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #093e94a3
+# %% ../nbs/api.ipynb #f85b4438
 from .iv.bounds import Bounds, attrition_bounds
 from .iv.cace import attrition_sensitivity
 from .iv.compliers import complier_profile
@@ -43,11 +43,11 @@ from .iv.diagnostics import diagnose
 
 _all_ = ["attrition_bounds", "Bounds", "attrition_sensitivity", "diagnose", "complier_profile"]
 
-# %% ../nbs/api.ipynb #a35dd34c
+# %% ../nbs/api.ipynb #41b031cd
 from .dummies.compliance import compliance_model, compliance_score
-from .dummies.dose import dose_dummy
 from .dummies.instrument import super_instrument
 from .dummies.membership import category_probabilities, membership
+from .intake.doses import dose_dummy
 
 _all_ = ["compliance_score", "compliance_model", "super_instrument", "membership",
          "category_probabilities", "dose_dummy"]  # fmt: skip
@@ -101,10 +101,10 @@ _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_
          "plot_importance", "plot_ranking", "plot_tree", "plot_power",
          "effects_table", "EffectsTable", "Table", "plot_survival"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #fba11c6f
-from .data.examples import example
-from .data.files import read_table
-from .data.missing import as_measured
-from .data.simulate import simulate_trial, true_cace
+# %% ../nbs/api.ipynb #85d5fc3b
+from .checks.missing import as_measured
+from .datasets.examples import example
+from .datasets.simulate import simulate_trial, true_cace
+from .files.tables import read_table
 
 _all_ = ["read_table", "as_measured", "example", "simulate_trial", "true_cace"]

@@ -15,7 +15,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-# %% ../nbs/entries.ipynb #b48556b0
+# %% ../nbs/entries.ipynb #d2118c27
 def _source(symbol: Any) -> str:
     if not inspect.isclass(symbol):
         return textwrap.dedent(inspect.getsource(symbol))
@@ -24,14 +24,11 @@ def _source(symbol: Any) -> str:
     text = next(text for text in texts if re.search(rf"^class {symbol.__name__}\b", text, re.M))
     body, lines = ast.parse(text).body, text.splitlines()
     node = next(node for node in body if getattr(node, "name", None) == symbol.__name__)
-    functions = (f for f in body if isinstance(f, ast.FunctionDef))
-    patched = (f for f in functions if f"(self: {symbol.__name__}" in ast.unparse(f))
-    methods = (textwrap.indent(ast.unparse(f), "    ") for f in patched)
-    return "\n".join([*lines[node.lineno - 1 : node.end_lineno], *methods])
+    return "\n".join(lines[node.lineno - 1 : node.end_lineno])
 
 
 def _is_property(node: ast.FunctionDef | ast.ClassDef) -> bool:
-    return any(re.search("property$|as_prop", ast.unparse(decorator)) for decorator in node.decorator_list)
+    return any(re.search("property$", ast.unparse(decorator)) for decorator in node.decorator_list)
 
 
 def _prose(node: ast.FunctionDef | ast.ClassDef) -> str:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import super_dummy as sd
-from super_dummy.data.simulate import simulate_trial
+from super_dummy.datasets.simulate import simulate_trial
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 X = ["x0", "x1"]

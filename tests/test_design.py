@@ -10,11 +10,14 @@ from pathlib import Path
 import pytest
 
 import super_dummy as sd
-from super_dummy.data.covariates import Schema
 from super_dummy.learn.learner import Learner
+from super_dummy.study.covariates import Schema
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "tree data inference ensemble learn scores partitions dummies iv effects forest storage report"
+LAYERS = (
+    "tree files study checks intake datasets inference ensemble learn partitions scores dummies regression iv "
+    "effects forest storage report"
+)
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")
     for path in (ROOT / "super_dummy").glob("*/[!_]*.py")
@@ -66,7 +69,7 @@ def test_imports_point_one_way(module):
     ],
 )
 def test_every_form_of_import_is_seen(line):
-    assert upward("super_dummy.data.study", line)
+    assert upward("super_dummy.study.study", line)
 
 
 def test_no_module_is_in_a_circle():
@@ -79,10 +82,20 @@ def test_forests_are_composed():
         assert sum(base.__module__.startswith("super_dummy") for base in kind.__mro__) <= 5, kind
 
 
-def test_cells_are_short():
-    cells = (c for path in ROOT.glob("nbs/*/*.ipynb") for c in json.loads(path.read_bytes())["cells"])
-    sizes = [len(c["source"]) for c in cells if "".join(c["source"]).startswith("#| export")]
-    assert max(sizes) <= 100 and sum(size for size in sizes if size > 50) <= 0.15 * sum(sizes)
+def test_cells_are_short_unless_they_hold_one_class():
+    cells = (
+        "".join(c["source"])
+        for path in ROOT.glob("nbs/*/*.ipynb")
+        for c in json.loads(path.read_bytes())["cells"]
+    )
+    for text in (text for text in cells if text.startswith("#| export") and text.count("\n") >= 100):
+        assert sum(isinstance(node, ast.ClassDef | ast.FunctionDef) for node in ast.parse(text).body) == 1, (
+            text[:200]
+        )
+
+
+def test_no_method_is_patched_in():
+    assert not [module for module, text in MODULES.items() if "@patch" in text]
 
 
 def test_a_report_reads_its_study_once_and_shares_its_nuisances(monkeypatch):

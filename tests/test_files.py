@@ -16,7 +16,8 @@ import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from super_dummy.data.files import read_table
+from super_dummy.files.tables import read_table
+from super_dummy.study.columns import find_columns
 
 CLEAN = pd.DataFrame({"z": [1, 0, 1], "y": [1234.5, np.nan, -0.25], "town": ["Köln", "Bonn", "Bonn"]})
 TEXT = "z,y,town\n1,1234.5,Köln\n0,,Bonn\n1,-0.25,Bonn\n"
@@ -25,7 +26,13 @@ EUROPEAN = TEXT.replace(",", ";").replace(".", ",")
 
 def read(tmp_path, content, name="trial.csv", **options):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / name, **options)
+    return used(read_table(tmp_path / name, **options))
+
+
+def used(table):
+    """Each column is judged when it is used."""
+    find_columns(table, list(table), "covariates")
+    return table
 
 
 def assert_clean(table):
@@ -145,7 +152,7 @@ def test_spreadsheet_errors_are_not_taken_for_dropouts(tmp_path):
         tmp_path / "trial.xlsx", index=False, engine="openpyxl"
     )
     with pytest.raises(ValueError, match="row 2 has '#ERROR'"):
-        read_table(tmp_path / "trial.xlsx")
+        used(read_table(tmp_path / "trial.xlsx"))
     assert_clean(read_table(tmp_path / "trial.xlsx", missing=["#ERROR"]))
 
 
@@ -162,7 +169,7 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, decimal):
 
 
 def test_a_text_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("super_dummy.data.formats.MAX_TEXT_BYTES", 10)
+    monkeypatch.setattr("super_dummy.files.formats.MAX_TEXT_BYTES", 10)
     with pytest.raises(ValueError, match="Save it as Parquet"):
         read(tmp_path, TEXT)
 
@@ -171,14 +178,14 @@ def test_the_limits_hold_before_anything_is_unpacked(tmp_path, monkeypatch):
     CLEAN.to_excel(tmp_path / "trial.xlsx")
     CLEAN.to_parquet(tmp_path / "trial.parquet")
     CLEAN.to_stata(tmp_path / "trial.dta")
-    monkeypatch.setattr("super_dummy.data.formats.MAX_TEXT_BYTES", 6000)
+    monkeypatch.setattr("super_dummy.files.formats.MAX_TEXT_BYTES", 6000)
     packed = gzip.compress(TEXT.encode() * 1000)
     assert max(len(packed), (tmp_path / "trial.xlsx").stat().st_size) < 6000
     with pytest.raises(ValueError, match="past the limit of 2 GB"):
         read(tmp_path, packed, "trial.csv.gz")
     with pytest.raises(ValueError, match="past the limit of 2 GB"):
         read_table(tmp_path / "trial.xlsx")
-    monkeypatch.setattr("super_dummy.data.covariates.MAX_ROWS", 2)
+    monkeypatch.setattr("super_dummy.files.limits.MAX_ROWS", 2)
     (tmp_path / "trial.csv").write_text(TEXT, encoding="utf-8")
     for ending in ("csv", "parquet", "dta"):
         with pytest.raises(ValueError, match="3 rows is past the limit"):

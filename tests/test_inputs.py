@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import super_dummy as sd
-from super_dummy.data.covariates import Schema
-from super_dummy.data.simulate import simulate_trial
+from super_dummy.datasets.simulate import simulate_trial
+from super_dummy.study.covariates import Schema
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 X = ["x0", "x1"]

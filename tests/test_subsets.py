@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import super_dummy as sd
-from super_dummy.data.subset import subset_rows
+from super_dummy.study.subset import subset_rows
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 PEOPLE = pd.DataFrame(

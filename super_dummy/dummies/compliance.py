@@ -5,30 +5,36 @@
 # %% auto #0
 __all__ = ['ComplianceModel', 'compliance_model', 'compliance_score']
 
-# %% ../../nbs/dummies/compliance.ipynb #2770eb18
+# %% ../../nbs/dummies/compliance.ipynb #2b03237c
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
+from ..files.labels import folded, label
+from ..scores.steps import by_arm, scored
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, Mask, find_columns, folded, label
-from ..data.covariates import Schema
-from ..data.frames import as_pandas
-from ..data.intake import read_study
-from ..data.order import in_order
-from ..data.threats import Threat
+from ..files.frames import as_pandas
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
 from ..inference.result import Result
 from ..inference.variance import Sampling
 from ..learn.learner import Predictor, shrink_slope
-from ..scores.aipw import Scores, fit_scores, once
+from ..scores.aipw import Scores
+from ..scores.nuisances import once
 from ..scores.probabilities import PREDICTS, evidence
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats, Mask, find_columns
+from ..study.covariates import Schema
+from ..study.order import in_order
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/dummies/compliance.ipynb #da24701c
+# %% ../../nbs/dummies/compliance.ipynb #9641ff9b
 _MOST_STRETCH = 1.25  # the learner shrinks a little, and a larger slope is noise
 _FEWEST_AGAINST, _CLEARLY = 20, 3  # rows and standard errors: the rows were picked by looking
 
@@ -56,7 +62,7 @@ class Compliance:
     @classmethod
     def calibrated(cls, scores: Scores, contrast: Floats, rows: Mask) -> Self:
         "Find the level and the slope for a contrast."
-        weights, stage = scores.sampling.weights * rows, scores.treatment
+        weights, stage = scores.sampling.weights * rows, scores.treatment()
         overall, centre = np.average(stage, weights=weights), np.average(contrast, weights=weights)
         slope, t = evidence(stage - overall, contrast - centre, Sampling(weights, scores.sampling.clusters))
         slope = min(shrink_slope(slope, (slope / t) ** 2, PREDICTS), _MOST_STRETCH) if t > 0 else 0.0
@@ -67,43 +73,43 @@ class Compliance:
         "The score of each of the study's rows, before any limit."
         return self.level + self.slope * self.contrast
 
-# %% ../../nbs/dummies/compliance.ipynb #d9ac6812
+# %% ../../nbs/dummies/compliance.ipynb #690d7858
 def defier_notes(scores: Scores, compliance: Floats) -> list[str]:
     "A note if the instrument clearly moves some rows the other way, given each row's D*."
-    if (against := scores.overlap & (scores.sign * compliance < 0)).sum() < _FEWEST_AGAINST:
+    if (against := scores.overlap & (scores.sign() * compliance < 0)).sum() < _FEWEST_AGAINST:
         return []
-    there, study = scores.sampling.mean(scores.treatment, against.astype(float)), scores.study
-    if not scores.sign * there.value[0] < -_CLEARLY * there.std_error[0]:
+    there, study = scores.sampling.mean(scores.treatment(), against.astype(float)), scores.study
+    if not scores.sign() * there.value[0] < -_CLEARLY * there.std_error[0]:
         return []
     roles = {"instrument": study.instrument_names[0], "treatment": study.treatment_names[0]}
     where = f"{against.mean():.0%} of rows (first stage {there.value[0]:.2g})"
     return [Threat("defiers", where=where, **roles)]
 
-# %% ../../nbs/dummies/compliance.ipynb #fc7018c0
+# %% ../../nbs/dummies/compliance.ipynb #21a59412
 def reversal_notes(scores: Scores) -> list[str]:
     "A note if the instrument lowers the treatment."
-    overall, study = scores.sampling.mean(scores.treatment).value[0], scores.study
-    if not overall < -1e-12 * np.abs(scores.treatment).max():
+    overall, study = scores.sampling.mean(scores.treatment()).value[0], scores.study
+    if not overall < -1e-12 * np.abs(scores.treatment()).max():
         return []
     return [
         f"The first stage is negative ({overall:.3g}): {study.instrument_names[0]!r} lowers "
         f"{study.treatment_names[0]!r}, as if it were reversed. The effect is the same either way."
     ]
 
-# %% ../../nbs/dummies/compliance.ipynb #0e65a466
+# %% ../../nbs/dummies/compliance.ipynb #565a67bc
 def compliance_range(scores: Scores, compliance: Floats) -> tuple[float, float]:
     "The least and the greatest score to report."
     limit = np.inf if scores.study.treatment_kind == "dose" else 1.0
     if defier_notes(scores, compliance):
         return -limit, limit
-    return (0.0, limit) if scores.sign > 0 else (-limit, 0.0)
+    return (0.0, limit) if scores.sign() > 0 else (-limit, 0.0)
 
-# %% ../../nbs/dummies/compliance.ipynb #cf318785
+# %% ../../nbs/dummies/compliance.ipynb #089b758b
 @once
 def held_out_compliance(scores: Scores) -> Floats:
     "D* for each row of a study, from the fits that its scores already hold."
     if scores.models.has_covariates or scores.models.given("treatment"):
-        control, assigned = scores.nuisances.treatment_means
+        control, assigned = scores.nuisances.treatment_means()
         values = Compliance.calibrated(scores, assigned - control, scores.overlap).values
     else:
         values = Compliance.fit(scores, scores.overlap).values
@@ -144,31 +150,33 @@ class ComplianceModel(Displayed):
         spread = self.scores.quantile([0, 0.1, 0.5, 0.9, 1]).set_axis(["min", "10%", "median", "90%", "max"])
         return [*self.overall.blocks(), spread.to_frame("D*(x)").T]
 
-# %% ../../nbs/dummies/compliance.ipynb #5cc43bfb
+# %% ../../nbs/dummies/compliance.ipynb #18a4e46c
 @spell_checked
 def compliance_model(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike,  # The assignment
     *,
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
+    outcome: ColumnLike = None,  # Not used, so that the same roles can be passed everywhere
+    **options: Unpack[Options],
 ) -> ComplianceModel:
     "Fit the compliance score, and keep the model for new rows."
-    (study,) = in_order([read_study(df, treatment=treatment, instrument=instrument, **design)])
-    scores = fit_scores(study, random_state, n_jobs)
-    study = scores.study
+    request = Request.of("compliance_model", df, [outcome], treatment, instrument, options)
+    return by_arm(request, partial(_model, request))
+
+
+def _model(request: Request, study: Study) -> ComplianceModel:
+    study = (scores := scored(request, in_order([study])[0])).study
     fitted = Compliance.fit(scores, scores.overlap)
     notes = [*scores.threats, *reversal_notes(scores), *defier_notes(scores, fitted.values)]
     for note in notes:
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=6)
     title = scores.qualified(Estimand.of(study, "the effect of $instrument on $treatment", label="D*"))
     limits = compliance_range(scores, fitted.values)
-    layers = [str(column.name) for column in study.columns(df, design.get("strata"), "strata")]
-    layers += [name for role, name in study.design_names.items() if role.startswith("found stratum")]
+    layers = [str(column.name) for column in study.columns(request.df, request.options["strata"], "strata")]
+    layers += study.design_names.found_strata
     return ComplianceModel(
-        overall=Result.of(scores.sampling.mean(scores.treatment), study, title).adding(*notes),
+        overall=Result.of(scores.sampling.mean(scores.treatment()), study, title).adding(*notes),
         scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance").iloc[
             study.as_given
         ],
@@ -179,17 +187,16 @@ def compliance_model(
         limits=limits,
     )
 
-# %% ../../nbs/dummies/compliance.ipynb #bbc53a07
+# %% ../../nbs/dummies/compliance.ipynb #d01e1cb8
 @spell_checked
 def compliance_score(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike,  # The assignment
     *,
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
+    outcome: ColumnLike = None,  # Not used, so that the same roles can be passed everywhere
+    **options: Unpack[Options],
 ) -> pd.Series:  # D* for each row of the study
     "Each row's compliance score, fitted without that row."
-    model = compliance_model(df, treatment, instrument, random_state=random_state, n_jobs=n_jobs, **design)
-    return model.scores
+    request = Request.of("compliance_score", df, [outcome], treatment, instrument, options)
+    return by_arm(request, lambda study: _model(request, study).scores)

@@ -5,22 +5,35 @@
 # %% auto #0
 __all__ = ['super_instrument']
 
-# %% ../../nbs/dummies/instrument.ipynb #4c9164de
-from typing import Any
+# %% ../../nbs/dummies/instrument.ipynb #f078da3a
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, check_choice, first_row, is_dummy, read_probabilities
-from ..data.intake import read_study
 from .compliance import held_out_compliance
 from .weights import response_probability
-from ..scores.aipw import Scores, fit_scores
+from ..scores.aipw import Scores
+from ..scores.steps import by_arm, scored
+from ..study.arguments import spell_checked
+from super_dummy.study.columns import (
+    ColumnLike,
+    Floats,
+    check_choice,
+    first_row,
+    is_dummy,
+    read_probabilities,
+)
+from ..study.options import Options
+from ..study.request import Request
+from ..study.study import Study
 
-# %% ../../nbs/dummies/instrument.ipynb #6b955e51
+# %% ../../nbs/dummies/instrument.ipynb #365c59c0
 def _fitted_probability(scores: Scores) -> Floats:
-    return np.asarray(np.clip(scores.sign * held_out_compliance(scores), 0, 1) * response_probability(scores))
+    return np.asarray(
+        np.clip(scores.sign() * held_out_compliance(scores), 0, 1) * response_probability(scores)
+    )
 
 
 def _given_probability(values: pd.Series) -> Floats:
@@ -31,27 +44,29 @@ def _given_probability(values: pd.Series) -> Floats:
         )
     return probability
 
-# %% ../../nbs/dummies/instrument.ipynb #32d6fb1e
+# %% ../../nbs/dummies/instrument.ipynb #56c4ca88
 @spell_checked
 def super_instrument(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike,  # The assignment
     *,
     outcome: ColumnLike = None,  # Used only to see who reports
     form: str = "expected",  # Or "drawn" or "oracle"
     complier: ColumnLike = None,  # Your own c(x); for the oracle, true for compliers who always respond
-    random_state: int = 0,  # Seeds the fits and the draws
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest of `cace`'s design
+    **options: Unpack[Options],
 ) -> pd.Series:  # Z** for each row of the study
     "The super dummy Z**, in one of its three forms."
     check_choice("form", form, ["expected", "drawn", "oracle"])
-    study = read_study(df, outcome, treatment, instrument, **design)
-    given = [_given_probability(values) for values in study.columns(df, complier, "complier")]
+    request = Request.of("super_instrument", df, [outcome], treatment, instrument, options, complier=complier)
+    return by_arm(request, partial(_super_dummy, request, form, complier))
+
+
+def _super_dummy(request: Request, form: str, complier: ColumnLike, study: Study) -> pd.Series:
+    given = [_given_probability(values) for values in study.columns(request.df, complier, "complier")]
     if form == "oracle" and not (given and is_dummy(given[0])):
         raise ValueError("form='oracle' needs the true types: pass complier= as true or false for each row.")
-    scores = fit_scores(study, random_state, n_jobs)
+    scores = scored(request, study)
     probability = (given[0] if given else _fitted_probability(scores)) * scores.overlap
     if form == "expected":
         values = 0.5 + probability * (study.z - scores.propensity)
@@ -59,4 +74,4 @@ def super_instrument(
         # A stream of its own, since data simulated from the same seed would share these draws.
         luck, noise = np.random.default_rng([scores.models.seed, *b"Z**"]).uniform(size=(2, len(study)))
         values = np.where(luck < probability, study.z, noise)
-    return pd.Series(values, study.index, name=f"{study.instrument_names[0]}**")
+    return pd.Series(values, study.index, name=f"{study.instrument_names[0]}**").iloc[study.as_given]

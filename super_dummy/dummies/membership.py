@@ -5,26 +5,24 @@
 # %% auto #0
 __all__ = ['NO_ANSWER', 'membership', 'category_probabilities']
 
-# %% ../../nbs/dummies/membership.ipynb #e5681822
+# %% ../../nbs/dummies/membership.ipynb #d89e94dc
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ..files.labels import folded, label, suggestion
 
-from ..data.arguments import spell_checked
-from super_dummy.data.columns import (
+from ..files.frames import as_pandas
+from ..study.arguments import spell_checked
+from super_dummy.study.columns import (
     ColumnLike,
     Floats,
     find_column,
-    folded,
-    label,
     read_levels,
     read_numbers,
     read_probabilities,
-    suggestion,
 )
-from ..data.frames import as_pandas
 
 # %% ../../nbs/dummies/membership.ipynb #54066e75
 NO_ANSWER = {"unknown", "refused", "declined", "missing", "no answer", "not reported", "prefer not to say"}

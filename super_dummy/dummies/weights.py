@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['response_probability', 'super_weights']
 
-# %% ../../nbs/dummies/weights.ipynb #c4200015
+# %% ../../nbs/dummies/weights.ipynb #2c50f119
 import numpy as np
 
-from ..data.columns import Floats
 from .compliance import Compliance, held_out_compliance
 from ..inference.robust import strength
 from ..learn.cross_fitting import deal_folds
-from ..scores.aipw import Scores, once
+from ..scores.aipw import Scores
+from ..scores.nuisances import once
 from ..scores.probabilities import fit_probability
+from ..study.columns import Floats
 
 # %% ../../nbs/dummies/weights.ipynb #b0a45ac4
 @once
@@ -22,12 +23,12 @@ def response_probability(scores: Scores) -> Floats:
     reported = 1.0 - np.isnan(scores.study.y)
     return fit_probability(scores.models, reported, np.zeros(len(reported), np.intp), scores.overlap)
 
-# %% ../../nbs/dummies/weights.ipynb #35def79d
+# %% ../../nbs/dummies/weights.ipynb #2d21ad63
 _FOLDS, _STRONG_F = 5, 50  # below this F, weights that share their data would bias the robust set
 
 
 def _relative(scores: Scores, compliance: Floats) -> Floats:
-    oriented = np.maximum(scores.sign * compliance, 0)
+    oriented = np.maximum(scores.sign() * compliance, 0)
     mean = np.average(oriented, weights=scores.sampling.weights)
     return np.asarray(oriented / mean) if mean > 0 and np.ptp(oriented) > 0 else np.ones(len(oriented))
 
@@ -45,6 +46,6 @@ def _sequential(scores: Scores) -> Floats:
 def super_weights(scores: Scores) -> Floats:
     "The weight h of each row in the super estimate."
     h = _relative(scores, held_out_compliance(scores))
-    if np.ptp(h) > 0 and strength(scores.sampling.mean(scores.treatment, h)) < _STRONG_F:
+    if np.ptp(h) > 0 and strength(scores.sampling.mean(scores.treatment(), h)) < _STRONG_F:
         h = _sequential(scores)
     return h * response_probability(scores)

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Ranking', 'heterogeneity_test', 'calibration']
 
-# %% ../../nbs/effects/calibration.ipynb #1d30ea99
+# %% ../../nbs/effects/calibration.ipynb #f453f499
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from ..study.columns import Codes, Floats
 
-from ..data.columns import Codes, Floats
 from .evidence import Evidence
 from ..inference.hypothesis import HypothesisTest, t_test
 from ..inference.result import Result

@@ -5,16 +5,12 @@
 # %% auto #0
 __all__ = ['SlopeScores', 'slope_scores', 'Evidence']
 
-# %% ../../nbs/effects/evidence.ipynb #29ff5e31
+# %% ../../nbs/effects/evidence.ipynb #9bc33a4c
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from fastcore.basics import patch
 
-from ..data.columns import Floats
-from ..data.strata import ROWS_TO_CENTRE, if_many
-from ..data.study import Study
 from ..dummies.weights import super_weights
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import effect_range
@@ -26,20 +22,28 @@ from ..scores.aipw import Scores
 from ..scores.inverse_weights import joined_sampling
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre, unexplained, within_strata
+from ..study.columns import Floats
+from ..study.strata import ROWS_TO_CENTRE, if_many
+from ..study.study import Study
 
-# %% ../../nbs/effects/evidence.ipynb #845cfc6b
+# %% ../../nbs/effects/evidence.ipynb #2d9b7a4f
 @dataclass(frozen=True, eq=False)
 class SlopeScores:
     "Γ[Y] and Γ[D] where the instrument is continuous."
 
     models: HeldOut
     study: Study
-    outcome: Floats
-    treatment: Floats
+    slopes: tuple[Floats, Floats]
     variance: Floats  # Of the instrument, given the covariates
     sampling: Sampling  # The weights and clusters with which to average the scores
 
-# %% ../../nbs/effects/evidence.ipynb #e790c5eb
+    def outcome(self) -> Floats:
+        return self.slopes[0]
+
+    def treatment(self) -> Floats:
+        return self.slopes[1]
+
+# %% ../../nbs/effects/evidence.ipynb #36b3de9d
 _LEAST_VARIANCE = 0.1  # of the mean variance, so that no row's score is divided by almost nothing
 
 
@@ -63,9 +67,9 @@ def slope_scores(models: HeldOut) -> SlopeScores:
 
     stage = score(d[:, 0]) if study.instrumented else np.ones(len(y))
     sampling = joined_sampling(study, study.weights, joined, np.ones(len(y)))
-    return SlopeScores(models, study, score(y), stage, variance, sampling)
+    return SlopeScores(models, study, (score(y), stage), variance, sampling)
 
-# %% ../../nbs/effects/evidence.ipynb #64f6951d
+# %% ../../nbs/effects/evidence.ipynb #b61c2f7f
 _QUIETEST = 1 / 3  # of the typical noise, so that no row counts more than ninefold
 
 
@@ -88,20 +92,20 @@ class Evidence:
     @property
     def outcome_sampling(self) -> Sampling:
         "The same for the outcome's scores, with the allowance for few events."
-        return self.scores.outcome_sampling if isinstance(self.scores, Scores) else self.sampling
+        return self.scores.outcome_sampling() if isinstance(self.scores, Scores) else self.sampling
 
     @cached_property
     def sign(self) -> float:
         "−1 where the instrument lowers the treatment."
-        return -1.0 if self.sampling.weights @ self.scores.treatment < 0 else 1.0
+        return -1.0 if self.sampling.weights @ self.scores.treatment() < 0 else 1.0
 
     @cached_property
     def outcome(self) -> Floats:
-        return self.sign * self.better * self.scores.outcome
+        return self.sign * self.better * self.scores.outcome()
 
     @cached_property
     def treatment(self) -> Floats:
-        return self.sign * self.scores.treatment
+        return self.sign * self.scores.treatment()
 
     @cached_property
     def overlap_weights(self) -> Floats:
@@ -131,7 +135,33 @@ class Evidence:
         "Γ[Y] − θ Γ[D] at the average θ, whose mean given the covariates is zero under a constant effect."
         return np.asarray(self.outcome - self.ratio(h).value * self.treatment)
 
-# %% ../../nbs/effects/evidence.ipynb #d4ee70f5
+    def estimand(self, wording: str, *qualifiers: str, label: str = "") -> Estimand:
+        "An estimand of these scores, with the rows that it covers and what it assumes of missing values."
+        qualifiers += ("with a fall counted as a gain",) * (self.better < 0)
+        estimand = Estimand.of(self.study, wording, *qualifiers, label=label, transform=self.target)
+        return conditioned(estimand, self.study, self.sampling.weights > 0)
+
+    def result(
+        self,
+        estimate: Estimate,
+        wording: str,
+        terms: list[str] | None = None,
+        effects: bool = False,
+        label: str = "",
+    ) -> Result:
+        "An estimate from these scores; `effects` says that its values are average effects."
+        possible = effect_range(self.study) if effects else None
+        result = Result.of(
+            estimate,
+            self.study,
+            self.estimand(wording, label=label),
+            terms,
+            possible=possible,
+            units=self.sampling.clusters,
+        )
+        return result.adding(*weak_threats(strength(self.sampling.mean(self.treatment))))
+
+# %% ../../nbs/effects/evidence.ipynb #4654e4af
 @dataclass(frozen=True, eq=False)
 class Offers(Evidence):
     "The same scores as gains per offer, net of a cost for each one whom the offer moves."
@@ -140,38 +170,8 @@ class Offers(Evidence):
 
     @cached_property
     def outcome(self) -> Floats:
-        return self.sign * (self.better * self.scores.outcome - self.cost * self.scores.treatment)
+        return self.sign * (self.better * self.scores.outcome() - self.cost * self.scores.treatment())
 
     @cached_property
     def treatment(self) -> Floats:
         return np.ones(len(self.study))
-
-# %% ../../nbs/effects/evidence.ipynb #f521b350
-@patch
-def estimand(self: Evidence, wording: str, *qualifiers: str, label: str = "") -> Estimand:
-    "An estimand of these scores, with the rows that it covers and what it assumes of missing values."
-    qualifiers += ("with a fall counted as a gain",) * (self.better < 0)
-    estimand = Estimand.of(self.study, wording, *qualifiers, label=label, transform=self.target)
-    return conditioned(estimand, self.study, self.sampling.weights > 0)
-
-
-@patch
-def result(
-    self: Evidence,
-    estimate: Estimate,
-    wording: str,
-    terms: list[str] | None = None,
-    effects: bool = False,
-    label: str = "",
-) -> Result:
-    "An estimate from these scores; `effects` says that its values are average effects."
-    possible = effect_range(self.study) if effects else None
-    result = Result.of(
-        estimate,
-        self.study,
-        self.estimand(wording, label=label),
-        terms,
-        possible=possible,
-        units=self.sampling.clusters,
-    )
-    return result.adding(*weak_threats(strength(self.sampling.mean(self.treatment))))

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['Order', 'best_policy', 'within_budget', 'PolicyTree']
 
-# %% ../../nbs/effects/policy.ipynb #2d0389db
+# %% ../../nbs/effects/policy.ipynb #83000bc0
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ..study.columns import Codes, Floats, Mask
+from ..study.covariates import Schema
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.covariates import Schema
 from .evidence import Evidence
 from ..ensemble.partition import Branch, conditions
 from ..inference.display import Block, Displayed, number

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['linear_projection']
 
-# %% ../../nbs/effects/projection.ipynb #d1a8ada7
+# %% ../../nbs/effects/projection.ipynb #583f5f3c
 import numpy as np
 import pandas as pd
+from ..files.labels import listing
 
-from ..data.columns import Floats, check_choice, listing
-from ..data.covariates import Covariate, Schema
 from .evidence import Evidence
 from ..inference.hypothesis import wald_test
 from ..inference.result import Result
+from ..study.columns import Floats, check_choice
+from ..study.covariates import Covariate, Schema
 
 # %% ../../nbs/effects/projection.ipynb #778e4607
 _MOST_TERMS = 500  # the covariance of more could be neither estimated nor read

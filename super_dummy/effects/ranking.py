@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['sorted_groups', 'ranking_areas']
 
-# %% ../../nbs/effects/ranking.ipynb #b2d18861
+# %% ../../nbs/effects/ranking.ipynb #fe06aa98
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import xlogy
+from ..files.labels import listing
 
-from ..data.columns import Floats, listing, number_list
-from ..data.threats import Threat
 from .calibration import Ranking
 from .evidence import Evidence
 from ..inference.hypothesis import equality_test, t_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import Estimate, stack
+from ..study.columns import Floats, number_list
+from ..study.threats import Threat
 
 # %% ../../nbs/effects/ranking.ipynb #daafa465
 def _spans(evidence: Evidence, ranking: Ranking) -> tuple[Floats, Floats]:

@@ -5,21 +5,20 @@
 # %% auto #0
 __all__ = ['average_of']
 
-# %% ../../nbs/effects/targets.ipynb #7e89436c
+# %% ../../nbs/effects/targets.ipynb #af11c52f
 from dataclasses import replace
 
 import numpy as np
 
-from ..data.columns import Floats, Mask, check_choice, is_dummy
 from .evidence import Evidence, SlopeScores
 from ..inference.estimand import Estimand
 from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..inference.variance import Estimate, Sampling
-from ..iv.attrition import Average
 from ..iv.cace import cace_of
 from ..iv.effect import Question, average_effect, weighted_by
-from ..scores.aipw import Scores
+from ..scores.aipw import Average, Scores
+from ..study.columns import Floats, Mask, check_choice, is_dummy
 
 # %% ../../nbs/effects/targets.ipynb #f53b1eae
 def _tilted(evidence: Evidence, scores: Scores, target: str, rows: Floats) -> Average:
@@ -47,7 +46,7 @@ def _check_group(evidence: Evidence, rows: Mask) -> None:
         kind = "rows" if study.clusters is None else "clusters"
         raise ValueError(f"The subset has outcomes from fewer than two {kind} in one arm. Widen it.")
 
-# %% ../../nbs/effects/targets.ipynb #ac710bce
+# %% ../../nbs/effects/targets.ipynb #8f82d0dc
 _TARGETS = {
     "all": ("", ""),
     "treated": ("ATT", ", for the treated"),
@@ -80,7 +79,7 @@ def average_of(evidence: Evidence, target: str = "all", rows: Mask | None = None
     h: Floats = np.ones(len(study)) if rows is None else rows.astype(float)
     if isinstance(scores, SlopeScores):
         h = h * scores.variance if target == "overlap" else h
-        itt, stage = (scores.sampling.mean(score, h) for score in (scores.outcome, scores.treatment))
+        itt, stage = (scores.sampling.mean(score, h) for score in (scores.outcome(), scores.treatment()))
         return Result.of(itt / stage, study, name, None, ReducedForm.of(itt, stage))
     if target == "all" and rows is None and evidence.target is None:
         return cace_of(scores)

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['gradients_of', 'bag_errors', 'draw_counts', 'warn_if_noisy', 'jackknife_errors']
 
-# %% ../../nbs/ensemble/influence.ipynb #cb8e7b87
+# %% ../../nbs/ensemble/influence.ipynb #28975b48
 import warnings
 from collections.abc import Callable
 
 import numpy as np
+from ..study.columns import Floats
 
-from ..data.columns import Floats
 from .trees import Ensemble, Rows
 from ..inference.bags import bag_variance, jackknife_variance
 from ..tree.compile import Array

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['score_terms', 'Criterion', 'Branch', 'grow_partition', 'prune', 'pruned_partition', 'conditions']
 
-# %% ../../nbs/ensemble/partition.ipynb #14351c2a
+# %% ../../nbs/ensemble/partition.ipynb #7387b2b3
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from ..files.labels import listing
 
-from ..data.columns import Codes, Floats, Mask, listing
-from ..data.covariates import Covariate
+from ..study.columns import Codes, Floats, Mask
+from ..study.covariates import Covariate
 from ..tree.bins import Bins
 
 # %% ../../nbs/ensemble/partition.ipynb #58296669

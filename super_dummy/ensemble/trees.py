@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rows', 'Ensemble', 'even_probabilities', 'thinning', 'grow', 'mean_terms', 'mean_of']
 
-# %% ../../nbs/ensemble/trees.ipynb #d00750dc
+# %% ../../nbs/ensemble/trees.ipynb #12fd3c40
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,7 +14,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 from scipy import sparse
 from scipy.special import pdtrc
 
@@ -65,7 +64,7 @@ class Rows:
         joined = Bins(source, np.r_[ours.categorical, bins.categorical], ours.tables + bins.tables)
         return replace(self, bins=joined, columns=np.concatenate([self.columns, bins.apply(x)]))
 
-# %% ../../nbs/ensemble/trees.ipynb #d61c6908
+# %% ../../nbs/ensemble/trees.ipynb #0fd9f643
 _BLOCK = 1 << 16  # new rows read at a time
 
 
@@ -110,98 +109,84 @@ class Ensemble:
         by_covariate = np.bincount(bins.source, np.arange(1.0, IMPORTANCE_DEPTH + 1) ** -2 @ shares)
         return np.asarray(by_covariate / (by_covariate.sum() or 1))
 
+    def sums(self, rows: Rows, n_jobs: int | None = -1) -> Array:
+        "Each row's leaf moments, summed over the trees."
+        total = np.zeros((len(rows), self.batches[0].leaves.shape[1]))
+
+        def read(batch: Batch, query: Query) -> Array:
+            sums = np.zeros((query.columns.shape[1], total.shape[1]), np.float32)
+            sum_moments(batch, query, sums)
+            return sums
+
+        for block in _blocks(rows):
+            for part in self._read(rows[block], read, n_jobs):
+                total[block] += part
+        return total
+
+    def squares(self, rows: Rows, gradients: Array, n_jobs: int | None = -1) -> Array:
+        "Given `gradients` (rows, outputs, moments): squared influences by tree and by bag, and the bags."
+        total = np.zeros((*gradients.shape[:2], 3))
+        for block in _blocks(rows):
+            # The kernel works in float32, whose range the square of a user's units could leave.
+            scale = np.abs(gradients[block]).max(axis=2, keepdims=True, initial=np.finfo(float).tiny)
+            scaled = np.ascontiguousarray(gradients[block] / scale, np.float32)
+
+            def read(batch: Batch, query: Query, scaled: Array = scaled) -> Array:
+                squares = np.zeros((*scaled.shape[:2], 3), np.float32)
+                sum_squares(batch, query, scaled, np.zeros(scaled.shape[:2], np.float32), squares)
+                return squares
+
+            for part in self._read(rows[block], read, n_jobs):
+                total[block] += part
+            total[block, :, :2] *= scale**2
+        return total
+
+    def leaves(self, rows: Rows, n_jobs: int | None = -1) -> Array:
+        "Each row's leaf in each tree, (trees, rows), numbered across the forest; -1 if in the bag."
+
+        def read(batch: Batch, query: Query) -> Array:
+            found = np.full((len(batch.roots), len(rows)), -1, np.int32)
+            find_leaves(batch, query, found)
+            return found
+
+        starts = np.cumsum([0] + [len(batch.leaves) for batch in self.batches], dtype=np.int32)
+        parts = zip(self._read(rows, read, n_jobs), starts)
+        return np.concatenate([np.where(found < 0, found, found + start) for found, start in parts])
+
+    def samples(self, training: Rows) -> Iterator[tuple[Array, Array]]:
+        "The rows that placed each tree's splits, and those that filled its leaves."
+        for sample, (n_split, n_fill, _) in self._draws(training):
+            yield sample.split[:n_split].copy(), sample.fill[:n_fill].copy()
+
+    def members(self, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
+        "(leaves, training rows): one over the leaf's size, for each honest row in it."
+        parts = []
+        for alone in self.by_batch():
+            found = alone.leaves(replace(training, units=None, sizes=None), n_jobs)
+            fills = [fill for _, fill in alone.samples(training)]
+            leaves = np.concatenate([tree[fill] for tree, fill in zip(found, fills)])
+            shares, shape = 1 / np.bincount(leaves, minlength=1)[leaves], (alone.n_leaves, len(training))
+            parts.append(sparse.csr_array((shares, (leaves, np.concatenate(fills))), shape))
+        return sparse.vstack(parts, format="csr")
+
+    def refilled(self, training: Rows, moments: Array, n_jobs: int | None = -1) -> "Ensemble":
+        "The same trees, with leaves that hold the means of other `moments`."
+        leaves = (as_moments(alone.members(training, n_jobs) @ moments) for alone in self.by_batch())
+        return replace(self, batches=tuple(g._replace(leaves=new) for g, new in zip(self.batches, leaves)))
+
+    def counts(self, training: Rows) -> Array:
+        "(trees, units): the times that each unit was drawn."
+        assert training.sizes is not None
+        counts = np.zeros((self.n_trees, len(training.sizes)), np.float32)
+        for row, (sample, _) in zip(counts, self._draws(training)):
+            row[:] = (sample.copies * np.isin(sample.roles, (SPLIT, FILL)))[:-1]
+        return counts
+
 # %% ../../nbs/ensemble/trees.ipynb #f24fbdfe
 def _blocks(rows: Rows) -> list[slice]:
     # Finding who is out of bag costs a pass over all the units, so those rows go in larger blocks.
     size = _BLOCK if rows.units is None else 8 * _BLOCK
     return [slice(start, start + size) for start in range(0, len(rows), size)]
-
-# %% ../../nbs/ensemble/trees.ipynb #5e10f3ce
-@patch
-def sums(self: Ensemble, rows: Rows, n_jobs: int | None = -1) -> Array:
-    "Each row's leaf moments, summed over the trees."
-    total = np.zeros((len(rows), self.batches[0].leaves.shape[1]))
-
-    def read(batch: Batch, query: Query) -> Array:
-        sums = np.zeros((query.columns.shape[1], total.shape[1]), np.float32)
-        sum_moments(batch, query, sums)
-        return sums
-
-    for block in _blocks(rows):
-        for part in self._read(rows[block], read, n_jobs):
-            total[block] += part
-    return total
-
-# %% ../../nbs/ensemble/trees.ipynb #d1e0cc76
-@patch
-def squares(self: Ensemble, rows: Rows, gradients: Array, n_jobs: int | None = -1) -> Array:
-    "Given `gradients` (rows, outputs, moments): squared influence values by tree and by bag, and the bags."
-    total = np.zeros((*gradients.shape[:2], 3))
-    for block in _blocks(rows):
-        # The kernel works in float32, whose range the square of a user's units could leave.
-        scale = np.abs(gradients[block]).max(axis=2, keepdims=True, initial=np.finfo(float).tiny)
-        scaled = np.ascontiguousarray(gradients[block] / scale, np.float32)
-
-        def read(batch: Batch, query: Query, scaled: Array = scaled) -> Array:
-            squares = np.zeros((*scaled.shape[:2], 3), np.float32)
-            sum_squares(batch, query, scaled, np.zeros(scaled.shape[:2], np.float32), squares)
-            return squares
-
-        for part in self._read(rows[block], read, n_jobs):
-            total[block] += part
-        total[block, :, :2] *= scale**2
-    return total
-
-# %% ../../nbs/ensemble/trees.ipynb #60af546b
-@patch
-def leaves(self: Ensemble, rows: Rows, n_jobs: int | None = -1) -> Array:
-    "Each row's leaf in each tree, (trees, rows), numbered across the forest; -1 if in the bag."
-
-    def read(batch: Batch, query: Query) -> Array:
-        found = np.full((len(batch.roots), len(rows)), -1, np.int32)
-        find_leaves(batch, query, found)
-        return found
-
-    starts = np.cumsum([0] + [len(batch.leaves) for batch in self.batches], dtype=np.int32)
-    parts = zip(self._read(rows, read, n_jobs), starts)
-    return np.concatenate([np.where(found < 0, found, found + start) for found, start in parts])
-
-# %% ../../nbs/ensemble/trees.ipynb #acc820bd
-@patch
-def samples(self: Ensemble, training: Rows) -> Iterator[tuple[Array, Array]]:
-    "The rows that placed each tree's splits, and those that filled its leaves."
-    for sample, (n_split, n_fill, _) in self._draws(training):
-        yield sample.split[:n_split].copy(), sample.fill[:n_fill].copy()
-
-# %% ../../nbs/ensemble/trees.ipynb #1530b485
-@patch
-def members(self: Ensemble, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
-    "(leaves, training rows): one over the leaf's size, for each honest row in it."
-    parts = []
-    for alone in self.by_batch():
-        found = alone.leaves(replace(training, units=None, sizes=None), n_jobs)
-        fills = [fill for _, fill in alone.samples(training)]
-        leaves = np.concatenate([tree[fill] for tree, fill in zip(found, fills)])
-        shares, shape = 1 / np.bincount(leaves, minlength=1)[leaves], (alone.n_leaves, len(training))
-        parts.append(sparse.csr_array((shares, (leaves, np.concatenate(fills))), shape))
-    return sparse.vstack(parts, format="csr")
-
-# %% ../../nbs/ensemble/trees.ipynb #9d0098ae
-@patch
-def refilled(self: Ensemble, training: Rows, moments: Array, n_jobs: int | None = -1) -> Ensemble:
-    "The same trees, with leaves that hold the means of other `moments`."
-    leaves = (as_moments(alone.members(training, n_jobs) @ moments) for alone in self.by_batch())
-    return replace(self, batches=tuple(g._replace(leaves=new) for g, new in zip(self.batches, leaves)))
-
-# %% ../../nbs/ensemble/trees.ipynb #03380c9f
-@patch
-def counts(self: Ensemble, training: Rows) -> Array:
-    "(trees, units): the times that each unit was drawn."
-    assert training.sizes is not None
-    counts = np.zeros((self.n_trees, len(training.sizes)), np.float32)
-    for row, (sample, _) in zip(counts, self._draws(training)):
-        row[:] = (sample.copies * np.isin(sample.roles, (SPLIT, FILL)))[:-1]
-    return counts
 
 # %% ../../nbs/ensemble/trees.ipynb #431ad6fa
 def even_probabilities(bins: Bins, max_features: float | None = None) -> Array:

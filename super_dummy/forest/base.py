@@ -5,39 +5,37 @@
 # %% auto #0
 __all__ = ['Forest']
 
-# %% ../../nbs/forest/base.ipynb #91929494
+# %% ../../nbs/forest/base.ipynb #e83d4e6e
 import copy
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arguments import all_or_nothing, spell_checked
-from ..data.columns import Codes, Floats, check_number
-from ..data.frames import is_partitioned
-from ..data.study import Study
-from ..data.threats import Threat, threats_in
 from ..ensemble.neighbours import in_leaves, leaf_blocks
 from ..ensemble.trees import Ensemble, Rows
+from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
-from .options import Options
+from .options import ForestOptions, Savable
 from .partitioned import by_partition
 from .solvers import Fitted, Grower, Points, Solver
 from .support import Support
 from .training import TrainingRows, needed
 from ..inference.estimand import Estimand
 from ..inference.variance import FEWEST_DOF, critical_value
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Codes, Floats, check_number
+from ..study.study import Study
+from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #8239bf28
-class Forest(Options):
+# %% ../../nbs/forest/base.ipynb #8cc13fb3
+class Forest(ForestOptions, Savable):
     "The base of every forest."
 
     definition_: Estimand
@@ -85,298 +83,263 @@ class Forest(Options):
             return self._training("An out-of-bag result").index
         return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
 
-# %% ../../nbs/forest/base.ipynb #38af78e0
-@patch
-def _threaten(self: Forest, *threats: str) -> None:
-    self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
-    for threat in threats:
-        warnings.warn(threat, stacklevel=3)
+    def _threaten(self, *threats: str) -> None:
+        self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
+        for threat in threats:
+            warnings.warn(threat, stacklevel=3)
 
+    def _saved_answer(self, question: str) -> Any:
+        check_is_fitted(self, "schema_")
+        return vars(self).get("answers_", {}).get(question)
 
-@patch
-def _saved_answer(self: Forest, question: str) -> Any:
-    check_is_fitted(self, "schema_")
-    return vars(self).get("answers_", {}).get(question)
+    def _doubt(self, X: Any) -> Floats:
+        "(rows or 1, outputs or 1): the error that the trees cannot see."
+        if self.support_ is None:
+            return np.zeros((1, 1))
+        outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
+        return np.hypot(outside, self.support_.least_error)
 
+    def _grower(self, purpose: str) -> Grower:
+        return Grower(self, self._training(purpose), self.seed_)
 
-@patch
-def _doubt(self: Forest, X: Any) -> Floats:
-    "(rows or 1, outputs or 1): the error that the trees cannot see."
-    if self.support_ is None:
-        return np.zeros((1, 1))
-    outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
-    return np.hypot(outside, self.support_.least_error)
+    def _training(self, purpose: str) -> TrainingRows:
+        self._check_one_arm(purpose)
+        check_is_fitted(self, "training_")
+        return needed(self.training_, purpose)
 
+    def _check_trees(self) -> None:
+        self._check_one_arm()
+        check_is_fitted(self, "ensemble_")
 
-@patch
-def _grower(self: Forest, purpose: str) -> Grower:
-    return Grower(self, self._training(purpose), self.seed_)
+    def _check_one_arm(self, purpose: str = "This") -> None:
+        if self.arms_:
+            raise ValueError(
+                f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
+            )
 
-
-@patch
-def _training(self: Forest, purpose: str) -> TrainingRows:
-    self._check_one_arm(purpose)
-    check_is_fitted(self, "training_")
-    return needed(self.training_, purpose)
-
-
-@patch
-def _check_trees(self: Forest) -> None:
-    self._check_one_arm()
-    check_is_fitted(self, "ensemble_")
-
-
-@patch
-def _check_one_arm(self: Forest, purpose: str = "This") -> None:
-    if self.arms_:
-        raise ValueError(
-            f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
+    def _start(self, study: Study, X: Any, estimand: Estimand | str, **support: Any) -> Grower:
+        "Check the options against the study, bin it, and drop what an earlier fit left behind."
+        self._plan()
+        self._check_unused()
+        training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
+        of_arms = ("arms_", "outputs_", "_arms_of") if self.arms_ else ()
+        for name in ("feature_names_in_", "answers_", *of_arms):
+            self.__dict__.pop(name, None)
+        self.definition_ = Estimand.named(study, estimand)
+        self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
+        self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
+        self.n_missing_ = study.n_missing + study.left_out.get("missing outcome", 0)
+        unlimited: dict[str, Any] = {} if self._in_outcome_units else {"possible": None, "least_error": 0.0}
+        self.support_, self.threats_ = (
+            replace(Support.of(study, leaf=self._leaf), **unlimited | support),
+            (),
         )
+        self._threaten(*threats_in(study.notes))
+        if study.schema.named:
+            self.feature_names_in_ = np.array(study.schema.inputs, object)
+        seed = np.random.default_rng().integers(2**31) if self.random_state is None else self.random_state
+        self.seed_ = int(seed)
+        return self._grower("Growing")
 
-# %% ../../nbs/forest/base.ipynb #51318bd1
-@patch
-def _forget(self: Forest, *names: str) -> None:
-    "Drop these attributes, and all that is worked out on demand."
-    for name in list(vars(self)):
-        if name in names or isinstance(getattr(type(self), name, None), cached_property):
-            delattr(self, name)
+    def _sibling(self, *shared: str) -> "Forest":
+        "A forest with these options and this binned study, and no trees yet."
+        forest: Forest = Forest(**{name: getattr(self, name) for name in ForestOptions().get_params()})
+        forest.support_, forest.threats_ = None, ()
+        for name in ("schema_", "bins_", "seed_", "dof_", "definition_", "training_", *shared):
+            setattr(forest, name, getattr(self, name))
+        return forest
 
+    def _points(self, X: Any) -> Iterator[Points]:
+        self._check_trees()
 
-@patch
-def _start(self: Forest, study: Study, X: Any, estimand: Estimand | str, **support: Any) -> Grower:
-    "Check the options against the study, bin it, and drop what an earlier fit left behind."
-    self._plan()
-    self._check_unused()
-    training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-    self._forget("feature_names_in_", "answers_", *(("arms_", "outputs_", "_arms_of") if self.arms_ else ()))
-    self.definition_ = Estimand.named(study, estimand)
-    self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
-    self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
-    self.n_missing_ = study.n_missing + study.left_out.get("missing outcome", 0)
-    unlimited: dict[str, Any] = {} if self._in_outcome_units else {"possible": None, "least_error": 0.0}
-    self.support_, self.threats_ = (
-        replace(Support.of(study, leaf=self._leaf), **unlimited | support),
-        (),
-    )
-    self._threaten(*threats_in(study.notes))
-    if study.schema.named:
-        self.feature_names_in_ = np.array(study.schema.inputs, object)
-    seed = np.random.default_rng().integers(2**31) if self.random_state is None else self.random_state
-    self.seed_ = int(seed)
-    return self._grower("Growing")
+        def points(at: Codes, rows: Rows, sums: Floats | None = None, x: Floats | None = None) -> Points:
+            sums = self.ensemble_.sums(rows, self.n_jobs) if sums is None else sums
+            if silent := int((~sums.any(axis=1)).sum()):
+                raise ValueError(f"Too few trees: none predicts {silent:,} of the rows. Raise n_estimators.")
+            return Points(self.ensemble_, self.training_, self._jackknifed, self.n_jobs, at, rows, sums, x)
 
-# %% ../../nbs/forest/base.ipynb #6d87c7df
-@patch
-def _sibling(self: Forest, *shared: str) -> Forest:
-    "A forest with these options and this binned study, and no trees yet."
-    forest: Forest = Forest(**{name: getattr(self, name) for name in Options().get_params()})
-    forest.support_, forest.threats_ = None, ()
-    for name in ("schema_", "bins_", "seed_", "dof_", "definition_", "training_", *shared):
-        setattr(forest, name, getattr(self, name))
-    return forest
+        if X is not None:
+            x = self.schema_.encode(X, warn=True)
+            if self.support_:
+                self.support_.warn(x, self.schema_.names)
+            for at in np.split(np.arange(len(x)), range(_BLOCK, len(x), _BLOCK)):
+                yield points(at, Rows.new(self.bins_, block := x[at]), x=block)
+            return
+        training = self._training("An out-of-bag result")
+        positions = training.study.positions
+        for at in np.split(np.arange(len(positions)), range(4 * _BLOCK, len(positions), 4 * _BLOCK)):
+            yield points(
+                positions[at], replace(training.rows[at], positions=at), np.asarray(training.sums)[at]
+            )
+        if len(training.left_out):
+            yield points(np.delete(np.arange(len(training.index)), positions), training.left_out)
 
-# %% ../../nbs/forest/base.ipynb #6055953d
+    def _gather(self, X: Any, compute: Callable[[Points], Array]) -> Array:
+        "`compute` for every row of `X`, in order."
+        with np.errstate(divide="ignore", invalid="ignore"):
+            positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
+        values = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
+        if undefined := int((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))).sum()):
+            message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
+            warnings.warn(message, stacklevel=3)
+        return values
+
+    def predict(
+        self,
+        X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
+    ) -> Floats:
+        "The prediction for each row."
+        if is_partitioned(X):
+            return by_partition(self, X)  # type: ignore[no-any-return]
+        if self.arms_:
+            return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
+        return self._combined(X, self._estimates(X))
+
+    def _estimates(self, X: Any) -> Floats:
+        "The solver's own estimates."
+        self._check_trees()
+        values = self._clipped(self._gather(X, self._solver.estimate))
+        return values if self.outputs_ else values.reshape(len(values))
+
+    def _combined(self, X: Any, estimates: Floats) -> Floats:
+        "What is predicted, where that is a function of the solver's estimates."
+        return estimates
+
+    def _combined_intervals(self, X: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
+        "Likewise for their intervals."
+        return table
+
+    def _check_intervals(self) -> None:
+        plan, n_trees = self.ensemble_.plan, self.ensemble_.n_trees
+        if n_trees < _FEWEST_BAGS * max(plan.bag_size, 2):
+            raise ValueError(
+                f"{n_trees} trees are too few for intervals. Raise n_estimators; the default is 2000."
+            )
+        if self.dof_ < FEWEST_DOF:
+            warnings.warn(Threat("few_units", units="clusters or rows", what="this forest"), stacklevel=2)
+        if plan.bag_size == 1 and not self._jackknifed:
+            raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
+
+    def _intervals(self, X: Any, level: float) -> dict[str, Floats]:
+        "The solver's estimates, standard errors and interval ends, each (rows, outputs)."
+        self._check_trees()
+        critical = critical_value(level, self.dof_)
+        self._check_intervals()
+        estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
+        estimate, error = self._clipped(estimate), np.hypot(np.sqrt(variance), self._doubt(X))
+        low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
+        return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
+
+    @spell_checked
+    def predict_interval(
+        self,
+        X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:
+        "Each row's estimate, standard error and pointwise confidence interval."
+        if is_partitioned(X):
+            return by_partition(self, X, level)  # type: ignore[no-any-return]
+        if self.arms_:
+            table = pd.concat(
+                {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1
+            ).swaplevel(axis=1)
+            table = table[pd.MultiIndex.from_product([table.columns.unique(0), self.outputs_])]
+            table.attrs["estimand"] = self.estimand_
+            return table
+        columns = self._intervals(X, level)
+        for threat in self.threats_:
+            warnings.warn(threat, stacklevel=3)
+        names = pd.MultiIndex.from_product([columns, self.outputs_]) if self.outputs_ else list(columns)
+        table = pd.DataFrame(values := np.hstack(list(columns.values())), self._index(X, len(values)), names)
+        table.attrs["estimand"] = self.estimand_
+        return self._combined_intervals(X, table, level)
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        "For each row given to `fit`, the prediction of the trees that left out its cluster."
+        return self.predict()
+
+    @property
+    def feature_importances_(self) -> Floats:
+        "Each input column's share of the splits near the roots; 0 for a column that was ignored."
+        self._check_trees()
+        shares, used = np.zeros(self.n_features_in_), [c.position for c in self.schema_.covariates]
+        shares[used] = self.ensemble_.importance(self.bins_)[: len(used)]
+        return shares
+
+    def forest_weights(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+    ) -> sparse.csr_array:
+        "(rows of `X`, rows given to `fit`): each training row's weight in each prediction."
+        study, positions, parts = self._training("Finding neighbours").study, [], []
+        for points in self._points(X):
+            positions.append(points.at)
+            parts += [weights for _, weights in neighbours_of(points).blocks()]
+        found = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(positions))]
+        shape = found.shape[0], study.n_input
+        weights = sparse.csr_array((found.data, study.positions[found.indices], found.indptr), shape)
+        return weights.sorted_indices()
+
+    def apply(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+    ) -> Array:
+        "(rows, trees): the leaf that each row falls in, numbered across the forest."
+        self._check_trees()
+        return self.ensemble_.leaves(Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs).T
+
+    def proximity(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+        other: Any = None,  # The rows to compare them with; by default `X` itself
+    ) -> sparse.csr_array:
+        "(rows of `X`, rows of `other`): the share of trees in which the two fall in one leaf."
+        leaves = self.apply(X if other is None else other).T
+        theirs = in_leaves(self.ensemble_, leaves).T.tocsr() / self.ensemble_.n_trees
+        blocks = leaf_blocks(self.ensemble_, Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs)
+        return sparse.vstack([in_leaves(self.ensemble_, ours) @ theirs for ours in blocks], format="csr")
+
+    def _joined(self, trees: Ensemble, sums: Floats) -> "Forest":
+        training = self._training("Adding trees")
+        assert training.sums is not None
+        self.ensemble_, self.training_ = self.ensemble_ + trees, replace(training, sums=training.sums + sums)
+        self.n_estimators = self.ensemble_.n_trees
+        return self
+
+    @all_or_nothing
+    def add_trees(
+        self,
+        n_estimators: int,  # How many more
+    ) -> "Forest":
+        "Grow more trees on the same data, with the same centring."
+        check_number("n_estimators", n_estimators, 1, 1e6, whole=True)
+        recipe = self._training("Adding trees").recipe
+        assert recipe is not None
+        first = max(g.first + len(g.roots) for g in self.ensemble_.batches if g.seed == self.seed_)
+        return self._joined(*self._grower("Adding trees").trees(recipe, n_estimators, first=first))
+
+    def merge(
+        self,
+        other: "Forest",  # Fitted to the same data with the same options, but another `random_state`
+    ) -> "Forest":
+        "A new forest with the trees of both."
+        ours, theirs = self._training("Merging"), other._training("Merging")
+        ignored = dict.fromkeys(["n_estimators", "n_jobs", "random_state"])
+        alike = type(self) is type(other) and self.get_params() | ignored == other.get_params() | ignored
+        if not alike or not ours.same_data(theirs):
+            raise ValueError("Only forests of one kind, with the same options and data, can be merged.")
+        if {batch.seed for batch in self.ensemble_.batches} & {
+            batch.seed for batch in other.ensemble_.batches
+        }:
+            raise ValueError("These forests share a random_state, and so their trees. Give each its own.")
+        assert ours.recipe is not None
+        trees = other.ensemble_.refilled(ours.rows, ours.recipe.moments, self.n_jobs)
+        return copy.copy(self)._joined(trees, trees.sums(ours.rows, self.n_jobs))
+
+# %% ../../nbs/forest/base.ipynb #54056c16
 _BLOCK = 1 << 16  # rows at a time, which bounds the memory that a prediction takes
 
-
-@patch
-def _points(self: Forest, X: Any) -> Iterator[Points]:
-    self._check_trees()
-
-    def points(at: Codes, rows: Rows, sums: Floats | None = None, x: Floats | None = None) -> Points:
-        sums = self.ensemble_.sums(rows, self.n_jobs) if sums is None else sums
-        if silent := int((~sums.any(axis=1)).sum()):
-            raise ValueError(f"Too few trees: none predicts {silent:,} of the rows. Raise n_estimators.")
-        return Points(self.ensemble_, self.training_, self._jackknifed, self.n_jobs, at, rows, sums, x)
-
-    if X is not None:
-        x = self.schema_.encode(X, warn=True)
-        if self.support_:
-            self.support_.warn(x, self.schema_.names)
-        for at in np.split(np.arange(len(x)), range(_BLOCK, len(x), _BLOCK)):
-            yield points(at, Rows.new(self.bins_, block := x[at]), x=block)
-        return
-    training = self._training("An out-of-bag result")
-    positions = training.study.positions
-    for at in np.split(np.arange(len(positions)), range(4 * _BLOCK, len(positions), 4 * _BLOCK)):
-        yield points(positions[at], replace(training.rows[at], positions=at), np.asarray(training.sums)[at])
-    if len(training.left_out):
-        yield points(np.delete(np.arange(len(training.index)), positions), training.left_out)
-
-# %% ../../nbs/forest/base.ipynb #89b3fa72
-@patch
-def _gather(self: Forest, X: Any, compute: Callable[[Points], Array]) -> Array:
-    "`compute` for every row of `X`, in order."
-    with np.errstate(divide="ignore", invalid="ignore"):
-        positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
-    values = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
-    if undefined := int((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))).sum()):
-        message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
-        warnings.warn(message, stacklevel=3)
-    return values
-
-# %% ../../nbs/forest/base.ipynb #2fa6a1a0
-@patch
-def predict(
-    self: Forest,
-    X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
-) -> Floats:
-    "The prediction for each row."
-    if is_partitioned(X):
-        return by_partition(self, X)  # type: ignore[no-any-return]
-    if self.arms_:
-        return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
-    self._check_trees()
-    values = self._clipped(self._gather(X, self._solver.estimate))
-    return values if self.outputs_ else values.reshape(len(values))
-
-# %% ../../nbs/forest/base.ipynb #6293154a
+# %% ../../nbs/forest/base.ipynb #05529c02
 _FEWEST_BAGS = 10  # the variance between fewer is mostly noise
-
-
-@patch
-def _check_intervals(self: Forest) -> None:
-    plan, n_trees = self.ensemble_.plan, self.ensemble_.n_trees
-    if n_trees < _FEWEST_BAGS * max(plan.bag_size, 2):
-        raise ValueError(
-            f"{n_trees} trees are too few for intervals. Raise n_estimators; the default is 2000."
-        )
-    if self.dof_ < FEWEST_DOF:
-        warnings.warn(Threat("few_units", units="clusters or rows", what="this forest"), stacklevel=2)
-    if plan.bag_size == 1 and not self._jackknifed:
-        raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
-
-# %% ../../nbs/forest/base.ipynb #be9784cf
-@patch
-def _intervals(self: Forest, X: Any, level: float) -> dict[str, Floats]:
-    "The solver's estimates, standard errors and interval ends, each (rows, outputs)."
-    self._check_trees()
-    critical = critical_value(level, self.dof_)
-    self._check_intervals()
-    estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
-    estimate, error = self._clipped(estimate), np.hypot(np.sqrt(variance), self._doubt(X))
-    low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
-    return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
-
-# %% ../../nbs/forest/base.ipynb #540644c5
-@patch
-@spell_checked
-def predict_interval(
-    self: Forest,
-    X: Any = None,  # Covariates: a DataFrame, matched by name, or a matrix
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:
-    "Each row's estimate, standard error and pointwise confidence interval."
-    if is_partitioned(X):
-        return by_partition(self, X, level)  # type: ignore[no-any-return]
-    if self.arms_:
-        table = pd.concat(
-            {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1
-        ).swaplevel(axis=1)
-        table = table[pd.MultiIndex.from_product([table.columns.unique(0), self.outputs_])]
-        table.attrs["estimand"] = self.estimand_
-        return table
-    columns = self._intervals(X, level)
-    for threat in self.threats_:
-        warnings.warn(threat, stacklevel=3)
-    names = pd.MultiIndex.from_product([columns, self.outputs_]) if self.outputs_ else list(columns)
-    table = pd.DataFrame(values := np.hstack(list(columns.values())), self._index(X, len(values)), names)
-    table.attrs["estimand"] = self.estimand_
-    return table
-
-# %% ../../nbs/forest/base.ipynb #a9446a62
-@patch(as_prop=True)
-def oob_prediction_(self: Forest) -> Floats:
-    "For each row given to `fit`, the prediction of the trees that left out its cluster."
-    return self.predict()
-
-# %% ../../nbs/forest/base.ipynb #0a71a111
-@patch(as_prop=True)
-def feature_importances_(self: Forest) -> Floats:
-    "Each input column's share of the splits near the roots; 0 for a column that was ignored."
-    self._check_trees()
-    shares, used = np.zeros(self.n_features_in_), [c.position for c in self.schema_.covariates]
-    shares[used] = self.ensemble_.importance(self.bins_)[: len(used)]
-    return shares
-
-# %% ../../nbs/forest/base.ipynb #ada4e6b6
-@patch
-def forest_weights(
-    self: Forest,
-    X: Any = None,  # Covariates; by default the training rows, out of bag
-) -> sparse.csr_array:
-    "(rows of `X`, rows given to `fit`): each training row's weight in each prediction."
-    study, positions, parts = self._training("Finding neighbours").study, [], []
-    for points in self._points(X):
-        positions.append(points.at)
-        parts += [weights for _, weights in neighbours_of(points).blocks()]
-    found = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(positions))]
-    shape = found.shape[0], study.n_input
-    weights = sparse.csr_array((found.data, study.positions[found.indices], found.indptr), shape)
-    return weights.sorted_indices()
-
-# %% ../../nbs/forest/base.ipynb #492930f8
-@patch
-def apply(
-    self: Forest,
-    X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-) -> Array:
-    "(rows, trees): the leaf that each row falls in, numbered across the forest."
-    self._check_trees()
-    return self.ensemble_.leaves(Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs).T
-
-# %% ../../nbs/forest/base.ipynb #b25fd857
-@patch
-def proximity(
-    self: Forest,
-    X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-    other: Any = None,  # The rows to compare them with; by default `X` itself
-) -> sparse.csr_array:
-    "(rows of `X`, rows of `other`): the share of trees in which the two fall in one leaf."
-    leaves = self.apply(X if other is None else other).T
-    theirs = in_leaves(self.ensemble_, leaves).T.tocsr() / self.ensemble_.n_trees
-    blocks = leaf_blocks(self.ensemble_, Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs)
-    return sparse.vstack([in_leaves(self.ensemble_, ours) @ theirs for ours in blocks], format="csr")
-
-# %% ../../nbs/forest/base.ipynb #d2fb3367
-@patch
-def _joined(self: Forest, trees: Ensemble, sums: Floats) -> Forest:
-    training = self._training("Adding trees")
-    assert training.sums is not None
-    self.ensemble_, self.training_ = self.ensemble_ + trees, replace(training, sums=training.sums + sums)
-    self.n_estimators = self.ensemble_.n_trees
-    self.__dict__.pop("_own_outputs", None)
-    return self
-
-# %% ../../nbs/forest/base.ipynb #b4725a70
-@patch
-@all_or_nothing
-def add_trees(
-    self: Forest,
-    n_estimators: int,  # How many more
-) -> Forest:
-    "Grow more trees on the same data, with the same centring."
-    check_number("n_estimators", n_estimators, 1, 1e6, whole=True)
-    recipe = self._training("Adding trees").recipe
-    assert recipe is not None
-    first = max(g.first + len(g.roots) for g in self.ensemble_.batches if g.seed == self.seed_)
-    return self._joined(*self._grower("Adding trees").trees(recipe, n_estimators, first=first))
-
-# %% ../../nbs/forest/base.ipynb #cc0f3974
-@patch
-def merge(
-    self: Forest,
-    other: Forest,  # Fitted to the same data with the same options, but another `random_state`
-) -> Forest:
-    "A new forest with the trees of both."
-    ours, theirs = self._training("Merging"), other._training("Merging")
-    ignored = dict.fromkeys(["n_estimators", "n_jobs", "random_state"])
-    alike = type(self) is type(other) and self.get_params() | ignored == other.get_params() | ignored
-    if not alike or not ours.same_data(theirs):
-        raise ValueError("Only forests of one kind, with the same options and data, can be merged.")
-    if {batch.seed for batch in self.ensemble_.batches} & {batch.seed for batch in other.ensemble_.batches}:
-        raise ValueError("These forests share a random_state, and so their trees. Give each its own.")
-    assert ours.recipe is not None
-    trees = other.ensemble_.refilled(ours.rows, ours.recipe.moments, self.n_jobs)
-    return copy.copy(self)._joined(trees, trees.sums(ours.rows, self.n_jobs))

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['BoostedRegressionForest']
 
-# %% ../../nbs/forest/boosted.ipynb #c2730123
+# %% ../../nbs/forest/boosted.ipynb #6d81e592
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NoReturn
 
-from ..data.arguments import estimator
-from ..data.columns import Floats, check_number
+from ..study.arguments import estimator
+from ..study.columns import Floats, check_number
+
 from ..ensemble.trees import Ensemble, mean_of, mean_terms
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points, Solver

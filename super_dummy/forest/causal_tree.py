@@ -5,20 +5,15 @@
 # %% auto #0
 __all__ = ['CausalTree']
 
-# %% ../../nbs/forest/causal_tree.ipynb #d1780e3e
+# %% ../../nbs/forest/causal_tree.ipynb #96a61118
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arguments import all_or_nothing, estimator, spell_checked
-from ..data.columns import Codes, Floats, Mask, check_number
-from ..data.intake import read_arrays
-from ..data.study import Study
 from super_dummy.ensemble.partition import (
     Branch,
     Criterion,
@@ -27,12 +22,19 @@ from super_dummy.ensemble.partition import (
     pruned_partition,
     score_terms,
 )
+from .options import Savable
 from ..inference.display import Block, as_html, as_text
 from ..inference.events import effect_range
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, critical_value
+from ..intake.reading import array_request, matched_as
 from ..learn.cross_fitting import deal_folds
 from ..scores.aipw import Scores, fit_scores
+from ..scores.steps import prepared
+from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.columns import Codes, Floats, Mask, check_number
+from ..study.options import Options
+from ..study.study import Study
 
 # %% ../../nbs/forest/causal_tree.ipynb #a480ffb6
 _FEWEST_ROWS = 5  # of each arm, for a variance
@@ -54,7 +56,7 @@ def _supported(branch: Branch, rows: Codes, study: Study) -> Branch:
     children = tuple(_supported(b, side, study) for b, side in zip(branch.children, sides))
     return replace(branch, children=children)
 
-# %% ../../nbs/forest/causal_tree.ipynb #d33f843f
+# %% ../../nbs/forest/causal_tree.ipynb #595e891e
 @dataclass(frozen=True)
 class Node:
     "One group of a fitted tree."
@@ -80,8 +82,8 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
             waiting += [(len(nodes), depth + 1, side) for side in reversed(sides)]
         h = np.zeros(len(study))
         h[rows] = estimating[rows]
-        first_stage = scores.sampling.mean(scores.treatment, h)
-        effect = scores.outcome_sampling.mean(scores.outcome, h) / first_stage
+        first_stage = scores.sampling.mean(scores.treatment(), h)
+        effect = scores.outcome_sampling().mean(scores.outcome(), h) / first_stage
         node = Node(
             parent=parent,
             depth=depth,
@@ -97,9 +99,9 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
         nodes.append(node)
     return tuple(nodes)
 
-# %% ../../nbs/forest/causal_tree.ipynb #947794ee
+# %% ../../nbs/forest/causal_tree.ipynb #1bcc242e
 @estimator
-class CausalTree(BaseEstimator):  # type: ignore[misc]
+class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
     "One honest tree of treatment effects."
 
     _: KW_ONLY
@@ -133,13 +135,8 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         treatment: Any,  # The treatment taken
         instrument: Any = None,  # The binary assignment; by default the treatment itself
         *,
-        cluster: Any = None,  # Rows that share it stay together
         sample_weight: Any = None,  # Sampling weights
-        strata: Any = None,  # Within which the instrument is random
-        propensity: Any = None,  # The known P(Z=1): a number, or one for each row
-        randomized: bool | None = None,  # Whether assignment was random within the strata, if that is known
-        treated: Any = None,  # The treatment's level that counts as 1
-        assigned: Any = None,  # The instrument's level that counts as 1
+        **options: Unpack[Options],
     ) -> Self:
         "Choose the groups on one half of the study, and estimate their effects on the other."
         check_number("min_samples_leaf", self.min_samples_leaf, 2, whole=True)
@@ -147,13 +144,8 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         check_number("honesty_fraction", self.honesty_fraction, 0.1, 0.9)
         if self.folds is not None:
             check_number("folds", self.folds, 2, 100, whole=True)
-        coding = {
-            "treated": treated,
-            "assigned": assigned,
-            "instrument_kind": "binary",
-            "randomized": randomized,
-        }
-        study = read_arrays(X, y, treatment, instrument, cluster, sample_weight, strata, propensity, **coding)
+        request = array_request("CausalTree.fit", X, y, treatment, instrument, sample_weight, options)
+        study = matched_as(prepared(request)[0][0], X)
         rng = np.random.default_rng(self.random_state)
         scores = fit_scores(study, int(rng.integers(2**31)), self.n_jobs)
         study = scores.study
@@ -177,88 +169,80 @@ class CausalTree(BaseEstimator):  # type: ignore[misc]
         self.definition_ = scores.qualified("the $average in each group")
         return self
 
-# %% ../../nbs/forest/causal_tree.ipynb #64cf875d
-@patch
-def _choose(self: CausalTree, study: Study, seed: int, rng: np.random.Generator) -> Branch:
-    scores = fit_scores(study, seed, self.n_jobs)  # afresh, so that no estimation row is seen
-    a, c, kept = scores.outcome * study.weights, scores.treatment * study.weights, scores.overlap
-    if not (total := c[kept].sum()):
-        return Branch()
-    excess = a - a[kept].sum() / total * c
-    terms = score_terms(excess * np.sign(total), c * np.sign(total), study.z)[kept]
-    criterion = Criterion(1 / (1 - self.honesty_fraction), self.min_samples_leaf, self.max_depth)
-    study = study.take(kept)
-    if self.folds is None:
-        return grow_partition(study.x, study.schema.n_levels, terms, criterion)
-    folds = deal_folds(study, self.folds, rng)
-    return pruned_partition(study.x, study.schema.n_levels, terms, criterion, study.units, folds)
+    def _choose(self, study: Study, seed: int, rng: np.random.Generator) -> Branch:
+        scores = fit_scores(study, seed, self.n_jobs)  # afresh, so that no estimation row is seen
+        a, c, kept = scores.outcome() * study.weights, scores.treatment() * study.weights, scores.overlap
+        if not (total := c[kept].sum()):
+            return Branch()
+        excess = a - a[kept].sum() / total * c
+        terms = score_terms(excess * np.sign(total), c * np.sign(total), study.z)[kept]
+        criterion = Criterion(1 / (1 - self.honesty_fraction), self.min_samples_leaf, self.max_depth)
+        study = study.take(kept)
+        if self.folds is None:
+            return grow_partition(study.x, study.schema.n_levels, terms, criterion)
+        folds = deal_folds(study, self.folds, rng)
+        return pruned_partition(study.x, study.schema.n_levels, terms, criterion, study.units, folds)
 
-# %% ../../nbs/forest/causal_tree.ipynb #fa2d1660
-@patch
-def tidy(
-    self: CausalTree,
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:
-    "One row for each node, parents first: its condition, its estimation rows and its effect."
-    check_is_fitted(self, "nodes_")
-    table = pd.DataFrame(map(vars, self.nodes_)).rename_axis("node")
-    margin = table.std_error * [critical_value(level, dof) for dof in table.pop("dof")]
-    margin = margin.mask(table.pop("weak"), np.inf)
-    least, most = self.possible_ or (-np.inf, np.inf)
-    middle = table.estimate.fillna(0).clip(least, most)
-    low, high = (middle - margin).clip(least), (middle + margin).clip(upper=most)
-    table = table.assign(estimate=table.estimate.clip(least, most), conf_low=low, conf_high=high)
-    table.attrs["estimand"] = self.estimand_
-    return table
+    def tidy(
+        self,
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:
+        "One row for each node, parents first: its condition, its estimation rows and its effect."
+        check_is_fitted(self, "nodes_")
+        table = pd.DataFrame(map(vars, self.nodes_)).rename_axis("node")
+        margin = table.std_error * [critical_value(level, dof) for dof in table.pop("dof")]
+        margin = margin.mask(table.pop("weak"), np.inf)
+        least, most = self.possible_ or (-np.inf, np.inf)
+        middle = table.estimate.fillna(0).clip(least, most)
+        low, high = (middle - margin).clip(least), (middle + margin).clip(upper=most)
+        table = table.assign(estimate=table.estimate.clip(least, most), conf_low=low, conf_high=high)
+        table.attrs["estimand"] = self.estimand_
+        return table
 
-# %% ../../nbs/forest/causal_tree.ipynb #76544c79
-@patch
-def apply(
-    self: CausalTree,
-    X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-) -> Codes:
-    "Each row's leaf, numbered as in `tidy`."
-    check_is_fitted(self, "nodes_")
-    x = self.schema_.encode(X, warn=True)
-    leaves = np.zeros(len(x), np.intp)
-    for node, (_, rows) in enumerate(self.tree_.reach(x)):
-        leaves[rows] = node
-    return leaves
+    def apply(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+    ) -> Codes:
+        "Each row's leaf, numbered as in `tidy`."
+        check_is_fitted(self, "nodes_")
+        x = self.schema_.encode(X, warn=True)
+        leaves = np.zeros(len(x), np.intp)
+        for node, (_, rows) in enumerate(self.tree_.reach(x)):
+            leaves[rows] = node
+        return leaves
 
-# %% ../../nbs/forest/causal_tree.ipynb #19bd7af8
-@patch
-def predict_interval(
-    self: CausalTree,
-    X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:
-    "The effect in each row's leaf, with an interval for that leaf's average."
-    table = self.tidy(level=level).loc[self.apply(X), ["estimate", "std_error", "conf_low", "conf_high"]]
-    return table.set_axis(X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(table)))
+    def predict_interval(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:
+        "The effect in each row's leaf, with an interval for that leaf's average."
+        table = self.tidy(level=level).loc[self.apply(X), ["estimate", "std_error", "conf_low", "conf_high"]]
+        return table.set_axis(X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(table)))
 
-# %% ../../nbs/forest/causal_tree.ipynb #707f71d2
-@patch
-def predict(
-    self: CausalTree,
-    X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-) -> Floats:
-    "The effect in each row's leaf."
-    return self.predict_interval(X).estimate.to_numpy(copy=True)
+    def predict(
+        self,
+        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
+    ) -> Floats:
+        "The effect in each row's leaf."
+        return self.predict_interval(X).estimate.to_numpy(copy=True)
 
-# %% ../../nbs/forest/causal_tree.ipynb #4b30ef16
-@patch
-def blocks(self: CausalTree) -> list[Block]:
-    "The title, the tree and the notes."
-    table = self.tidy()
-    lines = ["│\u00a0\u00a0" * depth + text for depth, text in zip(table.depth, table.condition)]
-    shown = table.loc[:, "n_obs":].set_axis([line.ljust(max(map(len, lines)), "\u00a0") for line in lines])
-    notes = [f"95% intervals, from {table.n_obs[0]:,} of {self.n_obs_:,} rows; the others chose the groups."]
-    if len(table) == 1:
-        notes.append("No split was supported: the tree found no groups whose effects differ.")
-    if any(node.weak for node in self.nodes_):
-        notes.append("An interval rules out nothing where the group's first stage is weak or zero.")
-    if min(node.dof for node in self.nodes_) < FEWEST_DOF:
-        notes.append("Under 5 clusters carry a group: its interval may not keep its coverage.")
-    return [self.estimand_, shown, *notes, *self.notes_]
+    def blocks(self) -> list[Block]:
+        "The title, the tree and the notes."
+        table = self.tidy()
+        lines = ["│\u00a0\u00a0" * depth + text for depth, text in zip(table.depth, table.condition)]
+        shown = table.loc[:, "n_obs":].set_axis(
+            [line.ljust(max(map(len, lines)), "\u00a0") for line in lines]
+        )
+        notes = [
+            f"95% intervals, from {table.n_obs[0]:,} of {self.n_obs_:,} rows; the others chose the groups."
+        ]
+        if len(table) == 1:
+            notes.append("No split was supported: the tree found no groups whose effects differ.")
+        if any(node.weak for node in self.nodes_):
+            notes.append("An interval rules out nothing where the group's first stage is weak or zero.")
+        if min(node.dof for node in self.nodes_) < FEWEST_DOF:
+            notes.append("Under 5 clusters carry a group: its interval may not keep its coverage.")
+        return [self.estimand_, shown, *notes, *self.notes_]

@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/forest/centring.ipynb #14a8e113
+# %% ../../nbs/forest/centring.ipynb #2ba3d8f8
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Codes, Floats, check_choice, is_dummy
-from ..data.covariates import as_frame
-from ..data.study import Study
 from ..learn.absorb import crossed_in
 from ..learn.cross_fitting import CrossFitting, deal_folds, read_folds, read_learner
 from ..learn.held_out import HeldOut
 from ..scores.nuisances import Nuisances
 from ..scores.residuals import within_strata
+from ..study.columns import Codes, Floats, check_choice, is_dummy
+from ..study.covariates import as_frame
+from ..study.study import Study
 
 # %% ../../nbs/forest/centring.ipynb #fea591f3
 Centres: TypeAlias = dict[str, Floats] | None  # The user's predictions, by role
@@ -67,7 +67,7 @@ def read_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_j
         centres |= {k: _on_folds(models, targets[k], dealt) for k in roles if k not in learners}
     return centres
 
-# %% ../../nbs/forest/centring.ipynb #49b700fd
+# %% ../../nbs/forest/centring.ipynb #9bfc5299
 def settled_residuals(
     nuisances: Nuisances, y: Floats, d: Floats, centres: Centres, by_propensity: bool
 ) -> dict[str, Floats]:
@@ -79,7 +79,7 @@ def settled_residuals(
     if assigned in found:
         found["instrument"] = within_strata(found[assigned], study)
     elif by_propensity:
-        propensity, overlap, _ = nuisances.assignment
+        propensity, overlap, _ = nuisances.assignment()
         residual, crossed = (study.z - propensity) * overlap, crossed_in(study, study.weights * overlap)
         residual = crossed.residual(residual) * overlap if crossed else residual
         found["instrument"] = found[assigned] = residual[:, None]

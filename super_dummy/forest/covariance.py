@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['Centred', 'local_covariance', 'effect_recipe', 'CovarianceRatio', 'weak_stage_threats']
 
-# %% ../../nbs/forest/covariance.ipynb #ede09e07
+# %% ../../nbs/forest/covariance.ipynb #2c9a521a
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ..data.columns import Floats
-from ..data.study import Study
 from ..ensemble.recipe import Recipe
 from .regression import spread
 from .solvers import Grower, Solver
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Sampling
+from ..study.columns import Floats
+from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import INSTRUMENT
 

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['as_inputs', 'grid', 'dependence']
 
-# %% ../../nbs/forest/dependence.ipynb #14557c79
+# %% ../../nbs/forest/dependence.ipynb #a89bf987
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ..files.labels import label, listing
 
-from ..data.columns import Floats, find_column, label, listing
-from ..data.covariates import Schema, as_frame
-from ..data.frames import as_pandas
+from ..files.frames import as_pandas
 from .base import Forest
+from ..study.columns import Floats, find_column
+from ..study.covariates import Schema, as_frame
 
 # %% ../../nbs/forest/dependence.ipynb #a6dbe3b2
 _GRID = 20  # enough for a smooth curve

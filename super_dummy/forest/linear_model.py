@@ -5,29 +5,29 @@
 # %% auto #0
 __all__ = ['LinearModelForest']
 
-# %% ../../nbs/forest/linear_model.ipynb #08c57654
+# %% ../../nbs/forest/linear_model.ipynb #022b9665
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from fastcore.basics import patch
 
-from ..data.arguments import all_or_nothing, spell_checked
-from ..data.columns import Floats, is_dummy, listing
-from ..data.intake import read_arrays
-from ..data.structure import with_hidden_design
+from ..checks.structure import with_hidden_design
+from ..files.labels import listing
 from .covariance import weak_stage_threats
 from .moment import LinearMomentForest, Observations
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import Events, effect_range
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
+from ..intake.reading import read_arrays
 from ..learn.held_out import HeldOut
 from ..scores.aipw import fit_scores
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Floats, is_dummy
 
-# %% ../../nbs/forest/linear_model.ipynb #d2c965da
+# %% ../../nbs/forest/linear_model.ipynb #b1f74dd8
 class LinearModelForest(LinearMomentForest):
     "The effects of several treatments or arms, given the covariates."
 
@@ -55,7 +55,15 @@ class LinearModelForest(LinearMomentForest):
     ) -> Self:
         "Centre the study and grow the forest."
         study = read_arrays(
-            X, y, treatment, instrument, cluster, sample_weight, strata, treated=treated, assigned=assigned
+            X,
+            y,
+            treatment,
+            instrument,
+            sample_weight,
+            cluster=cluster,
+            strata=strata,
+            treated=treated,
+            assigned=assigned,
         )
         names = study.treatment_names
         if not names or len(study.instrument_names) != len(names):
@@ -73,28 +81,26 @@ class LinearModelForest(LinearMomentForest):
         leaf = self._leaf * (len(names) + 1)
         return self._keep(self._grow(grower, Observations(y, d, z), names, min_child=leaf, min_node=2 * leaf))
 
-# %% ../../nbs/forest/linear_model.ipynb #53bd5b07
-@patch
-def average_effect(self: LinearModelForest) -> Result:
-    "The doubly robust average effect of each arm against the baseline."
-    if isinstance(saved := self._saved_answer("average_effect"), Result):
-        return saved
-    study, scores = self._training("An average").study, []
-    arms = np.column_stack([1 - study.treatments.sum(axis=1), study.treatments])
-    if study.instrumented or not is_dummy(arms):
-        raise ValueError("This average needs arms that exclude each other, and no instrument. Use tsls.")
-    for name, arm in zip(("baseline", *study.treatment_names), arms.T[:, :, None]):
-        alone = replace(
-            study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
-        )
-        scores.append(fit_scores(alone, self.seed_, self.n_jobs))
-    means, overlap = [s.arms(s.y)[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
-    units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
-    own = np.sum([arm * s.propensity for arm, s in zip(arms.T, scores)], axis=0)
-    sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, own, 1))
-    estimand = Estimand.of(study, "the average effect of each arm on $outcome, against the baseline")
-    noted = study.noting(*dict.fromkeys(threat for s in scores for threat in s.threats))
-    signs = ((arm - arms[:, 0]) * np.asarray(sampling.noise) for arm in arms.T[1:])
-    samplings = (replace(sampling, events=Events.of(study.y, sign, study.two_values)) for sign in signs)
-    effects = stack([each.mean(mean - means[0]) for each, mean in zip(samplings, means[1:])])
-    return Result.of(effects, noted, conditioned(estimand, study, overlap), possible=effect_range(study))
+    def average_effect(self) -> Result:
+        "The doubly robust average effect of each arm against the baseline."
+        if isinstance(saved := self._saved_answer("average_effect"), Result):
+            return saved
+        study, scores = self._training("An average").study, []
+        arms = np.column_stack([1 - study.treatments.sum(axis=1), study.treatments])
+        if study.instrumented or not is_dummy(arms):
+            raise ValueError("This average needs arms that exclude each other, and no instrument. Use tsls.")
+        for name, arm in zip(("baseline", *study.treatment_names), arms.T[:, :, None]):
+            alone = replace(
+                study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
+            )
+            scores.append(fit_scores(alone, self.seed_, self.n_jobs))
+        means, overlap = [s.arms(s.y())[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
+        units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
+        own = np.sum([arm * s.propensity for arm, s in zip(arms.T, scores)], axis=0)
+        sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, own, 1))
+        estimand = Estimand.of(study, "the average effect of each arm on $outcome, against the baseline")
+        noted = study.noting(*dict.fromkeys(threat for s in scores for threat in s.threats))
+        signs = ((arm - arms[:, 0]) * np.asarray(sampling.noise) for arm in arms.T[1:])
+        samplings = (replace(sampling, events=Events.of(study.y, sign, study.two_values)) for sign in signs)
+        effects = stack([each.mean(mean - means[0]) for each, mean in zip(samplings, means[1:])])
+        return Result.of(effects, noted, conditioned(estimand, study, overlap), possible=effect_range(study))

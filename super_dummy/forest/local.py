@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['neighbours_of', 'NeighbourSolver']
 
-# %% ../../nbs/forest/local.ipynb #a5e2e7c0
+# %% ../../nbs/forest/local.ipynb #48c27e05
 from itertools import islice
 
 import numpy as np
-from fastcore.basics import patch
+from ..study.columns import Floats
 
-from ..data.columns import Floats
 from ..ensemble.influence import bag_errors, draw_counts, warn_if_noisy
 from ..ensemble.neighbours import Neighbourhood, Neighbours
 from ..ensemble.trees import Rows
@@ -29,7 +28,7 @@ def neighbours_of(points: Points) -> Neighbours:
     weights = training.recipe.labels[:, 0]
     return Neighbours.of(points.ensemble, training.rows, weights, points.rows, points.n_jobs)
 
-# %% ../../nbs/forest/local.ipynb #f77b3622
+# %% ../../nbs/forest/local.ipynb #a1112f94
 class NeighbourSolver(Solver):
     "Predicts from each point's weighted neighbours."
 
@@ -52,6 +51,34 @@ class NeighbourSolver(Solver):
             values = [self.solve_at(points, k, near)[0] for k, near in enumerate(neighbours_of(points))]
         return np.reshape(values, (len(points.rows), self.n_outputs))
 
+    def estimate_and_variance(self, points: Points) -> Floats:
+        trees, training = points.ensemble, needed(points.training, "Predicting").rows
+        neighbours = neighbours_of(points)
+        counts = draw_counts(trees, training) if points.jackknifed else None
+        waiting, parts = enumerate(neighbours), [np.zeros((5, 0))]
+        with one_blas_thread:
+            while block := list(islice(waiting, _AT_ONCE)):
+                values, influences = zip(*(self.solve_at(points, k, near) for k, near in block))
+                pairs = [(near, each) for (_, near), each in zip(block, influences)]
+                by_tree = np.hstack([neighbours.tree_influences(*pair) for pair in pairs])
+                if counts is None:
+                    n_spoken = np.repeat(
+                        [float(np.sum(near.leaves >= 0)) for _, near in block], self.n_outputs
+                    )
+                    variances = bag_errors(trees, by_tree, n_spoken)
+                else:
+                    variances = jackknife_variance(counts, by_tree, trees.plan.bootstrap)
+                floors = [_fixed_weight_variance(training, *pair) for pair in pairs if self.noisy_leaves]
+                least = np.concatenate(floors) if floors else np.zeros(by_tree.shape[1])
+                more = [self.allowance(points, near, value) for (_, near), value in zip(block, values)]
+                parts.append(np.array([np.concatenate(values), *variances, least, np.concatenate(more)]))
+        estimate, variance, error, floor, allowance = np.hstack(parts).reshape(
+            5, len(points.rows), self.n_outputs
+        )
+        if counts is not None:
+            warn_if_noisy(trees, variance, error)
+        return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + allowance])
+
 # %% ../../nbs/forest/local.ipynb #ece10a54
 _AT_ONCE = 200  # points whose influence values, one for each tree, are held together
 
@@ -60,31 +87,3 @@ def _fixed_weight_variance(training: Rows, near: Neighbourhood, influences: Floa
     units = np.unique(np.asarray(training.units)[near.rows], return_inverse=True)[1]
     shares = near.weights[:, None] * (influences - near.weights @ influences)
     return np.asarray((Sampling(near.weights, units).totals(shares) ** 2).sum(axis=0))
-
-# %% ../../nbs/forest/local.ipynb #0f33d613
-@patch
-def estimate_and_variance(self: NeighbourSolver, points: Points) -> Floats:
-    trees, training = points.ensemble, needed(points.training, "Predicting").rows
-    neighbours = neighbours_of(points)
-    counts = draw_counts(trees, training) if points.jackknifed else None
-    waiting, parts = enumerate(neighbours), [np.zeros((5, 0))]
-    with one_blas_thread:
-        while block := list(islice(waiting, _AT_ONCE)):
-            values, influences = zip(*(self.solve_at(points, k, near) for k, near in block))
-            pairs = [(near, each) for (_, near), each in zip(block, influences)]
-            by_tree = np.hstack([neighbours.tree_influences(*pair) for pair in pairs])
-            if counts is None:
-                n_spoken = np.repeat([float(np.sum(near.leaves >= 0)) for _, near in block], self.n_outputs)
-                variances = bag_errors(trees, by_tree, n_spoken)
-            else:
-                variances = jackknife_variance(counts, by_tree, trees.plan.bootstrap)
-            floors = [_fixed_weight_variance(training, *pair) for pair in pairs if self.noisy_leaves]
-            least = np.concatenate(floors) if floors else np.zeros(by_tree.shape[1])
-            more = [self.allowance(points, near, value) for (_, near), value in zip(block, values)]
-            parts.append(np.array([np.concatenate(values), *variances, least, np.concatenate(more)]))
-    estimate, variance, error, floor, allowance = np.hstack(parts).reshape(
-        5, len(points.rows), self.n_outputs
-    )
-    if counts is not None:
-        warn_if_noisy(trees, variance, error)
-    return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + allowance])

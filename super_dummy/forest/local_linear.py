@@ -5,26 +5,27 @@
 # %% auto #0
 __all__ = ['LocalLinearForest', 'LocalLinearCausalForest']
 
-# %% ../../nbs/forest/local_linear.ipynb #1a08048e
+# %% ../../nbs/forest/local_linear.ipynb #efa931bd
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from ..files.labels import suggestion
 
-from ..data.arguments import estimator
-from ..data.columns import Codes, Floats, check_choice, check_number, suggestion
-from ..data.study import Study
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import mean_terms
 from ..ensemble.workers import one_blas_thread
 from .base import Forest
 from .covariance import Centred, effect_recipe
 from .local import NeighbourSolver, neighbours_of
-from .partitioned import Partitioned
+from .partitioned import Whole
 from .questions import QuestionedForest
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points
 from .training import TrainingRows, needed
+from ..study.arguments import estimator
+from ..study.columns import Codes, Floats, check_choice, check_number
+from ..study.study import Study
 from ..tree.records import RIDGE
 
 # %% ../../nbs/forest/local_linear.ipynb #e980a57a
@@ -165,7 +166,7 @@ class LocalLinearForest(RegressionForest):
             recipe = grower.recipe(labels, recipe.moments, parameters, rule=RIDGE)
         return _penalized(self, grower.grow(recipe, ridge), ridge, grid, np.ones(len(y)))
 
-# %% ../../nbs/forest/local_linear.ipynb #0151c858
+# %% ../../nbs/forest/local_linear.ipynb #72e017b2
 @estimator
 class LocalLinearCausalForest(QuestionedForest):
     "A causal forest that follows smooth slopes in the effect."
@@ -180,7 +181,7 @@ class LocalLinearCausalForest(QuestionedForest):
     def _plain(self) -> bool:
         return False
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Partitioned | None) -> Fitted:
+    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Whole | None) -> Fitted:
         baselines = _choices("baseline_penalty", self.baseline_penalty)[::-3]
         grid = np.array([(a, b) for a in _choices("penalty", self.penalty) for b in baselines])
         recipe = effect_recipe(grower, centred, grower.training.weights)

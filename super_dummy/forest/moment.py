@@ -5,17 +5,13 @@
 # %% auto #0
 __all__ = ['Observations', 'LinearMomentForest', 'MomentForest']
 
-# %% ../../nbs/forest/moment.ipynb #263d3759
+# %% ../../nbs/forest/moment.ipynb #1b166729
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ..data.arguments import all_or_nothing, spell_checked
-from ..data.columns import Floats
-from ..data.intake import read_arrays
-from ..data.study import Study
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.recipe import Recipe
 from .base import Forest
@@ -23,6 +19,10 @@ from .local import NeighbourSolver
 from .regression import reported
 from .solvers import Fitted, Grower, Points, Solver
 from .training import needed
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Floats
+from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import MOMENT
 
@@ -93,7 +93,7 @@ def _linear_condition(
     recipe = grower.recipe(labels, moments, rule=MOMENT, n_responses=n_targets, **plan)
     return recipe, LinearEquations(overall, units, n_targets)
 
-# %% ../../nbs/forest/moment.ipynb #a6b8d31b
+# %% ../../nbs/forest/moment.ipynb #3a24a4e5
 class LinearMomentForest(Forest):
     "The base of forests for E[a − Bθ | x] = 0."
 
@@ -117,7 +117,7 @@ class LinearMomentForest(Forest):
         sample_weight: Any = None,  # Sampling weights
     ) -> Self:
         "Grow the forest."
-        study = read_arrays(X, y, treatment, instrument, cluster, sample_weight)
+        study = read_arrays(X, y, treatment, instrument, sample_weight, cluster=cluster)
         if np.isnan(study.treatments).any():
             raise ValueError("The treatment is missing in some rows. Leave them out, or fill them in.")
         wording = f"the solution of {type(self).__name__}'s moment condition, given the covariates"

@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['NOISE_RANGE', 'Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'grow_stacked']
 
-# %% ../../nbs/forest/pipeline.ipynb #012b8b84
+# %% ../../nbs/forest/pipeline.ipynb #0b8c9160
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from fastcore.basics import patch
+from ..study.columns import Floats
+from ..study.study import Study
 
-from ..data.columns import Floats
-from ..data.study import Study
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Rows, thinning
 from .covariance import Centred, effect_recipe, local_covariance
@@ -34,7 +33,7 @@ from ..scores.propensity import Assignment
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/forest/pipeline.ipynb #4b906228
+# %% ../../nbs/forest/pipeline.ipynb #9cdd9056
 @dataclass(frozen=True)
 class Stacked(Solver):
     "The default forest's solver. Effects are in units of the centred outcome and treatment."
@@ -70,10 +69,38 @@ class Stacked(Solver):
         "The training rows' effects under fixed weights, which tests can use."
         return np.asarray(self.unit * (self.average + held_out[:, :3] @ _UNTUNED))
 
+    def parts(self, points: Points) -> tuple[Floats, Floats]:
+        "The trend, the forest and the splines, side by side; and the variances of the first and the last."
+        smooth, of_trend = self.trend.predict(points.rows, points.n_jobs)
+        if (own := points.rows.positions) is None:
+            sharp, of_splines = self.splines.predict(points.rows, points.n_jobs)
+        else:  # training rows get the models that were fitted without them
+            held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)
+            smooth, _, sharp, of_splines = held_out[own, :4].T
+        rough = _deviation(points.sums, self.first_stage) - self.forest_mean
+        return np.column_stack([smooth, rough, sharp]), np.column_stack([of_trend, of_splines])
+
+    def estimate(self, points: Points) -> Floats:
+        return self.unit * (self.average + self.parts(points)[0] @ self.slopes)
+
+    def support(self, rows: Rows, n_jobs: int | None) -> Floats:
+        "What the standard error is divided by: 1 where the data can check the models, down to 0.1."
+        reach = np.prod([model.at(rows, n_jobs) for model in self.reach], axis=0) / self.typical_reach
+        noise = np.clip(self.noise.at(rows, n_jobs) / self.typical_noise, *NOISE_RANGE)
+        return np.asarray(np.clip(reach / _CHECKABLE / np.maximum(noise, 1), 1 / _MOST_WIDENING, 1))
+
+    def estimate_and_variance(self, points: Points) -> Floats:
+        parts, variances = self.parts(points)
+        of_forest = positive_mean(*points.variances(partial(_deviation, typical=self.first_stage)))[:, 0]
+        of_forest = np.maximum(of_forest - self.average_variance, of_forest / 2)
+        variances = np.insert(variances, 1, of_forest, axis=1)
+        variance = self.variance(parts, variances) / self.support(points.rows, points.n_jobs) ** 2
+        return np.column_stack([self.unit * (self.average + parts @ self.slopes), self.unit**2 * variance])
+
 
 _UNTUNED = np.array([0.4, 0.3, 0.3])  # of the trend, the pilot and the splines
 
-# %% ../../nbs/forest/pipeline.ipynb #1efb0988
+# %% ../../nbs/forest/pipeline.ipynb #43e11940
 _FEEBLE = 0.1  # of the typical first stage: at this a deviation is halved
 
 
@@ -82,44 +109,8 @@ def _deviation(sums: Array, typical: float) -> Array:
     first_stage = local_covariance(sums, 1)
     return np.asarray(local_covariance(sums, 0) * first_stage / (first_stage**2 + (_FEEBLE * typical) ** 2))
 
-
-@patch
-def parts(self: Stacked, points: Points) -> tuple[Floats, Floats]:
-    "The trend, the forest and the splines, side by side; and the variances of the first and the last."
-    smooth, of_trend = self.trend.predict(points.rows, points.n_jobs)
-    if (own := points.rows.positions) is None:
-        sharp, of_splines = self.splines.predict(points.rows, points.n_jobs)
-    else:  # training rows get the models that were fitted without them
-        held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)
-        smooth, _, sharp, of_splines = held_out[own, :4].T
-    rough = _deviation(points.sums, self.first_stage) - self.forest_mean
-    return np.column_stack([smooth, rough, sharp]), np.column_stack([of_trend, of_splines])
-
-
-@patch
-def estimate(self: Stacked, points: Points) -> Floats:
-    return self.unit * (self.average + self.parts(points)[0] @ self.slopes)
-
-# %% ../../nbs/forest/pipeline.ipynb #7a5cf5c7
+# %% ../../nbs/forest/pipeline.ipynb #1b5cfd52
 _CHECKABLE, _MOST_WIDENING = 0.5, 10  # as in the text above
-
-
-@patch
-def support(self: Stacked, rows: Rows, n_jobs: int | None) -> Floats:
-    "What the standard error is divided by: 1 where the data can check the models, down to 0.1."
-    reach = np.prod([model.at(rows, n_jobs) for model in self.reach], axis=0) / self.typical_reach
-    noise = np.clip(self.noise.at(rows, n_jobs) / self.typical_noise, *NOISE_RANGE)
-    return np.asarray(np.clip(reach / _CHECKABLE / np.maximum(noise, 1), 1 / _MOST_WIDENING, 1))
-
-# %% ../../nbs/forest/pipeline.ipynb #534665b0
-@patch
-def estimate_and_variance(self: Stacked, points: Points) -> Floats:
-    parts, variances = self.parts(points)
-    of_forest = positive_mean(*points.variances(partial(_deviation, typical=self.first_stage)))[:, 0]
-    of_forest = np.maximum(of_forest - self.average_variance, of_forest / 2)
-    variances = np.insert(variances, 1, of_forest, axis=1)
-    variance = self.variance(parts, variances) / self.support(points.rows, points.n_jobs) ** 2
-    return np.column_stack([self.unit * (self.average + parts @ self.slopes), self.unit**2 * variance])
 
 # %% ../../nbs/forest/pipeline.ipynb #305be888
 # As in the table: no few rows may take all the weight. They were set by the accuracy benchmark.

@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['ProbabilityForest']
 
-# %% ../../nbs/forest/probability.ipynb #b0a63969
+# %% ../../nbs/forest/probability.ipynb #96e47d2d
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Floats, find_column, first_row, is_numeric
+from ..study.covariates import as_frame
 
-from ..data.arguments import all_or_nothing, spell_checked
-from ..data.columns import Floats, find_column, first_row, is_numeric
-from ..data.covariates import as_frame
-from ..data.intake import read_arrays
 from .base import Forest
 from .regression import reported
 from .solvers import Solver

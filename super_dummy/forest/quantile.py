@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['QuantileForest']
 
-# %% ../../nbs/forest/quantile.ipynb #6af6fd50
+# %% ../../nbs/forest/quantile.ipynb #780450b2
 import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.columns import Floats, check_choice, read_quantiles
 
-from ..data.arguments import all_or_nothing, estimator, spell_checked
-from ..data.columns import Floats, check_choice, read_quantiles
-from ..data.intake import read_arrays
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .local import NeighbourSolver

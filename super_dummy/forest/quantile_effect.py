@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/forest/quantile_effect.ipynb #5c6e12de
+# %% ../../nbs/forest/quantile_effect.ipynb #f1e52e11
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data.columns import Floats, Mask, read_quantiles
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .effect import EffectForest
@@ -20,6 +19,7 @@ from .solvers import Points
 from .training import needed
 from ..inference.estimand import Estimand, conditioned
 from ..iv.distribution import Distribution, orientation, response_weights
+from ..study.columns import Floats, Mask, read_quantiles
 
 # %% ../../nbs/forest/quantile_effect.ipynb #221d9e30
 @dataclass(frozen=True)
@@ -51,16 +51,16 @@ class QuantileGaps(Quantiles):
             influence += contrast[:, None] * short / mass * (high - low) / (shares[2] - shares[0])
         return effect, influence
 
-# %% ../../nbs/forest/quantile_effect.ipynb #4de7136f
+# %% ../../nbs/forest/quantile_effect.ipynb #d5c471e9
 def quantile_effect_forest(source: EffectForest, quantiles: Any) -> Forest:
     "The forest behind `quantile_effects`, grown on the study of a fitted effect forest."
-    levels, scores = read_quantiles(quantiles), source.scores_
+    levels, scores = read_quantiles(quantiles), source._scores()
     forest = source._sibling("support_", "threats_")
     study, grower, thirds = scores.study, forest._grower("Quantile effects"), np.array([1 / 3, 2 / 3])
     wording = "quantile effects of $treatment on $outcome$among, given the covariates"
     forest.outputs_ = tuple(levels.tolist())
     forest.definition_ = conditioned(Estimand.of(study, wording), study)
-    inverse = scores.nuisances.inverse.scaled * response_weights(scores)
+    inverse = scores.nuisances.inverse().scaled * response_weights(scores)
     below = ((study.y[:, None] <= np.nanquantile(study.y, thirds)) - thirds) * (inverse > 0)[:, None]
     moved = below * ((study.z - scores.propensity) / study.z.std())[:, None]
     w, leaf = grower.training.weights, 4 * forest._leaf

@@ -5,20 +5,36 @@
 # %% auto #0
 __all__ = ['QuestionedForest']
 
-# %% ../../nbs/forest/questions.ipynb #3fd791dd
-import re
+# %% ../../nbs/forest/questions.ipynb #8e330a81
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..checks.names import check_not_harm
 
-from super_dummy.data.columns import (
+from ..checks.circular import direction, is_a_covariates, is_made_from
+from ..checks.selection import check_chosen
+from ..effects.calibration import Ranking, calibration, heterogeneity_test
+from ..effects.evidence import Evidence, Offers, slope_scores
+from ..effects.policy import PolicyTree, learn_policy
+from ..effects.projection import linear_projection
+from ..effects.ranking import ranking_areas, sorted_groups
+from ..effects.targets import average_of
+from .covariance import Centred
+from .dependence import as_inputs, dependence, grid
+from .effect import EffectForest, once_per_fit
+from .pipeline import Weighting, compliance_weights
+from .solvers import Points
+from ..inference.display import number
+from ..inference.hypothesis import HypothesisTest
+from ..inference.result import Result
+from ..iv.arms import across_arms
+from ..learn.learner import Learner, Predictor
+from super_dummy.study.columns import (
     ColumnLike,
     Floats,
     Mask,
@@ -30,28 +46,10 @@ from super_dummy.data.columns import (
     is_dummy,
     read_numbers,
 )
-from ..data.covariates import Schema, as_frame
-from ..data.selection import check_chosen
-from ..data.subset import subset_rows
-from ..effects.calibration import Ranking, calibration, heterogeneity_test
-from ..effects.circular import direction, is_a_covariates, is_made_from
-from ..effects.evidence import Evidence, Offers, slope_scores
-from ..effects.policy import PolicyTree, learn_policy
-from ..effects.projection import linear_projection
-from ..effects.ranking import ranking_areas, sorted_groups
-from ..effects.targets import average_of
-from .covariance import Centred
-from .dependence import as_inputs, dependence, grid
-from .effect import EffectForest
-from .pipeline import Weighting, compliance_weights
-from .solvers import Points
-from ..inference.display import number
-from ..inference.hypothesis import HypothesisTest
-from ..inference.result import Result
-from ..iv.arms import across_arms
-from ..learn.learner import Learner, Predictor
+from ..study.covariates import Schema, as_frame
+from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #e90cff44
+# %% ../../nbs/forest/questions.ipynb #c6fdd06c
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -60,13 +58,13 @@ class QuestionedForest(EffectForest):
         "What stands in place of the effect, where the outcome is transformed."
         return self.definition_.transform
 
-    @cached_property
+    @once_per_fit
     def _scored(self) -> Evidence:
         if is_dummy((study := self._training("Scoring").study).z):
-            return Evidence(self.scores_, self.target_)
-        return Evidence(slope_scores(replace(self.nuisances_.models, study=study)), self.target_)
+            return Evidence(self._scores(), self.target_)
+        return Evidence(slope_scores(replace(self._nuisances().models, study=study)), self.target_)
 
-    @cached_property
+    @once_per_fit
     def _take_up(self) -> Weighting:
         training = self._training("The gain per offer")
         assert training.recipe is not None
@@ -74,7 +72,7 @@ class QuestionedForest(EffectForest):
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
         return compliance_weights(learner, Centred(d, d, z, self.scales_))
 
-    @cached_property
+    @once_per_fit
     def _own_outputs(self) -> list[Floats]:
         "What a user may have computed from this forest for its own rows."
         found, positions = [], self._training("Checking").study.positions
@@ -97,7 +95,7 @@ class QuestionedForest(EffectForest):
 
     def _evidence(self, purpose: str) -> Evidence:
         self._training(purpose)  # so that a forest without rows says what it was that needed them
-        return self._scored
+        return self._scored()
 
     def _covariates(self, purpose: str) -> pd.DataFrame:
         "The covariates of every row given to `fit`; missing for the rows that are not in the study."
@@ -114,287 +112,252 @@ class QuestionedForest(EffectForest):
         chosen = pd.concat([c.reset_index(drop=True) for c in columns], axis=1) if columns else frame[[]]
         return as_frame(chosen).iloc[self._training(purpose).study.positions]
 
-# %% ../../nbs/forest/questions.ipynb #96f254e7
-@patch
-def _source_of(self: QuestionedForest, values: Floats) -> Floats | None:
-    "The output of this forest that `values` were made from, if any."
-    study = self._training("Checking").study
-    if is_a_covariates(values, study.x):
-        return None
-    return next((output for output in self._own_outputs if is_made_from(values, output, study.x)), None)
+    def _source_of(self, values: Floats) -> Floats | None:
+        "The output of this forest that `values` were made from, if any."
+        study = self._training("Checking").study
+        if is_a_covariates(values, study.x):
+            return None
+        return next((output for output in self._own_outputs() if is_made_from(values, output, study.x)), None)
 
-# %% ../../nbs/forest/questions.ipynb #a80dcbba
-@patch
-def _refuse_own(self: QuestionedForest, what: str, values: Floats) -> None:
-    if self._source_of(values) is not None:
-        raise ValueError(
-            f"{what} was made from this forest's own predictions, so noise would pass for a difference "
-            "in effects. Use sorted_effects or test_calibration, which allow for that. If it is a rule "
-            "on the covariates, write it as a query."
+    def _refuse_own(self, what: str, values: Floats) -> None:
+        if self._source_of(values) is not None:
+            raise ValueError(
+                f"{what} was made from this forest's own predictions, so noise would pass for a difference "
+                "in effects. Use sorted_effects or test_calibration, which allow for that. If it is a rule "
+                "on the covariates, write it as a query."
+            )
+
+    def _subset(self, subset: ColumnLike) -> Mask:
+        "The chosen rows of the study, if they were chosen by what was fixed at assignment."
+        study = self._training("A subset").study
+        rows = np.asarray(subset_rows(self._covariates("A subset"), subset))[study.positions]
+        if not isinstance(subset, str):
+            check_chosen(study, rows, getattr(subset, "name", None))
+            self._refuse_own("The subset", 1.0 * rows)
+        return rows
+
+    def _ranked(self, values: Floats) -> Ranking:
+        codes = np.ascontiguousarray(self._training("Ranking").rows.columns.T)
+        return Ranking(
+            values, cells=np.unique(codes.view(f"V{codes.shape[1]}")[:, 0], return_inverse=True)[1]
         )
 
-# %% ../../nbs/forest/questions.ipynb #57297c2e
-@patch
-def _subset(self: QuestionedForest, subset: ColumnLike) -> Mask:
-    "The chosen rows of the study, if they were chosen by what was fixed at assignment."
-    study = self._training("A subset").study
-    rows = np.asarray(subset_rows(self._covariates("A subset"), subset))[study.positions]
-    if not isinstance(subset, str):
-        check_chosen(study, rows, getattr(subset, "name", None))
-        self._refuse_own("The subset", 1.0 * rows)
-    return rows
+    def _priorities(self, priorities: ColumnLike) -> Ranking:
+        if priorities is None:
+            return self._ranked(self._ranking())
+        positions = self._training("Ranking").study.positions
+        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[positions]
+        if np.isnan(values := read_numbers(column)).any():
+            raise ValueError(
+                f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
+            )
+        if (source := self._source_of(values)) is not None:  # these were learned from the same outcomes
+            return self._ranked((direction(values, source) or 1) * self._ranking())
+        return Ranking(values, held_out=False)
 
-# %% ../../nbs/forest/questions.ipynb #da0a556a
-@patch
-def _ranked(self: QuestionedForest, values: Floats) -> Ranking:
-    codes = np.ascontiguousarray(self._training("Ranking").rows.columns.T)
-    return Ranking(values, cells=np.unique(codes.view(f"V{codes.shape[1]}")[:, 0], return_inverse=True)[1])
-
-# %% ../../nbs/forest/questions.ipynb #956f2c0f
-@patch
-def _priorities(self: QuestionedForest, priorities: ColumnLike) -> Ranking:
-    if priorities is None:
-        return self._ranked(self._ranking())
-    positions = self._training("Ranking").study.positions
-    column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[positions]
-    if np.isnan(values := read_numbers(column)).any():
-        raise ValueError(
-            f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
+    def average_effect(
+        self,
+        target: str = "all",  # Or "treated", "control" or "overlap"
+        *,
+        subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
+    ) -> Result:
+        "The doubly robust average effect: the CACE, where there is an instrument."
+        if self.arms_ and (arms_of := vars(self).get("_arms_of")):
+            return across_arms(
+                {arm: f.average_effect(target, subset=subset) for arm, f in self.arms_.items()}, *arms_of
+            )
+        if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
+            return kept  # type: ignore[no-any-return]
+        return average_of(
+            self._evidence("This average"), target, None if subset is None else self._subset(subset)
         )
-    if (source := self._source_of(values)) is not None:  # these were learned from the same outcomes
-        return self._ranked((direction(values, source) or 1) * self._ranking())
-    return Ranking(values, held_out=False)
 
-# %% ../../nbs/forest/questions.ipynb #521425f5
-@patch
-def average_effect(
-    self: QuestionedForest,
-    target: str = "all",  # Or "treated", "control" or "overlap"
-    *,
-    subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
-) -> Result:
-    "The doubly robust average effect: the CACE, where there is an instrument."
-    if self.arms_ and (arms_of := vars(self).get("_arms_of")):
-        return across_arms(
-            {arm: f.average_effect(target, subset=subset) for arm, f in self.arms_.items()}, *arms_of
+    def doubly_robust_scores(self) -> pd.DataFrame:
+        "Each row's Γ[Y] and Γ[D], one score whose weighted mean is the average effect, and its weight."
+        evidence = self._evidence("Scoring")
+        weights, positions = evidence.sampling.weights, evidence.study.positions
+        score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)
+        columns = {"outcome": evidence.outcome, "treatment": evidence.treatment, "score": score}
+        table = pd.DataFrame(columns | {"weight": weights}, index=self._training("Scoring").index[positions])
+        table = table.iloc[evidence.study.as_given]
+        table.attrs["estimand"] = str(evidence.estimand("scores for the $average"))
+        return table
+
+    def test_heterogeneity(self) -> HypothesisTest:
+        "Test that the effect is the same at all values of the covariates."
+        kept = self._saved_answer("test_heterogeneity")
+        return kept or heterogeneity_test(self._evidence("This test"), self._priorities(None))
+
+    def test_calibration(self) -> Result:
+        "Whether the out-of-bag predictions have the right mean, and differences of the right size."
+        if kept := self._saved_answer("test_calibration"):
+            return kept  # type: ignore[no-any-return]
+        evidence = self._evidence("This test")
+        return calibration(evidence, self._priorities(None), self.predict()[evidence.study.positions])
+
+    def best_linear_projection(
+        self,
+        covariates: ColumnLike = None,  # Names, or columns over the rows given to `fit`; by default all
+        *,
+        target: str = "all",  # Or "overlap"
+    ) -> Result:
+        "The coefficients of the effect on some covariates."
+        evidence, columns = self._evidence("A projection"), self._columns(covariates, "A projection")
+        schema = Schema.infer(columns)
+        for covariate, values in zip(schema.covariates, schema.encode(columns).T):
+            parts = [1.0 * (values == k) for k in range(min(len(covariate.levels), 20))] or [values]
+            for part in parts if covariate.name not in self.schema_.names else ():
+                self._refuse_own(repr(covariate.name), part)
+        return linear_projection(evidence, columns, target)
+
+    def variable_importance(self) -> pd.Series:
+        "Each covariate's share of the splits near the roots, largest first."
+        shares = pd.Series(self.feature_importances_, list(self.schema_.inputs), name="importance")
+        return shares.sort_values(ascending=False, kind="stable")
+
+    def partial_dependence(
+        self,
+        covariate: str,  # Its name; x0, x1, … for a matrix
+        values: Any = None,  # By default its levels, or 20 quantiles
+        *,
+        X: Any = None,  # The rows to average over; by default up to 300 of the training rows
+        level: float = 0.95,  # The confidence level, at each value
+    ) -> pd.DataFrame:
+        "The mean prediction when every row's `covariate` is set to each value in turn."
+        self._check_trees()
+        schema, rng = self.schema_, np.random.default_rng(self.seed_)
+        if X is None:
+            purpose = "Partial dependence with no X"
+            frame = self._columns(None, purpose).reindex(columns=list(schema.inputs))
+            values, weights = grid(schema, frame, covariate, values), self._training(purpose).study.weights
+            if len(frame) > _BACKGROUND:
+                rows = rng.choice(np.arange(len(frame)), _BACKGROUND, replace=False)
+                frame, weights = frame.iloc[rows], weights[rows]
+        else:
+            frame = as_inputs(schema, X)
+            values, weights = grid(schema, frame, covariate, values), np.ones(len(frame))
+        table = dependence(self, frame, weights, values, level)
+        averaged = replace(self.definition_, qualifiers=(f"averaged over those other than {covariate!r}",))
+        table.attrs["estimand"] = str(averaged)
+        return table
+
+    def sorted_effects(
+        self,
+        n_groups: int = 5,  # Of equal size
+        *,
+        priorities: ColumnLike = None,  # A ranking made without these outcomes; by default the forest's
+    ) -> Result:
+        "The average effect in groups sorted by their held-out prediction."
+        check_number("n_groups", n_groups, 2, 100, whole=True)
+        return sorted_groups(self._evidence("Sorting"), self._priorities(priorities), n_groups)
+
+    def _compliance(self, X: Any) -> Floats:
+        "How far an offer raises each row's treatment; held out for the training rows."
+        model, held_out = self._saved_answer("predict_gain"), np.zeros(0)
+        if model is None or X is None:
+            self._check_one_arm("The gain per offer")
+            model, held_out = (
+                self._offer_model(),
+                self._take_up().held_out if self.definition_.compliers else held_out,
+            )
+
+        def at(points: Points) -> Floats:
+            if not self.definition_.compliers:
+                return np.ones(len(points.rows))
+            found = (
+                model.at(points.rows, self.n_jobs)
+                if (own := points.rows.positions) is None
+                else held_out[own]
+            )
+            return np.asarray(np.maximum(found, 0) * self.scales_[1] / self.scales_[2])
+
+        return self._gather(X, at)
+
+    def _offer_model(self) -> Predictor | bool:
+        "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
+        study = self._training("The gain per offer").study
+        if not is_dummy(study.z):
+            raise ValueError(
+                f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict."
+            )
+        return self._take_up().model if study.instrumented else True
+
+    def _better(self, lower_is_better: bool | None) -> float:
+        "1 if a higher outcome is better, and −1 if a lower one is."
+        check_choice("lower_is_better", lower_is_better, [True, False, None])
+        self._check_trees()
+        if lower_is_better is None:
+            check_not_harm(str(self.definition_.outcome), self.definition_.endpoint)
+        return -1.0 if lower_is_better else 1.0
+
+    def predict_gain(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+        *,
+        cost: float = 0.0,  # Of treating one person, in the outcome's units
+        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
+    ) -> Floats:
+        "What an offer to each row gains: its compliance, times its effect less the cost."
+        check_number("cost", cost, -1e300, 1e300)
+        return (self._better(lower_is_better) * self.predict(X) - cost) * self._compliance(X)
+
+    def ranking_curve(
+        self,
+        priorities: ColumnLike = None,  # Made without these outcomes, highest first; by default the forest's
+        *,
+        shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
+        per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
+        cost: float = 0.0,  # With "offer": of treating one person, in the outcome's units
+        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
+    ) -> Result:
+        "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
+        check_choice("per", per, ["complier", "offer"])
+        evidence, ranking = self._evidence("The ranking curve"), self._priorities(priorities)
+        if (better := self._better(lower_is_better)) < 0:
+            evidence = replace(evidence, better=better)
+            ranking = self._ranked(-self._ranking()) if priorities is None else ranking
+        if per == "complier":
+            if cost:
+                raise ValueError(
+                    "cost= changes the ranking of offers alone. Pass per='offer', or leave it out."
+                )
+            advice = "This ranks compliers. To choose whom to make the offer, pass per='offer'."
+            return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
+        check_number("cost", cost, -1e300, 1e300)
+        if ranking.held_out:
+            ranking = self._ranked(
+                self._compliance(None)[evidence.study.positions] * (better * self._ranking() - cost)
+            )
+        average = (
+            "average gain per offer in "
+            + ("$effect" if evidence.target else "$outcome")
+            + f", at a cost of {number(float(cost))}" * bool(cost)
         )
-    if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
-        return kept  # type: ignore[no-any-return]
-    return average_of(
-        self._evidence("This average"), target, None if subset is None else self._subset(subset)
-    )
+        return ranking_areas(Offers(evidence.scores, evidence.target, better, cost), ranking, shares, average)
 
-# %% ../../nbs/forest/questions.ipynb #e3226720
-@patch
-def doubly_robust_scores(self: QuestionedForest) -> pd.DataFrame:
-    "Each row's Γ[Y] and Γ[D], one score whose weighted mean is the average effect, and its weight."
-    evidence = self._evidence("Scoring")
-    weights, positions = evidence.sampling.weights, evidence.study.positions
-    score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)
-    columns = {"outcome": evidence.outcome, "treatment": evidence.treatment, "score": score}
-    table = pd.DataFrame(columns | {"weight": weights}, index=self._training("Scoring").index[positions])
-    table = table.iloc[evidence.study.as_given]
-    table.attrs["estimand"] = str(evidence.estimand("scores for the $average"))
-    return table
+    def policy_tree(
+        self,
+        depth: int = 2,  # The most conditions in a rule
+        *,
+        cost: float = 0.0,  # Of treating one person, in the outcome's units
+        budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
+        covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
+        min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
+        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
+    ) -> PolicyTree:
+        "A shallow tree that says whom to treat so as to better the outcome, with its held-out value."
+        check_number("depth", depth, 1, 4, whole=True)
+        check_number("cost", cost, -1e300, 1e300)
+        check_number("budget", budget, 1e-6, 1)
+        check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
+        evidence, names = self._evidence("A policy tree"), self.schema_.names
+        evidence = replace(evidence, better=self._better(lower_is_better))
+        inputs = pd.DataFrame(columns=list(self.schema_.inputs))
+        chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
+        columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
+        return learn_policy(
+            evidence, columns, depth, float(cost), min_samples_leaf, self.seed_, float(budget)
+        )
 
-# %% ../../nbs/forest/questions.ipynb #e78a04e8
-@patch
-def test_heterogeneity(self: QuestionedForest) -> HypothesisTest:
-    "Test that the effect is the same at all values of the covariates."
-    kept = self._saved_answer("test_heterogeneity")
-    return kept or heterogeneity_test(self._evidence("This test"), self._priorities(None))
-
-# %% ../../nbs/forest/questions.ipynb #38057f87
-@patch
-def test_calibration(self: QuestionedForest) -> Result:
-    "Whether the out-of-bag predictions have the right mean, and differences of the right size."
-    if kept := self._saved_answer("test_calibration"):
-        return kept  # type: ignore[no-any-return]
-    evidence = self._evidence("This test")
-    return calibration(evidence, self._priorities(None), self.predict()[evidence.study.positions])
-
-# %% ../../nbs/forest/questions.ipynb #47231682
-@patch
-def best_linear_projection(
-    self: QuestionedForest,
-    covariates: ColumnLike = None,  # Names, or columns over the rows given to `fit`; by default all
-    *,
-    target: str = "all",  # Or "overlap"
-) -> Result:
-    "The coefficients of the effect on some covariates."
-    evidence, columns = self._evidence("A projection"), self._columns(covariates, "A projection")
-    schema = Schema.infer(columns)
-    for covariate, values in zip(schema.covariates, schema.encode(columns).T):
-        parts = [1.0 * (values == k) for k in range(min(len(covariate.levels), 20))] or [values]
-        for part in parts if covariate.name not in self.schema_.names else ():
-            self._refuse_own(repr(covariate.name), part)
-    return linear_projection(evidence, columns, target)
-
-# %% ../../nbs/forest/questions.ipynb #ce10febc
-@patch
-def variable_importance(self: QuestionedForest) -> pd.Series:
-    "Each covariate's share of the splits near the roots, largest first."
-    shares = pd.Series(self.feature_importances_, list(self.schema_.inputs), name="importance")
-    return shares.sort_values(ascending=False, kind="stable")
-
-# %% ../../nbs/forest/questions.ipynb #526aeb29
+# %% ../../nbs/forest/questions.ipynb #f493413b
 _BACKGROUND = 300  # rows to average over: more cost time, and barely move the curve
-
-
-@patch
-def partial_dependence(
-    self: QuestionedForest,
-    covariate: str,  # Its name; x0, x1, … for a matrix
-    values: Any = None,  # By default its levels, or 20 quantiles
-    *,
-    X: Any = None,  # The rows to average over; by default up to 300 of the training rows
-    level: float = 0.95,  # The confidence level, at each value
-) -> pd.DataFrame:
-    "The mean prediction when every row's `covariate` is set to each value in turn."
-    self._check_trees()
-    schema, rng = self.schema_, np.random.default_rng(self.seed_)
-    if X is None:
-        purpose = "Partial dependence with no X"
-        frame = self._columns(None, purpose).reindex(columns=list(schema.inputs))
-        values, weights = grid(schema, frame, covariate, values), self._training(purpose).study.weights
-        if len(frame) > _BACKGROUND:
-            rows = rng.choice(np.arange(len(frame)), _BACKGROUND, replace=False)
-            frame, weights = frame.iloc[rows], weights[rows]
-    else:
-        frame = as_inputs(schema, X)
-        values, weights = grid(schema, frame, covariate, values), np.ones(len(frame))
-    table = dependence(self, frame, weights, values, level)
-    averaged = replace(self.definition_, qualifiers=(f"averaged over those other than {covariate!r}",))
-    table.attrs["estimand"] = str(averaged)
-    return table
-
-# %% ../../nbs/forest/questions.ipynb #3d152543
-@patch
-def sorted_effects(
-    self: QuestionedForest,
-    n_groups: int = 5,  # Of equal size
-    *,
-    priorities: ColumnLike = None,  # A ranking made without these outcomes; by default the forest's
-) -> Result:
-    "The average effect in groups sorted by their held-out prediction."
-    check_number("n_groups", n_groups, 2, 100, whole=True)
-    return sorted_groups(self._evidence("Sorting"), self._priorities(priorities), n_groups)
-
-# %% ../../nbs/forest/questions.ipynb #85618bbe
-@patch
-def _compliance(self: QuestionedForest, X: Any) -> Floats:
-    "How far an offer raises each row's treatment; held out for the training rows."
-    model, held_out = self._saved_answer("predict_gain"), np.zeros(0)
-    if model is None or X is None:
-        self._check_one_arm("The gain per offer")
-        model, held_out = (
-            self._offer_model(),
-            self._take_up.held_out if self.definition_.compliers else held_out,
-        )
-
-    def at(points: Points) -> Floats:
-        if not self.definition_.compliers:
-            return np.ones(len(points.rows))
-        found = (
-            model.at(points.rows, self.n_jobs) if (own := points.rows.positions) is None else held_out[own]
-        )
-        return np.asarray(np.maximum(found, 0) * self.scales_[1] / self.scales_[2])
-
-    return self._gather(X, at)
-
-
-@patch
-def _offer_model(self: QuestionedForest) -> Predictor | bool:
-    "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
-    study = self._training("The gain per offer").study
-    if not is_dummy(study.z):
-        raise ValueError(f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict.")
-    return self._take_up.model if study.instrumented else True
-
-# %% ../../nbs/forest/questions.ipynb #9390ad30
-_DEATH = re.compile(r"(?<![a-z])(died|dead|deaths?|deceased|mortality)(?![a-z])", re.IGNORECASE)
-
-
-@patch
-def _better(self: QuestionedForest, lower_is_better: bool | None) -> float:
-    "1 if a higher outcome is better, and −1 if a lower one is."
-    check_choice("lower_is_better", lower_is_better, [True, False, None])
-    self._check_trees()
-    endpoint, name = self.definition_.endpoint, str(self.definition_.outcome)
-    if lower_is_better is None and (endpoint.startswith("the risk") if endpoint else _DEATH.search(name)):
-        raise ValueError(
-            f"This would favour whoever it raises {endpoint or repr(name)} for. If that is harm, pass "
-            "lower_is_better=True. If it is good, pass lower_is_better=False."
-        )
-    return -1.0 if lower_is_better else 1.0
-
-
-@patch
-def predict_gain(
-    self: QuestionedForest,
-    X: Any = None,  # Covariates; by default the training rows, out of bag
-    *,
-    cost: float = 0.0,  # Of treating one person, in the outcome's units
-    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-) -> Floats:
-    "What an offer to each row gains: its compliance, times its effect less the cost."
-    check_number("cost", cost, -1e300, 1e300)
-    return (self._better(lower_is_better) * self.predict(X) - cost) * self._compliance(X)
-
-# %% ../../nbs/forest/questions.ipynb #f2acd446
-@patch
-def ranking_curve(
-    self: QuestionedForest,
-    priorities: ColumnLike = None,  # Made without these outcomes, highest first; by default the forest's
-    *,
-    shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
-    per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
-    cost: float = 0.0,  # With "offer": of treating one person, in the outcome's units
-    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-) -> Result:
-    "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
-    check_choice("per", per, ["complier", "offer"])
-    evidence, ranking = self._evidence("The ranking curve"), self._priorities(priorities)
-    if (better := self._better(lower_is_better)) < 0:
-        evidence = replace(evidence, better=better)
-        ranking = self._ranked(-self._ranking()) if priorities is None else ranking
-    if per == "complier":
-        if cost:
-            raise ValueError("cost= changes the ranking of offers alone. Pass per='offer', or leave it out.")
-        advice = "This ranks compliers. To choose whom to make the offer, pass per='offer'."
-        return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
-    check_number("cost", cost, -1e300, 1e300)
-    if ranking.held_out:
-        ranking = self._ranked(
-            self._compliance(None)[evidence.study.positions] * (better * self._ranking() - cost)
-        )
-    average = (
-        "average gain per offer in "
-        + ("$effect" if evidence.target else "$outcome")
-        + f", at a cost of {number(float(cost))}" * bool(cost)
-    )
-    return ranking_areas(Offers(evidence.scores, evidence.target, better, cost), ranking, shares, average)
-
-# %% ../../nbs/forest/questions.ipynb #ee60e0c8
-@patch
-def policy_tree(
-    self: QuestionedForest,
-    depth: int = 2,  # The most conditions in a rule
-    *,
-    cost: float = 0.0,  # Of treating one person, in the outcome's units
-    budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
-    covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
-    min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
-    lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-) -> PolicyTree:
-    "A shallow tree that says whom to treat so as to better the outcome, with its held-out value."
-    check_number("depth", depth, 1, 4, whole=True)
-    check_number("cost", cost, -1e300, 1e300)
-    check_number("budget", budget, 1e-6, 1)
-    check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
-    evidence, names = self._evidence("A policy tree"), self.schema_.names
-    evidence = replace(evidence, better=self._better(lower_is_better))
-    inputs = pd.DataFrame(columns=list(self.schema_.inputs))
-    chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
-    columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
-    return learn_policy(evidence, columns, depth, float(cost), min_samples_leaf, self.seed_, float(budget))

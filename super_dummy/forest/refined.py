@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Refined', 'grow_refined']
 
-# %% ../../nbs/forest/refined.ipynb #9a4650fc
+# %% ../../nbs/forest/refined.ipynb #e33b2484
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from .all_rows import AllRows
+from ..study.columns import Floats
 
-from ..data.columns import Floats
 from .covariance import Centred
 from .pipeline import Stacked, grow_stacked
 from .solvers import Fitted, Grower, Points
@@ -20,7 +21,6 @@ from ..inference.variance import Sampling
 from ..learn.learner import shrink_slope
 from ..learn.splines import Splines
 from ..learn.unbinned import unbinned
-from ..partitions.effects import AllRows
 from ..scores.probabilities import evidence
 from ..scores.propensity import Assignment
 from ..tree.compile import Array

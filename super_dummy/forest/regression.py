@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['RegressionForest']
 
-# %% ../../nbs/forest/regression.ipynb #2c7c8774
+# %% ../../nbs/forest/regression.ipynb #41890283
 import warnings
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.columns import Floats
+from ..study.study import Study
 
-from ..data.arguments import all_or_nothing, estimator, spell_checked
-from ..data.columns import Floats
-from ..data.intake import read_arrays
-from ..data.study import Study
 from ..ensemble.trees import mean_terms
 from .base import Forest
 from .solvers import Fitted, Grower, Mean

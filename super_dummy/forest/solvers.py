@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['Points', 'Solver', 'Mean', 'Fitted', 'Grower']
 
-# %% ../../nbs/forest/solvers.ipynb #4240fef6
+# %% ../../nbs/forest/solvers.ipynb #68a69add
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.columns import Codes, Floats
 from ..ensemble.influence import gradients_of, jackknife_errors
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows, even_probabilities
-from .options import Options
+from .options import ForestOptions
 from .training import TrainingRows, needed
 from ..inference.bags import bag_variance, positive_mean
+from ..study.columns import Codes, Floats
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/solvers.ipynb #6237baf6
@@ -78,12 +78,12 @@ class Fitted(NamedTuple):
     training: TrainingRows
     solver: Solver
 
-# %% ../../nbs/forest/solvers.ipynb #36962469
+# %% ../../nbs/forest/solvers.ipynb #b6d11e7a
 @dataclass(frozen=True)
 class Grower:
     "Grows trees on one study."
 
-    options: Options
+    options: ForestOptions
     training: TrainingRows
     seed: int
 

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Signal', 'Trend', 'effect_splines', 'guided_probabilities', 'stacking_weights', 'probability_of_variation']
 
-# %% ../../nbs/forest/stacking.ipynb #35006b69
+# %% ../../nbs/forest/stacking.ipynb #f5906e1b
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
+from ..study.columns import Codes, Floats
+from ..study.strata import cell_means
 
-from ..data.columns import Codes, Floats
-from ..data.strata import cell_means
 from ..ensemble.trees import Ensemble, Rows
 from .covariance import Centred
 from ..learn.basis import INDEX, LINE, QUADRATIC, Basis

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['least_error', 'Support']
 
-# %% ../../nbs/forest/support.ipynb #a4e533b7
+# %% ../../nbs/forest/support.ipynb #9142f1bb
 import warnings
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from ..files.labels import listing
 
-from ..data.columns import Floats, listing
-from ..data.study import Study
 from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
+from ..study.columns import Floats
+from ..study.study import Study
 
 # %% ../../nbs/forest/support.ipynb #cd73a8f6
 _FAR = 2  # standard deviations, as in the text

@@ -5,20 +5,15 @@
 # %% auto #0
 __all__ = ['KaplanMeier', 'SurvivalForest']
 
-# %% ../../nbs/forest/survival.ipynb #b4df7f69
+# %% ../../nbs/forest/survival.ipynb #dbd47ab3
 import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..study.options import ANY_KIND
 
-from ..data.arguments import all_or_nothing, spell_checked
-from ..data.columns import Floats, Mask, check_number
-from ..data.endpoints import with_follow_up
-from ..data.intake import as_roles, read_study
-from ..data.order import in_order
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .local import NeighbourSolver
@@ -26,7 +21,12 @@ from .solvers import Points
 from .stacking import guided_probabilities
 from .training import needed
 from ..inference.events import pseudo_variance
+from ..intake.endpoints import with_follow_up
+from ..intake.reading import array_request, matched_as, read
 from ..learn.hazards import Process
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Floats, Mask, check_number
+from ..study.order import in_order
 
 # %% ../../nbs/forest/survival.ipynb #224b8858
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _scores(times: Floats, events: Mask, weights: Floats) -> Floats:
     scores = ((events & (process.periods[last] == np.arange(3)[:, None])) - expected).cumsum(axis=0).T
     return np.asarray(scores / (scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)))
 
-# %% ../../nbs/forest/survival.ipynb #6bf5c3fd
+# %% ../../nbs/forest/survival.ipynb #a435b5ba
 class SurvivalForest(Forest):
     "An honest random forest for the probability of no event by each time."
 
@@ -88,15 +88,13 @@ class SurvivalForest(Forest):
         sample_weight: Any = None,  # Sampling weights
     ) -> Self:
         "Grow the forest."
-        frame, roles, named = as_roles(X, y, None, None, cluster, sample_weight)
-        study = read_study(frame, covariates=frame, **roles)
-        study = with_follow_up(frame, replace(study, schema=replace(study.schema, named=named)), event)
+        request = array_request(ANY_KIND, X, y, None, None, sample_weight, {"cluster": cluster})
+        study = with_follow_up(request.df, matched_as(read(request)[0][0], X), event)
         (study,) = in_order([study])
         study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
         if not (events := np.asarray(study.follow_up)[:, 1] == 1).any():
             raise ValueError(
-                f"No row has the event {study.design_names['event']!r}, so there is nothing to "
-                "learn. Check it."
+                f"No row has the event {study.design_names.event!r}, so there is nothing to learn. Check it."
             )
         limits = {"steepest": np.array([0.5]), "possible": (0.0, 1.0)}
         grower = self._start(
@@ -125,34 +123,28 @@ class SurvivalForest(Forest):
         )
         return self._keep(grower.grow(recipe, KaplanMeier(events, np.array(self.outputs_))))
 
-# %% ../../nbs/forest/survival.ipynb #fd03873e
-@patch
-def _at(self: SurvivalForest, times: Any) -> SurvivalForest:
-    self._check_trees()
-    other, listed = copy.copy(self), np.atleast_1d(times).tolist()
-    for time in listed or [None]:
-        check_number("times", time, 0)
-    other.outputs_, other.solver_ = tuple(listed), replace(self.solver_, times=np.array(listed, float))
-    return other
+    def _at(self, times: Any) -> "SurvivalForest":
+        self._check_trees()
+        other, listed = copy.copy(self), np.atleast_1d(times).tolist()
+        for time in listed or [None]:
+            check_number("times", time, 0)
+        other.outputs_, other.solver_ = tuple(listed), replace(self.solver_, times=np.array(listed, float))
+        return other
 
+    def predict_survival(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+        times: Any = None,  # By default the quartiles of the events' times, which are in `outputs_`
+    ) -> Floats:
+        "(rows, times): the probability of no event by each time."
+        return (self if times is None else self._at(times)).predict(X)
 
-@patch
-def predict_survival(
-    self: SurvivalForest,
-    X: Any = None,  # Covariates; by default the training rows, out of bag
-    times: Any = None,  # By default the quartiles of the events' times, which are in `outputs_`
-) -> Floats:
-    "(rows, times): the probability of no event by each time."
-    return (self if times is None else self._at(times)).predict(X)
-
-
-@patch
-def survival_interval(
-    self: SurvivalForest,
-    X: Any,  # Covariates; None for the training rows, out of bag
-    times: Any,  # One or several
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:
-    "`predict_interval`, at these times."
-    return self._at(times).predict_interval(X, level=level)
+    def survival_interval(
+        self,
+        X: Any,  # Covariates; None for the training rows, out of bag
+        times: Any,  # One or several
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:
+        "`predict_interval`, at these times."
+        return self._at(times).predict_interval(X, level=level)

@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = ['TrainingRows', 'needed']
 
-# %% ../../nbs/forest/training.ipynb #77c4fa69
+# %% ../../nbs/forest/training.ipynb #928b6250
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Floats
-from ..data.study import Study
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Rows
 from ..inference.variance import FEW_CLUSTERS
+from ..scores.aipw import Scores
+from ..scores.nuisances import Nuisances
+from ..study.columns import Floats
+from ..study.study import Study
 
-# %% ../../nbs/forest/training.ipynb #8326d300
+# %% ../../nbs/forest/training.ipynb #14a86d81
 _FEWEST_UNITS = 4  # half are sampled, and half of those fill the leaves
 
 
@@ -35,6 +37,8 @@ class TrainingRows:
     sums: Floats | None = None  # out of bag
     held_out: Floats | None = None  # predictions of models other than the trees
     coefficients: Floats | None = None  # α and β, for every row of the input
+    nuisances: Nuisances | None = None  # An effect forest's; they are not saved
+    scores: Scores | None = None  # Likewise, where fitting has made them
 
     @classmethod
     def of(cls, study: Study, X: Any, equalize: bool = False, per_cluster: int | None = None) -> Self:

@@ -5,40 +5,36 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #c8e4184e
+# %% ../../nbs/forest/transformed.ipynb #79e22d41
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 from sklearn.base import clone
 
-from ..data.arguments import estimator, spell_checked
-from ..data.columns import Floats, check_choice, find_column, first_row, is_dummy, read_numbers
-from ..data.covariates import as_frame
-from ..data.frames import is_partitioned
-from ..data.study import Study
 from ..ensemble.trees import Ensemble
 from .base import Forest
 from .centring import Centres
 from .covariance import Centred
-from .effect import EffectForest
-from .partitioned import Partitioned
-from .pipeline import Stacked, grow_stacked
+from .partitioned import Whole
+from .pipeline import grow_stacked
 from .quantile_effect import quantile_effect_forest
 from .questions import QuestionedForest
 from .refined import Refined, grow_refined
 from .solvers import Fitted, Grower
 from .support import Support
-from ..inference.bags import holding
 from ..inference.events import effect_range
 from ..inference.variance import critical_value
 from ..scores.aipw import Scores
 from ..scores.nuisances import Nuisances
+from ..study.arguments import estimator
+from ..study.columns import Floats, check_choice, find_column, first_row, is_dummy, read_numbers
+from ..study.covariates import as_frame
+from ..study.study import Study
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/transformed.ipynb #d242dd0b
@@ -92,7 +88,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
         )
     return np.asarray((alpha * study.d - beta * (1 - study.d)) * y)
 
-# %% ../../nbs/forest/transformed.ipynb #6f87635d
+# %% ../../nbs/forest/transformed.ipynb #51618a14
 @estimator
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
@@ -121,181 +117,142 @@ class TransformedOutcomeForest(QuestionedForest):
     def _centres_by_propensity(self, study: Study) -> bool:
         return is_dummy(study.z) if self.adaptive else super()._centres_by_propensity(study)
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Partitioned | None) -> Fitted:
+    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Whole | None) -> Fitted:
         # With no first stage at all there is nothing to tune.
         if (
             not self.adaptive
             or abs(np.average(centred.z * centred.d, weights=grower.training.weights)) < 1e-9
         ):
             return super()._grow(grower, X, centred, whole)
-        assignment = self.nuisances_.assignment if is_dummy(grower.training.study.z) else None
+        assignment = self._nuisances().assignment() if is_dummy(grower.training.study.z) else None
         if whole is None:
             return grow_stacked(grower, centred, assignment)
         return grow_refined(
             grower, centred, assignment, whole.splines(grower.training, grower.seed, self.n_jobs)
         )
 
-# %% ../../nbs/forest/transformed.ipynb #0533a5a8
-@patch
-def _pairs(self: TransformedOutcomeForest, X: Any) -> Floats:
-    frame = as_frame(X)
-    return np.column_stack([_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)])
-
-# %% ../../nbs/forest/transformed.ipynb #8964f9b8
-@patch
-def _fit(
-    self: TransformedOutcomeForest,
-    study: Study,
-    X: Any,
-    centres: Centres = None,
-    shared: Nuisances | Scores | None = None,
-    whole: Partitioned | None = None,
-) -> EffectForest:
-    if self.adaptive and centres is not None:
-        raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
-    pairs, grown = self._pairs(X), study
-    if study.censored and not (pairs == _EFFECT).all():
-        raise ValueError("alpha and beta other than 1 and −1 cannot go with event=. Leave them out.")
-    direction = _common_direction(pairs[study.positions])
-    self.direction_, self.level_ = direction or _EFFECT, 0.0
-    if self.direction_ != _EFFECT:
-        # Taking out the mean keeps it out of the noise; predictions get it back.
-        self.level_ = (mean := float(np.nanmean(study.y))) * sum(self.direction_)
-        grown = replace(study, y=_transformed(study, np.array([self.direction_]), study.y - mean))
-    super(TransformedOutcomeForest, self)._fit(grown, X, centres, shared, whole if grown is study else None)
-    baseline = clone(self).set_params(alpha=0.0, beta=1.0) if direction is None else None
-    self.baseline_: Any = baseline and baseline._fit(study, X, centres, self.nuisances_)
-    if whole and isinstance(self.solver_, Refined):
-        self.support_ = Support.of(study, whole.averages.n_used)
-    assert self.support_ is not None
-    self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)
-    if not (pairs == _EFFECT).all():
-        transform = f"α·Y(1) + β·Y(0), with α = {_described(self.alpha)} and β = {_described(self.beta)}"
-        wording = (
-            "the mean$among of $transform, in place of the effect of $cause on $outcome, given the covariates"
+    def _pairs(self, X: Any) -> Floats:
+        frame = as_frame(X)
+        return np.column_stack(
+            [_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)]
         )
-        self.definition_ = replace(self.definition_, wording=wording, transform=transform)
-        training = self._training("Growing")
-        target = replace(training.study, y=_transformed(study, pairs[study.positions], study.y), sampled=None)
-        self.training_ = replace(training, study=target, coefficients=pairs)
-        for stale in ["scores_"] + ["nuisances_"] * (study.sampled is not None):
-            self.__dict__.pop(stale, None)
-    return self
 
-# %% ../../nbs/forest/transformed.ipynb #dbd35a51
-@patch
-def _factors(self: TransformedOutcomeForest, X: Any) -> tuple[Any, Any]:
-    "What multiplies this forest's own prediction, and the baseline forest's."
-    if self.target_ is None and isinstance(self.alpha, Real) and isinstance(self.beta, Real):
-        return 1.0, 0.0
-    pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
-    if pairs is None:
-        return 1.0, 0.0
-    if self.baseline_ is not None:
-        return pairs[:, 0], pairs.sum(axis=1)
-    a, b = self.direction_
-    if not np.allclose(pairs[:, 0] * b, pairs[:, 1] * a, 1e-9, 0):
-        raise ValueError(
-            "alpha and beta kept one ratio in the training rows, but not here. Fit on rows like these."
-        )
-    return pairs[:, 0 if a == 1 else 1], 0.0
+    def _fit(
+        self,
+        study: Study,
+        X: Any,
+        centres: Centres = None,
+        shared: Nuisances | Scores | None = None,
+        whole: Whole | None = None,
+    ) -> Self:
+        if self.adaptive and centres is not None:
+            raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
+        pairs, grown = self._pairs(X), study
+        if study.censored and not (pairs == _EFFECT).all():
+            raise ValueError("alpha and beta other than 1 and −1 cannot go with event=. Leave them out.")
+        direction = _common_direction(pairs[study.positions])
+        self.direction_, self.level_ = direction or _EFFECT, 0.0
+        if self.direction_ != _EFFECT:
+            # Taking out the mean keeps it out of the noise; predictions get it back.
+            self.level_ = (mean := float(np.nanmean(study.y))) * sum(self.direction_)
+            grown = replace(study, y=_transformed(study, np.array([self.direction_]), study.y - mean))
+        super()._fit(grown, X, centres, shared, whole if grown is study else None)
+        baseline = clone(self).set_params(alpha=0.0, beta=1.0) if direction is None else None
+        self.baseline_: Any = baseline and baseline._fit(study, X, centres, self._nuisances())
+        if whole and isinstance(self.solver_, Refined):
+            self.support_ = Support.of(study, whole.average.n_used)
+        assert self.support_ is not None
+        self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)
+        if not (pairs == _EFFECT).all():
+            transform = f"α·Y(1) + β·Y(0), with α = {_described(self.alpha)} and β = {_described(self.beta)}"
+            wording = "the mean$among of $transform, in place of the effect of $cause on $outcome"
+            wording += ", given the covariates"
+            self.definition_ = replace(self.definition_, wording=wording, transform=transform)
+            training = self._training("Growing")
+            target = replace(
+                training.study, y=_transformed(study, pairs[study.positions], study.y), sampled=None
+            )
+            nuisances = training.nuisances if study.sampled is None else None
+            self.training_ = replace(
+                training, study=target, coefficients=pairs, nuisances=nuisances, scores=None
+            )
+        return self
 
-# %% ../../nbs/forest/transformed.ipynb #661e68e3
-@patch
-def _within_limits(self: TransformedOutcomeForest, X: Any, values: Floats) -> Floats:
-    "Values of α Y(1) + β Y(0), cut at what an outcome with two values allows."
-    if self.support_ is None or self.support_.outcomes is None:
-        return values
-    pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
-    ends = np.multiply.outer(np.array([_EFFECT]) if pairs is None else pairs, self.support_.outcomes)
-    return np.asarray(np.clip(values, ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1)))
+    def _factors(self, X: Any) -> tuple[Any, Any]:
+        "What multiplies this forest's own prediction, and the baseline forest's."
+        if self.target_ is None and isinstance(self.alpha, Real) and isinstance(self.beta, Real):
+            return 1.0, 0.0
+        pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
+        if pairs is None:
+            return 1.0, 0.0
+        if self.baseline_ is not None:
+            return pairs[:, 0], pairs.sum(axis=1)
+        a, b = self.direction_
+        if not np.allclose(pairs[:, 0] * b, pairs[:, 1] * a, 1e-9, 0):
+            raise ValueError(
+                "alpha and beta kept one ratio in the training rows, but not here. Fit on rows like these."
+            )
+        return pairs[:, 0 if a == 1 else 1], 0.0
 
-# %% ../../nbs/forest/transformed.ipynb #f7372aa3
-@patch
-def predict(self: TransformedOutcomeForest, X: Any = None) -> Floats:
-    "The estimate for each row."
-    if self.arms_ or is_partitioned(X):
-        return super(TransformedOutcomeForest, self).predict(X)
-    own = super(TransformedOutcomeForest, self).predict(X) + self.level_
-    factor, other = self._factors(X)
-    rest = 0.0 if self.baseline_ is None else other * self.baseline_.predict(X)
-    return self._within_limits(X, factor * own + rest)
+    def _within_limits(self, X: Any, values: Floats) -> Floats:
+        "Values of α Y(1) + β Y(0), cut at what an outcome with two values allows."
+        if self.support_ is None or self.support_.outcomes is None:
+            return values
+        pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
+        ends = np.multiply.outer(np.array([_EFFECT]) if pairs is None else pairs, self.support_.outcomes)
+        return np.asarray(np.clip(values, ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1)))
 
-# %% ../../nbs/forest/transformed.ipynb #8021008a
-@patch
-@spell_checked
-def predict_interval(self: TransformedOutcomeForest, X: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-    "Each row's estimate, standard error and pointwise confidence interval."
-    table = super(TransformedOutcomeForest, self).predict_interval(X, level=level)
-    if self.arms_ or is_partitioned(X):
-        return table
-    factor, other = self._factors(X)
-    estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero
-    error = np.abs(factor) * table.std_error.to_numpy()
-    if self.baseline_ is not None:
-        baseline = self.baseline_.predict_interval(X, level=level)
-        estimate = estimate + other * baseline.estimate.to_numpy()
-        error = error + np.abs(other) * baseline.std_error.to_numpy()
-    estimate, margin = self._within_limits(X, estimate), critical_value(level, self.dof_) * error
-    low, high = self._within_limits(X, np.array([estimate - margin, estimate + margin]))
-    return table.assign(estimate=estimate, std_error=error, conf_low=low, conf_high=high)
+    def _combined(self, X: Any, estimates: Floats) -> Floats:
+        factor, other = self._factors(X)
+        rest = 0.0 if self.baseline_ is None else other * self.baseline_.predict(X)
+        return self._within_limits(X, factor * (estimates + self.level_) + rest)
 
-# %% ../../nbs/forest/transformed.ipynb #61946372
-@patch
-def _robust_sets(self: TransformedOutcomeForest, X: Any, level: float) -> pd.DataFrame:
-    sets = super(TransformedOutcomeForest, self)._robust_sets(X, level)
-    if not isinstance(self.solver_, Stacked):
+    def _combined_intervals(self, X: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
+        factor, other = self._factors(X)
+        estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero
+        error = np.abs(factor) * table.std_error.to_numpy()
+        if self.baseline_ is not None:
+            baseline = self.baseline_.predict_interval(X, level=level)
+            estimate = estimate + other * baseline.estimate.to_numpy()
+            error = error + np.abs(other) * baseline.std_error.to_numpy()
+        estimate, margin = self._within_limits(X, estimate), critical_value(level, self.dof_) * error
+        low, high = self._within_limits(X, np.array([estimate - margin, estimate + margin]))
+        return table.assign(estimate=estimate, std_error=error, conf_low=low, conf_high=high)
+
+    def _ranking(self) -> Floats:
+        study, own = self._training("Ranking").study, super()._ranking()
+        factor, other = (np.broadcast_to(f, study.n_input)[study.positions] for f in self._factors(None))
+        rest = 0.0 if self.baseline_ is None else other * self.baseline_._ranking()
+        return np.asarray(factor * (own + self.level_) + rest)
+
+    def _combined_sets(self, X: Any, sets: pd.DataFrame) -> pd.DataFrame:
+        if self.baseline_ is not None:
+            raise ValueError("Robust sets need alpha and beta in one fixed ratio. Use predict_interval.")
+        factor = np.broadcast_to(self._factors(X)[0], len(sets))[:, None]
+        ends = np.where(factor == 0, 0, sets[["conf_low", "conf_high"]].to_numpy() + self.level_) * factor
+        sets[["conf_low", "conf_high"]] = np.where(factor < 0, ends[:, ::-1], ends)
+        sets.loc[factor[:, 0] == 0, "form"] = "interval"
         return sets
-    sets[["conf_low", "conf_high"]] += self._gather(X, self.solver_.level)[:, None]
-    usual = self._intervals(X, level)
-    return holding(sets, usual["conf_low"][:, 0], usual["conf_high"][:, 0])
 
+    def quantile_effects(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, out of bag
+        quantiles: Any = (0.25, 0.5, 0.75),  # Levels between 0 and 1
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:  # As from `predict_interval`, with a column for each quantile under each heading
+        "The gap between the quantiles of Y(1) and of Y(0), for each row."
+        if (study := self._training("Quantile effects").study).censored or study.auxiliary is not None:
+            raise ValueError(
+                "Quantile effects need each row's own outcome, so they cannot go with event= or auxiliary=."
+            )
+        if self.target_ is not None:
+            raise ValueError(
+                "Quantile effects are of the outcome itself. Fit with the default alpha and beta."
+            )
+        return quantile_effect_forest(self, quantiles).predict_interval(X, level=level)
 
-@patch
-def _ranking(self: TransformedOutcomeForest) -> Floats:
-    study = (training := self._training("Ranking")).study
-    if isinstance(self.solver_, Stacked):
-        own = self.solver_.untuned(np.asarray(training.held_out))
-    else:
-        own = super(TransformedOutcomeForest, self)._ranking()
-    factor, other = (np.broadcast_to(f, study.n_input)[study.positions] for f in self._factors(None))
-    rest = 0.0 if self.baseline_ is None else other * self.baseline_._ranking()
-    return np.asarray(factor * (own + self.level_) + rest)
-
-# %% ../../nbs/forest/transformed.ipynb #25f34a63
-@patch
-def predict_robust(self: TransformedOutcomeForest, X: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-    "Each row's estimate, its local first stage, and a confidence set that holds where that is weak."
-    if getattr(self, "baseline_", None) is not None:
-        raise ValueError("Robust sets need alpha and beta in one fixed ratio. Use predict_interval.")
-    sets = super(TransformedOutcomeForest, self).predict_robust(X, level=level)
-    factor = np.broadcast_to(self._factors(X)[0], len(sets))[:, None]
-    ends = np.where(factor == 0, 0, sets[["conf_low", "conf_high"]].to_numpy() + self.level_) * factor
-    sets[["conf_low", "conf_high"]] = np.where(factor < 0, ends[:, ::-1], ends)
-    sets.loc[factor[:, 0] == 0, "form"] = "interval"
-    return sets
-
-# %% ../../nbs/forest/transformed.ipynb #174a269c
-@patch
-def quantile_effects(
-    self: TransformedOutcomeForest,
-    X: Any = None,  # Covariates; by default the training rows, out of bag
-    quantiles: Any = (0.25, 0.5, 0.75),  # Levels between 0 and 1
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:  # As from `predict_interval`, with a column for each quantile under each heading
-    "The gap between the quantiles of Y(1) and of Y(0), for each row."
-    if (study := self._training("Quantile effects").study).censored or study.auxiliary is not None:
-        raise ValueError(
-            "Quantile effects need each row's own outcome, so they cannot go with event= or auxiliary=."
-        )
-    if self.target_ is not None:
-        raise ValueError("Quantile effects are of the outcome itself. Fit with the default alpha and beta.")
-    return quantile_effect_forest(self, quantiles).predict_interval(X, level=level)
-
-# %% ../../nbs/forest/transformed.ipynb #05d9fe83
-@patch
-def _joined(self: TransformedOutcomeForest, trees: Ensemble, sums: Floats) -> Forest:
-    if self.baseline_ is not None:
-        self.baseline_ = copy.copy(self.baseline_).add_trees(trees.n_trees)
-    return super(TransformedOutcomeForest, self)._joined(trees, sums)
+    def _joined(self, trees: Ensemble, sums: Floats) -> Forest:
+        if self.baseline_ is not None:
+            self.baseline_ = copy.copy(self.baseline_).add_trees(trees.n_trees)
+        return super()._joined(trees, sums)

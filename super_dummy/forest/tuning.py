@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tuned_recipe']
 
-# %% ../../nbs/forest/tuning.ipynb #4b42eca3
+# %% ../../nbs/forest/tuning.ipynb #21174273
 import copy
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import Floats
 from ..ensemble.recipe import Recipe
-from .options import Options
+from .options import ForestOptions
 from .solvers import Grower, Solver
+from ..study.columns import Floats
 
 # %% ../../nbs/forest/tuning.ipynb #c3a9b084
 def _candidates(n_rows: int, n_covariates: int) -> dict[str, list[Any]]:
@@ -41,7 +41,7 @@ def _losses(grower: Grower, recipe: Recipe, solver: Solver, yz: Floats, dz: Floa
     losses = np.bincount(np.asarray(grower.training.rows.units), weights * (a * b * dz - (a + b) * yz))
     return np.asarray(losses)
 
-# %% ../../nbs/forest/tuning.ipynb #f5338e79
+# %% ../../nbs/forest/tuning.ipynb #8cd20791
 def tuned_recipe(
     grower: Grower,
     recipe_of: Callable[[Grower], Recipe],
@@ -58,7 +58,7 @@ def tuned_recipe(
 
     chosen, best = dict[str, Any](), _losses(grower, recipe({}), solver, yz, dz)
     for name, values in _candidates(len(yz), grower.training.study.x.shape[1]).items():
-        for value in values if getattr(grower.options, name) == getattr(Options, name) else []:
+        for value in values if getattr(grower.options, name) == getattr(ForestOptions, name) else []:
             gain = best - (tried := _losses(grower, recipe(chosen | {name: value}), solver, yz, dz))
             smoother = name == "sample_fraction" or (name == "min_samples_leaf" and value > 1)
             if gain.sum() > (0 if smoother else gain.std() * np.sqrt(len(gain))):

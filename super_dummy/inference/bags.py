@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets', 'unbounded_where', 'holding']
 
-# %% ../../nbs/inference/bags.ipynb #4df17da8
+# %% ../../nbs/inference/bags.ipynb #2d70e68a
 import numpy as np
 import pandas as pd
 from scipy.special import erfcx
-
-from ..data.columns import Floats, Mask
+from ..study.columns import Floats, Mask
 
 # %% ../../nbs/inference/bags.ipynb #4652c3aa
 def positive_mean(estimate: Floats, error: Floats) -> Floats:

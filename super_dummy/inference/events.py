@@ -6,18 +6,18 @@
 __all__ = ['PSEUDO_EVENTS', 'ENOUGH_EVENTS', 'Range', 'pseudo_variance', 'Events', 'effect_range', 'stage_range', 'outside',
            'impossible_threats']
 
-# %% ../../nbs/inference/events.ipynb #acc4bd67
+# %% ../../nbs/inference/events.ipynb #f098ec59
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from ..data.columns import Floats, Mask, is_dummy
-from ..data.study import Study
-from ..data.threats import Threat
 from .display import intervals, number
+from ..study.columns import Floats, Mask, is_dummy
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/inference/events.ipynb #7fe4f858
+# %% ../../nbs/inference/events.ipynb #a233b1bb
 PSEUDO_EVENTS, ENOUGH_EVENTS = 2.5, 30  # set by the exact coverage below
 
 
@@ -39,27 +39,29 @@ class Events:
     signs: Floats  # Multiplies a row's weight in an estimate; positive in one arm and negative in the other
 
     @classmethod
-    def of(cls, y: Floats, signs: Floats, two_values: tuple[float, float] | None) -> Self | None:
+    def of(
+        cls, y: Floats, signs: Floats, two_values: tuple[float, float] | None, counts: Floats | None = None
+    ) -> Self | None:
         "The events of an outcome, or None where it has no commonest value to depart from."
-        known = ~np.isnan(y)
+        known, people = ~np.isnan(y), np.ones(len(y)) if counts is None else counts
         for usual in two_values or (y[known].min(), y[known].max()):
             happened = known & (y != usual)
             if two_values:
                 return cls(y > np.mean(two_values), two_values[1] - usual, True, signs * known)
-            if 0 < happened.sum() < known.sum() / 2:
-                size = float(np.sqrt(np.mean((y[happened] - usual) ** 2)))
+            if 0 < people @ happened < people @ known / 2:
+                size = float(np.sqrt(np.average((y[happened] - usual) ** 2, weights=people[happened])))
                 return cls(happened, size, False, signs * known)
         return None
 
-    def sums(self, loadings: Floats) -> Floats:
-        "(3, arms, estimates): what the allowance needs of each row's weight in each estimate."
-        signed = loadings * self.signs[:, None]
+    def variance(self, loadings: Floats, counts: Floats | None = None) -> Floats:
+        "What the pseudo-events add to each estimate, given each row's weight in it."
+        signed, share = (
+            loadings * self.signs[:, None],
+            np.ones(len(loadings)) if counts is None else 1 / counts,
+        )
         squares = [signed**2 * arm for arm in (signed > 0, signed < 0)]
-        return np.stack([[s.sum(axis=0), (s**2).sum(axis=0), self.happened @ s] for s in squares], axis=1)
-
-    def variance(self, sums: Floats) -> Floats:
-        "What the pseudo-events add to each estimate."
-        totals, fourths, among_events = sums
+        sums = [[share @ s, share**3 @ s**2, (share * self.happened) @ s] for s in squares]
+        totals, fourths, among_events = np.stack(sums, axis=1)
         rows = np.divide(totals**2, fourths, out=np.ones(totals.shape), where=fourths > 0)
         added = pseudo_variance(rows, among_events / np.where(totals > 0, totals, 1), self.two_sided)
         return np.asarray((totals * added).sum(axis=0) * self.size**2)

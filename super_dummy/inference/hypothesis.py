@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['HypothesisTest', 't_statistic', 'upper_tail', 't_test', 'wald_test', 'equality_test']
 
-# %% ../../nbs/inference/hypothesis.ipynb #47ec783e
+# %% ../../nbs/inference/hypothesis.ipynb #9c66bb3d
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr, stdtr
+from ..study.columns import Floats
 
-from ..data.columns import Floats
 from .display import Block, Displayed, number, plain
 from .variance import Estimate
 

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['margin_test']
 
-# %% ../../nbs/inference/margins.ipynb #8e20b686
+# %% ../../nbs/inference/margins.ipynb #56b0d036
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from ..study.columns import check_choice, check_number
 
-from ..data.columns import check_choice, check_number
 from .display import number
 from .hypothesis import HypothesisTest, upper_tail
 

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['ResamplingTest']
 
-# %% ../../nbs/inference/resampling.ipynb #a6e99f74
+# %% ../../nbs/inference/resampling.ipynb #5f4abf83
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from fastcore.basics import patch
+from ..study.columns import Floats
+from ..study.threats import Threat, threats_in
 
-from ..data.columns import Floats
-from ..data.threats import Threat, threats_in
 from .display import Block, Displayed, intervals, number, plain
 from .hypothesis import HypothesisTest
 from .variance import check_level
 
-# %% ../../nbs/inference/resampling.ipynb #43f84c45
+# %% ../../nbs/inference/resampling.ipynb #1bcda0d3
 def _statistics(forms: Floats, effect: float) -> Floats:
     a, b, aa, ab, bb = forms.T
     variance, gap = aa - 2 * effect * ab + effect**2 * bb, a - effect * b
@@ -63,55 +62,50 @@ class ResamplingTest(Displayed):
         "The notes that could make the test wrong."
         return threats_in(self.notes)
 
-# %% ../../nbs/inference/resampling.ipynb #e0e849a0
+    def conf_int(
+        self,
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> tuple[float, float]:
+        "The least and the greatest effect that is not rejected; infinite where there is none."
+        check_level(level)
+        (_, b, aa, ab, bb), centre = self.forms[0], self.estimate
+        if np.isnan(centre):
+            return -np.inf, np.inf
+        error = np.sqrt(max(aa - 2 * centre * ab + centre**2 * bb, 1e-14 * aa)) / abs(b) or 1.0
+
+        def end(side: int) -> float:
+            def kept(step: float) -> bool:
+                return self.p_value_at(centre + side * error * step) > 1 - level + 1e-12
+
+            last = max((k for k, step in enumerate(_STEPS) if kept(step)), default=0)
+            if last == len(_STEPS) - 1:
+                return side * np.inf
+            inside, outside = _STEPS[last : last + 2]
+            for _ in range(30):
+                middle = (inside + outside) / 2
+                inside, outside = (middle, outside) if kept(middle) else (inside, middle)
+            return float(centre + side * error * inside)
+
+        return end(-1), end(1)
+
+    @property
+    def test(self) -> HypothesisTest:
+        "The statistic and the p-value alone."
+        draws = f"{'all ' * self.exhaustive}{len(self.forms) - 1:,} draws"
+        null = f"the effect is {number(self.effect)} ({self.method}, {draws})"
+        return HypothesisTest(self.statistic, self.p_value, null, "t")
+
+    def blocks(self) -> list[Block]:
+        found = (
+            f"Estimate: {number(self.estimate) or 'undefined'}. 95% interval: {intervals([self.conf_int()])}."
+        )
+        return [self.estimand, self.test.summary, found, *(f"Note: {note}" for note in self.notes)]
+
+    def to_dict(self) -> dict[str, Any]:
+        "The test as plain values, fit for JSON; `null` stands for an unbounded end."
+        names = "estimand", "method", "effect", "estimate", "statistic", "p_value", "exhaustive", "notes"
+        return dict(plain({name: getattr(self, name) for name in names} | {"conf_int": self.conf_int()}))
+
+# %% ../../nbs/inference/resampling.ipynb #f0a92dcd
 _STEPS = np.sinh(np.linspace(0, 14, 141))  # standard errors from the estimate: finely, then out to 600,000
-
-
-@patch
-def conf_int(
-    self: ResamplingTest,
-    *,
-    level: float = 0.95,  # The confidence level
-) -> tuple[float, float]:
-    "The least and the greatest effect that is not rejected; infinite where there is none."
-    check_level(level)
-    (_, b, aa, ab, bb), centre = self.forms[0], self.estimate
-    if np.isnan(centre):
-        return -np.inf, np.inf
-    error = np.sqrt(max(aa - 2 * centre * ab + centre**2 * bb, 1e-14 * aa)) / abs(b) or 1.0
-
-    def end(side: int) -> float:
-        def kept(step: float) -> bool:
-            return self.p_value_at(centre + side * error * step) > 1 - level + 1e-12
-
-        last = max((k for k, step in enumerate(_STEPS) if kept(step)), default=0)
-        if last == len(_STEPS) - 1:
-            return side * np.inf
-        inside, outside = _STEPS[last : last + 2]
-        for _ in range(30):
-            middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if kept(middle) else (inside, middle)
-        return float(centre + side * error * inside)
-
-    return end(-1), end(1)
-
-# %% ../../nbs/inference/resampling.ipynb #3c441911
-@patch(as_prop=True)
-def test(self: ResamplingTest) -> HypothesisTest:
-    "The statistic and the p-value alone."
-    draws = f"{'all ' * self.exhaustive}{len(self.forms) - 1:,} draws"
-    null = f"the effect is {number(self.effect)} ({self.method}, {draws})"
-    return HypothesisTest(self.statistic, self.p_value, null, "t")
-
-
-@patch
-def blocks(self: ResamplingTest) -> list[Block]:
-    found = f"Estimate: {number(self.estimate) or 'undefined'}. 95% interval: {intervals([self.conf_int()])}."
-    return [self.estimand, self.test.summary, found, *(f"Note: {note}" for note in self.notes)]
-
-
-@patch
-def to_dict(self: ResamplingTest) -> dict[str, Any]:
-    "The test as plain values, fit for JSON; `null` stands for an unbounded end."
-    names = "estimand", "method", "effect", "estimate", "statistic", "p_value", "exhaustive", "notes"
-    return dict(plain({name: getattr(self, name) for name in names} | {"conf_int": self.conf_int()}))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #0dd68775
+# %% ../../nbs/inference/result.ipynb #42ce71b7
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,11 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats, check_choice
-from ..data.study import Study
-from ..data.threats import THREATS, Threat, threats_in
 from .display import Block, Displayed, intervals, number, p_column, plain, rounded
 from .estimand import Estimand
 from .events import Range, impossible_threats
@@ -26,8 +22,11 @@ from .joint import Linked
 from .margins import margin_test
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, critical_value
+from ..study.columns import Codes, Floats, check_choice
+from ..study.study import Study
+from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #7de0ac88
+# %% ../../nbs/inference/result.ipynb #ae54eea3
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayed):
     "One or several estimates, with their uncertainty and their meaning."
@@ -60,22 +59,22 @@ class Result(Displayed):
     ) -> Self:
         "The result of an estimate on a study, with notes on anything that threatens it."
         details: dict[str, Any] = {"left_out": study.left_out} if study.left_out else {}
-        if study.clusters is not None:
-            details["n_clusters"] = int(study.clusters.max()) + 1
+        if study.n_clusters:
+            details["n_clusters"] = study.n_clusters
         if study.crossed_clusters is not None:
             details["n_crossed_clusters"] = int(study.crossed_clusters.max()) + 1
         if study.schema.ignored:
             details["ignored_covariates"] = list(study.schema.ignored)
         if possible is not None:
             details["possible"] = list(possible)
-        cautions = _cautions(estimate, reduced_form, study.clusters is not None)
+        cautions = _cautions(estimate, reduced_form, bool(study.n_clusters))
         notes = (*impossible_threats(estimate.value, possible), *cautions, *study.notes)
         return cls(
             values=estimate.value,
             covariance=estimate.covariance,
             terms=tuple(study.treatment_names if terms is None else terms),
             definition=Estimand.named(study, estimand),
-            n_obs=len(study),
+            n_obs=study.count(),
             n_missing=study.n_missing,
             dof=estimate.dof,
             reduced_form=reduced_form,
@@ -121,49 +120,190 @@ class Result(Displayed):
         "The rows that the estimate rests on."
         return int(self.details.get("n_used", self.n_obs))
 
-# %% ../../nbs/inference/result.ipynb #0c8e6380
-@patch
-def _labelled(self: Result, values: Floats) -> Any:
-    return float(values[0]) if len(self.terms) == 1 else pd.Series(values, index=list(self.terms))
+    def _labelled(self, values: Floats) -> Any:
+        return float(values[0]) if len(self.terms) == 1 else pd.Series(values, index=list(self.terms))
 
+    @property
+    def _errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
 
-@patch(as_prop=True)
-def _errors(self: Result) -> Floats:
-    return np.sqrt(np.diag(self.covariance))
+    @property
+    def _normal(self) -> tuple[Floats, Floats]:
+        "The values and their errors where they are nearest to normal: for a ratio, in logarithms."
+        if self.definition.scale == "difference":
+            return self.values, self._errors
+        ratios = self.values + 1 - self.null
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(ratios), self._errors / ratios
 
+    def _own(self, at: int) -> "Result":
+        "One arm's own result, which knows its reduced form; or this one, where its terms are not arms."
+        return self.related.get(self.terms[at], self) if len(self.terms) > 1 else self
 
-@patch(as_prop=True)
-def _normal(self: Result) -> tuple[Floats, Floats]:
-    "The values and their errors where they are nearest to normal: for a ratio, in logarithms."
-    if self.definition.scale == "difference":
-        return self.values, self._errors
-    ratios = self.values + 1 - self.null
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.log(ratios), self._errors / ratios
+    def _above(self, value: float, at: int, robust: bool) -> float:
+        "The t statistic for one term being above `value`; if `robust`, one for a weak instrument."
+        own, is_ratio = self._own(at), self.definition.scale != "difference"
+        form = own.reduced_form
+        if (
+            form is not None
+            and len(form.outcome) == 1
+            and (own.details.get("few_events") or (robust and own.weak))
+        ):
+            moved = form.shifted(-value)
+            return float(
+                t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
+            )
+        values, errors = self._normal
+        return float(t_statistic(values - (np.log(value + 1 - self.null) if is_ratio else value), errors)[at])
 
+    @property
+    def threats(self) -> list[Threat]:
+        "The notes that could make the estimate or its interval wrong."
+        return threats_in(self.notes)
 
-@patch
-def _own(self: Result, at: int) -> Result:
-    "One arm's own result, which knows its reduced form; or this one, where its terms are not arms."
-    return self.related.get(self.terms[at], self) if len(self.terms) > 1 else self
+    @property
+    def weak(self) -> bool:
+        "Whether the first stage is too weak for the usual interval."
+        return self.reduced_form is not None and self.reduced_form.first_stage_f < WEAK_F
 
+    def conf_int(
+        self,
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
+        "The usual interval; for a ratio or a lift, symmetric in the logarithm unless events are few."
+        centre, margin = self._normal[0], critical_value(level, self.dof) * self._normal[1]
+        if self.definition.scale != "difference":
+            with np.errstate(over="ignore", invalid="ignore"):
+                ends = np.exp([centre - margin, centre + margin]) - 1 + self.null
+            for at, own in enumerate(map(self._own, range(len(self.terms)))):
+                if own.details.get("few_events") and own.reduced_form is not None:
+                    pieces = own.robust_set(level=level)
+                    ends[:, at] = pieces[0][0], pieces[-1][1]
+            return self._labelled(ends[0]), self._labelled(ends[1])
+        least, most = self.details.get("possible", (-np.inf, np.inf))
+        low = np.maximum(self.values - margin, np.where(self.values >= least, least, -np.inf))
+        high = np.minimum(self.values + margin, np.where(self.values <= most, most, np.inf))
+        return self._labelled(low), self._labelled(high)
 
-@patch
-def _above(self: Result, value: float, at: int, robust: bool) -> float:
-    "The t statistic for one term being above `value`; if `robust`, one that holds under a weak instrument."
-    own, is_ratio = self._own(at), self.definition.scale != "difference"
-    form = own.reduced_form
-    if (
-        form is not None
-        and len(form.outcome) == 1
-        and (own.details.get("few_events") or (robust and own.weak))
-    ):
-        moved = form.shifted(-value)
-        return float(
-            t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
+    def robust_set(
+        self,
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
+        "The Anderson-Rubin confidence set, which holds under a weak instrument."
+        if self.reduced_form is not None:
+            least = -np.inf if self.definition.scale == "difference" else self.null - 1
+            return [
+                (max(low, least), high)
+                for low, high in self.reduced_form.confidence_set(level)
+                if high > least
+            ]
+        if len(self.terms) > 1:
+            raise ValueError(
+                f"A robust set is for one effect, and there are {len(self.terms)}. Use conf_int()."
+            )
+        raise ValueError(
+            "This estimate is not one ratio with a first stage, so it has no robust set. Use conf_int()."
         )
-    values, errors = self._normal
-    return float(t_statistic(values - (np.log(value + 1 - self.null) if is_ratio else value), errors)[at])
+
+    @property
+    def number_needed_to_treat(self) -> float:
+        "For an outcome of 0 or 1, one over the size of the difference in risks; NaN for any other."
+        difference = self.related.get("difference", self) if self.definition.scale != "difference" else self
+        is_risk = difference.details.get("possible") == [-1, 1] and "control_mean" in self.related
+        return (
+            1 / abs(difference.estimate)
+            if is_risk and len(self.terms) == 1 and difference.estimate
+            else np.nan
+        )
+
+    def test(
+        self,
+        margin: Any,  # On the result's scale; for "equivalence" also a pair
+        alternative: str = "two-sided",  # Or "less", "greater" or "equivalence"
+        *,
+        term: str | None = None,  # Which one, where there are several
+    ) -> HypothesisTest:
+        "Test the effect against a margin, for non-inferiority or equivalence."
+        if term is not None or len(self.terms) > 1:
+            check_choice("term", term, self.terms)
+        at = self.terms.index(term) if term else 0
+        above = partial(self._above, at=at, robust=True)
+        return margin_test(above, margin, alternative, self.definition.scale, self._own(at).dof)
+
+    def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
+        "For each term, the set to report: the robust one under a weak instrument, else the interval."
+        if self.weak:
+            return [self.robust_set(level=level)]
+        table = self.tidy(level=level)
+        return [[pair] for pair in zip(table.conf_low, table.conf_high)]
+
+    def tidy(
+        self,
+        *,
+        level: float = 0.95,  # The confidence level
+    ) -> pd.DataFrame:
+        "One row for each term."
+        low, high = self.conf_int(level=level)
+        columns = {"estimate": self.estimate, "std_error": self.std_error, "conf_low": low, "conf_high": high}
+        return pd.DataFrame(columns | {"p_value": self.p_value}, index=pd.Index(self.terms))
+
+    def adding(self, *notes: str, **parts: dict[str, Any]) -> "Result":
+        "The same result with more notes, or more `related`, `tests`, `tables` or `details`."
+        merged: dict[str, Any] = {name: getattr(self, name) | part for name, part in parts.items()}
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])), **merged)
+
+    def without(self, kind: str) -> "Result":
+        "The same result less the threats of one kind."
+        dropped = [threat for threat in self.threats if threat.kind == kind]
+        return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
+
+    def blocks(self) -> list[Block]:
+        counts = f"{self.n_obs:,} rows"
+        counts += f" in {self.details['n_clusters']:,} clusters" if "n_clusters" in self.details else ""
+        counts += (
+            f" by {self.details['n_crossed_clusters']:,}" if "n_crossed_clusters" in self.details else ""
+        )
+        counts += f", {self.n_missing:,} with no outcome" if self.n_missing else ""
+        counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
+        lead: list[Block] = [_headed(self.tidy())]
+        if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
+            whose = "First-stage" if self.definition.scale == "difference" else "The denominator's"
+            robust = f"Robust 95% set: {intervals(self.robust_set())}. {whose} F: {number(f)}."
+            if len(self.reduced_form.treatment) > 1 and "effective_f" in self.details:
+                robust += f" Effective F: {number(self.details['effective_f'])}."
+            lead.insert(0 if self.weak else 1, robust)
+        beside = {
+            name: r.tidy().iloc[0]
+            for name, r in self.related.items()
+            if len(r.terms) == 1 and name not in self.terms
+        }
+        beside |= {
+            name: row.mask(row.index == "p_value") for name, row in beside.items() if name.endswith("_mean")
+        }
+        tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
+        shown = [
+            (_headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)).rename_axis(
+                _spaced(name)
+            )
+            for name, table in (tables | self.tables).items()
+        ]
+        if np.isfinite(self.number_needed_to_treat):
+            lead.append(needed_text(self))
+        tests = [test.summary for test in self.tests.values()]
+        return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
+
+    def to_dict(self) -> dict[str, Any]:
+        "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
+        headline = {"estimate": self.estimate, "std_error": self.std_error, "conf_int": self.conf_int()}
+        headline |= {"p_value": self.p_value, "threats": self.threats, "n_used": self.n_used}
+        headline["number_needed_to_treat"] = self.number_needed_to_treat
+        records = {"definition": vars(self.definition), "threat_facts": {t: vars(t) for t in self.threats}}
+        if self.reduced_form is not None:
+            headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}
+        fields = {name: part for name, part in vars(self).items() if name != "linked"}
+        return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
 # %% ../../nbs/inference/result.ipynb #b1c4187f
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
@@ -186,120 +326,6 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: b
 
 
 _NOTABLE = 0.02  # a smaller share of the variance moves the standard error by under 1%
-
-# %% ../../nbs/inference/result.ipynb #2f8224ed
-@patch(as_prop=True)
-def threats(self: Result) -> list[Threat]:
-    "The notes that could make the estimate or its interval wrong."
-    return threats_in(self.notes)
-
-# %% ../../nbs/inference/result.ipynb #14d353e0
-@patch(as_prop=True)
-def weak(self: Result) -> bool:
-    "Whether the first stage is too weak for the usual interval."
-    return self.reduced_form is not None and self.reduced_form.first_stage_f < WEAK_F
-
-# %% ../../nbs/inference/result.ipynb #1503e244
-@patch
-def conf_int(
-    self: Result,
-    *,
-    level: float = 0.95,  # The confidence level
-) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
-    "The usual confidence interval; for a ratio or a lift, symmetric in the logarithm unless events are few."
-    centre, margin = self._normal[0], critical_value(level, self.dof) * self._normal[1]
-    if self.definition.scale != "difference":
-        with np.errstate(over="ignore", invalid="ignore"):
-            ends = np.exp([centre - margin, centre + margin]) - 1 + self.null
-        for at, own in enumerate(map(self._own, range(len(self.terms)))):
-            if own.details.get("few_events") and own.reduced_form is not None:
-                pieces = own.robust_set(level=level)
-                ends[:, at] = pieces[0][0], pieces[-1][1]
-        return self._labelled(ends[0]), self._labelled(ends[1])
-    least, most = self.details.get("possible", (-np.inf, np.inf))
-    low = np.maximum(self.values - margin, np.where(self.values >= least, least, -np.inf))
-    high = np.minimum(self.values + margin, np.where(self.values <= most, most, np.inf))
-    return self._labelled(low), self._labelled(high)
-
-# %% ../../nbs/inference/result.ipynb #18acbc01
-@patch
-def robust_set(
-    self: Result,
-    *,
-    level: float = 0.95,  # The confidence level
-) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
-    "The Anderson-Rubin confidence set, which holds under a weak instrument."
-    if self.reduced_form is not None:
-        least = -np.inf if self.definition.scale == "difference" else self.null - 1
-        return [
-            (max(low, least), high) for low, high in self.reduced_form.confidence_set(level) if high > least
-        ]
-    if len(self.terms) > 1:
-        raise ValueError(f"A robust set is for one effect, and there are {len(self.terms)}. Use conf_int().")
-    raise ValueError(
-        "This estimate is not one ratio with a first stage, so it has no robust set. Use conf_int()."
-    )
-
-# %% ../../nbs/inference/result.ipynb #fa01c04f
-@patch(as_prop=True)
-def number_needed_to_treat(self: Result) -> float:
-    "For an outcome of 0 or 1, one over the size of the difference in risks; NaN for any other."
-    difference = self.related.get("difference", self) if self.definition.scale != "difference" else self
-    is_risk = difference.details.get("possible") == [-1, 1] and "control_mean" in self.related
-    return (
-        1 / abs(difference.estimate) if is_risk and len(self.terms) == 1 and difference.estimate else np.nan
-    )
-
-
-@patch
-def test(
-    self: Result,
-    margin: Any,  # On the result's scale; for "equivalence" also a pair
-    alternative: str = "two-sided",  # Or "less", "greater" or "equivalence"
-    *,
-    term: str | None = None,  # Which one, where there are several
-) -> HypothesisTest:
-    "Test the effect against a margin, for non-inferiority or equivalence."
-    if term is not None or len(self.terms) > 1:
-        check_choice("term", term, self.terms)
-    at = self.terms.index(term) if term else 0
-    above = partial(self._above, at=at, robust=True)
-    return margin_test(above, margin, alternative, self.definition.scale, self._own(at).dof)
-
-# %% ../../nbs/inference/result.ipynb #a931da71
-@patch
-def shown_sets(self: Result, level: float = 0.95) -> list[list[tuple[float, float]]]:
-    "For each term, the set to report: the robust one under a weak instrument, and else the interval."
-    if self.weak:
-        return [self.robust_set(level=level)]
-    table = self.tidy(level=level)
-    return [[pair] for pair in zip(table.conf_low, table.conf_high)]
-
-# %% ../../nbs/inference/result.ipynb #4c5c848c
-@patch
-def tidy(
-    self: Result,
-    *,
-    level: float = 0.95,  # The confidence level
-) -> pd.DataFrame:
-    "One row for each term."
-    low, high = self.conf_int(level=level)
-    columns = {"estimate": self.estimate, "std_error": self.std_error, "conf_low": low, "conf_high": high}
-    return pd.DataFrame(columns | {"p_value": self.p_value}, index=pd.Index(self.terms))
-
-# %% ../../nbs/inference/result.ipynb #5f47f53a
-@patch
-def adding(self: Result, *notes: str, **parts: dict[str, Any]) -> Result:
-    "The same result with more notes, or more `related`, `tests`, `tables` or `details`."
-    merged: dict[str, Any] = {name: getattr(self, name) | part for name, part in parts.items()}
-    return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])), **merged)
-
-# %% ../../nbs/inference/result.ipynb #427c54d4
-@patch
-def without(self: Result, kind: str) -> Result:
-    "The same result less the threats of one kind."
-    dropped = [threat for threat in self.threats if threat.kind == kind]
-    return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
 
 # %% ../../nbs/inference/result.ipynb #bcae9503
 _TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
@@ -333,52 +359,6 @@ def _spaced(name: object) -> str:
 def _headed(tidy: pd.DataFrame) -> pd.DataFrame:
     shown = tidy.assign(p_value=p_column(tidy.p_value))
     return shown.set_axis(["estimate", "std. error", "95% low", "95% high", "p"], axis=1)
-
-# %% ../../nbs/inference/result.ipynb #9b52b20a
-@patch
-def blocks(self: Result) -> list[Block]:
-    counts = f"{self.n_obs:,} rows"
-    counts += f" in {self.details['n_clusters']:,} clusters" if "n_clusters" in self.details else ""
-    counts += f" by {self.details['n_crossed_clusters']:,}" if "n_crossed_clusters" in self.details else ""
-    counts += f", {self.n_missing:,} with no outcome" if self.n_missing else ""
-    counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
-    lead: list[Block] = [_headed(self.tidy())]
-    if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
-        whose = "First-stage" if self.definition.scale == "difference" else "The denominator's"
-        robust = f"Robust 95% set: {intervals(self.robust_set())}. {whose} F: {number(f)}."
-        if len(self.reduced_form.treatment) > 1 and "effective_f" in self.details:
-            robust += f" Effective F: {number(self.details['effective_f'])}."
-        lead.insert(0 if self.weak else 1, robust)
-    beside = {
-        name: r.tidy().iloc[0]
-        for name, r in self.related.items()
-        if len(r.terms) == 1 and name not in self.terms
-    }
-    beside |= {
-        name: row.mask(row.index == "p_value") for name, row in beside.items() if name.endswith("_mean")
-    }
-    tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
-    shown = [
-        (_headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)).rename_axis(_spaced(name))
-        for name, table in (tables | self.tables).items()
-    ]
-    if np.isfinite(self.number_needed_to_treat):
-        lead.append(needed_text(self))
-    tests = [test.summary for test in self.tests.values()]
-    return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
-
-# %% ../../nbs/inference/result.ipynb #4b6e1102
-@patch
-def to_dict(self: Result) -> dict[str, Any]:
-    "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
-    headline = {"estimate": self.estimate, "std_error": self.std_error, "conf_int": self.conf_int()}
-    headline |= {"p_value": self.p_value, "threats": self.threats, "n_used": self.n_used}
-    headline["number_needed_to_treat"] = self.number_needed_to_treat
-    records = {"definition": vars(self.definition), "threat_facts": {t: vars(t) for t in self.threats}}
-    if self.reduced_form is not None:
-        headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}
-    fields = {name: part for name, part in vars(self).items() if name != "linked"}
-    return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
 # %% ../../nbs/inference/result.ipynb #88cb0a19
 def _restored(saved: dict[str, Any]) -> dict[str, Any]:

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['WEAK_F', 'strength', 'weak_threats', 'ReducedForm']
 
-# %% ../../nbs/inference/robust.ipynb #4fd36c01
+# %% ../../nbs/inference/robust.ipynb #36938066
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtri, fdtri
+from ..study.columns import Floats
+from ..study.threats import Threat
 
-from ..data.columns import Floats
-from ..data.threats import Threat
 from .display import plain
 from .variance import Estimate, check_level, stack
 

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Skew']
 
-# %% ../../nbs/inference/skew.ipynb #7c7df319
+# %% ../../nbs/inference/skew.ipynb #ed0595d1
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ..data.columns import Floats, Mask
+from ..study.columns import Floats, Mask
 
-# %% ../../nbs/inference/skew.ipynb #8e76370b
+# %% ../../nbs/inference/skew.ipynb #4ebdf41c
 _EDGEWORTH, _NEGLIGIBLE = 2.2, 0.05  # (z⁴ + 2z² − 3)/9 at z = 1.96; and a share that costs half a point
 
 
@@ -26,19 +26,21 @@ class Skew:
     skewness: float
 
     @classmethod
-    def of(cls, residuals: Floats, signs: Floats, arms: Mask) -> Self:
+    def of(cls, residuals: Floats, signs: Floats, arms: Mask, counts: Floats | None = None) -> Self:
         "From the rows whose sign is not zero."
-        cubes = 0.0
-        for arm in (arms, ~arms):
-            if len(own := residuals[arm & (signs != 0)]) > 2 and (spread := own.std()) > 0:
-                own = (own - own.mean()) / spread
-                cubes += float((own * own) @ own)
-        return cls(residuals, signs, cubes / (int(np.count_nonzero(signs)) or 1))
+        cubes, people = 0.0, (signs != 0) * (1.0 if counts is None else counts)
+        for own in (people * arms, people * ~arms):
+            if (size := own.sum()) > 2 and (
+                spread := own @ (centred := residuals - own @ residuals / size) ** 2
+            ) > 0:
+                cubes += float((own * centred) @ centred**2 / (spread / size) ** 1.5)
+        return cls(residuals, signs, cubes / (people.sum() or 1))
 
-    def variance(self, loadings: Floats) -> Floats:
+    def variance(self, loadings: Floats, counts: Floats | None = None) -> Floats:
         "What the skewness adds to each estimate, given each row's weight in it."
         signed = loadings * self.signs[:, None]
-        squares = signed * signed
-        lean = np.einsum("ij,ij->j", squares, signed) / np.maximum(squares.sum(axis=0) ** 1.5, 1e-300)
+        each = signed if counts is None else signed / counts[:, None]
+        squares = signed * each
+        lean = np.einsum("ij,ij->j", squares, each) / np.maximum(squares.sum(axis=0) ** 1.5, 1e-300)
         share = np.maximum(_EDGEWORTH * (self.skewness * lean) ** 2 - _NEGLIGIBLE, 0)
         return np.asarray(share * (self.residuals**2 @ squares))

@@ -5,19 +5,13 @@
 # %% auto #0
 __all__ = ['Bounds', 'attrition_bounds']
 
-# %% ../../nbs/iv/bounds.ipynb #f936ba97
+# %% ../../nbs/iv/bounds.ipynb #1879ccd1
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, Mask
-from ..data.intake import read_study
-from ..data.study import Study
-from ..data.threats import Threat
 from ..inference.display import Block, Displayed, plain
 from ..inference.estimand import Estimand
 from ..inference.hypothesis import upper_tail
@@ -25,10 +19,17 @@ from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, Estimate, critical_value, stack
 from .attrition import outcome_limits
 from .distribution import Distribution, contrast_weights, orientation
-from ..scores.aipw import Scores, fit_scores, on_everyone
+from ..scores.aipw import Scores, on_everyone
 from ..scores.pseudo_outcomes import check_respondents
+from ..scores.steps import by_arm, scored
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats, Mask
+from ..study.options import Options
+from ..study.request import Request
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/iv/bounds.ipynb #6a7e2c8b
+# %% ../../nbs/iv/bounds.ipynb #69d48a76
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds(Displayed):
     "The least and the greatest effect that the data and the stated assumptions allow."
@@ -88,20 +89,17 @@ class Bounds(Displayed):
         notes = [f"Note: {note}" for note in self.notes]
         return [self.estimand, table, counts, self.assumes, *others, *notes]
 
-# %% ../../nbs/iv/bounds.ipynb #a4098e68
-@patch
-def to_dict(self: Bounds) -> dict[str, Any]:
-    "The bounds as plain values, fit for JSON; `null` stands for an unbounded end."
-    more = {"conf_int": self.conf_int(), "definition": vars(self.definition)}
-    return dict(plain({"estimand": self.estimand} | vars(self) | more))
+    def to_dict(self) -> dict[str, Any]:
+        "The bounds as plain values, fit for JSON; `null` stands for an unbounded end."
+        more = {"conf_int": self.conf_int(), "definition": vars(self.definition)}
+        return dict(plain({"estimand": self.estimand} | vars(self) | more))
 
-# %% ../../nbs/iv/bounds.ipynb #0fa62c71
+# %% ../../nbs/iv/bounds.ipynb #7a20575b
 def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, limit: float) -> Bounds:
     "From an estimate of both ends, or None where the data restrict nothing."
-    clusters = None if study.clusters is None else int(study.units.max()) + 1
     definition = Estimand.of(study, estimand)
-    widest = Bounds(-limit, limit, (0.0, 0.0), definition, assumes, len(study), study.n_missing)
-    widest = replace(widest, limit=limit, n_clusters=clusters)
+    widest = Bounds(-limit, limit, (0.0, 0.0), definition, assumes, study.count(), study.n_missing)
+    widest = replace(widest, limit=limit, n_clusters=study.n_clusters)
     if ends is None or not np.isfinite(ends.value).all():
         return replace(widest, notes=("The data show no such compliers, so they do not bound the effect.",))
     order = np.argsort(ends.value)
@@ -109,7 +107,7 @@ def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, li
     errors = ends.std_error[order].tolist()
     return replace(widest, lower=lower, upper=upper, std_errors=(errors[0], errors[1]), dof=ends.dof)
 
-# %% ../../nbs/iv/bounds.ipynb #6d9f01d3
+# %% ../../nbs/iv/bounds.ipynb #d0ad479d
 _WORTH_TIGHTENING = 0.95  # of the width: a smaller gain may be chance, and picking it would cost coverage
 _WORTH_TRYING = 1.0  # standard errors: bounds narrower than this are mostly sampling error
 
@@ -127,10 +125,10 @@ def _by_covariates(
     for beyond, below in [(np.maximum, 1 - share), (np.minimum, share)]:
         cut = np.clip(mean + spread * standardized.quantile(below), y[rows].min(), y[rows].max())
         kept = reported * (y - cut) - groups[heavy] * beyond(y - cut, 0)
-        ends.append(scores.outcome_sampling.mean(sign * scores.of(kept)))
+        ends.append(scores.outcome_sampling().mean(sign * scores.of(kept)))
     return stack(ends)
 
-# %% ../../nbs/iv/bounds.ipynb #4239938a
+# %% ../../nbs/iv/bounds.ipynb #5b834ebd
 def _trimmed(
     scores: Scores,
     sign: float,
@@ -152,7 +150,7 @@ def _trimmed(
     for low, high, beyond in [(1 - share, 1.0, np.maximum), (0.0, share, np.minimum)]:
         cut = outcomes.quantile(low if beyond is np.maximum else high)
         tail = sign * scores.unadjusted(beyond(y - cut, 0) * groups[heavy]) if share else 0.0
-        bound = scores.outcome_sampling.mean(total - cut * (masses[1] - masses[0]) - tail)
+        bound = scores.outcome_sampling().mean(total - cut * (masses[1] - masses[0]) - tail)
         value = sampling.mean(total).value - gap * outcomes.mean_between(low, high)
         ends.append(replace(bound, value=value) / light)
     found = stack(ends)
@@ -161,7 +159,7 @@ def _trimmed(
         found = narrower if np.ptp(narrower.value) < _WORTH_TIGHTENING * np.ptp(found.value) else found
     return found, float(share), strength(light)
 
-# %% ../../nbs/iv/bounds.ipynb #9ed4fbf5
+# %% ../../nbs/iv/bounds.ipynb #a5186dc1
 def _worst_cases(scores: Scores, sign: float, values: Floats, low: float, high: float) -> list[Estimate]:
     "The least and the greatest effect of the instrument on a partly missing variable."
     missing, encouraged = np.isnan(values), (scores.study.z == 1) == (sign > 0)
@@ -171,7 +169,7 @@ def _worst_cases(scores: Scores, sign: float, values: Floats, low: float, high: 
 
 def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | None:
     least, most = _worst_cases(scores, sign, scores.study.y - low, 0, high - low)
-    fewest = largest = scores.sampling.mean(sign * scores.treatment)
+    fewest = largest = scores.sampling.mean(sign * scores.treatment())
     if np.isnan(scores.study.d).any():
         fewest, largest = _worst_cases(scores, sign, scores.study.d, 0, 1)
     if fewest.value[0] <= 0:
@@ -229,19 +227,17 @@ def _cautions(scores: Scores, ends: Estimate | None, f: float) -> list[str]:
         notes.append(Threat("few_units", units="clusters or rows", what="the bounds"))
     return notes
 
-# %% ../../nbs/iv/bounds.ipynb #19338d4a
+# %% ../../nbs/iv/bounds.ipynb #d12d88da
 @spell_checked
 def attrition_bounds(
-    df: pd.DataFrame,  # One row per unit, those with no outcome included
+    df: Any,  # A data frame, with one row per unit, those with no outcome included
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # Binary
     instrument: ColumnLike = None,  # Binary; with none, these are Lee's bounds
     *,
     outcome_range: tuple[float, float] | None = None,  # The possible outcomes, for Manski's bounds
-    random_state: int = 0,  # Seeds the covariate adjustment
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`
+    **options: Unpack[Options],
 ) -> Bounds:
     "Bounds on the effect among compliers who always respond, with Lee's and Manski's beside them."
-    study = read_study(df, outcome, treatment, instrument, **design)
-    return bounds_from(fit_scores(study, random_state, n_jobs), outcome_range)
+    request = Request.of("attrition_bounds", df, [outcome], treatment, instrument, options)
+    return by_arm(request, lambda study: bounds_from(scored(request, study), outcome_range))

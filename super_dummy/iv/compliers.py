@@ -5,21 +5,24 @@
 # %% auto #0
 __all__ = ['complier_profile']
 
-# %% ../../nbs/iv/compliers.ipynb #1a6db4d1
+# %% ../../nbs/iv/compliers.ipynb #8ece70a6
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..scores.steps import scored
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats
-from ..data.intake import read_study
-from ..data.study import Study, nameable
 from ..inference.result import Result
 from ..inference.variance import stack
+from .arms import of_each_arm
 from .distribution import orientation
-from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
+from ..scores.aipw import Scores, once_for_all_outcomes
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats
+from ..study.study import Study, nameable
 
 # %% ../../nbs/iv/compliers.ipynb #43ece6f2
 _MOST_SHOWN = 10  # levels of one category, so that a table stays readable
@@ -44,12 +47,12 @@ def traits(study: Study) -> dict[str, Floats]:
             found[f"{covariate.name} is missing"] = missing.astype(float)
     return found
 
-# %% ../../nbs/iv/compliers.ipynb #bc9d1905
+# %% ../../nbs/iv/compliers.ipynb #9c06f6fc
 @once_for_all_outcomes
 def _type_scores(scores: Scores) -> dict[str, Floats]:
     "Each row's score for each type that the data show."
     study, sign = scores.study, orientation(scores)
-    arms = scores.arms(scores.nuisances.d, "treatment", scores.nuisances.treatment_means)
+    arms = scores.arms(scores.nuisances.d(), "treatment", scores.nuisances.treatment_means())
     (without, under), encouraged = arms[:: int(sign)], (study.z == 1) == (sign > 0)
     types = {"compliers": under - without}
     if (scores.overlap & ~encouraged & (study.d == 1)).any():
@@ -69,7 +72,7 @@ def _means(scores: Scores, x: Floats, types: dict[str, Floats]) -> dict[str, flo
             row |= {name: centre + mean.value[0], f"{name} s.e.": mean.std_error[0]}
     return row
 
-# %% ../../nbs/iv/compliers.ipynb #447d39b4
+# %% ../../nbs/iv/compliers.ipynb #7ae29d1d
 @once_for_all_outcomes
 def _all_means(scores: Scores) -> dict[str, dict[str, float]]:
     return {name: _means(scores, x, _type_scores(scores)) for name, x in traits(scores.study).items()}
@@ -81,24 +84,24 @@ def profile_from(scores: Scores) -> Result:
     shares = stack([scores.sampling.mean(score) for score in types.values()])
     estimand = scores.qualified("shares of the compliance types, if nobody defies")
     estimand = replace(estimand, missing=("treatment",), attrition="mar" if np.isnan(study.d).any() else None)
-    result = Result.of(shares, study, estimand, list(types), possible=(0, 1)).adding(*scores.threats)
+    result = Result.of(shares, study, estimand, list(types), None, (0, 1), scores.sampling.clusters).adding(
+        *scores.threats
+    )
     if absent := [name for name in ("always-takers", "never-takers") if name not in types]:
         result = result.without("no_spread").adding(f"The data show no {' and no '.join(absent)}.")
     means = _all_means(scores)
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
 
-# %% ../../nbs/iv/compliers.ipynb #2f0067bf
+# %% ../../nbs/iv/compliers.ipynb #4d7f63ee
 @spell_checked
 def complier_profile(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     treatment: ColumnLike,  # Binary
     instrument: ColumnLike,  # Binary
     *,
     outcome: ColumnLike = None,  # Not used, so that the same roles can be passed everywhere
-    random_state: int = 0,  # Seeds the covariate adjustment
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates` to describe, and `cluster`, `weights` and the rest, as for `cace`
+    **options: Unpack[Options],  # The covariates are those to describe
 ) -> Result:  # The shares; `tables["covariate_means"]` describes each type
     "The share of each compliance type, and its covariate means, with standard errors."
-    study = read_study(df, outcome, treatment, instrument, **design)
-    return profile_from(fit_scores(study, random_state, n_jobs))
+    request = Request.of("complier_profile", df, [outcome], treatment, instrument, options)
+    return of_each_arm(request, lambda study: profile_from(scored(request, study)), of_compliers=True)

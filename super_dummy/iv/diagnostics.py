@@ -5,18 +5,14 @@
 # %% auto #0
 __all__ = ['balance_of', 'Diagnostics', 'diagnose']
 
-# %% ../../nbs/iv/diagnostics.ipynb #e1f66c8f
+# %% ../../nbs/iv/diagnostics.ipynb #76424a90
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, Floats, listing
-from ..data.intake import read_study
-from ..data.study import Study
-from ..data.threats import ALARM, Threat, threats_in
+from ..files.labels import listing
 from ..inference.display import Block, Displayed, number, p_column, plain
 from ..inference.events import Events
 from ..inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
@@ -25,6 +21,13 @@ from ..inference.variance import Estimate, stack
 from .compliers import traits
 from .distribution import response_weights
 from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
+from ..scores.steps import by_arm, scored
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats
+from ..study.options import Options
+from ..study.request import Request
+from ..study.study import Study
+from ..study.threats import ALARM, Threat, threats_in
 
 # %% ../../nbs/iv/diagnostics.ipynb #01dd62f5
 _FEWEST_DIFFERENT, _FEWEST_IN_GROUP, _FEWEST_IN_CELL = 20, 30, 10  # rows, for a z statistic to be normal
@@ -81,21 +84,21 @@ def balance_of(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     enough = effective > _PER_TERM * len(gaps)
     return table, wald_test(stack(gaps), null) if enough else _bonferroni(gaps, null, 2)
 
-# %% ../../nbs/iv/diagnostics.ipynb #bd20bfc3
+# %% ../../nbs/iv/diagnostics.ipynb #771084bf
 def _negative_first_stage(scores: Scores) -> HypothesisTest | None:
-    study, (without, under) = scores.study, scores.nuisances.treatment_means
-    predicted, groups = scores.sign * (under - without), []
+    study, (without, under) = scores.study, scores.nuisances.treatment_means()
+    predicted, groups = scores.sign() * (under - without), []
     if study.x.shape[1]:
         groups += [predicted < 0, predicted < np.quantile(predicted, 0.1)]
     if study.strata is not None and study.strata.max() < _MOST_STRATA:
         groups += [study.strata == code for code in range(study.strata.max() + 1)]
     large = [rows for rows in groups if (rows & scores.overlap).sum() >= _FEWEST_IN_GROUP]
-    parts = [scores.sampling.mean(-scores.sign * scores.treatment, rows.astype(float)) for rows in large]
+    parts = [scores.sampling.mean(-scores.sign() * scores.treatment(), rows.astype(float)) for rows in large]
     return _bonferroni(parts, "no group's first stage is reversed", 1) if parts else None
 
 
 def _negative_probabilities(scores: Scores) -> HypothesisTest | None:
-    study, weights, sign = scores.study, response_weights(scores), scores.sign
+    study, weights, sign = scores.study, response_weights(scores), scores.sign()
     fifth = np.searchsorted(np.nanquantile(study.y, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf"), study.y)
     cells = [(d, weights * (study.d == d) * (fifth == j)) for d in (0, 1) for j in range(5)]
     large = [(d, cell) for d, cell in cells if np.count_nonzero(cell) >= _FEWEST_IN_CELL]
@@ -152,7 +155,7 @@ def _threats(
         threats.append(Threat("invalid_instrument", also=also))
     return tuple(threats_in(threats))
 
-# %% ../../nbs/iv/diagnostics.ipynb #27db23c1
+# %% ../../nbs/iv/diagnostics.ipynb #c4ac6faf
 @once_for_all_outcomes
 def _balance(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest | None]:
     return balance_of(scores.study.sampled or scores.study)
@@ -160,7 +163,7 @@ def _balance(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest | None]:
 
 def diagnostics_from(scores: Scores) -> Diagnostics:
     "The diagnostics of a study that is already scored."
-    study, first = scores.study, scores.sampling.mean(scores.treatment)
+    study, first = scores.study, scores.sampling.mean(scores.treatment())
     balance, joint = _balance(scores)
     found = {"balance": joint}
     skipped = []
@@ -183,18 +186,15 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
     overlap["share_without"] = float(1 - scores.overlap.mean())
     return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests), tuple(skipped))
 
-# %% ../../nbs/iv/diagnostics.ipynb #60522e06
+# %% ../../nbs/iv/diagnostics.ipynb #e7d3214b
 @spell_checked
 def diagnose(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series; None skips the test of the outcomes
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # Binary; by default the treatment itself
-    *,
-    random_state: int = 0,  # Seeds the covariate adjustment
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`
+    **options: Unpack[Options],
 ) -> Diagnostics:
     "Check a study's balance, first stage and overlap, and look for defiers."
-    study = read_study(df, outcome, treatment, instrument, **design)
-    return diagnostics_from(fit_scores(study, random_state, n_jobs))
+    request = Request.of("diagnose", df, [outcome], treatment, instrument, options)
+    return by_arm(request, lambda study: diagnostics_from(scored(request, study)))

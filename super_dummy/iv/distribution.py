@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['orientation', 'contrast_weights', 'response_weights', 'Distribution']
 
-# %% ../../nbs/iv/distribution.ipynb #23f1c6f0
+# %% ../../nbs/iv/distribution.ipynb #d44f7734
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ..data.columns import Floats
-from ..scores.aipw import Scores, once
+from ..scores.aipw import Scores
+from ..scores.nuisances import once
 from ..scores.pseudo_outcomes import check_respondents, respondents_of
 from ..scores.respondents import Respondents
+from ..study.columns import Floats
 
-# %% ../../nbs/iv/distribution.ipynb #96890b39
+# %% ../../nbs/iv/distribution.ipynb #c4ac51ae
 def orientation(scores: Scores) -> float:
     "1 if the instrument raises take-up, and −1 if it lowers it. Refuses a treatment that is not binary."
     study = scores.study
@@ -25,13 +26,13 @@ def orientation(scores: Scores) -> float:
             f"This needs to know who was treated, but {study.treatment_names[0]!r} is a "
             f"{study.treatment_kind}. Give a binary treatment."
         )
-    return scores.sign
+    return scores.sign()
 
-# %% ../../nbs/iv/distribution.ipynb #b0c3553a
+# %% ../../nbs/iv/distribution.ipynb #8a391f3a
 def contrast_weights(scores: Scores) -> Floats:
     "Row weights whose product with any variable is the instrument's effect on it."
     weights = scores.sampling.weights
-    return np.asarray(weights * scores.nuisances.inverse.scaled * (2 * scores.study.z - 1) / weights.sum())
+    return np.asarray(weights * scores.nuisances.inverse().scaled * (2 * scores.study.z - 1) / weights.sum())
 
 # %% ../../nbs/iv/distribution.ipynb #cf44a51e
 @once

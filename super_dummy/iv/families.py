@@ -5,34 +5,35 @@
 # %% auto #0
 __all__ = ['Entry', 'p_values', 'Panel', 'index_of', 'adjusted_p_values']
 
-# %% ../../nbs/iv/families.ipynb #f157d2f1
+# %% ../../nbs/iv/families.ipynb #e6a64cf4
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..files.labels import listing
+from ..scores.steps import is_slope, scored
+from ..study.request import Request
 
-from ..data.arms import Arms
-from ..data.columns import Codes, Floats, Mask, is_dummy, listing
-from ..data.order import in_order
-from ..data.study import Study
-from ..data.threats import ALARM, Threat
 from ..inference.hypothesis import t_statistic, upper_tail
 from ..inference.joint import Linked, joint, people_in, stepdown
 from ..inference.result import Result
 from ..inference.variance import Estimate
-from .afterwards import moved_covariates
+from ..intake.arms import Arms
 from .arms import regression_of_arms, with_crossovers
 from .attrition import response_by_arm
 from .effect import Question, average_effect, reduced_forms
-from .tsls import two_stage
-from ..scores.aipw import Scores, fit_scores, on_everyone
+from ..regression.tsls import two_stage
+from ..scores.aipw import Scores, moved_covariates, on_everyone
+from ..scores.nuisances import once
 from ..scores.pairs import paired
 from ..scores.pseudo_outcomes import check_respondents
+from ..study.columns import Codes, Floats, Mask
+from ..study.order import in_order
+from ..study.study import Study
+from ..study.threats import ALARM, Threat
 
-# %% ../../nbs/iv/families.ipynb #850d5c1b
+# %% ../../nbs/iv/families.ipynb #40300eb6
 @dataclass(frozen=True, eq=False)
 class Entry:
     "One outcome's estimates for one arm."
@@ -40,7 +41,8 @@ class Entry:
     effect: Linked
     itt: Linked
     first_stage: Result | None
-    people: Codes  # Those who were used
+    people: Codes  # Those who were used; or rows of counts
+    n_obs: int
     weak: bool
     threats: tuple[Threat, ...]
     scaled: Result | None = None  # The effect as a ratio, where that is asked for
@@ -72,7 +74,9 @@ def _entry(effect: Result, forms: dict[str, Result], people: Codes, threats: Seq
     assert effect.linked and itt.linked
     found = effect.adding(*threats).threats
     stage, left_out = forms.get("first_stage"), effect.details.get("left_out", {})
-    return Entry(effect.linked, itt.linked, stage, people, effect.weak, tuple(found), None, left_out)
+    return Entry(
+        effect.linked, itt.linked, stage, people, effect.n_used, effect.weak, tuple(found), None, left_out
+    )
 
 
 def _adjusted(scores: Scores, attrition: str, scale: str) -> Entry:
@@ -91,39 +95,36 @@ def _regression(study: Study) -> Entry:
     fit = two_stage(study, "2sls")
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
-# %% ../../nbs/iv/families.ipynb #22f1e2a0
+# %% ../../nbs/iv/families.ipynb #09c8d2c8
 @dataclass(frozen=True, eq=False)
 class Panel:
     "The studies of several outcomes, on one set of rows."
 
+    request: Request
     studies: list[Study]
     arms: Arms | None
-    method: str = "adjusted"
-    attrition: str = "mar"
-    seed: int = 0
-    n_jobs: int = -1
-    scale: str = "difference"
     crossed: bool = False  # Whether any in the whole study took another arm's treatment
 
     def __post_init__(self) -> None:
-        study = self.studies[0]
-        if study.treatments.shape[1] > 1 or study.instruments.shape[1] > 1 or not is_dummy(study.z):
+        if is_slope(study := self.studies[0]):
             names = listing(dict.fromkeys(study.treatment_names + study.instrument_names))
             raise ValueError(
-                f"A table of effects needs one treatment and arms to compare, but has {names}. For "
-                "several arms "
-                "name the control arm with control=. For other instruments use tsls and compare."
+                f"A table of effects needs one treatment and arms to compare, but has {names}. For several "
+                "arms name the control arm with control=. For other instruments use tsls and compare."
             )
 
-    @cached_property
+    @property
+    def attrition(self) -> str:
+        "The assumption about missing outcomes."
+        return "complete" if self.request.is_linear else self.request.options["attrition"]
+
+    @once
     def scores(self) -> dict[tuple[str, str], Scores]:
         "By outcome and arm."
-        found: dict[tuple[str, str], Scores] = {}
-        for arm, studies in paired(self.studies, self.arms, self.seed, self.n_jobs).items():
+        request, found = self.request, dict[tuple[str, str], Scores]()
+        for arm, studies in paired(self.studies, self.arms, request.seed, request.n_jobs).items():
             for study in studies:
-                found[str(study.outcome_name), arm] = fit_scores(
-                    study, self.seed, self.n_jobs, earlier=found.values()
-                )
+                found[str(study.outcome_name), arm] = scored(request, study, found.values())
         return found
 
     def within(self, inputs: Mask) -> "Panel":
@@ -135,59 +136,59 @@ class Panel:
 
         return replace(self, studies=list(map(part, self.studies)))
 
-# %% ../../nbs/iv/families.ipynb #f9a10ab7
-@patch
-def estimated(self: Panel) -> dict[tuple[str, str], Entry]:
-    "By outcome and arm."
-    first, found = self.studies[0], {}
-    arms = self.arms.present(first) if self.arms else {first.instrument_names[0]: 1}
-    for study in self.studies:
-        name = str(study.outcome_name)
-        for arm, code in arms.items():
-            pair = self.arms.pair(study, code) if self.arms else study
-            if self.arms and not (np.nansum(pair.d) and pair.observed[pair.z == 1].sum() > 1):
-                raise ValueError(
-                    f"In the arm {arm!r} nobody is treated, or {name!r} is hardly known. Leave it out "
-                    "with subset=."
+    def estimated(self) -> dict[tuple[str, str], Entry]:
+        "By outcome and arm."
+        first, found = self.studies[0], {}
+        arms = self.arms.present(first) if self.arms else {first.instrument_names[0]: 1}
+        for study in self.studies:
+            name = str(study.outcome_name)
+            for arm, code in arms.items():
+                pair = self.arms.pair(study, code) if self.arms else study
+                if self.arms and not (np.nansum(pair.d) and pair.count(pair.observed & (pair.z == 1)) > 1):
+                    raise ValueError(
+                        f"In the arm {arm!r} nobody is treated, or {name!r} is hardly known. Leave it out "
+                        "with subset=."
+                    )
+                found[name, arm] = (
+                    _regression(pair)
+                    if self.request.is_linear
+                    else _adjusted(self.scores()[name, arm], self.attrition, self.request.options["scale"])
                 )
-            found[name, arm] = (
-                _regression(pair)
-                if self.method == "tsls"
-                else _adjusted(self.scores[name, arm], self.attrition, self.scale)
-            )
-        if self.arms and self.crossed and self.method == "tsls":
-            fit = regression_of_arms(study, self.arms)
-        elif self.arms and self.crossed:
-            fit = with_crossovers(
-                study, self.arms, {arm: self.scores[name, arm] for arm in arms}, self.attrition
-            )
-        if self.crossed:
-            assert fit.linked
-            for arm in arms:
-                effect, people = fit.linked[fit.terms.index(arm)], people_in(fit.linked.positions)
-                people = (
-                    people[study.observed]
-                    if self.method != "tsls" and self.attrition == "complete"
-                    else people
+            if self.arms and self.crossed and self.request.is_linear:
+                fit = regression_of_arms(study, self.arms)
+            elif self.arms and self.crossed:
+                fit = with_crossovers(
+                    study, self.arms, {arm: self.scores()[name, arm] for arm in arms}, self.attrition
                 )
-                found[name, arm] = replace(
-                    found[name, arm], effect=effect, people=people, weak=False, threats=tuple(fit.threats)
-                )
-    return found
+            if self.crossed:
+                assert fit.linked
+                for arm in arms:
+                    effect, people = fit.linked[fit.terms.index(arm)], people_in(fit.linked.positions)
+                    complete = self.attrition == "complete" and not self.request.is_linear
+                    n_obs = study.count(study.observed) if complete else fit.n_used
+                    found[name, arm] = replace(
+                        found[name, arm],
+                        effect=effect,
+                        people=people[study.observed] if complete else people,
+                        n_obs=n_obs,
+                        weak=False,
+                        threats=tuple(fit.threats),
+                    )
+        return found
 
-
+# %% ../../nbs/iv/families.ipynb #82e921f1
 def control_moments(study: Study) -> tuple[float, float]:
     "The weighted mean and standard deviation of the outcome, among the control arm's respondents."
     rows = (study.z == 0) & ~np.isnan(study.y)
     if not rows.any():
         check_respondents(study, rows, study.outcome_name)
-    y, weights = study.y[rows], study.weights[rows]
+    y, weights, count = study.y[rows], study.weights[rows], study.count(rows)
     mean = np.average(y, weights=weights)
     return float(mean), float(
-        np.sqrt(np.average((y - mean) ** 2, weights=weights) * len(y) / max(len(y) - 1, 1))
+        np.sqrt(np.average((y - mean) ** 2, weights=weights) * count / max(count - 1, 1))
     )
 
-# %% ../../nbs/iv/families.ipynb #37c0b0aa
+# %% ../../nbs/iv/families.ipynb #18770281
 def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
     "The mean of some entries, each times its scale."
 
@@ -197,7 +198,11 @@ def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
 
     effect, itt = mean([entry.effect for entry in entries]), mean([entry.itt for entry in entries])
     people = pd.unique(np.concatenate([entry.people for entry in entries]))
-    return Entry(effect, itt, None, people, any(entry.weak for entry in entries), ())
+    counted = (
+        len(people) if whole.counts is None else whole.count(np.isin(people_in(whole.positions), people))
+    )
+    n_obs = max(entry.n_obs for entry in entries) if whole.merged else counted
+    return Entry(effect, itt, None, people, n_obs, any(entry.weak for entry in entries), ())
 
 
 def adjusted_p_values(entries: list[Entry], whole: Study, seed: int) -> Floats:

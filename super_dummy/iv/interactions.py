@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['subgroup_table']
 
-# %% ../../nbs/iv/interactions.ipynb #8c81cc8b
+# %% ../../nbs/iv/interactions.ipynb #8130db11
 import numpy as np
 import pandas as pd
+from ..checks.selection import check_chosen
+from ..study.columns import Floats, Mask
+from ..study.covariates import Covariate, Schema
+from ..study.study import Study, nameable
 
-from ..data.columns import Floats, Mask
-from ..data.covariates import Covariate, Schema
-from ..data.selection import check_chosen
-from ..data.study import Study, nameable
 from ..inference.display import number
 from ..inference.hypothesis import equality_test
 from ..inference.robust import WEAK_F, ReducedForm, strength

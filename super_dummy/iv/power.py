@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['power']
 
-# %% ../../nbs/iv/power.ipynb #61be013f
+# %% ../../nbs/iv/power.ipynb #85ff5ad9
 import numpy as np
 from scipy.special import nctdtr, ndtr
+from ..study.arguments import spell_checked
+from ..study.columns import check_number
 
-from ..data.arguments import spell_checked
-from ..data.columns import check_number
 from ..inference.variance import FEW_CLUSTERS, check_level, critical_value
 
 # %% ../../nbs/iv/power.ipynb #69be5f1c

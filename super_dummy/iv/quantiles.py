@@ -5,33 +5,38 @@
 # %% auto #0
 __all__ = ['quantile_effects', 'complier_distribution']
 
-# %% ../../nbs/iv/quantiles.ipynb #29fe8625
-from collections.abc import Sequence
+# %% ../../nbs/iv/quantiles.ipynb #9c743f6d
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..scores.steps import scored
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.columns import ColumnLike, number_list, read_quantiles
-from ..data.intake import read_study
 from ..inference.events import Events
 from ..inference.hypothesis import equality_test
 from ..inference.result import Result
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, critical_value, stack
+from .arms import of_each_arm
 from .distribution import Distribution, contrast_weights, orientation, response_weights
 from .effect import impossible_risk
-from ..scores.aipw import Scores, fit_scores
+from ..scores.aipw import Scores, on_respondents
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats, number_list, read_quantiles
+from ..study.study import Study
 
-# %% ../../nbs/iv/quantiles.ipynb #f5038edc
+# %% ../../nbs/iv/quantiles.ipynb #f17c11df
 def _share_below(scores: Scores, treated: int, cut: float, guess: float) -> Estimate:
     "The share of compliers whose outcome is at most `cut`, when treated or when not."
     y, d = scores.study.y, scores.study.d
     signed = (2 * treated - 1) * (d == treated) * ((y <= cut) - guess)
     centred = np.where(scores.study.observed, signed, np.nan)
-    excess = scores.sampling.ratio(scores.of(scores.pseudo(centred)), scores.treatment)
+    excess = scores.sampling.ratio(scores.of(scores.pseudo(centred)), scores.treatment())
     return replace(excess, value=excess.value + guess)
 
 
@@ -50,7 +55,7 @@ def _distributions(scores: Scores) -> list[Distribution]:
 def _cumulative(outcomes: Distribution, cut: float) -> float:
     return float(np.r_[0, outcomes.cumulative][np.searchsorted(outcomes.values, cut, side="right")])
 
-# %% ../../nbs/iv/quantiles.ipynb #23440766
+# %% ../../nbs/iv/quantiles.ipynb #2bc71206
 _TIED = 0.02  # a value that holds this share of the rows is a jump, not a slope
 
 
@@ -69,36 +74,46 @@ def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float
     return Estimate(np.array([middle]), -slope * below.influence, below.dof)
 
 
+def _answer(request: Request, question: Callable[[Scores], Result]) -> Result:
+    def of_study(study: Study) -> Result:
+        scores, complete = scored(request, study), request.options["attrition"] == "complete"
+        return question(on_respondents(scores) if complete and not study.observed.all() else scores)
+
+    return of_each_arm(request, of_study, of_compliers=True)
+
+
 def _result(scores: Scores, effect: Estimate, sides: list[Estimate], what: str, terms: list[str]) -> Result:
     "Treated less untreated, with each side beside it."
     limits = [(-1.0, 1.0), (0.0, 1.0)] if what == "distribution" else [None, None]
-    study, first = scores.study, scores.sampling.mean(scores.treatment)
+    study, first = scores.study, scores.sampling.mean(scores.treatment())
     who = "compliers" if study.instrumented else "everyone"
-    estimand = scores.qualified(f"effect on the {what} of $outcome among {who}")
-    result, related = Result.of(effect, study, estimand, terms, None, limits[0]), {}
+    qualified = partial((scores.whole or scores).qualified, attrition="complete" if scores.whole else "mar")
+    estimand = qualified(f"effect on the {what} of $outcome among {who}")
+    result, related = Result.of(effect, study, estimand, terms, None, limits[0], scores.sampling.clusters), {}
     for name, side in zip(["untreated", "treated"], sides):
-        estimand = scores.qualified(f"the {what} of $outcome if {name}, among {who}")
+        estimand = qualified(f"the {what} of $outcome if {name}, among {who}")
         related[name] = Result.of(side, study, estimand, terms, None, limits[1])
     result = result.adding(*weak_threats(strength(first)))
     table = pd.DataFrame({name: part.values for name, part in related.items()}, index=terms)
     return result.adding(*scores.threats, related=related, tables={"levels": table})
 
-# %% ../../nbs/iv/quantiles.ipynb #00037b17
+# %% ../../nbs/iv/quantiles.ipynb #fa19ba27
 @spell_checked
 def quantile_effects(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # Binary
     instrument: ColumnLike = None,  # Binary; by default the treatment itself
     *,
     quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9),  # Strictly between 0 and 1
-    random_state: int = 0,  # Seeds the covariate adjustment
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`
+    **options: Unpack[Options],
 ) -> Result:  # One term for each quantile; `related` has the "treated" and "untreated" quantiles
     "The effect of treatment on quantiles of the compliers' outcomes."
-    levels = read_quantiles(quantiles)
-    scores = fit_scores(read_study(df, outcome, treatment, instrument, **design), random_state, n_jobs)
+    request = Request.of("quantile_effects", df, [outcome], treatment, instrument, options)
+    return _answer(request, partial(_quantile_effects, levels=read_quantiles(quantiles)))
+
+
+def _quantile_effects(scores: Scores, levels: Floats) -> Result:
     sides = [
         stack([_quantile(scores, d, dist, u) for u in levels])
         for d, dist in enumerate(_distributions(scores))
@@ -109,23 +124,25 @@ def quantile_effects(
         result = result.adding(tests={"constant": alike})
     return result.adding(details={"quantiles": levels.tolist()})
 
-# %% ../../nbs/iv/quantiles.ipynb #0f05469f
+# %% ../../nbs/iv/quantiles.ipynb #c7495e44
 @spell_checked
 def complier_distribution(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # Binary
     instrument: ColumnLike = None,  # Binary; by default the treatment itself
     *,
     at: Sequence[float] | None = None,  # Values of the outcome; by default its deciles
-    random_state: int = 0,  # Seeds the covariate adjustment
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `propensity` and `subset`, as for `cace`
+    **options: Unpack[Options],
 ) -> Result:  # One term for each value; `related` has the "treated" and "untreated" shares
     "The share of compliers at or below each value, with and without treatment, and the difference."
+    request = Request.of("complier_distribution", df, [outcome], treatment, instrument, options)
+    return _answer(request, partial(_distribution_effects, at=at))
+
+
+def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
     from scipy.optimize import isotonic_regression
 
-    scores = fit_scores(read_study(df, outcome, treatment, instrument, **design), random_state, n_jobs)
     y = scores.study.y
     deciles = np.nanquantile(y, np.arange(1, 10) / 10, method="inverted_cdf")
     cuts = np.unique(
@@ -147,8 +164,6 @@ def complier_distribution(
     if any((np.abs(shown.value - side.value) > 1e-9).any() for shown, side in zip(sides, raw)):
         notes.append("The shares are shown as the nearest possible ones; the effects are from before that.")
     events = (Events.of(np.where(np.isnan(y), np.nan, y <= cut), scores.arm_signs, (0, 1)) for cut in cuts)
-    loadings = scores.sampling.weights[:, None] / (scores.sampling.weights @ scores.treatment)
-    effect = replace(
-        raw[1] - raw[0], allowance=np.concatenate([e.variance(e.sums(loadings)) for e in events if e])
-    )
+    loadings = scores.sampling.weights[:, None] / (scores.sampling.weights @ scores.treatment())
+    effect = replace(raw[1] - raw[0], allowance=np.concatenate([e.variance(loadings) for e in events if e]))
     return _result(scores, effect, sides, "distribution", terms).adding(*notes, details={"at": cuts.tolist()})

@@ -5,31 +5,35 @@
 # %% auto #0
 __all__ = ['Lottery', 'randomization_test']
 
-# %% ../../nbs/iv/randomization.ipynb #8905f988
+# %% ../../nbs/iv/randomization.ipynb #a11d52da
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from math import comb, log
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
+from ..checks.balance import loss_threats
+from ..scores.steps import by_arm
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.columns import Codes, ColumnLike, Floats, check_number
-from ..data.intake import read_study
-from ..data.order import in_order
-from ..data.strata import cell_means, clusters_in
-from ..data.structure import likeness, many_levelled, with_hidden_design
-from ..data.study import Study
-from ..data.threats import Threat, loss_threats
+from ..checks.structure import likeness, many_levelled, with_hidden_design
 from ..inference.estimand import Estimand, conditioned
 from ..inference.resampling import ResamplingTest
 from ..learn.held_out import HeldOut
 from ..learn.linear import linear_columns, orthonormal
 from ..scores.probabilities import fit_probability
+from ..study.arguments import spell_checked
+from ..study.columns import Codes, ColumnLike, Floats, check_number
+from ..study.order import in_order
+from ..study.strata import cell_means, clusters_in
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/iv/randomization.ipynb #3481eee4
+# %% ../../nbs/iv/randomization.ipynb #fc8a5588
 _SHARED, _CLEARLY = 0.5, 3.5  # a correlation within clusters, and its z, that assigning rows would not give
 _NEARLY_ALL = 0.9  # of the rows; keeping the clusters' numbers may cost a tenth of them, and no more
 
@@ -40,7 +44,7 @@ def _what_is_drawn(study: Study) -> tuple[Codes, Codes, str]:
         np.arange(len(study)),
         study.units,
         study.stratum,
-        study.design_names.get("cluster"),
+        study.design_names.cluster,
     )
     if study.clusters is None:
         return rows, strata, "rows"
@@ -62,7 +66,7 @@ def _what_is_drawn(study: Study) -> tuple[Codes, Codes, str]:
         return rows, pieces, f"rows, within the clusters of {name!r}"
     return rows, strata, "rows"
 
-# %% ../../nbs/iv/randomization.ipynb #3aab14f1
+# %% ../../nbs/iv/randomization.ipynb #d47df49c
 @dataclass(frozen=True, eq=False)
 class Lottery:
     "What was assigned, and how."
@@ -84,8 +88,8 @@ class Lottery:
         how = (
             ", each by its own propensity"
             if by_coin
-            else f", within the strata of {names['strata']!r}"
-            if "strata" in names
+            else f", within the strata of {names.strata!r}"
+            if names.strata
             else ""
         )
         probability = known if by_coin and known is not None else cell_means(z, ones, blocks)
@@ -166,14 +170,10 @@ def _forms(study: Study, lottery: Lottery, n_draws: int, seed: int) -> tuple[Flo
     sums = list(_drawn_sums(lottery, values, n_draws, seed)) if every is None else [every]
     return if_not.sum(axis=0) + np.vstack([lottery.assigned @ values, *sums]), every is not None
 
-# %% ../../nbs/iv/randomization.ipynb #fb18a62e
+# %% ../../nbs/iv/randomization.ipynb #3e5c5e16
 def _threats(study: Study, seed: int) -> list[str]:
     lost, everyone = ~study.observed, np.ones(len(study), bool)
-    notes = (
-        loss_threats("missing outcome", lost, study.instruments, study.stratum, study.units)
-        if lost.any()
-        else []
-    )
+    notes = loss_threats("missing outcome", lost, study) if lost.any() else []
     if study.absorbed is not None:
         notes.append(Threat("not_as_drawn", name=study.instrument_names[0]))
     elif study.x.shape[1] and study.propensity is None and not study.randomized:
@@ -185,22 +185,24 @@ def _threats(study: Study, seed: int) -> list[str]:
 
 @spell_checked
 def randomization_test(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
     effect: float = 0.0,  # Under the null
     n_draws: int = 9999,  # Assignments to draw
-    random_state: int = 0,  # Seed
-    **design: Any,  # `strata`, `cluster`, `covariates`, `weights` and the rest of `cace`'s design
+    **options: Unpack[Options],
 ) -> ResamplingTest:  # With `p_value` and `conf_int()`
     "Test an effect by re-drawing the assignment."
     check_number("effect", effect, -1e300, 1e300)
     check_number("n_draws", n_draws, 99, 1e6, whole=True)
-    if outcome is None or treatment is None:
-        raise ValueError("randomization_test needs both outcome= and treatment=: name their columns.")
-    study = with_hidden_design(in_order([read_study(df, outcome, treatment, instrument, **design)])[0])
+    request = Request.of("randomization_test", df, [outcome], treatment, instrument, options)
+    return by_arm(request, partial(_test, effect=effect, n_draws=n_draws, seed=request.seed))
+
+
+def _test(study: Study, effect: float, n_draws: int, seed: int) -> ResamplingTest:
+    study = with_hidden_design(in_order([study])[0])
     if study.randomized is False and study.propensity is None:
         raise ValueError(
             "With randomized=False there is no draw to repeat. Give the propensity=, or use cace."
@@ -211,7 +213,7 @@ def randomization_test(
         )
     lottery = Lottery.of(study)
     estimand = Estimand.of(study, "the effect of $cause on $outcome, if it is the same for everyone")
-    notes = (*_threats(study, random_state), lottery.words, *study.notes)
-    forms, exhaustive = _forms(study, lottery, n_draws, random_state)
+    notes = (*_threats(study, seed), lottery.words, *study.notes)
+    forms, exhaustive = _forms(study, lottery, n_draws, seed)
     named = str(conditioned(estimand, study, attrition="complete"))
     return ResamplingTest(forms, exhaustive, "randomization", named, float(effect), notes)

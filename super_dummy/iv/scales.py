@@ -5,32 +5,42 @@
 # %% auto #0
 __all__ = ['Means', 'terms_of']
 
-# %% ../../nbs/iv/scales.ipynb #98661f3a
+# %% ../../nbs/iv/scales.ipynb #a20cbe91
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ..data.columns import Floats
-from ..data.study import Study
 from ..inference.display import number
 from ..inference.variance import Estimate
-from .attrition import Average, latent_means
-from ..scores.aipw import Scores, on_respondents, once
+from .attrition import latent_means
+from ..scores.aipw import Average, Scores, on_respondents
 from ..scores.censoring import events_in
+from ..scores.nuisances import once
+from ..study.columns import Floats
+from ..study.study import Study
 
-# %% ../../nbs/iv/scales.ipynb #08f2c0d3
+# %% ../../nbs/iv/scales.ipynb #44afb177
 @once
 def _untreated_score(scores: Scores) -> Floats:
-    study, centre = scores.study, float(scores.y.mean())
+    study, centre = scores.study, float(np.average(scores.y(), weights=scores.sampling.weights))
     if np.isnan(study.d).any():
         values = scores.pseudo(np.where(study.observed, (1 - study.d) * (study.y - centre), np.nan))
     else:
-        values = (1 - study.d) * (scores.y - centre)
+        values = (1 - study.d) * (scores.y() - centre)
     control, assigned = (
-        (1 - d) * (y - centre) for d, y in zip(scores.nuisances.treatment_means, scores.outcome_means)
+        (1 - d) * (y - centre) for d, y in zip(scores.nuisances.treatment_means(), scores.outcome_means())
     )
-    return centre * scores.treatment - scores.of(values, means=(control, assigned))
+    return centre * scores.treatment() - scores.of(values, means=(control, assigned))
+
+
+def _side(scores: Scores, of_compliers: bool, treated: int) -> Floats:
+    base = _untreated_score(scores) if of_compliers else scores.outcome_arms()[0]
+    return np.asarray(base + treated * scores.outcome())
+
+
+def _everyone(scores: Scores) -> Floats:
+    return np.ones(len(scores.study))
 
 
 @dataclass(frozen=True)
@@ -46,26 +56,21 @@ class Means:
         "Among compliers, or else in the two arms."
         study, incomplete = scores.study, not scores.study.observed.all()
         if attrition == "latent" and incomplete:
-            stage = average(scores.sampling, scores.treatment)
+            stage = scores.mean(Scores.treatment, average=average)
             low, high = (
-                m.mapped(m.value + np.nanmean(study.y)) * stage for m in latent_means(scores, average)
+                m.mapped(m.value + study.outcome_moments[0]) * stage for m in latent_means(scores, average)
             )
             return cls(low, high, stage)
         scores = on_respondents(scores) if attrition == "complete" and incomplete else scores
-        if per_complier and study.instrumented:
-            base, state, stage = _untreated_score(scores), study.d, average(scores.sampling, scores.treatment)
-        else:
-            base, state, stage = (
-                scores.outcome_arms[0],
-                study.z,
-                average(scores.sampling, np.ones(len(study))),
-            )
+        state = study.d if (of_compliers := per_complier and study.instrumented) else study.z
         events = (events_in(study, scores.arm_signs * (state == level)) for level in (0, 1))
         low, high = (
-            average(replace(scores.sampling, events=own), base + k * scores.outcome)
+            scores.mean(
+                _side, of_compliers, k, average=average, sampling=replace(scores.sampling, events=own)
+            )
             for k, own in enumerate(events)
         )
-        return cls(low, high, stage)
+        return cls(low, high, scores.mean(Scores.treatment if of_compliers else _everyone, average=average))
 
     @property
     def values(self) -> tuple[Estimate, Estimate]:

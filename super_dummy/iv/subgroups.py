@@ -5,15 +5,31 @@
 # %% auto #0
 __all__ = ['subgroup_effect', 'group_effects']
 
-# %% ../../nbs/iv/subgroups.ipynb #0d3bbd0b
+# %% ../../nbs/iv/subgroups.ipynb #be381027
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import spell_checked
-from super_dummy.data.columns import (
+from ..checks.selection import check_chosen
+from ..checks.structure import with_hidden_design
+from ..dummies.membership import category_probabilities
+from ..files.labels import listing
+from ..inference.display import intervals
+from ..inference.hypothesis import equality_test, t_test
+from ..inference.joint import Linked
+from ..inference.result import Result
+from ..inference.robust import WEAK_F, ReducedForm
+from ..inference.variance import stack
+from .arms import of_each_arm
+from .effect import BESIDE_A_RATIO, Question, average_effect, weighted_by
+from ..scores.aipw import Average, Scores
+from ..scores.censoring import completed
+from ..scores.steps import scored
+from ..study.arguments import spell_checked
+from super_dummy.study.columns import (
     ColumnLike,
     Floats,
     check_choice,
@@ -21,32 +37,18 @@ from super_dummy.data.columns import (
     first_row,
     holds_numbers,
     is_dummy,
-    listing,
     read_groups,
     read_probabilities,
 )
-from ..data.covariates import Covariate
-from ..data.endpoints import Endpoint
-from ..data.intake import read_study
-from ..data.order import orders_of
-from ..data.selection import check_chosen
-from ..data.strata import FEWEST_RESPONDENTS
-from ..data.structure import with_hidden_design
-from ..data.study import Study
-from ..data.threats import Threat
-from ..dummies.membership import category_probabilities
-from ..inference.display import intervals
-from ..inference.hypothesis import equality_test, t_test
-from ..inference.result import Result
-from ..inference.robust import WEAK_F, ReducedForm
-from ..inference.variance import stack
-from .attrition import Average
-from .effect import Question, average_effect, weighted_by
-from ..learn.cross_fitting import CrossFitting
-from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import completed, with_endpoint
+from ..study.covariates import Covariate
+from ..study.options import Options
+from ..study.order import orders_of
+from ..study.request import Request
+from ..study.strata import FEWEST_RESPONDENTS
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/iv/subgroups.ipynb #b6725e14
+# %% ../../nbs/iv/subgroups.ipynb #1b198e25
 def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
     for _, column in probabilities.iloc[:, :20].items():
         check_chosen(study, column.to_numpy() == 1, name, "Membership")
@@ -79,8 +81,8 @@ def _with_groups(study: Study, probabilities: pd.DataFrame, n_unknown: int) -> S
         old = np.zeros(parts.max() + 1, np.intp)
         old[parts] = strata
         labels = tuple((study.stratum_labels or ("all",))[s] for s in old)
-        names = {"strata": "groups"} | study.design_names
-        return replace(study, strata=parts, stratum_labels=labels, design_names=names)
+        study = study.naming(strata=study.design_names.strata or "groups")
+        return replace(study, strata=parts, stratum_labels=labels)
     added = tuple(Covariate(f"{name} (membership)", -1, "number") for name in probabilities.columns[:-1])
     schema = replace(study.schema, covariates=study.schema.covariates + added)
     return replace(study, x=np.column_stack([study.x, probabilities.iloc[:, :-1]]), schema=schema)
@@ -148,8 +150,34 @@ def _group_question(
     average = _group_average(p, method == "unmixed")
     return Question(scores, name, average, attrition, tuple(probabilities.columns))
 
-# %% ../../nbs/iv/subgroups.ipynb #6faa16a5
-def _table(question: Question) -> Result:
+# %% ../../nbs/iv/subgroups.ipynb #c326d8c5
+def _one_group(question: Question, k: int) -> Question:
+    return replace(question, average=lambda sampling, score: question.average(sampling, score)[k], terms=None)
+
+
+def _on_scale(question: Question, result: Result, scale: str) -> Result:
+    "Every group's ratio, with its own result beside it, and a test that the ratios are equal."
+    if scale == "difference":
+        return result
+    groups = {name: _one_group(question, k) for k, name in enumerate(result.terms)}
+    own = {name: group.on_scale(group.bare(), scale) for name, group in groups.items()}
+    ratios = stack([cast(Linked, one.linked).estimate for one in own.values()])
+    definition, shift = replace(result.definition, scale=scale), float(scale == "lift")
+    scaled = Result.of(ratios, question.scores.study, definition, result.terms, units=question.units)
+    values, tests = ratios.value + shift, result.tests
+    if (values > 0).all():
+        tests = tests | {
+            "equality": equality_test(ratios.mapped(np.log(values), 1 / values), "the ratios are equal")
+        }
+    notes = [
+        *(t.about(repr(name)) for name, one in own.items() for t in one.threats if t.kind == "weak_ratio"),
+        *result.notes,
+    ]
+    related = own | {"difference": question.bare()} | result.related
+    return replace(scaled, notes=(*notes, BESIDE_A_RATIO), related=related, tests=tests, tables=result.tables)
+
+
+def _table(question: Question, scale: str) -> Result:
     "Every group's effect, with its first stage and robust set, and a test that they are equal."
     ratio, rows = question.ratio, {}
     for j, name in enumerate(question.terms or ()):
@@ -159,7 +187,7 @@ def _table(question: Question) -> Result:
             rows[name] |= {"F": form.first_stage_f, "robust_95%_set": intervals(form.confidence_set())}
     stages = pd.DataFrame.from_dict(rows, orient="index")
     equal = equality_test(question.estimate, "the groups' effects are equal")
-    result = question.result().adding(tests={"equality": equal})
+    result = _on_scale(question, question.result().adding(tests={"equality": equal}), scale)
     if not question.scores.study.instrumented:
         return result
     weak = stages.index[stages.F < WEAK_F]
@@ -168,75 +196,77 @@ def _table(question: Question) -> Result:
         result = result.adding(threat)
     return result.adding(tables={"first_stages": stages})
 
-# %% ../../nbs/iv/subgroups.ipynb #0cc6b3d6
+# %% ../../nbs/iv/subgroups.ipynb #be07731d
 @spell_checked
 def subgroup_effect(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment
     *,
     membership: ColumnLike,  # A dummy or a probability, missing where unknown; or K − 1 of them for K groups
     method: str = "unmixed",  # Or "weighted", for the W-weighted average
-    attrition: str = "mar",  # Or "latent" or "complete"
-    learners: Any = None,  # As in `cace`
-    folds: ColumnLike = 5,  # For `learners`
-    repeats: int = 1,  # For `learners`
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
+    **options: Unpack[Options],
 ) -> Result:
     "The complier effect in a group, with everyone else's beside it."
     check_choice("method", method, _METHODS)
-    study = read_study(df, outcome, treatment, instrument, **design)
-    probabilities, n_unknown = _read_membership(df, study, membership)
+    request = Request.of(
+        "subgroup_effect", df, [outcome], treatment, instrument, options, membership=membership
+    )
+    return of_each_arm(request, partial(_in_group, request, membership, method), of_compliers=True)
+
+
+def _in_group(request: Request, membership: ColumnLike, method: str, study: Study) -> Result:
+    attrition, scale = request.options["attrition"], request.options["scale"]
+    probabilities, n_unknown = _read_membership(request.df, study, membership)
     name = getattr(membership, "name", membership if isinstance(membership, str) else None)
     _check_fixed(study, probabilities, name)
-    study, probabilities = conditioned_on(study, probabilities, random_state, n_jobs, n_unknown)
-    scores = fit_scores(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
-    if len(study.columns(df, membership, "membership")) > 1:
-        return _table(_group_question(scores, probabilities, method, attrition, "by group"))
-
-    def side(k: int, where: str) -> Question:
-        named = f"{where} the group {probabilities.columns[0]!r}"
-        both = _group_question(scores, probabilities, method, attrition, named)
-        return replace(both, average=lambda sampling, score: both.average(sampling, score)[k], terms=None)
-
-    inside, outside = side(0, "in"), side(1, "outside")
+    study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, n_unknown)
+    question = partial(_group_question, scored(request, study), probabilities, method, attrition)
+    if len(study.columns(request.df, membership, "membership")) > 1:
+        return _table(question("by group"), scale)
+    inside, outside = (
+        _one_group(question(f"{where} the group {probabilities.columns[0]!r}"), k)
+        for k, where in enumerate(["in", "outside"])
+    )
     gap = inside.estimate - outside.estimate
-    difference = Result.of(gap, scores.study, "The effect in the group, less everyone else's")
-    return inside.result().adding(
-        related={"everyone_else": outside.bare(), "difference": difference},
-        tests={"equality": t_test(gap, "the effect is the same in and outside the group")},
+    difference = Result.of(gap, inside.scores.study, "The effect in the group, less everyone else's")
+    null = "the effect is the same in and outside the group" + ", as a difference" * (scale != "difference")
+    result = inside.on_scale(inside.result(), scale)
+    return result.adding(
+        related={
+            "everyone_else": outside.on_scale(outside.bare(), scale),
+            "difference" if scale == "difference" else "gap": difference,
+        },
+        tests={
+            "equality": t_test(
+                gap,
+                null,
+            )
+        },
     )
 
-# %% ../../nbs/iv/subgroups.ipynb #fa3556c1
+# %% ../../nbs/iv/subgroups.ipynb #652ac3ea
 @spell_checked
 def group_effects(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # Each role is a column's name or a Series
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment
     *,
     by: ColumnLike,  # Each row's group; rows with none are unmixed, at the observed shares
-    event: ColumnLike = None,  # Makes the outcome a time: 1 where it ended in the event, 0 where censored
-    horizon: float | None = None,  # The time at which the arms are compared
-    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
-    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
     confidence: ColumnLike = None,  # The probability that `by` is right: a number or a column
-    attrition: str = "mar",  # Or "latent" or "complete"
-    learners: Any = None,  # As in `cace`
-    folds: ColumnLike = 5,  # For `learners`
-    repeats: int = 1,  # For `learners`
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest, as in `cace`
+    **options: Unpack[Options],
 ) -> Result:
     "The complier effect in each group, with a test that they are equal."
-    study = read_study(df, outcome, treatment, instrument, **design)
-    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check([study], attrition)
-    (study,) = with_endpoint(df, [study], None, endpoint, random_state, n_jobs)
-    columns = study.columns(df, by, "by")
+    request = Request.of(
+        "group_effects", df, [outcome], treatment, instrument, options, by=by, confidence=confidence
+    )
+    return of_each_arm(request, partial(_by_group, request, by, confidence), of_compliers=True)
+
+
+def _by_group(request: Request, by: ColumnLike, confidence: ColumnLike, study: Study) -> Result:
+    columns = study.columns(df := request.df, by, "by")
     if len(columns) != 1:
         raise ValueError(
             "by must be one column of groups. For probabilities of several groups, use subgroup_effect."
@@ -248,6 +278,8 @@ def group_effects(
     probabilities.insert(0, others.attrs["baseline"], np.round(1 - probabilities.sum(axis=1), 12).clip(0))
     _check_fixed(study, probabilities, by if isinstance(by, str) else getattr(by, "name", None))
     n_unknown = int((probabilities.max(axis=1) < 1).sum()) if confidence is None else 0
-    study, probabilities = conditioned_on(study, probabilities, random_state, n_jobs, n_unknown)
-    scores = fit_scores(study, random_state, n_jobs, CrossFitting.read(df, study, learners, folds, repeats))
-    return _table(_group_question(scores, probabilities, "unmixed", attrition, "by group"))
+    study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, n_unknown)
+    scores, options = scored(request, study), request.options
+    return _table(
+        _group_question(scores, probabilities, "unmixed", options["attrition"], "by group"), options["scale"]
+    )

@@ -5,29 +5,32 @@
 # %% auto #0
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
-# %% ../../nbs/iv/survival.ipynb #10beec88
+# %% ../../nbs/iv/survival.ipynb #21353611
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..data.arguments import spell_checked
-from ..data.arms import Arms, read_with_arms
-from ..data.columns import ColumnLike, Floats, check_number, number_list
-from ..data.endpoints import with_follow_up
-from ..data.order import in_order
-from ..data.study import Study
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
 from ..inference.joint import people_in
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value
+from ..intake.arms import Arms
+from ..intake.endpoints import with_follow_up
+from ..intake.reading import read
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
 from ..scores.censoring import FollowUp, cells_of, check_settled, longest_horizon
 from ..scores.pairs import paired
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, Floats, check_number, number_list
+from ..study.options import Options
+from ..study.order import in_order
+from ..study.request import Request
+from ..study.study import Study
 
 # %% ../../nbs/iv/survival.ipynb #048e8a0f
 def _band(share: Estimate, level: float) -> tuple[float, ...]:
@@ -85,14 +88,14 @@ class SurvivalCurves(Displayed):
         shown = quarters if self.between else self.table.time.unique()
         return [self.estimand, self.at(shown).round(4), *(f"Note: {note}" for note in self.notes)]
 
-# %% ../../nbs/iv/survival.ipynb #e5d8508e
+# %% ../../nbs/iv/survival.ipynb #2cf1b975
 def _shares(scores: Scores, alive: Floats, names: list[str], compliers: bool) -> dict[str, Estimate]:
     "For the control and the arm, and then for that arm's compliers without and with treatment."
     arms, sampling = scores.unadjusted_arms(alive), scores.sampling
     found = [sampling.mean(arm) for arm in arms]
     if compliers:
         # Through the events, so that the curves start at exactly 1.
-        d, stage = scores.nuisances.d, sampling.mean(scores.unadjusted(scores.nuisances.d))
+        d, stage = scores.nuisances.d(), sampling.mean(scores.unadjusted(scores.nuisances.d()))
         risks = (sampling.mean(scores.unadjusted(part * (1 - alive))) / stage for part in (d - 1, d))
         found += [risk.mapped(1 - risk.value, -1.0) for risk in risks]
     return dict(zip(names, found))
@@ -103,7 +106,7 @@ def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
         return [arms.names[0], arm, f"{arm} compliers, untreated", f"{arm} compliers, treated"]
     return [*study.arm_names, "compliers, untreated", "compliers, treated"]
 
-# %% ../../nbs/iv/survival.ipynb #ef0011bd
+# %% ../../nbs/iv/survival.ipynb #6951e032
 _MOST_WORK, _FEWEST_TIMES = 1e7, 50  # rows × times; past that the times are thinned, but not below this
 
 
@@ -155,14 +158,14 @@ def curves_of(
         len(followed[g]) - np.searchsorted(followed[g], t) if g in followed else np.nan
         for g, t in zip(table.group, table.time)
     ]
-    words = f"the share without {study.design_names['event']!r} at each {study.outcome_name!r}"
+    words = f"the share without {study.design_names.event!r} at each {study.outcome_name!r}"
     estimand = Estimand.of(study, "$outcome, by arm" + " and among compliers" * compliers, endpoint=words)
     weak = [
         t
         for s in scored.values()
         if compliers
         for t in weak_threats(
-            strength(s.sampling.mean(s.unadjusted(s.nuisances.d))), "the compliers' bands may not hold"
+            strength(s.sampling.mean(s.unadjusted(s.nuisances.d()))), "the compliers' bands may not hold"
         )
     ]
     notes = dict.fromkeys(
@@ -170,32 +173,29 @@ def curves_of(
     )
     return SurvivalCurves(table, followed, estimand, tuple(notes), level, not wanted)
 
-# %% ../../nbs/iv/survival.ipynb #6f4d48ca
+# %% ../../nbs/iv/survival.ipynb #67abbaf6
 @spell_checked
 def survival_curves(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # The time to the event, or to the end of follow-up
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
-    event: ColumnLike,  # 1 where the time ended in the event, and 0 where it was censored
-    horizon: float | None = None,  # Where the curves end; by default as late as every cell is followed
     times: Sequence[float] | None = None,  # By default those of the events, thinned in a large study
-    control: Any = None,  # With several arms, the control arm's label
     level: float = 0.95,  # The confidence level, at each time
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata` and the rest of `cace`'s design
+    **options: Unpack[Options],  # With `event`; by default `horizon` is as late as all are followed
 ) -> SurvivalCurves:
     "The share without the event over time, by arm and among compliers."
     check_level(level)
-    if outcome is None or treatment is None or event is None:
-        raise ValueError("survival_curves needs outcome=, event= and treatment=: name their columns.")
-    (study,), arms = read_with_arms(df, [outcome], treatment, instrument, control, **design)
+    request = Request.of("survival_curves", df, [outcome], treatment, instrument, options)
+    df, event, horizon = request.df, request.options["event"], request.options["horizon"]
+    if event is None:
+        raise ValueError("survival_curves needs event=: name its column.")
+    (study,), arms = read(request)
     marks = [] if times is None else np.atleast_1d(times).tolist()
     for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
         check_number(name, value, 0, 1e300 if horizon is None else horizon)
     marks += [] if horizon is None else [horizon]
     (study,) = in_order([with_follow_up(df, study, event, marks)], arms.columns if arms else ())
     check_settled(study, arms, max(marks, default=np.inf))
-    return curves_of(study, arms, horizon, times, level, random_state, n_jobs)
+    return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs)

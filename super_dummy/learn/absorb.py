@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TOLERANCE', 'Crossed', 'crossed_in', 'lies_within', 'finest', 'hat_factor', 'without_singletons']
 
-# %% ../../nbs/learn/absorb.ipynb #8db0b656
+# %% ../../nbs/learn/absorb.ipynb #f8315550
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from ..data.columns import Codes, Floats
-from ..data.strata import cell_means
-from ..data.study import Study
+from ..study.columns import Codes, Floats
+from ..study.strata import cell_means
+from ..study.study import Study
 
 # %% ../../nbs/learn/absorb.ipynb #6e191ef0
 TOLERANCE, _MOST_STEPS = 1e-11, 20_000  # of a column's length; only a long chain of levels takes many steps
@@ -117,7 +117,7 @@ def hat_factor(crossed: Crossed) -> Callable[[Codes], Floats]:
     means = sparse.diags_array(np.bincount(crossed.groups, crossed.weights) ** -0.5) @ crossed.between
     return lambda rows: root[rows, None] * ((crossed.dummies[rows] - means[crossed.groups[rows]]) @ effects)
 
-# %% ../../nbs/learn/absorb.ipynb #1b52831e
+# %% ../../nbs/learn/absorb.ipynb #5e0f738b
 def without_singletons(study: Study) -> Study:
     "The rows that share each of their absorbed levels with another."
     if study.absorbed is None:
@@ -125,7 +125,7 @@ def without_singletons(study: Study) -> Study:
     keep = np.ones(len(study), bool)
     while (alone := keep & np.any([np.bincount(c, keep)[c] == 1 for c in study.absorbed.T], axis=0)).any():
         keep &= ~alone
-    names = study.design_names["absorbed effect"]
+    names = study.design_names.absorbed
     if not keep.any():
         raise ValueError(
             f"Every row is alone in a level of {names!r}. Take it out of absorb=, which is for groups."

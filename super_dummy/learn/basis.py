@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['LINE', 'QUADRATIC', 'COSINE', 'LEVEL', 'PRODUCT', 'INDEX', 'CURVED_PRODUCT', 'MOST_TERMS', 'code_values', 'Basis']
 
-# %% ../../nbs/learn/basis.ipynb #5015b7fa
+# %% ../../nbs/learn/basis.ipynb #d57c25b4
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
 import numpy as np
+from ..checks.structure import MOST_LEARNED_LEVELS
 
-from ..data.structure import MOST_LEARNED_LEVELS
 from ..ensemble.trees import Rows
 from ..tree.compile import Array
 from ..tree.sweep import fill_terms

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROLES', 'deal_folds', 'CrossFitting', 'read_learner', 'read_folds', 'as_dummies']
 
-# %% ../../nbs/learn/cross_fitting.ipynb #24e608d6
+# %% ../../nbs/learn/cross_fitting.ipynb #c06627ab
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..files.limits import check_size
 
-from super_dummy.data.columns import (
+from super_dummy.study.columns import (
     Codes,
     ColumnLike,
     Floats,
@@ -26,8 +26,7 @@ from super_dummy.data.columns import (
     read_numbers,
     read_probabilities,
 )
-from ..data.covariates import check_size
-from ..data.study import Study
+from ..study.study import Study
 
 # %% ../../nbs/learn/cross_fitting.ipynb #0830c4e6
 def deal_folds(study: Study, count: int, rng: np.random.Generator) -> Codes:
@@ -37,7 +36,7 @@ def deal_folds(study: Study, count: int, rng: np.random.Generator) -> Codes:
     order = np.lexsort((rng.permutation(len(arm)), arm))
     return np.asarray(np.argsort(order) % count)[units]
 
-# %% ../../nbs/learn/cross_fitting.ipynb #65e1cb00
+# %% ../../nbs/learn/cross_fitting.ipynb #4a840eb1
 ROLES = ("outcome", "treatment", "instrument", "response")
 
 
@@ -82,6 +81,21 @@ class CrossFitting:
         chosen = {role: read_learner(df, study, role, given) for role, given in learners.items()}
         return cls(chosen, read_folds(df, study, folds, repeats), int(repeats))
 
+    def predict(
+        self, role: str, study: Study, x: pd.DataFrame, target: Floats, train: Mask, seed: int
+    ) -> Floats:
+        "The predictions of the user's learner for `role`, from the `train` rows of the other folds."
+        learner, rng = self.learners[role], np.random.default_rng(seed)
+        x, held_out = _without_gaps(learner, x), np.empty((self.repeats, len(target)))
+        for draw in held_out:
+            folds = self.folds if isinstance(self.folds, np.ndarray) else deal_folds(study, self.folds, rng)
+            for fold in np.unique(folds):
+                out, rows = folds == fold, train & (folds != fold)
+                if not rows.any() and not isinstance(self.folds, np.ndarray):  # a group of a few rows
+                    rows = train
+                draw[out] = _fit_predict(learner, x[rows], target[rows], study.weights[rows], x[out], seed)
+        return np.asarray(held_out.mean(axis=0))
+
 # %% ../../nbs/learn/cross_fitting.ipynb #63c0d6f3
 def _unused_roles(study: Study, by_arm: bool) -> dict[str, str]:
     "The roles for which nothing is fitted, and why."
@@ -110,7 +124,7 @@ def read_learner(df: pd.DataFrame, study: Study, role: str, given: Any) -> Any:
         )
     return predictions
 
-# %% ../../nbs/learn/cross_fitting.ipynb #f2453b30
+# %% ../../nbs/learn/cross_fitting.ipynb #428ee234
 def read_folds(df: pd.DataFrame, study: Study, folds: ColumnLike, repeats: int = 1) -> int | Codes:
     "A number of folds, or each row's fold."
     if isinstance(folds, int | np.integer):
@@ -121,7 +135,7 @@ def read_folds(df: pd.DataFrame, study: Study, folds: ColumnLike, repeats: int =
     if codes.min() < 0 or codes.max() < 1 or repeats > 1:
         raise ValueError("A column of folds needs a value in every row, two folds or more, and repeats=1.")
     if study.clusters is not None and pd.Series(codes).groupby(study.clusters).nunique().max() > 1:
-        raise ValueError(f"The folds split clusters of {study.design_names['cluster']!r}. Keep each whole.")
+        raise ValueError(f"The folds split clusters of {study.design_names.cluster!r}. Keep each whole.")
     return codes
 
 # %% ../../nbs/learn/cross_fitting.ipynb #3d45a23c
@@ -187,20 +201,3 @@ def as_dummies(x: Floats, n_levels: Codes, names: list[str]) -> pd.DataFrame:
     categories = [name for name, levels in zip(names, n_levels) if levels]
     frame = pd.DataFrame(x, columns=names).fillna(dict.fromkeys(categories, np.inf))
     return pd.get_dummies(frame, columns=categories, drop_first=True, dtype=float) if categories else frame
-
-# %% ../../nbs/learn/cross_fitting.ipynb #e68d4667
-@patch
-def predict(
-    self: CrossFitting, role: str, study: Study, x: pd.DataFrame, target: Floats, train: Mask, seed: int
-) -> Floats:
-    "The predictions of the user's learner for `role`, from the `train` rows of the other folds."
-    learner, rng = self.learners[role], np.random.default_rng(seed)
-    x, held_out = _without_gaps(learner, x), np.empty((self.repeats, len(target)))
-    for draw in held_out:
-        folds = self.folds if isinstance(self.folds, np.ndarray) else deal_folds(study, self.folds, rng)
-        for fold in np.unique(folds):
-            out, rows = folds == fold, train & (folds != fold)
-            if not rows.any() and not isinstance(self.folds, np.ndarray):  # a group of a few rows
-                rows = train
-            draw[out] = _fit_predict(learner, x[rows], target[rows], study.weights[rows], x[out], seed)
-    return np.asarray(held_out.mean(axis=0))

@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['Process', 'Frailty']
 
-# %% ../../nbs/learn/hazards.ipynb #c511b199
+# %% ../../nbs/learn/hazards.ipynb #3c4ed59a
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats, Mask
 from .learner import Learner
+from ..study.columns import Codes, Floats, Mask
 
-# %% ../../nbs/learn/hazards.ipynb #ef03dd59
+# %% ../../nbs/learn/hazards.ipynb #8d78ae7d
 _PERIODS = 3
 
 
@@ -57,27 +56,68 @@ class Process:
         cumulative = np.pad(parts.cumsum(axis=2), [(0, 0), (0, 0), (1, 0)])
         return np.asarray(cumulative[:, self.cells, self.last + 1] * ratios)
 
-# %% ../../nbs/learn/hazards.ipynb #3ec1c1fa
+    def log_ratios(self, learner: Learner) -> Floats:
+        "The held-out log of each row's hazard ratio."
+        index = np.zeros(len(self.cells))
+        for _ in range(_STEPS if self.happened[self.weights > 0].sum() >= _FEWEST_EVENTS else 0):
+            expected = self.expected(np.tile(np.exp(index), (_PERIODS, 1))).sum(axis=0)
+            curvature = expected + _DAMPING * expected.mean()
+            target, weights = index + (self.happened - expected) / curvature, self.weights * curvature
+            move = learner.fit(target, expected > 0, weights).held_out - index
+            move -= np.average(move, weights=weights)
+            # The step is exact for the ratio itself, and would overshoot its logarithm upward.
+            index = np.clip(
+                index + np.minimum(move, np.log1p(np.maximum(move, 0))), -_MOST_INDEX, _MOST_INDEX
+            )
+            if np.average(move**2, weights=weights) < _SETTLED**2:
+                break
+        return index
+
+    def ratios(self, index: Floats) -> Floats:
+        "(periods, rows): the hazard ratios, with a slope on the index for each cell and period."
+        slopes = np.ones((_PERIODS, self.cells.max() + 1))
+        came = self.happened & (self.periods[self.last] == np.arange(_PERIODS)[:, None])
+        for _ in range(_STEPS if index.any() else 0):
+            for slope, expected, events in zip(
+                slopes, self.expected(np.exp(slopes[:, self.cells] * index)), came
+            ):
+                mass, first, second = (
+                    np.bincount(self.cells, self.weights * expected * index**k) for k in range(3)
+                )
+                score = (
+                    np.bincount(self.cells, self.weights * events * index)
+                    - first
+                    - _SLOPE_PRECISION * (slope - 1)
+                )
+                slope += np.clip(
+                    score / (second - first**2 / np.maximum(mass, 1e-12) + _SLOPE_PRECISION), -1, 1
+                )
+        return np.asarray(np.exp(slopes[:, self.cells] * index))
+
+    def with_frailties(self, index: Floats, groups: Codes) -> "Frailty":
+        "The index, plus each row's log frailty as the other rows of its group show it."
+
+        def others(values: Floats) -> Floats:
+            return np.asarray(np.bincount(groups, values)[groups] - values)
+
+        came, frailty, unlearned = self.happened.astype(float), np.ones(len(index)), 0.0
+        for step in range(_STEPS):
+            expected = self.expected(np.tile(np.exp(index) * frailty, (_PERIODS, 1))).sum(axis=0) / frailty
+            products, pairs = (came - expected) @ others(came - expected), expected @ others(expected)
+            if (
+                products <= (0 if step else _VARIES * np.sqrt(2 * max(pairs, came @ others(came), 1)))
+                or pairs <= 0
+            ):
+                break
+            shape = pairs / products
+            frailty = (others(came) + shape) / (others(expected) + shape)
+            unlearned = float(np.mean(shape / (others(expected) + shape)))
+        return Frailty(np.clip(index + np.log(frailty), -_MOST_INDEX, _MOST_INDEX), unlearned)
+
+# %% ../../nbs/learn/hazards.ipynb #1d473747
 _STEPS, _SETTLED, _MOST_INDEX = 3, 0.15, 3.0  # Newton steps; a move that ends them; a ratio of twenty
 _FEWEST_EVENTS, _DAMPING = 20, 0.02  # to learn from; and the least weight, as a share of the mean
 _LEVELS = 20  # of the index, so that rows share their curves; the rounding is a second-order error
-
-
-@patch
-def log_ratios(self: Process, learner: Learner) -> Floats:
-    "The held-out log of each row's hazard ratio."
-    index = np.zeros(len(self.cells))
-    for _ in range(_STEPS if self.happened[self.weights > 0].sum() >= _FEWEST_EVENTS else 0):
-        expected = self.expected(np.tile(np.exp(index), (_PERIODS, 1))).sum(axis=0)
-        curvature = expected + _DAMPING * expected.mean()
-        target, weights = index + (self.happened - expected) / curvature, self.weights * curvature
-        move = learner.fit(target, expected > 0, weights).held_out - index
-        move -= np.average(move, weights=weights)
-        # The step is exact for the ratio itself, and would overshoot its logarithm upward.
-        index = np.clip(index + np.minimum(move, np.log1p(np.maximum(move, 0))), -_MOST_INDEX, _MOST_INDEX)
-        if np.average(move**2, weights=weights) < _SETTLED**2:
-            break
-    return index
 
 
 def rounded_index(index: Floats) -> Floats:
@@ -88,27 +128,6 @@ def rounded_index(index: Floats) -> Floats:
 
 _SLOPE_PRECISION = 4.0  # of the prior that a slope is 1
 
-
-@patch
-def ratios(self: Process, index: Floats) -> Floats:
-    "(periods, rows): the hazard ratios, with a slope on the index for each cell and period."
-    slopes = np.ones((_PERIODS, self.cells.max() + 1))
-    came = self.happened & (self.periods[self.last] == np.arange(_PERIODS)[:, None])
-    for _ in range(_STEPS if index.any() else 0):
-        for slope, expected, events in zip(
-            slopes, self.expected(np.exp(slopes[:, self.cells] * index)), came
-        ):
-            mass, first, second = (
-                np.bincount(self.cells, self.weights * expected * index**k) for k in range(3)
-            )
-            score = (
-                np.bincount(self.cells, self.weights * events * index)
-                - first
-                - _SLOPE_PRECISION * (slope - 1)
-            )
-            slope += np.clip(score / (second - first**2 / np.maximum(mass, 1e-12) + _SLOPE_PRECISION), -1, 1)
-    return np.asarray(np.exp(slopes[:, self.cells] * index))
-
 # %% ../../nbs/learn/hazards.ipynb #d94f5063
 _VARIES = 3.0  # a z statistic for the variance of the frailties, which chance passes once in 700 times
 
@@ -118,25 +137,3 @@ class Frailty(NamedTuple):
 
     log_ratios: Floats
     unlearned: float = 0.0
-
-# %% ../../nbs/learn/hazards.ipynb #424d6826
-@patch
-def with_frailties(self: Process, index: Floats, groups: Codes) -> Frailty:
-    "The index, plus each row's log frailty as the other rows of its group show it."
-
-    def others(values: Floats) -> Floats:
-        return np.asarray(np.bincount(groups, values)[groups] - values)
-
-    came, frailty, unlearned = self.happened.astype(float), np.ones(len(index)), 0.0
-    for step in range(_STEPS):
-        expected = self.expected(np.tile(np.exp(index) * frailty, (_PERIODS, 1))).sum(axis=0) / frailty
-        products, pairs = (came - expected) @ others(came - expected), expected @ others(expected)
-        if (
-            products <= (0 if step else _VARIES * np.sqrt(2 * max(pairs, came @ others(came), 1)))
-            or pairs <= 0
-        ):
-            break
-        shape = pairs / products
-        frailty = (others(came) + shape) / (others(expected) + shape)
-        unlearned = float(np.mean(shape / (others(expected) + shape)))
-    return Frailty(np.clip(index + np.log(frailty), -_MOST_INDEX, _MOST_INDEX), unlearned)

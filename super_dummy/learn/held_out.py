@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['HeldOut']
 
-# %% ../../nbs/learn/held_out.ipynb #cbf40d2c
+# %% ../../nbs/learn/held_out.ipynb #a5474af9
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import ROWS_TO_LEARN
+from ..study.study import Study
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.strata import ROWS_TO_LEARN
-from ..data.study import Study
 from ..ensemble.trees import Rows
 from .cross_fitting import CrossFitting, as_dummies
 from .learner import Learner
@@ -37,7 +36,7 @@ def _stratum_means(study: Study) -> list[Floats]:
     varies = (groups.max() > groups.min()).any().to_numpy()
     return list(groups.transform("mean").to_numpy(float).T[varies])
 
-# %% ../../nbs/learn/held_out.ipynb #4bcf3fd1
+# %% ../../nbs/learn/held_out.ipynb #b1b1cb52
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     "Predicts any variable from a study's covariates, without the row's own cluster."
@@ -98,28 +97,26 @@ class HeldOut:
         "Whether the user supplied a learner or predictions for `role`."
         return role in self.cross_fitting.learners
 
-# %% ../../nbs/learn/held_out.ipynb #5df8806b
-@patch
-def predict(
-    self: HeldOut,
-    target: Floats,  # May be NaN outside `train`
-    train: Mask,  # The rows to learn from
-    role: str | None = None,  # Picks the user's learner; None for the built-in one
-    arm: int | None = None,  # Picks the column of ready predictions
-    thin: bool = False,  # As for the built-in learner
-) -> Floats:
-    "A prediction for every row, made without that row's cluster."
-    chosen = self.cross_fitting.learners.get(role or "")
-    if isinstance(chosen, np.ndarray):
-        if chosen.shape[1] != (1 if arm is None else 2):
-            wanted = "one column" if arm is None else "two columns, under Z = 0 and under Z = 1"
-            raise ValueError(f"The {role} predictions must be {wanted}.")
-        return chosen[:, arm or 0]
-    if role and chosen is not None:
-        x = as_dummies(*self.features, self.study.schema.names)
-        return self.cross_fitting.predict(role, self.study, x, target, train, self.seed)
-    known = target[train]
-    if known.min() == known.max() or not self.features[0].shape[1]:
-        mean = known[0] + np.average(known - known[0], weights=self.study.weights[train])
-        return np.full(len(target), mean)
-    return np.asarray(self.learner.fit(target, train, thin=thin).held_out, dtype=float)
+    def predict(
+        self,
+        target: Floats,  # May be NaN outside `train`
+        train: Mask,  # The rows to learn from
+        role: str | None = None,  # Picks the user's learner; None for the built-in one
+        arm: int | None = None,  # Picks the column of ready predictions
+        thin: bool = False,  # As for the built-in learner
+    ) -> Floats:
+        "A prediction for every row, made without that row's cluster."
+        chosen = self.cross_fitting.learners.get(role or "")
+        if isinstance(chosen, np.ndarray):
+            if chosen.shape[1] != (1 if arm is None else 2):
+                wanted = "one column" if arm is None else "two columns, under Z = 0 and under Z = 1"
+                raise ValueError(f"The {role} predictions must be {wanted}.")
+            return chosen[:, arm or 0]
+        if role and chosen is not None:
+            x = as_dummies(*self.features, self.study.schema.names)
+            return self.cross_fitting.predict(role, self.study, x, target, train, self.seed)
+        known = target[train]
+        if known.min() == known.max() or not self.features[0].shape[1]:
+            mean = known[0] + np.average(known - known[0], weights=self.study.weights[train])
+            return np.full(len(target), mean)
+        return np.asarray(self.learner.fit(target, train, thin=thin).held_out, dtype=float)

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['LEAST_COMPLIANCE', 'shrink_slope', 'logistic_slopes', 'Part', 'Predictor', 'Regression', 'Learner']
 
-# %% ../../nbs/learn/learner.ipynb #3545794a
+# %% ../../nbs/learn/learner.ipynb #ba20dc49
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from fastcore.basics import patch
 from scipy.special import expit, logit
 
 from ..ensemble.trees import Rows
@@ -115,7 +114,7 @@ class Regression:
     held_out: Array  # each row's prediction, made without its cluster
     predictor: Predictor
 
-# %% ../../nbs/learn/learner.ipynb #ef66ca31
+# %% ../../nbs/learn/learner.ipynb #5b3dc234
 _FEWEST_UNITS = 8  # fewer cannot be cross-fitted
 
 
@@ -152,6 +151,105 @@ class Learner:
         n_units = np.count_nonzero(np.bincount(np.asarray(self.rows.units), train))
         return bool(n_units >= _FEWEST_UNITS and np.ptp(self.rows.columns, axis=1).any())
 
+    def _finish(
+        self, target: Array, both: tuple[Array, Array], scale: float, model: Smooth, smooth: Array
+    ) -> Regression:
+        "Fit the splines, and mix them with a smooth model of the standardized target."
+        (weights, learned), train = (
+            both,
+            both[0] > 0,
+        )  # of the rows that judge the parts, and of those that fit them
+        seen, units, level = (
+            target[train],
+            np.asarray(self.rows.units)[train],
+            weights[train] @ target[train] / train.sum(),
+        )
+        binary = bool(np.isin(seen, (0, 1)).all())
+        parts, rough = np.column_stack([smooth, np.zeros(len(smooth))]), None
+        if worth_fitting(self.rows, self.columns, target - scale * smooth, learned, self.seed):
+            folds: dict[str, Any] = (
+                {"n_folds": 2} if self.quick or not np.array_equal(learned, weights) else {}
+            )
+            offset = np.full(len(target), logit(level)) if binary else None
+            rough, parts[:, 1], *_ = fit_splines(
+                self.rows, self.columns, target, learned, self.seed, self.n_jobs, offset=offset, **folds
+            )
+        predicted = parts * [scale, 1]
+        if binary and rough:
+            predicted[:, 1] = expit(parts[:, 1] + _level(seen, weights[train], parts[train, 1]))
+        slopes, kept_share = _stack(predicted[train], seen - level, weights[train], units)
+        if logistic := binary and bool(slopes.any()):
+            found = kept_share * logistic_slopes(parts[train], seen, weights[train])[1:]
+            coefficients = np.append(_level(seen, weights[train], parts[train] @ found), found)
+        else:
+            coefficients = np.append(level - weights @ predicted @ slopes / train.sum(), slopes * [scale, 1])
+        kept: list[Any] = [part if slope else None for part, slope in zip((model, rough), coefficients[1:])]
+        predictor = Predictor(
+            self.rows.bins, kept[0], kept[1], coefficients, logistic, (seen.min(), seen.max())
+        )
+        return Regression(predictor.combine(parts), predictor)
+
+    def fit_each(
+        self,
+        targets: Array,
+        train: Array | None = None,
+        weights: Array | None = None,
+        thin: bool = False,
+    ) -> list[Regression]:
+        "Regress each column of `targets`, sharing the work that they have in common."
+        weights = self.weights if weights is None else weights
+        train = weights > 0 if train is None else train & (weights > 0)
+        weights, seen = np.where(train, weights / weights[train].mean(), 0), targets[train]
+        levels = seen[0] + np.average(
+            seen - seen[0], axis=0, weights=weights[train]
+        )  # a constant comes back exactly
+        fits = [
+            Regression(
+                np.full(len(targets), level),
+                Predictor(self.rows.bins, None, None, np.r_[level, 0, 0], False, (level, level)),
+            )
+            for level in levels
+        ]
+        if len(varied := np.flatnonzero(np.ptp(seen, axis=0) > 0)) and self.can_learn(train):
+            scales = seen[:, varied].std(axis=0)
+            scaled = (targets - levels)[:, varied] / scales
+            learned = weights * _sampled(train, self.seed) if thin else weights
+            models, smooth = fit_smooth(self.basis, self.rows, scaled, learned, None, self.seed, self.n_jobs)
+            for k, t in enumerate(varied):
+                fits[t] = self._finish(targets[:, t], (weights, learned), scales[k], models[k], smooth[:, k])
+        return fits
+
+    def shows_nothing(self, target: Array) -> bool:
+        "Whether a quick look finds no smooth term or spline in `target`."
+        left = target - np.average(target, weights=self.weights)
+        return not may_predict(self.basis, self.rows, left, self.weights) and not worth_fitting(
+            self.rows, self.columns, left, self.weights, self.seed
+        )
+
+    def log_odds(self, event: Array, train: Array, start: Array) -> Array:
+        "(rows, 2): how far each part, held out, moves the log odds of `event` from `start`."
+        if not self.can_learn(train):
+            return np.zeros((len(event), 2))
+        weights, start = self.weights * train, np.where(train, start, 0.5)
+        left, (smooth, rough) = event - start, np.zeros((2, len(event)))
+        if train.sum() < _WORTH_LOOKING or may_predict(self.basis, self.rows, left, weights):
+            scale = left[train].std()
+            _, fitted = fit_smooth(
+                self.basis, self.rows, left[:, None] / scale, weights, None, self.seed, self.n_jobs
+            )
+            smooth = scale * fitted[:, 0]
+        slope, variance = _slope(
+            smooth[train], left[train], weights[train], np.asarray(self.rows.units)[train]
+        )
+        # The smooth model is linear in the probability, and so is wrong in the tails wherever it finds much.
+        if slope > _CLEAR * variance**0.5 or worth_fitting(
+            self.rows, self.columns, left - smooth, weights, self.seed
+        ):
+            rough = fit_splines(
+                self.rows, self.columns, event, weights, self.seed, self.n_jobs, offset=logit(start)
+            ).held_out
+        return np.column_stack([smooth / (start * (1 - start)), rough])
+
 # %% ../../nbs/learn/learner.ipynb #1903f869
 _ENOUGH_ROWS, _LEAST_SHARE = 30_000, 0.2  # the share lets the error keep falling as studies grow
 
@@ -160,107 +258,6 @@ def _sampled(train: Array, seed: int) -> Array:
     share = max(_ENOUGH_ROWS / train.sum(), _LEAST_SHARE)
     return np.random.default_rng(seed).random(len(train)) < share if share < 2 / 3 else train
 
-# %% ../../nbs/learn/learner.ipynb #65a64fb5
-@patch
-def _finish(
-    self: Learner, target: Array, both: tuple[Array, Array], scale: float, model: Smooth, smooth: Array
-) -> Regression:
-    "Fit the splines, and mix them with a smooth model of the standardized target."
-    (weights, learned), train = (
-        both,
-        both[0] > 0,
-    )  # of the rows that judge the parts, and of those that fit them
-    seen, units, level = (
-        target[train],
-        np.asarray(self.rows.units)[train],
-        weights[train] @ target[train] / train.sum(),
-    )
-    binary = bool(np.isin(seen, (0, 1)).all())
-    parts, rough = np.column_stack([smooth, np.zeros(len(smooth))]), None
-    if worth_fitting(self.rows, self.columns, target - scale * smooth, learned, self.seed):
-        folds: dict[str, Any] = {"n_folds": 2} if self.quick or not np.array_equal(learned, weights) else {}
-        offset = np.full(len(target), logit(level)) if binary else None
-        rough, parts[:, 1], *_ = fit_splines(
-            self.rows, self.columns, target, learned, self.seed, self.n_jobs, offset=offset, **folds
-        )
-    predicted = parts * [scale, 1]
-    if binary and rough:
-        predicted[:, 1] = expit(parts[:, 1] + _level(seen, weights[train], parts[train, 1]))
-    slopes, kept_share = _stack(predicted[train], seen - level, weights[train], units)
-    if logistic := binary and bool(slopes.any()):
-        found = kept_share * logistic_slopes(parts[train], seen, weights[train])[1:]
-        coefficients = np.append(_level(seen, weights[train], parts[train] @ found), found)
-    else:
-        coefficients = np.append(level - weights @ predicted @ slopes / train.sum(), slopes * [scale, 1])
-    kept: list[Any] = [part if slope else None for part, slope in zip((model, rough), coefficients[1:])]
-    predictor = Predictor(self.rows.bins, kept[0], kept[1], coefficients, logistic, (seen.min(), seen.max()))
-    return Regression(predictor.combine(parts), predictor)
-
-# %% ../../nbs/learn/learner.ipynb #2cddb195
-@patch
-def fit_each(
-    self: Learner,
-    targets: Array,
-    train: Array | None = None,
-    weights: Array | None = None,
-    thin: bool = False,
-) -> list[Regression]:
-    "Regress each column of `targets`, sharing the work that they have in common."
-    weights = self.weights if weights is None else weights
-    train = weights > 0 if train is None else train & (weights > 0)
-    weights, seen = np.where(train, weights / weights[train].mean(), 0), targets[train]
-    levels = seen[0] + np.average(
-        seen - seen[0], axis=0, weights=weights[train]
-    )  # a constant comes back exactly
-    fits = [
-        Regression(
-            np.full(len(targets), level),
-            Predictor(self.rows.bins, None, None, np.r_[level, 0, 0], False, (level, level)),
-        )
-        for level in levels
-    ]
-    if len(varied := np.flatnonzero(np.ptp(seen, axis=0) > 0)) and self.can_learn(train):
-        scales = seen[:, varied].std(axis=0)
-        scaled = (targets - levels)[:, varied] / scales
-        learned = weights * _sampled(train, self.seed) if thin else weights
-        models, smooth = fit_smooth(self.basis, self.rows, scaled, learned, None, self.seed, self.n_jobs)
-        for k, t in enumerate(varied):
-            fits[t] = self._finish(targets[:, t], (weights, learned), scales[k], models[k], smooth[:, k])
-    return fits
-
-# %% ../../nbs/learn/learner.ipynb #0acdd7c1
-@patch
-def shows_nothing(self: Learner, target: Array) -> bool:
-    "Whether a quick look finds no smooth term or spline in `target`."
-    left = target - np.average(target, weights=self.weights)
-    return not may_predict(self.basis, self.rows, left, self.weights) and not worth_fitting(
-        self.rows, self.columns, left, self.weights, self.seed
-    )
-
-# %% ../../nbs/learn/learner.ipynb #1a2ec397
+# %% ../../nbs/learn/learner.ipynb #6bc6c849
 _CLEAR = 5  # standard errors
 _WORTH_LOOKING = 30_000  # rows, below which fitting is quick anyway
-
-
-@patch
-def log_odds(self: Learner, event: Array, train: Array, start: Array) -> Array:
-    "(rows, 2): how far each part, held out, moves the log odds of `event` from the probabilities `start`."
-    if not self.can_learn(train):
-        return np.zeros((len(event), 2))
-    weights, start = self.weights * train, np.where(train, start, 0.5)
-    left, (smooth, rough) = event - start, np.zeros((2, len(event)))
-    if train.sum() < _WORTH_LOOKING or may_predict(self.basis, self.rows, left, weights):
-        scale = left[train].std()
-        _, fitted = fit_smooth(
-            self.basis, self.rows, left[:, None] / scale, weights, None, self.seed, self.n_jobs
-        )
-        smooth = scale * fitted[:, 0]
-    slope, variance = _slope(smooth[train], left[train], weights[train], np.asarray(self.rows.units)[train])
-    # The smooth model is linear in the probability, and so is wrong in the tails wherever it finds much.
-    if slope > _CLEAR * variance**0.5 or worth_fitting(
-        self.rows, self.columns, left - smooth, weights, self.seed
-    ):
-        rough = fit_splines(
-            self.rows, self.columns, event, weights, self.seed, self.n_jobs, offset=logit(start)
-        ).held_out
-    return np.column_stack([smooth / (start * (1 - start)), rough])

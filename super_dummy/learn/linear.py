@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['ROUNDING', 'whitening', 'orthonormal', 'linear_columns', 'LinearAdjustment']
 
-# %% ../../nbs/learn/linear.ipynb #27a8abf3
+# %% ../../nbs/learn/linear.ipynb #365a022b
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from ..checks.structure import many_levelled
+from ..study.columns import Codes, Floats
+from ..study.strata import cell_means
+from ..study.study import Study
 
-from ..data.columns import Codes, Floats
-from ..data.strata import cell_means
-from ..data.structure import many_levelled
-from ..data.study import Study
 from .cross_fitting import deal_folds
 from .smooth import finer_if_small
 

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['fit_logistic']
 
-# %% ../../nbs/learn/logistic.ipynb #46805d1c
+# %% ../../nbs/learn/logistic.ipynb #2321c5bc
 import numpy as np
 from scipy.special import expit, log_expit
-
-from ..data.columns import Floats
+from ..study.columns import Floats
 
 # %% ../../nbs/learn/logistic.ipynb #4e619bfb
 def fit_logistic(

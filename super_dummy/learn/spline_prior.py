@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['standardized', 'Columns', 'as_keys', 'distinct', 'depth_of', 'Prior', 'variants', 'parents_of']
 
-# %% ../../nbs/learn/spline_prior.ipynb #edd137e0
+# %% ../../nbs/learn/spline_prior.ipynb #810d76f6
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from fastcore.basics import patch
 
 from ..ensemble.trees import Rows
 from .basis import code_values
@@ -78,7 +77,7 @@ def depth_of(terms: Array) -> Array:
     "The number of factors in each term."
     return np.asarray((terms[:, 1:] != NONE).sum(axis=1))
 
-# %% ../../nbs/learn/spline_prior.ipynb #006cc48e
+# %% ../../nbs/learn/spline_prior.ipynb #bc5b34d7
 _SURE = (10, 30)  # squared t statistics: the best of many false terms reaches the first
 _FIRST_USES, _EVEN = 3, 0.2  # the uses that an even prior is worth; and the share that always stays even
 _EXPECTED = np.array([1, 1, 0.5, 0.15])  # terms by depth, before any is found
@@ -111,30 +110,30 @@ class Prior:
         used = np.bincount(which, np.append(counts, 0)) / (counts.sum() + 2)
         return cls(columns, np.array([overall, of_effect]), expected, known, used, terms[sureness > 0.5])
 
-# %% ../../nbs/learn/spline_prior.ipynb #02b9529e
+    def costs(self, terms: Array, n_roots: int) -> Array:
+        "Minus the log of each term's prior odds."
+        factors, part, depth = terms[:, 1:], np.minimum(terms[:, 0], 1), depth_of(terms)
+        column, shape, _ = unpacked(np.maximum(factors, 0))
+        n_cuts = np.maximum(self.columns.n_codes[column] - 2, 1)
+        form = _SHAPES[shape] / np.where(
+            (shape > LINE) & (shape < LEVEL), np.minimum(n_cuts, _DISTINCT_CUTS), 1
+        )
+        fresh = self.shares[part[:, None], column] * np.where(self.columns.ordered[column], form, 1 / n_cuts)
+        at = np.minimum(np.searchsorted(self.factors, factors | MIRROR), len(self.factors) - 1)
+        reused = np.where(self.factors[at] == factors | MIRROR, self.uses[at], 0)
+        each = np.where(factors == NONE, 1, fresh * (1 - self.uses.sum() / 2) + reused / 2)
+        odds = each.prod(axis=1) * _ORDERS[depth] * self.expected[part, depth]
+        for own in (0, 1) if n_roots > 1 else ():
+            others = self.sure[np.minimum(self.sure[:, 0], 1) != own, 1:]
+            twin = (part == own) & np.isin(as_keys(factors), as_keys(others))
+            odds += twin * _TWINS * self.expected[own].sum() / (len(others) + _FIRST_USES)
+        return np.asarray(-np.log(np.minimum(odds / np.where(part, np.sqrt(n_roots - 1), 1), 1)))
+
+# %% ../../nbs/learn/spline_prior.ipynb #0cc350d3
 _SHAPES = np.array([0.35, 0, 0.4, 0.4, 0.25, 0.25, 0.3, 0.3])  # the probability of each, given the column
 _DISTINCT_CUTS = 8  # only the best cut is proposed, and neighbouring cuts say much the same
 _ORDERS = np.array([1, 1, 1, 1.5])  # by depth: three factors can be reached in more ways than are counted
 _TWINS = 0.3  # the share of an effect's terms that its baseline has too
-
-
-@patch
-def costs(self: Prior, terms: Array, n_roots: int) -> Array:
-    "Minus the log of each term's prior odds."
-    factors, part, depth = terms[:, 1:], np.minimum(terms[:, 0], 1), depth_of(terms)
-    column, shape, _ = unpacked(np.maximum(factors, 0))
-    n_cuts = np.maximum(self.columns.n_codes[column] - 2, 1)
-    form = _SHAPES[shape] / np.where((shape > LINE) & (shape < LEVEL), np.minimum(n_cuts, _DISTINCT_CUTS), 1)
-    fresh = self.shares[part[:, None], column] * np.where(self.columns.ordered[column], form, 1 / n_cuts)
-    at = np.minimum(np.searchsorted(self.factors, factors | MIRROR), len(self.factors) - 1)
-    reused = np.where(self.factors[at] == factors | MIRROR, self.uses[at], 0)
-    each = np.where(factors == NONE, 1, fresh * (1 - self.uses.sum() / 2) + reused / 2)
-    odds = each.prod(axis=1) * _ORDERS[depth] * self.expected[part, depth]
-    for own in (0, 1) if n_roots > 1 else ():
-        others = self.sure[np.minimum(self.sure[:, 0], 1) != own, 1:]
-        twin = (part == own) & np.isin(as_keys(factors), as_keys(others))
-        odds += twin * _TWINS * self.expected[own].sum() / (len(others) + _FIRST_USES)
-    return np.asarray(-np.log(np.minimum(odds / np.where(part, np.sqrt(n_roots - 1), 1), 1)))
 
 # %% ../../nbs/learn/spline_prior.ipynb #7db1c2fe
 _MOVES = np.array([0.3, 0.15, 0.15, 0.2, 0.2])  # in the order of the text

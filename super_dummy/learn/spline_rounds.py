@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Ending', 'Round', 'Sums', 'sums_of', 'noisiness', 'ended']
 
-# %% ../../nbs/learn/spline_rounds.ipynb #bdb61a72
+# %% ../../nbs/learn/spline_rounds.ipynb #a0dec33b
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from ..study.columns import Codes, Floats, Mask
 
-from ..data.columns import Codes, Floats, Mask
 from ..ensemble.workers import Additive
 from .spline_prior import Columns, Prior, as_keys, distinct
 from super_dummy.learn.spline_search import (

@@ -5,44 +5,43 @@
 # %% auto #0
 __all__ = ['Report', 'analyze']
 
-# %% ../../nbs/report/analyze.ipynb #02a7dddf
+# %% ../../nbs/report/analyze.ipynb #8d9588a0
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
-from fastcore.basics import patch
+from ..files.labels import listing
+from ..intake.doses import dose_behind
+from ..scores.steps import is_slope, prepared, scored
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.arms import Arms, read_with_arms
-from ..data.columns import ColumnLike, check_choice, is_dummy, listing
-from ..data.endpoints import Endpoint
-from ..data.outputs import replacing
-from ..data.study import Study
-from ..data.threats import Threat
-from ..dummies.dose import dose_behind, with_thresholds
+from ..dummies.dose import with_thresholds
+from ..files.outputs import replacing
 from ..inference.display import plain
-from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
+from ..intake.arms import Arms
 from ..iv.arms import across_arms
 from ..iv.attrition import outcome_limits
-from ..iv.cace import cace_of, check_crossed, check_linear, crossed_arms, each_arm
-from ..iv.partially_linear import partially_linear_of
-from ..iv.tsls import read_regressions, two_stage
+from ..iv.cace import complier_effect
+from ..regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings
 from .page import Page, Part
 from .variation import Variation
-from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import with_endpoint
+from ..scores.aipw import Scores
 from ..scores.pairs import paired
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, check_choice
+from ..study.study import Study
+from ..study.threats import Threat
 
-# %% ../../nbs/report/analyze.ipynb #a241b69d
+# %% ../../nbs/report/analyze.ipynb #6c84d11a
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     "The analysis of a study, for one outcome or several."
@@ -81,55 +80,61 @@ class Report:
     def _repr_html_(self) -> str:
         return _page(self).fragment()
 
-# %% ../../nbs/report/analyze.ipynb #714c04a5
-@patch
-def _adjusted(self: Report) -> pd.Series:
-    return holm(pd.Series({name: found.p_value for name, found in self.findings.items()}))
+    def _adjusted(self) -> pd.Series:
+        return holm(pd.Series({name: found.p_value for name, found in self.findings.items()}))
 
+    def tidy(self) -> pd.DataFrame:
+        "The headline for each outcome, with Holm's adjusted p-value."
+        adjusted, tables = self._adjusted(), {}
+        for name, effect in self.headlines.items():
+            keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
+            tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
+        return pd.concat(tables, names=["outcome", "term"])
 
-@patch
-def tidy(self: Report) -> pd.DataFrame:
-    "The headline for each outcome, with Holm's adjusted p-value."
-    adjusted, tables = self._adjusted(), {}
-    for name, effect in self.headlines.items():
-        keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
-        tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
-    return pd.concat(tables, names=["outcome", "term"])
+    @property
+    def effects(self) -> pd.DataFrame:
+        "Each row's effect and interval, made without that row; indexed by outcome too if there are several."
+        tables = {}
+        for name, found in self.findings.items():
+            if found.variation is None:
+                raise ValueError(f"There are no per-person effects. {found.no_variation}")
+            extra = {} if found.compliance is None else {"compliance": found.compliance}
+            tables[name] = found.variation.effects.assign(**extra)
+        return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
 
+    def to_dict(self) -> dict[str, Any]:
+        "The first outcome's findings, with every outcome's under `outcomes`."
+        adjusted = self._adjusted()
+        outcomes = {
+            name: found.to_dict() | {"p_adjusted": plain(adjusted[name])}
+            for name, found in self.findings.items()
+        }
+        arms = {"arms": plain(self.headlines)} if self.arms else {}
+        return (
+            next(iter(outcomes.values()))
+            | self.effect.to_dict()
+            | {"threats": self.threats, "outcomes": outcomes}
+            | arms
+        )
 
-@patch(as_prop=True)
-def effects(self: Report) -> pd.DataFrame:
-    "Each row's effect and interval, made without that row; indexed by outcome too if there are several."
-    tables = {}
-    for name, found in self.findings.items():
-        if found.variation is None:
-            raise ValueError(f"There are no per-person effects. {found.no_variation}")
-        extra = {} if found.compliance is None else {"compliance": found.compliance}
-        tables[name] = found.variation.effects.assign(**extra)
-    return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
+    def to_json(
+        self,
+        path: str | Path | None = None,  # Where to save it, if anywhere
+    ) -> str:
+        "The report as JSON; `null` stands for an unbounded end."
+        return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False), path)
 
+    def to_html(
+        self,
+        path: str | Path | None = None,  # Where to save it, if anywhere
+    ) -> str:
+        "The report as one HTML file that needs nothing else."
+        return _saved(_page(self).document(), path)
 
-@patch
-def to_dict(self: Report) -> dict[str, Any]:
-    "The first outcome's findings, with every outcome's under `outcomes`."
-    adjusted = self._adjusted()
-    outcomes = {
-        name: found.to_dict() | {"p_adjusted": plain(adjusted[name])} for name, found in self.findings.items()
-    }
-    arms = {"arms": plain(self.headlines)} if self.arms else {}
-    return (
-        next(iter(outcomes.values()))
-        | self.effect.to_dict()
-        | {"threats": self.threats, "outcomes": outcomes}
-        | arms
-    )
-
-# %% ../../nbs/report/analyze.ipynb #73f6ad8c
+# %% ../../nbs/report/analyze.ipynb #0c512e7a
 def _lead(report: Report) -> list[Part]:
     first, effects = report._first, report.headlines
-    subset = [
-        f"All of this is {words}." for key, words in first.study.design_names.items() if key == "subset"
-    ]
+    subset = [f"All of this is {words}." for words in [first.study.design_names.subset] if words]
     parts: list[Part] = [
         *subset,
         *sections.arm_means(list(report.findings.values()), report.studies, report.arms),
@@ -207,96 +212,46 @@ def _page(report: Report) -> Page:
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     return Page(title, [(heading, content) for heading, content in parts if content])
 
-# %% ../../nbs/report/analyze.ipynb #4f44c3fe
+# %% ../../nbs/report/analyze.ipynb #32756f48
 @spell_checked
 def analyze(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # A column's name or a Series, or a list for several
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
     method: str = "adjusted",  # Or "tsls", for several or continuous instruments and treatments
-    estimator: str | None = None,  # For that method, as in `tsls`
-    absorb: ColumnLike = None,  # Likewise
-    bootstrap: int = 0,  # Likewise
-    control: Any = None,  # With several arms, the control arm's label
-    event: ColumnLike = None,  # For a time to an event; with several outcomes, a dict by outcome
-    horizon: Any = None,  # The time at which the arms are compared
-    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
-    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
-    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
-    margin: Any = None,  # On that scale, for a test of non-inferiority or equivalence
+    margin: Any = None,  # On the effect's scale, for a test of non-inferiority or equivalence
     alternative: str | None = None,  # With it: "less", "greater" or "equivalence"
     by: ColumnLike = None,  # Columns of subgroups; by default the first few covariates
-    attrition: str = "mar",  # Or "latent" or "complete"
     outcome_range: Range | None = None,  # The possible outcomes, for Manski's bounds and tipping points
     forest: bool = True,  # Estimate per-person effects, where there are covariates
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `subset` and the rest, as for `cace`
+    **options: Unpack[Options],
 ) -> Report:
     "Analyse a study: the effect, its threats, attrition, balance, the compliers, and whether effects vary."
     check_choice("method", method, ["adjusted", "tsls"])
-    check_choice("attrition", attrition, ASSUMPTIONS)
-    check_choice("scale", scale, SCALES)
     if (margin is None) != (alternative is None):
         raise ValueError("A margin= needs an alternative=, and the reverse. Give both, or neither.")
-    regression = {"estimator": estimator, "absorb": absorb, "bootstrap": bootstrap or None}
-    studies, arms = _read(df, outcome, (treatment, instrument, control), method, regression, design)
-    if method == "tsls" and (attrition == "latent" or outcome_range is not None):
-        raise ValueError("method='tsls' uses complete cases, so attrition= and outcome_range= do not apply.")
-    first, endpoint = studies[0], Endpoint(event, horizon, measure, auxiliary)
-    linear = (
-        method == "tsls"
-        or (arms and arms.crossovers(first))
-        or first.treatments.shape[1] > 1
-        or not is_dummy(first.z)
-    )
-    endpoint.check(studies, attrition, bool(linear) and (method == "tsls" or not arms))
-    if linear and (by is not None or scale != "difference"):
-        raise ValueError(
-            "by= and scale= need method='adjusted', with arms that nobody crosses between. Leave them out."
-        )
-    studies = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs)
+    outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
+    own = {"method": method, "by": by, "outcome_range": outcome_range}
+    request = Request.of("analyze", df, outcomes, treatment, instrument, options, **own)
+    (studies, arms), attrition = prepared(request), request.options["attrition"]
     for study in studies:
         outcome_limits(study, outcome_range)
 
     def findings_of(scores: Scores) -> Findings:
-        found = Findings.of(scores, attrition, outcome_range, scale, scores.study.columns(df, by, "by"))
-        found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(df, treatment)))
+        groups = scores.study.columns(request.df, by, "by")
+        found = Findings.of(scores, attrition, outcome_range, request.options["scale"], groups)
+        found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(request)))
         return _with_forest(found, scores, forest)
 
-    if method == "tsls":
-        fits = [
-            two_stage(arms.as_dummies(s) if arms else s, estimator, bootstrap, random_state) for s in studies
-        ]
-        report = _of_regressions(studies, arms, fits, "They need method='adjusted'.")
-    elif linear:
-        report = _of_slopes(df, studies, arms, attrition, random_state, n_jobs)
+    if request.is_linear or is_slope(studies[0]) or (arms and arms.crossovers(studies[0])):
+        report = _of_regressions(request, studies, arms)
     else:
-        headline = partial(cace_of, attrition=attrition, scale=scale)
-        report = _of_scores(studies, arms, findings_of, headline, random_state, n_jobs)
+        report = _of_scores(request, studies, arms, findings_of)
     return report if alternative is None else _with_margin(report, margin, alternative)
 
-# %% ../../nbs/report/analyze.ipynb #36948cf5
-def _read(
-    df: pd.DataFrame,
-    outcome: ColumnLike,
-    roles: tuple[Any, ...],
-    method: str,
-    regression: dict[str, Any],
-    design: dict[str, Any],
-) -> tuple[list[Study], Arms | None]:
-    outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
-    if not outcomes or any(one is None for one in outcomes) or roles[0] is None:
-        raise ValueError("analyze needs both outcome= and treatment=: name their columns.")
-    if method == "tsls":
-        return read_regressions(df, outcomes, *roles, absorb=regression["absorb"], **design)
-    for name in (name for name, given in regression.items() if given is not None):
-        raise ValueError(f"{name}= is for method='tsls'. Give both, or neither.")
-    return read_with_arms(df, outcomes, *roles, **design)
-
-
+# %% ../../nbs/report/analyze.ipynb #9e00e2fc
 def _with_margin(report: Report, margin: Any, alternative: str) -> Report:
     def tested(fit: Result) -> Result:
         keys = {"margin" + f"[{term}]" * (len(fit.terms) > 1): term for term in fit.terms}
@@ -304,44 +259,44 @@ def _with_margin(report: Report, margin: Any, alternative: str) -> Report:
 
     return replace(report, headlines={name: tested(fit) for name, fit in report.headlines.items()})
 
-
-def _of_slopes(
-    df: pd.DataFrame, studies: list[Study], arms: Arms | None, attrition: str, seed: int, n_jobs: int
-) -> Report:
-    if arms:
-        check_crossed(studies[0], attrition == "latent")
-        fits = [crossed_arms(study, arms, attrition, seed, n_jobs) for study in studies]
-        return _of_regressions(
-            studies, arms, fits, "They need each to take their own arm's treatment or none."
+# %% ../../nbs/report/analyze.ipynb #5e62afaa
+def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -> Report:
+    request.refuse("coefficients")
+    if request.is_linear:
+        fits, reason = [regression_of(request, study, arms) for study in studies], "method='adjusted'"
+    else:
+        fits = [complier_effect(request, [study], arms) for study in studies]
+        reason = (
+            "each to take their own arm's treatment or none" if arms else "a binary instrument or treatment"
         )
-    check_linear(studies[0], "adjusted", attrition, "difference")
-    fits = [partially_linear_of(df, study, None, 5, 1, seed, n_jobs) for study in studies]
-    return _of_regressions(studies, arms, fits, "They need a binary instrument or treatment.")
-
-# %% ../../nbs/report/analyze.ipynb #29e48ee4
-def _of_regressions(studies: list[Study], arms: Arms | None, fits: list[Result], reason: str) -> Report:
     shown = [arms.as_dummies(study) if arms else study for study in studies]
-    findings = {str(s.outcome_name): Findings(s, fit, no_variation=reason) for s, fit in zip(shown, fits)}
+    findings = {
+        str(s.outcome_name): Findings(s, fit, no_variation=f"They need {reason}.")
+        for s, fit in zip(shown, fits)
+    }
     return Report(findings, studies, arms, dict(zip(findings, fits)))
 
 
 def _of_scores(
-    studies: list[Study],
-    arms: Arms | None,
-    findings_of: Callable[[Scores], Findings],
-    headline: Callable[[Scores], Result],
-    seed: int,
-    n_jobs: int,
+    request: Request, studies: list[Study], arms: Arms | None, findings_of: Callable[[Scores], Findings]
 ) -> Report:
-    pairs, scored, findings, headlines = paired(studies, arms, seed, n_jobs), list[Scores](), {}, {}
+    pairs, fitted, findings, headlines = (
+        paired(studies, arms, request.seed, request.n_jobs),
+        list[Scores](),
+        {},
+        {},
+    )
     for k, study in enumerate(studies):
         name, effects = str(study.outcome_name), {}
         for arm, own in pairs.items():
-            scored.append(fit_scores(own[k], seed, n_jobs, earlier=scored))
-            findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(scored[-1])
+            fitted.append(scored(request, own[k], fitted))
+            findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(fitted[-1])
             effects[arm] = found.headline
-        again = partial(each_arm, arms=arms, answer=headline, seed=seed, n_jobs=n_jobs)
-        headlines[name] = across_arms(effects, study, arms, again) if arms else found.headline
+        headlines[name] = (
+            across_arms(effects, study, arms, lambda part: complier_effect(request, [part], arms))
+            if arms
+            else found.headline
+        )
     return Report(findings, studies, arms, headlines)
 
 
@@ -364,21 +319,3 @@ def _saved(text: str, path: str | Path | None) -> str:
         with replacing(path) as file:
             file.write(text.encode())
     return text
-
-# %% ../../nbs/report/analyze.ipynb #b690ea99
-@patch
-def to_json(
-    self: Report,
-    path: str | Path | None = None,  # Where to save it, if anywhere
-) -> str:
-    "The report as JSON; `null` stands for an unbounded end."
-    return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False), path)
-
-# %% ../../nbs/report/analyze.ipynb #ac8497fa
-@patch
-def to_html(
-    self: Report,
-    path: str | Path | None = None,  # Where to save it, if anywhere
-) -> str:
-    "The report as one HTML file that needs nothing else."
-    return _saved(_page(self).document(), path)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #2385c9a0
+# %% ../../nbs/report/cli.ipynb #87205010
 import argparse
 import io
 import json
@@ -21,17 +21,19 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
-from ..data.columns import label, suggestion
-from ..data.examples import EXAMPLES, example
-from ..data.files import read_table
-from ..data.missing import as_measured
-from ..data.outputs import check_target, csv_text, protect, replacing
-from ..data.subset import queried
+from ..checks.missing import as_measured
+from ..datasets.examples import EXAMPLES, example
+from ..files.formats import parquet_folder
+from ..files.labels import label, suggestion
+from ..files.outputs import check_target, csv_text, protect, replacing
+from ..files.tables import read_table
 from ..iv.cace import cace
-from ..iv.tsls import tsls
+from ..regression.tsls import tsls
 from .analyze import Report, analyze
 from .effects_table import effects_table
 from .typeset import table_format
+from ..study.options import OPTIONS
+from ..study.request import columns_named
 
 # %% ../../nbs/report/cli.ipynb #738063b7
 _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not comply.
@@ -40,33 +42,27 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #77b29f69
+# %% ../../nbs/report/cli.ipynb #1b80ff9c
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
         "treatment COL...": "the treatment actually taken",
         "instrument COL...": "the assignment or offer; leave out if the treatment itself was random",
-        "covariates COL...": "fixed before assignment; needed for balance and per-person effects",
     },
-    "design": {
-        "strata COL...": "groups within which assignment was random",
-        "cluster COL...": "rows that share it may be dependent; tsls takes two",
-        "control LEVEL": "with several arms, the control arm",
-        "counts COL": "the people that each row stands for",
-        "weights COL": "sampling weights",
-        "propensity P": "the known propensity: a number or a column",
-        "randomized yes|no": "whether assignment was random within the strata (default: the data decide)",
-        "subset QUERY": "the rows in the study, dropouts included, such as 'age >= 18'",
+    "the study": {
+        f"{name.replace('_', '-')} {option.form}": option.meaning
+        + f" (default: {option.default})" * bool(option.default)
+        for name, option in OPTIONS.items()
+        if option.form
     },
-    "clinical outcomes": {
-        "event COL...": "makes the outcome a time: 1 for the event, 0 for censoring; in the outcomes' order",
-        "horizon T": "the time at which the arms are compared",
-        "measure risk|restricted_mean": "at that time (default: risk)",
-        "auxiliary COL...": "earlier visits in the order of time, which model dropping out",
-        "scale difference|ratio|odds_ratio|lift": "(default: difference)",
-        "margin T": "for a test of non-inferiority or equivalence, on that scale",
-        "alternative less|greater|equivalence": "what that test is to show",
+    "the report": {
+        "method adjusted|tsls": "tsls takes several or continuous instruments and treatments",
         "by COL...": "subgroups; in a table, one column whose groups each get a panel",
+        "margin T": "for a test of non-inferiority or equivalence, on the effect's scale",
+        "alternative less|greater|equivalence": "what that test is to show",
+        "outcome-range LOW HIGH": "the possible outcomes, for worst-case bounds",
+        "as-measured COL...": "columns whose values are all real, even a seeming code for missing",
+        "no-forest": "skip the per-person effects",
     },
     "output": {
         "html OUT": "also save the report, with figures, as one HTML file",
@@ -79,21 +75,6 @@ _OPTIONS = {
         "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
         "lower-is-better COL...": "outcomes whose sign is turned in an index",
         "design-tables": "also save the balance, first-stage and attrition tables beside it",
-    },
-    "estimation": {
-        "method adjusted|tsls": "tsls takes several or continuous instruments and treatments",
-        "estimator 2sls|liml|jackknife": "for tsls (default: jackknife with many instruments)",
-        "absorb COL...": "for tsls: sets of fixed effects",
-        "bootstrap N": "for tsls: draws of the wild cluster bootstrap",
-        "attrition mar|latent|complete": "assumed of missing outcomes (default: mar, missing at random)",
-        "treatment-kind binary|dose|probability": "(default: binary)",
-        "treated LEVEL": "the treatment's level that counts as treated, if its labels do not tell",
-        "assigned LEVEL": "likewise for the instrument",
-        "outcome-range LOW HIGH": "the possible outcomes, for worst-case bounds",
-        "as-measured COL...": "columns whose values are all real, even a seeming code for missing",
-        "no-forest": "skip the per-person effects",
-        "random-state N": "the seed (default: 0)",
-        "n-jobs N": "threads (default: all cores)",
     },
     "reading the file": {
         "separator CHAR": "between columns, such as ';' or tab (default: the one that the file uses)",
@@ -153,7 +134,8 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #ca69b405
+# %% ../../nbs/report/cli.ipynb #67596acf
+_COLUMNS = ("outcome", "treatment", "instrument", "by")  # beside the shared options
 _NUMBER = r"-?[\d.]*\d"
 
 
@@ -166,20 +148,16 @@ def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
 
 
 def _file_table(
-    path: str, options: dict[str, Any], labels: list[str], reading: dict[str, Any]
+    path: str, options: dict[str, Any], labels: list[str], ids: list[str], reading: dict[str, Any]
 ) -> pd.DataFrame:
     if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
         names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
-    named = [
-        name for role in (*_FLAGS["roles"], "event", "auxiliary", "by") for name in options.get(role, [])
-    ]
-    named += [
-        options[role] for role in ("weights", "propensity", "counts") if isinstance(options.get(role), str)
-    ]
-    named += queried(options["subset"]) if "subset" in options else []
-    labels = labels + [name for role in ("strata", "cluster", "absorb") for name in options.get(role, [])]
-    return read_table(path, columns=named, categorical=labels, **reading)
+    named = columns_named({name: given for name, given in options.items() if name in (*OPTIONS, *_COLUMNS)})
+    groups = [name for role in ("strata", "cluster", "absorb") for name in named.pop(role, [])]
+    columns = list(chain(*named.values()))
+    labels = labels + [name for name in [*groups, *ids] if name not in columns]
+    return read_table(path, columns=columns, categorical=labels, **reading)
 
 
 def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
@@ -187,10 +165,8 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     keys = [name.replace("-", "_") for name in _FLAGS["reading the file"]]
     reading = {key: options.pop(key) for key in keys if key in options}
     categorical = reading.pop("categorical", [])
-    if re.fullmatch(_NUMBER, options.get("propensity", "")):
-        options["propensity"] = float(options["propensity"])
     if Path(source).is_file():
-        table = _file_table(source, options, categorical + ids, reading)
+        table = _file_table(source, options, categorical, ids, reading)
     elif source in EXAMPLES:
         if reading:
             raise ValueError(
@@ -212,7 +188,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #4e69cab5
+# %% ../../nbs/report/cli.ipynb #1edaf6e7
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -221,7 +197,9 @@ def _check_targets(source: str, names: list[str]) -> None:
 
 def _as_read(ids: pd.Series) -> pd.Series:
     "Ids that a file stored as floats, without a decimal point."
-    return ids.astype(object).map(label, na_action="ignore") if ids.dtype.kind == "f" else ids
+    return ids.astype(object).map(
+        lambda one: label(one) if isinstance(one, float) else one, na_action="ignore"
+    )
 
 
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
@@ -248,16 +226,15 @@ def _on_folder(source: str, options: dict[str, Any]) -> None:
     except ImportError as error:
         raise ImportError('A folder of Parquet files needs Dask: pip install "super_dummy[dask]".') from error
     families, path, as_json = _families(options), options.pop("table", None), options.pop("json", False)
-    if not any(Path(source).rglob("*.parq*")) or not {"outcome", "treatment"} <= options.keys():
-        raise ValueError(f"A folder needs --outcome and --treatment, and Parquet files in {source!r}.")
+    if not {"outcome", "treatment"} <= options.keys():
+        raise ValueError("A folder needs --outcome and --treatment.")
     options = {
         name: one[0] if isinstance(one, list) and len(one) == 1 and name != "lower_is_better" else one
         for name, one in options.items()
         if name != "no_forest"
     }
-    if re.fullmatch(_NUMBER, options.get("propensity", "")):
-        options["propensity"] = float(options["propensity"])
-    data, outcomes = dd.read_parquet(source), options.pop("outcome")
+    subfolders = {"flavor": "hive", "schema": parquet_folder(Path(source)).partitioning.schema}
+    data, outcomes = dd.read_parquet(source, dataset={"partitioning": subfolders}), options.pop("outcome")
     if path is not None or families or isinstance(outcomes, list):
         _check_targets(source, [path] * (path is not None and bool(table_format(path))))
         found = effects_table(data, families or outcomes, **options)
@@ -311,8 +288,10 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #40d49105
+# %% ../../nbs/report/cli.ipynb #762ff15a
 def _run(options: dict[str, Any]) -> None:
+    if re.fullmatch(_NUMBER, options.get("propensity", "")):
+        options["propensity"] = float(options["propensity"])
     if "randomized" in options:
         options["randomized"] = options["randomized"] == "yes"
     if Path(options["file"]).is_dir():
@@ -340,12 +319,14 @@ def _run(options: dict[str, Any]) -> None:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #82efef29
+# %% ../../nbs/report/cli.ipynb #934ebdea
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
-    flags = "treated|assigned|treatment_kind|attrition|method|estimator|outcome_range"
-    flags += "|subset|propensity|weights|cluster|control|absorb|bootstrap|counts"
-    flags += "|by|event|horizon|measure|auxiliary|scale|margin|alternative"
+    flags = "|".join(
+        name.replace("-", "_")
+        for name in chain(_FLAGS["the study"], _FLAGS["the report"])
+        if name != "randomized"
+    )
     pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
     message = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
     message = message.replace("randomized=True", "--randomized yes").replace(

@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['flow_diagram', 'estimand_terms', 'survival', 'subgroups']
 
-# %% ../../nbs/report/clinical.ipynb #a675dc49
+# %% ../../nbs/report/clinical.ipynb #2ba2f90d
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ..data.arms import Arms
-from ..data.columns import Mask
-from ..data.study import Study
 from ..inference.display import intervals, rounded
 from ..inference.estimand import ASSUMPTIONS
+from ..intake.arms import Arms
 from .findings import Findings
 from .page import Chart, Part
 from .sections import p_text
 from .trial_plots import plot_flow, plot_subgroups, plot_survival
+from ..study.columns import Mask
+from ..study.study import Study
 
-# %% ../../nbs/report/clinical.ipynb #5240a10b
+# %% ../../nbs/report/clinical.ipynb #1ae6752a
 def _boxes(study: Study, rows: Mask, name: str, regression: bool) -> list[str]:
     "Allocation, follow-up and analysis, for one arm."
     allocated = [f"{name}: {rows.sum():,}"]
@@ -34,7 +34,7 @@ def _boxes(study: Study, rows: Mask, name: str, regression: bool) -> list[str]:
         allocated += [f"{state}: {count:,}" for state, own in states.items() if (count := (rows & own).sum())]
     lost, followed = np.isnan(study.y), []
     if study.follow_up is not None:
-        (time, event), horizon = study.follow_up.T, float(study.design_names["horizon"])
+        (time, event), horizon = study.follow_up.T, study.horizon
         came = (event == 1) & (time <= horizon)
         lost, followed = ~came & ~(time >= horizon), [f"Event by the horizon: {(rows & came).sum():,}"]
     followed.append(f"{'Censored before it' if study.censored else 'No outcome'}: {(rows & lost).sum():,}")

@@ -6,18 +6,17 @@
 __all__ = ['p_cell', 'row_name', 'design_notes', 'left_out_notes', 'panel_heading', 'by_panel', 'balance_table',
            'first_stage_table', 'attrition_table']
 
-# %% ../../nbs/report/design_tables.ipynb #a8c93e39
+# %% ../../nbs/report/design_tables.ipynb #924ef532
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ..files.labels import listing
 
-from ..data.columns import listing
-from ..data.study import Study
 from ..inference.display import intervals, number, rounded
-from ..inference.estimand import Estimand, conditioned
+from ..inference.estimand import Estimand, conditioned, endpoint_words
 from ..iv.attrition import response_by_arm
 from ..iv.bounds import bounds_from
 from ..iv.diagnostics import balance_of
@@ -25,8 +24,9 @@ from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel
 from .typeset import Heading, Table
 from ..scores.aipw import on_everyone
+from ..study.study import Study
 
-# %% ../../nbs/report/design_tables.ipynb #78569f0a
+# %% ../../nbs/report/design_tables.ipynb #b22e8017
 def p_cell(p_value: float) -> str:
     "A p-value for a paper."
     return "" if np.isnan(p_value) else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
@@ -40,36 +40,34 @@ def row_name(name: str, arm: str, labels: Mapping[str, str], several: bool) -> s
 def _sampling_note(study: Study) -> str:
     "How the arms are compared and the errors computed."
     names, parts = study.design_names, []
-    parts += [f"Arms are compared within the strata of {names['strata']!r}."] if "strata" in names else []
-    parts += [f"Rows are weighted by {names['weights']!r}."] if "weights" in names else []
-    parts += [f"Each row stands for {names['counts']!r} people."] if "counts" in names else []
-    count = f" ({study.units.max() + 1:,} clusters)" * (
-        not study.n_missing and "partitioned" not in names
-    )  # or it differs by outcome
-    errors = f"clustered by {names['cluster']!r}{count}" if "cluster" in names else "robust"
+    parts += [f"Arms are compared within the strata of {names.strata!r}."] if names.strata else []
+    parts += [f"Rows are weighted by {names.weights!r}."] if names.weights else []
+    parts += [f"Each row stands for {names.counts!r} people."] if names.counts else []
+    count = f" ({study.n_clusters or 0:,} clusters)" * (not study.n_missing)  # or it differs by outcome
+    errors = f"clustered by {names.cluster!r}{count}" if names.cluster else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 
-# %% ../../nbs/report/design_tables.ipynb #a8ea53c8
+# %% ../../nbs/report/design_tables.ipynb #3ef5fdb1
 def design_notes(panel: Panel) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
-    regression = panel.method == "tsls"
+    regression, scale = panel.request.is_linear, panel.request.options["scale"]
     estimand = average_effect(study)
     if regression or panel.crossed:
         estimand = Estimand.of(
             study,
             f"the {'2SLS' if study.instrumented else 'least-squares'} coefficient of $treatment for $outcome",
         )
-    estimand = conditioned(estimand, study, attrition="complete" if regression else panel.attrition)
+    estimand = conditioned(estimand, study, attrition=panel.attrition)
     each = [f"for each arm against {panel.arms.names[0]!r}"] if panel.arms else []
-    notes = [f"{replace(estimand, outcome=None, qualifiers=tuple(each), scale=panel.scale)}."]
-    censored = [each.design_names["endpoint"] for each in panel.studies if each.censored]
+    notes = [f"{replace(estimand, outcome=None, qualifiers=tuple(each), scale=scale)}."]
+    censored = list(filter(None, map(endpoint_words, panel.studies)))
     notes += [
         f"For {' and '.join(censored)}, censoring is taken to be at random given the covariates, "
         "assignment and treatment."
     ] * bool(censored)
     offer = f"ITT is the intention to treat: the effect of {study.instrument_names[0]!r} itself"
-    notes += [offer + ", as a difference" * (panel.scale != "difference") + "."] * study.instrumented
+    notes += [offer + ", as a difference" * (scale != "difference") + "."] * study.instrumented
     notes += [
         "Each arm's ITT, and its effect unless some cross over, uses that arm and the control alone."
     ] * bool(panel.arms and regression)
@@ -77,12 +75,10 @@ def design_notes(panel: Panel) -> list[str]:
     notes += [f"Estimates are adjusted for {listing(study.schema.names, 12)}, {how}."] * bool(
         study.schema.names
     )
-    notes += [f"Fixed effects: {study.design_names.get('absorbed effect')!r}."] * (study.absorbed is not None)
+    notes += [f"Fixed effects: {study.design_names.absorbed!r}."] * (study.absorbed is not None)
     notes.append(_sampling_note(study).replace("errors are", "errors, in parentheses, are"))
     if study.n_missing:
-        counted = (
-            "" if regression or panel.attrition == "complete" else ", and N counts rows with no outcome too"
-        )
+        counted = "" if panel.attrition == "complete" else ", and N counts rows with no outcome too"
         notes.append(f"The control mean is that of respondents{counted}.")
     return notes
 
@@ -116,10 +112,12 @@ def by_panel(tables: dict[str, Table]) -> Table:
     numbers = pd.concat({group: table.numbers for group, table in tables.items()}, names=["group"])
     return replace(whole, rows=rows, numbers=numbers.reset_index("group").reset_index(drop=True))
 
-# %% ../../nbs/report/design_tables.ipynb #3027b484
+# %% ../../nbs/report/design_tables.ipynb #d026e8be
 def _within_effects(panel: Panel) -> Panel:
     "The panel with its absorbed effects as strata, so that arms are compared as the regression does."
-    if (study := panel.studies[0]).absorbed is None:
+    if (study := panel.studies[0]).merged:
+        raise ValueError("This table cannot be done by partition. Make it from a sample in memory.")
+    if study.absorbed is None:
         return panel
     if study.absorbed.shape[1] > 1 or study.strata is not None:
         raise ValueError(
@@ -127,18 +125,10 @@ def _within_effects(panel: Panel) -> Panel:
         )
 
     def stratified(study: Study) -> Study:
-        codes, names = (
-            np.asarray(study.absorbed)[:, 0],
-            study.design_names | {"strata": study.design_names["absorbed effect"]},
-        )
-        strata: dict[str, Any] = {
-            "strata": codes,
-            "stratum_labels": ("a level",) * (codes.max() + 1),
-            "design_names": names,
-        }
-        return replace(
-            study, absorbed=None, sampled=study.sampled and stratified(study.sampled), **strata
-        ).renumbered()
+        codes, sampled = np.asarray(study.absorbed)[:, 0], study.sampled and stratified(study.sampled)
+        labels = ("a level",) * (codes.max() + 1)
+        study = replace(study, absorbed=None, sampled=sampled, strata=codes, stratum_labels=labels)
+        return study.naming(strata=study.design_names.absorbed).renumbered()
 
     return replace(panel, studies=list(map(stratified, panel.studies)))
 
@@ -146,7 +136,7 @@ def _within_effects(panel: Panel) -> Panel:
 def _by_arm(panel: Panel) -> dict[str, Study]:
     "The first outcome's study, for each arm."
     first = panel.studies[0].outcome_name
-    return {arm: scores.study for (name, arm), scores in panel.scores.items() if name == first}
+    return {arm: scores.study for (name, arm), scores in panel.scores().items() if name == first}
 
 # %% ../../nbs/report/design_tables.ipynb #e5827063
 def balance_table(panel: Panel, labels: Mapping[str, str]) -> Table:
@@ -174,7 +164,7 @@ def balance_table(panel: Panel, labels: Mapping[str, str]) -> Table:
         "Balance", ["", "Control\nmean", "Assigned\nmean", "Standardized\ngap", "p"], lines, notes, numbers
     )
 
-# %% ../../nbs/report/design_tables.ipynb #78be72e0
+# %% ../../nbs/report/design_tables.ipynb #495152ed
 def first_stage_table(
     panel: Panel, entries: dict[tuple[str, str], Entry], labels: Mapping[str, str]
 ) -> Table:
@@ -183,14 +173,12 @@ def first_stage_table(
     if not study.instrumented:
         raise ValueError("With no instrument there is no first stage. Pass instrument=.")
     for each in panel.studies:
-        known = (each.z == 0) & (
-            each.observed if panel.method == "tsls" or panel.attrition == "complete" else ~np.isnan(each.d)
-        )
+        known = (each.z == 0) & (each.observed if panel.attrition == "complete" else ~np.isnan(each.d))
         for (name, arm), entry in entries.items():
             if name == each.outcome_name and (stage := entry.first_stage):
                 f = (stage.estimate / stage.std_error) ** 2 if stage.std_error else np.inf
                 taken = np.average(each.d[known], weights=each.weights[known])
-                rows.append((name, arm, taken, stage.estimate, stage.std_error, f, len(entry.people)))
+                rows.append((name, arm, taken, stage.estimate, stage.std_error, f, entry.n_obs))
     numbers = pd.DataFrame(
         rows, columns=["outcome", "arm", "control_mean", "estimate", "std_error", "f_statistic", "n_obs"]
     )
@@ -207,13 +195,13 @@ def first_stage_table(
     )
     return Table("First stage", ["", "Control\nmean", "First\nstage", "F", "N"], lines, [note], numbers)
 
-# %% ../../nbs/report/design_tables.ipynb #d9637f83
+# %% ../../nbs/report/design_tables.ipynb #0f6c6782
 def attrition_table(panel: Panel, labels: Mapping[str, str]) -> Table:
     "Response by arm, and bounds."
     panel = _within_effects(panel)
     rows, lines, notes = [], [], [_sampling_note(panel.studies[0].sampled or panel.studies[0])]
     order = [study.outcome_name for study in panel.studies]
-    for (name, arm), scores in sorted(panel.scores.items(), key=lambda item: order.index(item[0][0])):
+    for (name, arm), scores in sorted(panel.scores().items(), key=lambda item: order.index(item[0][0])):
         (_, test), ends, cells = (
             response_by_arm(everyone := on_everyone(scores)),
             [np.nan] * 4,
@@ -228,9 +216,9 @@ def attrition_table(panel: Panel, labels: Mapping[str, str]) -> Table:
         reported = everyone.unadjusted_arms(1.0 - np.isnan(everyone.study.y))
         rates = [everyone.sampling.mean(side).value[0] for side in reported]
         p = test.p_value if everyone.study.n_missing else np.nan
-        rows.append((name, arm, *rates, p, *ends, len(everyone.study)))
+        rows.append((name, arm, *rates, p, *ends, everyone.study.count()))
         title = row_name(name, arm, labels, panel.arms is not None)
-        lines.append([title, *rounded(rates, 0.01), p_cell(p), *cells, number(len(everyone.study))])
+        lines.append([title, *rounded(rates, 0.01), p_cell(p), *cells, number(everyone.study.count())])
     columns = [
         "outcome",
         "arm",

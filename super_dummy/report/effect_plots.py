@@ -8,14 +8,14 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['plot_sorted_effects', 'plot_dependence', 'plot_importance', 'plot_ranking', 'plot_tree']
 
-# %% ../../nbs/report/effect_plots.ipynb #74c09c95
+# %% ../../nbs/report/effect_plots.ipynb #c54f73b3
 import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from ..study.columns import is_numeric
 
-from ..data.columns import is_numeric
 from ..effects.policy import PolicyTree
 from ..forest.causal_tree import CausalTree
 from ..inference.display import intervals, number

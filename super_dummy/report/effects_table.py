@@ -5,33 +5,24 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #c2627b34
-from collections.abc import Callable, Mapping, Sequence
+# %% ../../nbs/report/effects_table.ipynb #22979e9e
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..files.labels import label, listing
+from ..scores.steps import answered, prepared
+from ..study.options import Options
+from ..study.request import Request
 
-from ..data.arguments import spell_checked
-from ..data.arms import read_with_arms
-from ..data.columns import ColumnLike, check_choice, find_column, label, listing, read_levels
-from ..data.endpoints import Endpoint
-from ..data.intake import checked_frame
-from ..data.selection import check_chosen
-from ..data.study import Study
+from ..checks.selection import check_chosen
 from ..inference.display import rounded
-from ..inference.estimand import ASSUMPTIONS, SCALES
 from ..inference.hypothesis import equality_test
-from ..inference.joint import joint, stepdown
-from ..inference.variance import stack
-from ..iv.afterwards import moved_in
-from ..iv.cace import check_crossed
-from ..iv.effect import average_effect
+from ..inference.joint import joint
+from ..intake.arms import Arms
 from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of, p_values
-from ..iv.tsls import read_regressions
-from ..partitions.averages import Averages
-from ..partitions.frames import or_by_partition
 from super_dummy.report.design_tables import (
     attrition_table,
     balance_table,
@@ -44,9 +35,11 @@ from super_dummy.report.design_tables import (
     row_name,
 )
 from .typeset import Heading, Table
-from ..scores.censoring import with_endpoint
+from ..study.arguments import spell_checked
+from ..study.columns import ColumnLike, check_choice, find_column, read_levels
+from ..study.study import Study
 
-# %% ../../nbs/report/effects_table.ipynb #c74372b5
+# %% ../../nbs/report/effects_table.ipynb #90ea23ae
 Key = tuple[str, str, str]  # family, outcome, arm
 Families = dict[str, list[str]]
 
@@ -82,13 +75,13 @@ def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
             | {
                 "p_value": p_values(entry.tested.estimate)[0],
                 "p_adjusted": np.nan,
-                "n_obs": len(entry.people),
+                "n_obs": entry.n_obs,
             }
         )
     table, listed = pd.DataFrame(rows), list(entries.values())
     for _, tested in table.groupby(table.family.where(table.control_mean.notna()), dropna=False):
         table.loc[tested.index, "p_adjusted"] = adjusted_p_values(
-            [listed[k] for k in tested.index], panel.studies[0], panel.seed
+            [listed[k] for k in tested.index], panel.studies[0], panel.request.seed
         )
     return table
 
@@ -155,12 +148,11 @@ class EffectsTable(Table):
         "Response by arm, and bounds on each effect."
         return by_panel({group: attrition_table(panel, self.labels) for group, panel in self.panels.items()})
 
-# %% ../../nbs/report/effects_table.ipynb #e4fa6354
+# %% ../../nbs/report/effects_table.ipynb #9433ef4e
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
-def _families(name_of: Callable[[Any], Any], outcomes: Any) -> tuple[Families, list[ColumnLike]]:
-    "The outcomes' names by family, and each outcome once."
+def _by_family(outcomes: Any) -> dict[str, list[ColumnLike]]:
     given = outcomes if isinstance(outcomes, Mapping) else {"": outcomes}
     lists = {
         str(family): list(names) if isinstance(names, list | tuple | pd.Index) else [names]
@@ -170,7 +162,16 @@ def _families(name_of: Callable[[Any], Any], outcomes: Any) -> tuple[Families, l
         raise ValueError(
             "outcomes must be a list of columns, or a dict from each family's name to such a list."
         )
-    families = {family: [str(name_of(one)) for one in names] for family, names in lists.items()}
+    return lists
+
+
+def _families(request: Request, lists: dict[str, list[ColumnLike]]) -> tuple[Families, list[ColumnLike]]:
+    "The outcomes' names by family, and each outcome once."
+
+    def name_of(one: ColumnLike) -> str:
+        return one if isinstance(one, str) else str(find_column(request.df, one, "outcome").name)
+
+    families = {family: list(map(name_of, names)) for family, names in lists.items()}
     once = {name: one for family in lists for name, one in zip(families[family], lists[family])}
     for family, names in families.items():
         if len(set(names)) < len(names) or f"{family} index" in once:
@@ -211,13 +212,13 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #3dd62322
+# %% ../../nbs/report/effects_table.ipynb #b11781cd
 def _measured(study: Study) -> str:
     "A row's name for a time to an event."
-    names, horizon = study.design_names, label(float(study.design_names["horizon"]))
+    event, horizon = study.design_names.event, label(study.horizon)
     return (
-        f"Risk of {names['event']} by {horizon}"
-        if names["measure"] == "risk"
+        f"Risk of {event} by {horizon}"
+        if study.measure == "risk"
         else f"Mean {study.outcome_name} to {horizon}"
     )
 
@@ -254,19 +255,19 @@ def _family_notes(
 
 
 def _header(whole: Panel) -> list[str]:
-    study = whole.studies[0]
+    study, scale = whole.studies[0], whole.request.options["scale"]
     effect = (
         "2SLS"
-        if whole.method == "tsls" or whole.crossed
+        if whole.request.is_linear or whole.crossed
         else "Complier\neffect"
         if study.treatment_kind != "dose"
         else "Effect per unit"
     )
-    effect = effect if whole.scale == "difference" else whole.scale.replace("_", " ").capitalize()
+    effect = effect if scale == "difference" else scale.replace("_", " ").capitalize()
     return [
         "",
         "Control\nmean",
-        *(["ITT", effect] if study.instrumented else ["Effect" if whole.scale == "difference" else effect]),
+        *(["ITT", effect] if study.instrumented else ["Effect" if scale == "difference" else effect]),
         "p",
         "Adjusted\np",
         "N",
@@ -317,136 +318,44 @@ def _tabulated(
     )
     return EffectsTable(title, header, lines, notes, numbers, panels, own, labels)
 
-# %% ../../nbs/report/effects_table.ipynb #2d33a454
-_COLUMNS = ["family", "outcome", "arm", "control_mean", "itt", "itt_std_error", "estimate", "std_error"]
-_COLUMNS += ["p_value", "p_adjusted", "n_obs"]
-
-
-def _by_partition(
-    df: Any,
-    outcomes: Any,
-    treatment: Any,
-    instrument: Any = None,
-    lower_is_better: Sequence[str] = (),
-    labels: Mapping[str, str] | None = None,
-    random_state: int = 0,
-    n_jobs: int = -1,
-    **design: Any,
-) -> Table:
-    "The main table alone, for a Dask frame."
-    (families, columns), labels = _families(str, outcomes), labels or {}
-    found = Averages.of(
-        df,
-        {"outcomes": columns, "treatment": treatment, "instrument": instrument, **design},
-        random_state,
-        n_jobs,
-    )
-    fits = {name: found.result(k, average_effect(found.samples[k])) for k, name in enumerate(columns)}
-    moments = {name: found.control_moments(k) for k, name in enumerate(columns)}
-    scales = _scales({name: spread for name, (_, spread) in moments.items()}, families, lower_is_better)
-    itts, stage, rows, tested = (
-        stack([found.parts(k)[0] for k in range(len(columns))]),
-        found.means[0],
-        [],
-        [],
-    )
-    for family, names in families.items():
-        weights = {name: [1.0 * (name == other) for other in columns] for name in names}
-        if family and len(names) > 1:
-            weights[f"{family} index"] = [
-                scales[other] / len(names) if other in names else 0.0 for other in columns
-            ]
-        for name, row in weights.items():
-            effect = (itt := itts.transform(np.array([row]))) / stage
-            tested.append(itt if fits[names[0]].weak else effect)
-            numbers = (
-                *itt.value,
-                *itt.std_error,
-                *effect.value,
-                *effect.std_error,
-                *p_values(tested[-1]),
-                np.nan,
-            )
-            rows.append(
-                (
-                    family,
-                    name,
-                    found.samples[0].instrument_names[0],
-                    moments.get(name, [np.nan])[0],
-                    *numbers,
-                    found.n_used,
-                )
-            )
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    for _, own in table.groupby(table.family.where(table.control_mean.notna()), dropna=False):
-        table.loc[own.index, "p_adjusted"] = stepdown(
-            own.p_value.to_numpy(), stack([tested[k] for k in own.index]).covariance, random_state
-        )
-    panel = Panel(
-        [replace(s, design_names=s.design_names | {"partitioned": ""}) for s in found.samples], None
-    )
-    first = fits[columns[0]].adding(*moved_in(found.samples[0]))
-    threats = dict.fromkeys(threat for fit in [first, *fits.values()] for threat in fit.threats)
-    notes = [" ".join([*design_notes(panel), *_family_notes(families, scales, labels, False)]), *threats]
-    lines = _lines(table, labels, found.samples[0].instrumented, False)
-    return Table(f"Effects of {labels.get(treatment, treatment)}", _header(panel), lines, notes, table)
-
-# %% ../../nbs/report/effects_table.ipynb #82d7b1bb
-@or_by_partition(_by_partition)
+# %% ../../nbs/report/effects_table.ipynb #7262f213
 @spell_checked
 def effects_table(
-    df: pd.DataFrame,  # One row per unit
+    df: Any,  # A data frame, with one row per unit
     outcomes: Any,  # A list of columns, or a dict from each family's name to a list
     treatment: ColumnLike,  # The treatment taken
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
     method: str = "adjusted",  # Or "tsls"
-    control: Any = None,  # With several arms, the control arm's label
     by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
     lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
     labels: Mapping[str, str] | None = None,  # What to print in place of the names of columns and arms
-    event: ColumnLike = None,  # For a time to an event; with several outcomes, a dict by outcome
-    horizon: Any = None,  # The time at which the arms are compared
-    measure: str | None = None,  # "risk" by that time, the default, or "restricted_mean"
-    auxiliary: ColumnLike = None,  # Earlier visits in the order of time, which model dropping out
-    scale: str = "difference",  # Or "ratio", "odds_ratio" or "lift"
-    attrition: str = "mar",  # Or "latent" or "complete"
-    absorb: ColumnLike = None,  # For "tsls": sets of fixed effects
-    random_state: int = 0,  # Seed
-    n_jobs: int = -1,  # Threads
-    **design: Any,  # `covariates`, `cluster`, `weights`, `strata`, `subset` and the rest, as for `cace`
+    **options: Unpack[Options],
 ) -> EffectsTable:
     "The effects on several outcomes, as a table for a paper."
     check_choice("method", method, ["adjusted", "tsls"])
-    check_choice("attrition", attrition, ASSUMPTIONS)
-    if treatment is None or "outcome" in design:
-        raise ValueError("effects_table needs outcomes= and treatment=: name their columns.")
-    if (absorb is not None and method != "tsls") or (attrition == "latent" and method == "tsls"):
-        raise ValueError(
-            "absorb= is for method='tsls', and attrition='latent' for method='adjusted'. Leave one out."
+    given = _by_family(outcomes)
+    columns = [one for family in given.values() for one in family]
+    request = Request.of("effects_table", df, columns, treatment, instrument, options, method=method, by=by)
+    families, columns = _families(request, given)
+    request, shown = replace(request, outcomes=columns), {str(k): str(v) for k, v in (labels or {}).items()}
+
+    def table(studies: list[Study], arms: Arms | None) -> EffectsTable:
+        if crossed := bool(arms and arms.crossovers(studies[0])):
+            request.refuse("crossovers")
+        if studies[0].crossed_clusters is not None:
+            raise ValueError(
+                "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
+            )
+        whole = Panel(request, studies, arms, crossed)
+        names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | shown
+        groups, notes = ({}, []) if by is None else _groups(request.df, whole, by)
+        scales = _scales(
+            {str(s.outcome_name): control_moments(s)[1] for s in studies}, families, lower_is_better
         )
-    families, columns = _families(lambda one: find_column(checked_frame(df), one, "outcome").name, outcomes)
-    if method == "tsls":
-        studies, arms = read_regressions(df, columns, treatment, instrument, control, absorb=absorb, **design)
-    else:
-        studies, arms = read_with_arms(df, columns, treatment, instrument, control, **design)
-    if crossed := bool(arms and arms.crossovers(studies[0])):
-        check_crossed(studies[0], attrition == "latent" or scale != "difference")
-    regression = method == "tsls"
-    check_choice("scale", scale, ["difference"] if regression else SCALES)
-    (endpoint := Endpoint(event, horizon, measure, auxiliary)).check(studies, attrition, regression)
-    codes = None if by is None else read_levels(find_column(df, by, "by"), groups=True)[0]
-    studies = with_endpoint(df, studies, arms, endpoint, random_state, n_jobs, codes)
-    if studies[0].crossed_clusters is not None:
-        raise ValueError(
-            "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
-        )
-    whole, names = (
-        Panel(studies, arms, method, attrition, random_state, n_jobs, scale, crossed),
-        {str(k): str(v) for k, v in (labels or {}).items()},
-    )
-    names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | names
-    groups, notes = ({}, []) if by is None else _groups(df, whole, by)
-    scales = _scales({str(s.outcome_name): control_moments(s)[1] for s in studies}, families, lower_is_better)
-    notes += _family_notes(families, scales, names, bool(arms))
-    return _tabulated({"All": whole} | groups, families, scales, names, notes)
+        notes += _family_notes(families, scales, names, bool(arms))
+        return _tabulated({"All": whole} | groups, families, scales, names, notes)
+
+    if by is None:
+        return answered(request, table)
+    return table(*prepared(request, read_levels(find_column(request.df, by, "by"), groups=True)[0]))

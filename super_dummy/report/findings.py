@@ -5,18 +5,14 @@
 # %% auto #0
 __all__ = ['flow', 'Findings']
 
-# %% ../../nbs/report/findings.ipynb #69b97d95
+# %% ../../nbs/report/findings.ipynb #b596d348
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 
-from ..data.columns import Floats, is_dummy
-from ..data.study import Study
-from ..data.threats import ALARM, Legend, Threat
 from ..dummies.compliance import held_out_compliance
 from ..inference.display import intervals, plain
 from ..inference.events import effect_range
@@ -32,6 +28,9 @@ from ..iv.interactions import subgroup_table
 from ..iv.survival import SurvivalCurves, curves_of
 from .variation import Variation
 from ..scores.aipw import Scores
+from ..study.columns import Floats, is_dummy
+from ..study.study import Study
+from ..study.threats import ALARM, Legend, Threat
 
 # %% ../../nbs/report/findings.ipynb #e1beefd6
 def flow(study: Study) -> pd.DataFrame | None:
@@ -53,7 +52,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #417ead61
+# %% ../../nbs/report/findings.ipynb #c41064cc
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -92,8 +91,8 @@ class Findings:
             scaled=scaled,
             subgroups=subgroup_table(scores, attrition, list(by)),
         )
-        if study.censored:
-            horizon, models = float(study.design_names["horizon"]), scores.models
+        if horizon := study.horizon:
+            models = scores.models
             found = replace(
                 found, curves=curves_of(study, None, horizon, seed=models.seed, n_jobs=models.n_jobs)
             )
@@ -122,61 +121,57 @@ class Findings:
         "The headline's notes, less its threats and what the bounds say of themselves."
         return [note for note in self.effect.notes if not isinstance(note, Threat | Legend)]
 
-# %% ../../nbs/report/findings.ipynb #a4cef2e7
-@patch
-def to_dict(self: Findings) -> dict[str, Any]:
-    "The findings as plain values, fit for JSON, with nothing about single rows."
-    names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
-    parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
-    return self.headline.to_dict() | dict(plain(parts))
+    def to_dict(self) -> dict[str, Any]:
+        "The findings as plain values, fit for JSON, with nothing about single rows."
+        names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
+        parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
+        return self.headline.to_dict() | dict(plain(parts))
 
+    def _attrition_threats(self) -> list[Threat]:
+        everyone, effect = self.study.sampled or self.study, self.effect
+        if not everyone.n_missing:
+            return []
+        facts = {"name": everyone.outcome_name, "missing": everyone.n_missing, "rows": len(everyone)}
+        rates = bounds = ""
+        if "response" in effect.tables:
+            assigned, control = effect.tables["response"].rate[["assigned", "control"]]
+            arm = "assigned" if everyone.instrumented else "treated"
+            rates = f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
+        if self.bounds is not None:
+            low, high = self.bounds.conf_int()
+            ends, interval = (
+                intervals([pair], effect.std_error)
+                for pair in [(self.bounds.lower, self.bounds.upper), (low, high)]
+            )
+            bounds = f" Assuming less, the effect among those who always respond lies in {ends}, with a 95% "
+            bounds += f"interval of {interval}{', which includes zero' * bool(low <= 0 <= high)}."
+        return [Threat("attrition", rates=rates, bounds=bounds, **facts)]
 
-@patch
-def _attrition_threats(self: Findings) -> list[Threat]:
-    everyone, effect = self.study.sampled or self.study, self.effect
-    if not everyone.n_missing:
-        return []
-    facts = {"name": everyone.outcome_name, "missing": everyone.n_missing, "rows": len(everyone)}
-    rates = bounds = ""
-    if "response" in effect.tables:
-        assigned, control = effect.tables["response"].rate[["assigned", "control"]]
-        arm = "assigned" if everyone.instrumented else "treated"
-        rates = f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
-    if self.bounds is not None:
-        low, high = self.bounds.conf_int()
-        ends, interval = (
-            intervals([pair], effect.std_error)
-            for pair in [(self.bounds.lower, self.bounds.upper), (low, high)]
-        )
-        bounds = f" Assuming less, the effect among those who always respond lies in {ends}, with a 95% "
-        bounds += f"interval of {interval}{', which includes zero' * bool(low <= 0 <= high)}."
-    return [Threat("attrition", rates=rates, bounds=bounds, **facts)]
+    @property
+    def threats(self) -> list[Threat]:
+        "What could make the headline wrong, gravest first."
+        gaps = self._attrition_threats()
+        # The rates of response are given below, and a check need not repeat the headline's own threat.
+        threats = [
+            threat for threat in self.headline.threats if not (gaps and threat.kind == "unequal_response")
+        ]
+        known = {threat.kind for threat in threats}
+        known |= {"imbalance"} if "after_assignment" in known else set()
+        threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
+        if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
+            threats.append(Threat("instruments_disagree"))
+        return threats + gaps
 
-
-@patch(as_prop=True)
-def threats(self: Findings) -> list[Threat]:
-    "What could make the headline wrong, gravest first."
-    gaps = self._attrition_threats()
-    # The rates of response are given below, and a check need not repeat the headline's own threat.
-    threats = [threat for threat in self.headline.threats if not (gaps and threat.kind == "unequal_response")]
-    known = {threat.kind for threat in threats}
-    known |= {"imbalance"} if "after_assignment" in known else set()
-    threats += [t for t in self.diagnostics.threats if t.kind not in known] if self.diagnostics else []
-    if (test := self.effect.tests.get("overidentification")) and test.p_value < ALARM:
-        threats.append(Threat("instruments_disagree"))
-    return threats + gaps
-
-# %% ../../nbs/report/findings.ipynb #9f82d80d
-@patch(as_prop=True)
-def p_value(self: Findings) -> float:
-    "For no effect: Anderson and Rubin's under a weak instrument, and joint for several terms."
-    effect, form = self.effect, self.effect.reduced_form
-    values, covariance = effect.values, effect.covariance
-    if form is not None and effect.weak:
-        values, covariance = form.outcome, form.covariance[: len(form.outcome), : len(form.outcome)]
-    elif len(values) == 1:
-        return float(effect.p_value)
-    if not np.isfinite(covariance).all():
-        return np.nan
-    spread, axes = np.linalg.eigh(covariance)
-    return wald_test(Estimate(values, (axes * np.sqrt(spread.clip(0))).T, effect.dof), "").p_value
+    @property
+    def p_value(self) -> float:
+        "For no effect: Anderson and Rubin's under a weak instrument, and joint for several terms."
+        effect, form = self.effect, self.effect.reduced_form
+        values, covariance = effect.values, effect.covariance
+        if form is not None and effect.weak:
+            values, covariance = form.outcome, form.covariance[: len(form.outcome), : len(form.outcome)]
+        elif len(values) == 1:
+            return float(effect.p_value)
+        if not np.isfinite(covariance).all():
+            return np.nan
+        spread, axes = np.linalg.eigh(covariance)
+        return wald_test(Estimate(values, (axes * np.sqrt(spread.clip(0))).T, effect.dof), "").p_value

@@ -6,7 +6,7 @@
 __all__ = ['p_text', 'unscoped', 'estimates_table', 'answer', 'further_answers', 'assumptions', 'arm_means', 'participants',
            'estimates', 'attrition', 'checks', 'compliers', 'variation']
 
-# %% ../../nbs/report/sections.ipynb #297f1bc6
+# %% ../../nbs/report/sections.ipynb #19661031
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,18 +14,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.arms import Arms
-from ..data.columns import is_dummy
-from ..data.study import Study, nameable
 from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import intervals, number, rounded
 from ..inference.estimand import Estimand
 from ..inference.result import Result, needed_text
+from ..intake.arms import Arms
 from . import effect_plots
 from .findings import Findings, flow
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
 from .tables import by_assumption
+from ..study.columns import is_dummy
+from ..study.study import Study, nameable
 
 # %% ../../nbs/report/sections.ipynb #4ab62025
 def p_text(p_value: float) -> str:
@@ -127,7 +127,7 @@ def assumptions(found: Findings) -> str:
         "the opposite way. The estimate assumes all three."
     )
 
-# %% ../../nbs/report/sections.ipynb #ef9fece4
+# %% ../../nbs/report/sections.ipynb #af99aca6
 def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -> list[Part]:
     "Each arm's size, and its respondents' mean of each outcome in the `whole` studies."
     study, columns = whole[0], dict[str, list[str]]()
@@ -149,28 +149,27 @@ def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -
             if found.study.outcome_name == each.outcome_name
         )
         weights = [each.weights * (assigned(each) == code) * ~np.isnan(each.y) for code in codes.values()]
-        columns[
-            f"{each.design_names.get('measure', 'mean').replace('_', ' ')}{':' * each.censored} "
-            f"{each.outcome_name}"
-        ] = rounded([w @ np.nan_to_num(each.y) / (w.sum() or np.nan) for w in weights], error)
+        columns[f"{(each.measure or 'mean').replace('_', ' ')}{':' * each.censored} {each.outcome_name}"] = (
+            rounded([w @ np.nan_to_num(each.y) / (w.sum() or np.nan) for w in weights], error)
+        )
     sizes = {"rows": [int((assigned(everyone) == code).sum()) for code in codes.values()]}
     return [pd.DataFrame(sizes | columns, list(codes))]
 
-# %% ../../nbs/report/sections.ipynb #70e661f1
+# %% ../../nbs/report/sections.ipynb #1d4db6ee
 def participants(found: Findings) -> list[Part]:
     "Who was assigned, treated and observed."
     study = found.study
     placed = len(study) + sum(study.left_out.values())
     facts = [f"The study has {len(study):,} rows"]
     if study.clusters is not None:
-        facts.append(f"in {study.clusters.max() + 1:,} clusters of {study.design_names['cluster']!r}")
+        facts.append(f"in {study.clusters.max() + 1:,} clusters of {study.design_names.cluster!r}")
     if study.strata is not None:
-        facts.append(f"in {study.strata.max() + 1:,} strata of {study.design_names['strata']!r}")
-    if "weights" in study.design_names:
-        facts.append(f"weighted by {study.design_names['weights']!r} (the counts below are not)")
+        facts.append(f"in {study.strata.max() + 1:,} strata of {study.design_names.strata!r}")
+    if study.design_names.weights:
+        facts.append(f"weighted by {study.design_names.weights!r} (the counts below are not)")
     text = ", ".join(facts) + "."
     text += f" Another {study.n_input - placed:,} are outside the subset." * (
-        study.n_input > placed and "counts" not in study.design_names
+        study.n_input > placed and not study.design_names.counts
     )
     text += "".join(f" {count:,} are left out for a {reason}." for reason, count in study.left_out.items())
     text += f" Covariates: {', '.join(study.schema.names)}." * bool(study.schema.names)

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Comparison', 'compare']
 
-# %% ../../nbs/report/tables.ipynb #eeed2ccb
+# %% ../../nbs/report/tables.ipynb #a7fe5c73
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
+from ..study.threats import threats_in
 
-from ..data.threats import threats_in
 from ..inference.display import Block, Displayed, as_html, intervals, number, rounded
 from ..inference.result import Result
 from ..inference.variance import check_level

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['latex_text', 'markdown_text', 'Heading', 'Table', 'table_format']
 
-# %% ../../nbs/report/typeset.ipynb #dd512371
+# %% ../../nbs/report/typeset.ipynb #3ff877ad
 import html
 import re
 import unicodedata
@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from fastcore.basics import patch
+from ..files.outputs import csv_text, replacing
 
-from ..data.outputs import csv_text, replacing
 from ..inference.display import Block, Displayed
 
 # %% ../../nbs/report/typeset.ipynb #f8f8c91d
@@ -58,7 +57,7 @@ def markdown_text(text: str) -> str:
     "`text`, to be rendered as it stands."
     return re.sub(r"([\\`*_\[\]<>|$&~^#@{}])", r"\\\1", " ".join(text.split()))
 
-# %% ../../nbs/report/typeset.ipynb #3c2edd68
+# %% ../../nbs/report/typeset.ipynb #54c5d003
 class Heading(str):
     "A heading that stands above the others, as a panel's does."
 
@@ -92,70 +91,85 @@ class Table(Displayed):
     def _repr_html_(self) -> str:
         return self.to_html()
 
-# %% ../../nbs/report/typeset.ipynb #4b41bbc5
-@patch
-def to_markdown(self: Table) -> str:
-    "The table in Markdown."
+    def to_markdown(self) -> str:
+        "The table in Markdown."
 
-    def line(row: list[str]) -> str:
-        marks = "**" if isinstance(row[0], Heading) else "*"
-        cells = [marks + markdown_text(row[0]) + marks] if len(row) == 1 else list(map(markdown_text, row))
-        return f"| {' | '.join(cells + [''] * (len(self.header) - len(row)))} |"
+        def line(row: list[str]) -> str:
+            marks = "**" if isinstance(row[0], Heading) else "*"
+            cells = (
+                [marks + markdown_text(row[0]) + marks] if len(row) == 1 else list(map(markdown_text, row))
+            )
+            return f"| {' | '.join(cells + [''] * (len(self.header) - len(row)))} |"
 
-    notes = [f"- {markdown_text(note)}" for note in self.notes]
-    return "\n".join(
-        [line(self.header), "|:--|" + "--:|" * (len(self.header) - 1), *map(line, self.rows), "", *notes]
-    )
+        notes = [f"- {markdown_text(note)}" for note in self.notes]
+        return "\n".join(
+            [line(self.header), "|:--|" + "--:|" * (len(self.header) - 1), *map(line, self.rows), "", *notes]
+        )
 
+    def to_latex(self) -> str:
+        "The table in LaTeX, for the booktabs package. Put it in a `table` environment, under your caption."
 
-@patch
-def to_latex(self: Table) -> str:
-    "The table in LaTeX, for the booktabs package. Put it in a `table` environment, under your caption."
+        def cell(text: str) -> str:
+            return latex_text(re.sub(r"(?<![^\s(\[])-(?=[\d.]|inf)", "−", text))
 
-    def cell(text: str) -> str:
-        return latex_text(re.sub(r"(?<![^\s(\[])-(?=[\d.]|inf)", "−", text))
+        def line(row: list[str]) -> str:
+            if len(row) == 1:
+                text = rf"\{'textbf' if isinstance(row[0], Heading) else 'textit'}{{{latex_text(row[0])}}}"
+                return rf"\addlinespace\multicolumn{{{len(self.header)}}}{{l}}{{{text}}} \\"
+            return " & ".join([latex_text(row[0]), *map(cell, row[1:])]) + r" \\"
 
-    def line(row: list[str]) -> str:
-        if len(row) == 1:
-            text = rf"\{'textbf' if isinstance(row[0], Heading) else 'textit'}{{{latex_text(row[0])}}}"
-            return rf"\addlinespace\multicolumn{{{len(self.header)}}}{{l}}{{{text}}} \\"
-        return " & ".join([latex_text(row[0]), *map(cell, row[1:])]) + r" \\"
+        def heading(text: str) -> str:
+            parts = [latex_text(part) for part in text.split("\n")]
+            return parts[0] if len(parts) == 1 else r"\shortstack{" + r"\\".join(parts) + "}"
 
-    def heading(text: str) -> str:
-        parts = [latex_text(part) for part in text.split("\n")]
-        return parts[0] if len(parts) == 1 else r"\shortstack{" + r"\\".join(parts) + "}"
+        opening = [
+            rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",
+            r"\toprule",
+            " & ".join(map(heading, self.header)) + r" \\",
+        ]
+        quoted = (re.sub(r"(?<![^\s(])'(?=\S)", "`", latex_text(note)) for note in self.notes)
+        notes = [rf"\par\smallskip{{\noindent\footnotesize {note}\par}}" for note in quoted]
+        return "\n".join(
+            [*opening, r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}", *notes]
+        )
 
-    opening = [
-        rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}",
-        r"\toprule",
-        " & ".join(map(heading, self.header)) + r" \\",
-    ]
-    quoted = (re.sub(r"(?<![^\s(])'(?=\S)", "`", latex_text(note)) for note in self.notes)
-    notes = [rf"\par\smallskip{{\noindent\footnotesize {note}\par}}" for note in quoted]
-    return "\n".join([*opening, r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}", *notes])
+    def to_html(self) -> str:
+        "The table as an HTML fragment."
 
-# %% ../../nbs/report/typeset.ipynb #508e17a5
-@patch
-def to_html(self: Table) -> str:
-    "The table as an HTML fragment."
+        def line(row: list[str], tag: str = "td") -> str:
+            name, *cells = map(html.escape, row)
+            if not cells:
+                mark = "strong" if isinstance(row[0], Heading) else "em"
+                start = f'<tr><td colspan="{len(self.header)}" style="text-align: left">'
+                return f"{start}<{mark}>{name}</{mark}></td></tr>"
+            rest = "".join(
+                f'<{tag} style="text-align: center; padding: 0 .6em">{text}</{tag}>' for text in cells
+            )
+            return f'<tr><{tag} style="text-align: left">{name}</{tag}>{rest}</tr>'
 
-    def line(row: list[str], tag: str = "td") -> str:
-        name, *cells = map(html.escape, row)
-        if not cells:
-            mark = "strong" if isinstance(row[0], Heading) else "em"
-            start = f'<tr><td colspan="{len(self.header)}" style="text-align: left">'
-            return f"{start}<{mark}>{name}</{mark}></td></tr>"
-        rest = "".join(f'<{tag} style="text-align: center; padding: 0 .6em">{text}</{tag}>' for text in cells)
-        return f'<tr><{tag} style="text-align: left">{name}</{tag}>{rest}</tr>'
+        head = f'<thead style="border-bottom: 1px solid">{line(self.header, "th")}</thead>'
+        caption = f"<caption>{html.escape(self.title)}</caption>"
+        opening = f'<table style="border-collapse: collapse; border-block: 2px solid">{caption}'
+        notes = [f"<p><small>{html.escape(note)}</small></p>" for note in self.notes]
+        parts = [opening, head, "<tbody>", *map(line, self.rows), "</tbody></table>", *notes]
+        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
-    head = f'<thead style="border-bottom: 1px solid">{line(self.header, "th")}</thead>'
-    caption = f"<caption>{html.escape(self.title)}</caption>"
-    opening = f'<table style="border-collapse: collapse; border-block: 2px solid">{caption}'
-    notes = [f"<p><small>{html.escape(note)}</small></p>" for note in self.notes]
-    parts = [opening, head, "<tbody>", *map(line, self.rows), "</tbody></table>", *notes]
-    return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
+    def save(
+        self,
+        path: str | Path,  # Ending in .tex, .html, .md, or .csv for the numbers in full
+    ) -> None:
+        "Write the table to a file."
+        writers: dict[str, Callable[[], str]] = {
+            ".tex": self.to_latex,
+            ".html": lambda: f'<!DOCTYPE html>\n<meta charset="utf-8">\n{self.to_html()}',
+            ".md": self.to_markdown,
+            ".csv": lambda: csv_text(self.numbers).rstrip(),
+        }
+        text = writers[table_format(path)]()
+        with replacing(path) as file:
+            file.write(f"{text}\n".encode())
 
-# %% ../../nbs/report/typeset.ipynb #12b8c312
+# %% ../../nbs/report/typeset.ipynb #cf802995
 def table_format(path: str | Path) -> str:
     "A file name's ending, if a table can be saved so."
     if (suffix := Path(path).suffix.lower()) not in (".tex", ".html", ".md", ".csv"):
@@ -163,20 +177,3 @@ def table_format(path: str | Path) -> str:
             f"A table cannot be saved as {Path(path).name!r}. End the name in .tex, .html, .md or .csv."
         )
     return suffix
-
-
-@patch
-def save(
-    self: Table,
-    path: str | Path,  # Ending in .tex, .html, .md, or .csv for the numbers in full
-) -> None:
-    "Write the table to a file."
-    writers: dict[str, Callable[[], str]] = {
-        ".tex": self.to_latex,
-        ".html": lambda: f'<!DOCTYPE html>\n<meta charset="utf-8">\n{self.to_html()}',
-        ".md": self.to_markdown,
-        ".csv": lambda: csv_text(self.numbers).rstrip(),
-    }
-    text = writers[table_format(path)]()
-    with replacing(path) as file:
-        file.write(f"{text}\n".encode())

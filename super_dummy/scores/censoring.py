@@ -5,27 +5,28 @@
 # %% auto #0
 __all__ = ['Cells', 'cells_of', 'longest_horizon', 'FollowUp', 'check_settled', 'completed', 'with_endpoint', 'events_in']
 
-# %% ../../nbs/scores/censoring.ipynb #e66d4c3b
+# %% ../../nbs/scores/censoring.ipynb #1bd4b6a4
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
+from ..files.labels import label
+from ..study.request import Request
 
-from ..data.arms import Arms
-from ..data.columns import Codes, Floats, Mask, is_dummy, label, read_groups
-from ..data.endpoints import Endpoint
-from ..data.order import in_order
-from ..data.strata import cell_means
-from ..data.study import Study
-from ..data.threats import Threat
+from ..checks.switching import check_switching
 from ..inference.events import Events
+from ..intake.arms import Arms
+from ..intake.endpoints import with_endpoint_columns
 from ..learn.hazards import Frailty, Process, rounded_index
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
-from .switching import check_switching
+from ..study.columns import Codes, Floats, Mask, is_dummy, read_groups
+from ..study.order import in_order
+from ..study.strata import cell_means
+from ..study.study import Study
+from ..study.threats import Threat
 
 # %% ../../nbs/scores/censoring.ipynb #06fae2bd
 _STRAYS = 20  # in a smaller cell, a wrong tail moves an estimate by a small part of its standard error
@@ -120,7 +121,7 @@ def _standing_for(study: Study, cells: Codes) -> tuple[Codes, Floats]:
     dated = cell_means(1.0 - np.isnan(time), study.weights, kinds)
     return kinds, np.divide(1.0 - np.isnan(time), dated, out=np.ones(len(time)), where=dated > 0)
 
-# %% ../../nbs/scores/censoring.ipynb #f4de505e
+# %% ../../nbs/scores/censoring.ipynb #1b2c8298
 @dataclass(frozen=True, eq=False)
 class FollowUp:
     "A study's fitted hazards. Rows with the same cell and indices share a profile."
@@ -161,7 +162,7 @@ class FollowUp:
             extra=(*amounts, *(1.0 * (cells == c) for c in range(1, min(cells.max() + 1, _MOST_CELLS)))),
         )
         indices, unlearned = zip(*(_index(p, given.learner if learns else None, study.strata) for p in both))
-        threat = Threat("censored_by_stratum", name=study.design_names.get("strata"))
+        threat = Threat("censored_by_stratum", name=study.design_names.strata)
         profiles = read_groups([pd.Series(column) for column in (cells, *indices)])
         first = np.unique(profiles, return_index=True)[1]
         hazards, leaving = (_by_profile(process, index, first) for process, index in zip(both, indices))
@@ -173,30 +174,32 @@ class FollowUp:
         threats: list[str] = [threat] * bool(np.prod(unlearned) > _UNLEARNED)
         return cls(edges, times, both[0], profiles, hazards, np.maximum(followed, floor), standing, threats)
 
-# %% ../../nbs/scores/censoring.ipynb #1842ad71
-@patch
-def pseudo(self: FollowUp, horizon: float, measure: str = "risk") -> Floats:
-    "Each row's pseudo-outcome, at a horizon that ends a step."
-    count = int(np.searchsorted(self.edges, horizon, "right"))
-    hazards, last = self.hazards[:, :count], self.events.last
-    # Less the value for a survivor, which is added back at the end.
-    values, survivor = (np.ones(count), 0.0) if measure == "risk" else (self.times[:count] - horizon, horizon)
-    before = np.cumprod(np.pad(1 - hazards, [(0, 0), (1, 0)], constant_values=1), axis=1)
-    ahead = np.pad((values * hazards * before[:, :-1])[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
-    expected = ahead / np.maximum(before, 1e-300)
-    jumps = (values - expected[:, 1:]) / self.followed[:, :count]
-    at = self.profiles, np.minimum(last, count - 1)
-    came = self.events.happened & (last < count)
-    values = survivor + expected[self.profiles, 0] + came * jumps[at] - (jumps * hazards).cumsum(axis=1)[at]
-    kinds, stands_for = self.standing
-    if not stands_for.all():
-        level = cell_means(values, self.events.weights, kinds)
-        values = level + stands_for * (values - level)
-    return np.asarray(values)
+    def pseudo(self, horizon: float, measure: str = "risk") -> Floats:
+        "Each row's pseudo-outcome, at a horizon that ends a step."
+        count = int(np.searchsorted(self.edges, horizon, "right"))
+        hazards, last = self.hazards[:, :count], self.events.last
+        # Less the value for a survivor, which is added back at the end.
+        values, survivor = (
+            (np.ones(count), 0.0) if measure == "risk" else (self.times[:count] - horizon, horizon)
+        )
+        before = np.cumprod(np.pad(1 - hazards, [(0, 0), (1, 0)], constant_values=1), axis=1)
+        ahead = np.pad((values * hazards * before[:, :-1])[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
+        expected = ahead / np.maximum(before, 1e-300)
+        jumps = (values - expected[:, 1:]) / self.followed[:, :count]
+        at = self.profiles, np.minimum(last, count - 1)
+        came = self.events.happened & (last < count)
+        values = (
+            survivor + expected[self.profiles, 0] + came * jumps[at] - (jumps * hazards).cumsum(axis=1)[at]
+        )
+        kinds, stands_for = self.standing
+        if not stands_for.all():
+            level = cell_means(values, self.events.weights, kinds)
+            values = level + stands_for * (values - level)
+        return np.asarray(values)
 
-# %% ../../nbs/scores/censoring.ipynb #ccfb2ecb
+# %% ../../nbs/scores/censoring.ipynb #1d2f1af2
 def check_settled(study: Study, arms: Arms | None, horizon: float, measure: str = "risk") -> None:
-    "Refuse a study whose treatment seems to have [come during follow-up](switching.ipynb)."
+    "Refuse a study whose treatment seems to have [come during follow-up](../checks/switching.ipynb)."
     bare = HeldOut(replace(study.without_covariates(), strata=None, stratum_labels=()))
     arm, _ = cells = cells_of(study, arms)
 
@@ -210,7 +213,7 @@ def check_settled(study: Study, arms: Arms | None, horizon: float, measure: str 
     if study.treatment_names:
         check_switching(study, arm, horizon, gap)
 
-# %% ../../nbs/scores/censoring.ipynb #ef62eda6
+# %% ../../nbs/scores/censoring.ipynb #749c66ca
 def completed(
     study: Study,  # With its measure and horizon
     arms: Arms | None,
@@ -219,42 +222,39 @@ def completed(
     groups: Codes | None = None,  # Groups of its rows that are to be compared, and so get their own curves
 ) -> Study:
     "The study, with pseudo-outcomes in place of any times."
-    if not study.censored:
+    if not ((horizon := study.horizon) and (measure := study.measure)):
         return study
-    horizon, measure = float(study.design_names["horizon"]), study.design_names["measure"]
     fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells_of(study, arms, groups), horizon)
     y, threats = fitted.pseudo(horizon, measure), [t for t in fitted.threats if t not in study.notes]
     return replace(study, y=np.round(y, 10) if measure == "risk" else y).noting(*threats)
 
-# %% ../../nbs/scores/censoring.ipynb #f5e5243a
+# %% ../../nbs/scores/censoring.ipynb #4b972c8f
 def with_endpoint(
-    df: pd.DataFrame,
+    request: Request,
     studies: list[Study],
     arms: Arms | None,
-    endpoint: Endpoint,
-    seed: int = 0,
-    n_jobs: int | None = -1,
     groups: Codes | None = None,  # As for `completed`, but for each input row
 ) -> list[Study]:
     "The studies with their earlier visits, and with pseudo-outcomes in place of any times."
     found, more = [], [*(arms.columns if arms else []), *([] if groups is None else [groups])]
     for plain in studies:
-        if (study := endpoint.read(df, plain)) is not plain:
+        names = [each.outcome_name for each in studies]
+        if (
+            study := with_endpoint_columns(request, plain, names) if plain.outcome_name else plain
+        ) is not plain:
             (study,) = in_order([study], more)
-        if study.censored:
-            names = study.design_names
-            check_settled(study, arms, float(names["horizon"]), names["measure"])
-        found.append(
-            completed(study, arms, seed, n_jobs, None if groups is None else groups[study.positions])
-        )
+        if study.horizon and study.measure:
+            check_settled(study, arms, study.horizon, study.measure)
+        own = None if groups is None else groups[study.positions]
+        found.append(completed(study, arms, request.seed, request.n_jobs, own))
     return found
 
-# %% ../../nbs/scores/censoring.ipynb #fa5eefe0
+# %% ../../nbs/scores/censoring.ipynb #db5f5f20
 def events_in(study: Study, signs: Floats) -> Events | None:
     "The events of a study's outcome, for rows that enter an estimate with these `signs`."
-    if not study.censored:
-        return Events.of(study.y, signs, study.two_values)
-    (time, event), horizon = _dated(study), float(study.design_names["horizon"])
+    if study.horizon is None:
+        return Events.of(study.y, signs, study.two_values, study.counts)
+    (time, event), horizon = _dated(study), study.horizon
     came, lost, weights = (
         (event == 1) & (time <= horizon),
         (event == 0) & (time < horizon),
@@ -265,7 +265,7 @@ def events_in(study: Study, signs: Floats) -> Events | None:
         leaving = Process(0 * last, last - came[arm], lost[arm], study.weights[arm], len(edges))
         followed = np.cumprod(np.r_[1, 1 - leaving.baseline(np.ones((3, len(last))))[0]])[last]
         weights[arm] = ~lost[arm] / np.maximum(followed, 1e-12)
-    if study.design_names["measure"] == "risk":
+    if study.measure == "risk":
         return Events(came, 1.0, True, signs * weights)
     # A pseudo-event comes at a uniform time, so the time that it loses has this root mean square.
     return Events(came & (time < horizon), horizon / 3**0.5, False, signs)

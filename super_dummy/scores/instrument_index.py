@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['with_one_instrument']
 
-# %% ../../nbs/scores/instrument_index.ipynb #fe6cd7e9
+# %% ../../nbs/scores/instrument_index.ipynb #4454a059
 from dataclasses import replace
 
 import numpy as np
+from ..files.labels import listing
 
-from ..data.columns import listing
-from ..data.study import Study
 from ..learn.held_out import HeldOut
 from ..learn.smooth import folds_of
 from .residuals import unexplained, within_strata
+from ..study.study import Study
 
 # %% ../../nbs/scores/instrument_index.ipynb #6a9adf7d
 _FOLDS = 20  # so that each index has 95% of the rows behind it

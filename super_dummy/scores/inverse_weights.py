@@ -5,23 +5,22 @@
 # %% auto #0
 __all__ = ['joined_sampling', 'InverseWeights', 'inverse_weights']
 
-# %% ../../nbs/scores/inverse_weights.ipynb #d56b7e89
+# %% ../../nbs/scores/inverse_weights.ipynb #362df357
 from dataclasses import dataclass
 
 import numpy as np
-from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.strata import cell_means, clusters_in, join_strata, leverage_in, uneven
-from ..data.study import Study
 from ..inference.variance import Sampling
 from ..learn.absorb import Crossed, crossed_in
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import cell_means, clusters_in, join_strata, leverage_in, uneven
+from ..study.study import Study
 
-# %% ../../nbs/scores/inverse_weights.ipynb #00aa0491
+# %% ../../nbs/scores/inverse_weights.ipynb #5aebb600
 def joined_sampling(study: Study, weights: Floats, alone: Mask, noise: Floats) -> Sampling:
     "The study's clusters, with each stratum that holds a row of `alone` counted as a whole."
     if not alone.any():
-        return Sampling(weights, study.clusters, noise)
+        return Sampling(weights, study.clusters, noise, counts=study.counts)
     strata, merged = study.stratum, join_strata(study.units, study.stratum, alone)
     if merged.max() == 0 or strata.max() == 0:
         unit = "row" if study.clusters is None else "cluster"
@@ -32,20 +31,20 @@ def joined_sampling(study: Study, weights: Floats, alone: Mask, noise: Floats) -
     split = ((np.bincount(strata, alone) > 0) & (clusters_in(strata, merged) > 1))[strata]
     return Sampling(weights, merged, noise, tied=np.where(split, strata, -1) if split.any() else None)
 
-# %% ../../nbs/scores/inverse_weights.ipynb #999ce6fa
+# %% ../../nbs/scores/inverse_weights.ipynb #f713252c
 _FEW_ONE_ARMED = 0.1  # of the rows, so that telling them from other small strata leaves next to no bias
 
 
 def _with_one_arm(study: Study, overlap: Mask) -> Mask:
     "The rows whose weights are not scaled, on account of strata with one arm."
-    sizes, assigned = (np.bincount(study.stratum, overlap * v) for v in (1, study.z))
+    sizes, assigned = (np.bincount(study.stratum, overlap * study.people * v) for v in (1, study.z))
     both = (assigned > 0) & (assigned < sizes)
     chosen = (sizes > 0) & ~both
     if sizes[chosen].sum() > _FEW_ONE_ARMED * sizes.sum():
         chosen |= sizes <= sizes[chosen].max()
     return np.asarray(chosen[study.stratum])
 
-# %% ../../nbs/scores/inverse_weights.ipynb #c0ed56f5
+# %% ../../nbs/scores/inverse_weights.ipynb #5c190ad7
 @dataclass(frozen=True, eq=False)
 class InverseWeights:
     "Each row's inverse probability weight, and the cells that it is scaled in."
@@ -60,6 +59,34 @@ class InverseWeights:
     by_cell: tuple[Floats, Codes, Floats]  # The rows' whole weights, their cells, and each cell's total or 1
     crossed: Crossed | None = None  # Any further fixed effects
 
+    def augmented(
+        self, study: Study, residual: Floats, control: Floats, assigned: Floats
+    ) -> tuple[Floats, Floats]:
+        "Each arm's predictions, centred within cells, plus its weighted residuals."
+        if self.crossed:
+            arm, left = self.crossed.residual(study.z), self.crossed.residual(residual)
+            effect = (self.crossed.weights * arm) @ left / (self.crossed.weights @ arm**2)
+            left -= effect * arm
+            level, correction = residual - left - effect * study.z, self.scaled * left
+            return control + level + (
+                1 - study.z
+            ) * correction, assigned + level + effect + study.z * correction
+        weights, cells, totals = self.by_cell
+        shifts = np.bincount(cells, weights * residual, len(totals)) / totals
+        if self.loose.any():
+            arms, last = study.z.astype(np.intp), 2 * self.centres.max()
+            shifts[last : last + 2] = np.bincount(arms, weights * residual) / np.bincount(arms, weights)
+        control, assigned = (
+            control + shifts[::2].take(self.centres),
+            assigned + shifts[1::2].take(self.centres),
+        )
+        residual = residual - shifts.take(cells)
+        by_cluster = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
+        residual += by_cluster * (self.inflation - 1)
+        residual -= (np.bincount(cells, weights * residual, len(totals)) / totals).take(cells) * ~self.loose
+        correction = self.scaled * residual
+        return control + (1 - study.z) * correction, assigned + study.z * correction
+
 # %% ../../nbs/scores/inverse_weights.ipynb #1289f6c8
 def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
     signed, arm, w = crossed.residual(scaled * (2 * z - 1)), crossed.residual(z), crossed.weights
@@ -67,11 +94,11 @@ def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
         raise ValueError("No rows have overlap: two categories determine the assignment. Drop one of them.")
     return np.asarray((signed + arm * (w.sum() - (w * signed) @ z) / (w @ arm**2)) * (2 * z - 1))
 
-# %% ../../nbs/scores/inverse_weights.ipynb #da488607
+# %% ../../nbs/scores/inverse_weights.ipynb #df5ad78b
 def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseWeights:
     "The weights of a study with a binary instrument."
     strata, weights, pooled = study.stratum, study.weights * overlap, study.unevenly_weighted
-    if study.strata is not None and study.propensity is not None:
+    if study.may_have_small_strata and study.propensity is not None:
         pooled |= uneven(study.propensity, strata, len(study) ** 0.5)
     loose = _with_one_arm(study, overlap)
     layers = np.select([loose, pooled], [strata.max() + 3, strata.max() + 1], strata)
@@ -80,6 +107,7 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     found = np.bincount(cells, weights * raw)[cells]
     scaled = np.where(loose, raw, raw * np.bincount(layers, weights)[layers] / np.where(found > 0, found, 1))
     pieces, leverage = leverage_in(cells, study.clusters, study.weights * scaled)
+    leverage *= study.own_share
     lone = (leverage >= 1 - 1e-9) & ~loose
     shared = (np.bincount(strata, lone) > 0)[strata]
     inflation = 1 / np.sqrt(np.where(shared | loose, 1, 1 - leverage))
@@ -90,28 +118,3 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     totals = np.bincount(cells, weights, 2 * centres.max() + 2)
     by_cell = weights, cells, np.where(totals > 0, totals, 1)
     return InverseWeights(raw, scaled, alone, loose, centres, pieces, inflation, by_cell, crossed)
-
-# %% ../../nbs/scores/inverse_weights.ipynb #a4f40ec2
-@patch
-def augmented(
-    self: InverseWeights, study: Study, residual: Floats, control: Floats, assigned: Floats
-) -> tuple[Floats, Floats]:
-    "Each arm's predictions, centred within cells, plus its weighted residuals."
-    if self.crossed:
-        arm, left = self.crossed.residual(study.z), self.crossed.residual(residual)
-        effect = (self.crossed.weights * arm) @ left / (self.crossed.weights @ arm**2)
-        left -= effect * arm
-        level, correction = residual - left - effect * study.z, self.scaled * left
-        return control + level + (1 - study.z) * correction, assigned + level + effect + study.z * correction
-    weights, cells, totals = self.by_cell
-    shifts = np.bincount(cells, weights * residual, len(totals)) / totals
-    if self.loose.any():
-        arms, last = study.z.astype(np.intp), 2 * self.centres.max()
-        shifts[last : last + 2] = np.bincount(arms, weights * residual) / np.bincount(arms, weights)
-    control, assigned = control + shifts[::2].take(self.centres), assigned + shifts[1::2].take(self.centres)
-    residual = residual - shifts.take(cells)
-    by_cluster = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
-    residual += by_cluster * (self.inflation - 1)
-    residual -= (np.bincount(cells, weights * residual, len(totals)) / totals).take(cells) * ~self.loose
-    correction = self.scaled * residual
-    return control + (1 - study.z) * correction, assigned + study.z * correction

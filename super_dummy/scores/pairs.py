@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['paired']
 
-# %% ../../nbs/scores/pairs.ipynb #09cdb8db
+# %% ../../nbs/scores/pairs.ipynb #929d40ee
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from ..checks.balance import mismatch_threats
 
-from ..data.arms import Arms
-from ..data.columns import Floats, Mask
-from ..data.order import orders_of
-from ..data.structure import with_hidden_design
-from ..data.study import Study
+from ..checks.structure import with_hidden_design
+from ..intake.arms import Arms
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
+from ..study.columns import Floats, Mask
+from ..study.order import orders_of
+from ..study.study import Study
 
-# %% ../../nbs/scores/pairs.ipynb #96262acc
+# %% ../../nbs/scores/pairs.ipynb #11f5dc0f
 _LEAST_SHARE = 20  # that probability is kept above its mean over this, which caps a weight
 
 
@@ -41,10 +42,14 @@ def paired(
         shares, found[name] = dict[tuple[bytes, ...], Floats](), []
         for study in studies:
             inside, pair = arms.rows(study, arm), arms.pair(study, arm)
-            design = tuple(part.tobytes() for part in (inside, study.stratum, study.units))
-            if design not in shares:  # the outcomes nearly always share it
+            design = tuple(part.tobytes() for part in (inside, study.stratum, study.units, study.weights))
+            if arms.probabilities is not None:
+                shares[design] = arms.probabilities[study.positions][:, [0, arm]].sum(axis=1)
+                pair = pair.noting(*mismatch_threats(pair) * (not study.merged or not study.n_clusters))
+            elif design not in shares:  # the outcomes nearly always share it
                 shares[design] = _share(study, inside, seed, n_jobs)
-            weights = pair.weights / np.maximum(shares[design], inside.mean() / _LEAST_SHARE)[inside]
+            least = study.count(inside) / study.count() / _LEAST_SHARE
+            weights = pair.weights / np.maximum(shares[design], least)[inside]
             # The pair's own order, as if the other arms were not in the file.
             order = orders_of([pair])[0] if pair.x.shape[1] else np.ones(len(pair), bool)
             found[name].append(replace(pair, weights=weights / weights.mean()).take(order))

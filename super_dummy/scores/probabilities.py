@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['PREDICTS', 'evidence', 'fit_probability']
 
-# %% ../../nbs/scores/probabilities.ipynb #9142da58
+# %% ../../nbs/scores/probabilities.ipynb #be73dcb7
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import cell_means
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.strata import cell_means
 from ..inference.variance import Sampling
 from ..learn.held_out import HeldOut
 from ..learn.learner import logistic_slopes

@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['OneArmed', 'two_armed', 'Assignment', 'assignment']
 
-# %% ../../nbs/scores/propensity.ipynb #484ad6f7
+# %% ../../nbs/scores/propensity.ipynb #87a653bc
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from ..files.labels import listing
 
-from ..data.columns import Codes, Floats, Mask, listing
-from ..data.strata import MANY_STRATA, cell_means, clusters_in
-from ..data.study import Study, nameable
-from ..data.threats import Threat
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import MANY_STRATA, cell_means, clusters_in
+from ..study.study import Study, nameable
+from ..study.threats import Threat
 
 # %% ../../nbs/scores/propensity.ipynb #02e55960
 _EXPECTED = 12  # finding none of so many rows has a probability of 6 in a million
@@ -108,7 +109,7 @@ class OneArmed(NamedTuple):
                 found |= np.searchsorted(lows, column) > np.searchsorted(highs, column, "right")
         return found
 
-# %% ../../nbs/scores/propensity.ipynb #dd1e217b
+# %% ../../nbs/scores/propensity.ipynb #180100f7
 _UNLIKELY = 1e-4  # a stratum whose one arm had less chance than this was not drawn as its propensity says
 
 
@@ -119,9 +120,8 @@ def two_armed(study: Study, rows: Mask) -> Mask:
     both = (assigned > 0) & (assigned < total)
     if study.propensity is not None and both.any() and not both.all():
         own = np.where(rows, np.abs(1 - study.z - study.propensity), 1).clip(1e-300)
-        both |= np.bincount(strata, np.log(own)) / np.bincount(strata) * clusters_in(
-            strata, study.units
-        ) > np.log(_UNLIKELY)
+        draws = clusters_in(strata, study.units) / np.bincount(strata)  # to a row
+        both |= np.bincount(strata, study.people * np.log(own)) * draws > np.log(_UNLIKELY)
     kept = np.asarray(rows & both[strata])
     if not kept.any():
         raise ValueError(
@@ -152,9 +152,14 @@ def _region(study: Study, lacking: Mask) -> str:
             best, words = gap, f", mostly where {covariate.name!r} {text}"
     return words
 
-# %% ../../nbs/scores/propensity.ipynb #b5e00fe3
+# %% ../../nbs/scores/propensity.ipynb #aa5d3c32
 _OWN_FLOOR = 0.01  # for the user's learner, as is usual in double machine learning
 _THIN = 50  # an arm's share over this is the floor, which caps one row's weight
+
+
+def is_thin(fitted: Floats, share: Floats) -> Mask:
+    "The rows in which an arm's fitted probability is under the floor."
+    return (fitted < share / _THIN) | (1 - fitted < (1 - share) / _THIN)
 
 
 def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
@@ -170,7 +175,7 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
         rows = two_armed(study, rows & ~lacking)
         fitted = np.where(rows, fit_probability(models, study.z, strata, rows, "instrument"), fitted)
         share = np.where(rows, cell_means(study.z, counted * rows, strata), share)
-    thin = rows & ((fitted < share / _THIN) | (1 - fitted < (1 - share) / _THIN))
+    thin = rows & is_thin(fitted, share)
     # A user's learner is not recalibrated and may be overconfident, so the rows must bear it out.
     borne_out = (
         not models.given("instrument") or np.sum(np.abs(study.z - fitted)[thin] > 0.5) < _REGION * thin.sum()
@@ -183,7 +188,7 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
         return np.clip(fitted, _OWN_FLOOR, 1 - _OWN_FLOOR), rows
     return np.clip(fitted, share / _THIN, 1 - (1 - share) / _THIN), rows
 
-# %% ../../nbs/scores/propensity.ipynb #3be02d45
+# %% ../../nbs/scores/propensity.ipynb #e8d5d4d6
 class Assignment(NamedTuple):
     "Each row's propensity, whether it has overlap, and threats about the rows that have none."
 
@@ -192,10 +197,12 @@ class Assignment(NamedTuple):
     threats: tuple[str, ...]
 
 
-def _left_out(rows: Mask, where: str) -> Threat:
-    return Threat("no_overlap", rows=int(rows.sum()), percent=100 * float(rows.mean()), where=where)
+def _left_out(study: Study, rows: Mask, where: str) -> Threat:
+    return Threat(
+        "no_overlap", rows=study.count(rows), percent=100 * study.count(rows) / study.count(), where=where
+    )
 
-# %% ../../nbs/scores/propensity.ipynb #5a52bb5e
+# %% ../../nbs/scores/propensity.ipynb #90af5b14
 def assignment(models: HeldOut, rows: Mask) -> Assignment:
     "Fit the propensity, or check a known one."
     study, notes = models.study, []
@@ -204,8 +211,8 @@ def assignment(models: HeldOut, rows: Mask) -> Assignment:
         common = np.flatnonzero(nameable(study, study.stratum, share=0.01))
         strata = np.intersect1d(study.stratum[lone], common)
         names = listing(dict.fromkeys(study.stratum_labels[s] for s in strata))
-        where = f"are in strata of {study.design_names['strata']!r} with one arm only"
-        notes.append(_left_out(lone, where + f": {names}" * bool(names)))
+        where = f"are in strata of {study.design_names.strata!r} with one arm only"
+        notes.append(_left_out(study, lone, where + f": {names}" * bool(names)))
     if study.propensity is None:
         propensity, overlap = _fitted(models, paired)
     elif (np.abs(study.z - study.propensity)[rows] == 1).any():
@@ -219,5 +226,5 @@ def assignment(models: HeldOut, rows: Mask) -> Assignment:
             shares = cell_means(study.z, overlap.astype(float), study.stratum)
             propensity = np.where(blocked & (shares > 0) & (shares < 1), shares, propensity)
     if (lacking := paired & ~overlap).any():
-        notes.append(_left_out(lacking, f"have no overlap between the arms{_region(study, lacking)}"))
+        notes.append(_left_out(study, lacking, f"have no overlap between the arms{_region(study, lacking)}"))
     return Assignment(np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, tuple(notes))

@@ -6,21 +6,21 @@
 __all__ = ['respondents_of', 'pseudo_values', 'check_respondents', 'pseudo_by_arm', 'response_groups', 'pseudo_outcome',
            'pseudo_roles']
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #9522ffbe
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #4daf222a
 from dataclasses import replace
 
 import numpy as np
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.strata import cell_means, response_cells
-from ..data.study import Study
 from ..ensemble.trees import Rows
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .probabilities import fit_probability
 from .respondents import Respondents
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import cell_means, response_cells
+from ..study.study import Study
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #969d1091
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #91d10896
 _LEAST_RESPONSE = 20  # a response probability is kept above its cell's rate over this, which caps a weight
 
 
@@ -29,7 +29,7 @@ def respondents_of(
 ) -> Respondents:
     "The respondents among `rows`, with their fitted response probability."
     study, event = models.study, reported.astype(float)
-    cells = response_cells(groups, study.strata, reported)
+    cells = response_cells(groups, study.strata, reported * study.people)
     least = np.maximum(cell_means(event, study.weights * rows, cells) / _LEAST_RESPONSE, 1e-12)
     probability = np.maximum(fit_probability(models, event, cells, rows, role), least)
     return Respondents(study, rows, reported, groups, probability)
@@ -55,10 +55,10 @@ def pseudo_values(
     filled = mean + (respondents.completed if study.absorbed is None else respondents.crossed)(residual)
     return np.where(reported & (respondents.rate == 1) & ~respondents.thin.any(), values, filled)
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #c0725d32
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #cc7c1b9c
 def check_respondents(study: Study, responded: Mask, name: str | None) -> None:
     "Refuse a variable that is hardly known in one arm."
-    if np.bincount(study.z[responded].astype(np.intp), minlength=2).min() < 2:
+    if min(study.count(responded & (study.z == arm)) for arm in (0, 1)) < 2:
         raise ValueError(
             f"{name!r} is known for fewer than two rows in one arm of "
             f"{study.instrument_names[0]!r}: too few to compare the arms. Check that column."

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['within_strata', 'unexplained', 'Residuals', 'centre']
 
-# %% ../../nbs/scores/residuals.ipynb #b4b3d184
+# %% ../../nbs/scores/residuals.ipynb #9705fba7
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from ..study.columns import Floats
+from ..study.strata import cell_means
+from ..study.study import Study
 
-from ..data.columns import Floats
-from ..data.strata import cell_means
-from ..data.study import Study
 from ..learn.absorb import crossed_in
 from ..learn.held_out import HeldOut
 

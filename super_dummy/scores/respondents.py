@@ -5,21 +5,20 @@
 # %% auto #0
 __all__ = ['Respondents']
 
-# %% ../../nbs/scores/respondents.ipynb #67a74f28
+# %% ../../nbs/scores/respondents.ipynb #971a53ad
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import patch
 
-from ..data.columns import Codes, Floats, Mask
-from ..data.strata import FEWEST_RESPONDENTS, cell_means, leverage_in
-from ..data.study import Study
 from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import FEWEST_RESPONDENTS, cell_means, leverage_in
+from ..study.study import Study
 
-# %% ../../nbs/scores/respondents.ipynb #a5bdbbfd
+# %% ../../nbs/scores/respondents.ipynb #4e9b66f7
 _ROWS_PER_SLOPE = 20  # so that the slopes add under 5% to a variance
 
 
@@ -53,7 +52,7 @@ class Respondents:
     @cached_property
     def thin(self) -> Mask:
         "The rows of the cells that have a missing value, and too few respondents to show their spread."
-        few = np.bincount(self.cells, self.reported)[self.cells] < FEWEST_RESPONDENTS
+        few = np.bincount(self.cells, self.reported * self.study.people)[self.cells] < FEWEST_RESPONDENTS
         return np.asarray(few & (self.rate < 1) & self.rows & (self.study.strata is not None))
 
     @cached_property
@@ -76,46 +75,53 @@ class Respondents:
         overall = weights @ values / weights.sum()
         return np.asarray(overall + cell_means(values - overall, weights, self.study.stratum))
 
-# %% ../../nbs/scores/respondents.ipynb #b6b8d858
-@patch
-def borrowed(self: Respondents) -> Floats:
-    "How many rows of the thin cells each respondent also stands for; it may be negative."
-    study = self.study
-    if not self.thin.any():
-        return np.zeros(len(study))
-    counted, weights = np.where(study.unevenly_weighted, 1, study.weights), study.weights * self.reported
-    propensity = cell_means(study.z, counted, study.stratum) if study.propensity is None else study.propensity
-    contrast = study.weights / np.where(np.isclose(study.z, propensity), np.inf, study.z + propensity - 1)
-    left = contrast * self.thin * (1 - self.inverse)
-    level = np.bincount(study.stratum, left) / np.maximum(np.bincount(study.stratum, weights), 1e-300)
-    taken_on = np.where(self.reported, level[study.stratum] + self.slopes @ (left @ self.slopes), 0) * weights
-    return np.divide(taken_on, contrast, out=np.zeros(len(study)), where=contrast != 0)
+    def borrowed(self) -> Floats:
+        "How many rows of the thin cells each respondent also stands for; it may be negative."
+        study = self.study
+        if not self.thin.any():
+            return np.zeros(len(study))
+        counted, weights = np.where(study.unevenly_weighted, 1, study.weights), study.weights * self.reported
+        propensity = (
+            cell_means(study.z, counted, study.stratum) if study.propensity is None else study.propensity
+        )
+        contrast = study.weights / np.where(np.isclose(study.z, propensity), np.inf, study.z + propensity - 1)
+        left = contrast * self.thin * (1 - self.inverse)
+        level = np.bincount(study.stratum, left) / np.maximum(np.bincount(study.stratum, weights), 1e-300)
+        taken_on = (
+            np.where(self.reported, level[study.stratum] + self.slopes @ (left @ self.slopes), 0) * weights
+        )
+        return np.divide(taken_on, contrast, out=np.zeros(len(study)), where=contrast != 0)
 
-# %% ../../nbs/scores/respondents.ipynb #4da67577
-@patch
-def completed(self: Respondents, residual: Floats) -> Floats:
-    "Pseudo-values for a `residual` that is 0 where it is missing."
-    own, cells, weights = self.study.weights * self.reported, self.cells, self.study.weights * self.inverse
-    level, leverage = cell_means(residual, weights, cells), leverage_in(cells, None, weights)[1]
-    spread = (residual - level) / np.sqrt(np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - self.rate), 1))
-    found = level + self.inverse * (spread - cell_means(spread, weights, cells))
-    if not self.thin.any():
-        return np.asarray(found)
-    fitted = cell_means(residual, own, self.groups)  # stands where no stratum shows a gap between groups
-    fitted += self.levels(residual - fitted)
-    fitted += self.slopes @ ((own * (residual - fitted)) @ self.slopes)
-    left = self.reported * (residual - fitted)
-    return np.where(self.thin, fitted + self.inverse * left, found) + self.borrowed() * left
+    def completed(self, residual: Floats) -> Floats:
+        "Pseudo-values for a `residual` that is 0 where it is missing."
+        own, cells, weights = (
+            self.study.weights * self.reported,
+            self.cells,
+            self.study.weights * self.inverse,
+        )
+        level, leverage = (
+            cell_means(residual, weights, cells),
+            leverage_in(cells, None, weights)[1] * self.study.own_share,
+        )
+        spread = (residual - level) / np.sqrt(
+            np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - self.rate), 1)
+        )
+        found = level + self.inverse * (spread - cell_means(spread, weights, cells))
+        if not self.thin.any():
+            return np.asarray(found)
+        fitted = cell_means(residual, own, self.groups)  # stands where no stratum shows a gap between groups
+        fitted += self.levels(residual - fitted)
+        fitted += self.slopes @ ((own * (residual - fitted)) @ self.slopes)
+        left = self.reported * (residual - fitted)
+        return np.where(self.thin, fitted + self.inverse * left, found) + self.borrowed() * left
 
-# %% ../../nbs/scores/respondents.ipynb #4a0caf07
-@patch
-def crossed(self: Respondents, residual: Floats) -> Floats:
-    "`completed`, for a study with absorbed effects."
-    weights = self.study.weights * self.reported
-    crossed, groups = crossed_in(self.study, weights), pd.get_dummies(self.groups, dtype=float).to_numpy()
-    assert crossed is not None
-    within = np.column_stack([crossed.residual(column) for column in groups.T])
-    basis = within @ whitening(within, weights, 1e-6 * np.sqrt(weights @ groups))
-    left = (free := crossed.residual(residual)) - basis @ ((weights * free) @ basis)
-    inverse = np.divide(1, self.probability, out=np.zeros(len(left)), where=self.reported)
-    return np.asarray(residual + (inverse - 1) * left)
+    def crossed(self, residual: Floats) -> Floats:
+        "`completed`, for a study with absorbed effects."
+        weights = self.study.weights * self.reported
+        crossed, groups = crossed_in(self.study, weights), pd.get_dummies(self.groups, dtype=float).to_numpy()
+        assert crossed is not None
+        within = np.column_stack([crossed.residual(column) for column in groups.T])
+        basis = within @ whitening(within, weights, 1e-6 * np.sqrt(weights @ groups))
+        left = (free := crossed.residual(residual)) - basis @ ((weights * free) @ basis)
+        inverse = np.divide(1, self.probability, out=np.zeros(len(left)), where=self.reported)
+        return np.asarray(residual + (inverse - 1) * left)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Packer', 'Stored', 'each_record', 'Unpacker', 'write_archive', 'read_contents']
 
-# %% ../../nbs/storage/archive.ipynb #11b52566
+# %% ../../nbs/storage/archive.ipynb #b3b822b3
 import datetime
 import json
 import math
@@ -16,9 +16,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
+from ..files.written import time_zone
+from ..study.threats import Threat
 
-from ..data.threats import Threat
-from ..data.written import time_zone
 from ..tree.compile import Array
 
 # %% ../../nbs/storage/archive.ipynb #10e3a37c

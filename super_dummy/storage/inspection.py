@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['check_forest']
 
-# %% ../../nbs/storage/inspection.ipynb #72cce107
+# %% ../../nbs/storage/inspection.ipynb #2929840e
 from dataclasses import is_dataclass
 from math import isqrt
 from typing import Any
 
 import numpy as np
+from ..files.limits import MAX_LEVELS
 
-from ..data.covariates import MAX_LEVELS, Schema
-from ..data.study import Study
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows
 from ..forest.base import Forest
@@ -25,6 +24,8 @@ from ..inference.estimand import Estimand
 from ..learn.basis import Basis
 from ..learn.learner import Predictor
 from ..learn.splines import Splines
+from ..study.covariates import Schema
+from ..study.study import Study
 from ..tree import records
 from ..tree.bins import Bins
 from ..tree.factors import DEPTH, NONE, unpacked

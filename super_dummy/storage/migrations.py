@@ -76,7 +76,7 @@ def _model(kind: str, fields: dict[str, Any]) -> Stored:
             model[name] = state.pop(f"{name}_")
     return Stored("model", model | {"attributes": state})
 
-# %% ../../nbs/storage/migrations.ipynb #542c3a42
+# %% ../../nbs/storage/migrations.ipynb #acef4d81
 _RECORDS = {"Grove": "batch", "Schema": "covariates", "HypothesisTest": "test", "ReducedForm": "reduced_form"}
 _RECORDS |= {"TrainingRows": "training", "LinearTrainingRows": "training", "CentredStudy": "study"}
 _FIELDS = {"groves": "batches", "chances": "probabilities"}
@@ -113,16 +113,25 @@ def _from_third(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(name, fields)
 
 
+_DESIGN_NAMES = "cluster second_cluster strata weights counts absorbed event auxiliary arms pooled subset"
 _UNKNOWN_TREATMENT = (
     "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the respondents'. That is "
     "taken to mean that their treatment is unknown. If the treated really do not drop out, say so with "
     "sd.as_measured."
 )
 
-# %% ../../nbs/storage/migrations.ipynb #40b44c9c
+# %% ../../nbs/storage/migrations.ipynb #740aa23e
 def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
     if name == "study":
         fields |= dict.fromkeys(["randomized", "absorbed", "together"])
+        names = fields["design_names"]
+        fields |= {
+            "horizon": float(names["horizon"]) if "horizon" in names else None,
+            "measure": names.get("measure"),
+        }
+        found = tuple(column for key, column in names.items() if key.startswith("found stratum"))
+        kept = {key: names.get(key) for key in _DESIGN_NAMES.split()}
+        fields["design_names"] = Stored("design_names", kept | {"found_strata": found})
     elif name == "threat" and fields["kind"] == "unknown_treatment":
         fields = {"kind": "stated", "facts": {"text": _UNKNOWN_TREATMENT.format(**fields["facts"])}}
     return Stored(name, fields)

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['LeafMeans', 'TrendAndForest', 'MixedRecipe']
 
-# %% ../../nbs/storage/retired.ipynb #fbbd68eb
+# %% ../../nbs/storage/retired.ipynb #2531e2cb
 from dataclasses import dataclass, field
 
 import numpy as np
+from ..study.columns import Floats
 
-from ..data.columns import Floats
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows, mean_of
 from ..forest.pipeline import Stacked

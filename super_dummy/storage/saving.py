@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/storage/saving.ipynb #aa636ca3
+# %% ../../nbs/storage/saving.ipynb #2e783b4b
 import copy
 import os
 import zipfile
@@ -15,14 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from fastcore.basics import patch
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.columns import listing
-from ..data.outputs import check_target, replacing
+from ..files.labels import listing
+from ..files.outputs import check_target, replacing
 from ..forest.base import Forest
 from ..forest.causal_tree import CausalTree
 from ..forest.local import NeighbourSolver
+from ..forest.options import Savable
 from .archive import Packer, Unpacker, each_record, read_contents, write_archive
 from .inspection import check_forest
 from .migrations import MIGRATIONS
@@ -97,16 +97,10 @@ def _answered(forest: Any, rows: bool) -> Any:
                 answered.answers_[question] = getattr(forest, method)()
     return answered
 
-# %% ../../nbs/storage/saving.ipynb #9636ddaf
-@patch
-def save(
-    self: Forest | CausalTree,
-    path: str | os.PathLike[str],  # The file to write or replace
-    *,
-    rows: bool = False,  # Keep the training rows, and all that needs them; a causal tree has none
-) -> None:
-    "Write the forest to a file that `load` reads."
-    check_is_fitted(forest := self, "schema_")
+# %% ../../nbs/storage/saving.ipynb #eaa7ad79
+def write(forest: Any, path: str | os.PathLike[str], rows: bool) -> None:
+    "What a forest's `save` does."
+    check_is_fitted(forest, "schema_")
     check_target(path)
     one = next(iter((getattr(forest, "arms_", None) or {"": forest}).values()))
     if rows and isinstance(one, Forest) and one.training_ is None:
@@ -128,3 +122,6 @@ def save(
                 raise ValueError(
                     f"This forest would not load again ({error}), so it is not saved. Use joblib.dump."
                 ) from error
+
+
+Savable.writer = write

@@ -5,18 +5,15 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #680fc3a7
+# %% ../../nbs/storage/schema.ipynb #6b853979
 import re
 from functools import cached_property
 from typing import Any
 
-from ..data.columns import listing
-from ..data.covariates import Covariate, Schema
-from ..data.study import Study
-from ..data.threats import Threat
 from ..ensemble.partition import Branch
 from ..ensemble.recipe import Recipe
 from ..ensemble.trees import Ensemble, Rows
+from ..files.labels import listing
 from ..forest.base import Forest
 from ..forest.boosted import Boosted
 from ..forest.causal_tree import CausalTree, Node
@@ -41,6 +38,9 @@ from ..learn.learner import Predictor
 from ..learn.smooth import Smooth
 from ..learn.splines import Spline, Splines
 from .retired import LeafMeans, MixedRecipe, TrendAndForest
+from ..study.covariates import Covariate, Schema
+from ..study.study import DesignNames, Study
+from ..study.threats import Threat
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
@@ -81,7 +81,7 @@ _SOLVERS = [
     (LeafMeans, "leaf_means: ensemble"),
 ]  # fmt: skip
 
-# %% ../../nbs/storage/schema.ipynb #36513b4d
+# %% ../../nbs/storage/schema.ipynb #1e350c45
 _DATA = [
     (Schema, "covariates: inputs covariates ignored named"),
     (Covariate, "covariate: name position kind levels origin order zone"),
@@ -92,7 +92,10 @@ _DATA = [
     (MixedRecipe, "mixed_recipe: plan labels moments probabilities parameters second_plan second_share"),
     (Study, "study: y treatments instruments x weights clusters strata propensity schema index positions "
      "n_input outcome_name treatment_names instrument_names treatment_kind design_names "
-     "stratum_labels left_out notes sampled auxiliary follow_up randomized absorbed together"),
+     "stratum_labels left_out notes sampled auxiliary follow_up horizon measure randomized "
+     "absorbed together"),
+    (DesignNames, "design_names: cluster second_cluster strata weights counts absorbed event auxiliary "
+     "found_strata arms pooled subset"),
 ]  # fmt: skip
 _ANSWERS = [
     (Estimand, "estimand: wording label outcome treatment instrument per_unit compliers transform "

@@ -5,29 +5,21 @@
 # %% auto #0
 __all__ = ['Array', 'kernel']
 
-# %% ../../nbs/tree/compile.ipynb #3a974234
+# %% ../../nbs/tree/compile.ipynb #32c42efd
 import gc
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import binding as llvm
-from numba.core import compiler, event
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonRewrites
-from numba.core.types.functions import Function
-from numba.core.types.misc import VarArg, unliteral
-from numba.core.typing.templates import AbstractTemplate
-from numba.core.untyped_passes import InlineClosureLikes
-from numba.extending import lower_builtin
+from numba.core import event
 from numpy.typing import NDArray
+from platformdirs import user_cache_dir
 
 # %% ../../nbs/tree/compile.ipynb #256ab58f
 Array = NDArray[Any]
@@ -39,138 +31,67 @@ def _digest(folder: Path) -> str:
     sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:12]
 
-# %% ../../nbs/tree/compile.ipynb #ab89c0b0
-class _OutsidePackage(CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = tuple(c for c in CompileResultCacheImpl._locator_classes if "User" in c.__name__)
+# %% ../../nbs/tree/compile.ipynb #93d172c2
+_NEWEST_TESTED = (0, 68)
 
 
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    _impl_class = _OutsidePackage
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # unpickling damaged bytes can raise anything
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):  # the code works without its cache
-            super().save_overload(signature, compiled)
-
-# %% ../../nbs/tree/compile.ipynb #0d975c99
-class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
-    "Code that is only ever linked into other code."
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+def _plainly(function: Callable[..., Any], cached: bool) -> tuple[Any, Callable[..., Any]]:
+    compiled = numba.njit(nogil=True, error_model="numpy", cache=cached)(function)
+    return compiled, compiled
 
 
-class _Plain(compiler.Compiler):  # type: ignore[misc]
-    "Kernels have no closures and no array expressions, so the searches for them are left out."
+@cache
+def _compiler() -> Callable[[Callable[..., Any], bool], tuple[Any, Callable[..., Any]]]:
+    if numba.version_info.short <= _NEWEST_TESTED:
+        with suppress(ImportError, AttributeError):
+            from super_dummy.tree.linking import linked
 
-    def define_pipelines(self) -> list[Any]:
-        (steps,) = super().define_pipelines()
-        needless = InlineClosureLikes, NopythonRewrites
-        steps.passes = [step for step in steps.passes if step[0] not in needless]
-        steps.finalize()
-        return [steps]
-
-
-def _link_calls(name: Callable[..., Any], function: Callable[..., Any]) -> None:
-    "Make a call of `name` in compiled code run `function`."
-
-    @cache
-    def translated(arguments: tuple[Any, ...]) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model = False, "numpy"
-        library = _Unfinished(target.codegen(), function.__name__)
-        return compiler.compile_extra(
-            cpu_target.typing_context, target, function, arguments, None, flags, {}, library, _Plain
-        )
-
-    class Typing(AbstractTemplate):  # type: ignore[misc]
-        key = name
-
-        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
-            return translated(tuple(map(unliteral, arguments))).signature
-
-    @lower_builtin(name, VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = translated(signature.args)
-        context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, signature, values)
-
-    vars(name)["_numba_type_"] = Function(Typing)
-
-# %% ../../nbs/tree/compile.ipynb #23674ff0
-class _Rolled(JITCodeLibrary):  # type: ignore[misc]
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if function.name.startswith("_ZN7cpython"):  # it only unpacks Python's arguments
-                function.attributes.add("noinline")
-                function.attributes.add("optnone")
-        super().add_ir_module(module)
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
-                function.linkage = llvm.Linkage.internal
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_unrolling, options.loop_vectorization = False, True
-        passes = llvm.create_pass_builder(self._codegen._tm, options)
-        passes.getModulePassManager().run(self._final_module, passes)
+            return linked
+    return _plainly
 
 
-class _Pipeline(_Plain):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _Rolled(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+@cache
+def _cache_folder() -> str | None:
+    "None where it cannot be written to."
+    folder = Path(numba.config.CACHE_DIR or user_cache_dir("super_dummy"))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else None
 
-# %% ../../nbs/tree/compile.ipynb #00ed6f15
+# %% ../../nbs/tree/compile.ipynb #7cd579c2
 _packaged: set[Any] = set()  # the package's own kernels
 
 
 def kernel(function: _Function) -> _Function:
-    "Compile `function` without the GIL or allocation, and keep the code on disk where that is possible."
-    in_package = function.__module__.startswith("super_dummy.")
+    "Compile `function` without the GIL, and keep the code on disk where that is possible."
+    in_package, before = function.__module__.startswith("super_dummy."), numba.config.CACHE_DIR
     if in_package:
         function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, pipeline_class=_Pipeline
-    )(function)
-    if in_package and compiled is not function:  # as it is under NUMBA_DISABLE_JIT
-        _packaged.add(compiled)
-        with suppress(RuntimeError):  # numba found no folder that it may write to
-            compiled._cache = _ForgivingCache(function)  # what enable_caching does, with numba's own class
-
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        return compiled(*arguments)
-
-    _link_calls(call, function)
+    numba.config.CACHE_DIR = folder = _cache_folder()
+    try:
+        compiled, call = _compiler()(function, in_package and folder is not None)
+    finally:
+        numba.config.CACHE_DIR = before
+    _packaged.update([compiled] * in_package)
     return cast(_Function, call)
 
-# %% ../../nbs/tree/compile.ipynb #267e05e0
+# %% ../../nbs/tree/compile.ipynb #47bf2384
 class _WhileCompiling(event.Listener):  # type: ignore[misc]
-    # numba compiles under a lock, and the package's kernels start no compilation of each other.
-    said = collecting = False
+    # numba compiles under a lock, so these count one thread's nested compilations.
+    said, collecting, depth = False, False, 0
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] in _packaged:
             if not self.said:
                 print("super_dummy is compiling its tree kernel. Later runs reuse it.", file=sys.stderr)
-            self.said, self.collecting = True, gc.isenabled()
+            self.collecting |= gc.isenabled()
+            self.said, self.depth = True, self.depth + 1
             gc.disable()
 
     def on_end(self, ended: Any) -> None:
-        if ended.data["dispatcher"] in _packaged and self.collecting:
+        self.depth -= ended.data["dispatcher"] in _packaged
+        if self.collecting and not self.depth:
+            self.collecting = False
             gc.enable()
 
 

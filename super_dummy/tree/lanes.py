@@ -6,7 +6,7 @@
 __all__ = ['Lanes', 'load', 'store', 'gather', 'aligned', 'repeat', 'four', 'every_fourth', 'interleave', 'convert', 'view',
            'permute', 'where_less', 'bits_less', 'least', 'greatest']
 
-# %% ../../nbs/tree/lanes.ipynb #9dfee526
+# %% ../../nbs/tree/lanes.ipynb #21bc08c5
 import math
 import operator
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import super_dummy as sd
-from super_dummy.data.simulate import simulate_trial
+from super_dummy.datasets.simulate import simulate_trial
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 COMPLIANCE = {"rare compliers": lambda x: 0.03 + 0.9 * expit(3 * (x.x0 - 1)), "unpredictable": 0.5}
