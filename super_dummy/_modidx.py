@@ -2352,6 +2352,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'super_dummy/regression/tsls.py'),
                                              'super_dummy.regression.tsls._fit': ( 'regression/tsls.html#_fit',
                                                                                    'super_dummy/regression/tsls.py'),
+                                             'super_dummy.regression.tsls._in_own_units': ( 'regression/tsls.html#_in_own_units',
+                                                                                            'super_dummy/regression/tsls.py'),
                                              'super_dummy.regression.tsls._k_class': ( 'regression/tsls.html#_k_class',
                                                                                        'super_dummy/regression/tsls.py'),
                                              'super_dummy.regression.tsls._least_squares': ( 'regression/tsls.html#_least_squares',

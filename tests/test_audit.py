@@ -25,7 +25,9 @@ def test_every_call_answers(call):
 
 @pytest.mark.parametrize("first", [0, 75])
 def test_intervals_cover(first):
-    found = audit(range(first, first + 75), {"call": ["cace", "intention_to_treat"], **SMALL})
+    found = audit(
+        range(first, first + 75), {"call": ["cace", "intention_to_treat"], **SMALL}, partitions=False
+    )
     assert not found.crash.any() and (found.refusal != "").sum() <= 2
     # With 95% coverage, 75 studies fall short of this once in 1,000 times.
     assert found.covers.mean() > 0.86 and abs(found.miss.mean()) < 0.4 and (found.alarms != "").sum() <= 4

@@ -182,7 +182,7 @@ def test_a_forest_of_survival_effects_answers_every_question():
         ),
         ({}, {}, "needs horizon="),
         ({}, {"horizon": 50, "measure": "hazard"}, "measure='hazard'"),
-        ({}, {"horizon": 50, "attrition": "complete"}, "leave out attrition="),
+        ({}, {"horizon": 50, "attrition": "complete"}, "attrition= cannot go with"),
         ({}, {"horizon": 50, "covariates": ["died"]}, "no other role"),
         (
             {},

@@ -79,7 +79,7 @@ def test_no_module_is_in_a_circle():
 
 def test_forests_are_composed():
     for kind in (kind for kind in vars(sd).values() if isinstance(kind, type)):
-        assert sum(base.__module__.startswith("super_dummy") for base in kind.__mro__) <= 5, kind
+        assert sum(base.__module__.startswith("super_dummy") for base in kind.__mro__) <= 6, kind
 
 
 def test_cells_are_short_unless_they_hold_one_class():

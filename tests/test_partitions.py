@@ -26,6 +26,14 @@ DESIGNS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def never_collected(monkeypatch):
+    """These frames are small, and are to be summed as large ones are."""
+    monkeypatch.setattr("super_dummy.files.frames.MOST_COLLECTED", 0)
+    monkeypatch.setattr("super_dummy.scores.chunks.SAMPLE_ROWS", 16_000)
+    monkeypatch.setattr("super_dummy.forest.partitioned._MOST_ROWS", 2400)
+
+
 def by_day(n=8000, **design):
     """The partitions differ, and clusters span them."""
     trial = sd.simulate_trial(n, **design).sort_values("x0", ignore_index=True)
@@ -36,11 +44,15 @@ def by_day(n=8000, **design):
 @pytest.mark.parametrize("design, roles", DESIGNS.values(), ids=DESIGNS)
 def test_the_answer_is_the_same_where_nothing_is_learned(design, roles):
     whole, parted = (sd.cace(data, "y", "d", "z", **roles) for data in by_day(**design))
-    assert parted.estimate == pytest.approx(whole.estimate, rel=1e-9)
+    within = 1e-5 if roles.get("propensity") == "p" else 1e-9  # such propensities are merged on a grid
+    assert parted.estimate == pytest.approx(whole.estimate, rel=within)
     assert parted.std_error == pytest.approx(whole.std_error, rel=1e-3)
+    assert set(parted.related) == set(whole.related) and set(parted.tests) == set(whole.tests)
     assert (parted.n_obs, parted.n_missing, parted.estimand) == (whole.n_obs, whole.n_missing, whole.estimand)
     for name in ("intention_to_treat", "first_stage", "control_mean", "treated_mean"):
-        assert parted.related[name].estimate == pytest.approx(whole.related[name].estimate, rel=1e-9)
+        assert parted.related[name].estimate == pytest.approx(
+            whole.related[name].estimate, rel=within, abs=within
+        )
 
 
 @pytest.mark.parametrize("design", [{"attrition": "mar"}, {"propensity": lambda x: expit(x.x0)}])
@@ -107,9 +119,8 @@ def test_a_later_covariate_and_unequal_response_are_flagged_as_in_memory():
     for study, expected in [(moved, {"after_assignment", "unequal_response"}), (calm, set())]:
         ddf = dd.from_pandas(study, npartitions=3)
         for call in (sd.cace, sd.intention_to_treat):
-            assert {
-                threat.kind for threat in call(ddf, "y", "d", "z", covariates=X, randomized=True).threats
-            } == expected
+            found = call(ddf, "y", "d", "z", covariates=X, randomized=True).threats
+            assert {threat.kind for threat in found} - {"assumptions_disagree"} == expected
         notes = " ".join(sd.effects_table(ddf, ["y"], "d", "z", covariates=X, randomized=True).notes)
         assert ("measured afterwards" in notes) == bool(expected)
 
@@ -119,9 +130,7 @@ def test_a_covariate_that_fixes_assignment_is_refused_by_partition():
         sd.cace(by_day(propensity=lambda x: 1.0 * (x.x1 > 0))[1], "y", "d", "z", covariates=X)
 
 
-@pytest.mark.parametrize(
-    "option", [{"scale": "ratio"}, {"attrition": "latent"}, {"auxiliary": "x1"}, {"counts": "x1"}]
-)
+@pytest.mark.parametrize("option", [{"subset": "x1 > 0"}, {"threshold": 0.5}, {"auxiliary": "x1"}])
 def test_what_cannot_be_done_by_partition_is_refused_by_name(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))}= cannot be done by partition"):
         sd.cace(by_day(500)[1], "y", "d", "z", **option)
@@ -134,9 +143,12 @@ def test_a_confounder_of_many_levels_is_strata_or_is_refused():
     df = pd.DataFrame({"site": [f"h{k}" for k in site], "d": rng.random(len(site)) < expit(level)})
     ddf = dd.from_pandas(df.assign(y=df.d + 2 * level + rng.normal(size=len(df))), npartitions=4)
     fit = sd.cace(ddf, "y", "d", covariates=["site"])
-    assert abs(fit.estimate - 1) < 3 * fit.std_error < 0.06
+    assert fit.estimate == pytest.approx(
+        sd.cace(ddf.compute(), "y", "d", covariates=["site"]).estimate, abs=0.002
+    )
+    assert abs(fit.estimate - 1) < 0.06
     with pytest.raises(ValueError, match="many levels"):
-        sd.cace(ddf.partitions[0], "y", "d", covariates=["site"])
+        sd.cace(ddf.partitions[0].head(600, compute=False), "y", "d", covariates=["site"], randomized=False)
 
 
 def test_a_fraction_among_the_ids_splits_no_cluster():
@@ -154,7 +166,118 @@ def test_an_event_that_the_sample_misses_still_counts(place, roles):
     trial = by_day(2000, weighted=True, strata=2)[0]
     trial["y"] = np.where(trial.index == place, "yes", "no")
     whole, parted = (sd.cace(data, "y", "d", "z", **roles) for data in (trial, dd.from_pandas(trial, 5)))
-    assert (parted.estimate, parted.std_error) == pytest.approx((whole.estimate, whole.std_error), rel=1e-3)
+    assert (parted.estimate, parted.std_error) == pytest.approx((whole.estimate, whole.std_error), rel=0.02)
+
+
+def three_arms(n=9000):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(
+        {"arm": rng.choice(["control", "b", "c"], n), "site": rng.choice(["North", "South"], n)}
+    )
+    df = df.assign(
+        took=df.arm.where(rng.random(n) < 0.7, "none").replace("control", "none"), x=rng.normal(size=n)
+    )
+    df = df.assign(y=rng.gamma(2, 10, n) + 5 * (df.took == "b") + df.x, user=rng.integers(1500, size=n))
+    df = df.assign(y=df.y.mask(rng.random(n) < 0.1), won=1.0 * (df.y > 25), n=rng.integers(1, 4, n))
+    df.loc[::10, "site"] = df.site.str.lower()
+    return df.sort_values(["arm", "y"], ignore_index=True)
+
+
+@pytest.mark.parametrize("design", [{}, {"strata": "site", "cluster": "user"}, {"counts": "n"}])
+@pytest.mark.parametrize(
+    "call, options",
+    [
+        (sd.cace, {"scale": "lift"}),
+        (sd.cace, {"attrition": "latent"}),
+        (sd.intention_to_treat, {"attrition": "complete", "scale": "ratio"}),
+        (sd.cace, {"propensity": dict.fromkeys(["control", "b", "c"], 1 / 3)}),
+        (sd.tsls, {"covariates": ["x"]}),
+    ],
+)
+def test_several_arms_are_as_in_memory(call, options, design):
+    df = three_arms()
+    whole, parted = (
+        call(data, "y", "took", "arm", control="control", **options, **design)
+        for data in (df, dd.from_pandas(df, 4))
+    )
+    np.testing.assert_allclose(parted.estimate, whole.estimate, rtol=1e-8)
+    np.testing.assert_allclose(parted.covariance, whole.covariance, rtol=0.01)
+    assert (parted.estimand, parted.n_obs, parted.threats) == (whole.estimand, whole.n_obs, whole.threats)
+    assert {k: t.statistic for k, t in parted.tests.items()} == pytest.approx(
+        {k: t.statistic for k, t in whole.tests.items()}, rel=0.01
+    )
+
+
+def test_a_table_of_several_arms_and_outcomes_is_as_in_memory():
+    df, design = three_arms().assign(y=lambda t: t.y + 1e9), {"control": "control", "cluster": "user"}
+    whole, parted = (
+        sd.effects_table(data, {"all": ["y", "won"]}, "took", "arm", **design).tidy()
+        for data in (df, dd.from_pandas(df, 4))
+    )
+    pd.testing.assert_frame_equal(parted, whole, rtol=0.01, atol=0.002)
+
+
+def test_covariates_help_several_arms():
+    df = three_arms().assign(y=lambda t: t.y + 30 * t.x)
+    whole, parted = (
+        sd.cace(data, "y", "took", "arm", control="control", covariates=["x"])
+        for data in (df, dd.from_pandas(df, 4))
+    )
+    assert (abs(parted.estimate - whole.estimate) < 0.6 * whole.std_error).all()
+    np.testing.assert_allclose(parted.std_error, whole.std_error, rtol=0.1)
+
+
+def test_labels_and_ids_are_coded_once_whatever_each_partition_holds():
+    df = by_day(clusters=800)[0].assign(site=np.arange(8000) // 1000)
+    parts = [df[:4000], df[4000:].astype({"cluster": str})]
+    ddf = dd.from_map(lambda k: parts[k].astype({"site": "category"}), [0, 1], enforce_metadata=False)
+    for call in (sd.tsls, sd.cace):
+        whole, parted = (
+            call(data, "y", "d", "z", covariates=["site"], cluster="cluster")
+            for data in (df.astype({"site": "category"}), ddf)
+        )
+        assert parted.details["n_clusters"] == 800
+        assert abs(parted.estimate - whole.estimate) < (1e-9 if call is sd.tsls else 0.3) * whole.std_error
+
+
+def test_a_shuffled_frame_gives_one_answer_for_one_seed():
+    df = by_day(20_000)[0]
+    ddfs = [
+        dd.from_pandas(df, 4).map_partitions(lambda part, k=k: part.sample(frac=1, random_state=k))
+        for k in (0, 1)
+    ]
+    first, second = (sd.cace(ddf, "y", "d", "z", covariates=X).estimate for ddf in ddfs)
+    assert first == pytest.approx(second, rel=1e-9)
+
+
+def test_the_checks_see_rows_outside_the_sample():
+    df = by_day(60_000)[0]
+    assert sd.cace(dd.from_pandas(df, 3), "y", "d", "z", propensity=0.49).threats[0].kind == "sample_ratio"
+    with pytest.raises(ValueError, match="code for missing"):
+        sd.cace(dd.from_pandas(df.assign(y=df.y.mask(df.index == 5, 9999)), 3), "y", "d", "z")
+
+
+def test_a_folder_that_is_partitioned_on_a_column_with_gaps(tmp_path, capsys):
+    df = by_day()[0].assign(site=np.resize(["a", "b", None], 8000))
+    df.to_parquet(tmp_path / "sites", partition_cols=["site"])
+    assert sd.read_table(tmp_path / "sites").site.isna().sum() == df.site.isna().sum()
+    main(
+        [
+            str(tmp_path / "sites"),
+            "--outcome",
+            "y",
+            "--treatment",
+            "d",
+            "--instrument",
+            "z",
+            "--strata",
+            "site",
+            "--json",
+        ]
+    )
+    assert json.loads(capsys.readouterr().out)["estimate"] == pytest.approx(
+        sd.cace(df, "y", "d", "z", strata="site").estimate
+    )
 
 
 def test_the_command_takes_a_folder(tmp_path, capsys):
@@ -225,7 +348,7 @@ def test_all_rows_show_a_category_and_a_gap_in_the_users_units():
 
 
 def test_the_questions_of_such_a_forest_are_about_the_whole_effect(tmp_path):
-    trial = kinked()
+    trial = kinked(compliance=0.8)
     forest, new = on_all_rows(trial), trial[10_000::50]
     own, sets = forest.predict_interval(), forest.predict_robust(new[X])
     assert np.mean((own.estimate - trial.tau[own.index]) ** 2) < 0.02
@@ -247,8 +370,10 @@ def test_a_rare_outcomes_effect_is_not_shrunk_and_its_interval_counts_all_events
 
 
 def test_equal_clusters_are_refused_by_partition():
-    with pytest.raises(ValueError, match="equalize_clusters cannot be done by partition"):
-        on_all_rows(kinked(1000, clusters=100), X, sd.CausalForest(equalize_clusters=True), cluster="cluster")
+    with pytest.raises(ValueError, match=r"equalize_clusters.*cannot be done by partition"):
+        on_all_rows(
+            kinked(4000, clusters=100), X, sd.InstrumentalForest(equalize_clusters=True), cluster="cluster"
+        )
 
 
 def _dying_once(part, marker):

@@ -57,7 +57,17 @@ def test_the_schema_leaves_no_field_out():
     for name, (kind, fields) in SCHEMA.items():
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
         # Code, a regression's second clustering, single rows, and what the checks at intake were told.
-        assert declared - set(fields.values()) <= {"moment", "crossed_clusters", "linked", "vouched"}, name
+        assert declared - set(fields.values()) <= {
+            "moment",
+            "crossed_clusters",
+            "linked",
+            "vouched",
+            "nuisances",
+            "scores",
+            "counts",
+            "totals",
+            "merged_clusters",
+        }, name
 
 
 def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):

@@ -206,15 +206,15 @@ def test_two_way_clusters_add_two_variances_and_subtract_their_cells():
         (lambda: sd.cace(DATA, "y", "took", "arm"), "control="),
         (lambda: sd.cace(DATA, "y", **ROLES, propensity=0.3), "propensity="),
         (lambda: sd.cace(DATA, "y", "d", "z", cluster=["site", "village"]), "tsls takes one or two"),
-        (lambda: sd.intention_to_treat(DATA, "y", "d", "z", absorb="site"), "no argument 'absorb'"),
+        (lambda: sd.intention_to_treat(DATA, "y", "d", "z", absorb="site"), "absorb= is for"),
         (lambda: sd.analyze(DATA, "y", "d", "z", absorb="site"), "absorb= is for"),
         (lambda: sd.tsls(DATA, "y", "d", "z", bootstrap=999), "cluster="),
         (lambda: sd.tsls(DATA, "y", "d", "z", absorb="x"), "alone in a level"),
-        (lambda: sd.attrition_bounds(DATA, "gaps", **ROLES), "no argument 'control'"),
+        (lambda: sd.marginal_effects(DATA, "gaps", **ROLES), "control= is for several arms"),
         (lambda: sd.effects_table(DATA, {"f": []}, **ROLES), "must be a list"),
         (lambda: sd.effects_table(DATA, ["y"], **ROLES, by="x"), "Cut it into groups"),
         (lambda: sd.effects_table(DATA, ["y"], **ROLES, lower_is_better=["yy"]), "Did you mean 'y'"),
-        (lambda: sd.cace(DATA.assign(n=10**9), "y", "d", "z", counts="n"), "past the limit"),
+        (lambda: sd.cace(DATA.assign(n=10**9), "y", "d", "z", counts="n", cluster="site"), "past the limit"),
         (
             lambda: sd.randomization_test(
                 DATA.assign(z=DATA.z | (DATA.index == 0)), "y", "d", "z", cluster="village"

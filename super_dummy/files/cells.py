@@ -32,9 +32,8 @@ from super_dummy.files.written import (
     written_dates,
     written_numbers,
 )
-from ..study.columns import Codes
 
-# %% ../../nbs/files/cells.ipynb #b9c3059b
+# %% ../../nbs/files/cells.ipynb #3b2d68bc
 _MISSING = MISSING_WORDS | {"nat"} | {f".{letter}" for letter in ascii_lowercase}  # with Stata's .a to .z
 _NUMBER_LIKE = re.compile(r"[\s'(<>~≈+−–$€£¥-]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?[\s%$€£¥)*+-]*")
 _BAND = re.compile(r"[<>≤≥]=?\s?[\d.]+|[\d.]+\s?(\+|[-–]\s?[\d.]+)")
@@ -51,7 +50,7 @@ class Cells:
     "One column of a text file or a sheet. Each distinct cell is read once."
 
     name: str
-    codes: Codes  # Each row's place in `values`, or −1
+    codes: np.typing.NDArray[np.intp]  # Each row's place in `values`, or −1
     values: list[Any]
     thousands: str | None
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from .all_rows import AllRows
-from ..study.columns import Floats
 
+from .all_rows import AllRows
 from .covariance import Centred
 from .pipeline import Stacked, grow_stacked
 from .solvers import Fitted, Grower, Points
@@ -23,6 +22,7 @@ from ..learn.splines import Splines
 from ..learn.unbinned import unbinned
 from ..scores.probabilities import evidence
 from ..scores.propensity import Assignment
+from ..study.columns import Floats
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/refined.ipynb #13c72b97

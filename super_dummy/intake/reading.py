@@ -12,12 +12,12 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..files.limits import check_size
 
 from ..checks.missing import check_codes, is_measured
 from ..checks.selection import check_selection
 from ..files.frames import as_pandas, is_partitioned
 from ..files.labels import listing
+from ..files.limits import check_size
 from .arms import Arms, arm_codes
 from .counts import counts_are_weights, each_person, read_counts
 from .doses import dose_dummy
@@ -79,7 +79,7 @@ def _check_subset(
         y = pd.Series(np.append(numbers, np.nan)[codes], name=values.name)
     check_selection(rows, used, y, d, z, fixed)
 
-# %% ../../nbs/intake/reading.ipynb #342e0423
+# %% ../../nbs/intake/reading.ipynb #023cf4db
 def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     df, options, outcomes, notes = request.df, request.options, request.outcomes, list[str]()
     chosen = rows = subset_rows(df, options["subset"])
@@ -119,7 +119,11 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     studies = [with_outcome(design, whole, frame) for whole in wholes]
     if checks:
         studies = [checked(study, not k, request.is_linear) for k, study in enumerate(studies)]
-    learns = design.x.shape[1] or not (is_dummy(design.treatments) and is_dummy(design.instruments))
+    learns = (
+        design.x.shape[1]
+        or options["learners"] is not None
+        or not (is_dummy(design.treatments) and is_dummy(design.instruments))
+    )
     return in_order(studies) if learns and not request.is_linear else studies
 
 # %% ../../nbs/intake/reading.ipynb #ffbb1123

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #2628849c
+# %% ../../nbs/iv/cace.ipynb #92e06986
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,27 +13,29 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..intake.doses import dose_behind
-from ..scores.steps import answered, by_arm, is_slope, pairs_of, scored
-from ..study.options import Options
-from ..study.request import Request
 
 from ..dummies.compliance import reversal_notes
 from ..dummies.dose import with_thresholds
 from ..dummies.weights import super_weights
+from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
 from ..intake.arms import Arms
+from ..intake.doses import dose_behind
+from ..intake.reading import read
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
 from .attrition import Shifts, sensitivity_curve, under
 from .effect import Question, adjustment, average_effect, weighted_by
 from ..regression.partially_linear import partially_linear_of
 from ..scores.aipw import Scores
+from ..scores.steps import answered, by_arm, is_slope, pairs_of, scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice, number_list
+from ..study.options import Options
 from ..study.order import in_order
+from ..study.request import Request
 from ..study.study import Study
 
 # %% ../../nbs/iv/cace.ipynb #989aa976
@@ -116,7 +118,7 @@ def complier_effect(
 
     return each_arm(request, study, arms, question)
 
-# %% ../../nbs/iv/cace.ipynb #b8c9eb7e
+# %% ../../nbs/iv/cace.ipynb #c8bbc75c
 @spell_checked
 def cace(
     df: Any,  # A data frame, with one row per unit
@@ -131,9 +133,11 @@ def cace(
     check_choice("method", method, ["standard", "adjusted", "super"])
     request = Request.of("cace", df, [outcome], treatment, instrument, options, method=method)
     notes = []
-    if method == "standard":
-        unused = "method='standard' does not use the covariates; method='adjusted' does."
-        notes, request = [unused] * bool(request.named["covariates"]), request.changing(covariates=None)
+    if method == "standard" and request.named["covariates"]:
+        if not is_partitioned(request.df):
+            read(request)  # a covariate that is misspelt, or is a role, is still a mistake
+        notes = ["method='standard' does not use the covariates; method='adjusted' does."]
+        request = request.changing(covariates=None)
     question = partial(complier_effect, request, method="super" if method == "super" else "adjusted")
     return answered(request, question).adding(*notes)
 

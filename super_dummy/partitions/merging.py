@@ -28,7 +28,7 @@ def _masses(table: pd.DataFrame) -> Floats:
 def _is_complete(table: pd.DataFrame) -> Mask:
     return np.asarray(table.notna().all(axis=1) & (table[WEIGHT] > 0))
 
-# %% ../../nbs/partitions/merging.ipynb #41811620
+# %% ../../nbs/partitions/merging.ipynb #15896f4b
 @dataclass(frozen=True, eq=False)
 class Merged:
     "A table of counts and means. Each column that is not an amount is a key."
@@ -58,9 +58,9 @@ class Merged:
     def __add__(self, other: Self) -> Self:
         return self.of(stacked([self.table, other.table]), self.amounts, self.products + other.products)
 
-    def without(self, key: str) -> Self:
-        "The table merged over one of its keys."
-        return self.of(self.table.drop(columns=key), self.amounts, self.products)
+    def without(self, *keys: str) -> Self:
+        "The table merged over some of its keys."
+        return self.of(self.table.drop(columns=list(keys)), self.amounts, self.products)
 
     def with_spread(self) -> pd.DataFrame:
         "The table, with its heaviest row split into some that bring back the cross products."

@@ -13,14 +13,9 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+
 from ..checks.balance import MISMATCH_Z, z_score
 from ..files.labels import listing
-from ..scores.chunks import Chunk
-from ..scores.partitioned import Scored
-from ..scores.steps import answered
-from ..study.options import Options
-from ..study.request import Request
-
 from ..inference.display import intervals
 from ..inference.estimand import Estimand
 from ..inference.events import effect_range
@@ -36,9 +31,14 @@ from .bootstrap import wild_bootstrap
 from .controls import complete_cases, on_complete_cases
 from .leave_out import LeaveOut
 from .stages import Stages
+from ..scores.chunks import Chunk
+from ..scores.partitioned import Scored
+from ..scores.steps import answered
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, is_dummy
+from ..study.options import Options
 from ..study.order import in_order
+from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
@@ -180,24 +180,32 @@ def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[
         leaking += [name] * bool(abs(terms.sum()) > _LEAK * error and abs(z_score(terms, study)) > MISMATCH_Z)
     return [Threat("contamination", names=listing(leaking))] * bool(leaking)
 
-# %% ../../nbs/regression/tsls.ipynb #5319054d
+# %% ../../nbs/regression/tsls.ipynb #2886df10
+def _in_own_units(stages: Stages, parts: list[Estimate], power: int = 1) -> list[Estimate]:
+    "Those fits in the columns' own units; with a `power` of −1, back in those of the stages."
+    factors = [1 / stages.d_size, 1 / stages.z_size, *(size / stages.z_size for size in stages.d_size)]
+    return [part.transform(np.diag(factor**power)) for part, factor in zip(parts, factors)]
+
+
 def _least_squares(stages: Stages, liml: bool = False) -> Result:
-    study, gram, z_size, to_effect = stages.study, stages.gram, stages.z_size, np.diag(1 / stages.d_size)
+    study, gram, z_size = stages.study, stages.gram, stages.z_size
     second, value, kappa = _k_class(stages, liml)
     # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
     if (confined := any(stages.confined)) or len(stages.ways) > 1:
         effects, itt, *first = usual = _by_clusters(stages, second, value)
     else:
-        usual = [over_all_rows(study, *part) for part in enumerate(_fit(stages, second, value, stages.usual))]
+        usual = _fit(stages, second, value, stages.usual)
+        if study.merged:
+            summed = [over_all_rows(study, *part) for part in enumerate(_in_own_units(stages, usual))]
+            usual = _in_own_units(stages, summed, -1)
         effects, itt, *first = _careful(stages, second, usual)
-    itt = itt.transform(np.diag(1 / z_size))
-    first = [stage.transform(np.diag(size / z_size)) for stage, size in zip(first, stages.d_size)]
+    shown, itt, *first = _in_own_units(stages, [effects, itt, *first])
     reduced_form = ReducedForm.of(itt, first[0]) if len(first) == 1 and not confined else None
     estimand = (
         f"{'LIML' if liml else '2SLS' if study.instrumented else 'Least-squares'} coefficient for $outcome"
     )
     result = Result.of(
-        effects.transform(to_effect),
+        shown,
         study,
         estimand,
         None,
@@ -211,7 +219,7 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence and not effects.allowances.any():
         return result
-    stata = Result.of(usual[0].transform(to_effect), study, f"{estimand}, with Stata's standard error")
+    stata = Result.of(_in_own_units(stages, usual)[0], study, f"{estimand}, with Stata's standard error")
     note = "Stata's standard error would mislead in this design. It stands beside the one that is used."
     return result.adding(note, related={"stata": replace(stata, notes=())})
 
@@ -230,7 +238,7 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
     return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/regression/tsls.ipynb #08295964
+# %% ../../nbs/regression/tsls.ipynb #a7efdf6e
 def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0) -> Result:
     "Two-stage least squares on a checked study."
     if estimator in ("jackknife", "liml") and not study.instrumented:
@@ -274,7 +282,7 @@ def _on_chunk(chunk: Chunk, table: pd.DataFrame, outcome: str | None, asked: lis
     stages = Stages.of(
         complete_cases(replace(arms.as_dummies(study) if arms else study, merged_clusters=1))[0]
     )
-    fits = _fit(stages, *_k_class(stages, False)[:2], stages.usual)
+    fits = _in_own_units(stages, _fit(stages, *_k_class(stages, False)[:2], stages.usual))
     return [(fit, stages.study, stages.study.weights) for fit in fits]
 
 # %% ../../nbs/regression/tsls.ipynb #0655b983

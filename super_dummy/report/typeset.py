@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from ..files.outputs import csv_text, replacing
 
+from ..files.outputs import csv_text, replacing
 from ..inference.display import Block, Displayed
 
 # %% ../../nbs/report/typeset.ipynb #f8f8c91d
@@ -57,11 +57,11 @@ def markdown_text(text: str) -> str:
     "`text`, to be rendered as it stands."
     return re.sub(r"([\\`*_\[\]<>|$&~^#@{}])", r"\\\1", " ".join(text.split()))
 
-# %% ../../nbs/report/typeset.ipynb #54c5d003
+# %% ../../nbs/report/typeset.ipynb #6b6c7988
 class Heading(str):
     "A heading that stands above the others, as a panel's does."
 
-
+# %% ../../nbs/report/typeset.ipynb #2cc0b010
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Displayed):
     "A table for a paper, with its notes."

@@ -47,11 +47,11 @@ from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/scores/chunks.ipynb #c59c310a
+# %% ../../nbs/scores/chunks.ipynb #91237d08
 SAMPLE_ROWS = 400_000  # to learn from, and to check
 _STEPS, _MOST_STEPS = (2, 16), 2000  # of the grid to a standard deviation; and the same over all strata
 _MOST_STRATA, _MOST_CONTROLS, _FEW_VALUES = 100_000, 500, 30  # every worker holds their table
-_GRID, _CLUSTERED, _FITTED = "(grid)", "(has a cluster)", "(propensity)"
+_GRID, _WEIGHT_GRID, _CLUSTERED, _FITTED = "(grid)", "(weight grid)", "(has a cluster)", "(propensity)"
 WEIGHTLESS = 2.0**-100  # of a chunk's own rows; a power of two, so that dividing by it is exact
 
 
@@ -67,6 +67,7 @@ def _read_sample(request: Request, sample: pd.DataFrame) -> tuple[Request, list[
     with warnings.catch_warnings(action="ignore"):  # its counts are not the study's
         studies, arms = read(replace(request, df=sample))
     study = studies[0] if request.is_linear else with_hidden_design(studies[0])
+    assumes = request.options["propensity"] is None and not study.randomized
     for found, reason in [
         (any(each.sampled for each in studies), "The weights are for nonresponse"),
         (
@@ -76,6 +77,14 @@ def _read_sample(request: Request, sample: pd.DataFrame) -> tuple[Request, list[
         (
             study.absorbed is not None,
             f"{study.design_names.absorbed!r} has many levels that cross the strata",
+        ),
+        (
+            study.together is not None and assumes,
+            "Classes were assigned whole, and cluster= does not name them",
+        ),
+        (
+            study.design_names.counts and study.x.shape[1] and not request.is_linear,
+            "Counts go with covariates",
         ),
         (study.crossed_clusters is not None, "There are two columns of clusters"),
         (len(study.stratum_labels) > _MOST_STRATA, f"There are over {_MOST_STRATA:,} strata"),
@@ -105,7 +114,7 @@ def _controls(schema: Schema, frame: pd.DataFrame) -> dict[str, Floats]:
     matrix = np.where(np.isnan(x).any(axis=1, keepdims=True), np.nan, np.hstack(columns))
     return {f"(control {k})": column for k, column in enumerate(matrix.T)}
 
-# %% ../../nbs/scores/chunks.ipynb #c586650e
+# %% ../../nbs/scores/chunks.ipynb #bd0d9c07
 @dataclass(frozen=True, eq=False)
 class Coding:
     "What the sample settles about reading every chunk."
@@ -113,6 +122,7 @@ class Coding:
     request: Request  # With no frame
     schema: Schema
     keys: list[str]
+    steps: float  # Of a grid, to a standard deviation
     grids: dict[str, tuple[float, float]]  # For each outcome of numbers: its least value, and a step
     fits: SampleFits | None
     notes: list[str]  # Of the sample
@@ -138,7 +148,15 @@ class Coding:
         fits = SampleFits.fit(replace(request, df=sample), studies, arms) if learns else None
         notes = [note for each in studies for note in each.notes if "rows are not in the study" not in note]
         notes += moved_in(study) if learns else []
-        return cls(replace(request, df=None), study.schema, [*keys, *named["strata"]], grids, fits, notes)
+        return cls(
+            replace(request, df=None),
+            study.schema,
+            [*keys, *named["strata"]],
+            float(steps),
+            grids,
+            fits,
+            notes,
+        )
 
     @property
     def cluster(self) -> str | None:
@@ -181,8 +199,9 @@ class Coding:
             return frame
         return frame.assign(**{_FITTED: self.fitted.at(*self.fits.features(frame))})
 
-# %% ../../nbs/scores/chunks.ipynb #8c95d18d
+# %% ../../nbs/scores/chunks.ipynb #56d79a60
 _ODDS_STEPS = 8  # to one unit of the log odds, which leaves a variance right to a part in ten thousand
+_WEIGHT_STEP = 4  # the weights' grid has a quarter as many steps to a doubling as the outcome's to its spread
 
 
 def merged_chunk(coding: Coding, part: pd.DataFrame, number: int) -> Array:
@@ -193,12 +212,14 @@ def merged_chunk(coding: Coding, part: pd.DataFrame, number: int) -> Array:
         rows, amounts = coding.columns(frame, outcome)
         least, step = coding.grids.get(outcome, (0, 0))
         rows[_GRID] = np.ceil((rows[outcome] - least) / step).fillna(0) if step else 0.0
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rows[_WEIGHT_GRID] = np.round(np.log2(rows[WEIGHT]) * coding.steps / _WEIGHT_STEP).fillna(0)
         for name in {_FITTED, *coding.request.named["propensity"]} & set(rows):
             rows[f"{name} {_GRID}"] = np.round(_ODDS_STEPS * logit(rows[name]))
         found[k] = Merged.of(rows[rows[COUNT] > 0], amounts)
     return found
 
-# %% ../../nbs/scores/chunks.ipynb #0cd3d159
+# %% ../../nbs/scores/chunks.ipynb #a59d5f42
 def read_merged(
     coding: Coding, rows: pd.DataFrame, outcome: str | None, totals: dict[Any, Any], checks: bool = True
 ) -> tuple[Study, Arms | None]:
@@ -225,7 +246,7 @@ def read_merged(
 
 def as_table(coding: Coding, merged: Merged, fine: bool) -> pd.DataFrame:
     "Merged rows to read: with the outcome's grid if `fine`, and for a regression with their spread."
-    merged = merged if fine else merged.without(_GRID)
+    merged = merged if fine else merged.without(_GRID, _WEIGHT_GRID)
     return merged.with_spread() if coding.request.is_linear else merged.table
 
 

@@ -8,7 +8,10 @@ import traceback
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from audit_calls import CALLS
@@ -17,6 +20,7 @@ from joblib import Parallel, delayed
 from scipy.stats import binom
 
 import super_dummy as sd
+from super_dummy.study.request import Request
 
 # These say what the data are like, so they cannot be false.
 FACTS = {"attrition", "crossovers", "few_respondents", "few_units", "impossible_estimate", "no_respondent"}
@@ -32,6 +36,7 @@ TESTS = {
     **dict.fromkeys(["defiers", "impossible_risk", "invalid_instrument"], lambda c: True),
 }
 SHOWN = [*FACTORS, "option", "call"]
+MOVES = ["estimate moved", "width moved", "other threats or tests"]
 LEAST_COVERAGE = 0.92
 
 
@@ -57,6 +62,10 @@ def study_of(c, seed):
     return study
 
 
+def takes_arrays(call):
+    return call[0].isupper() or call.startswith("forest")
+
+
 def is_refusal(error):
     """Whether the package raised this on purpose."""
     last = traceback.extract_tb(error.__traceback__)[-1]
@@ -70,14 +79,66 @@ def false_alarms(c, threats):
     return " ".join(sorted({threat.kind for threat in false}))
 
 
-def audit_one(seed, only=None):
-    study = study_of(c := levels_of(seed, only), seed)
+def run(c, seed):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", RuntimeWarning)
+        return CALLS[c["call"]].run(study_of(c, seed))
+
+
+def run_on_dask(c, seed, most_collected):
+    """The same call with its frame in three partitions that differ; None if it takes no frame."""
+    make, used = Request.of, []
+
+    def on_dask(call, df, outcomes, treatment, instrument, given, supplied=None, **own):
+        request = make(call, df, outcomes, treatment, instrument, given, supplied, **own)
+        if (
+            used
+            or supplied
+            or not all(isinstance(name, str) for names in request.named.values() for name in names)
+        ):
+            return request
+        ddf = dd.from_pandas(df.sort_values(["z", "y"]), 3, sort=False)
+        used.append(make(call, ddf, outcomes, treatment, instrument, given, **own))
+        return used[0]
+
+    with (
+        patch.object(Request, "of", on_dask),
+        patch("super_dummy.files.frames.MOST_COLLECTED", most_collected),
+        dask.config.set(scheduler="synchronous"),
+    ):
+        found = run(c, seed)
+    return found if used else None
+
+
+def by_partition(c, seed, whole):
+    """How the answer from a Dask frame differs. It is summed, as a large one would be, unless that is refused."""
+    try:
+        how, found = "summed", run_on_dask(c, seed, 0)
+    except ValueError as error:
+        if "by partition" not in str(error):
+            raise
+        how, found = "collected", run_on_dask(c, seed, 10**6)
+    if found is None:
+        return {}
+    learns = "covariates" in study_of(c, seed).arguments and not c["call"].startswith("tsls")
+    widths = [np.ptp(answer.pieces or [0]) for answer in (whole, found)]
+    scale = widths[0] / 3.92 if 0 < widths[0] < np.inf else np.nan
+    kinds = [({threat.kind for threat in answer.threats}, set(answer.tests)) for answer in (whole, found)]
+    return {
+        "dask": how + ", with learning" * (how == "summed" and learns),
+        "estimate moved": abs(found.estimate - whole.estimate) / scale,
+        "width moved": abs(widths[1] / 3.92 / scale - 1),
+        "other threats or tests": kinds[0] != kinds[1],
+    }
+
+
+def audit_one(seed, only=None, partitions=True):
+    c = levels_of(seed, only)
     row = c | {"seed": seed, "crash": "", "refusal": ""}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            warnings.simplefilter("error", RuntimeWarning)
-            found = CALLS[c["call"]].run(study)
+        found = run(c, seed)
+        row |= by_partition(c, seed, found) if partitions and not takes_arrays(c["call"]) else {}
     except Exception as error:
         return row | {"refusal" if is_refusal(error) else "crash": f"{type(error).__name__}: {error}"[:150]}
     ends = np.ravel(found.pieces or [np.nan] * 2)
@@ -95,9 +156,11 @@ def audit_one(seed, only=None):
     }
 
 
-def audit(seeds, only=None, n_jobs=1):
-    rows = Parallel(n_jobs, batch_size=10)(map(delayed(partial(audit_one, only=only)), seeds))
-    columns = [*SHOWN, "seed", "crash", "refusal", "covers", "miss", "rejects", "alarms"]
+def audit(seeds, only=None, n_jobs=1, partitions=True):
+    rows = Parallel(n_jobs, batch_size=10)(
+        map(delayed(partial(audit_one, only=only, partitions=partitions)), seeds)
+    )
+    columns = [*SHOWN, "seed", "crash", "refusal", "covers", "miss", "rejects", "alarms", "dask", *MOVES]
     return pd.DataFrame(rows, columns=columns).set_index("seed").fillna({"alarms": ""})
 
 
@@ -126,6 +189,8 @@ def by_factor(table):
 
 def report(table):
     print(by_factor(table).round(3).to_string())
+    print("\nFrom a Dask frame; estimates move in standard errors, and widths as a share")
+    print(table.groupby("dask")[MOVES].agg(["count", "mean", "max"]).astype(float).T.round(4).to_string())
     kinds = table.alarms.str.split().explode().value_counts()
     print("\nFalse alarms in 1,000 studies; * marks a test at a stated level")
     print((1000 * kinds / len(table)).round(1).rename(lambda kind: kind + "*" * (kind in TESTS)).to_string())

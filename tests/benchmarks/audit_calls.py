@@ -22,13 +22,16 @@ class Answer:
     truth: float
     threats: list = field(default_factory=list)
     null: float | None = 0.0  # The value for no effect, where the call tests one
+    tests: dict = field(default_factory=dict)
 
 
 def answer(fit, truth, at=0, null=True):
     """From one term of a result; with several arms, from the first arm's own."""
     own = fit.related.get(fit.terms[at], fit) if len(fit.terms) > 1 else fit
     at = at if own is fit else 0
-    return Answer(own.values[at], own.shown_sets()[at], truth, fit.threats, fit.null if null else None)
+    return Answer(
+        own.values[at], own.shown_sets()[at], truth, fit.threats, fit.null if null else None, fit.tests
+    )
 
 
 def from_row(row, truth, threats=(), null=0.0):
@@ -64,7 +67,9 @@ def tsls(study, **more):
 def effects_table(study):
     table = sd.effects_table(study.df, ["y"], "d", "z", **study.arguments)
     (entry, *_), row = table.entries["All"].values(), table.tidy().iloc[0]
-    assert "nan" not in repr(table) + repr(table.attrition())
+    assert "nan" not in repr(table) + (
+        "" if table.panels["All"].studies[0].merged else repr(table.attrition())
+    )
     if entry.scaled or entry.weak:
         return answer(entry.scaled or sd.cace(study.df, *ROLES, **study.arguments), study.effect())
     margin = sd.inference.variance.critical_value(0.95, entry.effect.estimate.dof) * row.std_error

@@ -37,7 +37,10 @@ def from_partitions():
         age=40 + 10 * trial.x0, region=np.resize(["north", "south", "east"], 6000), w=0.5 + trial.x1
     )
     ddf = dd.from_pandas(trial, 2)
-    with patch("super_dummy.forest.partitioned._MOST_ROWS", 300):
+    with (
+        patch("super_dummy.forest.partitioned._MOST_ROWS", 300),
+        patch("super_dummy.files.frames.MOST_COLLECTED", 0),
+    ):
         return sd.TransformedOutcomeForest(40).fit(ddf[list(NEW)], ddf.y, ddf.d, ddf.z)
 
 
