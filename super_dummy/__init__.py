@@ -43,11 +43,11 @@ from .iv.diagnostics import diagnose
 
 _all_ = ["attrition_bounds", "Bounds", "attrition_sensitivity", "diagnose", "complier_profile"]
 
-# %% ../nbs/api.ipynb #41b031cd
+# %% ../nbs/api.ipynb #fc0f743d
 from .dummies.compliance import compliance_model, compliance_score
 from .dummies.instrument import super_instrument
 from .dummies.membership import category_probabilities, membership
-from .intake.doses import dose_dummy
+from .intake.roles import dose_dummy
 
 _all_ = ["compliance_score", "compliance_model", "super_instrument", "membership",
          "category_probabilities", "dose_dummy"]  # fmt: skip

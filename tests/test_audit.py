@@ -33,6 +33,13 @@ def test_intervals_cover(first):
     assert found.covers.mean() > 0.86 and abs(found.miss.mean()) < 0.4 and (found.alarms != "").sum() <= 4
 
 
+def test_partitions_give_what_memory_does():
+    found = audit(range(24), {"call": ["cace", "tsls"], "size": ["1000"], "adjusted": ["False"]})
+    summed = found[found.dask == "summed"]
+    assert not found.crash.any() and len(summed) >= 4 and not summed["other threats or tests"].any()
+    assert summed["estimate moved"].max() < 0.02 and summed["width moved"].max() < 0.05
+
+
 def drawn(seed, **only):
     only = {"call": ["cace"], "option": ["default"], **SMALL} | only
     return study_of(levels_of(seed, only), seed)

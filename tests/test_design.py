@@ -15,8 +15,8 @@ from super_dummy.study.covariates import Schema
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    "tree files study checks intake datasets inference ensemble learn partitions scores dummies regression iv "
-    "effects forest storage report"
+    "tree files study checks intake datasets inference ensemble learn partitions scores dummies regression "
+    "iv effects forest storage report"
 )
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")

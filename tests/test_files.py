@@ -185,7 +185,7 @@ def test_the_limits_hold_before_anything_is_unpacked(tmp_path, monkeypatch):
         read(tmp_path, packed, "trial.csv.gz")
     with pytest.raises(ValueError, match="past the limit of 2 GB"):
         read_table(tmp_path / "trial.xlsx")
-    monkeypatch.setattr("super_dummy.files.limits.MAX_ROWS", 2)
+    monkeypatch.setattr("super_dummy.files.frames.MAX_ROWS", 2)
     (tmp_path / "trial.csv").write_text(TEXT, encoding="utf-8")
     for ending in ("csv", "parquet", "dta"):
         with pytest.raises(ValueError, match="3 rows is past the limit"):

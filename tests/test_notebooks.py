@@ -1,13 +1,17 @@
 """Every notebook runs, and the package is exactly what the notebooks export."""
 
 import json
+import multiprocessing
+import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
+from nbdev.test import test_nb as run_notebook
 
 import super_dummy
 
@@ -26,9 +30,31 @@ def modules(package):
     return {str(p.relative_to(package)): p.read_text(encoding="utf-8") for p in package.rglob("*.py")}
 
 
+@pytest.fixture(scope="module")
+def processes():
+    """Each notebook gets a process of its own, forked where it can be from one that has done the imports."""
+    forks = "forkserver" in multiprocessing.get_all_start_methods()
+    context = multiprocessing.get_context("forkserver" if forks else "spawn")
+    context.set_forkserver_preload(["super_dummy", "nbdev.test", "matplotlib.pyplot", "scipy.optimize"])
+    return context
+
+
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda p: str(p.relative_to(ROOT / "nbs")))
-def test_notebook_runs(notebook):
-    nbdev("nbdev-test", str(notebook))
+def test_notebook_runs(notebook, processes):
+    with ProcessPoolExecutor(1, processes) as pool:
+        assert pool.submit(run_notebook, notebook).result()[0], "Run nbdev-test on it for the error."
+
+
+def test_the_guides_pass_a_strict_type_check(tmp_path):
+    for page in [ROOT / "nbs/index.ipynb", *(ROOT / "nbs/tutorials").glob("*.ipynb")]:
+        code = "\n".join(text for kind, text in cells(page) if kind == "code")
+        (tmp_path / f"{page.stem}.py").write_text(code, encoding="utf-8")
+    command = [sys.executable, "-m", "mypy", "--strict", "--ignore-missing-imports", "--config-file=", "."]
+    environment = os.environ | {"MYPYPATH": str(ROOT)}
+    done = subprocess.run(
+        [*command, "--follow-imports=silent"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
 
 
 def test_package_is_what_the_notebooks_export(tmp_path):

@@ -48,7 +48,7 @@ USES = {
     "assigned": {"assigned": 1},
     "treatment_kind": {"treatment_kind": "binary"},
     "threshold": {"threshold": 2, "treatment": "dose"},
-    **dict.fromkeys(["event", "horizon"], {"event": "e", "horizon": 4}),
+    **{name: {"event": "e", "horizon": 4} for name in ("event", "horizon")},
     "measure": {"measure": "restricted_mean", "event": "e", "horizon": 4},
     "auxiliary": {"auxiliary": ["visit"]},
     "scale": {"scale": "ratio"},

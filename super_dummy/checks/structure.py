@@ -5,22 +5,22 @@
 # %% auto #0
 __all__ = ['MOST_LEARNED_LEVELS', 'likeness', 'many_levelled', 'with_hidden_design']
 
-# %% ../../nbs/checks/structure.ipynb #69ce3b47
+# %% ../../nbs/checks/structure.ipynb #af0abf16
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..study.columns import Codes, Floats, is_dummy, read_groups
-from ..study.strata import MANY_STRATA, ROWS_TO_LEARN, cell_means, clusters_in
+from ..study.strata import MANY_STRATA, ROWS_TO_LEARN, cell_means, clusters_in, crossing
 from ..study.study import Study
 
-# %% ../../nbs/checks/structure.ipynb #7a4a8e70
+# %% ../../nbs/checks/structure.ipynb #858b5868
 def likeness(study: Study, groups: Codes) -> tuple[float, float]:
     "The correlation of the instrument between two units of one group, and its z statistic."
     strata, z = study.stratum, study.instruments[:, 0]
     residual = z - cell_means(z, np.ones(len(z)), strata)
-    pieces = pd.factorize(study.whole_units * (groups.max() + 1) + groups)[0]
+    pieces = crossing(study.whole_units, groups)
     group = np.zeros(pieces.max() + 1, np.intp)
     group[pieces] = groups
 

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['threshold_first_stages']
 
-# %% ../../nbs/dummies/dose.ipynb #76eec0a1
+# %% ../../nbs/dummies/dose.ipynb #48e94266
 import numpy as np
 import pandas as pd
 
-from ..inference.hypothesis import t_statistic, upper_tail
+from ..inference.hypothesis import p_values
 from ..inference.result import Result
 from ..inference.variance import stack
 from ..scores.aipw import Scores
@@ -17,7 +17,7 @@ from ..scores.pseudo_outcomes import pseudo_by_arm
 from ..study.columns import Floats, read_numbers
 from ..study.threats import Threat
 
-# %% ../../nbs/dummies/dose.ipynb #95880a5d
+# %% ../../nbs/dummies/dose.ipynb #09c4527c
 def threshold_first_stages(scores: Scores, dose: Floats, threshold: float) -> tuple[pd.DataFrame, list[str]]:
     "The instrument's effect on reaching each threshold, and a note if it moves any but the chosen one."
     known = dose[~np.isnan(dose)]
@@ -31,10 +31,9 @@ def threshold_first_stages(scores: Scores, dose: Floats, threshold: float) -> tu
         score = scores.of(filled, means=scores.nuisances.arm_means(reached))
         effects.append(scores.sampling.mean(score))
     stages = stack(effects)
-    p_values = 2 * upper_tail(np.abs(t_statistic(stages.value, stages.std_error)), stages.dof)
-    columns = {"first_stage": stages.value, "std_error": stages.std_error, "p_value": p_values}
+    columns = {"first_stage": stages.value, "std_error": stages.std_error, "p_value": p_values(stages)}
     table = pd.DataFrame(columns, index=[f"≥ {cut:.6g}" for cut in cuts])
-    moved = (cuts != chosen) & (p_values < 0.05 / max(len(cuts) - 1, 1))
+    moved = (cuts != chosen) & (columns["p_value"] < 0.05 / max(len(cuts) - 1, 1))
     return table, [Threat("other_thresholds", cuts=", ".join(table.index[moved]))] if moved.any() else []
 
 # %% ../../nbs/dummies/dose.ipynb #fb8ea6f6

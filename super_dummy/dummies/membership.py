@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['NO_ANSWER', 'membership', 'category_probabilities']
 
-# %% ../../nbs/dummies/membership.ipynb #d89e94dc
+# %% ../../nbs/dummies/membership.ipynb #22c9d321
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..files.labels import folded, label, suggestion
 
 from ..files.frames import as_pandas
+from ..files.labels import folded, label
 from ..study.arguments import spell_checked
 from super_dummy.study.columns import (
     ColumnLike,
     Floats,
     find_column,
+    level_position,
     read_levels,
     read_numbers,
     read_probabilities,
@@ -28,7 +29,7 @@ from super_dummy.study.columns import (
 NO_ANSWER = {"unknown", "refused", "declined", "missing", "no answer", "not reported", "prefer not to say"}
 NO_ANSWER |= {"don't know", "dont know", "do not know", "not sure", "unsure", "?"}
 
-# %% ../../nbs/dummies/membership.ipynb #089acac8
+# %% ../../nbs/dummies/membership.ipynb #c43c684c
 def _as_series(reports: Any) -> pd.Series:
     series = pd.Series(as_pandas(reports))
     return series.rename("reports") if series.name is None else series
@@ -39,16 +40,6 @@ def _per_row(reports: pd.Series, given: ColumnLike, role: str) -> pd.Series:
         raise ValueError(f"{role} must be a number or a Series, such as df[{given!r}], not a column's name.")
     given = np.full(len(reports), given) if np.isscalar(given) else given
     return find_column(pd.DataFrame(index=reports.index), given, role)
-
-
-def _position(level: Any, levels: list[str], reports: pd.Series, argument: str) -> int:
-    words, word = [folded(text) for text in levels], folded(label(level))
-    twin = {"true": "1", "false": "0", "1": "true", "0": "false"}.get(word)
-    if word not in words and twin not in words:
-        raise ValueError(
-            f"{argument}={level!r} is not reported in {reports.name!r}. {suggestion(level, levels)}"
-        )
-    return words.index(word if word in words else str(twin))
 
 # %% ../../nbs/dummies/membership.ipynb #6fdf9fb5
 def _reported_probabilities(
@@ -80,7 +71,7 @@ def _check_probability(value: float) -> float:
         raise ValueError(f"unknown={value} must be a probability in [0, 1], or None for the observed share.")
     return value
 
-# %% ../../nbs/dummies/membership.ipynb #9a6c7d81
+# %% ../../nbs/dummies/membership.ipynb #ab0f4283
 @spell_checked
 def membership(
     reports: pd.Series,  # What each person says that they are
@@ -89,17 +80,18 @@ def membership(
     *,
     unknown: float | None = None,  # W for rows with no report; by default the observed share
     weights: ColumnLike = None,  # Sampling weights, for that share
-    no_answer: Collection[Any] | None = None,  # The reports that count as none; by default those above
+    no_answer: Collection[Any]
+    | None = None,  # The reports that count as none; by default "unknown", "refused" and the like
 ) -> pd.Series:
     "Each row's probability of belonging to a group."
     reports, groups = _as_series(reports), group if isinstance(group, list | tuple | set) else [group]
     probabilities, levels, shares = _reported_probabilities(reports, confidence, weights, no_answer)
-    inside = sorted({_position(level, levels, reports, "group") for level in groups})
+    inside = sorted({level_position(reports, levels, level, "group") for level in groups})
     fill = shares[inside].sum() if unknown is None else _check_probability(unknown)
     w = np.clip(np.nan_to_num(probabilities[:, inside].sum(axis=1), nan=fill), 0, 1)
     return pd.Series(w, reports.index, name=f"{reports.name}[{', '.join(levels[j] for j in inside)}]")
 
-# %% ../../nbs/dummies/membership.ipynb #b192210d
+# %% ../../nbs/dummies/membership.ipynb #02c2c60f
 @spell_checked
 def category_probabilities(
     reports: pd.Series,  # What each person says that they are
@@ -113,11 +105,11 @@ def category_probabilities(
     "Each row's probability of each category but the baseline."
     reports = _as_series(reports)
     probabilities, levels, fill = _reported_probabilities(reports, confidence, weights, no_answer)
-    base = 0 if baseline is None else _position(baseline, levels, reports, "baseline")
+    base = 0 if baseline is None else level_position(reports, levels, baseline, "baseline")
     if unknown is not None:
         fill = np.zeros(len(levels))
         for level, probability in unknown.items():
-            fill[_position(level, levels, reports, "unknown")] = _check_probability(probability)
+            fill[level_position(reports, levels, level, "unknown")] = _check_probability(probability)
         if fill.sum() > 1 + 1e-9:
             raise ValueError(f"The probabilities in unknown= sum above 1, to {fill.sum():g}. Lower them.")
     names = [f"{reports.name}[{level}]" for level in levels]

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from ..study.columns import Codes, Floats
 
 from .evidence import Evidence
 from ..inference.hypothesis import HypothesisTest, t_test
 from ..inference.result import Result
 from ..inference.variance import Estimate, stack
+from ..study.columns import Codes, Floats
 
-# %% ../../nbs/effects/calibration.ipynb #164e4448
+# %% ../../nbs/effects/calibration.ipynb #1e495123
 def _above_and_tied(keys: Codes, shares: Floats) -> tuple[Floats, Floats]:
     level = np.unique(keys, return_inverse=True)[1]
     totals = np.asarray(np.bincount(level, shares), float)
@@ -53,11 +53,11 @@ class Ranking:
         used = weights > 0
         return bool(np.ptp(self.filled[used]) and (self.cells is None or np.ptp(self.cells[used])))
 
-    def allow(self, contrast: Estimate) -> Estimate:
+    def widened(self, contrast: Estimate) -> Estimate:
         "A contrast between ranked rows, with the variance that shared noise may add."
         return replace(contrast, influence=contrast.influence * np.sqrt(1 + self.held_out))
 
-# %% ../../nbs/effects/calibration.ipynb #d1a76347
+# %% ../../nbs/effects/calibration.ipynb #80038b76
 def heterogeneity_test(evidence: Evidence, ranking: Ranking) -> HypothesisTest:
     "Test that the effect is constant, against its rising with `ranking`."
     null = f"{evidence.estimand('').phrases['effect']} does not vary with the covariates"
@@ -70,9 +70,9 @@ def heterogeneity_test(evidence: Evidence, ranking: Ranking) -> HypothesisTest:
     rank = -np.add(*ranking.spans(sampling.weights * h))
     # Centred so that the error in the average effect drops out.
     rank -= sampling.ratio(rank * evidence.treatment, evidence.treatment, h).value
-    return t_test(ranking.allow(sampling.mean(rank * evidence.residual(h), h)), null, one_sided=True)
+    return t_test(ranking.widened(sampling.mean(rank * evidence.residual(h), h)), null, one_sided=True)
 
-# %% ../../nbs/effects/calibration.ipynb #69fe43b7
+# %% ../../nbs/effects/calibration.ipynb #d829c8e0
 def calibration(
     evidence: Evidence,
     ranking: Ranking,  # Predictions that owe nothing to a row's own cluster
@@ -87,7 +87,7 @@ def calibration(
     if ranking.varies(sampling.weights) and judged.varies(sampling.weights):
         contrast = ranking.filled - sampling.ratio(ranking.filled * stage, stage, h).value
         slope = sampling.ratio(contrast * evidence.residual(h), contrast * (judged.filled - mean) * stage, h)
-        parts, terms = [*parts, ranking.allow(slope)], [*terms, "differential_prediction"]
+        parts, terms = [*parts, ranking.widened(slope)], [*terms, "differential_prediction"]
         noise = "A negative slope, however significant, means only that the predicted differences are noise."
         notes = [noise] * bool(slope.value[0] < 0 and ranking.held_out)
     nulls = ["the mean prediction is right", "the predicted differences are the right size"]

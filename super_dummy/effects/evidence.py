@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['SlopeScores', 'slope_scores', 'Evidence']
 
-# %% ../../nbs/effects/evidence.ipynb #9bc33a4c
+# %% ../../nbs/effects/evidence.ipynb #c2757ed1
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..dummies.weights import super_weights
+from ..dummies.instrument import super_weights
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import effect_range
 from ..inference.result import Result
@@ -69,7 +69,7 @@ def slope_scores(models: HeldOut) -> SlopeScores:
     sampling = joined_sampling(study, study.weights, joined, np.ones(len(y)))
     return SlopeScores(models, study, (score(y), stage), variance, sampling)
 
-# %% ../../nbs/effects/evidence.ipynb #b61c2f7f
+# %% ../../nbs/effects/evidence.ipynb #2619e659
 _QUIETEST = 1 / 3  # of the typical noise, so that no row counts more than ninefold
 
 
@@ -85,13 +85,13 @@ class Evidence:
     def study(self) -> Study:
         return self.scores.study
 
-    @cached_property
+    @property
     def sampling(self) -> Sampling:
         return self.scores.sampling
 
     @property
     def outcome_sampling(self) -> Sampling:
-        "The same for the outcome's scores, with the allowance for few events."
+        "The same for the outcome's scores, with the correction for few events."
         return self.scores.outcome_sampling() if isinstance(self.scores, Scores) else self.sampling
 
     @cached_property

@@ -5,23 +5,23 @@
 # %% auto #0
 __all__ = ['Order', 'best_policy', 'within_budget', 'PolicyTree']
 
-# %% ../../nbs/effects/policy.ipynb #83000bc0
+# %% ../../nbs/effects/policy.ipynb #13219d76
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..study.columns import Codes, Floats, Mask
-from ..study.covariates import Schema
 
 from .evidence import Evidence
-from ..ensemble.partition import Branch, conditions
+from ..ensemble.partition import Branch, described
 from ..inference.display import Block, Displayed, number
 from ..inference.result import Result
 from ..inference.variance import stack
 from ..learn.cross_fitting import deal_folds
 from ..scores.aipw import Scores
+from ..study.columns import Codes, Floats, Mask
+from ..study.covariates import Schema
 
 # %% ../../nbs/effects/policy.ipynb #9d310dc7
 _BINS, _MOST_ORDERS = 32, 30  # the search is quadratic in both
@@ -120,13 +120,13 @@ def best_policy(
     simpler = best_policy(x, n_levels, rewards, depth - 1, fewest)
     return tree if tree.gain > simpler.gain + rounding else simpler
 
-# %% ../../nbs/effects/policy.ipynb #5906979f
+# %% ../../nbs/effects/policy.ipynb #af818f25
 _HALVINGS = 10  # of the range of prices, after which the tree seldom changes
 
 
 def _treats(tree: Branch, x: Floats) -> Mask:
     treated = np.zeros(len(x), bool)
-    for branch, rows in tree.reach(x):
+    for branch, rows in tree.walk(x):
         treated[rows] = branch.gain > 0
     return treated
 
@@ -177,14 +177,10 @@ def within_budget(
         found, low, high = ([*found, tree], low, price) if fits else (found, price, high)
     return max(found, key=lambda tree: rewards @ _treats(tree, x))
 
-# %% ../../nbs/effects/policy.ipynb #3b55ae41
+# %% ../../nbs/effects/policy.ipynb #b5bf75c5
 def _nodes(tree: Branch, schema: Schema, x: Floats, weights: Floats) -> pd.DataFrame:
-    waiting, nodes = [tuple[str, ...]()], []
-    for branch, rows in tree.reach(x):
-        path = waiting.pop()
-        if branch.children:
-            sides = conditions(branch, schema.covariates[branch.column], x[rows, branch.column])
-            waiting += [(*path, side) for side in reversed(sides)]
+    nodes = []
+    for branch, rows, path in described(tree, schema, x):
         node = {"rule": " and ".join(path) or "everyone", "condition": path[-1] if path else "everyone"}
         state = {"depth": len(path), "leaf": not branch.children, "treat": branch.gain > 0}
         nodes.append(node | state | {"share": weights[rows].sum() / weights.sum()})

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import xlogy
-from ..files.labels import listing
 
 from .calibration import Ranking
 from .evidence import Evidence
+from ..files.labels import listing
 from ..inference.hypothesis import equality_test, t_test
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, strength
@@ -22,7 +22,7 @@ from ..inference.variance import Estimate, stack
 from ..study.columns import Floats, number_list
 from ..study.threats import Threat
 
-# %% ../../nbs/effects/ranking.ipynb #daafa465
+# %% ../../nbs/effects/ranking.ipynb #17ae30cb
 def _spans(evidence: Evidence, ranking: Ranking) -> tuple[Floats, Floats]:
     if not ranking.varies(evidence.sampling.weights):
         raise ValueError(
@@ -45,9 +45,9 @@ def _bands(
         stage = sampling.mean(evidence.treatment, inside)
         effects.append(evidence.outcome_sampling.mean(evidence.outcome, inside) / stage)
         weak += [name] if strength(stage) < WEAK_F else []
-    gaps = ranking.allow(stack([effect - average for effect in effects]))
-    allowance = stack(effects).allowances * [stop - start < 1 for start, stop in bands.values()]
-    gaps = replace(gaps, allowance=allowance)
+    gaps = ranking.widened(stack([effect - average for effect in effects]))
+    added_variance = stack(effects).added_variances * [stop - start < 1 for start, stop in bands.values()]
+    gaps = replace(gaps, added_variance=added_variance)
     note = Threat("weak_in_part", where=f"in {listing(weak)}", advice="those intervals may not hold")
     notes: list[str] = [note] if weak else []
     found = replace(stack(effects), influence=average.influence + gaps.influence, dof=gaps.dof)
@@ -69,13 +69,13 @@ def sorted_groups(evidence: Evidence, ranking: Ranking, n_groups: int = 5) -> Re
     result = evidence.result(effects, name, names, effects=True)
     return result.adding(*notes, related={"highest_less_lowest": difference}, tests={"equality": equal})
 
-# %% ../../nbs/effects/ranking.ipynb #d1460dfd
+# %% ../../nbs/effects/ranking.ipynb #49dd2993
 def _area(evidence: Evidence, ranking: Ranking, weight: Floats) -> Estimate:
     sampling = evidence.sampling
     stage = sampling.mean(evidence.treatment)
     # Centred so that the error in the average effect drops out.
     weight = weight - (sampling.mean(weight * evidence.treatment) / stage).value
-    return ranking.allow(sampling.mean(weight * evidence.residual()) / stage)
+    return ranking.widened(sampling.mean(weight * evidence.residual()) / stage)
 
 
 def ranking_areas(

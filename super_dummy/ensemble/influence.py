@@ -10,10 +10,10 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from ..study.columns import Floats
 
 from .trees import Ensemble, Rows
 from ..inference.bags import bag_variance, jackknife_variance
+from ..study.columns import Floats
 from ..tree.compile import Array
 
 # %% ../../nbs/ensemble/influence.ipynb #3d19432d
@@ -22,16 +22,16 @@ def gradients_of(solve: Callable[[Array], Array], sums: Floats) -> Floats:
     slopes = [solve(sums + step).imag * 1e20 for step in 1e-20j * np.eye(sums.shape[1])]
     return np.stack([slope[:, None] if slope.ndim == 1 else slope for slope in slopes], axis=2)
 
-# %% ../../nbs/ensemble/influence.ipynb #461b68a5
+# %% ../../nbs/ensemble/influence.ipynb #0e260a60
 def bag_errors(
     ensemble: Ensemble,
     influences: Floats,  # (trees, estimates)
-    n_spoken: Floats,  # For each estimate, the trees that were heard
+    n_counted: Floats,  # For each estimate, the trees that were heard
 ) -> tuple[Floats, Floats]:
     "The unbiased variance of each estimate, and its Monte Carlo error."
     size = ensemble.plan.bag_size
     by_bag = influences.reshape(-1, size, influences.shape[1]).sum(axis=1)
-    squares = np.column_stack([(influences**2).sum(axis=0), (by_bag**2).sum(axis=0), n_spoken / size])
+    squares = np.column_stack([(influences**2).sum(axis=0), (by_bag**2).sum(axis=0), n_counted / size])
     return bag_variance(squares, size)
 
 # %% ../../nbs/ensemble/influence.ipynb #3f3fb181

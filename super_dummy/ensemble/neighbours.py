@@ -16,12 +16,14 @@ from scipy import sparse
 from .trees import Ensemble, Rows
 from ..tree.compile import Array
 
-# %% ../../nbs/ensemble/neighbours.ipynb #3c9cb034
+# %% ../../nbs/ensemble/neighbours.ipynb #f3fba8c3
 def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
     "(points, leaves): a one for each leaf that a point falls in, given `leaves` as (trees, points)."
-    spoken = leaves.T >= 0
-    starts = np.r_[0, np.cumsum(spoken.sum(axis=1))]
-    return sparse.csr_array((np.ones(starts[-1]), leaves.T[spoken], starts), (len(spoken), ensemble.n_leaves))
+    counted = leaves.T >= 0
+    starts = np.r_[0, np.cumsum(counted.sum(axis=1))]
+    return sparse.csr_array(
+        (np.ones(starts[-1]), leaves.T[counted], starts), (len(counted), ensemble.n_leaves)
+    )
 
 # %% ../../nbs/ensemble/neighbours.ipynb #b090eb12
 def leaf_blocks(ensemble: Ensemble, points: Rows, n_jobs: int | None) -> Iterator[Array]:
@@ -39,7 +41,7 @@ class Neighbourhood:
     weights: Array  # they add up to one
     leaves: Array  # the point's leaf in each tree; -1 where the tree is not heard
 
-# %% ../../nbs/ensemble/neighbours.ipynb #18a2c73a
+# %% ../../nbs/ensemble/neighbours.ipynb #6a0ecae3
 @dataclass(frozen=True)
 class Neighbours:
     "The forest weights of some points."
@@ -76,9 +78,9 @@ class Neighbours:
 
     def tree_influences(self, near: Neighbourhood, influences: Array) -> Array:
         "(trees, outputs): each tree's influence on a point's estimates, given its neighbours' `influences`."
-        local, spoken = self.members[near.leaves[near.leaves >= 0]], near.leaves >= 0
+        local, counted = self.members[near.leaves[near.leaves >= 0]], near.leaves >= 0
         by_row = np.empty((local.shape[1], influences.shape[1]))  # only the neighbours' lines are read
         by_row[near.rows] = influences - near.weights @ influences
-        by_tree = np.zeros((len(spoken), influences.shape[1]))
-        by_tree[spoken] = local @ by_row / local.data.sum()
+        by_tree = np.zeros((len(counted), influences.shape[1]))
+        by_tree[counted] = local @ by_row / local.data.sum()
         return by_tree

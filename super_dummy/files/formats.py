@@ -6,7 +6,7 @@
 __all__ = ['MAX_TEXT_BYTES', 'Lines', 'NO_VALUE', 'Choose', 'ValueLabels', 'STATISTICAL', 'Refusal', 'unpacked', 'check_shape',
            'contents', 'xlsx_sheets', 'xls_sheets', 'statistical_frame', 'parquet_frame', 'parquet_folder', 'r_frames']
 
-# %% ../../nbs/files/formats.ipynb #b55eb02f
+# %% ../../nbs/files/formats.ipynb #fa8a85d0
 import bz2
 import codecs
 import gzip
@@ -21,9 +21,8 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from .limits import MAX_COLUMNS, check_size
 
-from .frames import from_arrow
+from .frames import MAX_COLUMNS, check_size, from_arrow
 from .labels import listing
 
 # %% ../../nbs/files/formats.ipynb #5bfb760a

@@ -27,7 +27,7 @@ from .layout import SAMPLE_LINES, layout_of, sheet_columns, trimmed
 from .outputs import protect
 from .text import likeliest_separator, text_columns
 
-# %% ../../nbs/files/tables.ipynb #53296809
+# %% ../../nbs/files/tables.ipynb #c43668bc
 def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", " ", folded(name)).strip()
 
@@ -56,8 +56,8 @@ class _Chooser:
                 raise Refusal(f"The file has {len(matches)} columns named {name!r}: rename all but one.")
             if not matches:
                 hint = "Give each name by itself, with no commas." if "," in name else suggestion(name, names)
-                doubt = " If those are not its names, check --header-row and --separator."
-                raise _Absent(f"The file has no column {name!r}. {hint}{doubt * hint.startswith('Choose')}")
+                check = " If those are not its names, check --header-row and --separator."
+                raise _Absent(f"The file has no column {name!r}. {hint}{check * hint.startswith('Choose')}")
             self.renamed[matches[0]] = name
         return list(self.renamed)
 
@@ -83,9 +83,9 @@ def _sheet(sheets: dict[str, Lines], choose: _Chooser, sheet: str | None, header
     filled = [name for name, head in heads.items() if head]
     return chain(*_one_of({n: (heads[n], sheets[n]) for n in sheets}, fitting or tables or filled, sheet))
 
-# %% ../../nbs/files/tables.ipynb #6c89571f
+# %% ../../nbs/files/tables.ipynb #8f64005f
 def _stray_label(column: pd.Series, labels: dict[Any, str]) -> tuple[Any, str] | None:
-    "A labelled code among plain numbers, and the doubt that it raises."
+    "A labelled code among plain numbers, and the message about it."
     present = np.sort(column.dropna().unique()) if column.dtype.kind in "iuf" else np.zeros(0)
     known = [code for code in present.tolist() if code in labels]
     if not 0 < len(known) < len(present):
@@ -192,7 +192,7 @@ def _explained(path: Path, error: Exception, encoding: str | None) -> Exception:
         return ValueError(f"--encoding {encoding} is unknown: try utf-8, cp1252 or utf-16.")
     return ValueError(f"{path.name} is damaged or locked, or is not what its ending says: {error}")
 
-# %% ../../nbs/files/tables.ipynb #324d967a
+# %% ../../nbs/files/tables.ipynb #19262cae
 def read_table(
     path: str | Path,  # A text, Excel, Stata, SPSS, SAS, R or Parquet file, or a folder of Parquet files
     *,
@@ -233,28 +233,30 @@ def read_table(
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise _explained(path, error, encoding) from error
-    read, books, doubts = (
+    read, books, ambiguities = (
         {name: stored[own] for own, name in choose.renamed.items()},
         {},
         dict[str, tuple[Any, str]](),
     )
     if labels is None:
-        read, doubts = typed_columns(
+        read, ambiguities = typed_columns(
             read, categorical, missing, **written, semicolons=options["separator"] == ";"
         )
     for own, name in choose.renamed.items():
         book = (labels or {}).get(own, {})
         read[name] = _without_marks(read[name].rename(name), missing, book)
         if book and not codes:
-            doubts |= {name: stray} if (stray := _stray_label(read[name], book)) else {}
+            ambiguities |= {name: stray} if (stray := _stray_label(read[name], book)) else {}
             read[name], books[name] = _labelled(read[name], book)
         if name in categorical:
             read[name] = read[name].astype("category")
-        elif name in doubts and columns is not None:
-            raise ValueError(doubts[name][1])
+        elif name in ambiguities and columns is not None:
+            raise ValueError(ambiguities[name][1])
     table = pd.DataFrame(read)  # a copy, since Arrow's own memory cannot be written to
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     table.attrs.update(
-        codes={name: book for name, book in books.items() if book}, names=choose.names, doubts=doubts
+        codes={name: book for name, book in books.items() if book},
+        names=choose.names,
+        ambiguities=ambiguities,
     )
     return table

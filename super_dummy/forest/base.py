@@ -34,11 +34,10 @@ from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #8cc13fb3
+# %% ../../nbs/forest/base.ipynb #5801f1cb
 class Forest(ForestOptions, Savable):
     "The base of every forest."
 
-    definition_: Estimand
     ensemble_: Ensemble
     solver_: Solver
     training_: TrainingRows | None
@@ -56,11 +55,6 @@ class Forest(ForestOptions, Savable):
     def _keep(self, fitted: Fitted) -> Self:
         self.ensemble_, self.training_, self.solver_ = fitted
         return self
-
-    @property
-    def estimand_(self) -> str:
-        "What the forest predicts, in words."
-        return str(self.definition_)
 
     @property
     def _predicts_from_rows(self) -> bool:
@@ -92,11 +86,11 @@ class Forest(ForestOptions, Savable):
         check_is_fitted(self, "schema_")
         return vars(self).get("answers_", {}).get(question)
 
-    def _doubt(self, X: Any) -> Floats:
+    def _unseen_error(self, X: Any) -> Floats:
         "(rows or 1, outputs or 1): the error that the trees cannot see."
         if self.support_ is None:
             return np.zeros((1, 1))
-        outside = np.zeros((1, 1)) if X is None else self.support_.doubt(self.schema_.encode(X))
+        outside = np.zeros((1, 1)) if X is None else self.support_.extrapolation_error(self.schema_.encode(X))
         return np.hypot(outside, self.support_.least_error)
 
     def _grower(self, purpose: str) -> Grower:
@@ -226,7 +220,7 @@ class Forest(ForestOptions, Savable):
         critical = critical_value(level, self.dof_)
         self._check_intervals()
         estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
-        estimate, error = self._clipped(estimate), np.hypot(np.sqrt(variance), self._doubt(X))
+        estimate, error = self._clipped(estimate), np.hypot(np.sqrt(variance), self._unseen_error(X))
         low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
         return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
 
@@ -315,8 +309,7 @@ class Forest(ForestOptions, Savable):
     ) -> "Forest":
         "Grow more trees on the same data, with the same centring."
         check_number("n_estimators", n_estimators, 1, 1e6, whole=True)
-        recipe = self._training("Adding trees").recipe
-        assert recipe is not None
+        recipe = self._training("Adding trees").grown_from
         first = max(g.first + len(g.roots) for g in self.ensemble_.batches if g.seed == self.seed_)
         return self._joined(*self._grower("Adding trees").trees(recipe, n_estimators, first=first))
 
@@ -334,8 +327,7 @@ class Forest(ForestOptions, Savable):
             batch.seed for batch in other.ensemble_.batches
         }:
             raise ValueError("These forests share a random_state, and so their trees. Give each its own.")
-        assert ours.recipe is not None
-        trees = other.ensemble_.refilled(ours.rows, ours.recipe.moments, self.n_jobs)
+        trees = other.ensemble_.refilled(ours.rows, ours.grown_from.moments, self.n_jobs)
         return copy.copy(self)._joined(trees, trees.sums(ours.rows, self.n_jobs))
 
 # %% ../../nbs/forest/base.ipynb #54056c16

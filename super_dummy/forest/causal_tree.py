@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CausalTree']
 
-# %% ../../nbs/forest/causal_tree.ipynb #96a61118
+# %% ../../nbs/forest/causal_tree.ipynb #fcf43969
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, Unpack
 
@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from super_dummy.ensemble.partition import (
     Branch,
     Criterion,
-    conditions,
+    described,
     grow_partition,
     pruned_partition,
     score_terms,
@@ -56,7 +56,7 @@ def _supported(branch: Branch, rows: Codes, study: Study) -> Branch:
     children = tuple(_supported(b, side, study) for b, side in zip(branch.children, sides))
     return replace(branch, children=children)
 
-# %% ../../nbs/forest/causal_tree.ipynb #595e891e
+# %% ../../nbs/forest/causal_tree.ipynb #99cd3f67
 @dataclass(frozen=True)
 class Node:
     "One group of a fitted tree."
@@ -74,20 +74,17 @@ class Node:
 
 
 def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
-    study, nodes, waiting = scores.study, list[Node](), [(-1, 0, "everyone")]
-    for branch, rows in tree.reach(study.x):
-        parent, depth, condition = waiting.pop()
-        if branch.children:
-            sides = conditions(branch, study.schema.covariates[branch.column], study.x[rows, branch.column])
-            waiting += [(len(nodes), depth + 1, side) for side in reversed(sides)]
+    study, nodes, places = scores.study, list[Node](), dict[tuple[str, ...], int]()
+    for branch, rows, path in described(tree, study.schema, study.x):
+        parent, places[path] = places.get(path[:-1], -1), len(nodes)
         h = np.zeros(len(study))
         h[rows] = estimating[rows]
         first_stage = scores.sampling.mean(scores.treatment(), h)
         effect = scores.outcome_sampling().mean(scores.outcome(), h) / first_stage
         node = Node(
             parent=parent,
-            depth=depth,
-            condition=condition,
+            depth=len(path),
+            condition=path[-1] if path else "everyone",
             leaf=not branch.children,
             n_obs=int(h.sum()),
             share=float(study.weights[rows].sum() / len(h)),
@@ -99,7 +96,7 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
         nodes.append(node)
     return tuple(nodes)
 
-# %% ../../nbs/forest/causal_tree.ipynb #1bcc242e
+# %% ../../nbs/forest/causal_tree.ipynb #d83633ca
 @estimator
 class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
     "One honest tree of treatment effects."
@@ -111,11 +108,6 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
     folds: int | None = 5
     n_jobs: int | None = -1
     random_state: int | None = 0
-
-    @property
-    def estimand_(self) -> str:
-        "What the tree estimates, in words."
-        return str(self.definition_)
 
     def __repr__(self) -> str:
         return as_text(self.blocks()) if hasattr(self, "nodes_") else str(super().__repr__())
@@ -208,7 +200,7 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         check_is_fitted(self, "nodes_")
         x = self.schema_.encode(X, warn=True)
         leaves = np.zeros(len(x), np.intp)
-        for node, (_, rows) in enumerate(self.tree_.reach(x)):
+        for node, (_, rows) in enumerate(self.tree_.walk(x)):
             leaves[rows] = node
         return leaves
 

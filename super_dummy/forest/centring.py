@@ -20,13 +20,8 @@ from ..study.columns import Codes, Floats, check_choice, is_dummy
 from ..study.covariates import as_frame
 from ..study.study import Study
 
-# %% ../../nbs/forest/centring.ipynb #fea591f3
+# %% ../../nbs/forest/centring.ipynb #da6fb0d9
 Centres: TypeAlias = dict[str, Floats] | None  # The user's predictions, by role
-
-
-def assigned_role(study: Study) -> str:
-    "The role that is as good as random."
-    return "instrument" if study.instrumented else "treatment"
 
 
 def set_by_design(study: Study) -> bool:
@@ -41,12 +36,12 @@ def _on_folds(models: HeldOut, target: Floats, folds: Codes) -> Floats:
         centre[folds == fold] = models.predict(target, ~np.isnan(target) & (folds != fold))[folds == fold]
     return centre
 
-# %% ../../nbs/forest/centring.ipynb #166d1d61
+# %% ../../nbs/forest/centring.ipynb #042a35c6
 def read_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_jobs: int | None) -> Centres:
     "Read or cross-fit the user's predictions; with `folds`, the built-in learner serves the other roles."
     targets = {"outcome": study.y, "treatment": study.d}
     targets |= {"instrument": study.z} if study.instrumented else {}
-    roles = [role for role in targets if not (role == assigned_role(study) and set_by_design(study))]
+    roles = [role for role in targets if not (role == study.assigned_role and set_by_design(study))]
     if hasattr(centring, "fit"):
         centring = dict.fromkeys(roles, centring)
     if not isinstance(centring, dict | None):
@@ -67,14 +62,14 @@ def read_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_j
         centres |= {k: _on_folds(models, targets[k], dealt) for k in roles if k not in learners}
     return centres
 
-# %% ../../nbs/forest/centring.ipynb #9bfc5299
+# %% ../../nbs/forest/centring.ipynb #ae08c011
 def settled_residuals(
     nuisances: Nuisances, y: Floats, d: Floats, centres: Centres, by_propensity: bool
 ) -> dict[str, Floats]:
     "The residuals from the user's `centres`, or from the propensity."
     study = nuisances.models.study
     targets = {"outcome": y[:, None], "treatment": d, "instrument": study.instruments}
-    assigned = assigned_role(study)
+    assigned = study.assigned_role
     found = {role: targets[role] - centre[:, None] for role, centre in (centres or {}).items()}
     if assigned in found:
         found["instrument"] = within_strata(found[assigned], study)

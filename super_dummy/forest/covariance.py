@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['Centred', 'local_covariance', 'effect_recipe', 'CovarianceRatio', 'weak_stage_threats']
 
-# %% ../../nbs/forest/covariance.ipynb #2c9a521a
+# %% ../../nbs/forest/covariance.ipynb #597a5387
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from ..ensemble.recipe import Recipe
-from .regression import spread
-from .solvers import Grower, Solver
+from ..ensemble.trees import Recipe
+from .solvers import Grower, Solver, spread
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Sampling
 from ..study.columns import Floats

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['once_per_fit', 'EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #54e3ef72
+# %% ../../nbs/forest/effect.ipynb #f7196d6c
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from functools import partial
@@ -14,14 +14,10 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from ..files.labels import listing
-from ..scores.chunks import unfit
-from ..scores.steps import check_own_arms, prepared
-from ..study.options import Options
-from ..study.request import Request
 
 from ..checks.structure import with_hidden_design
 from ..files.frames import is_partitioned
+from ..files.labels import listing
 from .base import Forest
 from .centring import Centres, read_centres, set_by_design, settled_residuals
 from super_dummy.forest.covariance import (
@@ -43,13 +39,16 @@ from ..intake.reading import array_request, matched_as
 from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
-from ..scores.instrument_index import with_one_instrument
+from ..scores.chunks import unfit
 from ..scores.nuisances import Kept, Nuisances, once
 from ..scores.pairs import paired
 from ..scores.pseudo_outcomes import pseudo_roles
-from ..scores.residuals import centre
+from ..scores.residuals import centre, with_one_instrument
+from ..scores.steps import check_own_arms, prepared
 from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats, is_dummy
+from ..study.options import Options
+from ..study.request import Request
 from ..study.study import Study
 from ..tree.compile import Array
 
@@ -58,7 +57,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #ead6b701
+# %% ../../nbs/forest/effect.ipynb #b67531bf
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -91,8 +90,7 @@ class EffectForest(Forest):
     def _first_stage(self) -> Forest:
         "A causal forest for the instrument's effect on the treatment."
         grower = (forest := self._sibling())._grower("The local first stage")
-        assert grower.training.recipe is not None
-        (d, z), scales = grower.training.recipe.labels[:, 2:].T, self.scales_[[1, 2, 2]]
+        (d, z), scales = grower.training.grown_from.labels[:, 2:].T, self.scales_[[1, 2, 2]]
         recipe = effect_recipe(
             grower, centred := Centred(d, z, z, scales), grower.training.weights, _STAGE_LEAF
         )
@@ -239,9 +237,9 @@ class EffectForest(Forest):
         "Each row's estimate, its local first stage, and a confidence set that holds where that is weak."
         stage = self._first_stage().predict_interval(X, level=level)
         sets = self._robust_sets(X, level).set_axis(stage.index)
-        reach = critical_value(level, self.dof_) * self._doubt(X)[:, 0]
+        margin = critical_value(level, self.dof_) * self._unseen_error(X)[:, 0]
         rays = (sets.form == "two rays").to_numpy()
-        sets = sets.assign(conf_low=sets.conf_low - reach, conf_high=sets.conf_high + reach)
+        sets = sets.assign(conf_low=sets.conf_low - margin, conf_high=sets.conf_high + margin)
         sets = unbounded_where(sets, rays & (sets.conf_low <= sets.conf_high).to_numpy())
         sets = unbounded_where(sets, ((stage.conf_low <= 0) & (stage.conf_high >= 0)).to_numpy())
         sets.insert(0, "estimate", self.predict(X))

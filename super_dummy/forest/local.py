@@ -9,7 +9,6 @@ __all__ = ['neighbours_of', 'NeighbourSolver']
 from itertools import islice
 
 import numpy as np
-from ..study.columns import Floats
 
 from ..ensemble.influence import bag_errors, draw_counts, warn_if_noisy
 from ..ensemble.neighbours import Neighbourhood, Neighbours
@@ -19,20 +18,20 @@ from .solvers import Points, Solver
 from .training import needed
 from ..inference.bags import jackknife_variance, positive_mean
 from ..inference.variance import Sampling
+from ..study.columns import Floats
 
-# %% ../../nbs/forest/local.ipynb #ee13ea67
+# %% ../../nbs/forest/local.ipynb #d2bfbba9
 def neighbours_of(points: Points) -> Neighbours:
     "The training rows in the points' leaves, and their weights."
     training = needed(points.training, "Finding neighbours")
-    assert training.recipe is not None
-    weights = training.recipe.labels[:, 0]
+    weights = training.grown_from.labels[:, 0]
     return Neighbours.of(points.ensemble, training.rows, weights, points.rows, points.n_jobs)
 
-# %% ../../nbs/forest/local.ipynb #a1112f94
+# %% ../../nbs/forest/local.ipynb #fe92cb0a
 class NeighbourSolver(Solver):
     "Predicts from each point's weighted neighbours."
 
-    noisy_leaves = False  # Whether the variance needs the floor above
+    noisy_leaves = False  # Whether the variance is kept above that of a mean with fixed weights
 
     @property
     def n_outputs(self) -> int:
@@ -42,7 +41,7 @@ class NeighbourSolver(Solver):
         "The estimates at point `k`, and the influences on them, (neighbours, estimates)."
         raise NotImplementedError
 
-    def allowance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
+    def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
         "Variance that the neighbours' influences cannot show."
         return np.zeros(self.n_outputs)
 
@@ -62,22 +61,22 @@ class NeighbourSolver(Solver):
                 pairs = [(near, each) for (_, near), each in zip(block, influences)]
                 by_tree = np.hstack([neighbours.tree_influences(*pair) for pair in pairs])
                 if counts is None:
-                    n_spoken = np.repeat(
+                    n_counted = np.repeat(
                         [float(np.sum(near.leaves >= 0)) for _, near in block], self.n_outputs
                     )
-                    variances = bag_errors(trees, by_tree, n_spoken)
+                    variances = bag_errors(trees, by_tree, n_counted)
                 else:
                     variances = jackknife_variance(counts, by_tree, trees.plan.bootstrap)
                 floors = [_fixed_weight_variance(training, *pair) for pair in pairs if self.noisy_leaves]
                 least = np.concatenate(floors) if floors else np.zeros(by_tree.shape[1])
-                more = [self.allowance(points, near, value) for (_, near), value in zip(block, values)]
+                more = [self.added_variance(points, near, value) for (_, near), value in zip(block, values)]
                 parts.append(np.array([np.concatenate(values), *variances, least, np.concatenate(more)]))
-        estimate, variance, error, floor, allowance = np.hstack(parts).reshape(
+        estimate, variance, error, floor, added_variance = np.hstack(parts).reshape(
             5, len(points.rows), self.n_outputs
         )
         if counts is not None:
             warn_if_noisy(trees, variance, error)
-        return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + allowance])
+        return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + added_variance])
 
 # %% ../../nbs/forest/local.ipynb #ece10a54
 _AT_ONCE = 200  # points whose influence values, one for each tree, are held together

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Observations', 'LinearMomentForest', 'MomentForest']
 
-# %% ../../nbs/forest/moment.ipynb #1b166729
+# %% ../../nbs/forest/moment.ipynb #29bee7e6
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..ensemble.neighbours import Neighbourhood
-from ..ensemble.recipe import Recipe
+from ..ensemble.trees import Recipe
 from .base import Forest
 from .local import NeighbourSolver
 from .regression import reported

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ForestOptions', 'Savable']
 
-# %% ../../nbs/forest/options.ipynb #1ed7f4c4
+# %% ../../nbs/forest/options.ipynb #6a0145b9
 from collections.abc import Callable
 from dataclasses import KW_ONLY, fields
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from ..inference.estimand import Estimand
 from ..study.arguments import estimator
 from ..study.columns import check_choice, check_number
 from ..tree.records import Plan
@@ -96,11 +97,18 @@ class ForestOptions(BaseEstimator):  # type: ignore[misc]
             n_candidates=int(self.n_candidates or 0),
         )
 
-# %% ../../nbs/forest/options.ipynb #9793bcf2
+# %% ../../nbs/forest/options.ipynb #bceb2ca3
 class Savable:
-    "Gives an estimator its `save`."
+    "What every fitted model offers: its estimand, and `save`."
+
+    definition_: Estimand
 
     writer: ClassVar[Callable[[Any, str | Path, bool], None]]
+
+    @property
+    def estimand_(self) -> str:
+        "What it predicts, in words."
+        return str(self.definition_)
 
     def save(
         self,

@@ -82,19 +82,8 @@ class Whole:
         sample = self.sample.iloc[study.positions]
         return splines_of_all_rows(self.partitioned, sample, study.schema, training.rows, seed, n_jobs)
 
-# %% ../../nbs/forest/partitioned.ipynb #dae287e1
-def _nothing(rows: pd.DataFrame, level: float | None) -> pd.DataFrame | pd.Series:
-    if level is None:
-        return pd.Series(index=rows.index, name="prediction", dtype=float)
-    return pd.DataFrame(
-        index=rows.index, columns=["estimate", "std_error", "conf_low", "conf_high"], dtype=float
-    )
-    return pd.DataFrame(columns=["estimate", "std_error", "conf_low", "conf_high"], dtype=float)
-
-
+# %% ../../nbs/forest/partitioned.ipynb #09e2acb2
 def _predicted(part: pd.DataFrame, forest: Any, level: float | None) -> pd.DataFrame | pd.Series:
-    if not len(part):
-        return _nothing(part, level)
     if level is None:
         return pd.Series(forest.predict(part), part.index, name="prediction")
     return pd.DataFrame(forest.predict_interval(part, level=level))
@@ -112,6 +101,5 @@ def by_partition(forest: Any, X: Any, level: float | None = None) -> Any:
     light.n_jobs, light.training_ = 1, None
     if forest._predicts_from_rows:
         light.training_ = replace(forest.training_, nuisances=None, scores=None)
-    return X.map_partitions(
-        _predicted, dask.delayed(light, traverse=False), level, meta=_nothing(X._meta, level)
-    )
+    meta = _predicted(X._meta, light, level)
+    return X.map_partitions(_predicted, dask.delayed(light, traverse=False), level, meta=meta)

@@ -5,16 +5,13 @@
 # %% auto #0
 __all__ = ['NOISE_RANGE', 'Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'grow_stacked']
 
-# %% ../../nbs/forest/pipeline.ipynb #0b8c9160
+# %% ../../nbs/forest/pipeline.ipynb #6e069fd2
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from ..study.columns import Floats
-from ..study.study import Study
 
-from ..ensemble.recipe import Recipe
-from ..ensemble.trees import Rows, thinning
+from ..ensemble.trees import Recipe, Rows, thinning
 from .covariance import Centred, effect_recipe, local_covariance
 from .solvers import Fitted, Grower, Points, Solver
 from super_dummy.forest.stacking import (
@@ -30,10 +27,12 @@ from ..inference.bags import positive_mean
 from ..inference.variance import Estimate, Sampling
 from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor
 from ..scores.propensity import Assignment
+from ..study.columns import Floats
+from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/forest/pipeline.ipynb #9cdd9056
+# %% ../../nbs/forest/pipeline.ipynb #af2a3676
 @dataclass(frozen=True)
 class Stacked(Solver):
     "The default forest's solver. Effects are in units of the centred outcome and treatment."
@@ -47,14 +46,14 @@ class Stacked(Solver):
     forest_mean: float
     slopes: Floats  # of the trend, the forest and the splines
     slope_covariance: Floats
-    reach: tuple[Predictor, ...]  # their product says how far the instrument works at x
-    typical_reach: float
+    strength: tuple[Predictor, ...]  # their product says how far the instrument works at x
+    typical_strength: float
     noise: Predictor  # the mean absolute residual at x
     typical_noise: float
     unit: float  # one of those, in the user's units
 
     def variance(self, parts: Floats, variances: Floats) -> Floats:
-        "The sum of the table above, given the parts side by side, and their own variances."
+        "The variance of the stacked effect, given the parts side by side, and their own variances."
         shares = self.slopes / (self.slopes.sum() or 1)
         of_parts = variances @ [shares[0], self.slopes[1] ** 2, shares[2]]
         of_stack = np.einsum("ij,jk,ik->i", parts, self.slope_covariance, parts)
@@ -85,9 +84,11 @@ class Stacked(Solver):
 
     def support(self, rows: Rows, n_jobs: int | None) -> Floats:
         "What the standard error is divided by: 1 where the data can check the models, down to 0.1."
-        reach = np.prod([model.at(rows, n_jobs) for model in self.reach], axis=0) / self.typical_reach
+        strength = (
+            np.prod([model.at(rows, n_jobs) for model in self.strength], axis=0) / self.typical_strength
+        )
         noise = np.clip(self.noise.at(rows, n_jobs) / self.typical_noise, *NOISE_RANGE)
-        return np.asarray(np.clip(reach / _CHECKABLE / np.maximum(noise, 1), 1 / _MOST_WIDENING, 1))
+        return np.asarray(np.clip(strength / _CHECKABLE / np.maximum(noise, 1), 1 / _MOST_WIDENING, 1))
 
     def estimate_and_variance(self, points: Points) -> Floats:
         parts, variances = self.parts(points)
@@ -109,11 +110,12 @@ def _deviation(sums: Array, typical: float) -> Array:
     first_stage = local_covariance(sums, 1)
     return np.asarray(local_covariance(sums, 0) * first_stage / (first_stage**2 + (_FEEBLE * typical) ** 2))
 
-# %% ../../nbs/forest/pipeline.ipynb #1b5cfd52
-_CHECKABLE, _MOST_WIDENING = 0.5, 10  # as in the text above
+# %% ../../nbs/forest/pipeline.ipynb #440c1713
+_CHECKABLE, _MOST_WIDENING = 0.5, 10  # of the mean compliance, below which errors grow; and their limit
 
-# %% ../../nbs/forest/pipeline.ipynb #305be888
-# As in the table: no few rows may take all the weight. They were set by the accuracy benchmark.
+# %% ../../nbs/forest/pipeline.ipynb #5ec624d0
+# Limits on the noise over its mean, so that no few rows take all the weight; and the spreads of that noise
+# between which its weight is phased in. They were set by the accuracy benchmark.
 NOISE_RANGE, _MILD_TO_WIDE = (0.5, 3.0), (0.3, 0.5)
 
 
@@ -146,20 +148,20 @@ def precision_weights(learner: Learner, centred: Centred, complying: Floats) -> 
     values = noise ** -np.interp(noise.std(), _MILD_TO_WIDE, [0, 2])
     return Weighting(values / values.mean(), fit.predictor, mean, fit.held_out)
 
-# %% ../../nbs/forest/pipeline.ipynb #4fa990c4
+# %% ../../nbs/forest/pipeline.ipynb #7d97b00b
 _FAINT = 2.0  # times the average's variance: variation of that size usually goes undetected
 _PRIOR = np.array([0.4, 0.3, 0.5])  # stacking weights, before the data
-_WITHOUT_OVERLAP = _CHECKABLE / 3  # the least reach that overlap leaves, which triples a standard error
+_WITHOUT_OVERLAP = _CHECKABLE / 3  # the least strength that overlap leaves, which triples a standard error
 _BROAD, _PER_PILOT = 3, 10  # √n over the rows of an arm in a leaf; trees to one of the pilot's
 _PILOT_DEPTH, _PILOT_LEAF, _FEWEST_PILOTS = 4, 10, 40  # only a pilot's first splits are read
 
-# %% ../../nbs/forest/pipeline.ipynb #b76b933c
+# %% ../../nbs/forest/pipeline.ipynb #2f119a43
 def _held_out(sums: Floats, typical: float, signal: Signal) -> tuple[Floats, float]:
     "Out-of-bag deviations less their mean, and that mean. A row that no tree left out gets the mean."
-    spoken, information, values = sums[:, 0] > 0, signal.weights * signal.g**2, np.zeros(len(sums))
-    values[spoken] = _deviation(sums[spoken], typical)
-    mean = float(values @ information / (information @ spoken or 1))
-    return (values - mean) * spoken, mean
+    counted, information, values = sums[:, 0] > 0, signal.weights * signal.g**2, np.zeros(len(sums))
+    values[counted] = _deviation(sums[counted], typical)
+    mean = float(values @ information / (information @ counted or 1))
+    return (values - mean) * counted, mean
 
 
 def _signal(study: Study, centred: Centred, complying: Floats, weights: Floats) -> tuple[Signal, Estimate]:
@@ -169,9 +171,9 @@ def _signal(study: Study, centred: Centred, complying: Floats, weights: Floats) 
     average = Sampling(weights, study.blocks).ratio(g * centred.y, g * centred.d)
     return Signal(centred.y - average.value[0] * centred.d, g, weights, study.whole_units), average
 
-# %% ../../nbs/forest/pipeline.ipynb #e4369112
+# %% ../../nbs/forest/pipeline.ipynb #f7f799dd
 def _guided(grower: Grower, recipe: Recipe, signal: Signal, typical: float) -> tuple[Recipe, Floats]:
-    "Step 5: the final recipe, and the unguided pilot's held-out deviations."
+    "The final recipe, and the unguided pilot's held-out deviations."
     options, fraction = grower.options, recipe.plan.sample_fraction
     if fraction == Plan().sample_fraction:
         recipe = recipe.changing(sample_fraction=fraction * thinning(grower.training.rows))
@@ -188,22 +190,22 @@ def _guided(grower: Grower, recipe: Recipe, signal: Signal, typical: float) -> t
         sums, typical, signal
     )[0]
 
-# %% ../../nbs/forest/pipeline.ipynb #e4818f68
+# %% ../../nbs/forest/pipeline.ipynb #543071da
 def _stacking(parts: Floats, untuned: Floats, signal: Signal) -> tuple[Floats, Floats, float]:
-    "Step 6: the weights of the parts, their covariance, and how surely effects vary."
+    "The weights of the parts, their covariance, and how surely effects vary."
     slopes, covariance = stacking_weights(parts, signal, _PRIOR)
     varies = probability_of_variation(untuned @ _UNTUNED, signal)
     kept = varies ** np.array([0.5, 1, 0.5])  # the models have shrunk themselves once already
     return kept * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes), varies
 
-# %% ../../nbs/forest/pipeline.ipynb #27ee4b08
-def _reach(learner: Learner, assignment: Assignment | None) -> tuple[Predictor, ...]:
+# %% ../../nbs/forest/pipeline.ipynb #dbd4c35b
+def _overlap_model(learner: Learner, assignment: Assignment | None) -> tuple[Predictor, ...]:
     "A model of overlap, where some rows have none."
     if assignment is None or assignment.overlap.all():
         return ()
     return (replace(learner.fit(assignment.overlap * 1.0).predictor, limits=(_WITHOUT_OVERLAP, 1.0)),)
 
-# %% ../../nbs/forest/pipeline.ipynb #4234cd3a
+# %% ../../nbs/forest/pipeline.ipynb #f2d2c1a1
 def grow_stacked(
     grower: Grower,
     centred: Centred,
@@ -213,14 +215,14 @@ def grow_stacked(
     "The default forest."
     training, study, n_jobs = grower.training, grower.training.study, grower.options.n_jobs
     learner = Learner(training.rows, study.weights, grower.seed, n_jobs)
-    compliance = compliance_weights(learner, centred) if study.instrumented else None  # step 2
+    compliance = compliance_weights(learner, centred) if study.instrumented else None
     complying = compliance.values if compliance else np.ones(len(study))
     quiet = precision_weights(learner, centred, complying)
     signal = _signal(study, centred, complying, study.weights * quiet.values)[0]
     propensity = assignment.propensity if assignment else None
-    sharp, centred = effect_splines(learner, centred, signal, propensity, study.strata)  # step 3
+    sharp, centred = effect_splines(learner, centred, signal, propensity, study.strata)
     signal, average = _signal(study, centred, complying, signal.weights)
-    trend, smooth = Trend.fit(learner.basis, training.rows, signal, centred.d, grower.seed, n_jobs)  # step 4
+    trend, smooth = Trend.fit(learner.basis, training.rows, signal, centred.d, grower.seed, n_jobs)
 
     weights = training.weights * quiet.values * complying
     typical = float(np.average(centred.z * centred.d, weights=weights))
@@ -245,8 +247,8 @@ def grow_stacked(
         forest_mean=forest_mean,
         slopes=slopes,
         slope_covariance=covariance,
-        reach=_reach(learner, assignment) + ((compliance.model,) if compliance else ()),
-        typical_reach=compliance.typical if compliance else 1.0,
+        strength=_overlap_model(learner, assignment) + ((compliance.model,) if compliance else ()),
+        typical_strength=compliance.typical if compliance else 1.0,
         noise=quiet.model,
         typical_noise=quiet.typical,
         unit=centred.unit,

@@ -12,9 +12,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..intake.reading import read_arrays
-from ..study.arguments import all_or_nothing, estimator, spell_checked
-from ..study.columns import Floats, check_choice, read_quantiles
 
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
@@ -22,9 +19,12 @@ from .local import NeighbourSolver
 from .regression import reported, standardized
 from .solvers import Points
 from .training import needed
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.columns import Floats, check_choice, read_quantiles
 from ..tree.records import QUANTILE
 
-# %% ../../nbs/forest/quantile.ipynb #d90b7dcd
+# %% ../../nbs/forest/quantile.ipynb #3086bd63
 @dataclass(frozen=True)
 class Quantiles(NeighbourSolver):
     "The weighted quantiles of the neighbours' outcomes."
@@ -37,8 +37,8 @@ class Quantiles(NeighbourSolver):
 
     def around(self, shares: Floats) -> Floats:
         "The levels, between those two standard errors below and above, for rows with these weights."
-        reach = 2 * np.sqrt(self.levels * (1 - self.levels) * (shares @ shares))
-        return np.asarray(np.clip([self.levels - reach, self.levels, self.levels + reach], 0, 1))
+        margin = 2 * np.sqrt(self.levels * (1 - self.levels) * (shares @ shares))
+        return np.asarray(np.clip([self.levels - margin, self.levels, self.levels + margin], 0, 1))
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         y, shares = needed(points.training, "Predicting").study.y[near.rows], self.around(near.weights)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['QuestionedForest']
 
-# %% ../../nbs/forest/questions.ipynb #8e330a81
+# %% ../../nbs/forest/questions.ipynb #c5390ccb
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..checks.names import check_not_harm
 
-from ..checks.circular import direction, is_a_covariates, is_made_from
-from ..checks.selection import check_chosen
+from ..checks.names import check_not_harm
+from ..checks.selection import check_chosen, direction, is_a_covariates, is_made_from
 from ..effects.calibration import Ranking, calibration, heterogeneity_test
 from ..effects.evidence import Evidence, Offers, slope_scores
 from ..effects.policy import PolicyTree, learn_policy
@@ -49,7 +48,7 @@ from super_dummy.study.columns import (
 from ..study.covariates import Schema, as_frame
 from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #c6fdd06c
+# %% ../../nbs/forest/questions.ipynb #293f379c
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -67,8 +66,7 @@ class QuestionedForest(EffectForest):
     @once_per_fit
     def _take_up(self) -> Weighting:
         training = self._training("The gain per offer")
-        assert training.recipe is not None
-        d, z = training.recipe.labels[:, 2:].T.astype(float)
+        d, z = training.grown_from.labels[:, 2:].T.astype(float)
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
         return compliance_weights(learner, Centred(d, d, z, self.scales_))
 

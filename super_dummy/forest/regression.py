@@ -5,27 +5,22 @@
 # %% auto #0
 __all__ = ['RegressionForest']
 
-# %% ../../nbs/forest/regression.ipynb #41890283
+# %% ../../nbs/forest/regression.ipynb #239b0081
 import warnings
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+
+from ..ensemble.trees import mean_terms
+from .base import Forest
+from .solvers import Fitted, Grower, Mean, spread
+from .tuning import tuned_recipe
 from ..intake.reading import read_arrays
 from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats
 from ..study.study import Study
-
-from ..ensemble.trees import mean_terms
-from .base import Forest
-from .solvers import Fitted, Grower, Mean
-from .tuning import tuned_recipe
-
-# %% ../../nbs/forest/regression.ipynb #b72fa593
-def spread(values: Floats) -> float:
-    "The standard deviation, or 1 for a constant."
-    return float(values.std()) or 1.0
 
 # %% ../../nbs/forest/regression.ipynb #667de78d
 def standardized(values: Floats) -> Floats:

@@ -11,8 +11,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
-from ..study.columns import Codes, Floats
-from ..study.strata import cell_means
 
 from ..ensemble.trees import Ensemble, Rows
 from .covariance import Centred
@@ -21,6 +19,8 @@ from ..learn.learner import Learner
 from ..learn.smooth import Smooth, fit_smooth
 from ..learn.spline_prior import Columns
 from ..learn.splines import SplineFit, fit_splines
+from ..study.columns import Codes, Floats
+from ..study.strata import cell_means
 from ..tree.bins import Bins
 
 # %% ../../nbs/forest/stacking.ipynb #b11b4872
@@ -115,8 +115,8 @@ def effect_splines(
     share = -(information * gap) @ (signal.t - signal.g * fit.held_out) / (information @ gap**2 or 1)
     return fit, replace(centred, y=centred.y + np.clip(share, 0, 1) * gap)
 
-# %% ../../nbs/forest/stacking.ipynb #785ea7d5
-_FAIR, _LEAST_TRIED = 0.7, 0.03  # as the text says; set by the accuracy benchmark
+# %% ../../nbs/forest/stacking.ipynb #b8111e62
+_FAIR, _LEAST_TRIED = 0.7, 0.03  # how often an average covariate is tried, and any; by the benchmark
 
 
 def guided_probabilities(pilot: Ensemble) -> Floats:

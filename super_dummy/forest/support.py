@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from ..files.labels import listing
 
+from ..files.labels import listing
 from ..inference.events import ENOUGH_EVENTS, PSEUDO_EVENTS, Range, effect_range
 from ..study.columns import Floats
 from ..study.study import Study
 
-# %% ../../nbs/forest/support.ipynb #cd73a8f6
-_FAR = 2  # standard deviations, as in the text
+# %% ../../nbs/forest/support.ipynb #d5add105
+_FAR = 2  # standard deviations beyond the data, at which a prediction gets a warning
 _NEAR, _LEAVES = 5, 6  # times √n, or times the least leaf: about the rows that a forest averages over
 
 
@@ -32,7 +32,7 @@ def least_error(study: Study, n_rows: int, leaf: float = np.inf) -> float:
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / n_rows) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 
-# %% ../../nbs/forest/support.ipynb #6a3d4dd2
+# %% ../../nbs/forest/support.ipynb #785eab0a
 @dataclass(frozen=True)
 class Support:
     "The range of each covariate at fit, and the limits of the predictions."
@@ -73,6 +73,6 @@ class Support:
             message = f"{far.any(axis=1).sum():,} rows lie far outside the values of {columns} seen at fit."
             warnings.warn(f"{message} The data say little of them: intervals are wide.", stacklevel=6)
 
-    def doubt(self, x: Floats) -> Floats:
+    def extrapolation_error(self, x: Floats) -> Floats:
         "(rows, outputs): the standard error that the distance adds."
         return np.outer(np.linalg.norm(self.beyond(x), axis=1), self.steepest)

@@ -12,7 +12,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..study.options import ANY_KIND
 
 from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
@@ -26,9 +25,10 @@ from ..intake.reading import array_request, matched_as, read
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Floats, Mask, check_number
+from ..study.options import ANY_KIND
 from ..study.order import in_order
 
-# %% ../../nbs/forest/survival.ipynb #224b8858
+# %% ../../nbs/forest/survival.ipynb #3a74a37c
 @dataclass(frozen=True)
 class KaplanMeier(NeighbourSolver):
     "The neighbours' weighted share without the event, at some times."
@@ -54,7 +54,7 @@ class KaplanMeier(NeighbourSolver):
         expected = np.append(0, np.cumsum(hazards / left))[np.minimum(last[:, None] + 1, passed)]
         return survival, survival * (expected - (came / left[last])[:, None] * (last[:, None] < passed))
 
-    def allowance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
+    def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
         rows = np.full(len(estimates), 1 / (near.weights @ near.weights))
         begun = self.times >= needed(points.training, "Predicting").study.y[self.events].min()
         return np.asarray(begun * pseudo_variance(rows, 1 - estimates, True) / rows)

@@ -5,22 +5,21 @@
 # %% auto #0
 __all__ = ['TrainingRows', 'needed']
 
-# %% ../../nbs/forest/training.ipynb #928b6250
+# %% ../../nbs/forest/training.ipynb #8a4b457e
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from ..ensemble.recipe import Recipe
-from ..ensemble.trees import Rows
-from ..inference.variance import FEW_CLUSTERS
+from ..ensemble.trees import Recipe, Rows
+from ..inference.variance import dof_of
 from ..scores.aipw import Scores
 from ..scores.nuisances import Nuisances
 from ..study.columns import Floats
 from ..study.study import Study
 
-# %% ../../nbs/forest/training.ipynb #14a86d81
+# %% ../../nbs/forest/training.ipynb #fd25f2f9
 _FEWEST_UNITS = 4  # half are sampled, and half of those fill the leaves
 
 
@@ -64,11 +63,15 @@ class TrainingRows:
         return cls(study, rows, weights, index, Rows.new(rows.bins, others))
 
     @property
+    def grown_from(self) -> Recipe:
+        "The recipe of a forest that has been grown."
+        return cast(Recipe, self.recipe)
+
+    @property
     def dof(self) -> float:
         "The degrees of freedom of intervals: infinite, unless few clusters or rows carry the weight."
         masses = np.bincount(np.asarray(self.rows.units), self.study.weights)
-        effective = float(masses.sum() ** 2 / (masses @ masses))
-        return max(effective - 1, 1.0) if effective < FEW_CLUSTERS else np.inf
+        return dof_of(float(masses.sum() ** 2 / (masses @ masses)))
 
     def same_data(self, other: Self) -> bool:
         "Whether two forests were fitted to one study."

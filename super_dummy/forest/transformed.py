@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #79e22d41
+# %% ../../nbs/forest/transformed.ipynb #17a33a7e
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..ensemble.trees import Ensemble
+from .all_rows import Refined, grow_refined
 from .base import Forest
 from .centring import Centres
 from .covariance import Centred
@@ -24,7 +25,6 @@ from .partitioned import Whole
 from .pipeline import grow_stacked
 from .quantile_effect import quantile_effect_forest
 from .questions import QuestionedForest
-from .refined import Refined, grow_refined
 from .solvers import Fitted, Grower
 from .support import Support
 from ..inference.events import effect_range

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tuned_recipe']
 
-# %% ../../nbs/forest/tuning.ipynb #21174273
+# %% ../../nbs/forest/tuning.ipynb #f2e8f114
 import copy
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ensemble.recipe import Recipe
+from ..ensemble.trees import Recipe
 from .options import ForestOptions
 from .solvers import Grower, Solver
 from ..study.columns import Floats

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #42ce71b7
+# %% ../../nbs/inference/result.ipynb #fc9598fe
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,21 +14,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .display import Block, Displayed, intervals, number, p_column, plain, rounded
-from .estimand import Estimand
+from .display import Block, intervals, number, p_column, plain, rounded
+from .estimand import Estimand, Estimated
 from .events import Range, impossible_threats
-from .hypothesis import HypothesisTest, t_statistic, upper_tail
+from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail
 from .joint import Linked
-from .margins import margin_test
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, critical_value
 from ..study.columns import Codes, Floats, check_choice
 from ..study.study import Study
 from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #ae54eea3
+# %% ../../nbs/inference/result.ipynb #440cee8d
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Displayed):
+class Result(Estimated):
     "One or several estimates, with their uncertainty and their meaning."
 
     values: Floats
@@ -109,11 +108,6 @@ class Result(Displayed):
         "The two-sided p-value for no effect, in the shape of `estimate`."
         t = np.array([self._above(self.null, at, robust=False) for at in range(len(self.terms))])
         return self._labelled(2 * upper_tail(np.abs(t), self.dof))
-
-    @property
-    def estimand(self) -> str:
-        "What is estimated, in words."
-        return str(self.definition)
 
     @property
     def n_used(self) -> int:
@@ -305,7 +299,7 @@ class Result(Displayed):
         fields = {name: part for name, part in vars(self).items() if name != "linked"}
         return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
-# %% ../../nbs/inference/result.ipynb #b1c4187f
+# %% ../../nbs/inference/result.ipynb #f7bf9349
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
     units, undefined = "clusters" if clustered else "rows", np.isnan(estimate.value).any()
     notes: list[str] = [Threat("zero_first_stage", what="the effect")] if undefined else []
@@ -318,7 +312,7 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: b
     elif np.isfinite(estimate.dof):
         how = "intervals use t quantiles, and the jackknife where it matters"
         notes.append(f"About {estimate.dof + 1:.0f} effective {units}: {how}.")
-    if (estimate.allowances > _NOTABLE * estimate.std_error**2).any():
+    if (estimate.added_variances > _NOTABLE * estimate.std_error**2).any():
         notes.append(
             "An arm has few events, or few rows for so skewed an outcome. The standard error allows for that."
         )

@@ -6,17 +6,16 @@
 __all__ = ['WEAK_F', 'strength', 'weak_threats', 'ReducedForm']
 
 # %% ../../nbs/inference/robust.ipynb #36938066
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtri, fdtri
+
+from .variance import Estimate, check_level, stack
 from ..study.columns import Floats
 from ..study.threats import Threat
-
-from .display import plain
-from .variance import Estimate, check_level, stack
 
 # %% ../../nbs/inference/robust.ipynb #8f7b7ed1
 WEAK_F = 10  # Staiger and Stock's rule of thumb
@@ -37,7 +36,7 @@ def weak_threats(f: float, advice: str = "these intervals may not hold") -> list
     "A threat if a first stage's F statistic is low."
     return [Threat("weak_instrument", f=float(f), advice=advice)] if f < WEAK_F else []
 
-# %% ../../nbs/inference/robust.ipynb #a676e81b
+# %% ../../nbs/inference/robust.ipynb #1e908b51
 @dataclass(frozen=True, eq=False)
 class ReducedForm:
     "The instruments' effects on the outcome and on one treatment."
@@ -87,17 +86,13 @@ class ReducedForm:
             covariance=matrix @ self.covariance @ matrix.T,
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        "The reduced form as plain values, fit for JSON."
-        return dict(plain(asdict(self)))
-
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         "The reduced form that `to_dict` described."
         arrays = {name: np.array(saved[name], float) for name in ("outcome", "treatment", "covariance")}
         return cls(**arrays, dof=saved["dof"] or np.inf)
 
-# %% ../../nbs/inference/robust.ipynb #1b3bcb47
+# %% ../../nbs/inference/robust.ipynb #0754c8ef
 def _accepted(constant: Floats, linear: Floats, square: Floats) -> list[tuple[float, float]]:
     "Where constant + linear θ + square θ² has no negative eigenvalue."
     from scipy.linalg import eigvals
@@ -105,10 +100,10 @@ def _accepted(constant: Floats, linear: Floats, square: Floats) -> list[tuple[fl
     one, zero = np.eye(len(constant)), np.zeros_like(constant)
     roots = eigvals(np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]]))
     ends = np.unique(roots[np.isfinite(roots) & (roots.imag == 0)].real)
-    reach = 1 + 2 * np.abs(ends).max(initial=0)
+    bound = 1 + 2 * np.abs(ends).max(initial=0)
     pieces: list[tuple[float, float]] = []
     for low, high in pairwise([-np.inf, *ends, np.inf]):
-        inside = (max(low, -reach) + min(high, reach)) / 2
+        inside = (max(low, -bound) + min(high, bound)) / 2
         if np.linalg.eigvalsh(constant + inside * linear + inside**2 * square)[0] >= 0:
             pieces.append((pieces.pop()[0] if pieces and pieces[-1][1] == low else low, high))
     return pieces

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['FEW_CLUSTERS', 'FEWEST_DOF', 'check_level', 'critical_value', 'Estimate', 'stack', 'as_influences', 'two_way',
-           'Sampling']
+           'dof_of', 'Sampling']
 
-# %% ../../nbs/inference/variance.ipynb #a73550a3
+# %% ../../nbs/inference/variance.ipynb #8a46bad5
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +15,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .events import Events
-from .skew import Skew
+from .events import Events, Skew
 from ..study.columns import Codes, Floats
 from ..study.strata import leverage_in
 
@@ -34,7 +33,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #060ed1db
+# %% ../../nbs/inference/variance.ipynb #41ed5fbc
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -42,17 +41,17 @@ class Estimate:
     value: Floats  # (k,)
     influence: Floats  # (clusters, k)
     dof: float = np.inf
-    allowance: Floats | float = 0.0  # Further variance of each value, independent of all else
+    added_variance: Floats | float = 0.0  # Further variance of each value, independent of all else
 
     @property
-    def allowances(self) -> Floats:
-        "The allowance of each value."
-        return np.zeros(len(self.value)) + self.allowance
+    def added_variances(self) -> Floats:
+        "The added variance of each value."
+        return np.zeros(len(self.value)) + self.added_variance
 
     @property
     def covariance(self) -> Floats:
         "The covariance matrix of the values."
-        return np.asarray(self.influence.T @ self.influence + np.diag(self.allowances))
+        return np.asarray(self.influence.T @ self.influence + np.diag(self.added_variances))
 
     @property
     def std_error(self) -> Floats:
@@ -65,42 +64,42 @@ class Estimate:
 
     def __getitem__(self, at: int | slice) -> "Estimate":
         at = slice(at, at + 1 or None) if isinstance(at, int) else at
-        return Estimate(self.value[at], self.influence[:, at], self.dof, self.allowances[at])
+        return Estimate(self.value[at], self.influence[:, at], self.dof, self.added_variances[at])
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        dof, allowance = min(self.dof, other.dof), self.allowance + other.allowance
-        return Estimate(self.value - other.value, self.influence - other.influence, dof, allowance)
+        dof, added_variance = min(self.dof, other.dof), self.added_variance + other.added_variance
+        return Estimate(self.value - other.value, self.influence - other.influence, dof, added_variance)
 
     def __mul__(self, other: "Estimate") -> "Estimate":
         influence = self.influence * other.value + self.value * other.influence
-        allowance = self.allowance * other.value**2 + self.value**2 * other.allowance
-        return Estimate(self.value * other.value, influence, min(self.dof, other.dof), allowance)
+        added_variance = self.added_variance * other.value**2 + self.value**2 * other.added_variance
+        return Estimate(self.value * other.value, influence, min(self.dof, other.dof), added_variance)
 
     def mapped(self, value: Floats, slope: Floats | float = 1.0) -> "Estimate":
         "A function of each value, given the function's value and slope there."
-        return Estimate(value, self.influence * slope, self.dof, self.allowance * slope**2)
+        return Estimate(value, self.influence * slope, self.dof, self.added_variance * slope**2)
 
     def __truediv__(self, other: "Estimate") -> "Estimate":
         # A denominator that is zero but for rounding gives NaN, which the result then explains.
         divisor = np.where(np.abs(other.value) > 1e-9 * other.std_error, other.value, np.nan)
         value = self.value / divisor
         influence = (self.influence - value * other.influence) / divisor
-        allowance = (self.allowance + value**2 * other.allowance) / divisor**2
-        return Estimate(value, influence, min(self.dof, other.dof), allowance)
+        added_variance = (self.added_variance + value**2 * other.added_variance) / divisor**2
+        return Estimate(value, influence, min(self.dof, other.dof), added_variance)
 
     def transform(self, matrix: Floats) -> "Estimate":
         "The linear combinations in the rows of `matrix`."
         return Estimate(
-            matrix @ self.value, self.influence.dot(matrix.T), self.dof, matrix**2 @ self.allowances
+            matrix @ self.value, self.influence.dot(matrix.T), self.dof, matrix**2 @ self.added_variances
         )
 
-# %% ../../nbs/inference/variance.ipynb #0b8b0758
+# %% ../../nbs/inference/variance.ipynb #7b0fb11d
 def stack(estimates: Sequence[Estimate]) -> Estimate:
     "Several estimates from one sample as one."
     value = np.concatenate([e.value for e in estimates])
     influence = np.hstack([e.influence for e in estimates])
-    allowance = np.concatenate([e.allowances for e in estimates])
-    return Estimate(value, influence, min(e.dof for e in estimates), allowance)
+    added_variance = np.concatenate([e.added_variances for e in estimates])
+    return Estimate(value, influence, min(e.dof for e in estimates), added_variance)
 
 # %% ../../nbs/inference/variance.ipynb #1c633734
 def as_influences(covariance: Floats) -> Floats:
@@ -118,9 +117,14 @@ def two_way(first: Estimate, second: Estimate, both: Estimate) -> Estimate:
     covariance[np.diag_indices(len(one))] = np.where(np.diag(covariance) > 0, np.diag(covariance), larger)
     return replace(first, influence=as_influences(covariance), dof=min(first.dof, second.dof))
 
-# %% ../../nbs/inference/variance.ipynb #ba3d1852
+# %% ../../nbs/inference/variance.ipynb #d796572e
 FEW_CLUSTERS = 50  # below this, clustered errors are too small without a correction
 FEWEST_DOF = 4  # with fewer degrees of freedom, no correction keeps the coverage
+
+
+def dof_of(effective: float) -> float:
+    "The degrees of freedom of intervals from so many effective clusters."
+    return max(effective - 1, 1.0) if effective < FEW_CLUSTERS else np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,17 +178,17 @@ class Sampling:
             min(v.sum() ** 2 / (v @ (v if self.counts is None else v / self.counts)) for v in shares)
         )
 
-    def _allowing(self, estimate: Estimate, loadings: Floats) -> Estimate:
+    def _corrected(self, estimate: Estimate, loadings: Floats) -> Estimate:
         return replace(
             estimate,
-            allowance=sum(a.variance(loadings, self.counts) for a in (self.events, self.skew) if a) + 0.0,
+            added_variance=sum(a.variance(loadings, self.counts) for a in (self.events, self.skew) if a)
+            + 0.0,
         )
 
     def _scaled(self, value: Floats, influence: Floats, effective: float) -> Estimate:
         count = len(influence) if self.counts is None else self.counts.sum()
-        if effective < FEW_CLUSTERS:
-            return Estimate(value, influence * np.sqrt((count - 1) / count), max(effective - 1, 1.0))
-        return Estimate(value, influence * np.sqrt(count / (count - 1)))
+        factor = (count - 1) / count if effective < FEW_CLUSTERS else count / (count - 1)
+        return Estimate(value, influence * np.sqrt(factor), dof_of(effective))
 
     def _leave_out(self, moments: Floats, loaded: Floats, basis: Floats) -> None:
         loaded = loaded / self.copies
@@ -211,7 +215,7 @@ class Sampling:
         )
         if effective < FEW_CLUSTERS:
             influence = influence / np.maximum(1 - self.totals(shares) / self.copies, 1e-6)
-        return self._allowing(self._scaled(value, influence, effective), shares)
+        return self._corrected(self._scaled(value, influence, effective), shares)
 
     def ratio(self, numerator: Floats, denominator: Floats, h: Floats | None = None) -> Estimate:
         "The ratio of two scores' weighted means."
@@ -248,7 +252,7 @@ class Sampling:
         influence = np.linalg.solve(jacobian, moments.T).T
         fit = self._scaled(np.asarray(value, float), np.asarray(influence, float), effective).transform(back)
         return (
-            self._allowing(fit, loaded @ (back @ np.linalg.inv(jacobian)).T)
+            self._corrected(fit, loaded @ (back @ np.linalg.inv(jacobian)).T)
             if self.events or self.skew
             else fit
         )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Arms', 'arm_codes']
 
-# %% ../../nbs/intake/arms.ipynb #a8ae06d7
+# %% ../../nbs/intake/arms.ipynb #6bbcaeb4
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -13,23 +13,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..files.labels import folded, label, listing, suggestion
-from ..study.request import Request
 
+from ..files.labels import folded, label, listing
 from super_dummy.study.columns import (
     Codes,
     Floats,
     Mask,
     find_column,
     holds_numbers,
+    level_position,
     means_no,
     read_levels,
     read_probabilities,
 )
+from ..study.request import Request
 from ..study.study import Study
 from ..study.subset import subset_rows
 
-# %% ../../nbs/intake/arms.ipynb #0227d2fb
+# %% ../../nbs/intake/arms.ipynb #3083aabe
 _MOST_ARMS = 30  # each is a study of its own; more levels than this are an amount, or judges
 
 
@@ -48,13 +49,8 @@ def _control_level(assignment: pd.Series, levels: list[str], taken: list[str], c
         )
     # The treatment's word for none may stand for the one arm that has no treatment.
     bare = [level for word, level in words.items() if word not in map(folded, taken)]
-    if wanted not in words and wanted in map(folded, taken) and len(bare) == 1:
-        return bare[0]
-    if wanted not in words:
-        raise ValueError(
-            f"control={control!r} is not a level of {assignment.name!r}. {suggestion(control, levels)}"
-        )
-    return words[wanted]
+    stands_in = wanted not in words and wanted in map(folded, taken) and len(bare) == 1
+    return bare[0] if stands_in else levels[level_position(assignment, levels, control, "control")]
 
 
 def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:

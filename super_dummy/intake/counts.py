@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['MANY_INSTRUMENTS', 'read_counts', 'counts_are_weights', 'each_person']
 
-# %% ../../nbs/intake/counts.ipynb #78e038d1
+# %% ../../nbs/intake/counts.ipynb #93a52a78
 import numpy as np
 import pandas as pd
-from ..files.limits import check_size
 
+from ..files.frames import check_size
 from ..study.columns import Codes, Floats, Mask, first_row, read_numbers
 from ..study.request import Request
 from ..study.strata import ROWS_TO_LEARN

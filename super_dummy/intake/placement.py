@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['placed', 'with_outcome', 'checked']
 
-# %% ../../nbs/intake/placement.ipynb #2c3212bb
+# %% ../../nbs/intake/placement.ipynb #ca61d260
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -14,19 +14,18 @@ import numpy as np
 import pandas as pd
 
 from ..checks.balance import loss_threats, mismatch_threats
+from ..checks.blanks import are_for_nonresponse, treatment_threats
 from ..checks.missing import check_columns
-from ..checks.take_up import treatment_threats
-from ..checks.weights import are_for_nonresponse
 from ..files.labels import listing
 from ..files.written import are_padded_codes
 from ..study.columns import Mask, distinct_labels, is_dummy
 from ..study.covariates import Schema
 from ..study.study import Study
 
-# %% ../../nbs/intake/placement.ipynb #62400d41
+# %% ../../nbs/intake/placement.ipynb #780a1115
 def _gaps(study: Study) -> dict[str, Any]:
     "The rows that lack each part of the design, by reason."
-    role, names = "instrument" if study.instrumented else "treatment", study.design_names
+    role, names = study.assigned_role, study.design_names
     gaps = {f"missing {role} {listing(study.instrument_names)}": np.isnan(study.instruments).any(axis=1)}
     absorbed = None if study.absorbed is None else study.absorbed.min(axis=1)
     for role, name, codes in [

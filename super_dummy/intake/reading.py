@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read', 'read_study', 'array_request', 'matched_as', 'read_arrays']
 
-# %% ../../nbs/intake/reading.ipynb #c4dcffae
+# %% ../../nbs/intake/reading.ipynb #430f960f
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -15,16 +15,15 @@ import pandas as pd
 
 from ..checks.missing import check_codes, is_measured
 from ..checks.selection import check_selection
-from ..files.frames import as_pandas, is_partitioned
+from ..files.frames import as_pandas, check_size, is_partitioned
 from ..files.labels import listing
-from ..files.limits import check_size
 from .arms import Arms, arm_codes
 from .counts import counts_are_weights, each_person, read_counts
-from .doses import dose_dummy
 from .placement import checked, placed, with_outcome
 from super_dummy.intake.roles import (
     assigned_level,
     covariate_frame,
+    dose_dummy,
     read_design,
     read_outcome,
     read_treatments,

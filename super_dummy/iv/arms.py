@@ -5,15 +5,13 @@
 # %% auto #0
 __all__ = ['for_each_arm', 'shared_rows', 'across_arms', 'each_arm', 'of_each_arm', 'regression_of_arms', 'with_crossovers']
 
-# %% ../../nbs/iv/arms.ipynb #93732469
+# %% ../../nbs/iv/arms.ipynb #65f0ae13
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from ..scores.steps import answered, check_own_arms, pairs_of
-from ..study.request import Request
 
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import effect_range
@@ -25,9 +23,11 @@ from ..inference.variance import Estimate, stack
 from ..intake.arms import Arms
 from .effect import BESIDE_A_RATIO
 from ..regression.tsls import two_stage
-from ..scores.aipw import Scores, moved_covariates, on_respondents
+from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.pseudo_outcomes import pseudo_by_arm
+from ..scores.steps import answered, check_own_arms, pairs_of
 from ..study.columns import Codes, Mask
+from ..study.request import Request
 from ..study.strata import clusters_in
 from ..study.study import Study
 from ..study.threats import Legend, Threat, threats_in
@@ -176,7 +176,7 @@ def of_each_arm(request: Request, question: Callable[[Study], Result], of_compli
 
     return answered(request, answer)
 
-# %% ../../nbs/iv/arms.ipynb #788e5232
+# %% ../../nbs/iv/arms.ipynb #3c05c9f3
 def _as_coefficients(result: Result, whole: Study, arms: Arms) -> Result:
     result = replace(result, notes=(Threat("crossovers", rows=arms.crossovers(whole)), *result.notes))
     assert result.linked
@@ -196,8 +196,7 @@ def regression_of_arms(whole: Study, arms: Arms) -> Result:
 
 def _moved(scores: Scores, taken: Codes, codes: list[int], attrition: str) -> Linked | None:
     "One offer's effects on the outcome, and on taking each treatment."
-    complete = attrition == "complete" and not scores.study.observed.all()
-    scores, own = on_respondents(scores) if complete else scores, taken[scores.study.positions]
+    scores, own = in_use(scores, attrition), taken[scores.study.positions]
     parts = [scores.outcome_sampling().mean(scores.outcome())]
     for code in codes:
         took = pseudo_by_arm(scores.models, np.where(own < 0, np.nan, own == code), scores.overlap)

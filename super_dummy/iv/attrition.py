@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Ratio', 'under', 'disagreement', 'response_by_arm', 'outcome_limits', 'Shifts', 'tipping_points', 'sensitivity_curve']
 
-# %% ../../nbs/iv/attrition.ipynb #cbfbf532
+# %% ../../nbs/iv/attrition.ipynb #7c8381a9
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,7 @@ from ..inference.display import number
 from ..inference.events import Range
 from ..inference.hypothesis import HypothesisTest, t_test, wald_test
 from ..inference.variance import Estimate, Sampling, critical_value
-from ..scores.aipw import Average, Scores, on_respondents
+from ..scores.aipw import Average, Scores, in_use
 from ..scores.nuisances import once
 from ..study.columns import Floats, number_list
 from ..study.study import Study
@@ -37,7 +37,7 @@ class Ratio:
         "Their ratio."
         return self.itt / self.first_stage
 
-# %% ../../nbs/iv/attrition.ipynb #82b7876a
+# %% ../../nbs/iv/attrition.ipynb #0564cc57
 @once
 def _latent_scores(scores: Scores) -> list[tuple[Floats, Floats]]:
     "For the untreated and the treated respondents: the scores of their outcomes, and of their number."
@@ -57,15 +57,7 @@ def latent_means(scores: Scores, average: Average) -> list[Estimate]:
     samplings = scores.sampling, scores.outcome_sampling()
     return [mean(d, 0, sampling=sampling) / mean(d, 1) for d, sampling in enumerate(samplings)]
 
-
-def _latent(scores: Scores, average: Average) -> Ratio:
-    first_stage, (untreated, treated) = (
-        scores.mean(Scores.treatment, average=average),
-        latent_means(scores, average),
-    )
-    return Ratio((treated - untreated) * first_stage, first_stage)
-
-# %% ../../nbs/iv/attrition.ipynb #f7b9e7a8
+# %% ../../nbs/iv/attrition.ipynb #60ab7ab6
 def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> Ratio:
     "The intention to treat and the first stage under one assumption about missing values."
     study, reported = scores.study, scores.study.observed
@@ -75,9 +67,9 @@ def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> 
             f"{study.treatment_kind}. Use attrition='mar'."
         )
     if assumption == "latent" and not reported.all():
-        return _latent(scores, average)
-    if assumption == "complete" and not reported.all():
-        scores = on_respondents(scores)
+        stage, means = scores.mean(Scores.treatment, average=average), latent_means(scores, average)
+        return Ratio((means[1] - means[0]) * stage, stage)
+    scores = in_use(scores, assumption)
     itt = scores.mean(Scores.outcome, average=average, sampling=scores.outcome_sampling())
     return Ratio(itt, scores.mean(Scores.treatment, average=average))
 

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Bounds', 'attrition_bounds']
 
-# %% ../../nbs/iv/bounds.ipynb #1879ccd1
+# %% ../../nbs/iv/bounds.ipynb #d3dbd7f1
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..inference.display import Block, Displayed, plain
-from ..inference.estimand import Estimand
+from ..inference.display import Block, plain
+from ..inference.estimand import Estimand, Estimated
 from ..inference.hypothesis import upper_tail
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, Estimate, critical_value, stack
@@ -29,9 +29,9 @@ from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/iv/bounds.ipynb #69d48a76
+# %% ../../nbs/iv/bounds.ipynb #ce4490f6
 @dataclass(frozen=True, eq=False, repr=False)
-class Bounds(Displayed):
+class Bounds(Estimated):
     "The least and the greatest effect that the data and the stated assumptions allow."
 
     lower: float
@@ -47,11 +47,6 @@ class Bounds(Displayed):
     n_clusters: int | None = None
     notes: tuple[str, ...] = ()
     related: "dict[str, Bounds]" = field(default_factory=dict)  # "lee" and "manski", where they apply
-
-    @property
-    def estimand(self) -> str:
-        "What is bounded, in words."
-        return str(self.definition)
 
     def conf_int(
         self,

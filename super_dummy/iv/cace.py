@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #92e06986
+# %% ../../nbs/iv/cace.ipynb #a76c2b7c
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,21 +16,21 @@ import pandas as pd
 
 from ..dummies.compliance import reversal_notes
 from ..dummies.dose import with_thresholds
-from ..dummies.weights import super_weights
+from ..dummies.instrument import super_weights
 from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
 from ..intake.arms import Arms
-from ..intake.doses import dose_behind
 from ..intake.reading import read
+from ..intake.roles import dose_behind
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
 from .attrition import Shifts, sensitivity_curve, under
 from .effect import Question, adjustment, average_effect, weighted_by
 from ..regression.partially_linear import partially_linear_of
 from ..scores.aipw import Scores
-from ..scores.steps import answered, by_arm, is_slope, pairs_of, scored
+from ..scores.steps import answered, by_arm, pairs_of, scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice, number_list
 from ..study.options import Options
@@ -55,7 +55,7 @@ def _super(adjusted: Question, scale: str) -> Result:
     result = result.adding(note, related={"cace": beside}, tests=tests, details={"variance_ratio": ratio})
     return weighted.on_scale(result, scale)
 
-# %% ../../nbs/iv/cace.ipynb #c866058c
+# %% ../../nbs/iv/cace.ipynb #1703f460
 def question_of(scores: Scores, attrition: str = "mar", outcome_range: Range | None = None) -> Question:
     "The plain average of a study's scores."
     estimand = average_effect(scores.study, *adjustment(scores.study))
@@ -70,7 +70,6 @@ def cace_of(
     scale: str = "difference",
 ) -> Result:
     "`cace`, for scores that are already fitted."
-    check_choice("method", method, ["adjusted", "super"])
     question = question_of(scores, attrition, outcome_range)
     return _super(question, scale) if method == "super" else question.on_scale(question.result(), scale)
 
@@ -84,10 +83,10 @@ def offer_effect(scores: Scores, attrition: str = "mar", scale: str = "differenc
     )
     return question.on_scale(question.result(), scale)
 
-# %% ../../nbs/iv/cace.ipynb #33750539
+# %% ../../nbs/iv/cace.ipynb #b3a198cf
 def coefficients_of(request: Request, study: Study, arms: Arms | None) -> Result | None:
     "Those coefficients; None for a study that has a complier effect."
-    if is_slope(study):
+    if not study.has_two_arms:
         return partially_linear_of(request, study)
     if not (arms and arms.crossovers(study)):
         return None

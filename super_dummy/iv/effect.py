@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['adjustment', 'average_effect', 'weighted_by', 'impossible_risk', 'risk_notes', 'Question']
 
-# %% ../../nbs/iv/effect.ipynb #7704ad49
+# %% ../../nbs/iv/effect.ipynb #8274a254
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..inference.display import number
-from ..inference.estimand import ASSUMPTIONS, SCALES, Estimand
+from ..inference.estimand import ASSUMPTIONS, Estimand
 from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm
@@ -21,9 +21,9 @@ from ..inference.variance import Estimate, Sampling, critical_value
 from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
 from .bounds import bounds_from
 from .scales import Means, terms_of
-from ..scores.aipw import Average, Scores, moved_covariates, on_everyone, on_respondents
+from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
-from ..study.columns import Codes, Floats, check_choice
+from ..study.columns import Codes, Floats
 from ..study.study import Study
 from ..study.threats import ALARM, Legend, Threat
 
@@ -56,7 +56,7 @@ def _with_bounds(result: Result, scores: Scores, whole: bool, outcome_range: Ran
     notes += [note for note in bounds.notes if note not in scores.threats + scores.study.notes]
     return result.adding(*notes, tables={"bounds": bounds.tidy()})
 
-# %% ../../nbs/iv/effect.ipynb #37bb1921
+# %% ../../nbs/iv/effect.ipynb #7488b9e0
 def impossible_risk(what: str, risk: Estimate, possible: Range) -> list[str]:
     "A note if an estimate that must lie within limits does not."
     if not len(beyond := outside(risk.value, possible)):
@@ -71,14 +71,13 @@ def impossible_risk(what: str, risk: Estimate, possible: Range) -> list[str]:
 
 def risk_notes(study: Study, means: Means) -> list[str]:
     "Notes on the compliers' risk with and without treatment, if either is not possible."
-    if (values := study.two_values) is None:
-        return []
-    whats = (
-        f"The {name} compliers' {'risk' if values == (0, 1) else 'mean'}" for name in ("untreated", "treated")
-    )
-    return [note for what, risk in zip(whats, means.values) for note in impossible_risk(what, risk, values)]
+    values, kind = study.two_values, "risk" if study.two_values == (0, 1) else "mean"
+    whats = (f"The {name} compliers' {kind}" for name in ("untreated", "treated"))
+    return [
+        n for what, risk in zip(whats, means.values) if values for n in impossible_risk(what, risk, values)
+    ]
 
-# %% ../../nbs/iv/effect.ipynb #b88a385c
+# %% ../../nbs/iv/effect.ipynb #c61ee0ac
 @dataclass(frozen=True, eq=False)
 class Question:
     "One way to average a study's scores, and its name."
@@ -94,7 +93,6 @@ class Question:
     @cached_property
     def ratio(self) -> Ratio:
         "The intention to treat and the first stage, under the chosen assumption."
-        check_choice("attrition", self.attrition, ASSUMPTIONS)
         return under(self.attrition, self.scores, self.average)
 
     @property
@@ -115,8 +113,7 @@ class Question:
     @property
     def units(self) -> Codes | None:
         "What the answer's influences are by."
-        complete = self.attrition == "complete" and not self.scores.study.observed.all()
-        return (on_respondents(self.scores) if complete else self.scores).sampling.clusters
+        return in_use(self.scores, self.attrition).sampling.clusters
 
     def bare(self) -> Result:
         "The estimate and its robust set, with nothing beside them."
@@ -147,7 +144,6 @@ class Question:
 
     def on_scale(self, result: Result, scale: str) -> Result:
         "This question's `result`, with its headline on another scale."
-        check_choice("scale", scale, SCALES)
         study = self.scores.study
         if scale == "difference":
             return result
@@ -166,7 +162,7 @@ class Question:
             form.first_stage_f < WEAK_F and not result.weak
         )
         details = {key: value for key, value in result.details.items() if key != "possible"}
-        details |= {"few_events": True} if top.allowances.any() or bottom.allowances.any() else {}
+        details |= {"few_events": True} if top.added_variances.any() or bottom.added_variances.any() else {}
         related = {"difference": self.bare()} | result.related
         found = replace(
             scaled,

@@ -8,11 +8,8 @@ __all__ = ['subgroup_table']
 # %% ../../nbs/iv/interactions.ipynb #8130db11
 import numpy as np
 import pandas as pd
-from ..checks.selection import check_chosen
-from ..study.columns import Floats, Mask
-from ..study.covariates import Covariate, Schema
-from ..study.study import Study, nameable
 
+from ..checks.selection import check_chosen
 from ..inference.display import number
 from ..inference.hypothesis import equality_test
 from ..inference.robust import WEAK_F, ReducedForm, strength
@@ -21,8 +18,11 @@ from .attrition import under
 from .effect import weighted_by
 from .subgroups import conditioned_on
 from ..scores.aipw import Scores, fit_scores, once_for_all_outcomes
+from ..study.columns import Floats, Mask
+from ..study.covariates import Covariate, Schema
+from ..study.study import Study, nameable
 
-# %% ../../nbs/iv/interactions.ipynb #21f05094
+# %% ../../nbs/iv/interactions.ipynb #7b6b8972
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_ASKED = 8, 6, 12  # what a figure can hold; and levels, where by= asks
 _FEWEST_IN_ARM = 20  # outcomes, for a group that nobody asked about
 
@@ -48,7 +48,10 @@ def _by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mas
     "The scores with one column's groups in their design, and those groups."
     study, models, schema = scores.study, scores.models, Schema.infer(frame := column.to_frame())
     found = [_groups(study, c, x, _MOST_ASKED) for c, x in zip(schema.covariates, schema.encode(frame).T)]
-    groups = {name: rows for name, rows in (found[0] if found else {}).items() if _fewest(scores, rows) >= 2}
+    used = scores.overlap & study.observed
+    groups = {
+        k: rows for k, rows in (found[0] if found else {}).items() if study.fewest_in_arm(rows & used) >= 2
+    }
     if len(groups) < 2:
         raise ValueError(
             f"by={column.name!r} makes no two groups that are large enough, of at most {_MOST_ASKED}. "
@@ -63,19 +66,14 @@ def _by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mas
         name: table[name].to_numpy() == 1 for name in groups
     }
 
-
-def _fewest(scores: Scores, rows: Mask) -> int:
-    "The outcomes in a group's smaller arm."
-    study = scores.study
-    return int(
-        np.bincount(study.z[rows & scores.overlap & study.observed].astype(np.intp), minlength=2).min()
-    )
-
-# %% ../../nbs/iv/interactions.ipynb #f6cec6cc
+# %% ../../nbs/iv/interactions.ipynb #22847fb7
 def _rows(scores: Scores, attrition: str, groups: dict[str, Mask], asked: bool) -> pd.DataFrame:
     effects, rows = [], []
     for name, members in groups.items():
-        if not asked and _fewest(scores, members) < _FEWEST_IN_ARM:
+        if (
+            not asked
+            and scores.study.fewest_in_arm(members & scores.overlap & scores.study.observed) < _FEWEST_IN_ARM
+        ):
             continue
         ratio = under(attrition, scores, weighted_by(members.astype(float)))
         effect, weak = ratio.effect, strength(ratio.first_stage) < WEAK_F

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['quantile_effects', 'complier_distribution']
 
-# %% ../../nbs/iv/quantiles.ipynb #9c743f6d
+# %% ../../nbs/iv/quantiles.ipynb #daee259a
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..scores.steps import scored
-from ..study.options import Options
-from ..study.request import Request
 
 from ..inference.events import Events
 from ..inference.hypothesis import equality_test
@@ -25,10 +22,12 @@ from ..inference.variance import Estimate, critical_value, stack
 from .arms import of_each_arm
 from .distribution import Distribution, contrast_weights, orientation, response_weights
 from .effect import impossible_risk
-from ..scores.aipw import Scores, on_respondents
+from ..scores.aipw import Scores, in_use
+from ..scores.steps import scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, number_list, read_quantiles
-from ..study.study import Study
+from ..study.options import Options
+from ..study.request import Request
 
 # %% ../../nbs/iv/quantiles.ipynb #f17c11df
 def _share_below(scores: Scores, treated: int, cut: float, guess: float) -> Estimate:
@@ -55,7 +54,7 @@ def _distributions(scores: Scores) -> list[Distribution]:
 def _cumulative(outcomes: Distribution, cut: float) -> float:
     return float(np.r_[0, outcomes.cumulative][np.searchsorted(outcomes.values, cut, side="right")])
 
-# %% ../../nbs/iv/quantiles.ipynb #2bc71206
+# %% ../../nbs/iv/quantiles.ipynb #ea22d2f5
 _TIED = 0.02  # a value that holds this share of the rows is a jump, not a slope
 
 
@@ -64,22 +63,19 @@ def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float
     weighted = _cumulative(outcomes, cut)
     below = _share_below(scores, treated, cut, weighted)
     moved = level + weighted - below.value[0]
-    reach = critical_value(0.95) * below.std_error[0]
-    low, high = np.clip([moved - reach, moved + reach], 0, 1)
+    margin = critical_value(0.95) * below.std_error[0]
+    low, high = np.clip([moved - margin, moved + margin], 0, 1)
     least, middle, most = (outcomes.quantile(share) for share in (low, moved, high))
     slope = (most - least) / (high - low) if high > low else 0.0
     y = scores.study.y[~np.isnan(scores.study.y)]
-    if reach > 0 and max((y == value).mean() for value in (least, middle, most)) > max(_TIED, 3 / len(y)):
-        slope = max(most - middle, middle - least) / reach * (1 + 1e-9)  # the interval reaches the jump
+    if margin > 0 and max((y == value).mean() for value in (least, middle, most)) > max(_TIED, 3 / len(y)):
+        slope = max(most - middle, middle - least) / margin * (1 + 1e-9)  # the interval reaches the jump
     return Estimate(np.array([middle]), -slope * below.influence, below.dof)
 
 
 def _answer(request: Request, question: Callable[[Scores], Result]) -> Result:
-    def of_study(study: Study) -> Result:
-        scores, complete = scored(request, study), request.options["attrition"] == "complete"
-        return question(on_respondents(scores) if complete and not study.observed.all() else scores)
-
-    return of_each_arm(request, of_study, of_compliers=True)
+    attrition = request.options["attrition"]
+    return of_each_arm(request, lambda s: question(in_use(scored(request, s), attrition)), of_compliers=True)
 
 
 def _result(scores: Scores, effect: Estimate, sides: list[Estimate], what: str, terms: list[str]) -> Result:
@@ -124,7 +120,7 @@ def _quantile_effects(scores: Scores, levels: Floats) -> Result:
         result = result.adding(tests={"constant": alike})
     return result.adding(details={"quantiles": levels.tolist()})
 
-# %% ../../nbs/iv/quantiles.ipynb #c7495e44
+# %% ../../nbs/iv/quantiles.ipynb #e57633d9
 @spell_checked
 def complier_distribution(
     df: Any,  # A data frame, with one row per unit
@@ -165,5 +161,7 @@ def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
         notes.append("The shares are shown as the nearest possible ones; the effects are from before that.")
     events = (Events.of(np.where(np.isnan(y), np.nan, y <= cut), scores.arm_signs, (0, 1)) for cut in cuts)
     loadings = scores.sampling.weights[:, None] / (scores.sampling.weights @ scores.treatment())
-    effect = replace(raw[1] - raw[0], allowance=np.concatenate([e.variance(loadings) for e in events if e]))
+    effect = replace(
+        raw[1] - raw[0], added_variance=np.concatenate([e.variance(loadings) for e in events if e])
+    )
     return _result(scores, effect, sides, "distribution", terms).adding(*notes, details={"at": cuts.tolist()})

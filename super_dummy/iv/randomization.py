@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Lottery', 'randomization_test']
 
-# %% ../../nbs/iv/randomization.ipynb #a11d52da
+# %% ../../nbs/iv/randomization.ipynb #2de8f144
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,25 +15,25 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
-from ..checks.balance import loss_threats
-from ..scores.steps import by_arm
-from ..study.options import Options
-from ..study.request import Request
 
+from ..checks.balance import loss_threats
 from ..checks.structure import likeness, many_levelled, with_hidden_design
 from ..inference.estimand import Estimand, conditioned
 from ..inference.resampling import ResamplingTest
 from ..learn.held_out import HeldOut
 from ..learn.linear import linear_columns, orthonormal
 from ..scores.probabilities import fit_probability
+from ..scores.steps import by_arm
 from ..study.arguments import spell_checked
 from ..study.columns import Codes, ColumnLike, Floats, check_number
+from ..study.options import Options
 from ..study.order import in_order
-from ..study.strata import cell_means, clusters_in
+from ..study.request import Request
+from ..study.strata import cell_means, clusters_in, crossing
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/iv/randomization.ipynb #fc8a5588
+# %% ../../nbs/iv/randomization.ipynb #8a1c57c2
 _SHARED, _CLEARLY = 0.5, 3.5  # a correlation within clusters, and its z, that assigning rows would not give
 _NEARLY_ALL = 0.9  # of the rows; keeping the clusters' numbers may cost a tenth of them, and no more
 
@@ -61,7 +61,7 @@ def _what_is_drawn(study: Study) -> tuple[Codes, Codes, str]:
             f"Most clusters of {name!r} have one arm, but some have both, so the design is unclear. "
             f"Give each its assigned arm in {study.instrument_names[0]!r}, or leave out cluster=."
         )
-    pieces = pd.factorize(clusters * (strata.max() + 1) + strata)[0]
+    pieces = crossing(clusters, strata)
     if np.mean(clusters_in(pieces, study.z.astype(np.intp))[pieces] > 1) >= _NEARLY_ALL:
         return rows, pieces, f"rows, within the clusters of {name!r}"
     return rows, strata, "rows"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Means', 'terms_of']
 
-# %% ../../nbs/iv/scales.ipynb #a20cbe91
+# %% ../../nbs/iv/scales.ipynb #c15c0064
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,13 +14,13 @@ import numpy as np
 from ..inference.display import number
 from ..inference.variance import Estimate
 from .attrition import latent_means
-from ..scores.aipw import Average, Scores, on_respondents
+from ..scores.aipw import Average, Scores, in_use
 from ..scores.censoring import events_in
 from ..scores.nuisances import once
 from ..study.columns import Floats
 from ..study.study import Study
 
-# %% ../../nbs/iv/scales.ipynb #44afb177
+# %% ../../nbs/iv/scales.ipynb #bf0029d8
 @once
 def _untreated_score(scores: Scores) -> Floats:
     study, centre = scores.study, float(np.average(scores.y(), weights=scores.sampling.weights))
@@ -61,7 +61,7 @@ class Means:
                 m.mapped(m.value + study.outcome_moments[0]) * stage for m in latent_means(scores, average)
             )
             return cls(low, high, stage)
-        scores = on_respondents(scores) if attrition == "complete" and incomplete else scores
+        scores = in_use(scores, attrition)
         state = study.d if (of_compliers := per_complier and study.instrumented) else study.z
         events = (events_in(study, scores.arm_signs * (state == level)) for level in (0, 1))
         low, high = (

@@ -120,7 +120,7 @@ def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> 
         table[getattr(membership, "attrs", {}).get("baseline", "everyone else")] = rest
     return table, int(unknown.sum())
 
-# %% ../../nbs/iv/subgroups.ipynb #b16a9143
+# %% ../../nbs/iv/subgroups.ipynb #53b8c01f
 _METHODS = {
     "unmixed": "unmixed from uncertain membership",
     "weighted": "weighted by the probability of membership and so mixed with others",
@@ -140,7 +140,7 @@ def _group_question(
     "Every group's effect, where `where` names the groups in the estimand."
     study, p = scores.study, probabilities.to_numpy()
     reported = scores.overlap & ~np.isnan(study.y)
-    fewest = np.minimum(*((p[reported & (study.z == arm)] > 0).sum(axis=0) for arm in (0, 1)))
+    fewest = np.array([study.fewest_in_arm(reported & (column > 0)) for column in p.T])
     if fewest.min() < 2:
         raise ValueError(
             f"The groups {listing(probabilities.columns[fewest < 2])} have fewer than two outcomes in one "
@@ -196,7 +196,7 @@ def _table(question: Question, scale: str) -> Result:
         result = result.adding(threat)
     return result.adding(tables={"first_stages": stages})
 
-# %% ../../nbs/iv/subgroups.ipynb #be07731d
+# %% ../../nbs/iv/subgroups.ipynb #e1f204d5
 @spell_checked
 def subgroup_effect(
     df: Any,  # A data frame, with one row per unit
@@ -238,12 +238,7 @@ def _in_group(request: Request, membership: ColumnLike, method: str, study: Stud
             "everyone_else": outside.on_scale(outside.bare(), scale),
             "difference" if scale == "difference" else "gap": difference,
         },
-        tests={
-            "equality": t_test(
-                gap,
-                null,
-            )
-        },
+        tests={"equality": t_test(gap, null)},
     )
 
 # %% ../../nbs/iv/subgroups.ipynb #652ac3ea

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
-# %% ../../nbs/iv/survival.ipynb #21353611
+# %% ../../nbs/iv/survival.ipynb #b5d59a01
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -13,8 +13,8 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from ..inference.display import Block, Displayed
-from ..inference.estimand import Estimand
+from ..inference.display import Block
+from ..inference.estimand import Estimand, Estimated
 from ..inference.joint import people_in
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value
@@ -32,7 +32,7 @@ from ..study.order import in_order
 from ..study.request import Request
 from ..study.study import Study
 
-# %% ../../nbs/iv/survival.ipynb #048e8a0f
+# %% ../../nbs/iv/survival.ipynb #1cbf48f2
 def _band(share: Estimate, level: float) -> tuple[float, ...]:
     value, error = share.value[0], share.std_error[0]
     margin = critical_value(level, share.dof) * error
@@ -43,7 +43,7 @@ def _band(share: Estimate, level: float) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SurvivalCurves(Displayed):
+class SurvivalCurves(Estimated):
     "The share without the event over time, in each group."
 
     table: pd.DataFrame
@@ -52,11 +52,6 @@ class SurvivalCurves(Displayed):
     notes: tuple[str, ...]
     level: float
     between: bool = True  # Whether the curves are known between their times; not where `times` were named
-
-    @property
-    def estimand(self) -> str:
-        "What is estimated, in words."
-        return str(self.definition)
 
     def tidy(self) -> pd.DataFrame:
         "A row for each group and time, with the estimate, its error and band, and an arm's `at_risk`."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROLES', 'deal_folds', 'CrossFitting', 'read_learner', 'read_folds', 'as_dummies']
 
-# %% ../../nbs/learn/cross_fitting.ipynb #c06627ab
+# %% ../../nbs/learn/cross_fitting.ipynb #ba98f469
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,14 +13,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..files.limits import check_size
 
+from ..files.frames import check_size
 from super_dummy.study.columns import (
     Codes,
     ColumnLike,
     Floats,
     Mask,
     check_choice,
+    check_number,
     is_dummy,
     read_groups,
     read_numbers,
@@ -36,7 +37,7 @@ def deal_folds(study: Study, count: int, rng: np.random.Generator) -> Codes:
     order = np.lexsort((rng.permutation(len(arm)), arm))
     return np.asarray(np.argsort(order) % count)[units]
 
-# %% ../../nbs/learn/cross_fitting.ipynb #4a840eb1
+# %% ../../nbs/learn/cross_fitting.ipynb #2c1d4401
 ROLES = ("outcome", "treatment", "instrument", "response")
 
 
@@ -64,8 +65,7 @@ class CrossFitting:
             learners = {role: learners for role in ROLES if role not in unused}
         if not isinstance(learners, Mapping | None):
             raise ValueError(f"learners must be a scikit-learn estimator, or a dict with keys among {ROLES}.")
-        if not isinstance(repeats, int | np.integer) or repeats < 1:
-            raise ValueError(f"repeats={repeats!r} must be a whole number, at least 1.")
+        check_number("repeats", repeats, 1, whole=True)
         learners = dict(learners or {})
         if not study.instrumented:  # the treatment is its own instrument, so one model serves both names
             alias, role = ("treatment", "instrument") if by_arm else ("instrument", "treatment")
@@ -124,12 +124,11 @@ def read_learner(df: pd.DataFrame, study: Study, role: str, given: Any) -> Any:
         )
     return predictions
 
-# %% ../../nbs/learn/cross_fitting.ipynb #428ee234
+# %% ../../nbs/learn/cross_fitting.ipynb #a5551041
 def read_folds(df: pd.DataFrame, study: Study, folds: ColumnLike, repeats: int = 1) -> int | Codes:
     "A number of folds, or each row's fold."
     if isinstance(folds, int | np.integer):
-        if folds < 2:
-            raise ValueError(f"folds={folds} is too few: use at least 2.")
+        check_number("folds", folds, 2, whole=True)
         return int(folds)
     codes = read_groups(study.columns(df, np.asarray(folds) if isinstance(folds, list) else folds, "folds"))
     if codes.min() < 0 or codes.max() < 1 or repeats > 1:
@@ -162,7 +161,7 @@ def _without_gaps(learner: Any, x: pd.DataFrame) -> pd.DataFrame:
         return x
     return pd.concat([x.fillna(x.mean()), gaps.add_suffix(" is missing").astype(float)], axis=1)
 
-# %% ../../nbs/learn/cross_fitting.ipynb #1898b1e5
+# %% ../../nbs/learn/cross_fitting.ipynb #e33bed3d
 def _fit_predict(
     learner: Any, x: pd.DataFrame, target: Floats, weights: Floats, x_new: pd.DataFrame, seed: int
 ) -> Floats:
@@ -176,7 +175,9 @@ def _fit_predict(
     if target.min() == target.max() or not x.shape[1]:
         return np.full(len(x_new), np.average(target, weights=weights))
     model = clone(learner)
-    seeds = {k: seed for k, v in model.get_params().items() if k.endswith("random_state") and v is None}
+    seeds = {
+        k: seed % 2**32 for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+    }
     model.set_params(**seeds)
     if is_classifier(model) and not is_dummy(target):
         raise ValueError(

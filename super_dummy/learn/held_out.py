@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..study.columns import Codes, Floats, Mask
-from ..study.strata import ROWS_TO_LEARN
-from ..study.study import Study
 
 from ..ensemble.trees import Rows
 from .cross_fitting import CrossFitting, as_dummies
 from .learner import Learner
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import ROWS_TO_LEARN
+from ..study.study import Study
 
 # %% ../../nbs/learn/held_out.ipynb #f22810b3
 _MOST_STRATA, _MOST_SHARES = 20, 10  # trees cannot tell more strata apart; more shares would swamp the rest
@@ -36,7 +36,7 @@ def _stratum_means(study: Study) -> list[Floats]:
     varies = (groups.max() > groups.min()).any().to_numpy()
     return list(groups.transform("mean").to_numpy(float).T[varies])
 
-# %% ../../nbs/learn/held_out.ipynb #b1b1cb52
+# %% ../../nbs/learn/held_out.ipynb #0ee7280c
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     "Predicts any variable from a study's covariates, without the row's own cluster."
@@ -48,12 +48,6 @@ class HeldOut:
     extra: tuple[Floats, ...] = ()  # More covariates, such as a dose or the propensity
     binned: Rows | None = None  # The covariates, where a forest has binned them already
     with_means: bool = True  # Whether the strata's means may join the covariates
-
-    def __post_init__(self) -> None:
-        seed: Any = np.random.default_rng().integers(2**31) if self.seed is None else self.seed
-        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-            raise ValueError(f"random_state={seed!r} must be a whole number from 0 to 2**32 − 1, or None.")
-        object.__setattr__(self, "seed", int(seed))
 
     @property
     def knows_strata(self) -> bool:

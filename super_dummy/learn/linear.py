@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['ROUNDING', 'whitening', 'orthonormal', 'linear_columns', 'LinearAdjustment']
 
-# %% ../../nbs/learn/linear.ipynb #365a022b
+# %% ../../nbs/learn/linear.ipynb #9eda37d2
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..checks.structure import many_levelled
-from ..study.columns import Codes, Floats
-from ..study.strata import cell_means
-from ..study.study import Study
 
+from ..checks.structure import many_levelled
 from .cross_fitting import deal_folds
 from .smooth import finer_if_small
+from ..study.columns import Codes, Floats
+from ..study.strata import cell_means, crossing
+from ..study.study import Study
 
 # %% ../../nbs/learn/linear.ipynb #3460f3da
 ROUNDING = 1e-13  # of a column's length, with room for the errors that sums add
@@ -42,7 +42,7 @@ def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
     squares, axes = np.linalg.eigh(rough.T @ (weights[:, None] * rough))
     return np.asarray(rough @ (axes[:, squares > 0.01] / np.sqrt(squares[squares > 0.01])))
 
-# %% ../../nbs/learn/linear.ipynb #f5c75aca
+# %% ../../nbs/learn/linear.ipynb #b2a1dd4e
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
 _MOST_COLUMNS, _MOST_CELLS, _MOST_PER_ROW = 1000, 2e8, 0.8  # past these it is slow, or fits only noise
 _NARROW = 200  # columns, past which each further fold's inverse is slow
@@ -66,7 +66,7 @@ def linear_columns(study: Study, skipped: list[int]) -> Floats:
 
 
 def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Codes) -> Floats:
-    pieces = pd.factorize(units * (levels.max() + 1) + levels)[0]
+    pieces = crossing(units, levels)
     summed = (weights * residual, weights)
     others, mass = (np.bincount(levels, v)[levels] - np.bincount(pieces, v)[pieces] for v in summed)
     between = (weights * residual) @ others / (weights @ mass or 1)

@@ -223,7 +223,7 @@ def _by_main_effect(basis: Basis, rows: Rows, scores: Array) -> Array:
     strengths = [np.sum((by_code @ table.T) ** 2) for by_code, table in zip(sums, tables)]
     return np.asarray(columns[np.argsort(np.negative(strengths), kind="stable")])
 
-# %% ../../nbs/learn/smooth.ipynb #8c485617
+# %% ../../nbs/learn/smooth.ipynb #d57819c3
 _WIDE, _SURVIVORS = MOST_TERMS + 200, MOST_TERMS // 2
 
 
@@ -249,11 +249,11 @@ def _fit_screened(
         if products:
             kept = kept.with_products(pd.unique(basis.columns[best]), _MOST_PAIRED, _MOST_CURVED)
         totals = data.summary(kept, np.concatenate([folds[j] for j in others]))
-        means, doubts = _solve(kept, len(basis.kinds) - len(best), *totals)
+        means, spreads = _solve(kept, len(basis.kinds) - len(best), *totals)
         centre = totals[0][0, 1:] / (totals[0][0, 0] or 1)
         if k < len(folds):
             data.predict(kept, centre, means, folds[k], held_out)
-        return [Smooth(kept, centre, *pair) for pair in zip(means.T, doubts.T)]
+        return [Smooth(kept, centre, *pair) for pair in zip(means.T, spreads.T)]
 
     *_, models = in_threads(solve, range(len(folds) + 1), n_jobs)
     return models, held_out

@@ -135,8 +135,8 @@ _DISTINCT_CUTS = 8  # only the best cut is proposed, and neighbouring cuts say m
 _ORDERS = np.array([1, 1, 1, 1.5])  # by depth: three factors can be reached in more ways than are counted
 _TWINS = 0.3  # the share of an effect's terms that its baseline has too
 
-# %% ../../nbs/learn/spline_prior.ipynb #7db1c2fe
-_MOVES = np.array([0.3, 0.15, 0.15, 0.2, 0.2])  # in the order of the text
+# %% ../../nbs/learn/spline_prior.ipynb #38a0fa2d
+_MOVES = np.array([0.3, 0.15, 0.15, 0.2, 0.2])  # shift, mirror, drop, reshape, change the root
 _FARTHEST = 0.15  # of a column's codes; a shift is spread evenly on a log scale up to that
 
 

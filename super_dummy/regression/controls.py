@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['MAX_DUMMY_CELLS', 'complete_cases', 'on_complete_cases', 'norms', 'dummies', 'Controls', 'coefficients']
 
-# %% ../../nbs/regression/controls.ipynb #79505249
+# %% ../../nbs/regression/controls.ipynb #b9905500
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..checks.balance import loss_threats
 
+from ..checks.balance import loss_threats
 from ..inference.result import Result
-from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
+from ..inference.variance import Estimate, Sampling, dof_of
 from ..learn.absorb import TOLERANCE, Crossed, finest
 from ..learn.linear import orthonormal
 from ..study.columns import Codes, Floats
@@ -135,7 +135,7 @@ class Controls:
             left -= self.columns @ (self.columns.T @ (self.weights[:, None] * left))
         return left
 
-# %% ../../nbs/regression/controls.ipynb #e81140c9
+# %% ../../nbs/regression/controls.ipynb #52197d3b
 def coefficients(
     sampling: Sampling,  # The weights and clusters
     target: Floats,  # The left-hand side
@@ -145,5 +145,4 @@ def coefficients(
     "A least-squares fit, and how well the sample informs part of it."
     loaded = sampling.weights[:, None] * basis
     effective = sampling.effective_clusters(loaded @ np.linalg.solve(loaded.T @ basis, wanted.T))
-    dof = max(effective - 1, 1) if effective < FEW_CLUSTERS else np.inf
-    return sampling.project(target, None, basis), dof
+    return sampling.project(target, None, basis), dof_of(effective)

@@ -69,7 +69,7 @@ def _instruments(stages: Stages, hats: Hats, clusters: Codes | None) -> tuple[Fl
         n_confined += alone.shape[1] - absorbed.shape[1]
     return found / hats.root, n_confined
 
-# %% ../../nbs/regression/leave_out.ipynb #b1293b1d
+# %% ../../nbs/regression/leave_out.ipynb #2016346d
 _TOLERABLE_BIAS = 0.25
 
 
@@ -133,12 +133,14 @@ class LeaveOut:
             second = np.asarray(np.linalg.inv(moved), float)
             value = second @ ((w * stages.y) @ z)
             fit = self._totals([stages.y - stages.d @ value]).transform(second)
-            return replace(fit, value=value, allowance=stages.allowance(w[:, None] * z @ second.T)), None
+            return replace(
+                fit, value=value, added_variance=stages.added_variance(w[:, None] * z @ second.T)
+            ), None
         columns = np.column_stack([stages.y, stages.d])
         both = self._totals(list(columns.T))
         residuals = columns - stages.basis @ (stages.basis.T @ (w[:, None] * columns))
         both = replace(both, influence=np.vstack([both.influence, self._shared(residuals)]))
-        both = replace(both, allowance=np.append(stages.allowance(w[:, None] * z), 0))
+        both = replace(both, added_variance=np.append(stages.added_variance(w[:, None] * z), 0))
         return both[0] / both[1], both
 
     def _totals(self, columns: list[Floats]) -> Estimate:

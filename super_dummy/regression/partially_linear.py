@@ -11,9 +11,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..scores.steps import learners_of, prepared
-from ..study.options import Options
-from ..study.request import Request
 
 from ..checks.structure import with_hidden_design
 from ..inference.estimand import Estimand
@@ -23,16 +20,19 @@ from .controls import complete_cases, on_complete_cases
 from .tsls import two_stage
 from ..scores.probabilities import fit_probability
 from ..scores.residuals import centre, within_strata
+from ..scores.steps import learners_of, prepared
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, is_dummy
+from ..study.options import Options
+from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/regression/partially_linear.ipynb #bea0635c
+# %% ../../nbs/regression/partially_linear.ipynb #9675ac19
 def _settled(models: HeldOut) -> dict[str, Floats]:
     "The residuals that come from the user's learners, or from a propensity."
     study, everyone, found = models.study, np.ones(len(models.study), bool), {}
-    assigned = "instrument" if study.instrumented else "treatment"
+    assigned = study.assigned_role
     roles = {"outcome": study.y[:, None], "treatment": study.treatments, assigned: study.instruments}
     for role, columns in roles.items():
         if columns.shape[1] > 1 and isinstance(models.cross_fitting.learners.get(role), np.ndarray):

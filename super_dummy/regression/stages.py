@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['Stages']
 
-# %% ../../nbs/regression/stages.ipynb #dc41b639
+# %% ../../nbs/regression/stages.ipynb #06418ddb
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from ..files.labels import listing
 
-from ..inference.events import Events
-from ..inference.skew import Skew
+from ..files.labels import listing
+from ..inference.events import Events, Skew
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
 from ..learn.absorb import finest, lies_within
 from ..learn.linear import whitening
@@ -25,6 +24,7 @@ from super_dummy.study.strata import (
     CLUSTERS_TO_LEARN,
     cell_means,
     clusters_in,
+    crossing,
     if_many,
     join_strata,
     leverage_in,
@@ -56,7 +56,7 @@ def _units(study: Study, controls: Controls) -> Sampling:
     joined = join_strata(study.clusters, controls.groups, small)
     return Sampling(study.weights, joined if joined.max() > 0 else study.clusters)
 
-# %% ../../nbs/regression/stages.ipynb #29679ea0
+# %% ../../nbs/regression/stages.ipynb #6d0f4852
 @dataclass(frozen=True, eq=False)
 class Stages:
     "A study's columns, less what its controls explain; the treatments and instruments have length 1 or less."
@@ -128,11 +128,7 @@ class Stages:
     def ways(self) -> list[Sampling]:
         "The study's clusters; or two clusterings, and the cells in which they cross."
         first, second = self.study.clusters, self.study.crossed_clusters
-        codes = (
-            [first]
-            if first is None or second is None
-            else [first, second, pd.factorize(first * (second.max() + 1) + second)[0]]
-        )
+        codes = [first] if first is None or second is None else [first, second, crossing(first, second)]
         return [Sampling(self.study.weights, clusters, counts=self.study.counts) for clusters in codes]
 
     @cached_property
@@ -160,7 +156,7 @@ class Stages:
         "What the residuals' variance is multiplied by."
         return self.study.count() / (self.study.count() - self.controls.rank + self._nested)
 
-    def allowance(self, loadings: Floats) -> Floats | float:
+    def added_variance(self, loadings: Floats) -> Floats | float:
         "The variance that few events, or a long tail, add to the outcome's coefficients."
         ones = np.ones(len(self.y))
         events = Events.of(self.study.y, ones, self.study.two_values, counts := self.study.counts)

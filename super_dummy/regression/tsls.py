@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tsls']
 
-# %% ../../nbs/regression/tsls.ipynb #66a20441
+# %% ../../nbs/regression/tsls.ipynb #dcc3818f
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,7 @@ from ..inference.hypothesis import wald_test
 from ..inference.joint import over_all_rows
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm, strength
-from ..inference.variance import FEW_CLUSTERS, Estimate, stack, two_way
+from ..inference.variance import FEW_CLUSTERS, Estimate, dof_of, stack, two_way
 from ..intake.arms import Arms
 from ..intake.counts import MANY_INSTRUMENTS
 from ..learn.absorb import without_singletons
@@ -42,12 +42,10 @@ from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/regression/tsls.ipynb #30012109
+# %% ../../nbs/regression/tsls.ipynb #a5862008
 def _combined(parts: list[Estimate], factors: Floats) -> Estimate:
-    value = sum(factor * part.value for factor, part in zip(factors, parts))
-    influence = sum(factor * part.influence for factor, part in zip(factors, parts))
-    allowance = sum(factor**2 * part.allowance for factor, part in zip(factors, parts))
-    return Estimate(np.asarray(value), np.asarray(influence), parts[0].dof, allowance)
+    combined = stack(parts).transform(np.kron(factors, np.eye(len(parts[0].value))).astype(float))
+    return replace(combined, dof=parts[0].dof)
 
 
 def _beyond(slopes: Floats, gram: Floats) -> Floats:
@@ -101,7 +99,7 @@ def _diagnosed(result: Result, stages: Stages, itt: Estimate, first: list[Estima
         result = result.adding(tests={"overidentification": wald_test(unexplained, "the instruments agree")})
     return result
 
-# %% ../../nbs/regression/tsls.ipynb #83c22782
+# %% ../../nbs/regression/tsls.ipynb #c73fd2e7
 _MATERIAL = 0.05  # a smaller change in a standard error moves coverage by about a point at most
 
 
@@ -124,9 +122,8 @@ def _by_clusters(stages: Stages, second: Floats, value: Floats) -> list[Estimate
         effects, forms = two_way(*(fit[0] for fit in fits)), two_way(*(stack(fit[1:]) for fit in fits))
         parts = [effects, *(forms[start : start + m] for start in range(0, len(forms.value), m))]
     for k, loadings in enumerate([stages.loadings @ second.T, stages.loadings]):
-        fewest = min(way.effective_clusters(loadings) for way in stages.ways[:2])
-        dof = max(fewest - 1, 1) if fewest < FEW_CLUSTERS else np.inf
-        parts[k] = replace(parts[k], allowance=stages.allowance(loadings), dof=dof)
+        dof = dof_of(min(way.effective_clusters(loadings) for way in stages.ways[:2]))
+        parts[k] = replace(parts[k], added_variance=stages.added_variance(loadings), dof=dof)
     return parts[:2] + [replace(part, dof=dof) for part in parts[2:]]
 
 
@@ -141,7 +138,7 @@ def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Esti
     else:
         parts = _fit(stages, second, usual[0].value, stages.corrected)
     for k, loadings in enumerate([stages.loadings @ second.T, stages.loadings]):
-        parts[k] = replace(parts[k], allowance=stages.allowance(loadings))
+        parts[k] = replace(parts[k], added_variance=stages.added_variance(loadings))
     alike = np.allclose(parts[0].std_error, usual[0].std_error, _MATERIAL, 0, equal_nan=True)
     if not alike:
         return parts
@@ -180,7 +177,7 @@ def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[
         leaking += [name] * bool(abs(terms.sum()) > _LEAK * error and abs(z_score(terms, study)) > MISMATCH_Z)
     return [Threat("contamination", names=listing(leaking))] * bool(leaking)
 
-# %% ../../nbs/regression/tsls.ipynb #2886df10
+# %% ../../nbs/regression/tsls.ipynb #3a5d6934
 def _in_own_units(stages: Stages, parts: list[Estimate], power: int = 1) -> list[Estimate]:
     "Those fits in the columns' own units; with a `power` of −1, back in those of the stages."
     factors = [1 / stages.d_size, 1 / stages.z_size, *(size / stages.z_size for size in stages.d_size)]
@@ -217,7 +214,7 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
     result = result.adding(*threats * (not study.merged_clusters), details={"kappa": kappa} if liml else {})
     if study.instrumented and not confined:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
-    if effects.influence is usual[0].influence and not effects.allowances.any():
+    if effects.influence is usual[0].influence and not effects.added_variances.any():
         return result
     stata = Result.of(_in_own_units(stages, usual)[0], study, f"{estimand}, with Stata's standard error")
     note = "Stata's standard error would mislead in this design. It stands beside the one that is used."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'analyze']
 
-# %% ../../nbs/report/analyze.ipynb #8d9588a0
+# %% ../../nbs/report/analyze.ipynb #ea6e759f
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,31 +13,30 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
-from ..files.labels import listing
-from ..intake.doses import dose_behind
-from ..scores.steps import is_slope, prepared, scored
-from ..study.options import Options
-from ..study.request import Request
 
 from ..dummies.dose import with_thresholds
+from ..files.labels import listing
 from ..files.outputs import replacing
-from ..inference.display import plain
+from ..inference.display import p_text, plain
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
 from ..intake.arms import Arms
+from ..intake.roles import dose_behind
 from ..iv.arms import across_arms
 from ..iv.attrition import outcome_limits
 from ..iv.cace import complier_effect
 from ..regression.tsls import regression_of
 from . import clinical, sections
-from .findings import Findings
+from .findings import Findings, Variation
 from .page import Page, Part
-from .variation import Variation
 from ..scores.aipw import Scores
 from ..scores.pairs import paired
+from ..scores.steps import prepared, scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice
+from ..study.options import Options
+from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
@@ -131,7 +130,7 @@ class Report:
         "The report as one HTML file that needs nothing else."
         return _saved(_page(self).document(), path)
 
-# %% ../../nbs/report/analyze.ipynb #0c512e7a
+# %% ../../nbs/report/analyze.ipynb #3c7cd302
 def _lead(report: Report) -> list[Part]:
     first, effects = report._first, report.headlines
     subset = [f"All of this is {words}." for words in [first.study.design_names.subset] if words]
@@ -150,7 +149,7 @@ def _lead(report: Report) -> list[Part]:
         return [*parts, sections.answer(first), *sections.further_answers(first), *margins, *estimands]
     table = sections.estimates_table({name: found.headline for name, found in report.findings.items()})
     if (count := len(report.findings)) > 1:
-        table = table.assign(**{"adjusted p": report.tidy().p_adjusted.map(sections.p_text).to_numpy()})
+        table = table.assign(**{"adjusted p": list(map(p_text, report.tidy().p_adjusted))})
         what = "effects" if report.arms else "outcomes"
         parts += [
             table,
@@ -212,7 +211,7 @@ def _page(report: Report) -> Page:
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     return Page(title, [(heading, content) for heading, content in parts if content])
 
-# %% ../../nbs/report/analyze.ipynb #32756f48
+# %% ../../nbs/report/analyze.ipynb #58f0e83e
 @spell_checked
 def analyze(
     df: Any,  # A data frame, with one row per unit
@@ -245,7 +244,7 @@ def analyze(
         found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(request)))
         return _with_forest(found, scores, forest)
 
-    if request.is_linear or is_slope(studies[0]) or (arms and arms.crossovers(studies[0])):
+    if request.is_linear or not studies[0].has_two_arms or (arms and arms.crossovers(studies[0])):
         report = _of_regressions(request, studies, arms)
     else:
         report = _of_scores(request, studies, arms, findings_of)

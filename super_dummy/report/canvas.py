@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'canvas', 'check_source', 'has_columns', 'name_rows', 'band']
+__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'canvas', 'check_source', 'has_columns', 'name_rows', 'dots', 'band']
 
 # %% ../../nbs/report/canvas.ipynb #82496e9d
 import textwrap
@@ -18,13 +18,13 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# %% ../../nbs/report/canvas.ipynb #c0ed2a40
+# %% ../../nbs/report/canvas.ipynb #a6cf5688
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6) -> Axes:
-    "The given Axes or a new one, with these axis labels."
+def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6, zero: bool = False) -> Axes:
+    "The given Axes or a new one, with these axis labels; with `zero`, a line across it at no effect."
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -32,6 +32,8 @@ def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6) -> Axes:
     ax.set_xlabel(textwrap.fill(x, 70), **LITERAL)
     ax.set_ylabel(textwrap.fill(y, 30), **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
+    if zero:
+        ax.axhspan(0, 0, color=GREY, linewidth=0.8, zorder=0)
     return ax
 
 # %% ../../nbs/report/canvas.ipynb #e0c20f72
@@ -53,7 +55,17 @@ def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
-# %% ../../nbs/report/canvas.ipynb #62efba6f
+# %% ../../nbs/report/canvas.ipynb #6868dc12
+def dots(ax: Axes | None, table: Any, names: Iterable[Any], x: str, y: str = "") -> Axes:
+    "A row for each `table.estimate`, with its interval."
+    ax, rows = canvas(ax, x, y, 1 + 0.3 * len(table)), range(len(table))
+    ax.hlines(rows, table.conf_low, table.conf_high, color=BLUE)
+    ax.plot(table.estimate, rows, "o", color=BLUE)
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    name_rows(ax, names)
+    return ax
+
+
 def band(ax: Axes, x: Any, table: Any, label: str | None = None, color: str = BLUE, dash: str = "-") -> None:
     "A line for `table.estimate`, in a band from `conf_low` to `conf_high`."
     ax.fill_between(x, table.conf_low, table.conf_high, color=color, alpha=0.16, linewidth=0)

@@ -188,7 +188,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #1edaf6e7
+# %% ../../nbs/report/cli.ipynb #67be9835
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -197,9 +197,7 @@ def _check_targets(source: str, names: list[str]) -> None:
 
 def _as_read(ids: pd.Series) -> pd.Series:
     "Ids that a file stored as floats, without a decimal point."
-    return ids.astype(object).map(
-        lambda one: label(one) if isinstance(one, float) else one, na_action="ignore"
-    )
+    return ids.astype(object).map(lambda v: label(v) if isinstance(v, float) else v, na_action="ignore")
 
 
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
@@ -246,10 +244,10 @@ def _on_folder(source: str, options: dict[str, Any]) -> None:
     fit = (tsls if regression else cace)(data, outcomes, **options)
     print(json.dumps(fit.to_dict(), indent=1) if as_json else _with_flags(repr(fit)))
 
-# %% ../../nbs/report/cli.ipynb #83479d35
+# %% ../../nbs/report/cli.ipynb #34b96d43
 def _tabulate(source: str, options: dict[str, Any]) -> None:
     path, beside = Path(options.pop("table")), options.pop("design_tables", False)
-    for name in (
+    for name in [
         "html",
         "effects",
         "id",
@@ -260,7 +258,7 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         "outcome_range",
         "margin",
         "alternative",
-    ):
+    ]:
         if name in options:
             raise ValueError(
                 f"--{name.replace('_', '-')} is for the report, and --table prints none. Run the two apart."

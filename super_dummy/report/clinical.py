@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['flow_diagram', 'estimand_terms', 'survival', 'subgroups']
 
-# %% ../../nbs/report/clinical.ipynb #2ba2f90d
+# %% ../../nbs/report/clinical.ipynb #8babb0db
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ..inference.display import intervals, rounded
+from ..inference.display import intervals, p_text, rounded
 from ..inference.estimand import ASSUMPTIONS
 from ..intake.arms import Arms
 from .findings import Findings
 from .page import Chart, Part
-from .sections import p_text
 from .trial_plots import plot_flow, plot_subgroups, plot_survival
 from ..study.columns import Mask
 from ..study.study import Study

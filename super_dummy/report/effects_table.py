@@ -5,24 +5,21 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #22979e9e
+# %% ../../nbs/report/effects_table.ipynb #7577c825
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..files.labels import label, listing
-from ..scores.steps import answered, prepared
-from ..study.options import Options
-from ..study.request import Request
 
 from ..checks.selection import check_chosen
-from ..inference.display import rounded
-from ..inference.hypothesis import equality_test
+from ..files.labels import label, listing
+from ..inference.display import p_cell, rounded
+from ..inference.hypothesis import equality_test, p_values
 from ..inference.joint import joint
 from ..intake.arms import Arms
-from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of, p_values
+from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of
 from super_dummy.report.design_tables import (
     attrition_table,
     balance_table,
@@ -30,13 +27,15 @@ from super_dummy.report.design_tables import (
     design_notes,
     first_stage_table,
     left_out_notes,
-    p_cell,
     panel_heading,
     row_name,
 )
 from .typeset import Heading, Table
+from ..scores.steps import answered, prepared
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice, find_column, read_levels
+from ..study.options import Options
+from ..study.request import Request
 from ..study.study import Study
 
 # %% ../../nbs/report/effects_table.ipynb #90ea23ae
@@ -148,7 +147,7 @@ class EffectsTable(Table):
         "Response by arm, and bounds on each effect."
         return by_panel({group: attrition_table(panel, self.labels) for group, panel in self.panels.items()})
 
-# %% ../../nbs/report/effects_table.ipynb #9433ef4e
+# %% ../../nbs/report/effects_table.ipynb #8527727c
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
@@ -201,7 +200,7 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
             )
         for each in whole.studies:
             inside = codes[each.positions] == code
-            if np.bincount(each.z[inside & each.observed].astype(np.intp), minlength=2).min() < 2:
+            if each.fewest_in_arm(inside & each.observed) < 2:
                 raise ValueError(
                     f"{each.outcome_name!r} is hardly known in one arm where {column.name!r} is "
                     f"{levels[code]!r}. Pool that group."

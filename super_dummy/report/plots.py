@@ -18,7 +18,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from ..study.columns import Floats
 
 from ..dummies.compliance import ComplianceModel
 from ..inference.display import intervals, number
@@ -38,6 +37,7 @@ from super_dummy.report.canvas import (
     name_rows,
 )
 from .tables import by_assumption, named
+from ..study.columns import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,13 +54,13 @@ def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, 
             rows.append((f"{name}: {term}" if len(result.terms) > 1 else name, [value], pieces, result.weak))
     return rows
 
-# %% ../../nbs/report/plots.ipynb #54399329
+# %% ../../nbs/report/plots.ipynb #e87b4249
 _FLATTENS = (
     3  # times the span of the other rows: wider bounds run off the axis, with their values in the label
 )
 
 
-def _reach(rows: list[tuple[str, list[float], Any, bool]]) -> Floats:
+def _extent(rows: list[tuple[str, list[float], Any, bool]]) -> Floats:
     "The values that the axis must hold."
     ends = [np.r_[0, middle, np.ravel(pieces)] for _, middle, pieces, _ in rows]
     ends = [values[np.isfinite(values)] for values in ends]
@@ -81,7 +81,7 @@ def plot_estimates(
     results = named({"Estimate": results} if isinstance(results, Result) else results)
     rows = _rows(results, level)
     ax = canvas(ax, f"Effect, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
-    shown = _reach(rows)
+    shown = _extent(rows)
     left, right = np.array([shown.min(), shown.max()]) + np.array([-0.1, 0.1]) * (np.ptp(shown) or 1)
     for at, (_, middle, pieces, robust) in enumerate(rows):
         color = BLUE if len(middle) == 1 else ORANGE
@@ -125,7 +125,7 @@ def plot_bounds(
         rows["Bounds: worst case"] = bounds.related["manski"]
     return plot_estimates(rows, level=level, ax=ax)
 
-# %% ../../nbs/report/plots.ipynb #ab1616aa
+# %% ../../nbs/report/plots.ipynb #2734aa61
 def plot_sensitivity(
     curve: pd.DataFrame,  # From `attrition_sensitivity`
     *,
@@ -133,7 +133,9 @@ def plot_sensitivity(
 ) -> Axes:
     "The effect, if the missing outcomes were higher or lower than they are taken to be."
     check_source(has_columns(curve, "arm", "shift", "estimate"), "attrition_sensitivity")
-    ax = canvas(ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band")
+    ax = canvas(
+        ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band", zero=True
+    )
     styles = {
         "assigned": ("assigned arm", BLUE, "-"),
         "control": ("control arm", ORANGE, "--"),
@@ -141,7 +143,6 @@ def plot_sensitivity(
     }
     for arm, rows in curve.groupby("arm", sort=False):
         band(ax, rows["shift"], rows, *styles[str(arm)])
-    ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 
@@ -161,7 +162,7 @@ def plot_compliance(
     ax.legend(frameon=False)
     return ax
 
-# %% ../../nbs/report/plots.ipynb #37285a1f
+# %% ../../nbs/report/plots.ipynb #edca4d1b
 def plot_curve(
     fit: Result,  # From `quantile_effects`, `complier_distribution` or `marginal_effects`
     *,
@@ -174,11 +175,10 @@ def plot_curve(
     along = next((key for key in axes if key in fit.details), None)
     if along is None:
         raise ValueError("This result is not a curve. Use plot_estimates.")
-    ax = canvas(ax, axes[along], f"Effect, with {100 * level:g}% band")
+    ax = canvas(ax, axes[along], f"Effect, with {100 * level:g}% band", zero=True)
     table = fit.tidy(level=level).assign(x=fit.details[along]).sort_values("x")
     band(ax, table.x, table)
     ax.plot(table.x, table.estimate, "o", color=BLUE, markersize=4)
-    ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set_title(fit.estimand, fontsize="medium", wrap=True, **LITERAL)
     return ax
 

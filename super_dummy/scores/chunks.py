@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SAMPLE_ROWS', 'WEIGHTLESS', 'unfit', 'Coding', 'merged_chunk', 'read_merged', 'as_table', 'whole_study', 'Chunk']
 
-# %% ../../nbs/scores/chunks.ipynb #9d260a17
+# %% ../../nbs/scores/chunks.ipynb #8fb5abee
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from ..checks.afterwards import moved_in
+from ..checks.balance import moved_in
 from ..checks.missing import as_measured
 from ..checks.structure import with_hidden_design
 from ..ensemble.trees import Rows

@@ -93,7 +93,7 @@ def _summed(job: _Pass, part: pd.DataFrame, number: int) -> Sums:
     powers = np.array([np.sum(masses**2), np.sum(masses**4)])
     return Sums(np.concatenate(values), totals @ totals.T, int(np.count_nonzero(masses)), powers, leverage)
 
-# %% ../../nbs/scores/partitioned.ipynb #498e0614
+# %% ../../nbs/scores/partitioned.ipynb #38a36442
 _MOST_LEVERAGE = 0.25  # on average, as with four clusters in each arm of a stratum
 _Answer = TypeVar("_Answer")
 
@@ -108,7 +108,7 @@ class Partitioned:
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        "Steps 1 and 2."
+        "Learn from a sample, and merge the rows."
         coding = Coding.of(request)
         return cls(request.df, coding, list(total_of(on_each(request.df, merged_chunk, coding), "Merging")))
 
@@ -120,7 +120,7 @@ class Partitioned:
     def answer(
         self, question: Callable[[list[Study], Arms | None], _Answer], scorer: Scorer = averages
     ) -> _Answer:
-        "Steps 3 to 5."
+        "Find which averages a question needs, sum those over the partitions, and ask it again."
         coding, totals, cluster = self.coding, dict[Any, Any](), self.coding.cluster
         read = [whole_study(coding, *pair, totals) for pair in zip(self.merged, coding.request.outcomes)]
         studies, arms = _as_one(read)

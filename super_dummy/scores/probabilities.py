@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
-from ..study.columns import Codes, Floats, Mask
-from ..study.strata import cell_means
 
 from ..inference.variance import Sampling
 from ..learn.held_out import HeldOut
 from ..learn.learner import logistic_slopes
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import cell_means
 
 # %% ../../nbs/scores/probabilities.ipynb #8f724615
 def evidence(target: Floats, prediction: Floats, sampling: Sampling) -> tuple[float, float]:

@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['OneArmed', 'two_armed', 'Assignment', 'assignment']
 
-# %% ../../nbs/scores/propensity.ipynb #87a653bc
+# %% ../../nbs/scores/propensity.ipynb #97f40283
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from ..files.labels import listing
 
+from ..files.labels import listing
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import MANY_STRATA, cell_means, clusters_in
+from ..study.strata import MANY_STRATA, cell_means, clusters_in, crossing
 from ..study.study import Study, nameable
 from ..study.threats import Threat
 
-# %% ../../nbs/scores/propensity.ipynb #02e55960
+# %% ../../nbs/scores/propensity.ipynb #ba45c62c
 _EXPECTED = 12  # finding none of so many rows has a probability of 6 in a million
 _REGION = 0.02  # under this share of the rows, extreme fitted probabilities are a tail and not a region
 _MEDIAN_SQUARE, _SCREENED = 0.455, 20_000  # of a standard normal number; rows that show whether values repeat
@@ -32,7 +32,7 @@ def _assigned_together(values: Codes, assigned: Mask, units: Codes) -> float:
         or cell_means(assigned.astype(float), np.ones(len(units)), units).var() < assigned.var() / 2
     ):
         return 1.0
-    pieces = pd.factorize(units * (values.max() + 1) + values)[0]
+    pieces = crossing(units, values)
     return float(np.bincount(pieces)[pieces].mean())
 
 

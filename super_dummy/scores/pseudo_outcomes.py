@@ -55,10 +55,10 @@ def pseudo_values(
     filled = mean + (respondents.completed if study.absorbed is None else respondents.crossed)(residual)
     return np.where(reported & (respondents.rate == 1) & ~respondents.thin.any(), values, filled)
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #cc7c1b9c
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #8751da75
 def check_respondents(study: Study, responded: Mask, name: str | None) -> None:
     "Refuse a variable that is hardly known in one arm."
-    if min(study.count(responded & (study.z == arm)) for arm in (0, 1)) < 2:
+    if study.fewest_in_arm(responded) < 2:
         raise ValueError(
             f"{name!r} is known for fewer than two rows in one arm of "
             f"{study.instrument_names[0]!r}: too few to compare the arms. Check that column."

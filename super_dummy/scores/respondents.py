@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Respondents']
 
-# %% ../../nbs/scores/respondents.ipynb #971a53ad
+# %% ../../nbs/scores/respondents.ipynb #ec8402ad
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,10 +15,10 @@ import pandas as pd
 from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import FEWEST_RESPONDENTS, cell_means, leverage_in
+from ..study.strata import FEWEST_RESPONDENTS, cell_means, crossing, leverage_in
 from ..study.study import Study
 
-# %% ../../nbs/scores/respondents.ipynb #4e9b66f7
+# %% ../../nbs/scores/respondents.ipynb #8a16f369
 _ROWS_PER_SLOPE = 20  # so that the slopes add under 5% to a variance
 
 
@@ -36,7 +36,7 @@ class Respondents:
     def cells(self) -> Codes:
         "Each group of each stratum."
         strata, groups = self.study.strata, self.groups
-        return groups if strata is None else pd.factorize(strata * (groups.max() + 1) + groups)[0]
+        return groups if strata is None else crossing(strata, groups)
 
     @cached_property
     def rate(self) -> Floats:

@@ -5,16 +5,15 @@
 # %% auto #0
 __all__ = ['check_forest']
 
-# %% ../../nbs/storage/inspection.ipynb #2929840e
+# %% ../../nbs/storage/inspection.ipynb #1486bd20
 from dataclasses import is_dataclass
 from math import isqrt
 from typing import Any
 
 import numpy as np
-from ..files.limits import MAX_LEVELS
 
-from ..ensemble.recipe import Recipe
-from ..ensemble.trees import Ensemble, Rows
+from ..ensemble.trees import Ensemble, Recipe, Rows
+from ..files.frames import MAX_LEVELS
 from ..forest.base import Forest
 from ..forest.solvers import Solver
 from ..forest.stacking import Trend

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #6b853979
+# %% ../../nbs/storage/schema.ipynb #1adb6aab
 import re
 from functools import cached_property
 from typing import Any
 
 from ..ensemble.partition import Branch
-from ..ensemble.recipe import Recipe
-from ..ensemble.trees import Ensemble, Rows
+from ..ensemble.trees import Ensemble, Recipe, Rows
 from ..files.labels import listing
+from ..forest.all_rows import Refined
 from ..forest.base import Forest
 from ..forest.boosted import Boosted
 from ..forest.causal_tree import CausalTree, Node
@@ -23,7 +23,6 @@ from ..forest.moment import LinearEquations, NewtonRoot
 from ..forest.pipeline import Stacked
 from ..forest.probability import Shares
 from ..forest.quantile import Quantiles
-from ..forest.refined import Refined
 from ..forest.solvers import Mean, Solver
 from ..forest.stacking import Trend
 from ..forest.support import Support
@@ -37,14 +36,14 @@ from ..learn.basis import Basis
 from ..learn.learner import Predictor
 from ..learn.smooth import Smooth
 from ..learn.splines import Spline, Splines
-from .retired import LeafMeans, MixedRecipe, TrendAndForest
+from .migrations import LeafMeans, MixedRecipe, TrendAndForest
 from ..study.covariates import Covariate, Schema
 from ..study.study import DesignNames, Study
 from ..study.threats import Threat
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
-# %% ../../nbs/storage/schema.ipynb #9a1e5698
+# %% ../../nbs/storage/schema.ipynb #43ee152b
 FORMAT = 6
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
@@ -57,7 +56,7 @@ _TREES = [
 ]  # fmt: skip
 _STACKED = (
     "average average_variance unseen_variance first_stage trend splines forest_mean slopes slope_covariance "
-    "reach typical_reach noise typical_noise unit"
+    "reach=strength typical_reach=typical_strength noise typical_noise unit"
 )
 _SOLVERS = [
     (Mean, "mean: centre scale"),

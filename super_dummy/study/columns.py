@@ -6,8 +6,8 @@
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MOST_TYPED_LABELS', 'check_number', 'number_list', 'check_choice',
            'check_unique_names', 'by_position', 'judged', 'find_column', 'find_columns', 'distinct_labels', 'spellings',
            'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities', 'read_quantiles',
-           'check_shares', 'means_no', 'read_levels', 'stored_codes', 'positive_level', 'is_dummy', 'holds_numbers',
-           'read_arms', 'label_key', 'read_groups']
+           'check_shares', 'means_no', 'read_levels', 'stored_codes', 'positive_level', 'level_position', 'is_dummy',
+           'holds_numbers', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
 from collections.abc import Callable, Collection, Hashable
@@ -17,9 +17,9 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from ..files.labels import MISSING_WORDS, folded, label, listing, suggestion
 
 from ..files.frames import as_pandas, in_pandas_types, is_partitioned
+from ..files.labels import MISSING_WORDS, folded, label, listing, suggestion
 
 # %% ../../nbs/study/columns.ipynb #ecc1c0a1
 Floats: TypeAlias = NDArray[np.float64]
@@ -83,10 +83,10 @@ def by_position(values: ColumnLike, index: pd.Index) -> ColumnLike:
         return found
     return found.set_axis(index) if len(found) == len(index) else found.to_numpy()
 
-# %% ../../nbs/study/columns.ipynb #2f1fa9ee
+# %% ../../nbs/study/columns.ipynb #e3f259cd
 def judged(values: pd.Series) -> pd.Series:
-    "A column that is about to be used, unless its file left a doubt about it that still holds."
-    value, message = values.attrs.get("doubts", {}).get(values.name, (None, ""))
+    "A column that is about to be used, unless its file left an ambiguity in it that still holds."
+    value, message = values.attrs.get("ambiguities", {}).get(values.name, (None, ""))
     if message and not isinstance(values.dtype, pd.CategoricalDtype) and values.isin([value]).any():
         raise ValueError(message)
     return values
@@ -273,7 +273,7 @@ def stored_codes(values: pd.Series) -> dict[str, int]:
     book: dict[str, int] = values.attrs.get("codes", {}).get(values.name, {})
     return book if book and set(values.dropna().unique()) <= set(book) else {}
 
-# %% ../../nbs/study/columns.ipynb #8387aa08
+# %% ../../nbs/study/columns.ipynb #a20af54e
 def positive_level(values: pd.Series, levels: list[str]) -> int | None:
     "Which of a column's one or two `levels` counts as 1, or None where nothing tells."
     yes = [folded(level) in _YES for level in levels]
@@ -288,13 +288,15 @@ def positive_level(values: pd.Series, levels: list[str]) -> int | None:
     return codes.index(1) if set(codes) == {0, 1} else None
 
 
-def _level_position(values: pd.Series, levels: list[str], level: Any, argument: str) -> int:
-    words = [folded(text) for text in levels]
-    if folded(label(level)) not in words:
+def level_position(values: pd.Series, levels: list[str], level: Any, argument: str) -> int:
+    "Which of a column's `levels` an argument names, however it is spelt."
+    words, word = [folded(text) for text in levels], folded(label(level))
+    word = word if word in words else {"true": "1", "false": "0", "1": "true", "0": "false"}.get(word, word)
+    if word not in words:
         raise ValueError(
             f"{argument}={level!r} is not a level of {values.name!r}. {suggestion(level, levels)}"
         )
-    return words.index(folded(label(level)))
+    return words.index(word)
 
 
 def _dummy(codes: Codes, position: int) -> Floats:
@@ -321,7 +323,7 @@ def _numeric_dummy(values: pd.Series) -> tuple[Floats, str | None]:
         return numbers, None
     return (numbers - low) / (high - low), f"{label(high)} counts as 1, and {label(low)} as 0"
 
-# %% ../../nbs/study/columns.ipynb #cb2c5bc3
+# %% ../../nbs/study/columns.ipynb #83cc99f8
 def read_arms(
     values: pd.Series,  # A treatment or an instrument
     level: Any = None,  # The level that counts as 1
@@ -347,9 +349,7 @@ def read_arms(
         return dummies, f"each level is compared with {levels[base]!r}"
     if level is None and len(levels) == 1 and means_no(levels[0]):
         return {name: _dummy(codes, 1)}, None
-    one = (
-        positive_level(values, levels) if level is None else _level_position(values, levels, level, argument)
-    )
+    one = positive_level(values, levels) if level is None else level_position(values, levels, level, argument)
     if one is None and len(levels) == 1:
         raise ValueError(f"{name!r} is constant at {levels[0]!r}. The study needs rows of both levels.")
     if one is None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_dates', 'Covariate', 'text_kind', 'as_frame', 'Schema']
 
-# %% ../../nbs/study/covariates.ipynb #ea252b22
+# %% ../../nbs/study/covariates.ipynb #a938ae6c
 import hashlib
 import re
 import warnings
@@ -15,9 +15,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..files.limits import MAX_LEVELS, check_size
 
-from ..files.frames import EXACT_IN_FLOATS, as_pandas, in_pandas_types
+from ..files.frames import EXACT_IN_FLOATS, MAX_LEVELS, as_pandas, check_size, in_pandas_types
 from ..files.labels import folded, label, listing, suggestion
 from ..files.written import are_padded_codes, looks_like_date, time_zone, written_dates
 from super_dummy.study.columns import (
@@ -26,7 +25,6 @@ from super_dummy.study.columns import (
     check_unique_names,
     distinct_labels,
     first_row,
-    is_numeric,
     judged,
     parse_labels,
     read_numbers,
@@ -122,12 +120,10 @@ def text_kind(values: pd.Series, labels: list[str]) -> str:
         )
     return "category"
 
-# %% ../../nbs/study/covariates.ipynb #f3446554
+# %% ../../nbs/study/covariates.ipynb #04666e68
 def _describe(values: pd.Series, position: int) -> Covariate:
     name = str(values.name)
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: split {name!r} into real columns.")
-    if is_numeric(values):
+    if values.dtype.kind in "biufc":  # reading refuses complex numbers
         whole = values.dtype.kind in "iu" and values.notna().any()
         huge = whole and max(-int(values.min()), values.max()) > EXACT_IN_FLOATS
         return Covariate(name, position, "number", origin=int(values.min()) if huge else 0)

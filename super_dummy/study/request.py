@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['columns_named', 'Request', 'checked_frame']
 
-# %% ../../nbs/study/request.ipynb #842c648c
+# %% ../../nbs/study/request.ipynb #c7513980
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
-from ..files.limits import check_size
 
-from ..files.frames import as_pandas, fits_in_memory, is_partitioned
+from ..files.frames import as_pandas, check_size, fits_in_memory, is_partitioned
 from .arguments import UnknownArgument
-from .columns import ColumnLike, check_choice, check_unique_names
+from .columns import ColumnLike, check_choice, check_number, check_unique_names
 from .options import CALLS, LIMITS, OPTIONS, Call, Options, is_given
 from .subset import queried
 
@@ -40,7 +39,7 @@ def columns_named(arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
     query = arguments.get("subset")
     return named | ({"subset": queried(query)} if isinstance(query, str) else {})
 
-# %% ../../nbs/study/request.ipynb #4513e668
+# %% ../../nbs/study/request.ipynb #ac775f07
 @dataclass(frozen=True, eq=False)
 class Request:
     "The data, the roles and every option of one call."
@@ -80,6 +79,7 @@ class Request:
         for name, value in chosen.items():
             if "|" in OPTIONS[name].form and name != "randomized":
                 check_choice(name, value, OPTIONS[name].form.split("|"))
+        check_number("random_state", request.seed, 0, 2**62, whole=True)
         request.refuse(*row.limits, *request._conflicts())
         request = request.changing(**supplied or {})
         unmeasured = not outcomes or any(one is None for one in outcomes)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ROWS_TO_LEARN', 'CLUSTERS_TO_LEARN', 'ROWS_TO_WEIGHT', 'ROWS_TO_CENTRE', 'FEWEST_RESPONDENTS', 'MANY_STRATA',
-           'if_many', 'clusters_in', 'join_strata', 'blocks_of', 'uneven', 'cell_means', 'leverage_in',
+           'if_many', 'crossing', 'clusters_in', 'join_strata', 'blocks_of', 'uneven', 'cell_means', 'leverage_in',
            'response_cells']
 
 # %% ../../nbs/study/strata.ipynb #7c5db6ef
@@ -22,7 +22,12 @@ def if_many(strata: Codes, chosen: Mask) -> Mask:
     "The rows of the `chosen` strata, or none if those are few."
     return np.asarray(chosen[strata] & (chosen.sum() >= MANY_STRATA))
 
-# %% ../../nbs/study/strata.ipynb #222aa0c0
+# %% ../../nbs/study/strata.ipynb #714a51f0
+def crossing(first: Codes, second: Codes) -> Codes:
+    "A code for each pair of codes that occurs."
+    return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0])
+
+
 def clusters_in(strata: Codes, clusters: Codes) -> Codes:
     "The number of clusters in each stratum."
     return np.asarray(pd.Series(clusters).groupby(strata).nunique())
@@ -66,21 +71,19 @@ def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     totals = np.bincount(cells, weights)
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
 
-# %% ../../nbs/study/strata.ipynb #df783945
+# %% ../../nbs/study/strata.ipynb #46d4f57a
 def leverage_in(cells: Codes, clusters: Codes | None, weights: Floats) -> tuple[Codes, Floats]:
     "A code for each cluster's part of each cell, and the share of the cell's weight that it holds."
-    pieces = (
-        np.arange(len(cells)) if clusters is None else pd.factorize(clusters * (cells.max() + 1) + cells)[0]
-    )
+    pieces = np.arange(len(cells)) if clusters is None else crossing(clusters, cells)
     totals = np.bincount(cells, weights)
     return pieces, np.bincount(pieces, weights)[pieces] / np.where(totals > 0, totals, 1)[cells]
 
-# %% ../../nbs/study/strata.ipynb #0f793597
+# %% ../../nbs/study/strata.ipynb #49b351ef
 def response_cells(groups: Codes, strata: Codes | None, responded: Floats | Mask) -> Codes:
     "The cells within which response rates are taken."
     if strata is None:
         return groups
-    fine = pd.factorize(strata * (groups.max() + 1) + groups)[0]
+    fine = crossing(strata, groups)
     enough = np.bincount(fine, responded)[fine] >= FEWEST_RESPONDENTS
     cells = np.where(enough, groups.max() + 1 + fine, groups)
     # Where the small strata have no respondent between them, the group is not split at all.

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['DesignNames', 'Study', 'nameable']
 
-# %% ../../nbs/study/study.ipynb #0d0efc3f
+# %% ../../nbs/study/study.ipynb #8203f8bf
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .columns import Codes, ColumnLike, Floats, Mask, find_columns
+from .columns import Codes, ColumnLike, Floats, Mask, find_columns, is_dummy
 from .covariates import Schema
 from .strata import blocks_of, uneven
 
@@ -34,7 +34,7 @@ class DesignNames:
     pooled: str | None = None  # Which level is set against all the others
     subset: str | None = None
 
-# %% ../../nbs/study/study.ipynb #6a350039
+# %% ../../nbs/study/study.ipynb #ebf73ee4
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -97,6 +97,16 @@ class Study:
         return self.instrument_names != self.treatment_names
 
     @property
+    def assigned_role(self) -> str:
+        "The role that is as good as random."
+        return "instrument" if self.instrumented else "treatment"
+
+    @property
+    def has_two_arms(self) -> bool:
+        "Whether one treatment is compared between the arms of one binary instrument."
+        return self.treatments.shape[1] == self.instruments.shape[1] == 1 and is_dummy(self.z)
+
+    @property
     def censored(self) -> bool:
         "Whether `y` stands for a time to an event, at a horizon."
         return self.measure is not None
@@ -141,6 +151,10 @@ class Study:
         if self.counts is None:
             return len(self) if rows is None else int(np.count_nonzero(rows))
         return round(float(self.counts.sum() if rows is None else self.counts @ rows))
+
+    def fewest_in_arm(self, rows: Mask) -> int:
+        "The people among some rows in whichever of two arms has fewer."
+        return min(self.count(rows & (self.z == arm)) for arm in (0, 1))
 
     @property
     def n_missing(self) -> int:

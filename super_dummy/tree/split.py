@@ -96,16 +96,16 @@ def _cut_order(
             best, place = gain, k
     return best, place
 
-# %% ../../nbs/tree/split.ipynb #3d570491
+# %% ../../nbs/tree/split.ipynb #b138904c
 @kernel
 def _sharpen(column: int, test: int, min_child: int, min_arm: int, work: Search) -> int:
     low, high = np.int64(work.histograms.low[column]) + 1, np.int64(work.histograms.high[column])
-    side, cut, reach = test >> 8, test & 255, (high - low) // 14
+    side, cut, window = test >> 8, test & 255, (high - low) // 14
     order = work.order[: high - low + 2]
     order[-side] = 0
     for code in range(low, high + 1):
         order[code - low + 1 - side] = code
-    first, last = max(cut - reach, low) - low + 1 - side, min(cut + reach, high - 1) - low + 1 - side
+    first, last = max(cut - window, low) - low + 1 - side, min(cut + window, high - 1) - low + 1 - side
     gain, place = _cut_order(order, min(first, last), last, min_child, min_arm, work)
     return int(order[place] + 256 * side if gain > 0 else test)
 

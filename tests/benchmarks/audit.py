@@ -112,7 +112,7 @@ def run_on_dask(c, seed, most_collected):
 
 
 def by_partition(c, seed, whole):
-    """How the answer from a Dask frame differs. It is summed, as a large one would be, unless that is refused."""
+    """How the answer from a Dask frame differs. It is summed as a large one is, unless that is refused."""
     try:
         how, found = "summed", run_on_dask(c, seed, 0)
     except ValueError as error:

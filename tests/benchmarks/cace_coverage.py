@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import super_dummy as sd
 from super_dummy.datasets.simulate import simulate_trial
-from super_dummy.dummies.weights import super_weights
+from super_dummy.dummies.instrument import super_weights
 from super_dummy.intake.reading import read_study
 from super_dummy.iv.effect import Question, weighted_by
 from super_dummy.scores.aipw import fit_scores
