@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tsls']
 
-# %% ../../nbs/regression/tsls.ipynb #dcc3818f
+# %% ../../nbs/regression/tsls.ipynb #e2d495e5
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ from .bootstrap import wild_bootstrap
 from .controls import complete_cases, on_complete_cases
 from .leave_out import LeaveOut
 from .stages import Stages
-from ..scores.chunks import Chunk
+from ..scores.chunks import Chunk, unfit
 from ..scores.partitioned import Scored
 from ..scores.steps import answered
 from ..study.arguments import spell_checked
@@ -99,7 +99,7 @@ def _diagnosed(result: Result, stages: Stages, itt: Estimate, first: list[Estima
         result = result.adding(tests={"overidentification": wald_test(unexplained, "the instruments agree")})
     return result
 
-# %% ../../nbs/regression/tsls.ipynb #c73fd2e7
+# %% ../../nbs/regression/tsls.ipynb #7fb155dc
 _MATERIAL = 0.05  # a smaller change in a standard error moves coverage by about a point at most
 
 
@@ -130,6 +130,8 @@ def _by_clusters(stages: Stages, second: Floats, value: Floats) -> list[Estimate
 def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Estimate]:
     "The same with errors that can be trusted, which may be the usual ones."
     few = stages.sampling.effective_clusters(stages.loadings) < FEW_CLUSTERS
+    if stages.study.merged and few:
+        raise unfit("Few rows inform the coefficients, so their errors need the jackknife")
     if stages.study.merged:  # the others need each row
         parts = list(usual)
     elif few:
