@@ -230,16 +230,14 @@ class Refined(Stacked):
     def untuned(self, held_out: Floats) -> Floats:
         return np.asarray(super().untuned(held_out) + held_out[:, -2])
 
-# %% ../../nbs/forest/all_rows.ipynb #f28268a3
+# %% ../../nbs/forest/all_rows.ipynb #5826a861
 _SHOWN = 2.0  # the t statistic below which the second term is left out
 
 
 def grow_refined(grower: Grower, centred: Centred, assignment: Assignment | None, first: AllRows) -> Fitted:
     "The default forest, for what the `first` term leaves."
-    effect, uncentred = first.fitted / centred.unit, centred.uncentred
-    if uncentred is not None:
-        uncentred = np.array([uncentred[0] - effect * uncentred[1], uncentred[1]])
-    left = replace(centred, y=centred.y - effect * centred.d, uncentred=uncentred)
+    effect, (y, d) = first.fitted / centred.unit, centred.uncentred
+    left = replace(centred, y=centred.y - effect * centred.d, uncentred=np.array([y - effect * d, d]))
     trees, training, rest = grow_stacked(grower, left, assignment, effect - effect.mean())
     assert isinstance(rest, Stacked) and training.sums is not None and training.held_out is not None
     counted = np.flatnonzero(training.sums[:, 0] > 0)
@@ -254,6 +252,7 @@ def grow_refined(grower: Grower, centred: Centred, assignment: Assignment | None
     fields: dict[str, Any] = vars(rest) | {
         "average": -kept * mean,
         "average_variance": 0.0,
+        "pull": 0.0,
         "slopes": kept * rest.slopes,
     }
     solver = Refined(**fields, whole=first.splines, scales=first.scales)

@@ -20,7 +20,7 @@ from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import INSTRUMENT
 
-# %% ../../nbs/forest/covariance.ipynb #1438b2ab
+# %% ../../nbs/forest/covariance.ipynb #72928893
 @dataclass(frozen=True)
 class Centred:
     "The outcome, treatment and instrument less their held-out predictions, each with unit spread."
@@ -29,14 +29,12 @@ class Centred:
     d: Floats
     z: Floats
     scales: Floats  # what each was divided by
-    uncentred: Floats | None = (
-        None  # with no instrument: the outcome and treatment as they came, scaled alike
-    )
+    uncentred: Floats  # the outcome and the treatment as they came, scaled alike
 
     @classmethod
     def of(cls, y: Floats, d: Floats, z: Floats, uncentred: Floats | None = None) -> Self:
         scales = np.array([spread(y), spread(d), spread(z)])
-        uncentred = None if uncentred is None else uncentred / scales[:2, None]
+        uncentred = (np.array([y, d]) if uncentred is None else uncentred) / scales[:2, None]
         return cls(y / scales[0], d / scales[1], z / scales[2], scales, uncentred)
 
     @property

@@ -57,7 +57,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #b67531bf
+# %% ../../nbs/forest/effect.ipynb #187c36e0
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -92,7 +92,10 @@ class EffectForest(Forest):
         grower = (forest := self._sibling())._grower("The local first stage")
         (d, z), scales = grower.training.grown_from.labels[:, 2:].T, self.scales_[[1, 2, 2]]
         recipe = effect_recipe(
-            grower, centred := Centred(d, z, z, scales), grower.training.weights, _STAGE_LEAF
+            grower,
+            centred := Centred(d, z, z, scales, np.array([d, z])),
+            grower.training.weights,
+            _STAGE_LEAF,
         )
         return forest._keep(grower.grow(recipe, CovarianceRatio(centred.unit)))
 
@@ -190,7 +193,7 @@ class EffectForest(Forest):
             y, d = pseudo_roles(replace(nuisances.models, study=study))
         self.training_ = replace(grower.training, nuisances=nuisances, scores=scores)
         settled = settled_residuals(nuisances, y, d, centres, by_propensity)
-        uncentred = None if study.instrumented else np.array([y, d[:, 0]])
+        uncentred = np.array([y, d[:, 0]])
         y, d, z = centre(nuisances.models, y, d, settled, coarse=self._plain)
         left_out = nuisances.assignment().threats if by_propensity else ()
         self._threaten(*left_out, *weak_stage_threats(study, d, z))

@@ -5,26 +5,31 @@
 # %% auto #0
 __all__ = ['NOISE_RANGE', 'Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'grow_stacked']
 
-# %% ../../nbs/forest/pipeline.ipynb #6e069fd2
+# %% ../../nbs/forest/pipeline.ipynb #a90cca58
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from ..dummies.types import Types
 from ..ensemble.trees import Recipe, Rows, thinning
 from .covariance import Centred, effect_recipe, local_covariance
 from .solvers import Fitted, Grower, Points, Solver
 from super_dummy.forest.stacking import (
+    Joint,
     Signal,
     Trend,
-    effect_splines,
+    fit_on_instrument,
+    fit_on_treatment,
     guided_probabilities,
     probability_of_variation,
     stacking_weights,
+    weak_shrinkage,
 )
 from .training import needed
 from ..inference.bags import positive_mean
 from ..inference.variance import Estimate, Sampling
+from ..learn.index import Index
 from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor
 from ..scores.propensity import Assignment
 from ..study.columns import Floats
@@ -32,7 +37,7 @@ from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/forest/pipeline.ipynb #af2a3676
+# %% ../../nbs/forest/pipeline.ipynb #c9fce88a
 @dataclass(frozen=True)
 class Stacked(Solver):
     "The default forest's solver. Effects are in units of the centred outcome and treatment."
@@ -44,40 +49,49 @@ class Stacked(Solver):
     trend: Trend
     splines: Part
     forest_mean: float
-    slopes: Floats  # of the trend, the forest and the splines
+    slopes: Floats  # of the trend, the forest, the splines and any index
     slope_covariance: Floats
     strength: tuple[Predictor, ...]  # their product says how far the instrument works at x
     typical_strength: float
     noise: Predictor  # the mean absolute residual at x
     typical_noise: float
     unit: float  # one of those, in the user's units
+    index: Index | None
+    first_slopes: Floats  # what the slopes were taken to be before the effects were seen
+    pull: float  # how far the prior has moved the average, under a weak instrument
 
     def variance(self, parts: Floats, variances: Floats) -> Floats:
         "The variance of the stacked effect, given the parts side by side, and their own variances."
         shares = self.slopes / (self.slopes.sum() or 1)
-        of_parts = variances @ [shares[0], self.slopes[1] ** 2, shares[2]]
+        of_parts = variances @ [shares[0], self.slopes[1] ** 2, *shares[2:]]
         of_stack = np.einsum("ij,jk,ik->i", parts, self.slope_covariance, parts)
         of_choice = (parts - (parts @ shares)[:, None]) ** 2 @ shares
         return np.asarray(self.average_variance + self.unseen_variance + of_parts + of_stack + of_choice)
 
     def level(self, points: Points) -> Floats:
         "What the trees' own outcome has had taken out, in the user's units."
-        return np.full(len(points.rows), self.unit * self.average)
+        return np.full(len(points.rows), self.unit * (self.average - self.pull))
 
     def untuned(self, held_out: Floats) -> Floats:
         "The training rows' effects under fixed weights, which tests can use."
-        return np.asarray(self.unit * (self.average + held_out[:, :3] @ _UNTUNED))
+        return np.asarray(
+            self.unit * (self.average + _parts_in(held_out, len(self.slopes)) @ self.first_slopes)
+        )
 
     def parts(self, points: Points) -> tuple[Floats, Floats]:
-        "The trend, the forest and the splines, side by side; and the variances of the first and the last."
-        smooth, of_trend = self.trend.predict(points.rows, points.n_jobs)
-        if (own := points.rows.positions) is None:
-            sharp, of_splines = self.splines.predict(points.rows, points.n_jobs)
-        else:  # training rows get the models that were fitted without them
-            held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)
-            smooth, _, sharp, of_splines = held_out[own, :4].T
+        "The parts side by side, and the variances of all but the forest."
+        models: list[Part] = [self.trend, self.splines, *filter(None, [self.index])]
+        values, variances = np.array([m.predict(points.rows, points.n_jobs) for m in models]).transpose(
+            1, 2, 0
+        )
+        if (own := points.rows.positions) is not None:  # these get the models that were fitted without them
+            held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)[own]
+            values, variances[:, 1] = (
+                np.delete(_parts_in(held_out, len(self.slopes)), 1, axis=1),
+                held_out[:, 3],
+            )
         rough = _deviation(points.sums, self.first_stage) - self.forest_mean
-        return np.column_stack([smooth, rough, sharp]), np.column_stack([of_trend, of_splines])
+        return np.insert(values, 1, rough, axis=1), variances
 
     def estimate(self, points: Points) -> Floats:
         return self.unit * (self.average + self.parts(points)[0] @ self.slopes)
@@ -99,7 +113,9 @@ class Stacked(Solver):
         return np.column_stack([self.unit * (self.average + parts @ self.slopes), self.unit**2 * variance])
 
 
-_UNTUNED = np.array([0.4, 0.3, 0.3])  # of the trend, the pilot and the splines
+def _parts_in(held_out: Floats, count: int) -> Floats:
+    "The held-out trend, pilot forest, splines and any index. The fourth column is the splines' variance."
+    return held_out[:, [0, 1, 2, 4][:count]]
 
 # %% ../../nbs/forest/pipeline.ipynb #43e11940
 _FEEBLE = 0.1  # of the typical first stage: at this a deviation is halved
@@ -148,9 +164,8 @@ def precision_weights(learner: Learner, centred: Centred, complying: Floats) -> 
     values = noise ** -np.interp(noise.std(), _MILD_TO_WIDE, [0, 2])
     return Weighting(values / values.mean(), fit.predictor, mean, fit.held_out)
 
-# %% ../../nbs/forest/pipeline.ipynb #7d97b00b
+# %% ../../nbs/forest/pipeline.ipynb #8c6e5b55
 _FAINT = 2.0  # times the average's variance: variation of that size usually goes undetected
-_PRIOR = np.array([0.4, 0.3, 0.5])  # stacking weights, before the data
 _WITHOUT_OVERLAP = _CHECKABLE / 3  # the least strength that overlap leaves, which triples a standard error
 _BROAD, _PER_PILOT = 3, 10  # √n over the rows of an arm in a leaf; trees to one of the pilot's
 _PILOT_DEPTH, _PILOT_LEAF, _FEWEST_PILOTS = 4, 10, 40  # only a pilot's first splits are read
@@ -190,12 +205,26 @@ def _guided(grower: Grower, recipe: Recipe, signal: Signal, typical: float) -> t
         sums, typical, signal
     )[0]
 
-# %% ../../nbs/forest/pipeline.ipynb #543071da
-def _stacking(parts: Floats, untuned: Floats, signal: Signal) -> tuple[Floats, Floats, float]:
+# %% ../../nbs/forest/pipeline.ipynb #d625826d
+# Before the data: the weights of the trend, the forest and the splines, and their standard error.
+_PRIOR, _PRIOR_WITH_TYPES = (np.array([0.4, 0.3, 0.5]), 0.45), (np.array([0.12, 0.05, 0.88]), 0.12)
+_INDEX_ENTERS = (0.25, 0.75)  # shares in the outcome's best prediction, over which its weight rises to one
+
+
+def _prior(joint: Joint, with_types: bool) -> tuple[Floats, float]:
+    "The parts' weights before the effects are seen, and how sure those are."
+    slopes, error = _PRIOR_WITH_TYPES if with_types else _PRIOR
+    share = np.interp(joint.index_share, _INDEX_ENTERS, [0, 1])
+    return np.append((1 - share) * slopes, share) if share else slopes, error
+
+
+def _stacking(
+    parts: Floats, untuned: Floats, signal: Signal, prior: Floats, error: float
+) -> tuple[Floats, Floats, float]:
     "The weights of the parts, their covariance, and how surely effects vary."
-    slopes, covariance = stacking_weights(parts, signal, _PRIOR)
-    varies = probability_of_variation(untuned @ _UNTUNED, signal)
-    kept = varies ** np.array([0.5, 1, 0.5])  # the models have shrunk themselves once already
+    slopes, covariance = stacking_weights(parts, signal, prior, error)
+    varies = probability_of_variation(untuned, signal)
+    kept = varies ** np.where(np.arange(len(prior)) == 1, 1, 0.5)  # the models have shrunk themselves once
     return kept * slopes, covariance + varies * (1 - varies) * np.outer(slopes, slopes), varies
 
 # %% ../../nbs/forest/pipeline.ipynb #dbd4c35b
@@ -205,12 +234,13 @@ def _overlap_model(learner: Learner, assignment: Assignment | None) -> tuple[Pre
         return ()
     return (replace(learner.fit(assignment.overlap * 1.0).predictor, limits=(_WITHOUT_OVERLAP, 1.0)),)
 
-# %% ../../nbs/forest/pipeline.ipynb #f2d2c1a1
+# %% ../../nbs/forest/pipeline.ipynb #998fdb95
 def grow_stacked(
     grower: Grower,
     centred: Centred,
     assignment: Assignment | None,  # That of a binary instrument
     known: Floats | float = 0.0,  # An effect that the outcome has had taken out; the trees still split on it
+    types: Types | None = None,  # Where a binary instrument moves a binary treatment
 ) -> Fitted:
     "The default forest."
     training, study, n_jobs = grower.training, grower.training.study, grower.options.n_jobs
@@ -219,11 +249,15 @@ def grow_stacked(
     complying = compliance.values if compliance else np.ones(len(study))
     quiet = precision_weights(learner, centred, complying)
     signal = _signal(study, centred, complying, study.weights * quiet.values)[0]
-    propensity = assignment.propensity if assignment else None
-    sharp, centred = effect_splines(learner, centred, signal, propensity, study.strata)
+    if study.instrumented and types is None:
+        joint = fit_on_instrument(learner, centred, signal)
+    else:
+        propensity = assignment.propensity if assignment and not study.instrumented else None
+        joint = fit_on_treatment(learner, centred, signal, propensity, study.strata, types)
+    (sharp, centred, index, _), (prior, error) = joint, _prior(joint, types is not None)
+    index = index if len(prior) > 3 else None
     signal, average = _signal(study, centred, complying, signal.weights)
     trend, smooth = Trend.fit(learner.basis, training.rows, signal, centred.d, grower.seed, n_jobs)
-
     weights = training.weights * quiet.values * complying
     typical = float(np.average(centred.z * centred.d, weights=weights))
     recipe = effect_recipe(grower, replace(centred, y=signal.t), weights)
@@ -232,25 +266,30 @@ def grow_stacked(
     trees, sums = grower.trees(recipe)
 
     rough, forest_mean = _held_out(sums, typical, signal)
-    parts, held_out = (
-        np.column_stack([smooth, rough, sharp.held_out]),
-        np.column_stack([smooth, pilot, *sharp[1:3]]),
+    more, first = [index.held_out] if index else [], prior / prior.sum()
+    parts = np.column_stack([smooth, rough, sharp.held_out, *more])
+    held_out = np.column_stack([smooth, pilot, sharp.held_out, sharp.variances, *more])
+    slopes, covariance, varies = _stacking(
+        parts, _parts_in(held_out, len(prior)) @ first, signal, prior, error
     )
-    slopes, covariance, varies = _stacking(parts, held_out[:, :3], signal)
+    pull, kept = weak_shrinkage(signal, centred) if study.instrumented else (0.0, 1.0)
     solver = Stacked(
-        average=float(average.value[0]),
-        average_variance=(variance := float(average.covariance[0, 0])),
+        average=float(average.value[0]) + pull,
+        average_variance=(variance := float(average.covariance[0, 0])) + pull**2,
         unseen_variance=(1 - varies) * _FAINT * variance,
         first_stage=typical,
         trend=trend,
         splines=sharp.splines,
         forest_mean=forest_mean,
-        slopes=slopes,
+        slopes=kept * slopes,
         slope_covariance=covariance,
         strength=_overlap_model(learner, assignment) + ((compliance.model,) if compliance else ()),
         typical_strength=compliance.typical if compliance else 1.0,
         noise=quiet.model,
         typical_noise=quiet.typical,
         unit=centred.unit,
+        index=index and index.model,
+        first_slopes=first,
+        pull=pull,
     )
     return Fitted(trees, replace(training, recipe=recipe, sums=sums, held_out=held_out), solver)

@@ -48,7 +48,7 @@ from super_dummy.study.columns import (
 from ..study.covariates import Schema, as_frame
 from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #293f379c
+# %% ../../nbs/forest/questions.ipynb #4712b2fe
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -68,7 +68,7 @@ class QuestionedForest(EffectForest):
         training = self._training("The gain per offer")
         d, z = training.grown_from.labels[:, 2:].T.astype(float)
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
-        return compliance_weights(learner, Centred(d, d, z, self.scales_))
+        return compliance_weights(learner, Centred(d, d, z, self.scales_, np.array([d, d])))
 
     @once_per_fit
     def _own_outputs(self) -> list[Floats]:

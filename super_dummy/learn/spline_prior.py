@@ -77,7 +77,7 @@ def depth_of(terms: Array) -> Array:
     "The number of factors in each term."
     return np.asarray((terms[:, 1:] != NONE).sum(axis=1))
 
-# %% ../../nbs/learn/spline_prior.ipynb #bc5b34d7
+# %% ../../nbs/learn/spline_prior.ipynb #2c664450
 _SURE = (10, 30)  # squared t statistics: the best of many false terms reaches the first
 _FIRST_USES, _EVEN = 3, 0.2  # the uses that an even prior is worth; and the share that always stays even
 _EXPECTED = np.array([1, 1, 0.5, 0.15])  # terms by depth, before any is found
@@ -88,31 +88,30 @@ class Prior:
     "What the terms in the model say of those to come."
 
     columns: Columns
-    shares: Array  # (baseline or effect, columns)
-    expected: Array  # (baseline or effect, depth)
+    parts: Array  # each root's part of the regression
+    shares: Array  # (parts, columns)
+    expected: Array  # (parts, depth)
     factors: Array  # those in use, sorted
     uses: Array  # each one's share of the uses
     sure: Array  # the terms beyond doubt
 
     @classmethod
-    def of(cls, columns: Columns, terms: Array, t_squared: Array) -> Self:
-        sureness, part = (
-            np.interp(t_squared, _SURE, [0, 1]) * (terms[:, 1] != NONE),
-            np.minimum(terms[:, 0], 1),
-        )
+    def of(cls, columns: Columns, parts: Array, terms: Array, t_squared: Array) -> Self:
+        sureness = np.interp(t_squared, _SURE, [0, 1]) * (terms[:, 1] != NONE)
+        part, n_parts = parts[terms[:, 0]], parts.max() + 1
         rows, slots = np.nonzero(terms[:, 1:] != NONE)
         factors, counts, p = terms[rows, slots + 1], sureness[rows], len(columns.values)
-        uses = np.bincount(part[rows] * p + unpacked(factors)[0], counts, 2 * p).reshape(2, p)
+        uses = np.bincount(part[rows] * p + unpacked(factors)[0], counts, n_parts * p).reshape(-1, p)
         overall = (1 - _EVEN) * (uses.sum(axis=0) + _FIRST_USES / p) / (uses.sum() + _FIRST_USES) + _EVEN / p
-        of_effect = (uses[1] + _FIRST_USES * (overall + 1 / p) / 2) / (uses[1].sum() + _FIRST_USES)
-        expected = np.bincount(4 * part + depth_of(terms), sureness, 8).reshape(2, 4) + _EXPECTED
+        own = (uses[1:] + _FIRST_USES * (overall + 1 / p) / 2) / (uses[1:].sum(axis=1)[:, None] + _FIRST_USES)
+        expected = np.bincount(4 * part + depth_of(terms), sureness, 4 * n_parts).reshape(-1, 4) + _EXPECTED
         known, which = np.unique(np.append(factors | MIRROR, NONE), return_inverse=True)
         used = np.bincount(which, np.append(counts, 0)) / (counts.sum() + 2)
-        return cls(columns, np.array([overall, of_effect]), expected, known, used, terms[sureness > 0.5])
+        return cls(columns, parts, np.vstack([overall, own]), expected, known, used, terms[sureness > 0.5])
 
-    def costs(self, terms: Array, n_roots: int) -> Array:
+    def costs(self, terms: Array) -> Array:
         "Minus the log of each term's prior odds."
-        factors, part, depth = terms[:, 1:], np.minimum(terms[:, 0], 1), depth_of(terms)
+        factors, part, depth = terms[:, 1:], self.parts[terms[:, 0]], depth_of(terms)
         column, shape, _ = unpacked(np.maximum(factors, 0))
         n_cuts = np.maximum(self.columns.n_codes[column] - 2, 1)
         form = _SHAPES[shape] / np.where(
@@ -123,11 +122,11 @@ class Prior:
         reused = np.where(self.factors[at] == factors | MIRROR, self.uses[at], 0)
         each = np.where(factors == NONE, 1, fresh * (1 - self.uses.sum() / 2) + reused / 2)
         odds = each.prod(axis=1) * _ORDERS[depth] * self.expected[part, depth]
-        for own in (0, 1) if n_roots > 1 else ():
-            others = self.sure[np.minimum(self.sure[:, 0], 1) != own, 1:]
+        for own in range(len(self.expected)):
+            others = self.sure[self.parts[self.sure[:, 0]] != own, 1:]
             twin = (part == own) & np.isin(as_keys(factors), as_keys(others))
             odds += twin * _TWINS * self.expected[own].sum() / (len(others) + _FIRST_USES)
-        return np.asarray(-np.log(np.minimum(odds / np.where(part, np.sqrt(n_roots - 1), 1), 1)))
+        return np.asarray(-np.log(np.minimum(odds / np.sqrt(np.bincount(self.parts))[part], 1)))
 
 # %% ../../nbs/learn/spline_prior.ipynb #0cc350d3
 _SHAPES = np.array([0.35, 0, 0.4, 0.4, 0.25, 0.25, 0.3, 0.3])  # the probability of each, given the column

@@ -97,7 +97,7 @@ def _listed(columns: Columns, codes: Array, ranked: Codes) -> Array:
     found = [*plain, *crossed[:_LISTED], *curved, *crossed[_LISTED:]]
     return np.array([[0, *term, *[NONE] * (3 - len(term))] for term in found], np.int64).reshape(-1, 4)
 
-# %% ../../nbs/learn/spline_rounds.ipynb #20f3e226
+# %% ../../nbs/learn/spline_rounds.ipynb #c698ec40
 _MOST_NEW, _LEAST_LISTED = 100, 120  # proposals from a scan; and the places that are kept for the list
 
 
@@ -123,12 +123,15 @@ class Round(NamedTuple):
     def after(cls, last: Ending, sample: Sample, rng: np.random.Generator) -> Self:
         "With no scan of all rows yet, the sample's serves."
         state, room = last.state, _MOST_TERMS - _LEAST_LISTED if last.scanned else _MOST_TERMS // 3
-        left, prior = Linearized.of(sample, state), Prior.of(sample.columns, state.terms, state.t_squared)
+        left, prior = (
+            Linearized.of(sample, state),
+            Prior.of(sample.columns, sample.parts, state.terms, state.t_squared),
+        )
         scanned = last.scanned or scanned_in(sample, state, left, prior, rng)
         found = [
             state.terms,
             last.posterior.terms[: room // 3],
-            propose(state, prior, scanned, 1, rng, _MOST_NEW),
+            propose(state, prior, scanned, rng, _MOST_NEW),
         ]
         own = distinct(np.vstack(found))[: max(room, len(state.terms))]
         promise = promise_of(sample, state, left, prior)
@@ -228,7 +231,7 @@ def _design_effects(sums: Sums, scores: Floats) -> Floats:
     share = np.minimum(shared / (sums.signed @ sums.signed / gram[0, 0]), 1)
     return np.asarray(np.maximum(own, 1 + max(own[0] - 1, 0) * share))
 
-# %% ../../nbs/learn/spline_rounds.ipynb #9bf55fb2
+# %% ../../nbs/learn/spline_rounds.ipynb #5e11fbb8
 _SWEEPS = 200  # they cost little beside the pass
 _FEWEST_ROWS = 200  # that only a term covers; or two terms could fence off one heavily weighted outcome
 _ENTRY = 20  # about the squared t statistic at which a term enters
@@ -239,9 +242,9 @@ def ended(plan: Round, sums: Sums, n_models: int, rng: np.random.Generator) -> E
     "Weigh the candidates. The covariance is for a mean of `n_models` such models, from separate rows."
     terms, noise, cross = plan.terms, plan.left.noise, sums.scores.sum(axis=0)
     scores = (sums.scores - np.outer(sums.totals[:, 0] / sums.gram[0, 0], cross)) / np.sqrt(noise)
-    inflation, costs = _design_effects(sums, scores), plan.prior.costs(terms, 1)
+    inflation = _design_effects(sums, scores)
     state, found = weigh(
-        terms, (sums.gram, cross, inflation), plan.state, plan.left, costs, _SWEEPS, rng, _FEWEST_ROWS
+        terms, (sums.gram, cross, inflation), plan.state, plan.left, plan.prior, _SWEEPS, rng, _FEWEST_ROWS
     )
     drawn, kept = (np.isin(as_keys(terms), as_keys(some)) for some in (found.terms, state.terms))
     gram, typical = sums.gram[np.ix_(drawn, drawn)], noise * np.median(inflation)

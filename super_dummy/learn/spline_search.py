@@ -6,8 +6,8 @@
 __all__ = ['Sample', 'State', 'Linearized', 'promise_of', 'where_to_look', 'Scanned', 'scanned_in', 'propose', 'Posterior',
            'weigh', 'search', 'shows_terms']
 
-# %% ../../nbs/learn/spline_search.ipynb #4e173476
-from dataclasses import dataclass, replace
+# %% ../../nbs/learn/spline_search.ipynb #a7a1404e
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -29,7 +29,7 @@ from super_dummy.tree.factors import (
 )
 from ..tree.gibbs import Pool, sample_terms
 
-# %% ../../nbs/learn/spline_search.ipynb #1e4d8004
+# %% ../../nbs/learn/spline_search.ipynb #d42ac861
 _CHUNK = 4096  # rows at a time, so that a pool's values stay in the cache
 
 
@@ -44,6 +44,7 @@ class Sample:
     weights: Array  # with a mean near 1
     roots: Array  # float32 (roots, rows)
     offset: Array | None = None  # the log odds to start from, which makes the regression logistic
+    parts: Array = field(default_factory=lambda: np.zeros(1, int))  # each root's; they begin 0, 1, 2, …
 
     def __getitem__(self, rows: Array) -> Self:
         chosen = {name: getattr(self, name)[rows] for name in ("units", "target", "weights")}
@@ -66,7 +67,7 @@ class Sample:
 
 
 class State(NamedTuple):
-    "The terms that are in. The first is the constant, and with a treatment the second is its mean effect."
+    "The terms that are in. The first are each part's constant, such as the treatment's mean effect."
 
     terms: Array
     coefficients: Array
@@ -74,10 +75,10 @@ class State(NamedTuple):
 
     @classmethod
     def empty(cls, sample: Sample) -> Self:
-        fixed = min(len(sample.roots), 2)
+        fixed = sample.parts.max() + 1
         return cls(np.column_stack([np.arange(fixed), np.full((fixed, 3), NONE)]), *np.zeros((2, fixed)))
 
-# %% ../../nbs/learn/spline_search.ipynb #25772b4b
+# %% ../../nbs/learn/spline_search.ipynb #55443af1
 _LEAST_NOISE = 1e-5  # of the target's variance: below it, float32 cross-products cannot tell terms apart
 _LEAST_CURVATURE = 0.01  # of a logistic likelihood; it damps Newton's steps where the classes separate
 _FIRST_VARIANCE, _WORTH = 0.25, 2  # before any term is found, as a share of the noise; and in terms
@@ -104,23 +105,26 @@ class Linearized(NamedTuple):
             curvature = np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
             misfit, noise, scale = weights @ (np.logaddexp(0, index) - sample.target * index), 1.0, 4.0
             residuals, weights = (sample.target - probability) / curvature, weights * curvature
-        part, free = np.minimum(state.terms[:, 0], 1), state.terms[:, 1] != NONE
+        part, free = sample.parts[state.terms[:, 0]], state.terms[:, 1] != NONE
         squares = np.bincount(part, free * state.coefficients**2) + _WORTH * _FIRST_VARIANCE * scale
         return cls(residuals, weights, noise, misfit, squares / (np.bincount(part, free) + _WORTH))
 
-# %% ../../nbs/learn/spline_search.ipynb #84026330
+# %% ../../nbs/learn/spline_search.ipynb #6d621e0b
 _MOST_COLUMNS, _MOST_PARENTS, _EXPLORED = 64, 40, 8  # in a round, whose time is the product of the first two
 _MOST_VALUES = 1 << 22  # of parents, held at once
 
 
 def _gains(sample: Sample, left: Linearized, parents: Array, chosen: Array) -> tuple[Array, Array]:
     "The squared t statistics and the cuts, for the `chosen` columns."
-    treatment, columns = sample.roots[len(left.variances) - 1], sample.columns
-    scores = left.weights * left.residuals
-    labels = np.array([scores, left.weights, scores * treatment, left.weights * treatment**2], np.float32)
-    search = columns.search(chosen, sample.codes, labels.T.copy(), left.noise / left.variances)
+    columns, scores, searches = sample.columns, left.weights * left.residuals, []
+    for first in range(0, len(left.variances), 2):  # one pass serves two parts
+        ridges = left.noise / left.variances[first : first + 2]
+        roots = sample.roots[[first, first + len(ridges) - 1]]
+        labels = np.array([v for root in roots for v in (scores * root, left.weights * root**2)], np.float32)
+        searches.append(columns.search(chosen, sample.codes, labels.T.copy(), ridges))
     groups = np.array_split(parents[:, 1:], 1 + len(parents) * len(scores) // _MOST_VALUES)
-    gains, cuts = zip(*(scan(products(group, columns.values, sample.codes), search) for group in groups))
+    values = (products(group, columns.values, sample.codes) for group in groups)
+    gains, cuts = zip(*(map(np.hstack, zip(*(scan(v, search) for search in searches))) for v in values))
     return np.concatenate(gains) / left.noise, np.concatenate(cuts)
 
 
@@ -168,7 +172,7 @@ def scanned_in(
     parents, chosen = where_to_look(sample.columns, state, promise_of(sample, state, left, prior), rng)
     return Scanned(parents, chosen, *_gains(sample, left, parents, chosen))
 
-# %% ../../nbs/learn/spline_search.ipynb #d1264b15
+# %% ../../nbs/learn/spline_search.ipynb #0e86a767
 _MOST_NEW, _WORST = 40, -6  # proposals in a round, and the lowest rough log odds of one
 _BY_KIND, _BY_DEPTH = np.array([0, 1.5, 2, 1.5]), 2  # rough costs
 _OF_LINE = 0.8  # a hinge is credited with most of its line's gain, so that a plain line still wins a tie
@@ -198,18 +202,18 @@ def _grown(prior: Prior, scanned: Scanned, most: int) -> Array:
     return np.vstack([times(factors), mirrored, times(packed(column, LINE))[kind == 2], bare])
 
 
-def _recut(terms: Array, parents: Array, chosen: Array, cuts: Array) -> Array:
+def _recut(terms: Array, parts: Array, parents: Array, chosen: Array, cuts: Array) -> Array:
     "Terms with a step moved to where the residuals put it."
     rows, slots = np.nonzero((unpacked(terms[:, 1:])[1] >> 1 == ABOVE >> 1) & (terms[:, 1:] != NONE))
     moved, factors, at = terms[rows], terms[rows, slots + 1], (np.arange(len(rows)), slots + 1)
     moved[at] = NONE
     same_parent = as_keys(-np.sort(-moved[:, 1:], axis=1))[:, None] == as_keys(parents[:, 1:])
     same_column = unpacked(factors)[0][:, None] == chosen
-    where = same_parent.argmax(axis=1), np.minimum(moved[:, 0], 1), same_column.argmax(axis=1), 1
+    where = same_parent.argmax(axis=1), parts[moved[:, 0]], same_column.argmax(axis=1), 1
     moved[at] = packed(*unpacked(factors)[:2], cuts[where])
     return np.asarray(moved[same_parent.any(axis=1) & same_column.any(axis=1)])
 
-# %% ../../nbs/learn/spline_search.ipynb #7db9f5ff
+# %% ../../nbs/learn/spline_search.ipynb #511aa92f
 _VARIANTS, _EACH, _MOST_VARIANTS = 20, 3, 250  # in a round: so many, and more for each term that is in
 
 
@@ -217,25 +221,26 @@ def propose(
     state: State,
     prior: Prior,
     scanned: Scanned,
-    n_roots: int,
     rng: np.random.Generator,
     most: int = _MOST_NEW,
 ) -> Array:
     "The terms that are in, then the candidates."
-    grown = _grown(prior, scanned, most)
-    found = [grown, _recut(state.terms, scanned.parents, scanned.chosen, scanned.cuts)]
+    grown, n_roots = _grown(prior, scanned, most), len(prior.parts)
+    found = [grown, _recut(state.terms, prior.parts, scanned.parents, scanned.chosen, scanned.cuts)]
     if n_roots > 2:
         factors = grown[grown[:, 0] == 1, 1:][:_MOST_NEW]
         found.append(np.column_stack([rng.integers(2, n_roots, len(factors)), factors]))
         found.append(np.column_stack([np.zeros(len(factors), int), factors])[: len(factors) // 2])
     if len(free := state.terms[state.terms[:, 1] != NONE]):
+        of_effect = free[prior.parts[free[:, 0]] == 1, 1:]  # each further part may have these too
+        found += [np.insert(of_effect, 0, part, axis=1) for part in range(2, prior.parts.max() + 1)]
         count = min(_VARIANTS + _EACH * len(free), _MOST_VARIANTS)
         found.append(variants(rng.permutation(free), count, prior.columns, n_roots, rng))
     new = distinct(np.vstack(found))
     allowed = (new[:, 1] != NONE) & ((new[:, 0] == 0) | (unpacked(new[:, 1])[0] < prior.columns.n_shared))
     return distinct(np.vstack([state.terms, new[allowed]]))
 
-# %% ../../nbs/learn/spline_search.ipynb #274c9ee1
+# %% ../../nbs/learn/spline_search.ipynb #2804b8eb
 def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Array, Array, Array]:
     "Terms × terms, terms × residuals, and the terms' design effects."
     root, fixed, size = np.sqrt(left.weights), len(left.variances), len(terms)
@@ -259,15 +264,13 @@ def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Arr
         values, carried = (values, 0 * carried) if starts[stop] else (values[:, :-1], values[:, -1])
         squares += np.einsum("ij,ij->i", values, values)
         mixed += values[:fixed] @ values.T
-    means = gram[:fixed] / np.maximum(
-        np.diag(gram)[:fixed, None], 1e-12
-    )  # the fixed terms are near orthogonal
+    means = np.linalg.lstsq(gram[:fixed, :fixed], gram[:fixed], 1e-6)[0]
     robust = squares + (means * (mixed[:, :fixed] @ means - 2 * mixed)).sum(axis=0)
     plain = np.maximum(np.diag(gram) - (means * gram[:fixed]).sum(axis=0), 1e-4 * np.diag(gram) + 1e-12)
     robust[:fixed], plain[:fixed] = squares[:fixed], np.diag(gram)[:fixed] + 1e-12
     return gram, cross, np.maximum(robust / plain / left.noise, 1)
 
-# %% ../../nbs/learn/spline_search.ipynb #f67edbaf
+# %% ../../nbs/learn/spline_search.ipynb #bc590696
 _FLAT = 100.0  # the prior variance of a fixed term
 _REDUNDANT = 2e-4  # of a term's own precision: well above the rounding of float32 cross-products
 _BURNT = 2  # sweeps that are not kept
@@ -286,7 +289,7 @@ def weigh(
     sums: tuple[Array, Array, Array],  # terms × terms, terms × residuals, and the terms' design effects
     state: State,
     left: Linearized,
-    costs: Array,
+    prior: Prior,
     n_kept: int,
     rng: np.random.Generator,
     fewest: float = 0.0,  # the least sum of squares that the other terms must leave a term
@@ -294,28 +297,29 @@ def weigh(
     "Sample which of the `terms` belong: the last draw, and the posterior."
     (gram, cross, inflation), fixed = sums, len(left.variances)
     variances, size = (
-        np.where(terms[:, 1] == NONE, _FLAT, left.variances[np.minimum(terms[:, 0], 1)]),
+        np.where(terms[:, 1] == NONE, _FLAT, left.variances[prior.parts[terms[:, 0]]]),
         len(terms),
     )
     swept = np.zeros((size + 1, size + 1))
     swept[:-1, :-1] = gram / left.noise + np.diag(1 / variances)
     swept[-1, :-1] = swept[:-1, -1] = (cross + gram[:, : len(state.terms)] @ state.coefficients) / left.noise
     least = np.maximum(_REDUNDANT * np.diag(swept)[:-1], fewest / left.noise)
-    pool = Pool(swept, variances, costs, inflation, least, np.zeros(size, bool), fixed)
+    pool = Pool(swept, variances, prior.costs(terms), inflation, least, np.zeros(size, bool), fixed)
     means, covariance = sample_terms(pool, len(state.terms), int(rng.integers(2**62)), _BURNT, n_kept)
     kept, drawn = np.flatnonzero(pool.included), means != 0
     t_squared = swept[-1, kept] ** 2 / np.abs(swept[kept, kept]) / inflation[kept]
-    posterior = Posterior(terms[drawn], means[drawn], covariance[np.ix_(drawn, drawn)] * inflation[fixed - 1])
+    posterior = Posterior(
+        terms[drawn], means[drawn], covariance[np.ix_(drawn, drawn)] * inflation[:fixed][:2][-1]
+    )
     return State(terms[kept], swept[-1, kept], t_squared), posterior
 
 
 def _round(
     sample: Sample, state: State, left: Linearized, n_kept: int, rng: np.random.Generator
 ) -> tuple[State, Posterior]:
-    prior = Prior.of(sample.columns, state.terms, state.t_squared)
-    terms = propose(state, prior, scanned_in(sample, state, left, prior, rng), len(sample.roots), rng)
-    sums, costs = _cross_products(sample, left, terms), prior.costs(terms, len(sample.roots))
-    return weigh(terms, sums, state, left, costs, n_kept, rng)
+    prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
+    terms = propose(state, prior, scanned_in(sample, state, left, prior, rng), rng)
+    return weigh(terms, _cross_products(sample, left, terms), state, left, prior, n_kept, rng)
 
 # %% ../../nbs/learn/spline_search.ipynb #f08429a6
 _FIRST_ROWS, _GROWTH, _MOST_ROWS = 6000, 6, 400_000  # rows beyond the last barely move a model of this size
@@ -343,9 +347,12 @@ def search(sample: Sample, rng: np.random.Generator) -> tuple[State, Posterior]:
             left = Linearized.of(some, state)
     return _round(some, state, left, _KEPT, rng)
 
-# %% ../../nbs/learn/spline_search.ipynb #e37ed712
+# %% ../../nbs/learn/spline_search.ipynb #6d4d6bfb
 def shows_terms(sample: Sample, rng: np.random.Generator) -> bool:
     "Whether the target shows any factor, alone or times a line."
     state = State.empty(sample)
-    left, prior = Linearized.of(sample, state), Prior.of(sample.columns, state.terms, state.t_squared)
+    left, prior = (
+        Linearized.of(sample, state),
+        Prior.of(sample.columns, sample.parts, state.terms, state.t_squared),
+    )
     return scanned_in(sample, state, left, prior, rng).shows_more(len(sample.codes))

@@ -63,26 +63,25 @@ class Splines:
         )
         return each[:, 0].mean(axis=0), each[:, 1].mean(axis=0) + each[:, 0].var(axis=0)
 
-# %% ../../nbs/learn/splines.ipynb #063b17ca
-def _roots(multiplier: Array | None, weights: Array) -> Array:
-    if multiplier is None:
-        return np.ones((1, len(weights)), np.float32)
-    levels = [np.average(multiplier, weights=weights)]
+# %% ../../nbs/learn/splines.ipynb #b7279c52
+def _with_roots(sample: Sample, multiplier: Array, others: Array, weights: Array) -> Sample:
+    roots = [sample.roots[0], multiplier - np.average(multiplier, weights=weights), *others]
+    parts = list(range(len(roots)))
     if np.isin(multiplier, ends := [multiplier.min(), multiplier.max()]).all():
-        levels += ends
-    return np.array([np.ones(len(weights)), *(multiplier - level for level in levels)], np.float32)
+        roots, parts = [*roots, *(multiplier - end for end in ends)], [*parts, 1, 1]
+    return replace(sample, roots=np.array(roots, np.float32), parts=np.array(parts))
 
 
-def _merged(posterior: Posterior, of_effect: bool) -> tuple[Array, Array, Array]:
-    "The terms of the effect or of the baseline, each product once, with their means and covariance."
-    chosen = np.flatnonzero((posterior.terms[:, 0] > 0) == of_effect)
+def _merged(posterior: Posterior, parts: Array, part: int) -> tuple[Array, Array, Array]:
+    "The terms of one part, each product once, with their means and covariance."
+    chosen = np.flatnonzero(parts[posterior.terms[:, 0]] == part)
     factors = posterior.terms[chosen, 1:]
     _, first, which = np.unique(as_keys(factors), return_index=True, return_inverse=True)
     adding = np.zeros((len(first), len(posterior.terms)))
     adding[which, chosen] = 1
     return factors[first], adding @ posterior.means, adding @ posterior.covariance @ adding.T
 
-# %% ../../nbs/learn/splines.ipynb #be2cb864
+# %% ../../nbs/learn/splines.ipynb #bb7db089
 _FOLDS = 5  # each costs a search, and with fewer a held-out row's model has seen too little
 _TO_CENTRE = 20_000  # rows; all models use the same ones, so any error is a shared level
 _SMALL = 30_000  # codes: with fewer, threads mostly wait for the interpreter
@@ -96,6 +95,7 @@ class SplineFit(NamedTuple):
     variances: Array
     fitted: Array  # the whole regression, with any baseline
     centres: Array  # what was taken out of `held_out`
+    others: Array  # (further multipliers, rows): the coefficient of each
 
     def moved(self, change: Array) -> Array:
         "The whole regression, after a change in the multiplier."
@@ -111,7 +111,13 @@ def _standardized(
         level, scale = np.average(target[train], weights=weights[train]), target[train].std() or 1.0
     units, weights = np.asarray(rows.units, np.int64), weights / weights[train].mean()
     sample = Sample(
-        columns, rows.columns, units, (target - level) / scale, weights, _roots(None, weights), offset
+        columns,
+        rows.columns,
+        units,
+        (target - level) / scale,
+        weights,
+        np.ones((1, len(units)), np.float32),
+        offset,
     )
     return sample, level, scale
 
@@ -121,7 +127,7 @@ def worth_fitting(rows: Rows, columns: Columns, residuals: Array, weights: Array
     sample = _standardized(rows, columns, residuals, weights, None)[0]
     return shows_terms(sample[np.flatnonzero(weights)], np.random.default_rng(seed))
 
-# %% ../../nbs/learn/splines.ipynb #79af8a5b
+# %% ../../nbs/learn/splines.ipynb #3ade08cb
 def fit_splines(
     rows: Rows,  # training rows
     columns: Columns,  # of those rows
@@ -133,11 +139,13 @@ def fit_splines(
     offset: Array | None = None,  # log odds, for a logistic regression of a 0/1 target
     n_folds: int = _FOLDS,
     multiplier: Array | None = None,
+    others: Array | None = None,  # (further multipliers, rows), on a scale near 1
     centring: Array | None = None,  # the weights under which each model has mean zero; by default `weights`
 ) -> SplineFit:
     "Fit a model without each fold."
     plain, level, scale = _standardized(rows, columns, target, weights, offset)
-    folds, out = folds_of(plain.units, weights > 0, n_folds, seed), np.zeros((4, len(rows)))
+    further = np.zeros((0, len(rows))) if others is None else others
+    folds, out = folds_of(plain.units, weights > 0, n_folds, seed), np.zeros((4 + len(further), len(rows)))
     by_unit, centring = np.argsort(plain.units, kind="stable"), weights if centring is None else centring
     centred = np.flatnonzero(centring)[
         :: 1 if multiplier is not None else 1 + np.count_nonzero(centring) // _TO_CENTRE
@@ -152,9 +160,9 @@ def fit_splines(
 
     def without(k: int) -> Spline:
         own, used = np.flatnonzero(folds == k), weights * (folds != k)
-        whole = plain if multiplier is None else replace(plain, roots=_roots(multiplier / unit, used))
+        whole = plain if multiplier is None else _with_roots(plain, multiplier / unit, further, used)
         posterior = search(whole[by_unit[used[by_unit] > 0]], np.random.default_rng([seed, k]))[1]
-        terms, means, covariance = _merged(posterior, multiplier is not None)
+        terms, means, covariance = _merged(posterior, whole.parts, int(multiplier is not None))
         model, held = Spline(terms, means * (factor := scale / unit), None, 0.0), whole[own]
         centre = float(np.average(model.at(columns.values, some)[0], weights=centring[centred]))
         model = replace(
@@ -167,7 +175,12 @@ def fit_splines(
             else scale * held.predict(posterior.terms, posterior.means)
         )
         out[2, own] = level + whole_fit
+        for part in range(2, 2 + len(further)):
+            terms, means, _ = _merged(posterior, whole.parts, part)
+            out[2 + part, own] = Spline(terms, scale * means, None, 0.0).at(columns.values, held.codes)[0]
         return model
 
     models = tuple(in_threads(without, range(folds.max() + 1), n_jobs if rows.columns.size > _SMALL else 1))
-    return SplineFit(Splines(columns.values[: columns.n_shared], models), *out)
+    return SplineFit(
+        Splines(columns.values[: columns.n_shared], models), out[0], out[1], out[2], out[3], out[4:]
+    )

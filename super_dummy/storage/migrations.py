@@ -111,7 +111,7 @@ _UNKNOWN_TREATMENT = (
     "sd.as_measured."
 )
 
-# %% ../../nbs/storage/migrations.ipynb #740aa23e
+# %% ../../nbs/storage/migrations.ipynb #967c17b7
 def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
     if name == "study":
         fields |= dict.fromkeys(["randomized", "absorbed", "together"])
@@ -123,6 +123,9 @@ def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
         found = tuple(column for key, column in names.items() if key.startswith("found stratum"))
         kept = {key: names.get(key) for key in _DESIGN_NAMES.split()}
         fields["design_names"] = Stored("design_names", kept | {"found_strata": found})
+    elif name in ("stacked", "refined", "trend_and_forest"):
+        first = [0.6, 0.4, 0.0] if name == "trend_and_forest" else [0.4, 0.3, 0.3]
+        fields |= {"index": None, "first_slopes": np.array(first), "pull": 0.0}
     elif name == "threat" and fields["kind"] == "unknown_treatment":
         fields = {"kind": "stated", "facts": {"text": _UNKNOWN_TREATMENT.format(**fields["facts"])}}
     return Stored(name, fields)
@@ -137,7 +140,7 @@ MIGRATIONS = {
     5: (6, _from_fifth),
 }
 
-# %% ../../nbs/storage/migrations.ipynb #6cbcab91
+# %% ../../nbs/storage/migrations.ipynb #5389f067
 @dataclass(frozen=True)
 class LeafMeans:
     "A regression forest in the place of splines; with no trees, zero."
@@ -161,9 +164,6 @@ class TrendAndForest(Stacked):
         return np.asarray(
             self.average_variance + self.unseen_variance + of_parts + np.maximum(of_stack, of_kind)
         )
-
-    def untuned(self, held_out: Floats) -> Floats:
-        return np.asarray(self.unit * (self.average + held_out[:, :2] @ [0.6, 0.4]))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #1adb6aab
+# %% ../../nbs/storage/schema.ipynb #4e3aef4b
 import re
 from functools import cached_property
 from typing import Any
@@ -33,6 +33,7 @@ from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..inference.robust import ReducedForm
 from ..learn.basis import Basis
+from ..learn.index import Index
 from ..learn.learner import Predictor
 from ..learn.smooth import Smooth
 from ..learn.splines import Spline, Splines
@@ -43,7 +44,7 @@ from ..study.threats import Threat
 from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
-# %% ../../nbs/storage/schema.ipynb #43ee152b
+# %% ../../nbs/storage/schema.ipynb #6c21972d
 FORMAT = 6
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
@@ -56,7 +57,7 @@ _TREES = [
 ]  # fmt: skip
 _STACKED = (
     "average average_variance unseen_variance first_stage trend splines forest_mean slopes slope_covariance "
-    "reach=strength typical_reach=typical_strength noise typical_noise unit"
+    "reach=strength typical_reach=typical_strength noise typical_noise unit index first_slopes pull"
 )
 _SOLVERS = [
     (Mean, "mean: centre scale"),
@@ -72,6 +73,7 @@ _SOLVERS = [
     (Refined, f"refined: {_STACKED} whole scales"),
     (Splines, "splines: values models"),
     (Spline, "spline: terms coefficients covariance centre"),
+    (Index, "index_model: basis coefficients covariance scale centre"),
     (Trend, "trend: index index_bins model"),
     (Smooth, "smooth: basis coefficients centre variances"),
     (Basis, "basis: tables columns main_kinds pairs"),

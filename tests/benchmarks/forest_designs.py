@@ -331,3 +331,121 @@ def with_weights(study, seed):
     probability = 0.2 + 0.8 * expit(2 * (2 * study.d - 1) * (study.y - study.y.mean()) / study.y.std())
     sampled = np.random.default_rng([seed, 3]).uniform(size=len(study)) < probability
     return study.assign(weight=1 / probability)[sampled]
+
+
+@dataclass(frozen=True)
+class Noncompliant:
+    """Random surfaces again, with an offer that many ignore. `differ` says how those differ from compliers."""
+
+    differ: str
+    always: float = 0.35  # their share of those who do not comply
+    effect_terms: int = 4
+    noise: float = 0.25
+    selection: float = 0.0  # the spread of the log odds of the offer
+
+    def draw(self, seed, rows=4000, columns=30):
+        rng = np.random.default_rng(seed)
+        x = records(rng, rows + 1000, columns)
+        used, n = x[:, rng.choice(columns, 14, replace=False)], len(x)
+        shared, swing = surface(rng, used[:, :8], 4), 0.5 * surface(rng, used[:, 4:], self.effect_terms)
+        complies = 0.1 + 0.85 * expit(0.7 + 1.1 * surface(rng, used[:, 2:9], 2))
+        always = (1 - complies) * 2 * self.always * expit(0.5 * surface(rng, used, 1))
+        resistance, z = rng.uniform(size=n), rng.binomial(1, expit(self.selection * shared))
+        d, tau = 1 * (resistance < always + complies * z), 0.5 + swing
+        gaps = {
+            "levels": lambda: (0.6, -0.4),
+            "simply": lambda: [sign * 0.5 + 0.25 * surface(rng, used, 2) for sign in (1, -1)],
+            "smoothly": lambda: (0.0, 0.0),
+            # These are built to fool a model that takes the gaps to be simpler than the effect.
+            "mirrored": lambda: (0.3 - 2 * swing, 1.5 * swing - 0.3),
+            "intricately": lambda: [0.7 * surface(rng, used, 12) for _ in range(2)],
+            "densely": lambda: [
+                0.15 * ((x - x.mean(0)) / x.std(0)) @ rng.normal(size=columns) for _ in range(2)
+            ],
+        }[self.differ]()
+        y = 0.8 * surface(rng, used, 12) + 0.6 * shared + self.noise * rng.standard_t(8, n) + d * tau
+        y += (resistance < always) * gaps[0] + (resistance > always + complies) * gaps[1]
+        if self.differ == "smoothly":  # the keener do better either way, and gain more
+            y, tau = y + (1 + 1.5 * d) * (0.5 - resistance), tau + 1.5 * (0.5 - always - complies / 2)
+        study = pd.DataFrame(x).add_prefix("x").assign(tau=tau, y=y, d=d, z=z)
+        return study[:rows], study[rows:].reset_index(drop=True)
+
+
+NONCOMPLIANT = {
+    "levels": Noncompliant("levels"),
+    "one_sided": Noncompliant("simply", always=0),
+    "two_sided": Noncompliant("simply", effect_terms=8),
+    "keenness": Noncompliant("smoothly"),
+    "offer_confounded": Noncompliant("simply", selection=1.2),
+    "noisy_types": Noncompliant("levels", noise=1.0),
+    "mirrored": Noncompliant("mirrored"),
+    "intricate_types": Noncompliant("intricately", effect_terms=1),
+    "dense_types": Noncompliant("densely", effect_terms=2),
+}
+
+
+@dataclass(frozen=True)
+class Multiplying:
+    """The mean is the exponential of an index, which the treatment multiplies or `replaces` by a line."""
+
+    outcome: str
+    rows: int
+    complies: float = 1.0
+    replaces: bool = False
+
+    def draw(self, seed, columns=20):
+        rng = np.random.default_rng(seed)
+        x = records(rng, self.rows + 1000, columns)
+        slopes, n = rng.normal(size=columns) * (rng.random(columns) < 0.5), len(x)
+        index = ((x - x.mean(0)) / x.std(0)).clip(-3, 3) @ slopes
+        index *= 0.8 / index.std()
+        untreated = {"risk": 0.08, "count": 2.0}.get(self.outcome, 4.0) * np.exp(index)
+        treated = 8 + index if self.replaces else untreated * 1.6
+        z, complier = rng.binomial(1, 0.4, n), rng.random(n) < self.complies
+        untreated, treated = (
+            np.minimum(v, 0.95) if self.outcome == "risk" else v for v in (untreated, treated)
+        )
+        mean = np.where(z & complier, treated, untreated) * np.where(complier, 1, 0.7)
+        y = {
+            "earnings": lambda: mean * rng.lognormal(-0.18, 0.6, n),
+            "spending": lambda: mean * (rng.random(n) < 0.5) * rng.gamma(2, 1, n),
+            "count": lambda: rng.poisson(mean),
+            "risk": lambda: rng.binomial(1, mean),
+            "score": lambda: mean + rng.normal(size=n),
+        }[self.outcome]()
+        study = pd.DataFrame(x).add_prefix("x").assign(tau=treated - untreated, y=y, d=z * complier)
+        study = study.assign(z=z) if self.complies < 1 else study
+        return study[: self.rows], study[self.rows :].reset_index(drop=True)
+
+
+MULTIPLYING = {
+    "earnings": Multiplying("earnings", 3000),
+    "earnings_offer": Multiplying("earnings", 4000, 0.7),
+    "purchases": Multiplying("spending", 5000),
+    "visits": Multiplying("count", 1500, 0.75),
+    "risk": Multiplying("risk", 6000),
+    "evened_out": Multiplying("score", 600, replaces=True),
+}
+
+
+def barely_moved(strength, continuous):
+    """An instrument that moves few, and a treatment that follows the outcome's noise."""
+
+    def respond(rng, x, tau):
+        luck, z = (
+            rng.normal(size=len(x)),
+            rng.normal(size=len(x)) if continuous else rng.integers(2, size=len(x)),
+        )
+        d = 1 * (strength * (z - z.mean()) / z.std() + 0.6 * luck + 0.8 * rng.normal(size=len(x)) > 0)
+        return {"y": np.sin(x[:, 1]) + d * tau + 0.7 * luck, "d": d, "z": z}
+
+    return respond
+
+
+WEAK = {
+    f"{kind}_{strength}": Design(
+        1000, 6, gaussian, lambda x: 0.4 + 0.3 * x[:, 0], barely_moved(strength, kind == "continuous")
+    )
+    for kind in ("binary", "continuous")
+    for strength in (0.0, 0.05, 0.15)
+}
