@@ -67,6 +67,7 @@ website:
           - section: Super dummies
             contents:
               - dummies/compliance.ipynb
+              - dummies/types.ipynb
               - dummies/instrument.ipynb
               - dummies/membership.ipynb
           - section: Forests
@@ -167,6 +168,7 @@ website:
               - learn/spline_search.ipynb
               - learn/spline_prior.ipynb
               - learn/spline_rounds.ipynb
+              - learn/index.ipynb
               - learn/hazards.ipynb
               - learn/basis.ipynb
               - learn/logistic.ipynb

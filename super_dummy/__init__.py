@@ -6,7 +6,7 @@
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
            'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
            'power', 'Result', 'HypothesisTest', 'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose',
-           'complier_profile', 'compliance_score', 'compliance_model', 'super_instrument', 'membership',
+           'complier_profile', 'compliance_score', 'compliance_model', 'type_dummies', 'super_instrument', 'membership',
            'category_probabilities', 'dose_dummy', 'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest',
            'LocalLinearCausalForest', 'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest',
            'BoostedRegressionForest', 'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest',
@@ -43,14 +43,15 @@ from .iv.diagnostics import diagnose
 
 _all_ = ["attrition_bounds", "Bounds", "attrition_sensitivity", "diagnose", "complier_profile"]
 
-# %% ../nbs/api.ipynb #fc0f743d
+# %% ../nbs/api.ipynb #7b926290
 from .dummies.compliance import compliance_model, compliance_score
 from .dummies.instrument import super_instrument
 from .dummies.membership import category_probabilities, membership
+from .dummies.types import type_dummies
 from .intake.roles import dose_dummy
 
-_all_ = ["compliance_score", "compliance_model", "super_instrument", "membership",
-         "category_probabilities", "dose_dummy"]  # fmt: skip
+_all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrument",
+         "membership", "category_probabilities", "dose_dummy"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #7b636ef3
 from .effects.policy import PolicyTree

@@ -34,7 +34,7 @@ def test_intervals_cover(first):
 
 
 def test_partitions_give_what_memory_does():
-    found = audit(range(24), {"call": ["cace", "tsls"], "size": ["1000"], "adjusted": ["False"]})
+    found = audit(range(40), {"call": ["cace", "tsls"], "size": ["1000"], "adjusted": ["False"]})
     summed = found[found.dask == "summed"]
     assert not found.crash.any() and len(summed) >= 4 and not summed["other threats or tests"].any()
     assert summed["estimate moved"].max() < 0.02 and summed["width moved"].max() < 0.05

@@ -57,7 +57,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #187c36e0
+# %% ../../nbs/forest/effect.ipynb #e9fe0a9e
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -194,7 +194,7 @@ class EffectForest(Forest):
         self.training_ = replace(grower.training, nuisances=nuisances, scores=scores)
         settled = settled_residuals(nuisances, y, d, centres, by_propensity)
         uncentred = np.array([y, d[:, 0]])
-        y, d, z = centre(nuisances.models, y, d, settled, coarse=self._plain)
+        y, d, z = centre(nuisances.models, y, d, settled, coarse=self._plain or study.has_types)
         left_out = nuisances.assignment().threats if by_propensity else ()
         self._threaten(*left_out, *weak_stage_threats(study, d, z))
         self.scales_ = (centred := Centred.of(y, d[:, 0], z[:, 0], uncentred)).scales

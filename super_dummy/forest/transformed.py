@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficient', 'TransformedOutcomeForest']
 
-# %% ../../nbs/forest/transformed.ipynb #395e616b
+# %% ../../nbs/forest/transformed.ipynb #e32ed939
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..dummies.types import types_of
+from ..dummies.types import Types
 from ..ensemble.trees import Ensemble
 from .all_rows import Refined, grow_refined
 from .base import Forest
@@ -89,7 +89,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
         )
     return np.asarray((alpha * study.d - beta * (1 - study.d)) * y)
 
-# %% ../../nbs/forest/transformed.ipynb #c43cfb61
+# %% ../../nbs/forest/transformed.ipynb #b9ebae99
 @estimator
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
@@ -127,9 +127,9 @@ class TransformedOutcomeForest(QuestionedForest):
             return super()._grow(grower, X, centred, whole)
         assignment = self._nuisances().assignment() if is_dummy(grower.training.study.z) else None
         if whole is None:
-            return grow_stacked(
-                grower, centred, assignment, types=types_of(self._nuisances()) if assignment else None
-            )
+            nuisances = self._nuisances()
+            types = Types.of(nuisances, nuisances.d()).present() if nuisances.models.study.has_types else None
+            return grow_stacked(grower, centred, assignment, types=types)
         return grow_refined(
             grower, centred, assignment, whole.splines(grower.training, grower.seed, self.n_jobs)
         )

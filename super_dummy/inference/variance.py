@@ -117,7 +117,7 @@ def two_way(first: Estimate, second: Estimate, both: Estimate) -> Estimate:
     covariance[np.diag_indices(len(one))] = np.where(np.diag(covariance) > 0, np.diag(covariance), larger)
     return replace(first, influence=as_influences(covariance), dof=min(first.dof, second.dof))
 
-# %% ../../nbs/inference/variance.ipynb #d796572e
+# %% ../../nbs/inference/variance.ipynb #49a09515
 FEW_CLUSTERS = 50  # below this, clustered errors are too small without a correction
 FEWEST_DOF = 4  # with fewer degrees of freedom, no correction keeps the coverage
 
@@ -126,7 +126,7 @@ def dof_of(effective: float) -> float:
     "The degrees of freedom of intervals from so many effective clusters."
     return max(effective - 1, 1.0) if effective < FEW_CLUSTERS else np.inf
 
-
+# %% ../../nbs/inference/variance.ipynb #9802e26d
 @dataclass(frozen=True, eq=False)
 class Sampling:
     "How the rows were drawn: their weights and clusters."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #a76c2b7c
+# %% ../../nbs/iv/cace.ipynb #6c0e502f
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from ..inference.estimand import Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
+from ..inference.variance import Estimate, as_influences, stack
 from ..intake.arms import Arms
 from ..intake.reading import read
 from ..intake.roles import dose_behind
@@ -38,21 +39,41 @@ from ..study.order import in_order
 from ..study.request import Request
 from ..study.study import Study
 
-# %% ../../nbs/iv/cace.ipynb #989aa976
+# %% ../../nbs/iv/cace.ipynb #85af2ef4
+_STRENGTHS = np.linspace(0, 1, 21)  # from equal weights to the compliance score itself
+
+
+def _most_precise(adjusted: Question) -> tuple[Question, float]:
+    "The question with the mixture of equal weights and the super weights that has the least variance."
+    h = super_weights(adjusted.scores)
+    h = h / np.average(h, weights=adjusted.scores.sampling.weights)
+    full = replace(adjusted, average=weighted_by(h)).ratio
+    both = stack([adjusted.ratio.itt, full.itt, adjusted.ratio.first_stage, full.first_stage])
+    # Four rows of influences with the same covariance keep the search cheap in a large study.
+    few, shares = (
+        Estimate(both.value, as_influences(both.covariance)),
+        np.array([1 - _STRENGTHS, _STRENGTHS]).T,
+    )
+    errors = (few[:2].transform(shares) / few[2:].transform(shares)).std_error
+    strength = float(_STRENGTHS[np.nan_to_num(errors, nan=np.inf).argmin()])
+    weighted = replace(adjusted, average=weighted_by(1 + strength * (h - 1)))
+    gains = np.ptp(h) and strength and not weighted.estimate.std_error[0] >= adjusted.estimate.std_error[0]
+    return (weighted, strength) if gains else (adjusted, 0.0)
+
+
 def _super(adjusted: Question, scale: str) -> Result:
-    study, h = adjusted.scores.study, super_weights(adjusted.scores)
+    weighted, strength = _most_precise(adjusted)
     wording = "the effect of $treatment on $outcome, compliance-weighted toward those most likely to comply"
-    estimand = Estimand.of(study, f"{wording} and respond", label="Super estimate")
-    weighted = replace(adjusted, estimand=estimand, average=weighted_by(h if np.ptp(h) else None))
-    result, beside = weighted.result(), adjusted.bare()
+    estimand = Estimand.of(adjusted.scores.study, f"{wording} and respond", label="Super estimate")
+    result, beside = (weighted := replace(weighted, estimand=estimand)).result(), adjusted.bare()
     test = t_test(weighted.estimate - adjusted.estimate, "the super estimand equals the CACE")
     ratio = (result.std_error / beside.std_error) ** 2 if beside.std_error > 0 else 1.0
-    note = "Nothing predicts who complies, so the super estimate is the adjusted one."
-    if np.ptp(h):
+    note = "Weighting by who complies gains no precision, so the super estimate is the adjusted one."
+    if strength:
         note = f"The super estimate has {ratio:.2f} times the variance of the CACE beside it. The two "
         note += "estimands are equal only if effects are unrelated to who complies and responds."
-    tests = {"super_equals_cace": test}
-    result = result.adding(note, related={"cace": beside}, tests=tests, details={"variance_ratio": ratio})
+    details = {"variance_ratio": ratio, "weighting_strength": strength}
+    result = result.adding(note, related={"cace": beside}, tests={"super_equals_cace": test}, details=details)
     return weighted.on_scale(result, scale)
 
 # %% ../../nbs/iv/cace.ipynb #1703f460

@@ -76,8 +76,8 @@ def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> 
     rate = 2 * scores.sum() / (weights @ square**2) / spread  # the index's own spread, were it exponential
     return slopes / spread * np.sign(rate) * np.clip(abs(rate), *_FIRST_SPREAD), float(np.sign(rate))
 
-# %% ../../nbs/learn/index.ipynb #e2de6e94
-_MOST_STEPS, _HALVINGS, _SETTLED = 30, 8, 0.02  # steps; halvings of one; and a gain in log likelihood
+# %% ../../nbs/learn/index.ipynb #315ecdc1
+_MOST_STEPS, _HALVINGS, _SETTLED = 30, 8, 0.1  # steps; halvings of one; and a gain in log likelihood
 _LEAST_VARIANCE, _FLAT = 1e-8, 100.0  # of a coefficient's prior, for an outcome with a variance of 1
 
 

@@ -194,7 +194,7 @@ _MEANINGS = {
     ),
 }
 
-# %% ../../nbs/report/sections.ipynb #f3477423
+# %% ../../nbs/report/sections.ipynb #64081314
 def _as_differences(found: Findings, table: pd.DataFrame) -> list[Part]:
     "A table of differences, which says so where the headline is a ratio."
     return [table if found.scaled is None else table.rename(columns={"estimate": "difference"})]
@@ -223,7 +223,7 @@ def estimates(found: Findings) -> list[Part]:
         test = found.super_effect.tests["super_equals_cace"]
         same = found.super_effect.estimate == effect.estimate
         gain = f"The super estimate has {ratio:.2f} times the variance. {test.summary}"
-        parts.append("Nothing predicts who complies, so the super estimate gains nothing." if same else gain)
+        parts.append("Weighting by who complies gains no precision here." if same else gain)
     beside = {"With Stata's standard error": related.get("stata"), "2SLS": related.get("2sls")}
     parts += [estimates_table({key: result}) for key, result in beside.items() if result is not None]
     parts += [effect.tests["bootstrap"].summary] if "bootstrap" in effect.tests else []

@@ -46,13 +46,13 @@ class Residuals(NamedTuple):
     d: Floats  # One column for each treatment
     z: Floats  # One column for each instrument; of the treatments, where there is none
 
-# %% ../../nbs/scores/residuals.ipynb #bdfcd61d
+# %% ../../nbs/scores/residuals.ipynb #1a8c9416
 def centre(
     models: HeldOut,
     y: Floats,  # With no missing values
     d: Floats,  # Likewise; one column for each treatment
     settled: dict[str, Floats] | None = None,  # Columns of residuals, by role
-    coarse: bool = False,  # Whether the model to come is too noisy to gain from the last bit of precision
+    coarse: bool = False,  # Whether the model to come gains nothing from the last bit of precision
 ) -> Residuals:
     "Centre a study's outcome, treatments and instruments."
     study, found, targets = models.study, dict(settled or {}), {"outcome": y[:, None], "treatment": d}

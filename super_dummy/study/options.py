@@ -121,7 +121,7 @@ LIMITS = {
     ),
 }
 
-# %% ../../nbs/study/options.ipynb #a0ac1c9f
+# %% ../../nbs/study/options.ipynb #6b14eba9
 class Call(NamedTuple):
     "What a call takes."
 
@@ -159,6 +159,7 @@ CALLS = {
     "compliance_model": Call(_DESCRIPTION),
     "compliance_score": Call(_DESCRIPTION),
     "super_instrument": Call(_DESCRIPTION),
+    "type_dummies": Call(_DESCRIPTION),
     "EffectForest.fit": Call(_FOREST, None, None, sums=True),
     "CausalTree.fit": Call((*_FOREST, "two arms", "no learner"), None),
 }

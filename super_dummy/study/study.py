@@ -34,7 +34,7 @@ class DesignNames:
     pooled: str | None = None  # Which level is set against all the others
     subset: str | None = None
 
-# %% ../../nbs/study/study.ipynb #ebf73ee4
+# %% ../../nbs/study/study.ipynb #8d0050e9
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -105,6 +105,11 @@ class Study:
     def has_two_arms(self) -> bool:
         "Whether one treatment is compared between the arms of one binary instrument."
         return self.treatments.shape[1] == self.instruments.shape[1] == 1 and is_dummy(self.z)
+
+    @property
+    def has_types(self) -> bool:
+        "Whether a binary instrument moves a binary treatment, so that each row is of one compliance type."
+        return self.instrumented and self.has_two_arms and self.treatment_kind == "binary"
 
     @property
     def censored(self) -> bool:

@@ -139,6 +139,15 @@ def share_of_compliers(call, study):
     return answer(getattr(fit, "overall", fit), study.first_stage(), null=False)
 
 
+def type_dummies(study):
+    """The complier dummy's mean is the share of compliers. It is given the first stage's standard error."""
+    dummy = sd.type_dummies(study.df, "d", "z", **study.arguments).complier
+    weights = study.df.get(study.arguments.get("weights", ""))
+    mean = np.average(dummy, weights=None if weights is None else weights[dummy.index])
+    fit = sd.first_stage(study.df, "d", "z", **study.arguments)
+    return answer(replace(fit, values=np.array([mean])), study.first_stage(), null=False)
+
+
 def marginal_effects(study):
     """The effect is the same at every resistance, and the instrument is made continuous."""
     rng, (df, arguments) = study.rng, linear(study)
@@ -319,6 +328,7 @@ CALLS = {
     "first_stage": Call(partial(share_of_compliers, sd.first_stage), OFFERED),
     "complier_profile": Call(partial(share_of_compliers, sd.complier_profile), OFFERED),
     "compliance_model": Call(partial(share_of_compliers, sd.compliance_model), OFFERED),
+    "type_dummies": Call(type_dummies, OFFERED),
     "tsls": Call(tsls, COMPLETE | {"arms": ["two"]}, 2),
     "tsls_judges": Call(
         partial(judges, estimator=None), REBUILT | {"size": [1000, 3000], "effect_made": True}

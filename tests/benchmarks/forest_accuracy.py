@@ -1,8 +1,8 @@
 """Error, coverage and interval width of per-person effects, each forest beside a peer on the same draws.
 
-usage: python forest_accuracy.py {tuning,fresh,attrition,clusters,weights,rugged} [--forests default plain]
+usage: python forest_accuracy.py SUITE [--forests default plain] [--peer NAME]
 
-The peer is grf, or BART in the last suite. econml and bcf can be among the forests in the first two.
+The peer is grf, or BART for `rugged`. econml and bcf can be among the forests for `tuning` and `fresh`.
 Peers are slow, so every fit's scores are kept in the --log file, and are not computed again.
 """
 
@@ -12,7 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from forest_designs import CONSTANT, FRESH, RUGGED, TUNING, with_attrition, with_clusters, with_weights
+from forest_designs import (
+    CONSTANT,
+    FRESH,
+    MULTIPLYING,
+    NONCOMPLIANT,
+    RUGGED,
+    TUNING,
+    WEAK,
+    with_attrition,
+    with_clusters,
+    with_weights,
+)
 from forest_peers import FORESTS
 
 SUITES = {
@@ -22,6 +33,9 @@ SUITES = {
     "clusters": (FRESH, with_clusters),
     "weights": (FRESH, with_weights),
     "rugged": (RUGGED, None),
+    "noncompliant": (NONCOMPLIANT, None),
+    "multiplying": (MULTIPLYING, None),
+    "weak": (WEAK, None),
 }
 KEYS = ["suite", "forest", "design", "seed"]
 
@@ -66,12 +80,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--forests", nargs="*", default=["default", "plain"], choices=FORESTS)
+    parser.add_argument("--peer", choices=FORESTS)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--log", type=Path, default=Path("forest_accuracy.csv"))
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", message=".*no overlap")
-    forests = [*args.forests, "bart" if args.suite == "rugged" else "grf"]
+    warnings.filterwarnings("ignore", message=".*(no overlap|is weak|far outside)")
+    forests = [*args.forests, args.peer or ("bart" if args.suite == "rugged" else "grf")]
     scores = run(args.suite, forests, args.seeds, args.threads, args.log)
     print(
         pd.concat({forest: summarize(scores, forest, forests[-1]) for forest in forests}, axis=1)

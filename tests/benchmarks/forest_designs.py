@@ -2,7 +2,8 @@
 
 `TUNING` holds the designs that the defaults were chosen on, with other seeds. `FRESH` holds designs
 that played no part in choosing them. `RUGGED` holds observational studies with little noise, on whose
-other draws the splines were tuned.
+other draws the splines were tuned. `NONCOMPLIANT`, `MULTIPLYING` and `WEAK` did the same for the
+types' dummies, the index and the prior for a weak instrument.
 """
 
 from collections.abc import Callable
@@ -335,7 +336,7 @@ def with_weights(study, seed):
 
 @dataclass(frozen=True)
 class Noncompliant:
-    """Random surfaces again, with an offer that many ignore. `differ` says how those differ from compliers."""
+    """Random surfaces, with an offer that many ignore. `differ` says how those differ from compliers."""
 
     differ: str
     always: float = 0.35  # their share of those who do not comply

@@ -69,6 +69,7 @@ def forests():
         "centred": (sd.CausalForest(40).fit(X[["w"]], y, z, centring=centring), True),
         "instrumental": (sd.InstrumentalForest(40).fit(X, gaps, d, z, **design), True),
         "default": (sd.TransformedOutcomeForest(40).fit(X, gaps, d, z), False),
+        "multiplying": (sd.TransformedOutcomeForest(40).fit(X, np.exp(3 * X.w + d) + y / 4, d, z), False),
         "partitioned": (from_partitions(), False),
         "transformed": (sd.TransformedOutcomeForest(40, alpha=doubled).fit(X, y, z), False),
         "tree": (sd.CausalTree(min_samples_leaf=5, folds=None, max_depth=2).fit(X, y, z), False),
