@@ -179,6 +179,7 @@ website:
               - scores/nuisances.ipynb
               - scores/pairs.ipynb
               - scores/censoring.ipynb
+              - scores/condensing.ipynb
               - scores/residuals.ipynb
               - scores/propensity.ipynb
               - scores/inverse_weights.ipynb
@@ -265,3 +266,4 @@ website:
               - report/page.ipynb
               - report/canvas.ipynb
           - entries.ipynb
+          - models.ipynb

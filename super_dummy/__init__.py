@@ -53,21 +53,33 @@ from .intake.roles import dose_dummy
 _all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrument",
          "membership", "category_probabilities", "dose_dummy"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #7b636ef3
+# %% ../nbs/api.ipynb #6cd950f4
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .effects.policy import PolicyTree
 from .ensemble.workers import on_cluster
-from .forest.boosted import BoostedRegressionForest
-from .forest.causal import CausalForest, InstrumentalForest
-from .forest.causal_tree import CausalTree
-from .forest.linear_model import LinearModelForest
-from .forest.local_linear import LocalLinearCausalForest, LocalLinearForest
-from .forest.moment import LinearMomentForest, MomentForest
-from .forest.probability import ProbabilityForest
-from .forest.quantile import QuantileForest
-from .forest.regression import RegressionForest
-from .forest.survival import SurvivalForest
-from .forest.transformed import TransformedOutcomeForest
-from .storage.saving import load
+from .inference.estimand import Savable
+
+
+def _models() -> Any:
+    return import_module("super_dummy.models")
+
+
+Savable.writer = lambda model, path, rows: _models().write(model, path, rows)
+
+if TYPE_CHECKING:
+    from super_dummy.models import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in globals()["__all__"]:
+            raise AttributeError(f"module 'super_dummy' has no attribute {name!r}")
+        return getattr(_models(), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *globals()["__all__"]})
+
 
 _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "LocalLinearCausalForest", "LinearModelForest", "CausalTree", "PolicyTree",
@@ -75,15 +87,7 @@ _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster",
          "SurvivalForest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #7757882f
-from .report.analyze import Report, analyze
-from super_dummy.report.effect_plots import (
-    plot_dependence,
-    plot_importance,
-    plot_ranking,
-    plot_sorted_effects,
-    plot_tree,
-)
+# %% ../nbs/api.ipynb #05ecd9fb
 from .report.effects_table import EffectsTable, effects_table
 from super_dummy.report.plots import (
     plot_bounds,

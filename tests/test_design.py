@@ -78,7 +78,7 @@ def test_no_module_is_in_a_circle():
 
 
 def test_forests_are_composed():
-    for kind in (kind for kind in vars(sd).values() if isinstance(kind, type)):
+    for kind in (kind for name in sd.__all__ if isinstance(kind := getattr(sd, name), type)):
         assert sum(base.__module__.startswith("super_dummy") for base in kind.__mro__) <= 6, kind
 
 

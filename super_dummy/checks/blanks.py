@@ -26,13 +26,15 @@ def check_blanks(values: pd.Series, numbers: Floats) -> None:
             "no, fill it with 0 or no. If it means unknown, say so with sd.as_measured."
         )
 
-# %% ../../nbs/checks/blanks.ipynb #08e59f39
+# %% ../../nbs/checks/blanks.ipynb #4133bb75
 _BY_CHANCE = 1e-3  # the probability that blanks at random would all miss the events
 
 
 def check_blank_times(time: Floats, events: Floats, name: str | None, event: object) -> None:
     "Refuse times that seem to be blank because no event came."
     blank, known = np.isnan(time), ~np.isnan(events)
+    if not blank.any():
+        return
     without, among = (blank[events == status].sum() / max((events == status).sum(), 1) for status in (0, 1))
     only_there = not among and np.mean(events[known] == 0) ** (blank & known).sum() < _BY_CHANCE
     if only_there or without > max(0.5, 2 * among):

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..files.labels import label
 
 from ..files.frames import as_pandas
+from ..files.labels import label
 from ..study.columns import Floats, Mask, find_columns
 from ..study.study import Study
 

@@ -5,22 +5,21 @@
 # %% auto #0
 __all__ = ['evidence_of_switching', 'check_switching']
 
-# %% ../../nbs/checks/switching.ipynb #0719fad3
+# %% ../../nbs/checks/switching.ipynb #27b04668
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, log_expit
 
 from ..study.columns import Codes, Floats, Mask
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/checks/switching.ipynb #60b1b8fe
+# %% ../../nbs/checks/switching.ipynb #8ba9c5b9
 _SPEEDS, _LEAST_RAMP = [0.1, 0.3, 0.6, 1.0], 0.02  # quantiles of the times; and a floor, for a wrong date
 _MOST_EXITS, _MOST_ODDS = 4000, 20  # of one kind; more would only make a slight misfit look decisive
-
-
-_STEPS = 8  # Newton steps for the log hazard ratio, of at most 2 each
+_STEPS, _SETTLED = 8, 0.01  # Newton steps for the log hazard ratio, of at most 2 each; and one that ends them
 
 
 def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
@@ -29,28 +28,39 @@ def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
         fitted = expit(offsets)
         step = (switched - fitted).sum(axis=1) / ((fitted * (1 - fitted)).sum(axis=1) + 1e-9)
         offsets = offsets + step.clip(-2, 2)[:, None]
+        if np.abs(step).max() < _SETTLED:
+            break
     return np.asarray(log_expit(np.where(switched, offsets, -offsets)).sum(axis=1))
 
 
-def evidence_of_switching(time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float) -> float:
-    "The log Bayes factor for one arm's `switched` rows having come to that group over time."
-    order = np.lexsort([units, event, switched, time])
-    time, event, switched, units = time[order], event[order], switched[order], units[order]
-    speeds = np.maximum(np.quantile(np.minimum(time, horizon), _SPEEDS), 1e-300)[:, None]
-    # A cluster's rows that leave together count once.
-    distinct = np.diff([time, event, switched, units], prepend=-1).any(axis=0)
-    sides, gains = [time[switched], time[~switched]], np.zeros(len(speeds))
+def evidence_of_switching(
+    time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float
+) -> Floats:
+    "Log Bayes factors for an arm's `switched` rows having come over time; and for the others, if fewer."
+    speeds = np.maximum(np.quantile(np.sort(np.minimum(time, horizon)), _SPEEDS), 1e-300)[:, None]
+    counted, gains = time < horizon, np.zeros((1 + (switched.mean() > 0.5), len(speeds)))
+    if np.bincount(units).max() > 1:  # a cluster's rows that leave together count once
+        counted &= (
+            ~pd.DataFrame({"unit": units, "time": time, "kind": 2 * event + switched}).duplicated().to_numpy()
+        )
+    sides = [np.sort(time.compress(side)) for side in (switched, ~switched)]
     for kind in (0, 1):
-        own = np.flatnonzero(distinct & (event == kind) & (time < horizon))
-        own = own[:: len(own) // _MOST_EXITS + 1]
-        ours, theirs = (len(side) - np.searchsorted(side, time[own]) for side in sides)
+        stayers, switchers = (
+            np.sort(time.compress(counted & (event == kind) & side)) for side in (~switched, switched)
+        )
+        exits = np.r_[stayers, switchers]
+        own = np.argsort(exits, kind="stable")[:: len(exits) // _MOST_EXITS + 1]
+        ours, theirs = (len(side) - np.searchsorted(side, exits[own]) for side in sides)
         own, offset = own[both := (ours > 0) & (theirs > 0)], np.log(ours[both] / theirs[both])
-        ramps = np.log(np.maximum(1 - np.exp(-time[own] / speeds), _LEAST_RAMP))
-        fits = _log_likelihoods(switched[own], np.vstack([offset, offset + ramps]))
-        gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS))
-    return float(np.log(np.exp(gains).mean() + 1e-300))
+        ramps = np.log(np.maximum(1 - np.exp(-exits[own] / speeds), _LEAST_RAMP))
+        # The others' coming over time is the same model, with the ramps turned over.
+        fits = _log_likelihoods(
+            own >= len(stayers), offset + np.vstack([0 * offset, *[ramps, -ramps][: len(gains)]])
+        )
+        gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS)).reshape(gains.shape)
+    return np.asarray(np.log(np.exp(gains).mean(axis=1) + 1e-300))
 
-# %% ../../nbs/checks/switching.ipynb #2f683b26
+# %% ../../nbs/checks/switching.ipynb #7663e451
 _ODDS, _MATERIAL = 2, 1.0  # under 1 sound study in 200 passes both; the gap is in standard errors
 _FEWEST = 5  # rows on each side, below which there is nothing to compare
 
@@ -61,12 +71,11 @@ def check_switching(study: Study, arms: Codes, horizon: float, gap: Callable[[],
     if not study.instrumented or study.treatment_kind != "binary" or name in study.vouched:
         return
     found, known = [(-np.inf, 1)], ~np.isnan(time) & ~np.isnan(study.d)
-    for arm in (known & (arms == code) for code in np.unique(arms)):
-        if min((treated := study.d[arm] == 1).sum(), (~treated).sum()) >= _FEWEST:
-            for level, switched in [(1, treated), (0, ~treated)][: 1 + (treated.mean() > 0.5)]:
-                found.append(
-                    (evidence_of_switching(time[arm], event[arm], switched, study.units[arm], horizon), level)
-                )
+    for rows in (np.flatnonzero(known & (arms == code)) for code in range(arms.max() + 1)):
+        if min(count := np.count_nonzero(treated := study.d[rows] == 1), len(rows) - count) >= _FEWEST:
+            found += zip(
+                evidence_of_switching(time[rows], event[rows], treated, study.units[rows], horizon), (1, 0)
+            )
     evidence, level = max(found)
     if evidence > np.log(_ODDS) and gap() > _MATERIAL:
         raise ValueError(Threat("switching", name=name, level=level))

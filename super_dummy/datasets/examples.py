@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+
 from ..study.columns import check_choice
 
 # %% ../../nbs/datasets/examples.ipynb #7e25c651

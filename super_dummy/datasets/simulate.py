@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
+
 from ..study.arguments import spell_checked
 
 # %% ../../nbs/datasets/simulate.ipynb #e541ca1e

@@ -13,12 +13,9 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
-from ..files.labels import folded, label
-from ..scores.steps import by_arm, scored
-from ..study.options import Options
-from ..study.request import Request
 
 from ..files.frames import as_pandas
+from ..files.labels import folded, label
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
 from ..inference.result import Result
@@ -27,10 +24,13 @@ from ..learn.learner import Predictor, shrink_slope
 from ..scores.aipw import Scores
 from ..scores.nuisances import once
 from ..scores.probabilities import PREDICTS, evidence
+from ..scores.steps import by_arm, scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, Mask, find_columns
 from ..study.covariates import Schema
+from ..study.options import Options
 from ..study.order import in_order
+from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 

@@ -8,9 +8,9 @@ __all__ = ['linear_projection']
 # %% ../../nbs/effects/projection.ipynb #583f5f3c
 import numpy as np
 import pandas as pd
-from ..files.labels import listing
 
 from .evidence import Evidence
+from ..files.labels import listing
 from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..study.columns import Floats, check_choice

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Rows', 'Ensemble', 'even_probabilities', 'thinning', 'grow', 'mean_terms', 'mean_of', 'Recipe']
 
-# %% ../../nbs/ensemble/trees.ipynb #c8d48a6e
+# %% ../../nbs/ensemble/trees.ipynb #eacf5241
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,11 +21,12 @@ from .workers import anywhere, in_threads, with_progress
 from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.grow import IMPORTANCE_DEPTH, grow_batch, lay_by_row
+from ..tree.lanes import aligned
 from ..tree.predict import Query, find_leaves, new_query, sum_moments, sum_squares
-from ..tree.records import INSTRUMENT, MEAN, Batch, Plan, Training, as_moments
+from ..tree.records import INSTRUMENT, MEAN, Batch, Plan, Training, as_moments, joined
 from ..tree.sample import FILL, SPLIT, Sample, draw, new_sample
 
-# %% ../../nbs/ensemble/trees.ipynb #8f7d01f9
+# %% ../../nbs/ensemble/trees.ipynb #a17d7153
 @dataclass(frozen=True)
 class Rows:
     "Binned covariates."
@@ -59,13 +60,11 @@ class Rows:
 
     def beside(self, bins: Bins, x: Array) -> Self:
         "The same rows with more covariates, `x`, which `bins` are for."
-        ours = self.bins
-        source = np.r_[ours.source, ours.source.max() + 1 + bins.source]
-        joined = Bins(source, np.r_[ours.categorical, bins.categorical], ours.tables + bins.tables)
-        return replace(self, bins=joined, columns=np.concatenate([self.columns, bins.apply(x)]))
+        return replace(self, bins=self.bins + bins, columns=np.concatenate([self.columns, bins.apply(x)]))
 
-# %% ../../nbs/ensemble/trees.ipynb #0fd9f643
+# %% ../../nbs/ensemble/trees.ipynb #923a56fe
 _BLOCK = 1 << 16  # new rows read at a time
+_FEW_ROWS, _MOST_COPIED = 50, 1 << 25  # for which a call to each batch costs more than its work; bytes
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,17 @@ class Ensemble:
     def n_leaves(self) -> int:
         return sum(len(batch.leaves) for batch in self.batches)
 
+    @property
+    def _width(self) -> int:
+        return int(self.batches[0].leaves.shape[1])
+
+    @cached_property
+    def _as_one(self) -> tuple[Batch, Array] | None:
+        "All trees in one batch, and where each batch ended; None if that copy would be large."
+        if sum(batch.leaves.nbytes for batch in self.batches) > _MOST_COPIED:
+            return None
+        return joined(self.batches), np.cumsum([len(batch.roots) for batch in self.batches])
+
     def by_batch(self) -> list[Self]:
         "Each batch as a forest of its own."
         return [replace(self, batches=(batch,)) for batch in self.batches]
@@ -93,7 +103,7 @@ class Ensemble:
 
     def _read(self, rows: Rows, read: Callable[[Batch, Query], Array], n_jobs: int | None) -> Iterator[Array]:
         plan = self.plan._replace(rows_per_unit=0)  # who is out of bag does not depend on it
-        query = partial(new_query, plan, rows.columns, rows.units, rows.sizes)
+        query = partial(new_query, plan, rows.columns, self._width, rows.units, rows.sizes)
         return in_threads(lambda batch: read(batch, query()), self.batches, n_jobs)
 
     def _draws(self, training: Rows) -> Iterator[tuple[Sample, tuple[int, int, int]]]:
@@ -111,15 +121,24 @@ class Ensemble:
 
     def sums(self, rows: Rows, n_jobs: int | None = -1) -> Array:
         "Each row's leaf moments, summed over the trees."
-        total = np.zeros((len(rows), self.batches[0].leaves.shape[1]))
 
-        def read(batch: Batch, query: Query) -> Array:
-            sums = np.zeros((query.columns.shape[1], total.shape[1]), np.float32)
-            sum_moments(batch, query, sums)
+        def read(batch: Batch, query: Query, ends: Array | None = None) -> Array:
+            ends = np.array([len(batch.roots)]) if ends is None else ends
+            sum_moments(
+                batch,
+                query,
+                ends,
+                sums := aligned((len(ends), query.columns.shape[1], self._width), np.float32),
+            )
             return sums
 
+        if rows.units is None and len(rows) < _FEW_ROWS and (one := self._as_one):
+            return np.asarray(
+                read(one[0], new_query(self.plan, rows.columns, self._width), one[1]).sum(axis=0, dtype=float)
+            )
+        total = np.zeros((len(rows), self._width))
         for block in _blocks(rows):
-            for part in self._read(rows[block], read, n_jobs):
+            for (part,) in self._read(rows[block], read, n_jobs):
                 total[block] += part
         return total
 

@@ -97,9 +97,11 @@ class Additive:
     def __add__(self, other: Self) -> Self:
         return type(self)(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values())))
 
-# %% ../../nbs/ensemble/workers.ipynb #06fb6bfa
+# %% ../../nbs/ensemble/workers.ipynb #a706f25d
 def with_progress(results: Iterable[_Result], total: int, label: str) -> Iterable[_Result]:
     "Show a bar while `results` arrive, if a person is watching."
+    if total < 2:
+        return results
     hidden = False if "ipykernel" in sys.modules else None  # None hides it off a terminal
     bar: Iterable[_Result] = tqdm(results, label, total, leave=False, disable=hidden, delay=2, unit="batch")
     return bar

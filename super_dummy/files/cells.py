@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Ambiguity', 'Cells', 'typed_columns']
 
-# %% ../../nbs/files/cells.ipynb #0b9dd0d5
+# %% ../../nbs/files/cells.ipynb #5a244923
 import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product
 from string import ascii_lowercase
 from typing import Any, Self, cast
 from unicodedata import normalize
@@ -184,12 +184,13 @@ def _ids(cells: Cells) -> pd.Series:
     whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts)
     return pd.Series([int(text) for text in texts], dtype=object) if whole else pd.Series(texts)
 
-# %% ../../nbs/files/cells.ipynb #eee4c4b2
+# %% ../../nbs/files/cells.ipynb #60771604
 _MOST_LABELS = 10_000  # distinct texts that are read in Python; more are ids, or remarks
 
 
-def _parsed(texts: Any, first: pd.Series, decimal: str | None, marks: list[str]) -> pd.Series | None:
+def _parsed(texts: Any, first: pd.Series, decimal: str | None, missing: Collection[str]) -> pd.Series | None:
     "A column as the type of its `first` cells, if all of it is plainly of that type."
+    marks = [form(word) for word in (*_MISSING, "NaN", "NaT") for form in (str, str.upper)] + list(missing)
     kinds = {"M": [pa.timestamp("us")], "i": [pa.int64(), pa.float64()], "f": [pa.int64(), pa.float64()]}
     if first.dtype.kind not in kinds:
         many = first.nunique() > len(first) / 2 and pc.count_distinct(texts).as_py() > _MOST_LABELS
@@ -198,11 +199,13 @@ def _parsed(texts: Any, first: pd.Series, decimal: str | None, marks: list[str])
         if pc.any(pc.match_substring(texts, ".")).as_py():
             return None
         texts = pc.replace_substring(texts, ",", ".") if decimal else texts
-    texts = _without(texts, marks)
-    for kind in kinds[first.dtype.kind]:
-        with suppress(pa.ArrowInvalid):
-            texts[:SAMPLE_LINES].cast(kind)  # a cast that fails still reads every cell
-            values = from_arrow(texts.cast(kind))
+    for kind, searched in product(kinds[first.dtype.kind], [False, True][bool(missing) :]):
+        with suppress(pa.ArrowInvalid):  # most columns need no search for marks
+            head = texts[:SAMPLE_LINES]
+            (_without(head, marks) if searched else head).cast(
+                kind
+            )  # a cast that fails still reads every cell
+            values = from_arrow((_without(texts, marks) if searched else texts).cast(kind))
             padded = kind == pa.int64() and pc.any(pc.match_substring_regex(texts, "^0.")).as_py()
             rounded = kind == pa.float64() and values.abs().max() > EXACT_IN_FLOATS
             return None if padded or rounded else values
@@ -213,7 +216,7 @@ def _without(texts: Any, marks: list[str]) -> Any:
     absent = pc.is_in(texts, pa.array(marks))
     return pc.if_else(absent, None, texts) if pc.any(absent).as_py() else texts
 
-# %% ../../nbs/files/cells.ipynb #6a1fb155
+# %% ../../nbs/files/cells.ipynb #33f8cb54
 def typed_columns(
     columns: dict[str, Any],  # Arrow columns of text, or a sheet's cells
     ids: Collection[str] = (),  # Columns of labels or ids
@@ -235,12 +238,11 @@ def typed_columns(
 
     known = settled()
     mark = next(iter(known)) if len(known) == 1 else None if semicolons or known else "."
-    words = [form(word) for word in (*_MISSING, "NaN", "NaT") for form in (str, str.upper)] + list(missing)
     for name, column in columns.items():
         if not (isinstance(column, pd.Series) or name in ids or date_format):
             with suppress(ValueError):
                 first = cells[name].spread(_typed(cells[name], known, semicolons, None))
-                typed[name] = _parsed(column, first, mark, words)
+                typed[name] = _parsed(column, first, mark, missing)
         if typed.get(name) is None:
             cells[name] = Cells.of(name, column, missing, thousands)
     known = settled()

@@ -230,7 +230,7 @@ class Refined(Stacked):
     def untuned(self, held_out: Floats) -> Floats:
         return np.asarray(super().untuned(held_out) + held_out[:, -2])
 
-# %% ../../nbs/forest/all_rows.ipynb #5826a861
+# %% ../../nbs/forest/all_rows.ipynb #5886fa70
 _SHOWN = 2.0  # the t statistic below which the second term is left out
 
 
@@ -244,7 +244,7 @@ def grow_refined(grower: Grower, centred: Centred, assignment: Assignment | None
     rows, weights = replace(training.rows[counted], positions=counted), first.weights[counted]
     points = Points(trees, training, False, grower.options.n_jobs, counted, rows, training.sums[counted])
     # The mean of what is left is known from all rows to be zero, so the sample's estimate of it is dropped.
-    held_out = rest.parts(points)[0] @ rest.slopes
+    held_out = rest.parts(points) @ rest.slopes
     mean, scores = np.average(held_out, weights=weights), left.z * (left.y - rest.average * left.d)
     sampling = Sampling(weights, np.asarray(rows.units, np.intp))
     t = evidence(np.sign(rest.first_stage) * scores[counted], held_out - mean, sampling)[1]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Forest']
 
-# %% ../../nbs/forest/base.ipynb #e83d4e6e
+# %% ../../nbs/forest/base.ipynb #b0978845
 import copy
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,14 +19,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..ensemble.neighbours import in_leaves, leaf_blocks
 from ..ensemble.trees import Ensemble, Rows
+from ..ensemble.workers import with_progress
 from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
-from .options import ForestOptions, Savable
+from .options import ForestOptions
 from .partitioned import by_partition
 from .solvers import Fitted, Grower, Points, Solver
 from .support import Support
 from .training import TrainingRows, needed
-from ..inference.estimand import Estimand
+from ..inference.estimand import Estimand, Savable
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, check_number
@@ -34,7 +35,7 @@ from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #5801f1cb
+# %% ../../nbs/forest/base.ipynb #e7176424
 class Forest(ForestOptions, Savable):
     "The base of every forest."
 
@@ -70,7 +71,8 @@ class Forest(ForestOptions, Savable):
         return tags
 
     def _clipped(self, values: Floats) -> Floats:
-        return np.asarray(np.clip(values, *(self.support_ and self.support_.possible) or (-np.inf, np.inf)))
+        possible = self.support_ and self.support_.possible
+        return np.asarray(np.clip(values, *possible)) if possible else values
 
     def _index(self, X: Any, n_rows: int) -> pd.Index:
         if X is None:
@@ -103,7 +105,8 @@ class Forest(ForestOptions, Savable):
 
     def _check_trees(self) -> None:
         self._check_one_arm()
-        check_is_fitted(self, "ensemble_")
+        if not hasattr(self, "ensemble_"):
+            check_is_fitted(self, "ensemble_")
 
     def _check_one_arm(self, purpose: str = "This") -> None:
         if self.arms_:
@@ -148,7 +151,7 @@ class Forest(ForestOptions, Savable):
 
         def points(at: Codes, rows: Rows, sums: Floats | None = None, x: Floats | None = None) -> Points:
             sums = self.ensemble_.sums(rows, self.n_jobs) if sums is None else sums
-            if silent := int((~sums.any(axis=1)).sum()):
+            if silent := len(sums) - np.count_nonzero(sums.any(axis=1)):
                 raise ValueError(f"Too few trees: none predicts {silent:,} of the rows. Raise n_estimators.")
             return Points(self.ensemble_, self.training_, self._jackknifed, self.n_jobs, at, rows, sums, x)
 
@@ -156,8 +159,9 @@ class Forest(ForestOptions, Savable):
             x = self.schema_.encode(X, warn=True)
             if self.support_:
                 self.support_.warn(x, self.schema_.names)
-            for at in np.split(np.arange(len(x)), range(_BLOCK, len(x), _BLOCK)):
-                yield points(at, Rows.new(self.bins_, block := x[at]), x=block)
+            for start in with_progress(starts := range(0, len(x) or 1, _BLOCK), len(starts), "Predicting"):
+                block = x[start : start + _BLOCK]
+                yield points(start + np.arange(len(block)), Rows.new(self.bins_, block), x=block)
             return
         training = self._training("An out-of-bag result")
         positions = training.study.positions
@@ -172,8 +176,10 @@ class Forest(ForestOptions, Savable):
         "`compute` for every row of `X`, in order."
         with np.errstate(divide="ignore", invalid="ignore"):
             positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
-        values = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
-        if undefined := int((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))).sum()):
+        values = np.concatenate(parts)
+        values = values[np.argsort(np.concatenate(positions), kind="stable")] if X is None else values
+        if not (finite := np.isfinite(values)).all():
+            undefined = (~finite).any(axis=tuple(range(1, values.ndim))).sum()
             message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
             warnings.warn(message, stacklevel=3)
         return values

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CausalTree']
 
-# %% ../../nbs/forest/causal_tree.ipynb #fcf43969
+# %% ../../nbs/forest/causal_tree.ipynb #0a60ca10
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, Unpack
 
@@ -22,8 +22,8 @@ from super_dummy.ensemble.partition import (
     pruned_partition,
     score_terms,
 )
-from .options import Savable
 from ..inference.display import Block, as_html, as_text
+from ..inference.estimand import Savable
 from ..inference.events import effect_range
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, critical_value

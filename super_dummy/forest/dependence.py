@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..files.labels import label, listing
 
 from ..files.frames import as_pandas
+from ..files.labels import label, listing
 from .base import Forest
 from ..study.columns import Floats, find_column
 from ..study.covariates import Schema, as_frame

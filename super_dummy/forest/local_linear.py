@@ -10,11 +10,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
-from ..files.labels import suggestion
 
 from ..ensemble.neighbours import Neighbourhood
 from ..ensemble.trees import mean_terms
 from ..ensemble.workers import one_blas_thread
+from ..files.labels import suggestion
 from .base import Forest
 from .covariance import Centred, effect_recipe
 from .local import NeighbourSolver, neighbours_of

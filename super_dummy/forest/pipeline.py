@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOISE_RANGE', 'Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'grow_stacked']
 
-# %% ../../nbs/forest/pipeline.ipynb #a90cca58
+# %% ../../nbs/forest/pipeline.ipynb #a49f93ba
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,14 +30,14 @@ from .training import needed
 from ..inference.bags import positive_mean
 from ..inference.variance import Estimate, Sampling
 from ..learn.index import Index
-from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor
+from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor, values_of
 from ..scores.propensity import Assignment
 from ..study.columns import Floats
 from ..study.study import Study
 from ..tree.compile import Array
 from ..tree.records import Plan
 
-# %% ../../nbs/forest/pipeline.ipynb #c9fce88a
+# %% ../../nbs/forest/pipeline.ipynb #2930c7e3
 @dataclass(frozen=True)
 class Stacked(Solver):
     "The default forest's solver. Effects are in units of the centred outcome and treatment."
@@ -78,23 +78,22 @@ class Stacked(Solver):
             self.unit * (self.average + _parts_in(held_out, len(self.slopes)) @ self.first_slopes)
         )
 
-    def parts(self, points: Points) -> tuple[Floats, Floats]:
-        "The parts side by side, and the variances of all but the forest."
-        models: list[Part] = [self.trend, self.splines, *filter(None, [self.index])]
-        values, variances = np.array([m.predict(points.rows, points.n_jobs) for m in models]).transpose(
-            1, 2, 0
-        )
-        if (own := points.rows.positions) is not None:  # these get the models that were fitted without them
-            held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)[own]
-            values, variances[:, 1] = (
-                np.delete(_parts_in(held_out, len(self.slopes)), 1, axis=1),
-                held_out[:, 3],
-            )
+    @property
+    def _models(self) -> list[Part]:
+        return [self.trend, self.splines, *filter(None, [self.index])]
+
+    def parts(self, points: Points) -> Floats:
+        "The parts side by side."
         rough = _deviation(points.sums, self.first_stage) - self.forest_mean
-        return np.insert(values, 1, rough, axis=1), variances
+        if (own := points.rows.positions) is None:
+            smooth, *others = (values_of(model, points.rows, points.n_jobs) for model in self._models)
+        else:  # these get the models that were fitted without them
+            held_out = np.asarray(needed(points.training, "An out-of-bag result").held_out)[own]
+            smooth, _, *others = _parts_in(held_out, len(self.slopes)).T
+        return np.array([smooth, rough, *others]).T
 
     def estimate(self, points: Points) -> Floats:
-        return self.unit * (self.average + self.parts(points)[0] @ self.slopes)
+        return self.unit * (self.average + self.parts(points) @ self.slopes)
 
     def support(self, rows: Rows, n_jobs: int | None) -> Floats:
         "What the standard error is divided by: 1 where the data can check the models, down to 0.1."
@@ -105,7 +104,10 @@ class Stacked(Solver):
         return np.asarray(np.clip(strength / _CHECKABLE / np.maximum(noise, 1), 1 / _MOST_WIDENING, 1))
 
     def estimate_and_variance(self, points: Points) -> Floats:
-        parts, variances = self.parts(points)
+        parts = self.parts(points)
+        variances = np.array([model.predict(points.rows, points.n_jobs)[1] for model in self._models]).T
+        if (own := points.rows.positions) is not None:
+            variances[:, 1] = np.asarray(needed(points.training, "An out-of-bag result").held_out)[own, 3]
         of_forest = positive_mean(*points.variances(partial(_deviation, typical=self.first_stage)))[:, 0]
         of_forest = np.maximum(of_forest - self.average_variance, of_forest / 2)
         variances = np.insert(variances, 1, of_forest, axis=1)

@@ -12,15 +12,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from ..intake.reading import read_arrays
-from ..study.arguments import all_or_nothing, spell_checked
-from ..study.columns import Floats, find_column, first_row, is_numeric
-from ..study.covariates import as_frame
 
 from .base import Forest
 from .regression import reported
 from .solvers import Solver
 from .support import least_error
+from ..intake.reading import read_arrays
+from ..study.arguments import all_or_nothing, spell_checked
+from ..study.columns import Floats, find_column, first_row, is_numeric
+from ..study.covariates import as_frame
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/probability.ipynb #9bb5efaf

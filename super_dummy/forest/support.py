@@ -32,7 +32,7 @@ def least_error(study: Study, n_rows: int, leaf: float = np.inf) -> float:
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / n_rows) ** 2)
     return float((values[1] - values[0]) * np.sqrt(pseudo) / near)
 
-# %% ../../nbs/forest/support.ipynb #785eab0a
+# %% ../../nbs/forest/support.ipynb #3ef6fcb6
 @dataclass(frozen=True)
 class Support:
     "The range of each covariate at fit, and the limits of the predictions."
@@ -68,7 +68,7 @@ class Support:
 
     def warn(self, x: Floats, names: list[str]) -> None:
         "Warn of rows that are far outside."
-        if (far := self.beyond(x) > _FAR).any():
+        if (far := (x < self.low - _FAR * self.spread) | (x > self.high + _FAR * self.spread)).any():
             columns = listing(np.array(names)[far.any(axis=0)], 3)
             message = f"{far.any(axis=1).sum():,} rows lie far outside the values of {columns} seen at fit."
             warnings.warn(f"{message} The data say little of them: intervals are wide.", stacklevel=6)

@@ -59,14 +59,14 @@ class KaplanMeier(NeighbourSolver):
         begun = self.times >= needed(points.training, "Predicting").study.y[self.events].min()
         return np.asarray(begun * pseudo_variance(rows, 1 - estimates, True) / rows)
 
-# %% ../../nbs/forest/survival.ipynb #f69dec1a
+# %% ../../nbs/forest/survival.ipynb #25af67ee
 _LEAF, _PILOTS, _PILOT_DEPTH = 3, 100, 4  # √n over the rows in a leaf; the pilot's trees and depth
 
 
 def _scores(times: Floats, events: Mask, weights: Floats) -> Floats:
     steps, last = np.unique(times, return_inverse=True)
     process = Process(np.zeros(len(times), np.intp), last, events, weights, len(steps))
-    expected = process.expected(np.ones((3, len(times))))
+    expected = process.expected(np.ones((1, 1)))
     scores = ((events & (process.periods[last] == np.arange(3)[:, None])) - expected).cumsum(axis=0).T
     return np.asarray(scores / (scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)))
 

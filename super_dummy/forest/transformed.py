@@ -89,7 +89,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
         )
     return np.asarray((alpha * study.d - beta * (1 - study.d)) * y)
 
-# %% ../../nbs/forest/transformed.ipynb #b9ebae99
+# %% ../../nbs/forest/transformed.ipynb #004be919
 @estimator
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
@@ -135,7 +135,8 @@ class TransformedOutcomeForest(QuestionedForest):
         )
 
     def _pairs(self, X: Any) -> Floats:
-        frame = as_frame(X)
+        person = self.schema_.person_in(X) if hasattr(self, "schema_") else None
+        frame = as_frame(X := X if person is None else pd.DataFrame([person]))
         return np.column_stack(
             [_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)]
         )

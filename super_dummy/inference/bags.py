@@ -9,6 +9,7 @@ __all__ = ['positive_mean', 'bag_variance', 'jackknife_variance', 'robust_sets',
 import numpy as np
 import pandas as pd
 from scipy.special import erfcx
+
 from ..study.columns import Floats, Mask
 
 # %% ../../nbs/inference/bags.ipynb #4652c3aa

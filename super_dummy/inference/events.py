@@ -17,7 +17,7 @@ from ..study.columns import Floats, Mask, is_dummy
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/inference/events.ipynb #a233b1bb
+# %% ../../nbs/inference/events.ipynb #67ff13cd
 PSEUDO_EVENTS, ENOUGH_EVENTS = 2.5, 30  # set by the exact coverage below
 
 
@@ -33,10 +33,13 @@ def pseudo_variance(rows: Floats, risk: Floats, two_sided: bool) -> Floats:
 class Events:
     "Which rows have an event, and how large one is."
 
-    happened: Mask
+    happened: Mask | Floats  # Or the share of a row's people that have one
     size: float
     two_sided: bool  # Whether non-events can be the rare ones
     signs: Floats  # Multiplies a row's weight in an estimate; positive in one arm and negative in the other
+    unevenness: Floats | float = (
+        1.0  # Among a row's people: their weights' fourth moment over the second's square
+    )
 
     @classmethod
     def of(
@@ -60,7 +63,10 @@ class Events:
             np.ones(len(loadings)) if counts is None else 1 / counts,
         )
         squares = [signed**2 * arm for arm in (signed > 0, signed < 0)]
-        sums = [[share @ s, share**3 @ s**2, (share * self.happened) @ s] for s in squares]
+        sums = [
+            [share @ s, (share * share * share * self.unevenness) @ s**2, (share * self.happened) @ s]
+            for s in squares
+        ]
         totals, fourths, among_events = np.stack(sums, axis=1)
         rows = np.divide(totals**2, fourths, out=np.ones(totals.shape), where=fourths > 0)
         added = pseudo_variance(rows, among_events / np.where(totals > 0, totals, 1), self.two_sided)

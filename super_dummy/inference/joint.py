@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Linked', 'over_all_rows', 'people_in', 'joint', 'holm', 'stepdown']
 
-# %% ../../nbs/inference/joint.ipynb #7e660134
+# %% ../../nbs/inference/joint.ipynb #01bc20d2
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,9 +17,10 @@ from scipy.special import ndtri
 
 from .variance import Estimate, stack
 from ..study.columns import Codes, Floats
+from ..study.strata import cell_means, in_blocks
 from ..study.study import Study
 
-# %% ../../nbs/inference/joint.ipynb #b8641f99
+# %% ../../nbs/inference/joint.ipynb #a45267b5
 @dataclass(frozen=True, eq=False)
 class Linked:
     "An estimate, and the rows behind its influence values."
@@ -27,12 +28,13 @@ class Linked:
     estimate: Estimate
     positions: Codes  # In the input; repeated where a row stands for several people
     units: Codes  # For each of those, its row of the influences
+    condensed: Study | None = None  # The study, where its rows stand for a larger one's
 
     @classmethod
     def of(cls, estimate: Estimate, study: Study, units: Codes | None = None) -> Self | None:
         "With these `units` or the study's own, whichever the influences are by; None if neither."
-        if study.merged:
-            return cls(estimate, study.positions, study.units)
+        if study.merged or study.origin:
+            return cls(estimate, study.positions, study.units, study if study.origin else None)
         fitting = (
             c for c in (units, study.units) if c is not None and c.max() + 1 == len(estimate.influence)
         )
@@ -40,6 +42,25 @@ class Linked:
 
     def __getitem__(self, at: int) -> Self:
         return replace(self, estimate=self.estimate[at])
+
+    def by_person(self, whole: Study) -> "Linked":
+        "A condensed study's estimate on the rows of the `whole`, by the line that each cell's rows lie on."
+        if (few := self.condensed) is None or few.origin is None or whole.origin:
+            return self
+        (study, cells, _), people = few.origin, few.people
+        own, count = cells[few.positions], cells.max() + 1
+        y, cells = few.y - few.y[0], cells.take(study.positions)
+        offsets, columns = y - cell_means(y, people, own), np.empty((len(self.estimate.value), len(study)))
+        squares = np.bincount(own, people * offsets**2, count)
+        for column, influence in zip(columns, self.estimate.influence.T / np.sqrt(people)):
+            slopes = np.bincount(own, people * offsets * influence, count) / np.where(squares > 0, squares, 1)
+            levels = np.zeros(count)
+            levels[own] = cell_means(influence - slopes[own] * y, people, own)
+            for rows in in_blocks(len(study)):
+                column[rows] = levels.take(cells[rows]) + slopes.take(cells[rows]) * (
+                    study.y[rows] - few.y[0]
+                )
+        return Linked(replace(self.estimate, influence=columns.T), study.positions, whole.units)
 
 
 def over_all_rows(study: Study, name: Hashable, estimate: Estimate) -> Estimate:
@@ -54,17 +75,24 @@ def over_all_rows(study: Study, name: Hashable, estimate: Estimate) -> Estimate:
 
 def people_in(positions: Codes) -> Codes:
     "A number for each person, the same in every part of one study."
+    if np.bincount(positions).max() == 1:
+        return positions << 32
     return np.asarray((positions << 32) + pd.Series(positions).groupby(positions, sort=False).cumcount())
 
 
 def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
     "Estimates from parts of one study, as one."
+    linked = [part.by_person(whole) for part in parts if part is not None]
+    assert len(linked) == len(parts)
+    alike = (
+        np.array_equal(p.positions, whole.positions) and np.array_equal(p.units, whole.units) for p in linked
+    )
+    if whole.merged or all(alike):  # a partitioned study's averages were all summed in one pass
+        return Linked(
+            stack([p.estimate for p in linked]), whole.positions, whole.units, whole if whole.origin else None
+        )
     from scipy.sparse.csgraph import connected_components
 
-    linked = [part for part in parts if part is not None]
-    assert len(linked) == len(parts)
-    if whole.merged:  # its averages were all summed in one pass, and have the same rows of influences
-        return Linked(stack([part.estimate for part in linked]), whole.positions, whole.units)
     everyone, starts, edges = pd.Index(people_in(whole.positions)), [int(whole.units.max()) + 1], []
     for part in linked:
         clusters = whole.units[everyone.get_indexer(pd.Index(people_in(part.positions)))]
@@ -82,7 +110,9 @@ def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
         return replace(estimate, influence=summed * (before / np.where(after > 0, after, 1)))
 
     together = stack([regrouped(part.estimate, start) for part, start in zip(linked, starts)])
-    return Linked(together, whole.positions, groups[whole.units].astype(np.intp))
+    return Linked(
+        together, whole.positions, groups[whole.units].astype(np.intp), whole if whole.origin else None
+    )
 
 # %% ../../nbs/inference/joint.ipynb #c85d4988
 _DRAWS = 20_000  # a p-value near 0.05 is then good to 0.0015

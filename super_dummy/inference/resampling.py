@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from ..study.columns import Floats
-from ..study.threats import Threat, threats_in
 
 from .display import Block, Displayed, intervals, number, plain
 from .hypothesis import HypothesisTest
 from .variance import check_level
+from ..study.columns import Floats
+from ..study.threats import Threat, threats_in
 
 # %% ../../nbs/inference/resampling.ipynb #1bcda0d3
 def _statistics(forms: Floats, effect: float) -> Floats:

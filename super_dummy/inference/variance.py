@@ -33,7 +33,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #41ed5fbc
+# %% ../../nbs/inference/variance.ipynb #b9be3b02
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -56,7 +56,7 @@ class Estimate:
     @property
     def std_error(self) -> Floats:
         "The standard error of each value."
-        return np.sqrt(np.diag(self.covariance))
+        return np.asarray(np.einsum("ij,ij->j", self.influence, self.influence) + self.added_variance) ** 0.5
 
     def __repr__(self) -> str:
         pairs = ", ".join(f"{value:.4g} ({error:.2g})" for value, error in zip(self.value, self.std_error))
@@ -93,11 +93,11 @@ class Estimate:
             matrix @ self.value, self.influence.dot(matrix.T), self.dof, matrix**2 @ self.added_variances
         )
 
-# %% ../../nbs/inference/variance.ipynb #7b0fb11d
+# %% ../../nbs/inference/variance.ipynb #a85213e4
 def stack(estimates: Sequence[Estimate]) -> Estimate:
     "Several estimates from one sample as one."
     value = np.concatenate([e.value for e in estimates])
-    influence = np.hstack([e.influence for e in estimates])
+    influence = np.vstack([e.influence.T for e in estimates]).T  # whole columns, which copy fastest
     added_variance = np.concatenate([e.added_variances for e in estimates])
     return Estimate(value, influence, min(e.dof for e in estimates), added_variance)
 

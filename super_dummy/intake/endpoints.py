@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['read_events', 'settled', 'with_follow_up', 'with_endpoint_columns']
 
-# %% ../../nbs/intake/endpoints.ipynb #e32e9300
+# %% ../../nbs/intake/endpoints.ipynb #1af26f50
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 import pandas as pd
+
 from ..checks.balance import loss_threats
 from ..checks.blanks import check_blank_times, check_blanks
+from ..checks.missing import check_codes, is_measured
 from ..checks.names import check_not_censoring
 from ..files.labels import folded, listing
-from ..study.request import Request
-
-from ..checks.missing import check_codes, is_measured
 from .roles import read_outcome
 from super_dummy.study.columns import (
     ColumnLike,
@@ -27,14 +26,16 @@ from super_dummy.study.columns import (
     check_number,
     first_row,
     holds_numbers,
+    is_numeric,
     positive_level,
     read_levels,
     read_numbers,
 )
+from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/intake/endpoints.ipynb #eca6f141
+# %% ../../nbs/intake/endpoints.ipynb #eab53972
 _EVENTS, _NON_EVENTS = {"dead", "died", "death", "deceased", "event"}, {"alive", "censored"}
 
 
@@ -51,7 +52,7 @@ def read_events(values: pd.Series) -> Floats:
             for k, level in enumerate(levels)
         ]
         events = np.array([*meanings, np.nan])[codes]
-    if (odd := ~np.isin(events, (0, 1)) & ~np.isnan(events)).any():
+    if (odd := (events != 0) & (events != 1) & ~np.isnan(events)).any():
         raise ValueError(
             f"The event {values.name!r} must be yes or no, but holds {first_row(values, odd)}. "
             "Recode it as 1 for the event and 0 for censoring. A competing event, such as death from another "
@@ -72,14 +73,20 @@ def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
         time = np.where(np.abs(time - mark) <= _AT_HORIZON * mark, mark, time)
     return time
 
-# %% ../../nbs/intake/endpoints.ipynb #35947b51
+# %% ../../nbs/intake/endpoints.ipynb #8dd8190e
 def with_follow_up(df: pd.DataFrame, study: Study, given: ColumnLike, marks: Sequence[float] = ()) -> Study:
     "The study, whose outcome is a time, with that time and the event beside it."
     if len(columns := study.columns(df, given, "event")) != 1:
         raise ValueError("event= must be one column, of 1 for the event and 0 for censoring.")
     event = columns[0]
-    worded = {folded(level) for level in read_levels(event)[1]} & (_EVENTS | _NON_EVENTS)
-    if not worded and event.name in df and study.columns(df, event.name, "event")[0].equals(event):
+    worded = not is_numeric(event) and {folded(level) for level in read_levels(event)[1]} & (
+        _EVENTS | _NON_EVENTS
+    )
+    if (
+        not worded
+        and event.name in df
+        and (isinstance(given, str) or study.columns(df, event.name, "event")[0].equals(event))
+    ):
         check_not_censoring(event)
     events, name = read_events(event), study.outcome_name
     if (negative := study.y < 0).any():
@@ -109,7 +116,7 @@ def with_follow_up(df: pd.DataFrame, study: Study, given: ColumnLike, marks: Seq
     ]
     if unknown.any() and loss_threats("", unknown, study):
         notes.append(Threat("unequal_response"))
-    follow_up = np.column_stack([settled(np.where(unknown, np.nan, study.y), marks), events])
+    follow_up = np.array([settled(np.where(unknown, np.nan, study.y), marks), events]).T
     return replace(study, follow_up=follow_up, sampled=None).naming(event=str(event.name)).noting(*notes)
 
 # %% ../../nbs/intake/endpoints.ipynb #c8846caa

@@ -75,15 +75,22 @@ def _encoded(study: Study, frame: pd.DataFrame, keep: Mask) -> Study:
     notes = (f"{change} {listing(names, 50)}." for change, names in changes.items() if names)
     return replace(study, schema=schema, x=schema.encode(frame)).noting(*notes)
 
-# %% ../../nbs/intake/placement.ipynb #1f0a302a
+# %% ../../nbs/intake/placement.ipynb #0b3f29e6
 def with_outcome(design: Study, whole: Study, covariates: pd.DataFrame) -> Study:
     "The `placed` design, with the outcome of the `whole` study."
     gaps, missing = _gaps(whole).values(), np.isnan(whole.y)
     keep = (sampled := ~np.logical_or.reduce(list(gaps))) & (whole.weights > 0)
     study = replace(
-        design, y=whole.y[keep], outcome_name=whole.outcome_name, notes=whole.notes + design.notes
+        design,
+        y=whole.y if keep.all() else whole.y[keep],
+        outcome_name=whole.outcome_name,
+        notes=whole.notes + design.notes,
     )
-    if whole.counts is not None or not are_for_nonresponse(whole.weights[sampled], missing[sampled]):
+    if (
+        whole.counts is not None
+        or keep.all()
+        or not are_for_nonresponse(whole.weights[sampled], missing[sampled])
+    ):
         return study
     weightless = missing[sampled & ~keep]
     note = (

@@ -6,7 +6,7 @@
 __all__ = ['read_outcome', 'assigned_level', 'read_treatments', 'scope_words', 'read_design', 'covariate_frame', 'dose_dummy',
            'dose_behind']
 
-# %% ../../nbs/intake/roles.ipynb #ec689681
+# %% ../../nbs/intake/roles.ipynb #7e96810e
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,9 +39,10 @@ from super_dummy.study.columns import (
     stored_codes,
 )
 from ..study.request import Request
+from ..study.strata import a_row_of_each
 from ..study.study import DesignNames
 
-# %% ../../nbs/intake/roles.ipynb #4fa57258
+# %% ../../nbs/intake/roles.ipynb #7e45b72a
 _LARGEST = 1e60  # a variance's own variance takes the fourth power, which must not overflow
 
 
@@ -61,14 +62,14 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
         )
     else:
         y = read_numbers(values)
-    if (huge := np.abs(y) > _LARGEST).any():
+    if (huge := (y > _LARGEST) | (y < -_LARGEST)).any():
         raise ValueError(
             f"{values.name!r} is too large: {first_row(values, huge)}. Correct it, or change its units."
         )
     check_blanks(values, y)
     return y
 
-# %% ../../nbs/intake/roles.ipynb #9ca78c3d
+# %% ../../nbs/intake/roles.ipynb #0949fdb6
 _NOT_BINARY = {
     "Treatment": "Pass treatment_kind='dose' for an amount, or 'probability' for a probability. "
     "For several arms name the control arm with control=, keep two with subset=, or use tsls.",
@@ -115,7 +116,8 @@ def _read_role(
         )
     if kind == "binary" and len(read) > 1:
         raise ValueError(f"There are several {role.lower()}s: {listing(read)}. {_NOT_BINARY[role]}")
-    matrix = np.column_stack(list(read.values()))
+    first, *others = read.values()
+    matrix = np.column_stack([first, *others]) if others else first[:, None]
     if kind == "probability":
         check_shares(matrix, columns)
     return tuple(read), matrix
@@ -193,7 +195,7 @@ def scope_words(
         )
     return words
 
-# %% ../../nbs/intake/roles.ipynb #b058b93f
+# %% ../../nbs/intake/roles.ipynb #44f86db2
 def _read_weights(values: pd.Series) -> Floats:
     weights = read_numbers(values)
     if (weights < 0).any():
@@ -206,9 +208,8 @@ def _read_weights(values: pd.Series) -> Floats:
 
 def group_labels(codes: Codes, columns: list[pd.Series]) -> tuple[str, ...]:
     "The values behind each code, as text."
-    rows = np.zeros(codes.max() + 2, np.intp)
-    rows[codes] = np.arange(len(codes))
-    return tuple(", ".join(map(label, values)) for values in zip(*(c.iloc[rows[:-1]] for c in columns)))
+    rows = a_row_of_each(codes + 1)[1:]
+    return tuple(", ".join(map(label, values)) for values in zip(*(c.iloc[rows] for c in columns)))
 
 # %% ../../nbs/intake/roles.ipynb #880a23d8
 def read_design(request: Request, rows: Mask | None = None) -> dict[str, Any]:

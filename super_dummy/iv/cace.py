@@ -138,7 +138,7 @@ def complier_effect(
 
     return each_arm(request, study, arms, question)
 
-# %% ../../nbs/iv/cace.ipynb #c8bbc75c
+# %% ../../nbs/iv/cace.ipynb #551da004
 @spell_checked
 def cace(
     df: Any,  # A data frame, with one row per unit
@@ -159,7 +159,7 @@ def cace(
         notes = ["method='standard' does not use the covariates; method='adjusted' does."]
         request = request.changing(covariates=None)
     question = partial(complier_effect, request, method="super" if method == "super" else "adjusted")
-    return answered(request, question).adding(*notes)
+    return answered(request, question, averages_only=dose_behind(request) is None).adding(*notes)
 
 # %% ../../nbs/iv/cace.ipynb #72187bd5
 @spell_checked

@@ -11,17 +11,17 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..scores.steps import scored
-from ..study.options import Options
-from ..study.request import Request
 
 from ..inference.result import Result
 from ..inference.variance import stack
 from .arms import of_each_arm
 from .distribution import orientation
 from ..scores.aipw import Scores, once_for_all_outcomes
+from ..scores.steps import scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats
+from ..study.options import Options
+from ..study.request import Request
 from ..study.study import Study, nameable
 
 # %% ../../nbs/iv/compliers.ipynb #43ece6f2

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Entry', 'Panel', 'index_of', 'adjusted_p_values']
 
-# %% ../../nbs/iv/families.ipynb #d9ef438f
+# %% ../../nbs/iv/families.ipynb #39ccf132
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +22,7 @@ from .attrition import response_by_arm
 from .effect import Question, average_effect, reduced_forms
 from ..regression.tsls import two_stage
 from ..scores.aipw import Scores, moved_covariates, on_everyone
+from ..scores.condensing import condensed
 from ..scores.nuisances import once
 from ..scores.pairs import paired
 from ..scores.pseudo_outcomes import check_respondents
@@ -89,7 +90,7 @@ def _regression(study: Study) -> Entry:
     fit = two_stage(study, "2sls")
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
-# %% ../../nbs/iv/families.ipynb #3bd41217
+# %% ../../nbs/iv/families.ipynb #f60e5480
 @dataclass(frozen=True, eq=False)
 class Panel:
     "The studies of several outcomes, on one set of rows."
@@ -132,6 +133,10 @@ class Panel:
 
     def estimated(self) -> dict[tuple[str, str], Entry]:
         "By outcome and arm."
+        few = condensed(self.request, self.studies, self.arms)
+        return (replace(self, studies=few) if any(study.origin for study in few) else self)._entries()
+
+    def _entries(self) -> dict[tuple[str, str], Entry]:
         first, found = self.studies[0], {}
         arms = self.arms.present(first) if self.arms else {first.instrument_names[0]: 1}
         for study in self.studies:
@@ -170,18 +175,19 @@ class Panel:
                     )
         return found
 
-# %% ../../nbs/iv/families.ipynb #09d0c515
+# %% ../../nbs/iv/families.ipynb #d81f3329
+@once
 def control_moments(study: Study) -> tuple[float, float]:
     "The weighted mean and standard deviation of the outcome, among the control arm's respondents."
     check_respondents(study, ~np.isnan(study.y), study.outcome_name)
     rows = (study.z == 0) & ~np.isnan(study.y)
-    y, weights, count = study.y[rows], study.weights[rows], study.count(rows)
+    y, weights, count = study.y.compress(rows), study.weights.compress(rows), study.count(rows)
     mean = np.average(y, weights=weights)
     return float(mean), float(
         np.sqrt(np.average((y - mean) ** 2, weights=weights) * count / max(count - 1, 1))
     )
 
-# %% ../../nbs/iv/families.ipynb #18770281
+# %% ../../nbs/iv/families.ipynb #5f88eba5
 def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
     "The mean of some entries, each times its scale."
 
@@ -194,7 +200,11 @@ def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
     counted = (
         len(people) if whole.counts is None else whole.count(np.isin(people_in(whole.positions), people))
     )
-    n_obs = max(entry.n_obs for entry in entries) if whole.merged else counted
+    n_obs = (
+        max(entry.n_obs for entry in entries)
+        if whole.merged or any(e.effect.condensed for e in entries)
+        else counted
+    )
     return Entry(effect, itt, None, people, n_obs, any(entry.weak for entry in entries), ())
 
 

@@ -8,10 +8,10 @@ __all__ = ['power']
 # %% ../../nbs/iv/power.ipynb #85ff5ad9
 import numpy as np
 from scipy.special import nctdtr, ndtr
-from ..study.arguments import spell_checked
-from ..study.columns import check_number
 
 from ..inference.variance import FEW_CLUSTERS, check_level, critical_value
+from ..study.arguments import spell_checked
+from ..study.columns import check_number
 
 # %% ../../nbs/iv/power.ipynb #69be5f1c
 _FEWEST_UNITS = 2  # in each arm

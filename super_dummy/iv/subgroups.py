@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['subgroup_effect', 'group_effects']
 
-# %% ../../nbs/iv/subgroups.ipynb #be381027
+# %% ../../nbs/iv/subgroups.ipynb #b874300d
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, cast
@@ -26,7 +26,7 @@ from ..inference.variance import stack
 from .arms import of_each_arm
 from .effect import BESIDE_A_RATIO, Question, average_effect, weighted_by
 from ..scores.aipw import Average, Scores
-from ..scores.censoring import completed
+from ..scores.censoring import cells_of, completed
 from ..scores.steps import scored
 from ..study.arguments import spell_checked
 from super_dummy.study.columns import (
@@ -48,7 +48,7 @@ from ..study.strata import FEWEST_RESPONDENTS
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/iv/subgroups.ipynb #1b198e25
+# %% ../../nbs/iv/subgroups.ipynb #31d4dbb4
 def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
     for _, column in probabilities.iloc[:, :20].items():
         check_chosen(study, column.to_numpy() == 1, name, "Membership")
@@ -64,7 +64,9 @@ def conditioned_on(
         probabilities.iloc[order].reset_index(drop=True),
     )
     groups = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
-    return _with_groups(completed(study, None, seed, n_jobs, groups), probabilities, n_unknown), probabilities
+    return _with_groups(
+        completed(study, cells_of(study, None, groups), seed, n_jobs), probabilities, n_unknown
+    ), probabilities
 
 
 def _with_groups(study: Study, probabilities: pd.DataFrame, n_unknown: int) -> Study:

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
-# %% ../../nbs/iv/survival.ipynb #b5d59a01
-from collections.abc import Sequence
+# %% ../../nbs/iv/survival.ipynb #3a49a689
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -17,29 +17,32 @@ from ..inference.display import Block
 from ..inference.estimand import Estimand, Estimated
 from ..inference.joint import people_in
 from ..inference.robust import strength, weak_threats
-from ..inference.variance import Estimate, check_level, critical_value
-from ..intake.arms import Arms
+from ..inference.variance import Estimate, check_level, critical_value, stack
+from ..intake.arms import Arms, arm_codes
 from ..intake.endpoints import with_follow_up
 from ..intake.reading import read
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import FollowUp, cells_of, check_settled, longest_horizon
+from ..scores.censoring import FollowUp, cells_of, check_settled, in_order_to_learn, longest_horizon
+from ..scores.condensing import design_cells, with_counts
+from ..scores.nuisances import once
 from ..scores.pairs import paired
 from ..study.arguments import spell_checked
-from ..study.columns import ColumnLike, Floats, check_number, number_list
+from ..study.columns import Codes, ColumnLike, Floats, check_number, number_list
 from ..study.options import Options
-from ..study.order import in_order
 from ..study.request import Request
+from ..study.strata import a_row_of_each, crossing
 from ..study.study import Study
 
-# %% ../../nbs/iv/survival.ipynb #1cbf48f2
-def _band(share: Estimate, level: float) -> tuple[float, ...]:
-    value, error = share.value[0], share.std_error[0]
-    margin = critical_value(level, share.dof) * error
-    if not 1e-9 < value < 1 - 1e-9:
-        return value, error, *np.clip([value - margin, value + margin], 0, 1)
-    power = np.exp(min(margin / (value * -np.log(value)), 50))
-    return value, error, value**power, value ** (1 / power)
+# %% ../../nbs/iv/survival.ipynb #2b93c0e2
+def _band(value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
+    margin, inside = critical * error, (value > 1e-9) & (value < 1 - 1e-9)
+    log = np.log(np.where(inside, value, 0.5))
+    power = np.exp(np.minimum(margin / (np.exp(log) * -log), 50))
+    low, high = np.where(
+        inside, np.exp([log * power, log / power]), np.clip([value - margin, value + margin], 0, 1)
+    )
+    return low, high
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,17 +86,36 @@ class SurvivalCurves(Estimated):
         shown = quarters if self.between else self.table.time.unique()
         return [self.estimand, self.at(shown).round(4), *(f"Note: {note}" for note in self.notes)]
 
-# %% ../../nbs/iv/survival.ipynb #2cf1b975
-def _shares(scores: Scores, alive: Floats, names: list[str], compliers: bool) -> dict[str, Estimate]:
+# %% ../../nbs/iv/survival.ipynb #66f877ff
+def _risks(scores: Scores, dead: Floats, compliers: bool) -> Estimate:
     "For the control and the arm, and then for that arm's compliers without and with treatment."
-    arms, sampling = scores.unadjusted_arms(alive), scores.sampling
-    found = [sampling.mean(arm) for arm in arms]
+    sampling = scores.sampling
+    found = [sampling.mean(arm) for arm in scores.unadjusted_arms(dead)]
     if compliers:
-        # Through the events, so that the curves start at exactly 1.
-        d, stage = scores.nuisances.d(), sampling.mean(scores.unadjusted(scores.nuisances.d()))
-        risks = (sampling.mean(scores.unadjusted(part * (1 - alive))) / stage for part in (d - 1, d))
-        found += [risk.mapped(1 - risk.value, -1.0) for risk in risks]
-    return dict(zip(names, found))
+        d, stage = scores.nuisances.d(), _stage(scores)
+        found += [sampling.mean(scores.unadjusted(part * dead)) / stage for part in (d - 1, d)]
+    return stack(found)
+
+
+@once
+def _stage(scores: Scores) -> Estimate:
+    return scores.sampling.mean(scores.unadjusted(scores.nuisances.d()))
+
+
+def _curves(scores: Scores, dead: Floats, compliers: bool) -> tuple[Floats, Floats, float]:
+    "(groups, times): those risks and their errors, given the pseudo-outcomes (rows, times); and the dof."
+    if len(dead) >= dead.shape[1]:
+        fits = (
+            (fit.value, fit.std_error, fit.dof)
+            for fit in (_risks(scores, column, compliers) for column in dead.T)
+        )
+        values, spreads, dofs = zip(*fits)
+        return np.array(values).T, np.array(spreads).T, min(dofs)
+    # The risks are linear in the pseudo-outcomes, so each row is scored once for all times.
+    each = [_risks(scores, alone, compliers) for alone in np.eye(len(dead))]
+    influences = np.array([fit.influence for fit in each]).T
+    errors = [np.linalg.norm(group @ dead, axis=0) for group in influences]
+    return np.array([fit.value for fit in each]).T @ dead, np.array(errors), each[0].dof
 
 
 def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
@@ -101,10 +123,51 @@ def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
         return [arms.names[0], arm, f"{arm} compliers, untreated", f"{arm} compliers, treated"]
     return [*study.arm_names, "compliers, untreated", "compliers, treated"]
 
-# %% ../../nbs/iv/survival.ipynb #6951e032
-_MOST_WORK, _FEWEST_TIMES = 1e7, 50  # rows × times; past that the times are thinned, but not below this
+# %% ../../nbs/iv/survival.ipynb #c722c683
+def _by_kind(fitted: FollowUp, kinds: Codes, steps: Codes) -> Floats:
+    "(2 × kinds, times): two pseudo-outcomes with each kind's mean and spread, by running sums."
+    sizes, profiles = np.bincount(kinds)[:, None], fitted.profiles[a_row_of_each(kinds)]
+    period = np.cumsum(np.bincount(steps + 1, minlength=len(fitted.edges)))[fitted.events.last]
+    places, shape = kinds * (len(steps) + 1) + period, (len(sizes), len(steps) + 1)
+    gone, total, squares = (
+        np.bincount(places, power, shape[0] * shape[1]).reshape(shape).cumsum(axis=1)[:, :-1] / sizes
+        for power in (None, fitted.exited, fitted.exited**2)
+    )
+    survival, at_risk = (curve.take(steps, axis=1)[profiles] for curve in (fitted.survival, fitted.at_risk))
+    mean = at_risk * (1 - gone) + survival * total
+    spread = np.sqrt(np.maximum(at_risk**2 * (1 - gone) + survival**2 * squares - mean**2, 0))
+    return np.vstack([mean - spread, mean + spread])
 
 
+_MOST_WORK, _TIMES = 1e7, (50, 5000)  # rows × times, past which times are thinned; and limits on their number
+
+
+def _grid(fitted: FollowUp, n_rows: int) -> Floats:
+    events, most = fitted.events, int(np.clip(_MOST_WORK / n_rows, *_TIMES))
+    steps = fitted.edges[np.bincount(events.last, events.happened, events.n_steps) > 0]
+    return np.concatenate([[0], steps[:: len(steps) // most + 1], fitted.edges[-1:]])
+
+
+def _pseudo_outcomes(
+    study: Study, arms: Arms | None, fitted: FollowUp, wanted: list[float]
+) -> tuple[Study, Floats, Iterable[Floats]]:
+    "The rows to score, the times, and blocks (rows, times) of pseudo-outcomes for having had the event."
+    cells, standing = design_cells(study, arms), fitted.standing
+    kinds = None if cells is None or standing else crossing(cells, fitted.profiles)
+    if kinds is not None:
+        study = with_counts(study, np.tile(a_row_of_each(kinds), 2), np.tile(np.bincount(kinds) / 2, 2))
+    grid = np.unique(wanted or _grid(fitted, len(study))).astype(float)
+    steps = np.searchsorted(fitted.edges, grid)
+    if kinds is not None:
+        return study, grid, [1 - _by_kind(fitted, kinds, steps)]
+    alive = map(fitted.alive, steps)
+    return (
+        study,
+        grid,
+        (1 - (standing.filled(a, fitted.events.weights) if standing else a)[:, None] for a in alive),
+    )
+
+# %% ../../nbs/iv/survival.ipynb #ca6bd3c2
 def curves_of(
     study: Study,
     arms: Arms | None,
@@ -119,56 +182,40 @@ def curves_of(
     wanted = [] if times is None else np.atleast_1d(times).tolist()
     horizon = max(wanted) if wanted else max(longest_horizon(study, cells), 0) if horizon is None else horizon
     fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, horizon, [0.0, *wanted])
-    steps = fitted.edges[np.unique(fitted.events.last[fitted.events.happened])]
-    most = max(int(_MOST_WORK / max(len(study), fitted.hazards.size / 5)), _FEWEST_TIMES)
-    grid = np.unique(wanted or np.r_[0, steps[:: len(steps) // most + 1], horizon]).astype(float)
     compliers = (
         study.instrumented and study.treatment_kind == "binary" and not (arms and arms.crossovers(study))
     )
-    whole = replace(study, y=np.zeros(len(study)))
-    scored = {
-        arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in paired([whole], arms, seed, n_jobs).items()
-    }
-    people = pd.Index(people_in(study.positions))
-    inside = {arm: people.get_indexer(pd.Index(people_in(s.study.positions))) for arm, s in scored.items()}
-    rows, followed = [], dict[str, Floats]()
-    for at in grid:
-        alive, shares = 1 - fitted.pseudo(at), dict[str, Estimate]()
-        for arm, scores in scored.items():
-            shares |= {
-                k: v
-                for k, v in _shares(scores, alive[inside[arm]], _names(study, arms, arm), compliers).items()
-                if k not in shares
-            }
-        rows += [(group, at, *_band(share, level)) for group, share in shares.items()]
-    for arm, scores in scored.items():
-        own = time[inside[arm]]
-        followed |= {
-            name: np.sort(own[(scores.study.z == k) & ~np.isnan(own)])
-            for k, name in enumerate(_names(study, arms, arm)[:2])
-        }
-    table = pd.DataFrame(rows, columns=["group", "time", "estimate", "std_error", "conf_low", "conf_high"])
-    table = pd.concat([part for _, part in table.groupby("group", sort=False)], ignore_index=True)
-    table["at_risk"] = [
-        len(followed[g]) - np.searchsorted(followed[g], t) if g in followed else np.nan
-        for g, t in zip(table.group, table.time)
-    ]
+    rows, grid, blocks = _pseudo_outcomes(study, arms, fitted, wanted)
+    pairs = paired([replace(rows, y=np.zeros(len(rows)))], arms, seed, n_jobs)
+    scored = {arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in pairs.items()}
+    people = pd.Index(people_in(rows.positions))
+    inside = [people.get_indexer(pd.Index(people_in(s.study.positions))) for s in scored.values()]
+    found = [[_curves(s, dead[own], compliers) for s, own in zip(scored.values(), inside)] for dead in blocks]
+    assigned, followed, tables = arm_codes(study, arms), dict[str, Floats](), dict[str, pd.DataFrame]()
+    for arm, code, parts in zip(scored, arms.present(study).values() if arms else [1], zip(*found)):
+        risks, errors, dofs = zip(*parts)
+        for group, own, risk, error in zip(
+            _names(study, arms, arm), (0, code, None, None), np.hstack(risks), np.hstack(errors)
+        ):
+            low, high = _band(1 - risk, error, critical_value(level, min(dofs)))
+            if own is not None and group not in followed:
+                followed[group] = np.sort(time.compress((assigned == own) & ~np.isnan(time)))
+            at_risk = np.nan if own is None else len(followed[group]) - np.searchsorted(followed[group], grid)
+            columns = {"group": group, "time": grid, "estimate": 1 - risk, "std_error": error}
+            tables.setdefault(
+                group, pd.DataFrame(columns | {"conf_low": low, "conf_high": high, "at_risk": at_risk})
+            )
+    table = pd.concat(tables.values(), ignore_index=True)
     words = f"the share without {study.design_names.event!r} at each {study.outcome_name!r}"
     estimand = Estimand.of(study, "$outcome, by arm" + " and among compliers" * compliers, endpoint=words)
-    weak = [
-        t
-        for s in scored.values()
-        if compliers
-        for t in weak_threats(
-            strength(s.sampling.mean(s.unadjusted(s.nuisances.d()))), "the compliers' bands may not hold"
-        )
-    ]
+    stages = [strength(_stage(scores)) for scores in scored.values() if compliers]
+    weak = [threat for f in stages for threat in weak_threats(f, "the compliers' bands may not hold")]
     notes = dict.fromkeys(
         [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
     )
     return SurvivalCurves(table, followed, estimand, tuple(notes), level, not wanted)
 
-# %% ../../nbs/iv/survival.ipynb #67abbaf6
+# %% ../../nbs/iv/survival.ipynb #6c714261
 @spell_checked
 def survival_curves(
     df: Any,  # A data frame, with one row per unit
@@ -191,6 +238,6 @@ def survival_curves(
     for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
         check_number(name, value, 0, 1e300 if horizon is None else horizon)
     marks += [] if horizon is None else [horizon]
-    (study,) = in_order([with_follow_up(df, study, event, marks)], arms.columns if arms else ())
-    check_settled(study, arms, max(marks, default=np.inf))
+    study = in_order_to_learn(with_follow_up(df, study, event, marks), arms.columns if arms else ())
+    check_settled(study, cells_of(study, arms), max(marks, default=np.inf))
     return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs)

@@ -11,8 +11,8 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from ..checks.structure import MOST_LEARNED_LEVELS
 
+from ..checks.structure import MOST_LEARNED_LEVELS
 from ..ensemble.trees import Rows
 from ..tree.compile import Array
 from ..tree.sweep import fill_terms

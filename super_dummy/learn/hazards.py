@@ -15,7 +15,7 @@ import numpy as np
 from .learner import Learner
 from ..study.columns import Codes, Floats, Mask
 
-# %% ../../nbs/learn/hazards.ipynb #8d78ae7d
+# %% ../../nbs/learn/hazards.ipynb #6d9e229d
 _PERIODS = 3
 
 
@@ -29,26 +29,34 @@ class Process:
     weights: Floats
     n_steps: int
 
-    def totals(self, values: Floats) -> Floats:
+    @cached_property
+    def _places(self) -> Codes:
+        return np.asarray(self.cells * np.intp(self.n_steps + 1) + self.last + 1)
+
+    def totals(self, values: Floats | Mask) -> Floats:
         "(cells, steps): the weighted sum over the rows whose last step it is."
-        shape = self.cells.max() + 1, self.n_steps + 1
-        sums = np.bincount(self.cells * shape[1] + self.last + 1, self.weights * values, shape[0] * shape[1])
+        shape = int(self.cells.max()) + 1, self.n_steps + 1
+        sums = np.bincount(self._places, self.weights * values, shape[0] * shape[1])
         return np.asarray(sums.reshape(shape)[:, 1:], float)
 
     @cached_property
     def periods(self) -> Codes:
         "Each step's period; they hold equal shares of the events."
-        counts = self.totals(self.happened.astype(float)).sum(axis=0)
+        counts = self.totals(self.happened).sum(axis=0)
         before = (counts.cumsum() - counts) / (counts.sum() or 1)
         return np.asarray(np.minimum(before * _PERIODS, _PERIODS - 1), np.intp)
 
     def baseline(self, ratios: Floats) -> Floats:
-        "(cells, steps): the hazard of a row whose ratio is 1, given each row's ratio in each period."
-        at_risk = np.array([self.totals(ratio)[:, ::-1].cumsum(axis=1)[:, ::-1] for ratio in ratios])
-        at_risk = at_risk[self.periods, :, np.arange(self.n_steps)].T
-        events = self.totals(self.happened.astype(float))
-        events, at_risk = (np.where(at_risk > 0, v, v.sum(axis=0)) for v in (events, at_risk))
-        return np.asarray(events / np.where(at_risk > 0, at_risk, np.inf))
+        "(cells, steps): the hazard at a ratio of 1, given the rows' ratios in each period or in all."
+        at_risk, *later = (self.totals(ratio)[:, ::-1].cumsum(axis=1)[:, ::-1] for ratio in ratios)
+        for period, own in enumerate(later, 1):
+            at_risk = np.where(self.periods == period, own, at_risk)
+        hazards, over = self.totals(self.happened), ~(at_risk > 0)
+        late = np.s_[:, int(over.any(axis=0).argmax()) if over.any() else self.n_steps :]
+        pooled = hazards[late].sum(axis=0) / np.maximum(at_risk[late].sum(axis=0), 1e-300)
+        np.divide(hazards, at_risk, out=hazards, where=~over)
+        np.copyto(hazards[late], pooled, where=over[late])
+        return hazards
 
     def expected(self, ratios: Floats) -> Floats:
         "(periods, rows): the events that each row should have had while at risk."
@@ -60,7 +68,7 @@ class Process:
         "The held-out log of each row's hazard ratio."
         index = np.zeros(len(self.cells))
         for _ in range(_STEPS if self.happened[self.weights > 0].sum() >= _FEWEST_EVENTS else 0):
-            expected = self.expected(np.tile(np.exp(index), (_PERIODS, 1))).sum(axis=0)
+            expected = self.expected(np.exp(index)[None]).sum(axis=0)
             curvature = expected + _DAMPING * expected.mean()
             target, weights = index + (self.happened - expected) / curvature, self.weights * curvature
             move = learner.fit(target, expected > 0, weights).held_out - index
@@ -102,7 +110,7 @@ class Process:
 
         came, frailty, unlearned = self.happened.astype(float), np.ones(len(index)), 0.0
         for step in range(_STEPS):
-            expected = self.expected(np.tile(np.exp(index) * frailty, (_PERIODS, 1))).sum(axis=0) / frailty
+            expected = self.expected((np.exp(index) * frailty)[None]).sum(axis=0) / frailty
             products, pairs = (came - expected) @ others(came - expected), expected @ others(expected)
             if (
                 products <= (0 if step else _VARIES * np.sqrt(2 * max(pairs, came @ others(came), 1)))

@@ -8,6 +8,7 @@ __all__ = ['fit_logistic']
 # %% ../../nbs/learn/logistic.ipynb #2321c5bc
 import numpy as np
 from scipy.special import expit, log_expit
+
 from ..study.columns import Floats
 
 # %% ../../nbs/learn/logistic.ipynb #4e619bfb

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Spline', 'Splines', 'SplineFit', 'worth_fitting', 'fit_splines']
 
-# %% ../../nbs/learn/splines.ipynb #b931e51f
+# %% ../../nbs/learn/splines.ipynb #f63a708d
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from .spline_search import Posterior, Sample, search, shows_terms
 from ..tree.compile import Array
 from ..tree.factors import products
 
-# %% ../../nbs/learn/splines.ipynb #112e1dfa
+# %% ../../nbs/learn/splines.ipynb #0b1ac78d
 _CHUNK = 4096  # rows at a time
 
 
@@ -34,19 +35,14 @@ class Spline:
 
     def at(self, values: Array, codes: Array, exact: Array | None = None) -> Array:
         "The function less its centre, and the function's posterior variance."
-        blocks = [np.zeros((2, 0))]
+        found = np.zeros((2, codes.shape[1]))
         for start in range(0, codes.shape[1], _CHUNK):
             chunk = np.s_[:, start : start + _CHUNK]
             terms = products(self.terms, values, codes[chunk], None, None if exact is None else exact[chunk])
-            spread = (
-                np.zeros((1, terms.shape[1]))
-                if self.covariance is None
-                else (self.covariance @ terms) * terms
-            )
-            blocks.append(
-                np.array([self.coefficients @ terms - self.centre, np.maximum(spread.sum(axis=0), 0)])
-            )
-        return np.hstack(blocks)
+            found[chunk][0] = np.einsum("i,ij->j", self.coefficients, terms) - self.centre
+            if self.covariance is not None:
+                found[chunk][1] = np.maximum(((self.covariance @ terms) * terms).sum(axis=0), 0)
+        return found
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,18 @@ class Splines:
 
     values: Array  # what each column's codes stand for
     models: tuple[Spline, ...]
+
+    @cached_property
+    def _mean(self) -> Spline:
+        terms, which = np.unique(
+            np.vstack([model.terms for model in self.models]), axis=0, return_inverse=True
+        )
+        means = np.bincount(which.ravel(), np.concatenate([m.coefficients for m in self.models]), len(terms))
+        return Spline(terms, means / len(self.models), None, float(np.mean([m.centre for m in self.models])))
+
+    def mean(self, rows: Rows) -> Array:
+        "The mean of the models at `rows`."
+        return np.asarray(self._mean.at(self.values, rows.columns)[0])
 
     def predict(self, rows: Rows, n_jobs: int | None = -1, exact: Array | None = None) -> tuple[Array, Array]:
         "The mean of the models at `rows`, and the variance within and between them."

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .tasks import gathered, on_each
 
 from ..files.frames import stacked
+from .tasks import gathered, on_each
 from ..study.columns import Floats, distinct_labels, is_numeric
 from ..tree.compile import Array
 

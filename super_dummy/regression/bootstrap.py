@@ -7,10 +7,10 @@ __all__ = ['wild_bootstrap']
 
 # %% ../../nbs/regression/bootstrap.ipynb #d7e4da8a
 import numpy as np
-from .stages import Stages
-from ..study.columns import Floats, check_number
 
 from ..inference.resampling import ResamplingTest
+from .stages import Stages
+from ..study.columns import Floats, check_number
 
 # %% ../../nbs/regression/bootstrap.ipynb #595cabe8
 _MOST_CLUSTERS, _MOST_CELLS = 1000, 2e9  # the work is clusters × rows; with so many the usual errors hold

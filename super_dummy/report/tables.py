@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
-from ..study.threats import threats_in
 
 from ..inference.display import Block, Displayed, as_html, intervals, number, rounded
 from ..inference.result import Result
 from ..inference.variance import check_level
 from ..iv.bounds import Bounds
 from .typeset import Table
+from ..study.threats import threats_in
 
 # %% ../../nbs/report/tables.ipynb #2d8016d0
 def _cells(result: Result | Bounds, level: float, named: set[str]) -> dict[tuple[str, str], str]:

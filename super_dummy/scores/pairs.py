@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from ..checks.balance import mismatch_threats
 
+from ..checks.balance import mismatch_threats
 from ..checks.structure import with_hidden_design
 from ..intake.arms import Arms
 from ..learn.held_out import HeldOut

@@ -12,18 +12,18 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from ..partitions.sampling import HALF, keys_of
-from ..study.request import Request
 
 from ..ensemble.trees import Rows
 from ..inference.variance import Sampling
 from ..intake.arms import Arms, arm_codes
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner, Predictor
+from ..partitions.sampling import HALF, keys_of
 from .probabilities import PREDICTS, evidence
 from .propensity import OneArmed, is_thin, two_armed
 from ..study.columns import Codes, Floats, Mask
 from ..study.covariates import Schema
+from ..study.request import Request
 from ..study.strata import cell_means
 from ..study.study import Study
 from ..tree.bins import Bins

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Answer', 'prepared', 'answered', 'learners_of', 'scored', 'ByArm', 'pairs_of', 'check_own_arms', 'by_arm']
 
-# %% ../../nbs/scores/steps.ipynb #50e7a525
+# %% ../../nbs/scores/steps.ipynb #800e89c4
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -18,6 +18,7 @@ from ..intake.reading import read
 from ..learn.cross_fitting import CrossFitting
 from .aipw import Scores, fit_scores
 from .censoring import with_endpoint
+from .condensing import condensed
 from .pairs import paired
 from .partitioned import Partitioned, Scorer, averages
 from ..study.columns import Codes
@@ -39,16 +40,18 @@ def prepared(request: Request, groups: Codes | None = None) -> tuple[list[Study]
         request.refuse("slope")
     return with_endpoint(request, studies, arms, groups), arms
 
-# %% ../../nbs/scores/steps.ipynb #4a944075
+# %% ../../nbs/scores/steps.ipynb #4bd762c6
 def answered(
     request: Request,
     question: Callable[[list[Study], Arms | None], Answer],
     scorer: Scorer = averages,  # What sums the question's parts by partition
+    averages_only: bool = False,  # Whether it may be asked of condensed rows
 ) -> Answer:
     "The answer to a question of the request's studies."
     if is_partitioned(request.df):
         return Partitioned.of(request).answer(question, scorer)
-    return question(*prepared(request))
+    studies, arms = prepared(request)
+    return question(condensed(request, studies, arms) if averages_only else studies, arms)
 
 # %% ../../nbs/scores/steps.ipynb #4361e481
 def learners_of(request: Request, study: Study, by_arm: bool = True) -> CrossFitting:

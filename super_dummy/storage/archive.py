@@ -16,9 +16,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
+
 from ..files.written import time_zone
 from ..study.threats import Threat
-
 from ..tree.compile import Array
 
 # %% ../../nbs/storage/archive.ipynb #10e3a37c

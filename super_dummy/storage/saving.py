@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/storage/saving.ipynb #2e783b4b
+# %% ../../nbs/storage/saving.ipynb #a7e38c50
 import copy
 import os
 import zipfile
@@ -22,7 +22,6 @@ from ..files.outputs import check_target, replacing
 from ..forest.base import Forest
 from ..forest.causal_tree import CausalTree
 from ..forest.local import NeighbourSolver
-from ..forest.options import Savable
 from .archive import Packer, Unpacker, each_record, read_contents, write_archive
 from .inspection import check_forest
 from .migrations import MIGRATIONS
@@ -97,7 +96,7 @@ def _answered(forest: Any, rows: bool) -> Any:
                 answered.answers_[question] = getattr(forest, method)()
     return answered
 
-# %% ../../nbs/storage/saving.ipynb #eaa7ad79
+# %% ../../nbs/storage/saving.ipynb #3b3d5fef
 def write(forest: Any, path: str | os.PathLike[str], rows: bool) -> None:
     "What a forest's `save` does."
     check_is_fitted(forest, "schema_")
@@ -122,6 +121,3 @@ def write(forest: Any, path: str | os.PathLike[str], rows: bool) -> None:
                 raise ValueError(
                     f"This forest would not load again ({error}), so it is not saved. Use joblib.dump."
                 ) from error
-
-
-Savable.writer = write

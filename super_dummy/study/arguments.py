@@ -15,6 +15,7 @@ from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
+
 from ..files.labels import suggestion
 from .options import OPTIONS, Options, options_of
 

@@ -5,18 +5,27 @@
 # %% auto #0
 __all__ = ['read_dates', 'Covariate', 'text_kind', 'as_frame', 'Schema']
 
-# %% ../../nbs/study/covariates.ipynb #a938ae6c
+# %% ../../nbs/study/covariates.ipynb #f0fcd1d8
 import hashlib
+import math
 import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..files.frames import EXACT_IN_FLOATS, MAX_LEVELS, as_pandas, check_size, in_pandas_types
+from super_dummy.files.frames import (
+    EXACT_IN_FLOATS,
+    MAX_COLUMNS,
+    MAX_LEVELS,
+    as_pandas,
+    check_size,
+    in_pandas_types,
+)
 from ..files.labels import folded, label, listing, suggestion
 from ..files.written import are_padded_codes, looks_like_date, time_zone, written_dates
 from super_dummy.study.columns import (
@@ -53,7 +62,7 @@ def _days(values: pd.Series) -> Floats:
     elapsed = values if values.dtype.kind == "m" else read_dates(values) - pd.Timestamp(0, unit="s")
     return np.asarray(elapsed.to_numpy() / np.timedelta64(1, "D"), dtype=np.float64)
 
-# %% ../../nbs/study/covariates.ipynb #5aec224c
+# %% ../../nbs/study/covariates.ipynb #ae61be43
 @dataclass(frozen=True)
 class Covariate:
     "How one column becomes numbers."
@@ -66,9 +75,14 @@ class Covariate:
     order: tuple[str, ...] = ()  # Of the levels, where the column declared one
     zone: str = ""  # Of a date
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        "Each level's code."
+        return {level: j for j, level in enumerate(self.levels)}
+
     def positions(self, labels: list[str]) -> Floats:
         "Each label's place among the levels, however it is spelt; NaN for one that is not there."
-        exact = {level: j for j, level in enumerate(self.levels)}
+        exact = self.places
         loose = {} if exact.keys() >= set(labels) else {folded(level): j for level, j in exact.items()}
         return np.array([exact[t] if t in exact else loose.get(folded(t), np.nan) for t in labels], float)
 
@@ -167,11 +181,15 @@ def as_frame(X: Any) -> pd.DataFrame:
     check_size(*matrix.shape)
     return pd.DataFrame(matrix, columns=[f"x{j}" for j in range(matrix.shape[1])], copy=False).infer_objects()
 
-# %% ../../nbs/study/covariates.ipynb #43bb5923
+# %% ../../nbs/study/covariates.ipynb #deb298b2
 def _warn_of_new_levels(covariate: Covariate, unplaced: pd.Series) -> None:
     if new := sorted(set(distinct_labels(unplaced)[1]) - {""}):
         message = f"{covariate.name!r} has levels that were not seen at fit: {listing(new, 3)}."
         warnings.warn(f"{message} They count as missing. It had {listing(covariate.levels)}.", stacklevel=3)
+
+
+_FEW_ROWS = 20  # below this, reading cells in Python is the quicker
+_NUMBERS = frozenset([bool, int, float, np.int64, np.float64])
 
 
 def _names_rows(codes: Floats) -> bool:
@@ -179,7 +197,7 @@ def _names_rows(codes: Floats) -> bool:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
     return bool(counts.sum() >= 20 and len(counts) > 0.9 * counts.sum() and counts.max() < 10)
 
-# %% ../../nbs/study/covariates.ipynb #a426f4ff
+# %% ../../nbs/study/covariates.ipynb #c3652737
 @dataclass(frozen=True)
 class Schema:
     "The covariates in use, and how to encode them."
@@ -218,33 +236,70 @@ class Schema:
 
     def encode(
         self,
-        X: Any,  # A DataFrame, matched by name, or a matrix, matched by position
+        X: Any,  # A DataFrame or one person's dict or row, matched by name; or a matrix, matched by position
         warn: bool = False,  # Of levels that were not seen at fit
     ) -> Floats:
         "The covariates as a matrix: categories as codes, and NaN for a missing value or a new level."
         X = as_pandas(X)
-        if self.named and isinstance(X, pd.DataFrame):
-            check_size(len(X), len(self.covariates))
-            frame, positions = X, self._positions_by_name(X)
+        if (person := self.person_in(X)) is not None:
+            names, cells = list(map(str, person)), np.fromiter(person.values(), object)[None]
         else:
-            frame, positions = as_frame(X), [c.position for c in self.covariates]
-            if frame.shape[1] != len(self.inputs):
-                raise ValueError(
-                    f"X has {frame.shape[1]} features, but super_dummy is expecting {len(self.inputs)} "
-                    f"features as input: {listing(self.inputs)}."
-                )
-        x = np.empty((len(frame), len(positions)))
-        for j, (covariate, position) in enumerate(zip(self.covariates, positions)):
-            x[:, j] = covariate.encode(values := in_pandas_types(frame.iloc[:, position]))
+            frame = X if self.named and isinstance(X, pd.DataFrame) else as_frame(X)
+            names = list(map(str, frame.columns.tolist())) if frame is X and self.named else None
+            # pandas takes long to hand over a column, so a few rows are taken out whole.
+            cells = frame.to_numpy() if len(frame) <= _FEW_ROWS else np.empty((len(frame), frame.shape[1], 0))
+        check_size(len(cells), len(self.covariates))
+        positions = self._positions(names, cells.shape[1])
+        x, done = self._plain_numbers(cells, positions)
+        for j in (j for j, plain in enumerate(done) if not plain):
+            covariate, position = self.covariates[j], positions[j]
+            values = (
+                frame.iloc[:, position]
+                if person is None
+                else pd.Series([cells[0, position]], name=covariate.name)
+            )
+            x[:, j] = covariate.encode(values := in_pandas_types(values))
             if warn and covariate.levels:
                 _warn_of_new_levels(covariate, values[np.isnan(x[:, j])])
         return x
 
-    def _positions_by_name(self, frame: pd.DataFrame) -> list[int]:
-        check_unique_names(frame)
-        positions = {str(name): j for j, name in enumerate(frame.columns)}
-        absent = [name for name in self.names if name not in positions]
-        if absent:
+    def person_in(self, X: Any) -> Mapping[Any, Any] | None:
+        "The values of one person by name, if `X` is a dict of them or a row of a frame."
+        if isinstance(X, pd.Series) and len(X) <= MAX_COLUMNS and set(map(str, X.index)) & set(self.names):
+            return dict(zip(X.index, X.tolist()))
+        if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
+            return X
+        return None
+
+    def _plain_numbers(self, cells: Any, positions: list[int]) -> tuple[Floats, list[bool]]:
+        "A matrix with the covariates whose cells need no reading, and which those are."
+        x, done = np.empty((len(cells), len(positions))), [False] * len(positions)
+        for j, covariate in enumerate(
+            self.covariates if cells.ndim == 2 and cells.dtype.kind in "biufO" else ()
+        ):
+            own = cells[:, positions[j]].tolist()
+            if covariate.levels:
+                own = [
+                    covariate.places.get(cell, math.inf) if type(cell) is str else math.inf for cell in own
+                ]
+            elif covariate.kind != "number" or covariate.origin:
+                continue
+            if _NUMBERS.issuperset(map(type, own)) and math.inf not in own and -math.inf not in own:
+                x[:, j], done[j] = own, True
+        return x, done
+
+    def _positions(self, names: list[str] | None, width: int) -> list[int]:
+        "Where each covariate is among some columns: by name, or else by position."
+        if names is None:
+            if width != len(self.inputs):
+                raise ValueError(
+                    f"X has {width} features, but super_dummy is expecting {len(self.inputs)} "
+                    f"features as input: {listing(self.inputs)}."
+                )
+            return [c.position for c in self.covariates]
+        if len(positions := {name: j for j, name in enumerate(names)}) < width:
+            check_unique_names(pd.DataFrame(columns=names))
+        if absent := [name for name in self.names if name not in positions]:
             spare = [name for name in positions if name not in self.inputs]
             hint = suggestion(absent[0], spare) if spare else "Pass every covariate that was used to fit."
             raise ValueError(f"X lacks the covariates {listing(absent)}. {hint}")

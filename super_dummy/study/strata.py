@@ -4,10 +4,12 @@
 
 # %% auto #0
 __all__ = ['ROWS_TO_LEARN', 'CLUSTERS_TO_LEARN', 'ROWS_TO_WEIGHT', 'ROWS_TO_CENTRE', 'FEWEST_RESPONDENTS', 'MANY_STRATA',
-           'if_many', 'crossing', 'clusters_in', 'join_strata', 'blocks_of', 'uneven', 'cell_means', 'leverage_in',
-           'response_cells']
+           'if_many', 'crossing', 'in_blocks', 'a_row_of_each', 'dummy_codes', 'clusters_in', 'join_strata',
+           'blocks_of', 'uneven', 'cell_means', 'leverage_in', 'response_cells']
 
-# %% ../../nbs/study/strata.ipynb #7c5db6ef
+# %% ../../nbs/study/strata.ipynb #addb9250
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
@@ -22,10 +24,31 @@ def if_many(strata: Codes, chosen: Mask) -> Mask:
     "The rows of the `chosen` strata, or none if those are few."
     return np.asarray(chosen[strata] & (chosen.sum() >= MANY_STRATA))
 
-# %% ../../nbs/study/strata.ipynb #714a51f0
-def crossing(first: Codes, second: Codes) -> Codes:
-    "A code for each pair of codes that occurs."
-    return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0])
+# %% ../../nbs/study/strata.ipynb #29c012cd
+def crossing(*columns: Codes) -> Codes:
+    "A code for each combination of codes that occurs, in the order in which they come."
+    return np.asarray(pd.factorize(reduce(lambda a, b: a * np.intp(b.max() + 1) + b, columns))[0])
+
+
+_BLOCK = 1 << 15  # rows whose working arrays fit the cache
+
+
+def in_blocks(n_rows: int) -> list[slice]:
+    "The rows, so many at a time."
+    return [slice(start, min(start + _BLOCK, n_rows)) for start in range(0, n_rows, _BLOCK)]
+
+
+def a_row_of_each(codes: Codes) -> Codes:
+    "For each code, the number of a row that has it; 0 if none has."
+    rows = np.zeros(codes.max() + 1, np.intp)
+    for block in in_blocks(len(codes)):
+        rows[codes[block]] = np.arange(block.start, block.stop)
+    return rows
+
+
+def dummy_codes(dummy: Floats) -> Codes:
+    "0 and 1 as they are, and 2 for missing, in one byte each."
+    return np.asarray((dummy != 0).view(np.int8) + np.isnan(dummy))
 
 
 def clusters_in(strata: Codes, clusters: Codes) -> Codes:
@@ -71,12 +94,15 @@ def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     totals = np.bincount(cells, weights)
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
 
-# %% ../../nbs/study/strata.ipynb #46d4f57a
+# %% ../../nbs/study/strata.ipynb #c0c62a79
 def leverage_in(cells: Codes, clusters: Codes | None, weights: Floats) -> tuple[Codes, Floats]:
     "A code for each cluster's part of each cell, and the share of the cell's weight that it holds."
     pieces = np.arange(len(cells)) if clusters is None else crossing(clusters, cells)
-    totals = np.bincount(cells, weights)
-    return pieces, np.bincount(pieces, weights)[pieces] / np.where(totals > 0, totals, 1)[cells]
+    totals, held = (
+        np.bincount(cells, weights),
+        weights if clusters is None else np.bincount(pieces, weights)[pieces],
+    )
+    return pieces, held / np.where(totals > 0, totals, 1)[cells]
 
 # %% ../../nbs/study/strata.ipynb #49b351ef
 def response_cells(groups: Codes, strata: Codes | None, responded: Floats | Mask) -> Codes:

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ..files.labels import MISSING_WORDS, label, suggestion
 
+from ..files.labels import MISSING_WORDS, label, suggestion
 from ..files.written import are_padded_codes, looks_like_date
 from super_dummy.study.columns import (
     ColumnLike,

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Bins']
 
-# %% ../../nbs/tree/bins.ipynb #a82dd5ce
+# %% ../../nbs/tree/bins.ipynb #4a79b24a
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,15 +48,20 @@ def _level_codes(values: Array, n_levels: int) -> list[Array]:
     n_columns = min(column.max() + 1, _COLUMNS_PER_COVARIATE)
     return [np.where(column == k, code + 1.0, 255.0) for k in range(n_columns)]
 
-# %% ../../nbs/tree/bins.ipynb #bf3cf2c9
+# %% ../../nbs/tree/bins.ipynb #8658d743
 @kernel
-def _locate(edges: Array, values: Array, out: Array) -> None:
+def _locate(edges: Array, source: Array, x: Array, codes: Array) -> None:
     # A binary search without branches, over 256 edges of which the last are infinite.
-    for k in range(len(values)):
-        value, below = values[k], 0
-        for power in range(7, -1, -1):
-            below += (edges[below + (1 << power) - 1] < value) << power
-        out[k] = (below + 1) * (value == value)
+    for start in range(0, len(x), _AT_ONCE):
+        for j in range(len(codes)):
+            for k in range(start, min(start + _AT_ONCE, len(x))):
+                value, below = x[k, source[j]], 0
+                for power in range(7, -1, -1):
+                    below += (edges[j, below + (1 << power) - 1] < value) << power
+                codes[j, k] = (below + 1) * (value == value)
+
+
+_AT_ONCE = 512  # rows, which stay in the cache from one column to the next
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,24 @@ class Bins:
         columns = np.array(source, dtype=np.intp)
         return cls(columns, np.asarray(n_levels)[columns] > 0, tuple(tables))
 
+    def __add__(self, other: "Bins") -> "Bins":
+        source = np.concatenate([self.source, self.source.max() + 1 + other.source])
+        return Bins(source, np.concatenate([self.categorical, other.categorical]), self.tables + other.tables)
+
+    @cached_property
+    def _padded(self) -> Array:
+        edges = np.full((len(self.tables), 256), np.inf)
+        for j in np.flatnonzero(~self.categorical):
+            edges[j, : len(self.tables[j])] = self.tables[j]
+        return edges
+
     def apply(self, x: Array) -> Array:
         "The codes of `x`, one byte column to a row of the result."
-        codes = np.zeros((len(self.source), len(x)), np.uint8)
-        for out, j, categorical, table in zip(codes, self.source, self.categorical, self.tables):
-            values = np.array(x[:, j], float)
-            if categorical:
-                seen = ~np.isnan(values)
-                out[seen] = table[values[seen].astype(np.intp)]
-            else:
-                _locate(np.append(table, np.full(256 - len(table), np.inf)), values, out)
+        x, codes = np.require(x, float, "CW"), np.empty((len(self.source), len(x)), np.uint8)
+        if x.shape[1] <= self.source.max():
+            raise IndexError("The bins are for more covariates than were given.")
+        _locate(self._padded, np.require(self.source, np.intp, "CW"), x, codes)
+        for j in self.categorical.nonzero()[0]:
+            seen = ~np.isnan(values := x[:, self.source[j]])
+            codes[j, seen] = self.tables[j][values[seen].astype(np.intp)]
         return codes

@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['Query', 'new_query', 'add_leaves', 'sum_moments', 'find_leaves', 'sum_squares']
 
-# %% ../../nbs/tree/predict.ipynb #d0e4af65
-from typing import NamedTuple
+# %% ../../nbs/tree/predict.ipynb #cbd4a835
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compile import Array, kernel
-from .lanes import load, store
-from .records import Batch, Plan
-from .route import route
+from .lanes import aligned, load, repeat, store, where_less
+from .records import CHILD, COLUMN, TEST, Batch, Plan
+from .route import goes_left, route
 from .sample import Sample, draw, new_sample
 
-# %% ../../nbs/tree/predict.ipynb #7fd12729
+# %% ../../nbs/tree/predict.ipynb #9ffd080e
 class Query(NamedTuple):
     "Rows to send down the trees, and scratch space."
 
@@ -26,15 +26,32 @@ class Query(NamedTuple):
     unit_sizes: Array
     sample: Sample
     runs: Array
+    at: Array  # For a sweep: each row's node
+    moments: Array  # And each node's moments
+    nodes: Array  # For one row: its node in each tree
 
-# %% ../../nbs/tree/predict.ipynb #d55b4bca
-def new_query(plan: Plan, columns: Array, units: Array | None = None, sizes: Array | None = None) -> Query:
+# %% ../../nbs/tree/predict.ipynb #18aa9bd1
+def new_query(
+    plan: Plan, columns: Array, width: int, units: Array | None = None, sizes: Array | None = None
+) -> Query:
     "A query of new rows; or, given their `units`, of the training rows out of bag."
     if units is None or sizes is None:
         units, sizes = np.zeros(0, np.uint32), np.zeros(0, np.intp)
     n_rows = columns.shape[1]
     sample = new_sample(plan, max(n_rows, int(sizes.sum())), len(sizes))
-    return Query(plan, columns, units, sizes, sample, np.empty((n_rows + 2, 3), np.int64))
+    scratch = aligned((_SWEPT_ROWS + 4 * _MOST_SWEPT * width,), np.uint8)
+    at, moments = scratch[:_SWEPT_ROWS], scratch[_SWEPT_ROWS:].view(np.float32)
+    return Query(
+        plan,
+        columns,
+        units,
+        sizes,
+        sample,
+        np.empty((n_rows + 2, 3), np.int64),
+        at,
+        moments,
+        np.empty(64, np.uint32),
+    )
 
 
 @kernel
@@ -61,13 +78,115 @@ def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
                 at = np.int64(row) * width + first
                 store(sums, at, load(sums, at, 4) + moments)
 
-# %% ../../nbs/tree/predict.ipynb #610c9652
+# %% ../../nbs/tree/predict.ipynb #92e49909
+_MOST_SWEPT, _SWEPT_ROWS, _FEWEST_SWEPT = (
+    256,
+    4096,
+    64,
+)  # nodes to a byte; rows that fit the cache, and that pay
+
+
 @kernel
-def sum_moments(batch: Batch, query: Query, sums: Array) -> None:
-    "Add up each query row's leaf moments over the trees."
-    for tree in range(len(batch.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(batch, tree, query)]
-        add_leaves(batch.leaves, rows, runs, sums)
+def _small_size(batch: Batch, tree: int) -> int:
+    # A tree's nodes, if they are few and stand together; else 0.
+    root = batch.roots[tree]
+    stop = batch.roots[tree + 1] if tree + 1 < len(batch.roots) else len(batch.nodes)
+    if not 0 < stop - root <= _MOST_SWEPT:
+        return 0
+    for node in range(root, stop):
+        if batch.nodes[node, COLUMN] >= 0 and batch.nodes[node, CHILD] + 1 >= stop:
+            return 0
+    return int(np.int64(stop - root))
+
+
+@kernel
+def _descend(codes: Array, test: Any, subsets: Array, node: int, child: int, at: Array) -> None:
+    in_lanes, one = len(at) // 64 * 64 if test >= 0 else 0, repeat(np.uint8(1), 64)
+    shift, limit = repeat(np.uint8(test >> 8), 64), repeat(np.uint8(test - (test >> 8)), 64)
+    here, left = repeat(np.uint8(node), 64), repeat(np.uint8(child), 64)
+    for k in range(0, in_lanes, 64):
+        below, now = where_less(limit, load(codes, k, 64) - shift, left + one, left), load(at, k, 64)
+        store(at, k, where_less(now - here, one, below, now))
+    for k in range(in_lanes, len(at)):
+        if at[k] == node:
+            at[k] = child + 1 - goes_left(codes[k], test, subsets)
+
+
+@kernel
+def _sweep(batch: Batch, root: int, size: int, query: Query, start: int, sums: Array) -> None:
+    nodes, at, width = batch.nodes[root : root + size], query.at[: len(sums)], sums.shape[1]
+    for k in range(len(at)):
+        at[k] = 0
+    for node in range(size):
+        column, test, child = nodes[node, COLUMN], np.int64(nodes[node, TEST]), nodes[node, CHILD]
+        if column >= 0:
+            _descend(query.columns[column][start:], test, batch.subsets, node, child - root, at)
+        else:
+            for first in range(0, width, 4):
+                store(query.moments, node * width + first, load(batch.leaves, child * width + first, 4))
+    moments = query.moments
+    for first in range(0, width - 4, 8):
+        for k in range(len(at)):
+            place = k * width + first
+            store(sums, place, load(sums, place, 8) + load(moments, np.int64(at[k]) * width + first, 8))
+    for k in range(len(at) if width % 8 else 0):
+        place = (k + 1) * width - 4
+        store(sums, place, load(sums, place, 4) + load(moments, (np.int64(at[k]) + 1) * width - 4, 4))
+
+# %% ../../nbs/tree/predict.ipynb #9c367793
+@kernel
+def _walk(batch: Batch, roots: Array, query: Query, sums: Array) -> None:
+    # One row takes a step in each tree in turn, so that it waits for many nodes to be fetched at once.
+    for start in range(0, len(roots), len(query.nodes)):
+        at, moving = query.nodes[: len(roots) - start], True
+        for k in range(len(at)):
+            at[k] = roots[start + k]
+        while moving:
+            moving = False
+            for k in range(len(at)):
+                column, test, child = (
+                    batch.nodes[at[k], COLUMN],
+                    batch.nodes[at[k], TEST],
+                    batch.nodes[at[k], CHILD],
+                )
+                splits = column >= 0
+                left = goes_left(
+                    query.columns[np.uint64(column * splits), 0], np.int64(test * splits), batch.subsets
+                )
+                at[k] = child + 1 - left if splits else at[k]
+                moving |= splits
+        for node in at:
+            for first in range(0, len(sums), 4):
+                store(
+                    sums,
+                    first,
+                    load(sums, first, 4)
+                    + load(batch.leaves, batch.nodes[node, CHILD] * len(sums) + first, 4),
+                )
+
+# %% ../../nbs/tree/predict.ipynb #6ca6deb0
+@kernel
+def sum_moments(batch: Batch, query: Query, ends: Array, sums: Array) -> None:
+    "Add up each query row's leaf moments in `sums` (parts, rows, moments), over the trees up to each end."
+    n_rows, first = query.columns.shape[1], 0
+    for part in range(len(ends)):
+        if n_rows == 1 and len(query.units) == 0:
+            _walk(batch, batch.roots[first : ends[part]], query, sums[part, 0])
+            first = ends[part]
+            continue
+        sweeps = len(query.units) == 0 and n_rows >= _FEWEST_SWEPT
+        for tree in range(first, ends[part]):
+            sweeps = sweeps and _small_size(batch, tree) > 0
+        for start in range(0, n_rows, len(query.at) if sweeps else max(n_rows, 1)):
+            for tree in range(first, ends[part]):
+                if sweeps:
+                    block = sums[part][start : start + len(query.at)]
+                    _sweep(batch, batch.roots[tree], _small_size(batch, tree), query, start, block)
+                else:
+                    add_leaves(
+                        batch.leaves, query.sample.out, query.runs[: _visit(batch, tree, query)], sums[part]
+                    )
+        first = ends[part]
 
 # %% ../../nbs/tree/predict.ipynb #f4ab6cca
 @kernel

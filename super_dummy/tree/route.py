@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['goes_left', 'partition', 'route']
 
-# %% ../../nbs/tree/route.ipynb #0216261f
+# %% ../../nbs/tree/route.ipynb #6266256e
+from typing import Any
+
 import numpy as np
 
 from .compile import Array, kernel
 from .lanes import bits_less, convert, gather, load, permute, repeat, store
 from .records import CHILD, COLUMN, TEST, Batch
 
-# %% ../../nbs/tree/route.ipynb #fadd931c
+# %% ../../nbs/tree/route.ipynb #76fc777e
 @kernel
-def goes_left(code: int, test: int, subsets: Array) -> bool:
+def goes_left(code: int, test: Any, subsets: Array) -> bool:
     "Whether a node with this `test` sends `code` left."
     if test < 0:
         return bool((subsets[np.uint64(-1 - test), np.uint64(code >> 3)] >> (code & 7)) & 1)
@@ -46,7 +48,7 @@ def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array
         rest[k] = spare[k]
     return n_left
 
-# %% ../../nbs/tree/route.ipynb #1587af90
+# %% ../../nbs/tree/route.ipynb #66d448b0
 @kernel
 def route(batch: Batch, tree: int, columns: Array, rows: Array, spare: Array, runs: Array) -> int:
     "Sort `rows` by their leaf in one tree; list each (leaf, start, stop) in `runs`, and count them."
