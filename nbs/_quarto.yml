@@ -130,6 +130,7 @@ website:
               - study/covariates.ipynb
               - study/columns.ipynb
               - study/arguments.ipynb
+              - study/progress.ipynb
           - section: Guesses about the data
             contents:
               - checks/balance.ipynb

@@ -2,15 +2,19 @@
 
 import inspect
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from audit import audit, levels_of, study_of
+from audit import audit, levels_of, run, study_of
 from audit_calls import CALLS, ROLES
 from audit_studies import OPTIONS
 
 import super_dummy as sd
+from super_dummy.iv import survival
+from super_dummy.scores import condensing
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = {"size": ["40", "100", "300"]}
@@ -140,3 +144,42 @@ def test_the_audit_has_every_call_that_estimates():
     }
     # The first reads no study, and the second only tests.
     assert {name for name in estimates if f"sd.{name}" not in source} == {"power", "diagnose"}
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_condensed_rows_give_what_all_rows_do(seed, monkeypatch):
+    only = {
+        "design": ["coin", "tenth", "sites"],
+        "size": ["300", "3000"],
+        "loss": ["none"],
+        "weights": ["none"],
+    }
+    only |= {"call": ["cace", "effects_table", "survival_curves"], "adjusted": ["False"]}
+    monkeypatch.setattr(condensing, "_WORTH_CONDENSING", 0)
+    few = run(c := levels_of(seed, only), seed)
+    for module in (condensing, survival):
+        monkeypatch.setattr(module, "design_cells", lambda study, arms: None)
+    whole = run(c, seed)
+    np.testing.assert_allclose(
+        np.r_[few.estimate, np.ravel(few.pieces)], np.r_[whole.estimate, np.ravel(whole.pieces)], 1e-7
+    )
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+def test_condensed_outcomes_keep_their_joint_tests(arms, monkeypatch):
+    rng = np.random.default_rng(0)
+    z, shared = rng.integers(arms, size=6000), rng.normal(size=6000)
+    df = pd.DataFrame(
+        {"z": z, "d": (z > 0) * (rng.random(6000) < 0.7), "a": np.exp(shared), "b": shared > 2.5}
+    )
+    df["c"] = np.where(rng.random(6000) < 0.1, np.nan, shared + 0.1 * df.d)
+    table = partial(sd.effects_table, df, {"all": ["a", "b", "c"]}, "d", "z", control=0 if arms > 2 else None)
+    few = table().tidy()
+    monkeypatch.setattr(condensing, "_WORTH_CONDENSING", np.inf)
+    pd.testing.assert_frame_equal(few, table().tidy(), rtol=1e-8)
+
+
+def test_every_public_call_is_timed():
+    timed = (Path(__file__).parent / "benchmarks/calls.py").read_text(encoding="utf-8")
+    results = {"Result", "HypothesisTest", "Bounds", "PolicyTree", "Report", "EffectsTable", "Table"}
+    assert {name for name in sd.__all__ if name not in timed} <= results | {"on_cluster"}

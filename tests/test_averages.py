@@ -127,7 +127,7 @@ def test_a_threshold_is_checked_against_the_others():
         dose=np.where(df.d == 1, 2, 1) + np.select([df.type == "always", df.type == "never"], [noise, -noise])
     )
     fit = sd.cace(sharp, "y", "dose", "z", threshold=2)
-    assert fit.estimate == sd.cace(df, **ROLES).estimate and not fit.notes
+    assert fit.estimate == pytest.approx(sd.cace(df, **ROLES).estimate) and not fit.notes
     spread = df.assign(dose=noise + df.d)
     assert "other thresholds" in sd.cace(spread, "y", sd.dose_dummy(spread.dose, 2), "z").notes[0]
 

@@ -62,6 +62,7 @@ def test_the_schema_leaves_no_field_out():
             "crossed_clusters",
             "linked",
             "vouched",
+            "origin",
             "nuisances",
             "scores",
             "counts",

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from tqdm import tqdm
 
 import super_dummy as sd
 from super_dummy.ensemble import trees, workers
+from super_dummy.study import progress
 
 TRIAL = sd.simulate_trial(1500, effect=lambda x: 1 + x.x0, clusters=100, assign_clusters=False)
 X = TRIAL.filter(regex="^x")
@@ -93,12 +93,17 @@ def test_an_interrupt_halts_the_kernel_and_leaves_no_thread(monkeypatch):
 def test_progress_is_shown_only_to_a_person(monkeypatch, terminal, notebook):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
-    monkeypatch.setattr(workers, "tqdm", lambda *a, **k: partial(tqdm, *a, **k)(delay=0, file=stream))
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     if notebook:
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
-    assert list(workers.with_progress(range(3), 3, "Growing trees")) == [0, 1, 2]
-    assert ("Growing trees" in stream.getvalue()) == (terminal or notebook)
+    forest = sd.QuantileForest(50).fit(X, TRIAL.y)
+    for step in (forest.predict, partial(sd.cace, TRIAL, "y", "d", "z", covariates=list(X))):
+        step()
+    for label in ("Growing trees", "Predicting", "Fitting"):
+        assert (label in stream.getvalue()) == (terminal or notebook)
+    assert "\n" not in stream.getvalue()
 
 
 def said_by(program, **environment):

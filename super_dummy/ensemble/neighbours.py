@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['in_leaves', 'leaf_blocks', 'Neighbourhood', 'Neighbours']
 
-# %% ../../nbs/ensemble/neighbours.ipynb #2c87f6a1
+# %% ../../nbs/ensemble/neighbours.ipynb #864ac74f
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from .trees import Ensemble, Rows
-from ..tree.compile import Array
+from .workers import in_threads
+from ..study.progress import with_progress
+from ..tree.compile import Array, kernel
+from ..tree.lanes import load, repeat, store
 
 # %% ../../nbs/ensemble/neighbours.ipynb #f3fba8c3
 def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
@@ -25,14 +28,14 @@ def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
         (np.ones(starts[-1]), leaves.T[counted], starts), (len(counted), ensemble.n_leaves)
     )
 
-# %% ../../nbs/ensemble/neighbours.ipynb #b090eb12
+# %% ../../nbs/ensemble/neighbours.ipynb #82e78dd6
 def leaf_blocks(ensemble: Ensemble, points: Rows, n_jobs: int | None) -> Iterator[Array]:
-    "The points' leaves, about two million at a time."
-    size = max(2_000_000 // ensemble.n_trees, 1)
+    "The points' leaves, about a million at a time."
+    size = max(1_000_000 // ensemble.n_trees, 1)
     for start in range(0, max(len(points), 1), size):
         yield ensemble.leaves(points[start : start + size], n_jobs)
 
-# %% ../../nbs/ensemble/neighbours.ipynb #72a05ed8
+# %% ../../nbs/ensemble/neighbours.ipynb #f58292f5
 @dataclass(frozen=True)
 class Neighbourhood:
     "The training rows that speak for one point."
@@ -40,47 +43,105 @@ class Neighbourhood:
     rows: Array
     weights: Array  # they add up to one
     leaves: Array  # the point's leaf in each tree; -1 where the tree is not heard
+    places: Array  # of the rows, in the order that was asked for
+    total: float  # what the weights were divided by
 
-# %% ../../nbs/ensemble/neighbours.ipynb #6a0ecae3
+# %% ../../nbs/ensemble/neighbours.ipynb #53b96e2d
+_RUN = 64  # rows that are skipped together where none is a neighbour
+
+
+@kernel
+def _weigh(leaves: Array, starts: Array, members: Array, shares: Array, touched: Array, found: Array) -> int:
+    # Adds each leaf's share to its members, and lists those in order.
+    for leaf in leaves:
+        if leaf >= 0:
+            own = members[starts[leaf] : starts[leaf + 1]]
+            share = 1 / max(len(own), 1)
+            for row in own:
+                shares[row] += share
+                touched[np.uint64(row // _RUN)] = True
+    count = 0
+    for run in range(len(touched)):
+        for row in range(run * _RUN, (run + touched[run]) * _RUN):
+            found[count] = row
+            count += shares[row] > 0
+        touched[run] = False
+    return count
+
+
+@kernel
+def _leaf_means(leaves: Array, starts: Array, members: Array, values: Array, means: Array) -> None:
+    # `values` has a multiple of four columns.
+    width = values.shape[1]
+    for tree in range(len(leaves)):
+        own = members[starts[leaves[tree]] : starts[leaves[tree] + 1]] if leaves[tree] >= 0 else members[:0]
+        for first in range(0, width, 4):
+            total = repeat(0.0, 4)
+            for row in own:
+                total = total + load(values, np.int64(row) * width + first, 4)
+            store(means, tree * width + first, total / repeat(np.float64(max(len(own), 1)), 4))
+
+# %% ../../nbs/ensemble/neighbours.ipynb #ceb9f3ba
 @dataclass(frozen=True)
 class Neighbours:
     "The forest weights of some points."
 
     ensemble: Ensemble
     points: Rows
-    members: sparse.csr_array  # (leaves, training rows): a row's weight over its leaf's size
+    order: Array  # of the training rows; `members` and `weights` go by their places in it
+    weights: Array
+    starts: Array  # of each leaf's members
+    members: Array
     n_jobs: int | None
 
     @classmethod
-    def of(cls, ensemble: Ensemble, training: Rows, weights: Array, points: Rows, n_jobs: int | None) -> Self:
+    def of(
+        cls,
+        ensemble: Ensemble,
+        training: Rows,
+        weights: Array,
+        points: Rows,
+        order: Array,
+        n_jobs: int | None,
+    ) -> Self:
         "Find the rows of the leaves that `points` reach."
-        parts = []
-        for alone in ensemble.by_batch():
-            reached = np.zeros(alone.n_leaves + 1, bool)
-            reached[alone.leaves(points, 1)] = True
-            members = alone.members(training, 1)
-            members.data *= weights[members.indices] * np.repeat(reached[:-1], np.diff(members.indptr))
-            members.eliminate_zeros()
-            parts.append(members.copy())  # frees the room of the rows that were dropped
-        return cls(ensemble, points, sparse.vstack(parts, format="csr"), n_jobs)
+        places = np.argsort(order).astype(np.uint32)
 
-    def blocks(self) -> Iterator[tuple[Array, sparse.csr_array]]:
-        "The leaves and the weights of the points, a block at a time."
-        for leaves in leaf_blocks(self.ensemble, self.points, self.n_jobs):
-            weights = in_leaves(self.ensemble, leaves) @ self.members
-            weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
-            yield leaves, weights
+        def reached(alone: Ensemble) -> tuple[Array, Array]:
+            kept = np.zeros(alone.n_leaves + 1, bool)
+            kept[alone.leaves(points, 1)] = True
+            sizes, rows = alone.honest_rows(training, 1)
+            return (sizes * kept[:-1]).astype(np.int32), places[rows[np.repeat(kept[:-1], sizes)]]
+
+        found = in_threads(reached, batches := ensemble.by_batch(), n_jobs)
+        sizes, members = zip(*with_progress(found, len(batches), "Finding neighbours"))
+        starts = np.cumsum(np.concatenate([[0], *sizes]))
+        return cls(
+            ensemble, points, order, weights[order].astype(float), starts, np.concatenate(members), n_jobs
+        )
+
+    def _each(self) -> Iterator[Neighbourhood]:
+        touched = np.zeros(len(self.order) // _RUN + 1, bool)
+        shares, found = np.zeros(len(touched) * _RUN), np.empty(len(touched) * _RUN + 1, np.intp)
+        for block in leaf_blocks(self.ensemble, self.points, self.n_jobs):
+            for leaves in np.ascontiguousarray(block.T):
+                places = found[: _weigh(leaves, self.starts, self.members, shares, touched, found)].copy()
+                weights = shares.take(places) * self.weights.take(places)
+                shares[places], total = 0, weights.sum()
+                yield Neighbourhood(self.order.take(places), weights / total, leaves, places, total)
 
     def __iter__(self) -> Iterator[Neighbourhood]:
-        for leaves, weights in self.blocks():
-            for found, start, stop in zip(leaves.T, weights.indptr, weights.indptr[1:]):
-                yield Neighbourhood(weights.indices[start:stop], weights.data[start:stop], found)
+        return with_progress(self._each(), len(self.points), "Predicting")
 
     def tree_influences(self, near: Neighbourhood, influences: Array) -> Array:
         "(trees, outputs): each tree's influence on a point's estimates, given its neighbours' `influences`."
-        local, counted = self.members[near.leaves[near.leaves >= 0]], near.leaves >= 0
-        by_row = np.empty((local.shape[1], influences.shape[1]))  # only the neighbours' lines are read
-        by_row[near.rows] = influences - near.weights @ influences
-        by_tree = np.zeros((len(counted), influences.shape[1]))
-        by_tree[counted] = local @ by_row / local.data.sum()
-        return by_tree
+        count = influences.shape[1]
+        by_row = np.empty((len(self.order), count + -count % 4))  # only the neighbours' lines are read
+        own, by_tree = (
+            np.zeros((by_row.shape[1], len(near.rows))),
+            np.empty((len(near.leaves), by_row.shape[1])),
+        )
+        own[:count] = (influences.T - (near.weights @ influences)[:, None]) * self.weights.take(near.places)
+        by_row[near.places] = own.T
+        _leaf_means(near.leaves, self.starts, self.members, by_row, by_tree)
+        return np.asarray(by_tree[:, :count] / near.total)

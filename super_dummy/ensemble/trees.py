@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rows', 'Ensemble', 'even_probabilities', 'thinning', 'grow', 'mean_terms', 'mean_of', 'Recipe']
 
-# %% ../../nbs/ensemble/trees.ipynb #eacf5241
+# %% ../../nbs/ensemble/trees.ipynb #6374c330
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -17,7 +17,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import pdtrc
 
-from .workers import anywhere, in_threads, with_progress
+from .workers import anywhere, in_threads
+from ..study.progress import with_progress
 from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.grow import IMPORTANCE_DEPTH, grow_batch, lay_by_row
@@ -62,7 +63,7 @@ class Rows:
         "The same rows with more covariates, `x`, which `bins` are for."
         return replace(self, bins=self.bins + bins, columns=np.concatenate([self.columns, bins.apply(x)]))
 
-# %% ../../nbs/ensemble/trees.ipynb #923a56fe
+# %% ../../nbs/ensemble/trees.ipynb #fb5e1bcd
 _BLOCK = 1 << 16  # new rows read at a time
 _FEW_ROWS, _MOST_COPIED = 50, 1 << 25  # for which a call to each batch costs more than its work; bytes
 
@@ -177,16 +178,20 @@ class Ensemble:
         for sample, (n_split, n_fill, _) in self._draws(training):
             yield sample.split[:n_split].copy(), sample.fill[:n_fill].copy()
 
+    def honest_rows(self, training: Rows, n_jobs: int | None = -1) -> tuple[Array, Array]:
+        "The size of each leaf, and the rows that filled them, leaf by leaf. A row drawn twice comes twice."
+        found = self.leaves(replace(training, units=None, sizes=None), n_jobs)
+        fills = [fill for _, fill in self.samples(training)]
+        leaves = np.concatenate([tree[fill] for tree, fill in zip(found, fills)]).astype(np.int64)
+        return np.bincount(leaves, minlength=self.n_leaves), np.sort(
+            (leaves << 32) + np.concatenate(fills)
+        ).astype(np.uint32)
+
     def members(self, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
         "(leaves, training rows): one over the leaf's size, for each honest row in it."
-        parts = []
-        for alone in self.by_batch():
-            found = alone.leaves(replace(training, units=None, sizes=None), n_jobs)
-            fills = [fill for _, fill in alone.samples(training)]
-            leaves = np.concatenate([tree[fill] for tree, fill in zip(found, fills)])
-            shares, shape = 1 / np.bincount(leaves, minlength=1)[leaves], (alone.n_leaves, len(training))
-            parts.append(sparse.csr_array((shares, (leaves, np.concatenate(fills))), shape))
-        return sparse.vstack(parts, format="csr")
+        sizes, rows = self.honest_rows(training, n_jobs)
+        arrays = 1 / np.repeat(sizes, sizes), rows.astype(np.intp), np.append(0, sizes.cumsum())
+        return sparse.csr_array(arrays, (len(sizes), len(training)))
 
     def refilled(self, training: Rows, moments: Array, n_jobs: int | None = -1) -> "Ensemble":
         "The same trees, with leaves that hold the means of other `moments`."

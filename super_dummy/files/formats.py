@@ -167,7 +167,7 @@ def statistical_frame(
     single = [n for n in frame if about.readstat_variable_types[n] == "float" and frame[n].dtype == float]
     return frame.astype(dict.fromkeys(single, "float32")), about.variable_value_labels
 
-# %% ../../nbs/files/formats.ipynb #758a0c54
+# %% ../../nbs/files/formats.ipynb #871dca1c
 def parquet_frame(source: IO[bytes] | Path, choose: Choose) -> pd.DataFrame:
     "A Parquet file, or a folder of them. A named index, or a name among the subfolders, is a column."
     import pyarrow.dataset as ds
@@ -179,7 +179,7 @@ def parquet_frame(source: IO[bytes] | Path, choose: Choose) -> pd.DataFrame:
     wanted = choose([name for name in schema.names if not name.startswith("__index_level_")])
     check_shape(stored.count_rows(), len(wanted))
     table = stored.to_table(columns=wanted)
-    return pd.DataFrame({name: from_arrow(table[name]) for name in wanted})
+    return pd.DataFrame({name: from_arrow(table[name]) for name in wanted}, copy=False)
 
 
 def parquet_folder(folder: Path) -> Any:

@@ -151,7 +151,7 @@ def _ending(path: Path, options: dict[str, Any]) -> str:
         raise ValueError(f"--{unused[0].replace('_', '-')} has no meaning for {path.name}. Leave it out.")
     return ending
 
-# %% ../../nbs/files/tables.ipynb #3aeba8bd
+# %% ../../nbs/files/tables.ipynb #91433301
 def _read(
     file: Any, ending: str, choose: _Chooser, options: dict[str, Any], footer_rows: int
 ) -> tuple[dict[str, Any], ValueLabels | None]:
@@ -177,7 +177,9 @@ def _read(
         frame = _one_of(frames, [], sheet).rename(columns=str)
         frame = frame[choose(list(frame))]
     frame = frame.iloc[: len(frame) - footer_rows]
-    return {str(name): as_numbers(column.reset_index(drop=True)) for name, column in frame.items()}, labels
+    return {
+        str(name): as_numbers(pd.Series(column.array, copy=False)) for name, column in frame.items()
+    }, labels
 
 # %% ../../nbs/files/tables.ipynb #0f37469b
 def _explained(path: Path, error: Exception, encoding: str | None) -> Exception:
@@ -192,7 +194,10 @@ def _explained(path: Path, error: Exception, encoding: str | None) -> Exception:
         return ValueError(f"--encoding {encoding} is unknown: try utf-8, cp1252 or utf-16.")
     return ValueError(f"{path.name} is damaged or locked, or is not what its ending says: {error}")
 
-# %% ../../nbs/files/tables.ipynb #19262cae
+# %% ../../nbs/files/tables.ipynb #17f45594
+_MOST_APART = 50  # columns; pandas warns of a frame that has grown to 100 separate ones
+
+
 def read_table(
     path: str | Path,  # A text, Excel, Stata, SPSS, SAS, R or Parquet file, or a folder of Parquet files
     *,
@@ -252,7 +257,8 @@ def read_table(
             read[name] = read[name].astype("category")
         elif name in ambiguities and columns is not None:
             raise ValueError(ambiguities[name][1])
-    table = pd.DataFrame(read)  # a copy, since Arrow's own memory cannot be written to
+    # Arrow's own memory cannot be written to. Joining the columns costs two more copies.
+    table = pd.DataFrame({name: read.pop(name).copy() for name in list(read)}, copy=len(stored) > _MOST_APART)
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     table.attrs.update(
         codes={name: book for name, book in books.items() if book},

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Forest']
 
-# %% ../../nbs/forest/base.ipynb #b0978845
+# %% ../../nbs/forest/base.ipynb #269f65e2
 import copy
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,7 +19,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..ensemble.neighbours import in_leaves, leaf_blocks
 from ..ensemble.trees import Ensemble, Rows
-from ..ensemble.workers import with_progress
 from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
 from .options import ForestOptions
@@ -31,11 +30,12 @@ from ..inference.estimand import Estimand, Savable
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, check_number
+from ..study.progress import one_line, with_progress
 from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #e7176424
+# %% ../../nbs/forest/base.ipynb #ef324a60
 class Forest(ForestOptions, Savable):
     "The base of every forest."
 
@@ -165,7 +165,8 @@ class Forest(ForestOptions, Savable):
             return
         training = self._training("An out-of-bag result")
         positions = training.study.positions
-        for at in np.split(np.arange(len(positions)), range(4 * _BLOCK, len(positions), 4 * _BLOCK)):
+        blocks = np.split(np.arange(len(positions)), range(4 * _BLOCK, len(positions), 4 * _BLOCK))
+        for at in with_progress(blocks, len(blocks), "Predicting"):
             yield points(
                 positions[at], replace(training.rows[at], positions=at), np.asarray(training.sums)[at]
             )
@@ -174,7 +175,7 @@ class Forest(ForestOptions, Savable):
 
     def _gather(self, X: Any, compute: Callable[[Points], Array]) -> Array:
         "`compute` for every row of `X`, in order."
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"), one_line():
             positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
         values = np.concatenate(parts)
         values = values[np.argsort(np.concatenate(positions), kind="stable")] if X is None else values
@@ -276,11 +277,11 @@ class Forest(ForestOptions, Savable):
         study, positions, parts = self._training("Finding neighbours").study, [], []
         for points in self._points(X):
             positions.append(points.at)
-            parts += [weights for _, weights in neighbours_of(points).blocks()]
-        found = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(positions))]
-        shape = found.shape[0], study.n_input
-        weights = sparse.csr_array((found.data, study.positions[found.indices], found.indptr), shape)
-        return weights.sorted_indices()
+            parts += [(study.positions[near.rows], near.weights) for near in neighbours_of(points)]
+        rows, values = zip((np.zeros(0, np.intp), np.zeros(0)), *parts)
+        arrays = np.concatenate(values), np.concatenate(rows), np.cumsum(list(map(len, rows)))
+        weights = sparse.csr_array(arrays, (len(parts), study.n_input))
+        return weights[np.argsort(np.concatenate(positions))].sorted_indices()
 
     def apply(
         self,

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['neighbours_of', 'NeighbourSolver']
 
-# %% ../../nbs/forest/local.ipynb #48c27e05
+# %% ../../nbs/forest/local.ipynb #34b89192
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from ..ensemble.influence import bag_errors, draw_counts, warn_if_noisy
 from ..ensemble.neighbours import Neighbourhood, Neighbours
@@ -20,14 +21,16 @@ from ..inference.bags import jackknife_variance, positive_mean
 from ..inference.variance import Sampling
 from ..study.columns import Floats
 
-# %% ../../nbs/forest/local.ipynb #d2bfbba9
+# %% ../../nbs/forest/local.ipynb #0413615c
 def neighbours_of(points: Points) -> Neighbours:
-    "The training rows in the points' leaves, and their weights."
+    "The training rows in the points' leaves, in the order of their outcomes, and their weights."
     training = needed(points.training, "Finding neighbours")
     weights = training.grown_from.labels[:, 0]
-    return Neighbours.of(points.ensemble, training.rows, weights, points.rows, points.n_jobs)
+    return Neighbours.of(
+        points.ensemble, training.rows, weights, points.rows, np.argsort(training.study.y), points.n_jobs
+    )
 
-# %% ../../nbs/forest/local.ipynb #fe92cb0a
+# %% ../../nbs/forest/local.ipynb #401d86b1
 class NeighbourSolver(Solver):
     "Predicts from each point's weighted neighbours."
 
@@ -41,13 +44,17 @@ class NeighbourSolver(Solver):
         "The estimates at point `k`, and the influences on them, (neighbours, estimates)."
         raise NotImplementedError
 
+    def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
+        "Those estimates alone."
+        return self.solve_at(points, k, near)[0]
+
     def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
         "Variance that the neighbours' influences cannot show."
         return np.zeros(self.n_outputs)
 
     def estimate(self, points: Points) -> Floats:
         with one_blas_thread:  # many small products, whose rounding must not depend on threads
-            values = [self.solve_at(points, k, near)[0] for k, near in enumerate(neighbours_of(points))]
+            values = [self.value_at(points, k, near) for k, near in enumerate(neighbours_of(points))]
         return np.reshape(values, (len(points.rows), self.n_outputs))
 
     def estimate_and_variance(self, points: Points) -> Floats:
@@ -78,11 +85,13 @@ class NeighbourSolver(Solver):
             warn_if_noisy(trees, variance, error)
         return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + added_variance])
 
-# %% ../../nbs/forest/local.ipynb #ece10a54
-_AT_ONCE = 200  # points whose influence values, one for each tree, are held together
+# %% ../../nbs/forest/local.ipynb #4508b687
+_AT_ONCE = 20  # points whose neighbours and influence values are held together
 
 
 def _fixed_weight_variance(training: Rows, near: Neighbourhood, influences: Floats) -> Floats:
-    units = np.unique(np.asarray(training.units)[near.rows], return_inverse=True)[1]
-    shares = near.weights[:, None] * (influences - near.weights @ influences)
-    return np.asarray((Sampling(near.weights, units).totals(shares) ** 2).sum(axis=0))
+    shares = (influences.T - (near.weights @ influences)[:, None]) * near.weights
+    if np.size(np.asarray(training.sizes)) < len(training):
+        units = pd.factorize(np.asarray(training.units)[near.rows])[0]
+        shares = Sampling(near.weights, units).totals(shares.T).T
+    return np.asarray(np.einsum("ij,ij->i", shares, shares))

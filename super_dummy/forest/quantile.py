@@ -24,7 +24,7 @@ from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats, check_choice, read_quantiles
 from ..tree.records import QUANTILE
 
-# %% ../../nbs/forest/quantile.ipynb #3086bd63
+# %% ../../nbs/forest/quantile.ipynb #67fc8b27
 @dataclass(frozen=True)
 class Quantiles(NeighbourSolver):
     "The weighted quantiles of the neighbours' outcomes."
@@ -40,12 +40,18 @@ class Quantiles(NeighbourSolver):
         margin = 2 * np.sqrt(self.levels * (1 - self.levels) * (shares @ shares))
         return np.asarray(np.clip([self.levels - margin, self.levels, self.levels + margin], 0, 1))
 
+    def _at(self, points: Points, near: Neighbourhood, shares: Floats) -> Floats:
+        places = np.searchsorted(np.cumsum(near.weights)[:-1], shares - 1e-9)
+        return needed(points.training, "Predicting").study.y[near.rows[places]]
+
+    def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
+        return self._at(points, near, self.levels)
+
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        y, shares = needed(points.training, "Predicting").study.y[near.rows], self.around(near.weights)
-        order = np.argsort(y)
-        low, middle, high = y[order[np.searchsorted(np.cumsum(near.weights[order])[:-1], shares - 1e-9)]]
-        below = (y[:, None] < middle) + (y[:, None] == middle) / 2
-        return middle, (self.levels - below) * (high - low) / (shares[2] - shares[0])
+        y = needed(points.training, "Predicting").study.y[near.rows]
+        low, middle, high = self._at(points, near, shares := self.around(near.weights))
+        below = (y < middle[:, None]) + (y == middle[:, None]) / 2
+        return middle, (self.levels - below.T) * ((high - low) / (shares[2] - shares[0]))
 
 # %% ../../nbs/forest/quantile.ipynb #bdf7ee1c
 @estimator

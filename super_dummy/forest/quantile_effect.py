@@ -21,7 +21,7 @@ from ..inference.estimand import Estimand, conditioned
 from ..iv.distribution import Distribution, orientation, response_weights
 from ..study.columns import Floats, Mask, read_quantiles
 
-# %% ../../nbs/forest/quantile_effect.ipynb #221d9e30
+# %% ../../nbs/forest/quantile_effect.ipynb #1532c4e4
 @dataclass(frozen=True)
 class QuantileGaps(Quantiles):
     "The gaps between the treated and the untreated compliers' quantiles."
@@ -30,26 +30,27 @@ class QuantileGaps(Quantiles):
     inverse: Floats  # Each row's weight, for its assignment and its response
     noisy_leaves = True
 
+    def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
+        return self.solve_at(points, k, near)[0]
+
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
         study, levels = needed(points.training, "Quantile effects").study, self.levels
-        (y, d, inverse) = (v[near.rows] for v in (study.y, study.d, self.inverse))
-        arm = self.encouraged[near.rows]
-        totals = np.bincount(arm, near.weights * inverse, 2)
-        contrast = np.where(arm, inverse / totals[1], -inverse / totals[0])
-        effect, influence = np.zeros(len(levels)), np.zeros((len(y), len(levels)))
+        y, d, inverse = (v.take(near.rows) for v in (study.y, study.d, self.inverse))
+        arms = 1.0 * (self.encouraged.take(near.rows) == np.array([[False], [True]]))
+        contrast = inverse * ([-1, 1] / (arms @ (near.weights * inverse)) @ arms)
+        effect, influence = np.zeros(len(levels)), np.zeros((len(levels), len(y)))
         for side, member in ((1, d == 1), (-1, d == 0)):
-            signed = side * contrast * member
-            if not (mass := near.weights @ signed) > 0:
-                return effect * np.nan, influence
-            outcomes = Distribution.of(y, near.weights * signed)
-            shares = self.around(near.weights * signed / mass)
-            low, middle, high = np.vectorize(outcomes.quantile)(shares)
-            short = member[:, None] * (levels - (y[:, None] <= middle))
-            for rows in (arm, ~arm):  # each arm's weights were scaled to sum to one
-                short[rows] -= np.abs(near.weights * contrast)[rows] @ short[rows]
+            if not (mass := (signed := side * near.weights * contrast * member).sum()) > 0:
+                return effect * np.nan, influence.T
+            shares = self.around(signed / mass)
+            low, middle, high = Distribution.of(y, signed).quantiles(shares)
+            short = (levels[:, None] - (y <= middle[:, None])) * member
+            short -= (
+                short @ (arms * np.abs(near.weights * contrast)).T @ arms
+            )  # each arm's weights sum to one
             effect += side * middle
-            influence += contrast[:, None] * short / mass * (high - low) / (shares[2] - shares[0])
-        return effect, influence
+            influence += ((high - low) / (shares[2] - shares[0]) / mass)[:, None] * short
+        return effect, (influence * contrast).T
 
 # %% ../../nbs/forest/quantile_effect.ipynb #d5c471e9
 def quantile_effect_forest(source: EffectForest, quantiles: Any) -> Forest:

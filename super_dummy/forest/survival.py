@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KaplanMeier', 'SurvivalForest']
 
-# %% ../../nbs/forest/survival.ipynb #dbd47ab3
+# %% ../../nbs/forest/survival.ipynb #11490f01
 import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -24,11 +24,11 @@ from ..intake.endpoints import with_follow_up
 from ..intake.reading import array_request, matched_as, read
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
-from ..study.columns import Floats, Mask, check_number
+from ..study.columns import Codes, Floats, Mask, check_number
 from ..study.options import ANY_KIND
 from ..study.order import in_order
 
-# %% ../../nbs/forest/survival.ipynb #3a74a37c
+# %% ../../nbs/forest/survival.ipynb #340aa82e
 @dataclass(frozen=True)
 class KaplanMeier(NeighbourSolver):
     "The neighbours' weighted share without the event, at some times."
@@ -40,19 +40,25 @@ class KaplanMeier(NeighbourSolver):
     def n_outputs(self) -> int:
         return len(self.times)
 
+    def _curve(self, points: Points, near: Neighbourhood) -> tuple[Floats, Floats, Mask, Floats, Codes]:
+        "The weight at risk and the hazard at each time; each time's first row; the curve and its steps."
+        time = needed(points.training, "Predicting").study.y.take(near.rows)
+        first = np.append(True, time[1:] != time[:-1])
+        starts, lost = np.flatnonzero(first), near.weights * self.events.take(near.rows)
+        at_risk = near.weights[::-1].cumsum()[::-1].take(starts)
+        hazards = (lost if first.all() else np.add.reduceat(lost, starts)) / at_risk
+        passed = np.searchsorted(time.take(starts), self.times, "right")
+        return at_risk, hazards, first, np.append(1, np.cumprod(1 - hazards[: passed.max()]))[passed], passed
+
+    def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
+        return self._curve(points, near)[3]
+
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        seen, last = np.unique(needed(points.training, "Predicting").study.y[near.rows], return_inverse=True)
-        came, at_risk = self.events[near.rows], np.bincount(last, near.weights)[::-1].cumsum()[::-1]
-        hazards, passed = (
-            np.bincount(last, near.weights * came) / at_risk,
-            np.searchsorted(seen, self.times, "right"),
-        )
-        survival, left = (
-            np.append(1, np.cumprod(1 - hazards))[passed],
-            np.maximum(at_risk * (1 - hazards), 1e-12),
-        )
-        expected = np.append(0, np.cumsum(hazards / left))[np.minimum(last[:, None] + 1, passed)]
-        return survival, survival * (expected - (came / left[last])[:, None] * (last[:, None] < passed))
+        at_risk, hazards, first, survival, passed = self._curve(points, near)
+        left, steps = np.maximum(at_risk * (1 - hazards), 1e-12), np.cumsum(first)
+        expected = np.append(0, np.cumsum(hazards / left)).take(np.minimum(steps, passed[:, None]))
+        own = self.events.take(near.rows) / left.take(steps - 1) * (steps <= passed[:, None])
+        return survival, (expected - own).T * survival
 
     def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
         rows = np.full(len(estimates), 1 / (near.weights @ near.weights))

@@ -20,7 +20,7 @@ from ..study.columns import Codes, Floats
 from ..study.strata import cell_means, in_blocks
 from ..study.study import Study
 
-# %% ../../nbs/inference/joint.ipynb #a45267b5
+# %% ../../nbs/inference/joint.ipynb #9b5b0b48
 @dataclass(frozen=True, eq=False)
 class Linked:
     "An estimate, and the rows behind its influence values."
@@ -48,7 +48,7 @@ class Linked:
         if (few := self.condensed) is None or few.origin is None or whole.origin:
             return self
         (study, cells, _), people = few.origin, few.people
-        own, count = cells[few.positions], cells.max() + 1
+        own, count = cells[few.positions].astype(np.intp), cells.max() + 1
         y, cells = few.y - few.y[0], cells.take(study.positions)
         offsets, columns = y - cell_means(y, people, own), np.empty((len(self.estimate.value), len(study)))
         squares = np.bincount(own, people * offsets**2, count)

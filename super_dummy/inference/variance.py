@@ -33,7 +33,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #b9be3b02
+# %% ../../nbs/inference/variance.ipynb #fcbfdebd
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -56,7 +56,9 @@ class Estimate:
     @property
     def std_error(self) -> Floats:
         "The standard error of each value."
-        return np.asarray(np.einsum("ij,ij->j", self.influence, self.influence) + self.added_variance) ** 0.5
+        return np.asarray(
+            np.sqrt(np.einsum("ij,ij->j", self.influence, self.influence) + self.added_variance)
+        )
 
     def __repr__(self) -> str:
         pairs = ", ".join(f"{value:.4g} ({error:.2g})" for value, error in zip(self.value, self.std_error))

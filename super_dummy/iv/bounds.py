@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bounds', 'attrition_bounds']
 
-# %% ../../nbs/iv/bounds.ipynb #d3dbd7f1
+# %% ../../nbs/iv/bounds.ipynb #1129d62f
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
@@ -20,10 +20,11 @@ from ..inference.variance import FEWEST_DOF, Estimate, critical_value, stack
 from .attrition import outcome_limits
 from .distribution import Distribution, contrast_weights, orientation
 from ..scores.aipw import Scores, on_everyone
+from ..scores.nuisances import once
 from ..scores.pseudo_outcomes import check_respondents
 from ..scores.steps import by_arm, scored
 from ..study.arguments import spell_checked
-from ..study.columns import ColumnLike, Floats, Mask
+from ..study.columns import ColumnLike, Floats, Mask, number_list
 from ..study.options import Options
 from ..study.request import Request
 from ..study.study import Study
@@ -173,12 +174,27 @@ def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | 
     upper = most / (fewest if most.value[0] > 0 else largest)
     return stack([lower, upper])
 
-# %% ../../nbs/iv/bounds.ipynb #8a6823f4
+# %% ../../nbs/iv/bounds.ipynb #db2b9f44
 _EVERYONE = "Nonresponse weights are an assumption too, so the bounds count everyone sampled, unweighted."
 
 
 def bounds_from(scores: Scores, outcome_range: tuple[float, float] | None = None) -> Bounds:
     "The attrition bounds of a study that is already scored."
+    known, key = (
+        _known_bounds(scores),
+        None if outcome_range is None else tuple(number_list("outcome_range", outcome_range)),
+    )
+    if key not in known:
+        known[key] = _all_bounds(scores, outcome_range)
+    return known[key]
+
+
+@once
+def _known_bounds(scores: Scores) -> dict[Any, Bounds]:
+    return {}
+
+
+def _all_bounds(scores: Scores, outcome_range: tuple[float, float] | None) -> Bounds:
     reweighted, scores = scores.study.sampled is not None, on_everyone(scores)
     study, sign, name = scores.study, orientation(scores), scores.study.outcome_name
     span = outcome_limits(study, outcome_range)

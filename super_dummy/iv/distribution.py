@@ -54,7 +54,7 @@ def response_weights(scores: Scores) -> Floats:
         rows, groups = seen, 2 * groups + (study.d == 1)
     return weights
 
-# %% ../../nbs/iv/distribution.ipynb #2818d9e8
+# %% ../../nbs/iv/distribution.ipynb #4d6765f7
 @dataclass(frozen=True, eq=False)
 class Distribution:
     "A distribution on distinct, rising values."
@@ -67,14 +67,21 @@ class Distribution:
         "From weights that may be negative, but whose sum is positive."
         from scipy.optimize import isotonic_regression
 
-        distinct, position = np.unique(values[weights != 0], return_inverse=True)
-        raw = np.cumsum(np.bincount(position, weights[weights != 0]))
+        rows = np.flatnonzero(weights)
+        values, weights = values.take(rows), weights.take(rows)
+        if (values[1:] < values[:-1]).any():
+            values, weights = values.take(order := np.argsort(values)), weights.take(order)
+        last = np.append(values[1:] != values[:-1], True)
+        distinct, raw = values[last], np.cumsum(weights)[last]
         return cls(distinct, np.append(np.clip(isotonic_regression(raw[:-1] / raw[-1]).x, 0, 1), 1))
 
+    def quantiles(self, shares: Floats | float) -> Floats:
+        "The least values with at least these shares at or below them."
+        return self.values[np.searchsorted(self.cumulative, np.minimum(np.maximum(shares - 1e-10, 1e-12), 1))]
+
     def quantile(self, share: float) -> float:
-        "The least value with at least this share at or below it."
-        at = np.searchsorted(self.cumulative, np.clip(share - 1e-10, 1e-12, 1))
-        return float(self.values[at])
+        "One of them."
+        return float(self.quantiles(share))
 
     def mean_between(self, low: float, high: float) -> float:
         "The mean of the slice between two shares, splitting ties."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Entry', 'Panel', 'index_of', 'adjusted_p_values']
 
-# %% ../../nbs/iv/families.ipynb #39ccf132
+# %% ../../nbs/iv/families.ipynb #e203843a
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -29,6 +29,7 @@ from ..scores.pseudo_outcomes import check_respondents
 from ..scores.steps import scored
 from ..study.columns import Codes, Floats, Mask
 from ..study.order import in_order
+from ..study.progress import with_progress
 from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import ALARM, Threat
@@ -90,7 +91,7 @@ def _regression(study: Study) -> Entry:
     fit = two_stage(study, "2sls")
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
-# %% ../../nbs/iv/families.ipynb #f60e5480
+# %% ../../nbs/iv/families.ipynb #07a7d67d
 @dataclass(frozen=True, eq=False)
 class Panel:
     "The studies of several outcomes, on one set of rows."
@@ -139,7 +140,7 @@ class Panel:
     def _entries(self) -> dict[tuple[str, str], Entry]:
         first, found = self.studies[0], {}
         arms = self.arms.present(first) if self.arms else {first.instrument_names[0]: 1}
-        for study in self.studies:
+        for study in with_progress(self.studies, len(self.studies), "Outcomes"):
             name = str(study.outcome_name)
             for arm, code in arms.items():
                 pair = self.arms.pair(study, code) if self.arms else study

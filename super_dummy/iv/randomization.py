@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Lottery', 'randomization_test']
 
-# %% ../../nbs/iv/randomization.ipynb #2de8f144
+# %% ../../nbs/iv/randomization.ipynb #c8727e72
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +28,7 @@ from ..study.arguments import spell_checked
 from ..study.columns import Codes, ColumnLike, Floats, check_number
 from ..study.options import Options
 from ..study.order import in_order
+from ..study.progress import with_progress
 from ..study.request import Request
 from ..study.strata import cell_means, clusters_in, crossing
 from ..study.study import Study
@@ -98,7 +99,7 @@ class Lottery:
             words += f" {fixed:,} rows have nobody to change arms with, and add nothing."
         return cls(units, blocks, z, probability, by_coin, words)
 
-# %% ../../nbs/iv/randomization.ipynb #526f5377
+# %% ../../nbs/iv/randomization.ipynb #bb6182a5
 _AT_ONCE, _MOST_WORK = 1 << 23, 5e9  # units × draws: held in memory, and about a minute in all
 
 
@@ -128,7 +129,9 @@ def _drawn_sums(lottery: Lottery, values: Floats, n_draws: int, seed: int) -> It
     alike = [
         order[sizes == size].reshape(-1, size) for size in np.unique(sizes)
     ]  # blocks of one size go together
-    for count in np.diff([*range(0, n_draws, step), n_draws]):
+    for count in with_progress(
+        counts := np.diff([*range(0, n_draws, step), n_draws]), len(counts), "Drawing"
+    ):
         if lottery.by_coin:
             yield (rng.random((count, len(values))) < lottery.probability) @ values
             continue

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
-# %% ../../nbs/iv/survival.ipynb #3a49a689
+# %% ../../nbs/iv/survival.ipynb #0182d5ca
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -30,6 +30,7 @@ from ..scores.pairs import paired
 from ..study.arguments import spell_checked
 from ..study.columns import Codes, ColumnLike, Floats, check_number, number_list
 from ..study.options import Options
+from ..study.progress import with_progress
 from ..study.request import Request
 from ..study.strata import a_row_of_each, crossing
 from ..study.study import Study
@@ -167,7 +168,7 @@ def _pseudo_outcomes(
         (1 - (standing.filled(a, fitted.events.weights) if standing else a)[:, None] for a in alive),
     )
 
-# %% ../../nbs/iv/survival.ipynb #ca6bd3c2
+# %% ../../nbs/iv/survival.ipynb #53c8ecff
 def curves_of(
     study: Study,
     arms: Arms | None,
@@ -190,7 +191,10 @@ def curves_of(
     scored = {arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in pairs.items()}
     people = pd.Index(people_in(rows.positions))
     inside = [people.get_indexer(pd.Index(people_in(s.study.positions))) for s in scored.values()]
-    found = [[_curves(s, dead[own], compliers) for s, own in zip(scored.values(), inside)] for dead in blocks]
+    found = [
+        [_curves(s, dead[own], compliers) for s, own in zip(scored.values(), inside)]
+        for dead in with_progress(blocks, len(grid), "Times")
+    ]
     assigned, followed, tables = arm_codes(study, arms), dict[str, Floats](), dict[str, pd.DataFrame]()
     for arm, code, parts in zip(scored, arms.present(study).values() if arms else [1], zip(*found)):
         risks, errors, dofs = zip(*parts)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROLES', 'deal_folds', 'CrossFitting', 'read_learner', 'read_folds', 'as_dummies']
 
-# %% ../../nbs/learn/cross_fitting.ipynb #ba98f469
+# %% ../../nbs/learn/cross_fitting.ipynb #46e7c86f
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,6 +27,7 @@ from super_dummy.study.columns import (
     read_numbers,
     read_probabilities,
 )
+from ..study.progress import with_progress
 from ..study.study import Study
 
 # %% ../../nbs/learn/cross_fitting.ipynb #0830c4e6
@@ -37,7 +38,7 @@ def deal_folds(study: Study, count: int, rng: np.random.Generator) -> Codes:
     order = np.lexsort((rng.permutation(len(arm)), arm))
     return np.asarray(np.argsort(order) % count)[units]
 
-# %% ../../nbs/learn/cross_fitting.ipynb #2c1d4401
+# %% ../../nbs/learn/cross_fitting.ipynb #d20b05ef
 ROLES = ("outcome", "treatment", "instrument", "response")
 
 
@@ -89,7 +90,7 @@ class CrossFitting:
         x, held_out = _without_gaps(learner, x), np.empty((self.repeats, len(target)))
         for draw in held_out:
             folds = self.folds if isinstance(self.folds, np.ndarray) else deal_folds(study, self.folds, rng)
-            for fold in np.unique(folds):
+            for fold in with_progress(dealt := np.unique(folds), len(dealt), f"Fitting the {role} learner"):
                 out, rows = folds == fold, train & (folds != fold)
                 if not rows.any() and not isinstance(self.folds, np.ndarray):  # a group of a few rows
                     rows = train

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SmoothSums', 'Smooth', 'finer_if_small', 'folds_of', 'fit_smooth', 'may_predict']
 
-# %% ../../nbs/learn/smooth.ipynb #502e11bd
+# %% ../../nbs/learn/smooth.ipynb #00cdfb3e
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from scipy.special import chdtrc
 from ..ensemble.trees import Rows
 from ..ensemble.workers import in_threads
 from .basis import LEVEL, LINE, MOST_TERMS, QUADRATIC, Basis
+from ..study.progress import with_progress
 from ..tree.compile import Array
 from ..tree.sweep import Problem, add_smooth, solve_sparse
 
@@ -196,10 +197,12 @@ def _folds(rows: Rows, trained: Array, seed: int) -> list[Array]:
     fold_of = fold_of[by_unit]
     return [by_unit[fold_of == k] for k in range(fold_of.max() + 1)]
 
-# %% ../../nbs/learn/smooth.ipynb #0ebdca07
+# %% ../../nbs/learn/smooth.ipynb #1b53d89e
 def _fit(basis: Basis, data: _Data, n_jobs: int | None) -> tuple[list[Smooth], Array]:
     folds, targets = data.folds, data.targets
-    parts = list(in_threads(partial(data.summary, basis), folds, n_jobs))
+    parts = list(
+        with_progress(in_threads(partial(data.summary, basis), folds, n_jobs), len(folds), "Fitting")
+    )
     totals: list[Any] = [sum(pieces) for pieces in zip(*parts)]
     centre = totals[0][0, 1:] / totals[0][0, 0]
     held_out = np.zeros(targets.shape)
@@ -224,7 +227,7 @@ def _by_main_effect(basis: Basis, rows: Rows, scores: Array) -> Array:
     strengths = [np.sum((by_code @ table.T) ** 2) for by_code, table in zip(sums, tables)]
     return np.asarray(columns[np.argsort(np.negative(strengths), kind="stable")])
 
-# %% ../../nbs/learn/smooth.ipynb #d57819c3
+# %% ../../nbs/learn/smooth.ipynb #ccb19eec
 _WIDE, _SURVIVORS = MOST_TERMS + 200, MOST_TERMS // 2
 
 
@@ -256,7 +259,7 @@ def _fit_screened(
             data.predict(kept, centre, means, folds[k], held_out)
         return [Smooth(kept, centre, *pair) for pair in zip(means.T, spreads.T)]
 
-    *_, models = in_threads(solve, range(len(folds) + 1), n_jobs)
+    *_, models = with_progress(in_threads(solve, range(len(folds) + 1), n_jobs), len(folds) + 1, "Fitting")
     return models, held_out
 
 # %% ../../nbs/learn/smooth.ipynb #a64546d2

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Spline', 'Splines', 'SplineFit', 'worth_fitting', 'fit_splines']
 
-# %% ../../nbs/learn/splines.ipynb #f63a708d
+# %% ../../nbs/learn/splines.ipynb #cb37f222
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from ..ensemble.workers import in_threads
 from .smooth import folds_of
 from .spline_prior import Columns, as_keys
 from .spline_search import Posterior, Sample, search, shows_terms
+from ..study.progress import with_progress
 from ..tree.compile import Array
 from ..tree.factors import products
 
@@ -135,7 +136,7 @@ def worth_fitting(rows: Rows, columns: Columns, residuals: Array, weights: Array
     sample = _standardized(rows, columns, residuals, weights, None)[0]
     return shows_terms(sample[np.flatnonzero(weights)], np.random.default_rng(seed))
 
-# %% ../../nbs/learn/splines.ipynb #3ade08cb
+# %% ../../nbs/learn/splines.ipynb #0c496ce0
 def fit_splines(
     rows: Rows,  # training rows
     columns: Columns,  # of those rows
@@ -188,7 +189,8 @@ def fit_splines(
             out[2 + part, own] = Spline(terms, scale * means, None, 0.0).at(columns.values, held.codes)[0]
         return model
 
-    models = tuple(in_threads(without, range(folds.max() + 1), n_jobs if rows.columns.size > _SMALL else 1))
+    fits = in_threads(without, range(count := folds.max() + 1), n_jobs if rows.columns.size > _SMALL else 1)
+    models = tuple(with_progress(fits, count, "Fitting splines"))
     return SplineFit(
         Splines(columns.values[: columns.n_shared], models), out[0], out[1], out[2], out[3], out[4:]
     )

@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['gathered', 'on_each', 'total_of']
 
-# %% ../../nbs/partitions/tasks.ipynb #8486db82
+# %% ../../nbs/partitions/tasks.ipynb #b6961798
 import functools
 import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..ensemble.workers import with_progress
 from ..files.frames import computed
+from ..study.progress import PATIENCE, with_progress
 
-# %% ../../nbs/partitions/tasks.ipynb #5ca99086
+# %% ../../nbs/partitions/tasks.ipynb #d2a84437
 def gathered(tasks: list[Any], label: str) -> list[Any]:
     "The results of delayed tasks, in order, with a bar if a person is watching."
     import dask
@@ -26,7 +26,9 @@ def gathered(tasks: list[Any], label: str) -> list[Any]:
         return [future.result() for future in with_progress(futures, len(futures), label)]
     from tqdm.dask import TqdmCallback
 
-    with TqdmCallback(desc=label, leave=False, disable=None, delay=2):
+    with TqdmCallback(
+        desc=label, leave=False, disable=False if "ipykernel" in sys.modules else None, delay=PATIENCE
+    ):
         return list(computed(*tasks))
 
 

@@ -33,7 +33,7 @@ from ..study.columns import Floats, Mask
 from ..study.strata import ROWS_TO_LEARN, cell_means, if_many
 from ..study.study import Study
 
-# %% ../../nbs/scores/aipw.ipynb #74d76ca5
+# %% ../../nbs/scores/aipw.ipynb #b2fb2082
 Average: TypeAlias = Callable[[Sampling, Floats], Estimate]  # How a score is averaged, such as Sampling.mean
 
 
@@ -55,7 +55,7 @@ class Scores:
         "The weights and clusters with which to average scores."
         return _sampling(self)
 
-    @property
+    @cached_property
     def arm_signs(self) -> Floats:
         "How far a change in each row's outcome moves its score."
         return np.asarray((2 * self.study.z - 1) * np.asarray(self.sampling.noise))
@@ -176,15 +176,16 @@ def moved_covariates(scores: Scores) -> list[str]:
     "A threat or a note that names any covariates that assignment seems to have moved."
     return moved_in(scores.study)
 
-# %% ../../nbs/scores/aipw.ipynb #213132d2
+# %% ../../nbs/scores/aipw.ipynb #b752f9bc
 def _augmented(
     scores: Scores, values: Floats, means: Sequence[Floats] | Floats, role: str | None = None
 ) -> Floats:
     (control, assigned), z, inverse = means, scores.study.z, scores.nuisances.inverse()
-    residual = np.where(scores.overlap, values - np.where(z == 1, assigned, control), 0)
+    residual = values - (control if control is assigned else np.where(z == 1, assigned, control))
+    residual[~scores.overlap] = 0
     if scores.models.given(role):
         return np.array([control + (1 - z) * inverse.raw * residual, assigned + z * inverse.raw * residual])
-    return np.array(inverse.augmented(scores.study, residual, control, assigned))
+    return inverse.augmented(scores.study, residual, control, assigned)
 
 
 def _least_varying(sampling: Sampling, first: Floats, second: Floats) -> float:
@@ -237,8 +238,8 @@ def _sampling(scores: Scores) -> Sampling:
     free, known = (max(1 - levels / n, 1 / n) for n in (overlap.sum(), overlap @ responded))
     return replace(sampling, spent=float(free / known**2))
 
-# %% ../../nbs/scores/aipw.ipynb #b838db2a
-_LARGE = 20_000  # independent units, beside which a few dozen coefficients cost nothing
+# %% ../../nbs/scores/aipw.ipynb #fe06af6a
+_LARGE = 2000  # independent units, beside which two dozen coefficients move a standard error by 1% at most
 
 
 @once

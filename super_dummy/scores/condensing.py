@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['design_cells', 'with_counts', 'condensed']
 
-# %% ../../nbs/scores/condensing.ipynb #caa228bf
+# %% ../../nbs/scores/condensing.ipynb #de8d8132
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from ..inference.events import ENOUGH_EVENTS
 from ..intake.arms import Arms
 from .censoring import event_moments
 from ..study.columns import Codes, Floats
@@ -51,7 +52,7 @@ def with_counts(study: Study, rows: Codes, counts: Floats) -> Study:
     "Some of a study's rows, which may repeat, each standing for so many."
     return replace(study.indexed(rows), counts=counts, weights=counts / counts.mean())
 
-# %% ../../nbs/scores/condensing.ipynb #6b58d76b
+# %% ../../nbs/scores/condensing.ipynb #9d8b09c7
 def _nodes(y: Floats, kinds: Codes) -> tuple[Codes, Floats, Floats]:
     "For each node: a row of its kind, its outcome and its count."
     rows = a_row_of_each(kinds)
@@ -73,6 +74,20 @@ def _nodes(y: Floats, kinds: Codes) -> tuple[Codes, Floats, Floats]:
     )
 
 
+def _events_by_cell(study: Study, arms: Arms | None, cells: Codes) -> Floats:
+    "(3, cells): the means of what the correction for few events needs."
+    (time, event), sizes = np.asarray(study.follow_up).T, np.bincount(cells)
+    came, lasted = (
+        np.bincount(cells, rows) for rows in ((event == 1) & (time < study.horizon), time > study.horizon)
+    )
+    # Nobody stands for more than a cell's rows over its survivors. Where events abound, nothing is added.
+    heaviest = np.max(sizes / np.maximum(lasted, 1))
+    if (np.minimum(came, lasted)[sizes > 0] >= ENOUGH_EVENTS * heaviest**2).all():
+        return np.asarray([came, sizes, sizes] / np.maximum(sizes, 1))
+    moments = event_moments(study, arms.assigned[study.positions] if arms else dummy_codes(study.z))
+    return np.asarray([np.bincount(cells, moment) for moment in moments] / np.maximum(sizes, 1))
+
+
 _WORTH_CONDENSING = 2000  # rows; with fewer, the estimator's time does not depend on them
 
 
@@ -90,12 +105,7 @@ def condensed(request: Request, studies: Sequence[Study], arms: Arms | None) -> 
             by_input = np.zeros(study.n_input, np.int32)
             by_input[design] = 0 if cells is None else cells
         if cells is not None:
-            y, events = study.y, None
-            if study.censored:
-                moments = event_moments(study, arms.assigned[design] if arms else dummy_codes(study.z))
-                events = np.array([np.bincount(cells, m) for m in moments]) / np.maximum(
-                    np.bincount(cells), 1
-                )
+            y, events = study.y, _events_by_cell(study, arms, cells) if study.censored else None
             rows, values, counts = _nodes(y, 3 * cells + (y > y.min()) + (y == y.max()))
             found[k] = replace(
                 with_counts(study, rows, counts), y=values, origin=Origin(study, by_input, events)

@@ -44,7 +44,7 @@ def _with_one_arm(study: Study, overlap: Mask) -> Mask:
         chosen |= sizes <= sizes[chosen].max()
     return np.asarray(chosen[study.stratum])
 
-# %% ../../nbs/scores/inverse_weights.ipynb #5c190ad7
+# %% ../../nbs/scores/inverse_weights.ipynb #900904eb
 @dataclass(frozen=True, eq=False)
 class InverseWeights:
     "Each row's inverse probability weight, and the cells that it is scaled in."
@@ -55,37 +55,40 @@ class InverseWeights:
     loose: Mask  # Rows whose weights are not scaled
     centres: Codes  # The strata, with those that share a centre made one
     pieces: Codes  # Each cluster's part of each cell
-    inflation: Floats  # Of a piece's mean residual, for its leverage
+    excess: Floats  # The share by which a piece's mean residual is inflated, for its leverage
     by_cell: tuple[Floats, Codes, Floats]  # The rows' whole weights, their cells, and each cell's total or 1
     crossed: Crossed | None = None  # Any further fixed effects
 
-    def augmented(
-        self, study: Study, residual: Floats, control: Floats, assigned: Floats
-    ) -> tuple[Floats, Floats]:
-        "Each arm's predictions, centred within cells, plus its weighted residuals."
+    def augmented(self, study: Study, residual: Floats, control: Floats, assigned: Floats) -> Floats:
+        "(2, rows): each arm's centred predictions plus its weighted residuals, which are used up."
         if self.crossed:
             arm, left = self.crossed.residual(study.z), self.crossed.residual(residual)
             effect = (self.crossed.weights * arm) @ left / (self.crossed.weights @ arm**2)
             left -= effect * arm
             level, correction = residual - left - effect * study.z, self.scaled * left
-            return control + level + (
-                1 - study.z
-            ) * correction, assigned + level + effect + study.z * correction
+            return np.array(
+                [
+                    control + level + (1 - study.z) * correction,
+                    assigned + level + effect + study.z * correction,
+                ]
+            )
         weights, cells, totals = self.by_cell
         shifts = np.bincount(cells, weights * residual, len(totals)) / totals
         if self.loose.any():
-            arms, last = study.z.astype(np.intp), 2 * self.centres.max()
-            shifts[last : last + 2] = np.bincount(arms, weights * residual) / np.bincount(arms, weights)
-        control, assigned = (
-            control + shifts[::2].take(self.centres),
-            assigned + shifts[1::2].take(self.centres),
-        )
-        residual = residual - shifts.take(cells)
-        by_cluster = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
-        residual += by_cluster * (self.inflation - 1)
+            z, last = study.z.astype(np.intp), 2 * self.centres.max()
+            shifts[last : last + 2] = np.bincount(z, weights * residual) / np.bincount(z, weights)
+        residual -= shifts.take(cells)
+        residual += (
+            residual if study.clusters is None else cell_means(residual, weights, self.pieces)
+        ) * self.excess
         residual -= (np.bincount(cells, weights * residual, len(totals)) / totals).take(cells) * ~self.loose
-        correction = self.scaled * residual
-        return control + (1 - study.z) * correction, assigned + study.z * correction
+        residual *= self.scaled
+        arms = shifts.reshape(-1, 2).T.take(self.centres, axis=1)
+        arms[0] += control
+        arms[1] += assigned
+        arms[1] += (own := study.z * residual)
+        arms[0] += np.subtract(residual, own, out=own)
+        return arms
 
 # %% ../../nbs/scores/inverse_weights.ipynb #1289f6c8
 def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
@@ -94,7 +97,7 @@ def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
         raise ValueError("No rows have overlap: two categories determine the assignment. Drop one of them.")
     return np.asarray((signed + arm * (w.sum() - (w * signed) @ z) / (w @ arm**2)) * (2 * z - 1))
 
-# %% ../../nbs/scores/inverse_weights.ipynb #df5ad78b
+# %% ../../nbs/scores/inverse_weights.ipynb #898295ed
 def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseWeights:
     "The weights of a study with a binary instrument."
     strata, weights, pooled = study.stratum, study.weights * overlap, study.unevenly_weighted
@@ -103,18 +106,18 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     loose = _with_one_arm(study, overlap)
     layers = np.select([loose, pooled], [strata.max() + 3, strata.max() + 1], strata)
     cells = 2 * layers + study.z.astype(np.intp)
-    raw = overlap / np.where(study.z == 1, propensity, 1 - propensity)
+    raw = overlap / np.abs(propensity - (1 - study.z))
     found = np.bincount(cells, weights * raw)[cells]
     scaled = np.where(loose, raw, raw * np.bincount(layers, weights)[layers] / np.where(found > 0, found, 1))
     pieces, leverage = leverage_in(cells, study.clusters, study.weights * scaled)
     leverage *= study.own_share
     lone = (leverage >= 1 - 1e-9) & ~loose
     shared = (np.bincount(strata, lone) > 0)[strata]
-    inflation = 1 / np.sqrt(np.where(shared | loose, 1, 1 - leverage))
+    excess = np.where(shared | loose, 1, 1 - leverage) ** -0.5 - 1
     centres, alone = np.where(shared, strata.max() + 2, layers), pooled | lone
     if crossed := crossed_in(study, weights):
         scaled, alone = _balanced(crossed, study.z, scaled) * overlap, np.zeros(len(study), bool)
     cells, weights = 2 * centres + study.z.astype(np.intp), study.weights * scaled
     totals = np.bincount(cells, weights, 2 * centres.max() + 2)
     by_cell = weights, cells, np.where(totals > 0, totals, 1)
-    return InverseWeights(raw, scaled, alone, loose, centres, pieces, inflation, by_cell, crossed)
+    return InverseWeights(raw, scaled, alone, loose, centres, pieces, excess, by_cell, crossed)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UnknownArgument', 'spell_checked', 'estimator', 'all_or_nothing']
 
-# %% ../../nbs/study/arguments.ipynb #1b838e84
+# %% ../../nbs/study/arguments.ipynb #22f39624
 import functools
 import inspect
 import reprlib
@@ -18,6 +18,7 @@ import numpy as np
 
 from ..files.labels import suggestion
 from .options import OPTIONS, Options, options_of
+from .progress import one_line
 
 # %% ../../nbs/study/arguments.ipynb #81ae4a4e
 _Arguments = ParamSpec("_Arguments")
@@ -41,7 +42,7 @@ def _declared(hints: dict[str, Any]) -> dict[str, tuple[Any, str]]:
     kinds = _KINDS | {kind | None: allowed for kind, allowed in _KINDS.items()}
     return {name: allowed for name, hint in hints.items() for kind, allowed in kinds.items() if hint == kind}
 
-# %% ../../nbs/study/arguments.ipynb #0c0267de
+# %% ../../nbs/study/arguments.ipynb #132a1603
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse an unknown argument, with a suggestion. A `**` parameter takes the shared options."
     signature = inspect.signature(function)
@@ -66,7 +67,8 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
         for name, value in (dict(zip(known, args)) | kwargs).items():
             if name in declared and value is not None and not isinstance(value, declared[name][0]):
                 raise UnknownArgument(f"{name}= must be {declared[name][1]}, not {reprlib.repr(value)}.")
-        return function(*args, **kwargs)
+        with one_line():
+            return function(*args, **kwargs)
 
     vars(checked)["__signature__"] = signature.replace(parameters=own)
     return checked

@@ -197,7 +197,7 @@ def _names_rows(codes: Floats) -> bool:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
     return bool(counts.sum() >= 20 and len(counts) > 0.9 * counts.sum() and counts.max() < 10)
 
-# %% ../../nbs/study/covariates.ipynb #c3652737
+# %% ../../nbs/study/covariates.ipynb #2d60a4e1
 @dataclass(frozen=True)
 class Schema:
     "The covariates in use, and how to encode them."
@@ -242,7 +242,8 @@ class Schema:
         "The covariates as a matrix: categories as codes, and NaN for a missing value or a new level."
         X = as_pandas(X)
         if (person := self.person_in(X)) is not None:
-            names, cells = list(map(str, person)), np.fromiter(person.values(), object)[None]
+            names: list[str] | None = list(map(str, person))
+            cells = np.fromiter(person.values(), object)[None]
         else:
             frame = X if self.named and isinstance(X, pd.DataFrame) else as_frame(X)
             names = list(map(str, frame.columns.tolist())) if frame is X and self.named else None

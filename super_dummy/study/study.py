@@ -35,7 +35,7 @@ class DesignNames:
     pooled: str | None = None  # Which level is set against all the others
     subset: str | None = None
 
-# %% ../../nbs/study/study.ipynb #ef6c30cf
+# %% ../../nbs/study/study.ipynb #e6fd5e55
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -267,6 +267,8 @@ class Study:
 
     def columns(self, df: pd.DataFrame, columns: ColumnLike, role: str) -> list[pd.Series]:
         "Further columns, on the study's rows."
+        if np.array_equal(self.positions, np.arange(self.n_input)):
+            return find_columns(df, columns, role)
         rows = np.zeros(self.n_input, bool)
         rows[self.positions] = True
         at = np.cumsum(rows)[self.positions] - 1  # a row of counts may have been repeated

@@ -48,7 +48,7 @@ def _level_codes(values: Array, n_levels: int) -> list[Array]:
     n_columns = min(column.max() + 1, _COLUMNS_PER_COVARIATE)
     return [np.where(column == k, code + 1.0, 255.0) for k in range(n_columns)]
 
-# %% ../../nbs/tree/bins.ipynb #8658d743
+# %% ../../nbs/tree/bins.ipynb #66bb70c0
 @kernel
 def _locate(edges: Array, source: Array, x: Array, codes: Array) -> None:
     # A binary search without branches, over 256 edges of which the last are infinite.
@@ -96,10 +96,10 @@ class Bins:
 
     def apply(self, x: Array) -> Array:
         "The codes of `x`, one byte column to a row of the result."
-        x, codes = np.require(x, float, "CW"), np.empty((len(self.source), len(x)), np.uint8)
+        x, codes = np.require(x, float, ["C", "W"]), np.empty((len(self.source), len(x)), np.uint8)
         if x.shape[1] <= self.source.max():
             raise IndexError("The bins are for more covariates than were given.")
-        _locate(self._padded, np.require(self.source, np.intp, "CW"), x, codes)
+        _locate(self._padded, np.require(self.source, np.intp, ["C", "W"]), x, codes)
         for j in self.categorical.nonzero()[0]:
             seen = ~np.isnan(values := x[:, self.source[j]])
             codes[j, seen] = self.tables[j][values[seen].astype(np.intp)]
