@@ -1,14 +1,12 @@
-"""Time and memory, each beside its peer in one run. Use an idle machine.
+"""The forests on both cores, beside their peers and at scale. Use an idle machine.
 
-usage: python speed.py {grf,econml,threads,scale,averages,start} [--rows N ...]
+usage: python speed.py {grf,econml,threads,scale} [--rows N ...]
 
 A forest's time covers centring, growing, out-of-bag predictions, and intervals at 1,000 new rows.
 """
 
 import argparse
 import resource
-import subprocess
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -74,67 +72,11 @@ def scale(rows):
         return pd.Series(alone.submit(_fit_at_scale, rows).result()).to_frame("default").T
 
 
-def averages(rows):
-    """cace and tsls on a million rows, then cace with covariates on `rows`."""
-    import doubleml
-    from linearmodels import IV2SLS
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    big, study = DESIGN.draw(0, 1_000_000)[0].assign(one=1.0), DESIGN.draw(0, rows)[0]
-    names, roles = list(covariates(study)), {"outcome": "y", "treatment": "d", "instrument": "z"}
-
-    def linearmodels(controls):
-        return IV2SLS(big.y, big[["one", *controls]], big.d, big.z).fit().std_errors
-
-    def double_ml():
-        data = doubleml.DoubleMLData(study, "y", "d", names, z_cols="z")
-        learners = (
-            RandomForestRegressor(n_jobs=2),
-            RandomForestClassifier(n_jobs=2),
-            RandomForestClassifier(n_jobs=2),
-        )
-        doubleml.DoubleMLIIVM(data, *learners, subgroups={"always_takers": False, "never_takers": True}).fit()
-
-    pairs = {
-        "cace, linearmodels": (partial(sd.cace, big, **roles), partial(linearmodels, [])),
-        "tsls, linearmodels": (partial(sd.tsls, big, **roles), partial(linearmodels, [])),
-        "tsls with 20 controls, linearmodels": (
-            partial(sd.tsls, big, **roles, covariates=names),
-            partial(linearmodels, names),
-        ),
-        "cace with 20 covariates, DoubleML": (partial(sd.cace, study, **roles, covariates=names), double_ml),
-    }
-    times = {
-        name: (seconds(ours), seconds(peer, 1 if peer is double_ml else 3))
-        for name, (ours, peer) in pairs.items()
-    }
-    table = pd.DataFrame(times, index=["ours", "peer"]).T
-    return table.assign(times_faster=table.peer / table.ours)
-
-
-def start(rows):
-    """A new process: importing the dependencies, and reaching a first fit of `rows` rows."""
-    programs = {
-        "imports": "import numpy, pandas, numba, scipy, sklearn, matplotlib, fastcore, joblib, tqdm",
-        "first fit": f"import super_dummy as sd; t = sd.simulate_trial({rows}); "
-        "sd.TransformedOutcomeForest().fit(t.filter(regex='^x'), t.y, t.d, t.z)",
-    }
-    times = pd.Series(
-        {
-            name: seconds(partial(subprocess.check_call, [sys.executable, "-c", text]), 5)
-            for name, text in programs.items()
-        }
-    )
-    return pd.DataFrame({"seconds": times, "ratio": times / times["imports"]})
-
-
 CHECKS = {
     "grf": partial(race, "grf"),
     "econml": partial(race, "econml"),
     "threads": threads,
     "scale": scale,
-    "averages": averages,
-    "start": start,
 }
 
 if __name__ == "__main__":
