@@ -47,9 +47,12 @@ website:
               - iv/cace.ipynb
               - iv/subgroups.ipynb
               - iv/arms.ipynb
+              - iv/visits.ipynb
               - iv/scales.ipynb
               - iv/quantiles.ipynb
+              - iv/outcomes.ipynb
               - iv/survival.ipynb
+              - iv/switching.ipynb
               - iv/randomization.ipynb
               - iv/power.ipynb
               - regression/tsls.ipynb
@@ -60,6 +63,7 @@ website:
           - section: Attrition and checks
             contents:
               - iv/attrition.ipynb
+              - iv/reference.ipynb
               - iv/bounds.ipynb
               - iv/diagnostics.ipynb
               - iv/compliers.ipynb
@@ -105,6 +109,7 @@ website:
             contents:
               - files/tables.ipynb
               - study/subset.ipynb
+              - study/visits.ipynb
               - checks/missing.ipynb
               - datasets/examples.ipynb
               - datasets/simulate.ipynb
@@ -136,6 +141,7 @@ website:
               - checks/balance.ipynb
               - checks/selection.ipynb
               - checks/structure.ipynb
+              - checks/repeats.ipynb
               - checks/switching.ipynb
               - checks/blanks.ipynb
               - checks/names.ipynb
@@ -153,6 +159,7 @@ website:
               - inference/variance.ipynb
               - inference/events.ipynb
               - inference/robust.ipynb
+              - inference/log_rank.ipynb
               - inference/joint.ipynb
               - inference/resampling.ipynb
               - inference/bags.ipynb
@@ -186,6 +193,7 @@ website:
               - scores/inverse_weights.ipynb
               - scores/probabilities.ipynb
               - scores/pseudo_outcomes.ipynb
+              - scores/visit_regressions.ipynb
               - scores/respondents.ipynb
               - scores/chunks.ipynb
               - scores/partitioned.ipynb

@@ -5,43 +5,55 @@
 # %% auto #0
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
            'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
-           'power', 'Result', 'HypothesisTest', 'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'diagnose',
-           'complier_profile', 'compliance_score', 'compliance_model', 'type_dummies', 'super_instrument', 'membership',
-           'category_probabilities', 'dose_dummy', 'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest',
-           'LocalLinearCausalForest', 'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest',
-           'BoostedRegressionForest', 'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest',
-           'MomentForest', 'load', 'on_cluster', 'SurvivalForest', 'analyze', 'Report', 'compare', 'plot_estimates',
-           'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
+           'switching_effect', 'win_probability', 'rate_ratio', 'power', 'Result', 'HypothesisTest', 'attrition_bounds',
+           'Bounds', 'attrition_sensitivity', 'tipping_grid', 'diagnose', 'complier_profile', 'compliance_score',
+           'compliance_model', 'type_dummies', 'super_instrument', 'membership', 'category_probabilities', 'dose_dummy',
+           'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
+           'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
+           'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
+           'on_cluster', 'SurvivalForest', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds',
+           'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
            'plot_importance', 'plot_ranking', 'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table',
-           'plot_survival', 'read_table', 'as_measured', 'example', 'simulate_trial', 'true_cace']
+           'plot_survival', 'plot_visits', 'plot_tipping', 'read_table', 'as_measured', 'example', 'simulate_trial',
+           'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.4.0"
 
-# %% ../nbs/api.ipynb #c5a9da54
+# %% ../nbs/api.ipynb #5c3dfbb5
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
+from .iv.outcomes import rate_ratio, win_probability
 from .iv.power import power
 from .iv.quantiles import complier_distribution, quantile_effects
 from .iv.randomization import randomization_test
 from .iv.subgroups import group_effects, subgroup_effect
 from .iv.survival import survival_curves
+from .iv.switching import switching_effect
 from .regression.marginal import marginal_effects
 from .regression.partially_linear import partially_linear
 from .regression.tsls import tsls
 
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
-         "randomization_test", "survival_curves", "power", "Result", "HypothesisTest"]  # fmt: skip
+         "randomization_test", "survival_curves", "switching_effect", "win_probability", "rate_ratio",
+         "power", "Result", "HypothesisTest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #f85b4438
+# %% ../nbs/api.ipynb #b1462fde
 from .iv.bounds import Bounds, attrition_bounds
-from .iv.cace import attrition_sensitivity
+from .iv.cace import attrition_sensitivity, tipping_grid
 from .iv.compliers import complier_profile
 from .iv.diagnostics import diagnose
 
-_all_ = ["attrition_bounds", "Bounds", "attrition_sensitivity", "diagnose", "complier_profile"]
+_all_ = [
+    "attrition_bounds",
+    "Bounds",
+    "attrition_sensitivity",
+    "tipping_grid",
+    "diagnose",
+    "complier_profile",
+]
 
 # %% ../nbs/api.ipynb #7b926290
 from .dummies.compliance import compliance_model, compliance_score
@@ -87,7 +99,7 @@ _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster",
          "SurvivalForest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #05ecd9fb
+# %% ../nbs/api.ipynb #c5085cf2
 from .report.effects_table import EffectsTable, effects_table
 from super_dummy.report.plots import (
     plot_bounds,
@@ -98,13 +110,14 @@ from super_dummy.report.plots import (
     plot_sensitivity,
 )
 from .report.tables import compare
-from .report.trial_plots import plot_survival
+from .report.trial_plots import plot_survival, plot_tipping, plot_visits
 from .report.typeset import Table
 
 _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_sensitivity",
          "plot_compliance", "plot_curve", "plot_sorted_effects", "plot_dependence",
          "plot_importance", "plot_ranking", "plot_tree", "plot_power",
-         "effects_table", "EffectsTable", "Table", "plot_survival"]  # fmt: skip
+         "effects_table", "EffectsTable", "Table", "plot_survival", "plot_visits",
+         "plot_tipping"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #85d5fc3b
 from .checks.missing import as_measured

@@ -29,10 +29,12 @@ def trial(n=900):
     df = df.assign(
         visit=df.y + rng.normal(size=n), dose=5.0 * df.d, push=push, chose=1 * (push > rng.normal(size=n))
     )
-    return df.assign(y=df.y.mask(rng.random(n) < 0.1))
+    df = df.assign(y=df.y.mask(rng.random(n) < 0.1), why=df.e * rng.integers(1, 3, n), cutoff=99)
+    return df.assign(on=df.y * df.d, years=rng.uniform(1, 2, n))
 
 
 DATA, LEARNED = trial(), {"covariates": ["x"], "learners": {"treatment": LinearRegression()}}
+LONG = pd.concat([DATA.assign(week=1, y=DATA.visit.abs()), DATA.assign(week=2).dropna()]).reset_index()
 # For each option, arguments that use it.
 USES = {
     "covariates": {"covariates": ["x"]},
@@ -50,6 +52,8 @@ USES = {
     "threshold": {"threshold": 2, "treatment": "dose"},
     **{name: {"event": "e", "horizon": 4} for name in ("event", "horizon")},
     "measure": {"measure": "restricted_mean", "event": "e", "horizon": 4},
+    "cause": {"cause": 2, "event": "why", "horizon": 4},
+    **{name: {"df": LONG, "subject": "index", "visit": "week"} for name in ("subject", "visit")},
     "auxiliary": {"auxiliary": ["visit"]},
     "scale": {"scale": "ratio"},
     "attrition": {"attrition": "complete"},
@@ -68,6 +72,8 @@ OWN = {
     "analyze": {"forest": False},
     "randomization_test": {"n_draws": 99},
     "survival_curves": {"event": "e"},
+    "switching_effect": {"event": "e", "follow_up": "cutoff", "on_treatment": "on"},
+    "rate_ratio": {"exposure": "years"},
     "quantile_effects": {"quantiles": [0.3, 0.5]},
     "complier_distribution": {"at": [4]},
 }
@@ -82,11 +88,13 @@ def answer(row, df=DATA, **given):
         columns = {
             key: df[value]
             for key, value in arguments.items()
-            if key in ("cluster", "strata", "event", "auxiliary")
+            if key in ("cluster", "strata", "event", "auxiliary", "subject", "visit")
         }
         return FORESTS[name]().fit(df[["x"]], *roles, **arguments | columns)
     if name == "marginal_effects":
         arguments |= {"treatment": "chose", "instrument": "push"}
+    if name == "switching_effect":
+        del arguments["treatment"]
     if name == "effects_table":
         arguments["outcomes"] = [arguments.pop("outcome")]
     return getattr(sd, name)(df, **arguments | ({"method": "tsls"} if method else {}))
@@ -117,7 +125,8 @@ def test_a_misspelt_option_gets_the_same_help_everywhere(call):
 
 @pytest.mark.parametrize("call", [name for name in CALLS if name not in FORESTS])
 def test_a_small_dask_frame_works_in_every_call(call):
-    whole, parted = (answer(call, df, covariates=["x"]) for df in (DATA, dd.from_pandas(DATA, 3)))
+    given = {} if call == "switching_effect" else {"covariates": ["x"]}
+    whole, parted = (answer(call, df, **given) for df in (DATA, dd.from_pandas(DATA, 3)))
     assert repr(parted) == repr(whole)
 
 

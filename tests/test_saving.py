@@ -63,6 +63,8 @@ def test_the_schema_leaves_no_field_out():
             "linked",
             "vouched",
             "origin",
+            "returned",
+            "arm_labels",
             "nuisances",
             "scores",
             "counts",

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['check_blanks', 'check_blank_times', 'treatment_threats', 'are_for_nonresponse']
 
-# %% ../../nbs/checks/blanks.ipynb #a7c455c1
+# %% ../../nbs/checks/blanks.ipynb #ff84bdc8
 import numpy as np
 import pandas as pd
 
-from .missing import is_measured
 from ..files.labels import listing
-from ..study.columns import Floats, Mask, is_dummy
+from ..study.columns import Floats, Mask, is_dummy, is_measured
 from ..study.strata import cell_means
 from ..study.study import Study
 from ..study.threats import Threat

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['check_not_censoring', 'check_not_harm']
 
-# %% ../../nbs/checks/names.ipynb #16af7d4f
+# %% ../../nbs/checks/names.ipynb #9632fb6f
 import re
 
 import pandas as pd
 
-from .missing import is_measured
+from ..study.columns import is_measured
 
 # %% ../../nbs/checks/names.ipynb #dd9183a9
 def check_not_censoring(event: pd.Series) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['once_per_fit', 'EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #f7196d6c
+# %% ../../nbs/forest/effect.ipynb #c27e36a5
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from functools import partial
@@ -35,7 +35,7 @@ from ..inference.bags import holding, positive_mean, robust_sets, unbounded_wher
 from ..inference.estimand import Estimand, conditioned
 from ..inference.variance import critical_value
 from ..intake.arms import Arms
-from ..intake.reading import array_request, matched_as
+from ..intake.reading import array_request, as_fitted, matched_as
 from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores
@@ -57,7 +57,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #e9fe0a9e
+# %% ../../nbs/forest/effect.ipynb #11f29ccb
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -128,6 +128,7 @@ class EffectForest(Forest):
             return self._fit_partitioned(request)
         (study,), arms = prepared(request)
         X = request.df[list(X.columns)] if is_partitioned(X) else X
+        X = as_fitted(request, X)
         if arms:
             return self._fit_arms(matched_as(study, X), arms, X)
         study, centres = with_hidden_design(matched_as(study, X)), None

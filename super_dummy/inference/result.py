@@ -25,7 +25,7 @@ from ..study.columns import Codes, Floats, check_choice
 from ..study.study import Study
 from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #440cee8d
+# %% ../../nbs/inference/result.ipynb #75748690
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Estimated):
     "One or several estimates, with their uncertainty and their meaning."
@@ -90,8 +90,8 @@ class Result(Estimated):
 
     @property
     def null(self) -> float:
-        "The value for no effect: 1 for a ratio, and else 0."
-        return float(self.definition.scale in ("ratio", "odds_ratio"))
+        "The value for no effect: 1 for a ratio, and 0 unless the estimand has its own."
+        return float(self.details.get("null", self.definition.scale in ("ratio", "odds_ratio")))
 
     @property
     def estimate(self) -> Any:
@@ -254,12 +254,16 @@ class Result(Estimated):
         return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
 
     def blocks(self) -> list[Block]:
-        counts = f"{self.n_obs:,} rows"
+        counts = f"{self.n_obs:,} {'subjects' if 'visits' in self.details else 'rows'}"
         counts += f" in {self.details['n_clusters']:,} clusters" if "n_clusters" in self.details else ""
         counts += (
             f" by {self.details['n_crossed_clusters']:,}" if "n_crossed_clusters" in self.details else ""
         )
-        counts += f", {self.n_missing:,} with no outcome" if self.n_missing else ""
+        counts += (
+            f", {self.n_missing:,} with no outcome{' at the last visit' * ('visits' in self.details)}"
+            if self.n_missing
+            else ""
+        )
         counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
         lead: list[Block] = [_headed(self.tidy())]
         if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
@@ -296,7 +300,7 @@ class Result(Estimated):
         records = {"definition": vars(self.definition), "threat_facts": {t: vars(t) for t in self.threats}}
         if self.reduced_form is not None:
             headline |= {"robust_set": self.robust_set(), "first_stage_f": self.reduced_form.first_stage_f}
-        fields = {name: part for name, part in vars(self).items() if name != "linked"}
+        fields = {name: getattr(self, name) for name in Result.__dataclass_fields__ if name != "linked"}
         return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
 # %% ../../nbs/inference/result.ipynb #f7bf9349

@@ -33,7 +33,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #fcbfdebd
+# %% ../../nbs/inference/variance.ipynb #c1d95c65
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -67,6 +67,9 @@ class Estimate:
     def __getitem__(self, at: int | slice) -> "Estimate":
         at = slice(at, at + 1 or None) if isinstance(at, int) else at
         return Estimate(self.value[at], self.influence[:, at], self.dof, self.added_variances[at])
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return self - other.mapped(-other.value, -1.0)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         dof, added_variance = min(self.dof, other.dof), self.added_variance + other.added_variance

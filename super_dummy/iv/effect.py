@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['adjustment', 'average_effect', 'weighted_by', 'impossible_risk', 'risk_notes', 'Question']
 
-# %% ../../nbs/iv/effect.ipynb #8274a254
+# %% ../../nbs/iv/effect.ipynb #4727881d
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,13 +13,14 @@ import numpy as np
 
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..inference.display import number
-from ..inference.estimand import ASSUMPTIONS, Estimand
+from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
 from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result
 from ..inference.robust import WEAK_F, ReducedForm
 from ..inference.variance import Estimate, Sampling, critical_value
 from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
 from .bounds import bounds_from
+from .reference import anchoring
 from .scales import Means, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
@@ -193,7 +194,7 @@ def reduced_forms(question: Question) -> dict[str, Result]:
         related[key] = Result.of(part, study, estimand, terms, possible=possible, units=question.units)
     return related
 
-# %% ../../nbs/iv/effect.ipynb #19ca1e72
+# %% ../../nbs/iv/effect.ipynb #f8f8ec8a
 def _two_means(question: Question) -> dict[str, Result]:
     scores, study, found = question.scores, question.scores.study, {}
     whom = "$among, {} $treatment" if question.per_complier else ", {} $instrument"
@@ -212,7 +213,9 @@ def _two_means(question: Question) -> dict[str, Result]:
 
 def _with_assumptions(result: Result, question: Question) -> Result:
     study, effects, related, notes = question.scores.study, {}, {}, list[str]()
-    for name in ASSUMPTIONS:
+    by_reference = question.attrition in BY_REFERENCE
+    visited = study.auxiliary is not None and study.treatment_kind == "binary" and study.n_missing
+    for name in [*ASSUMPTIONS, *(BY_REFERENCE if visited else [question.attrition] * by_reference)]:
         rival = question if name == question.attrition else replace(question, attrition=name)
         try:
             effects[name], related[name] = rival.estimate, rival.bare()
@@ -227,7 +230,23 @@ def _with_assumptions(result: Result, question: Question) -> Result:
         result = result.adding(details={"n_missing_treatment": missing})
     if study.n_missing and (unmatched := study.count(response_groups(study, question.scores.overlap)[1])):
         notes.append(Threat("no_respondent", rows=unmatched))
-    return result.adding(*disagreement(effects, question.attrition), *notes, related=related)
+    if by_reference and study.n_missing:
+        mar = under("mar", question.scores, question.average)
+        variances = anchoring(question.scores, question.average, mar.itt, mar.first_stage)
+        variances = (
+            variances * (mar.effect.std_error / mar.itt.std_error) ** 2
+            if question.per_complier
+            else variances
+        )
+        related["information_anchored"] = replace(
+            question.bare(), covariance=np.diag(variances), reduced_form=None, linked=None
+        )
+        errors = ", ".join(map(number, np.sqrt(variances)))
+        notes.append(f"The standard error is the frequentist one. The information-anchored one is {errors}.")
+    rivals = {name: effects[name] for name in ASSUMPTIONS if name in effects}
+    return result.adding(
+        *([] if by_reference else disagreement(rivals, question.attrition)), *notes, related=related
+    )
 
 # %% ../../nbs/iv/effect.ipynb #3053b64c
 def _with_attrition(result: Result, question: Question) -> Result:

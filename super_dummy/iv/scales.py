@@ -5,22 +5,23 @@
 # %% auto #0
 __all__ = ['Means', 'terms_of']
 
-# %% ../../nbs/iv/scales.ipynb #c15c0064
+# %% ../../nbs/iv/scales.ipynb #243e0e4b
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from ..inference.display import number
+from ..inference.estimand import BY_REFERENCE
 from ..inference.variance import Estimate
-from .attrition import latent_means
+from .attrition import latent_means, under
 from ..scores.aipw import Average, Scores, in_use
 from ..scores.censoring import events_in
 from ..scores.nuisances import once
 from ..study.columns import Floats
 from ..study.study import Study
 
-# %% ../../nbs/iv/scales.ipynb #bf0029d8
+# %% ../../nbs/iv/scales.ipynb #013383cb
 @once
 def _untreated_score(scores: Scores) -> Floats:
     study, centre = scores.study, float(np.average(scores.y(), weights=scores.sampling.weights))
@@ -61,6 +62,13 @@ class Means:
                 m.mapped(m.value + study.outcome_moments[0]) * stage for m in latent_means(scores, average)
             )
             return cls(low, high, stage)
+        if attrition in BY_REFERENCE and study.n_missing:
+            mar = cls.of(scores, "mar", average, per_complier)
+            return replace(
+                mar,
+                treated=mar.treated
+                - (under("mar", scores, average).itt - under(attrition, scores, average).itt),
+            )
         scores = in_use(scores, attrition)
         state = study.d if (of_compliers := per_complier and study.instrumented) else study.z
         events = (events_in(study, scores.arm_signs * (state == level)) for level in (0, 1))

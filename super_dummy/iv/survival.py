@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
-# %% ../../nbs/iv/survival.ipynb #0182d5ca
-from collections.abc import Iterable, Sequence
+# %% ../../nbs/iv/survival.ipynb #836f243d
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,7 +16,9 @@ import pandas as pd
 
 from ..inference.display import Block
 from ..inference.estimand import Estimand, Estimated
+from ..inference.hypothesis import HypothesisTest, wald_test
 from ..inference.joint import people_in
+from ..inference.log_rank import excess_events, sampling_for_ranks
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, check_level, critical_value, stack
 from ..intake.arms import Arms, arm_codes
@@ -35,7 +38,7 @@ from ..study.request import Request
 from ..study.strata import a_row_of_each, crossing
 from ..study.study import Study
 
-# %% ../../nbs/iv/survival.ipynb #2b93c0e2
+# %% ../../nbs/iv/survival.ipynb #c4b8ac23
 def _band(value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
     margin, inside = critical * error, (value > 1e-9) & (value < 1 - 1e-9)
     log = np.log(np.where(inside, value, 0.5))
@@ -46,6 +49,13 @@ def _band(value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats
     return low, high
 
 
+def _half_time(times: Floats, share: Floats, thinned: bool) -> float:
+    if not (share <= 0.5 + 1e-9).any():
+        return np.nan
+    at = int(np.argmax(share <= 0.5 + 1e-9))
+    return float(np.interp(0.5, share[[at, at - 1]], times[[at, at - 1]]) if thinned and at else times[at])
+
+# %% ../../nbs/iv/survival.ipynb #8fa443ef
 @dataclass(frozen=True, eq=False, repr=False)
 class SurvivalCurves(Estimated):
     "The share without the event over time, in each group."
@@ -55,7 +65,37 @@ class SurvivalCurves(Estimated):
     definition: Estimand
     notes: tuple[str, ...]
     level: float
-    between: bool = True  # Whether the curves are known between their times; not where `times` were named
+    between: bool  # Whether the curves are known between their times; not where `times` were named
+    censored: dict[str, Floats]  # Each arm's times of censoring
+    ranks: Callable[[], HypothesisTest]
+    thinned: bool  # Whether some events' times are left out
+    incidence: bool = False  # Whether they are the shares with the event, as under competing risks
+
+    @cached_property
+    def log_rank(self) -> HypothesisTest:
+        "The log-rank test between the assigned arms, within any strata, up to any horizon that was given."
+        return self.ranks()
+
+    def medians(self) -> pd.DataFrame:
+        "When each curve and the edges of its band pass one half; NaN if that is not seen."
+        if not self.between:
+            raise ValueError("Medians need the whole curves. Leave out times=.")
+        found = {}
+        for group, rows in self.table.groupby("group", sort=False):
+            shares = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
+            middle, *ends = (
+                _half_time(rows.time.to_numpy(), share, self.thinned)
+                for share in (1 - shares if self.incidence else shares)
+            )
+            found[group] = [middle, *np.sort(ends)]
+        return pd.DataFrame(found, ["median", "conf_low", "conf_high"]).T
+
+    def renamed(self, names: dict[str, str]) -> "SurvivalCurves":
+        "The same curves, with other names for some groups."
+        followed, censored = (
+            {names.get(k, k): v for k, v in by.items()} for by in (self.followed, self.censored)
+        )
+        return replace(self, table=self.table.replace({"group": names}), followed=followed, censored=censored)
 
     def tidy(self) -> pd.DataFrame:
         "A row for each group and time, with the estimate, its error and band, and an arm's `at_risk`."
@@ -85,7 +125,9 @@ class SurvivalCurves(Estimated):
     def blocks(self) -> list[Block]:
         quarters = self.table.time.max() * np.arange(1, 5) / 4
         shown = quarters if self.between else self.table.time.unique()
-        return [self.estimand, self.at(shown).round(4), *(f"Note: {note}" for note in self.notes)]
+        medians = self.medians().rename_axis("median time") if self.between else pd.DataFrame()
+        more: list[Block] = [*[medians] * bool(medians.notna().any(axis=None)), self.log_rank.summary]
+        return [self.estimand, self.at(shown).round(4), *more, *(f"Note: {note}" for note in self.notes)]
 
 # %% ../../nbs/iv/survival.ipynb #66f877ff
 def _risks(scores: Scores, dead: Floats, compliers: bool) -> Estimate:
@@ -124,19 +166,29 @@ def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
         return [arms.names[0], arm, f"{arm} compliers, untreated", f"{arm} compliers, treated"]
     return [*study.arm_names, "compliers, untreated", "compliers, treated"]
 
-# %% ../../nbs/iv/survival.ipynb #c722c683
+# %% ../../nbs/iv/survival.ipynb #230ff346
 def _by_kind(fitted: FollowUp, kinds: Codes, steps: Codes) -> Floats:
     "(2 × kinds, times): two pseudo-outcomes with each kind's mean and spread, by running sums."
     sizes, profiles = np.bincount(kinds)[:, None], fitted.profiles[a_row_of_each(kinds)]
     period = np.cumsum(np.bincount(steps + 1, minlength=len(fitted.edges)))[fitted.events.last]
     places, shape = kinds * (len(steps) + 1) + period, (len(sizes), len(steps) + 1)
-    gone, total, squares = (
-        np.bincount(places, power, shape[0] * shape[1]).reshape(shape).cumsum(axis=1)[:, :-1] / sizes
-        for power in (None, fitted.exited, fitted.exited**2)
+    (a, c), sums = fitted.exited, partial(np.bincount, places, minlength=shape[0] * shape[1])
+    gone, total, squares, level, level_squares, products = (
+        sums(power).reshape(shape).cumsum(axis=1)[:, :-1] / sizes
+        for power in (None, c, c * c, a, a * a, a * c)
     )
     survival, at_risk = (curve.take(steps, axis=1)[profiles] for curve in (fitted.survival, fitted.at_risk))
-    mean = at_risk * (1 - gone) + survival * total
-    spread = np.sqrt(np.maximum(at_risk**2 * (1 - gone) + survival**2 * squares - mean**2, 0))
+    mean = at_risk * (1 - gone) + survival * total + level
+    spread = np.sqrt(
+        np.maximum(
+            at_risk**2 * (1 - gone)
+            + survival**2 * squares
+            + 2 * survival * products
+            + level_squares
+            - mean**2,
+            0,
+        )
+    )
     return np.vstack([mean - spread, mean + spread])
 
 
@@ -168,7 +220,27 @@ def _pseudo_outcomes(
         (1 - (standing.filled(a, fitted.events.weights) if standing else a)[:, None] for a in alive),
     )
 
-# %% ../../nbs/iv/survival.ipynb #53c8ecff
+# %% ../../nbs/iv/survival.ipynb #c547e949
+def _log_rank(study: Study, arms: Arms | None, scored: list[Scores], horizon: float) -> HypothesisTest:
+    (time, event), weights = np.asarray(study.follow_up).T, study.weights.copy()
+    if not all(scores.is_balanced_by_strata for scores in scored):  # the arms are alike only once weighted
+        people = pd.Index(people_in(study.positions))
+        for scores in scored:
+            own = people.get_indexer(pd.Index(people_in(scores.study.positions)))
+            weights[own] = scores.sampling.weights * scores.nuisances.inverse().scaled
+    known = study.take(rows := ~np.isnan(time) & (weights > 0))
+    codes = np.unique(arm_codes(study, arms)[rows], return_inverse=True)[1]
+    sampling = sampling_for_ranks(known, weights[rows], codes)
+    excess = excess_events(
+        time[rows], ((event == 1) & (time <= horizon))[rows], codes, known.stratum, sampling
+    )
+    kinds = ["stratified"] * (study.strata is not None) + ["cause-specific"] * bool((event == 2).any())
+    test = wald_test(excess, f"the arms have the same hazard ({' '.join([*kinds, 'log-rank'])})")
+    return (
+        replace(test, statistic=test.statistic**2, distribution="χ²(1)") if test.distribution == "z" else test
+    )
+
+
 def curves_of(
     study: Study,
     arms: Arms | None,
@@ -177,10 +249,13 @@ def curves_of(
     level: float = 0.95,
     seed: int = 0,
     n_jobs: int | None = -1,
+    incidence: bool = False,  # Whether to give the shares with the event, as competing events always do
 ) -> SurvivalCurves:
     "The curves of a study that has its follow-up."
+    event = np.asarray(study.follow_up)[:, 1]
+    incidence, censored = incidence or bool((event == 2).any()), dict[str, Floats]()
     cells, time = cells_of(study, arms), np.asarray(study.follow_up)[:, 0]
-    wanted = [] if times is None else np.atleast_1d(times).tolist()
+    wanted, until = [] if times is None else np.atleast_1d(times).tolist(), horizon or np.inf
     horizon = max(wanted) if wanted else max(longest_horizon(study, cells), 0) if horizon is None else horizon
     fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, horizon, [0.0, *wanted])
     compliers = (
@@ -204,22 +279,32 @@ def curves_of(
             low, high = _band(1 - risk, error, critical_value(level, min(dofs)))
             if own is not None and group not in followed:
                 followed[group] = np.sort(time.compress((assigned == own) & ~np.isnan(time)))
+                censored[group] = time.compress((assigned == own) & (event == 0) & (time <= horizon))
             at_risk = np.nan if own is None else len(followed[group]) - np.searchsorted(followed[group], grid)
             columns = {"group": group, "time": grid, "estimate": 1 - risk, "std_error": error}
             tables.setdefault(
                 group, pd.DataFrame(columns | {"conf_low": low, "conf_high": high, "at_risk": at_risk})
             )
     table = pd.concat(tables.values(), ignore_index=True)
-    words = f"the share without {study.design_names.event!r} at each {study.outcome_name!r}"
+    if incidence:
+        table = table.assign(
+            estimate=1 - table.estimate, conf_low=1 - table.conf_high, conf_high=1 - table.conf_low
+        )
+    shown = "cumulative incidence of" if incidence else "share without"
+    words = f"the {shown} {study.design_names.event!r} at each {study.outcome_name!r}"
     estimand = Estimand.of(study, "$outcome, by arm" + " and among compliers" * compliers, endpoint=words)
     stages = [strength(_stage(scores)) for scores in scored.values() if compliers]
     weak = [threat for f in stages for threat in weak_threats(f, "the compliers' bands may not hold")]
     notes = dict.fromkeys(
         [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
     )
-    return SurvivalCurves(table, followed, estimand, tuple(notes), level, not wanted)
+    ranks = partial(_log_rank, study, arms, list(scored.values()), until)
+    thinned = bool(len(grid) < np.count_nonzero(np.bincount(fitted.events.last, fitted.events.happened)))
+    return SurvivalCurves(
+        table, followed, estimand, tuple(notes), level, not wanted, censored, ranks, thinned, incidence
+    )
 
-# %% ../../nbs/iv/survival.ipynb #6c714261
+# %% ../../nbs/iv/survival.ipynb #1a12a886
 @spell_checked
 def survival_curves(
     df: Any,  # A data frame, with one row per unit
@@ -242,6 +327,9 @@ def survival_curves(
     for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
         check_number(name, value, 0, 1e300 if horizon is None else horizon)
     marks += [] if horizon is None else [horizon]
-    study = in_order_to_learn(with_follow_up(df, study, event, marks), arms.columns if arms else ())
+    study = in_order_to_learn(
+        with_follow_up(df, study, event, marks, cause := request.options["cause"]),
+        arms.columns if arms else (),
+    )
     check_settled(study, cells_of(study, arms), max(marks, default=np.inf))
-    return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs)
+    return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs, cause is not None)

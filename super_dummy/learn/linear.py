@@ -89,7 +89,7 @@ class _Fold:
     def products(self, values: Floats) -> Floats:
         return np.asarray((self.by_arm * values[self.rows]) @ self.basis)
 
-# %% ../../nbs/learn/linear.ipynb #c56fa374
+# %% ../../nbs/learn/linear.ipynb #ac5ccd42
 @dataclass(frozen=True, eq=False)
 class LinearAdjustment:
     "Held-out least squares on one study's covariates, for any variable."
@@ -121,8 +121,8 @@ class LinearAdjustment:
         arm = study.z - cell_means(study.z, weights, study.stratum)
         return cls(study, weights, folds, inverses, arm - basis @ ((weights * arm) @ basis))
 
-    def predict(self, values: Floats) -> Floats:
-        "The covariates' part of `values`, about each stratum's mean, from the other folds alone."
+    def predict(self, values: Floats, held_out: bool = True) -> Floats:
+        "The covariates' part of `values`, about each stratum's mean; if held out, from the other folds."
         study, weights, fitted = self.study, self.weights, np.zeros(len(values))
         values = np.where(weights > 0, values - values[weights.argmax()], 0)
         effect = (weights * self.arm) @ values / max(float(weights @ self.arm**2), 1e-9)
@@ -134,7 +134,8 @@ class LinearAdjustment:
         for _ in range(_PASSES if factors else 1):
             total = np.sum(products := [f.products(rest - effects.sum(axis=0)) for f in self.folds], axis=0)
             for fold, inverse, own in zip(self.folds, self.inverses, products):
-                fitted[fold.rows] = fold.basis @ (inverse @ (fold.scales @ (total - own)))
+                slopes = inverse @ (fold.scales @ (total - own)) if held_out else total.sum(axis=0)
+                fitted[fold.rows] = fold.basis @ slopes
             for k, levels in enumerate(factors):
                 effects[k] = _level_effects(rest - fitted - effects[:k].sum(axis=0), weights, levels, units)
         return np.asarray(fitted + effects.sum(axis=0))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Stages']
 
-# %% ../../nbs/regression/stages.ipynb #06418ddb
+# %% ../../nbs/regression/stages.ipynb #60c3c620
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,7 +16,7 @@ import pandas as pd
 from ..files.labels import listing
 from ..inference.events import Events, Skew
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
-from ..learn.absorb import finest, lies_within
+from ..learn.absorb import finest
 from ..learn.linear import whitening
 from .controls import Controls, coefficients, dummies, norms
 from ..study.columns import Floats, is_dummy
@@ -28,6 +28,7 @@ from super_dummy.study.strata import (
     if_many,
     join_strata,
     leverage_in,
+    lies_within,
 )
 from ..study.study import Study
 

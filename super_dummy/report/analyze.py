@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Report', 'analyze']
 
-# %% ../../nbs/report/analyze.ipynb #ea6e759f
+# %% ../../nbs/report/analyze.ipynb #82daf97b
 import json
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -26,6 +27,7 @@ from ..intake.roles import dose_behind
 from ..iv.arms import across_arms
 from ..iv.attrition import outcome_limits
 from ..iv.cace import complier_effect
+from ..iv.visits import at_each_visit
 from ..regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings, Variation
@@ -40,7 +42,7 @@ from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/report/analyze.ipynb #6c84d11a
+# %% ../../nbs/report/analyze.ipynb #3c4cff8d
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     "The analysis of a study, for one outcome or several."
@@ -49,6 +51,7 @@ class Report:
     studies: list[Study]  # Of each outcome, with all arms
     arms: Arms | None
     headlines: dict[str, Result]  # By outcome, with a term for each arm
+    visits: dict[str, Result] = field(default_factory=dict)  # By outcome, for long data
 
     @property
     def _first(self) -> Findings:
@@ -109,6 +112,7 @@ class Report:
             for name, found in self.findings.items()
         }
         arms = {"arms": plain(self.headlines)} if self.arms else {}
+        arms |= {"visits": plain(self.visits)} if self.visits else {}
         return (
             next(iter(outcomes.values()))
             | self.effect.to_dict()
@@ -171,7 +175,7 @@ def _lead(report: Report) -> list[Part]:
         parts += [title, sections.estimates_table(contrasts), tests]
     return [*parts, *margins]
 
-# %% ../../nbs/report/analyze.ipynb #d6af610c
+# %% ../../nbs/report/analyze.ipynb #1f82e5d3
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
     by_arm = {
@@ -201,6 +205,11 @@ def _page(report: Report) -> Page:
             ("Who was assigned, treated and observed" + f": {name}" * several, sections.participants(f))
             for name, f in by_arm.items()
         ),
+        *(
+            ("Each visit" + f": {name}" * several, clinical.visits(fit))
+            for name, fit in report.visits.items()
+        ),
+        ("At baseline", clinical.baseline(first, report.studies[0], report.arms)),
         ("The flow of participants", clinical.flow_diagram(first, report.studies[0], report.arms)),
         ("The estimands, in the terms of ICH E9(R1)", clinical.estimand_terms(first)),
         *each,
@@ -209,9 +218,15 @@ def _page(report: Report) -> Page:
         ("Notes", [list(dict.fromkeys(notes))] if notes else []),
     ]
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
-    return Page(title, [(heading, content) for heading, content in parts if content])
+    page = Page(title, [(heading, content) for heading, content in parts if content])
+    return page.reworded(_of_people) if first.is_trial else page
 
-# %% ../../nbs/report/analyze.ipynb #58f0e83e
+
+def _of_people(text: str) -> str:
+    "A sentence with people for rows. What is quoted is the user's own."
+    return re.sub(r"(?<!\w)'[^']*'|\b(rows)\b", lambda found: "people" if found[1] else found[0], text)
+
+# %% ../../nbs/report/analyze.ipynb #cc917122
 @spell_checked
 def analyze(
     df: Any,  # A data frame, with one row per unit
@@ -248,6 +263,12 @@ def analyze(
         report = _of_regressions(request, studies, arms)
     else:
         report = _of_scores(request, studies, arms, findings_of)
+    if request.visit and not request.is_linear:
+        courses = (
+            at_each_visit(request.for_outcome(k), lambda one: complier_effect(one, *prepared(one)))
+            for k in range(len(outcomes))
+        )
+        report = replace(report, visits={str(fit.definition.outcome): fit for fit in courses})
     return report if alternative is None else _with_margin(report, margin, alternative)
 
 # %% ../../nbs/report/analyze.ipynb #9e00e2fc

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #87205010
+# %% ../../nbs/report/cli.ipynb #b8aee5e4
 import argparse
 import io
 import json
@@ -27,7 +27,10 @@ from ..files.formats import parquet_folder
 from ..files.labels import label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
 from ..files.tables import read_table
+from ..inference.display import plain
 from ..iv.cace import cace
+from ..iv.outcomes import rate_ratio, win_probability
+from ..iv.switching import switching_effect
 from ..regression.tsls import tsls
 from .analyze import Report, analyze
 from .effects_table import effects_table
@@ -42,7 +45,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #1b80ff9c
+# %% ../../nbs/report/cli.ipynb #a87b3159
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -63,6 +66,12 @@ _OPTIONS = {
         "outcome-range LOW HIGH": "the possible outcomes, for worst-case bounds",
         "as-measured COL...": "columns whose values are all real, even a seeming code for missing",
         "no-forest": "skip the per-person effects",
+    },
+    "in place of the report": {
+        "on-treatment COL": "for a trial with switching: the time on treatment; --treatment is then the arm",
+        "follow-up COL": "with it, the follow-up that was planned for each patient",
+        "exposure COL": "for a rate ratio: the follow-up in which the outcome was counted",
+        "ordered higher|lower": "for the probability of a better result: which end of the outcome is better",
     },
     "output": {
         "html OUT": "also save the report, with figures, as one HTML file",
@@ -134,8 +143,16 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #67596acf
-_COLUMNS = ("outcome", "treatment", "instrument", "by")  # beside the shared options
+# %% ../../nbs/report/cli.ipynb #718b10d9
+_COLUMNS = (
+    "outcome",
+    "treatment",
+    "instrument",
+    "by",
+    "on_treatment",
+    "follow_up",
+    "exposure",
+)  # beside the shared options
 _NUMBER = r"-?[\d.]*\d"
 
 
@@ -154,7 +171,7 @@ def _file_table(
         names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
     named = columns_named({name: given for name, given in options.items() if name in (*OPTIONS, *_COLUMNS)})
-    groups = [name for role in ("strata", "cluster", "absorb") for name in named.pop(role, [])]
+    groups = [name for role in ("strata", "cluster", "absorb", "subject") for name in named.pop(role, [])]
     columns = list(chain(*named.values()))
     labels = labels + [name for name in [*groups, *ids] if name not in columns]
     return read_table(path, columns=columns, categorical=labels, **reading)
@@ -188,7 +205,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #67be9835
+# %% ../../nbs/report/cli.ipynb #9b92d68a
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -201,8 +218,10 @@ def _as_read(ids: pd.Series) -> pd.Series:
 
 
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
-    effects = report.effects.rename_axis([*report.effects.index.names[:-1], "row"]).reset_index()
-    copied = [_as_read(table[name]).loc[effects.row].reset_index(drop=True) for name in ids]
+    unit = report.effects.index.names[-1] if report.visits else "row"
+    effects = report.effects.rename_axis([*report.effects.index.names[:-1], unit]).reset_index()
+    table = table.groupby(unit, observed=True).first() if report.visits else table
+    copied = [_as_read(table[name]).loc[effects[unit]].reset_index(drop=True) for name in ids if name != unit]
     with replacing(path) as file:
         file.write(csv_text(pd.concat([*copied, effects], axis=1)).encode())
 
@@ -286,7 +305,25 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #762ff15a
+# %% ../../nbs/report/cli.ipynb #c3f7c615
+def _one_estimate(source: str, options: dict[str, Any]) -> None:
+    "The effect under switching, a rate ratio, or the probability of a better result."
+    if "on_treatment" in options and "instrument" in options:
+        options["treatment"] = options.pop("instrument")
+    as_json, table = options.pop("json", False), _load(source, options, [])
+    roles = [options.pop(role) for role in ("outcome", "treatment")]
+    options |= {"event": next(iter(options["event"].values()))} if "event" in options else {}
+    fit: Any
+    if "exposure" in options:
+        fit = rate_ratio(table, *roles, **options)
+    elif "ordered" in options:
+        fit = win_probability(table, *roles, lower_is_better=options.pop("ordered") == "lower", **options)
+    else:
+        on, planned = (options.pop(name, None) for name in ("on_treatment", "follow_up"))
+        fit = switching_effect(table, roles[0], on, roles[1], follow_up=planned, **options)
+    print(json.dumps(plain(fit), indent=1) if as_json else _with_flags(repr(fit)))
+
+
 def _run(options: dict[str, Any]) -> None:
     if re.fullmatch(_NUMBER, options.get("propensity", "")):
         options["propensity"] = float(options["propensity"])
@@ -294,6 +331,9 @@ def _run(options: dict[str, Any]) -> None:
         options["randomized"] = options["randomized"] == "yes"
     if Path(options["file"]).is_dir():
         _on_folder(options.pop("file"), options)
+        return
+    if any(name.replace("-", "_") in options for name in _FLAGS["in place of the report"]):
+        _one_estimate(options.pop("file"), options)
         return
     if "table" in options:
         _tabulate(options.pop("file"), options)
@@ -317,12 +357,12 @@ def _run(options: dict[str, Any]) -> None:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #934ebdea
+# %% ../../nbs/report/cli.ipynb #d30f4891
 def _with_flags(message: str) -> str:
     "A message with Python's arguments spelt as the command's."
     flags = "|".join(
         name.replace("-", "_")
-        for name in chain(_FLAGS["the study"], _FLAGS["the report"])
+        for name in chain(_FLAGS["the study"], _FLAGS["the report"], _FLAGS["in place of the report"])
         if name != "randomized"
     )
     pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
@@ -332,6 +372,7 @@ def _with_flags(message: str) -> str:
     )
     message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)
     message = message.replace("with sd.as_measured", "with --as-measured")
+    message = message.replace("use switching_effect", "use --on-treatment and --follow-up")
     return message.replace("decimal=','", "--decimal ,").replace(".astype('category')", "--categorical")
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #7577c825
+# %% ../../nbs/report/effects_table.ipynb #e2ef7bbb
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
@@ -31,7 +31,7 @@ from super_dummy.report.design_tables import (
     row_name,
 )
 from .typeset import Heading, Table
-from ..scores.steps import answered, prepared
+from ..scores.steps import answered, at_all_visits
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice, find_column, read_levels
 from ..study.options import Options
@@ -147,7 +147,7 @@ class EffectsTable(Table):
         "Response by arm, and bounds on each effect."
         return by_panel({group: attrition_table(panel, self.labels) for group, panel in self.panels.items()})
 
-# %% ../../nbs/report/effects_table.ipynb #8527727c
+# %% ../../nbs/report/effects_table.ipynb #70903532
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
@@ -181,6 +181,16 @@ def _families(request: Request, lists: dict[str, list[ColumnLike]]) -> tuple[Fam
     return families, list(once.values())
 
 
+def _with_visits(
+    request: Request, lists: dict[str, list[ColumnLike]]
+) -> tuple[Request, dict[str, list[ColumnLike]]]:
+    "For long data: the request with each outcome once, and the families with a row for each visit."
+    by_outcome, each = zip(*(one.outcomes for one in request.each_visit)), request.each_visit
+    families = {family: [name for _ in names for name in next(by_outcome)] for family, names in lists.items()}
+    *earlier, last = (replace(one, outcomes=list(dict.fromkeys(one.outcomes))) for one in each)
+    return replace(last, earlier=tuple(earlier)), families
+
+
 def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, Panel], list[str]]:
     "A panel for each level of `by`, and a note on any rows that have none."
     study, column = whole.studies[0], find_column(df, by, "by")
@@ -211,7 +221,7 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #b11781cd
+# %% ../../nbs/report/effects_table.ipynb #95d918e6
 def _measured(study: Study) -> str:
     "A row's name for a time to an event."
     event, horizon = study.design_names.event, label(study.horizon)
@@ -226,7 +236,6 @@ def _scales(
     spreads: dict[str, float], families: Families, lower_is_better: Sequence[str]
 ) -> dict[str, float]:
     "What each outcome is multiplied by in an index."
-    lower_is_better = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
     for name in lower_is_better:
         check_choice("lower_is_better", name, spreads)
     indexed = [name for family, names in families.items() if family and len(names) > 1 for name in names]
@@ -317,7 +326,7 @@ def _tabulated(
     )
     return EffectsTable(title, header, lines, notes, numbers, panels, own, labels)
 
-# %% ../../nbs/report/effects_table.ipynb #7262f213
+# %% ../../nbs/report/effects_table.ipynb #db947e6a
 @spell_checked
 def effects_table(
     df: Any,  # A data frame, with one row per unit
@@ -336,8 +345,13 @@ def effects_table(
     given = _by_family(outcomes)
     columns = [one for family in given.values() for one in family]
     request = Request.of("effects_table", df, columns, treatment, instrument, options, method=method, by=by)
+    if request.visit:
+        request, given = _with_visits(request, given)
     families, columns = _families(request, given)
-    request, shown = replace(request, outcomes=columns), {str(k): str(v) for k, v in (labels or {}).items()}
+    request, shown = (
+        request if request.visit else replace(request, outcomes=columns),
+        {str(k): str(v) for k, v in (labels or {}).items()},
+    )
 
     def table(studies: list[Study], arms: Arms | None) -> EffectsTable:
         if crossed := bool(arms and arms.crossovers(studies[0])):
@@ -349,12 +363,19 @@ def effects_table(
         whole = Panel(request, studies, arms, crossed)
         names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | shown
         groups, notes = ({}, []) if by is None else _groups(request.df, whole, by)
-        scales = _scales(
-            {str(s.outcome_name): control_moments(s)[1] for s in studies}, families, lower_is_better
-        )
+        visits = [name for one in request.each_visit for name in one.outcomes] * bool(request.visit)
+        turned = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
+        turned = [
+            own for name in turned for own in [v for v in visits if v.startswith(f"{name} at ")] or [name]
+        ]
+        scales = _scales({str(s.outcome_name): control_moments(s)[1] for s in studies}, families, turned)
         notes += _family_notes(families, scales, names, bool(arms))
         return _tabulated({"All": whole} | groups, families, scales, names, notes)
 
-    if by is None:
+    if by is None and not request.visit:
         return answered(request, table)
-    return table(*prepared(request, read_levels(find_column(request.df, by, "by"), groups=True)[0]))
+    return table(
+        *at_all_visits(
+            request, None if by is None else read_levels(find_column(request.df, by, "by"), groups=True)[0]
+        )
+    )

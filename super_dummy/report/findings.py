@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Variation', 'flow', 'Findings']
 
-# %% ../../nbs/report/findings.ipynb #3999dbb5
+# %% ../../nbs/report/findings.ipynb #f5addf01
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest, wald_test
 from ..inference.result import Result
 from ..inference.variance import Estimate, as_influences
-from ..iv.attrition import Shifts, sensitivity_curve, under
+from ..iv.attrition import Shifts, sensitivity_curve, sensitivity_grid, under
 from ..iv.bounds import Bounds, bounds_from
 from ..iv.cace import cace_of, question_of
 from ..iv.compliers import profile_from
@@ -102,7 +102,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #688d1e74
+# %% ../../nbs/report/findings.ipynb #8179407e
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -120,6 +120,14 @@ class Findings:
     scaled: Result | None = None  # The headline as a ratio, where that is asked for
     subgroups: pd.DataFrame | None = None
     curves: SurvivalCurves | None = None
+    tipping: pd.DataFrame | None = None  # By both arms' shifts
+    balanced: bool = False  # Whether the propensity is the same throughout each stratum
+
+    @property
+    def is_trial(self) -> bool:
+        "Whether the arms were randomized: as the user says, or else as the propensity suggests."
+        known = self.study.randomized
+        return (self.balanced or self.study.propensity is not None) if known is None else bool(known)
 
     @classmethod
     def of(
@@ -139,12 +147,14 @@ class Findings:
             effect,
             diagnostics=diagnostics_from(scores),
             scaled=scaled,
+            balanced=scores.is_balanced_by_strata and study.absorbed is None,
             subgroups=subgroup_table(scores, attrition, list(by)),
         )
         if horizon := study.horizon:
             models = scores.models
+            curves = curves_of(study, None, horizon, seed=models.seed, n_jobs=models.n_jobs)
             found = replace(
-                found, curves=curves_of(study, None, horizon, seed=models.seed, n_jobs=models.n_jobs)
+                found, curves=curves.renamed(dict(zip(study.arm_names, study.design_names.arm_labels)))
             )
         if study.instrumented and binary:
             found = replace(found, compliers=profile_from(scores))
@@ -156,7 +166,13 @@ class Findings:
         if study.n_missing:
             grid, shifts = np.linspace(-1, 1, 21) * np.nanstd(study.y), Shifts.of(scores, outcome_range)
             curve = sensitivity_curve(under(attrition, scores), shifts, grid, effect_range(study))
-            found = replace(found, sensitivity=curve)
+            found = replace(
+                found,
+                sensitivity=curve,
+                tipping=sensitivity_grid(under(attrition, scores), shifts, 2 * grid[::2])
+                if len(shifts.slopes) == 2
+                else None,
+            )
         if binary and (study.sampled or study).n_missing:
             found = replace(found, bounds=bounds_from(scores, outcome_range))
         return found
@@ -185,8 +201,9 @@ class Findings:
         rates = bounds = ""
         if "response" in effect.tables:
             assigned, control = effect.tables["response"].rate[["assigned", "control"]]
-            arm = "assigned" if everyone.instrumented else "treated"
-            rates = f": response is {assigned:.0%} among the {arm} and {control:.0%} among the others"
+            arms = [f"in {name!r}" for name in everyone.design_names.arm_labels]
+            other, arm = arms or ["among the others", f"among the {everyone.arm_names[1]}"]
+            rates = f": response is {assigned:.0%} {arm} and {control:.0%} {other}"
         if self.bounds is not None:
             low, high = self.bounds.conf_int()
             ends, interval = (

@@ -88,13 +88,29 @@ _STYLE = """
 .sd-report figure, .sd-report table { break-inside: avoid }
 """
 
-# %% ../../nbs/report/page.ipynb #6c5bec20
+# %% ../../nbs/report/page.ipynb #86b32f12
 @dataclass(frozen=True)
 class Page:
     "A title, and the parts under each heading. The first two sections are set off."
 
     title: str
     sections: list[tuple[str, list[Part]]]
+
+    def reworded(self, change: Callable[[str], str]) -> "Page":
+        "The page with a change to its sentences, and to any table's heading for rows."
+
+        def each(part: Part) -> Part:
+            if isinstance(part, pd.DataFrame):
+                return part.rename(columns={"rows": change("rows")})
+            return (
+                change(part)
+                if isinstance(part, str)
+                else list(map(change, part))
+                if isinstance(part, list)
+                else part
+            )
+
+        return Page(self.title, [(heading, list(map(each, parts))) for heading, parts in self.sections])
 
     def text(self) -> str:
         "For a terminal; figures are left out."

@@ -6,7 +6,7 @@
 __all__ = ['unscoped', 'estimates_table', 'answer', 'further_answers', 'assumptions', 'arm_means', 'participants', 'estimates',
            'attrition', 'checks', 'compliers', 'variation']
 
-# %% ../../nbs/report/sections.ipynb #3b2c4b64
+# %% ../../nbs/report/sections.ipynb #ef4a17ec
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from .findings import Findings, flow
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
 from .tables import by_assumption
+from .trial_plots import plot_tipping
 from ..study.columns import is_dummy
 from ..study.study import Study, nameable
 
@@ -121,13 +122,13 @@ def assumptions(found: Findings) -> str:
         "the opposite way. The estimate assumes all three."
     )
 
-# %% ../../nbs/report/sections.ipynb #af99aca6
+# %% ../../nbs/report/sections.ipynb #b842aa1e
 def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -> list[Part]:
     "Each arm's size, and its respondents' mean of each outcome in the `whole` studies."
     study, columns = whole[0], dict[str, list[str]]()
     if study.instruments.shape[1] > 1 or not is_dummy(study.z):
         return []
-    names = arms.names if arms else study.arm_names
+    names = arms.names if arms else study.design_names.arm_labels or study.arm_names
     everyone, codes = (
         study.sampled or study,
         {names[k]: k for k in [0, *(arms.present(study).values() if arms else [1])]},
@@ -149,7 +150,7 @@ def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -
     sizes = {"rows": [int((assigned(everyone) == code).sum()) for code in codes.values()]}
     return [pd.DataFrame(sizes | columns, list(codes))]
 
-# %% ../../nbs/report/sections.ipynb #1d4db6ee
+# %% ../../nbs/report/sections.ipynb #e985f943
 def participants(found: Findings) -> list[Part]:
     "Who was assigned, treated and observed."
     study = found.study
@@ -170,6 +171,7 @@ def participants(found: Findings) -> list[Part]:
     table = flow(study)
     if table is None:
         return [text]
+    table = table.rename(index=dict(zip(study.arm_names, study.design_names.arm_labels)))
     return [
         text,
         table.assign(**{str(name): table[name].map("{:.1%}".format) for name in table.filter(like="share")}),
@@ -233,7 +235,7 @@ def estimates(found: Findings) -> list[Part]:
     height = 0.9 + 0.4 * sum(len(result.terms) for result in drawn.values())
     return [*parts, Chart(f"Effects on {found.study.outcome_name}.", partial(plot_estimates, drawn), height)]
 
-# %% ../../nbs/report/sections.ipynb #2ad2179a
+# %% ../../nbs/report/sections.ipynb #412fd08e
 _SHIFTED = {
     "assigned": "in the assigned arm",
     "control": "in the control arm",
@@ -249,7 +251,9 @@ def attrition(found: Findings) -> list[Part]:
         parts += [
             "Dropping out may depend on covariates, assignment and treatment (missing at random), "
             "or on compliance type and treatment, or on nothing (complete cases). "
-            "The data cannot tell which.",
+            "The data cannot tell which."
+            + " Those who leave may also lose the effect (jump to reference), or go on as controls "
+            "would (copy reference)." * ("Copy reference" in results),
             *_as_differences(found, estimates_table(results)),
         ]
     if bounds is not None:
@@ -277,9 +281,13 @@ def attrition(found: Findings) -> list[Part]:
                 partial(plot_sensitivity, found.sensitivity),
             ),
         ]
+        if found.tipping is not None:
+            parts.append(
+                Chart("The same, for a shift in each arm.", partial(plot_tipping, found.tipping), 4.4)
+            )
     return parts
 
-# %% ../../nbs/report/sections.ipynb #7ca951dc
+# %% ../../nbs/report/sections.ipynb #5053a445
 def checks(found: Findings) -> list[Part]:
     "Balance, overlap and signs of defiers."
     if found.diagnostics is None:
@@ -290,7 +298,8 @@ def checks(found: Findings) -> list[Part]:
         means = {arm: balance[arm].map(_mean_text) for arm in ("not assigned", "assigned")}
         table = balance.round({"standardized gap": 3}).assign(**means, p=balance.p.map(p_text))
         failed = (threat for threat in found.diagnostics.threats if threat.kind == "imbalance")
-        parts = [next(failed, "The arms look alike."), table.rename_axis("mean")]
+        named = dict(zip(means, found.study.design_names.arm_labels))
+        parts = [next(failed, "The arms look alike."), table.rename(columns=named).rename_axis("mean")]
     return [*parts, [*(test.summary for test in found.diagnostics.tests.values()), found.diagnostics.facts]]
 
 # %% ../../nbs/report/sections.ipynb #a69bbafa

@@ -123,13 +123,15 @@ def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
         )
     return {str(name): result for name, result in results.items()}
 
-# %% ../../nbs/report/tables.ipynb #40d2528b
+# %% ../../nbs/report/tables.ipynb #4dd47a66
 def by_assumption(fit: Result) -> dict[str, Result]:
     "A result's estimates under each assumption about missing outcomes, by title; none if nothing is missing."
     titles = {
         "mar": "Missing at random",
         "latent": "Missing by compliance type",
         "complete": "Complete cases",
+        "jump_to_reference": "Jump to reference",
+        "copy_reference": "Copy reference",
     }
     return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 

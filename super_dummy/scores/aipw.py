@@ -6,7 +6,7 @@
 __all__ = ['Average', 'Scores', 'fit_scores', 'once_for_all_outcomes', 'moved_covariates', 'on_respondents', 'in_use',
            'on_everyone']
 
-# %% ../../nbs/scores/aipw.ipynb #cf37569d
+# %% ../../nbs/scores/aipw.ipynb #096a0c65
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -29,11 +29,12 @@ from .censoring import events_in
 from .inverse_weights import joined_sampling
 from .nuisances import Kept, Nuisances, once
 from .pseudo_outcomes import pseudo_outcome
+from .visit_regressions import spare_share
 from ..study.columns import Floats, Mask
 from ..study.strata import ROWS_TO_LEARN, cell_means, if_many
 from ..study.study import Study
 
-# %% ../../nbs/scores/aipw.ipynb #b2fb2082
+# %% ../../nbs/scores/aipw.ipynb #3fe499bb
 Average: TypeAlias = Callable[[Sampling, Floats], Estimate]  # How a score is averaged, such as Sampling.mean
 
 
@@ -59,6 +60,14 @@ class Scores:
     def arm_signs(self) -> Floats:
         "How far a change in each row's outcome moves its score."
         return np.asarray((2 * self.study.z - 1) * np.asarray(self.sampling.noise))
+
+    @property
+    def is_balanced_by_strata(self) -> bool:
+        "Whether the propensity is the same throughout each stratum, as in a trial."
+        own = self.overlap.astype(float)
+        return bool(
+            np.allclose(own * self.propensity, own * cell_means(self.propensity, own, self.study.stratum))
+        )
 
     def pseudo(self, values: Floats, role: str | None = None) -> Floats:
         "Pseudo-outcomes for `values` that are missing where the outcome is, such as a function of it."
@@ -176,7 +185,7 @@ def moved_covariates(scores: Scores) -> list[str]:
     "A threat or a note that names any covariates that assignment seems to have moved."
     return moved_in(scores.study)
 
-# %% ../../nbs/scores/aipw.ipynb #b752f9bc
+# %% ../../nbs/scores/aipw.ipynb #abf83ad0
 def _augmented(
     scores: Scores, values: Floats, means: Sequence[Floats] | Floats, role: str | None = None
 ) -> Floats:
@@ -198,15 +207,25 @@ def _least_varying(sampling: Sampling, first: Floats, second: Floats) -> float:
     return float(np.clip(-(own * gap).sum() / ((gap * gap).sum() or 1), 0, 1))
 
 
+_CLEARLY = 1.1  # times the learner's variance; a smaller gain in a small trial with visits is mostly chance
+
+
 def _mixed_with_linear(
     scores: Scores, values: Floats, means: tuple[Floats, Floats], learned: Floats
 ) -> Floats:
+    study = scores.study
+    spare = spare_share(study) if scores.is_balanced_by_strata else None
     with one_blas_thread:
-        study, part = scores.study, scores.nuisances.linear().predict(values)
+        part = scores.nuisances.linear().predict(values, held_out=spare is None)
     levels = (cell_means(mean, scores.sampling.weights, study.stratum) for mean in means)
     # An arm that is constant, as take-up is where controls cannot be treated, has nothing to adjust.
     varies = (np.ptp(values[scores.overlap & (study.z == arm)]) > 0 for arm in (0, 1))
     linear = _augmented(scores, values, [level + part * moves for level, moves in zip(levels, varies)])
+    if spare:
+        centre = np.average(linear, axis=1, weights=scores.sampling.weights, keepdims=True)
+        linear = centre + (linear - centre) / spare
+        if np.diff(linear, axis=0).var() < _CLEARLY * np.diff(learned, axis=0).var():
+            return np.asarray(linear)
     share = _least_varying(scores.sampling, learned[1] - learned[0], linear[1] - linear[0])
     return learned + share * (linear - learned)
 

@@ -6,7 +6,7 @@
 __all__ = ['Groups', 'cells_of', 'longest_horizon', 'Standing', 'FollowUp', 'check_settled', 'completed', 'in_order_to_learn',
            'with_endpoint', 'event_moments', 'events_in']
 
-# %% ../../nbs/scores/censoring.ipynb #72f1a983
+# %% ../../nbs/scores/censoring.ipynb #747e1513
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..checks.switching import check_switching
+from ..checks.switching import check_switching, settled_notes
 from ..files.labels import label
 from ..inference.events import Events
 from ..intake.arms import Arms
@@ -30,12 +30,12 @@ from ..study.strata import a_row_of_each, cell_means, crossing, dummy_codes
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/scores/censoring.ipynb #6418b79c
+# %% ../../nbs/scores/censoring.ipynb #4f8f4ace
 _STRAYS = 20  # in a smaller cell, a wrong tail moves an estimate by a small part of its standard error
 
 
 def _dated(study: Study) -> tuple[Floats, Floats]:
-    "The times and the events, with a row that lacks either censored before the start."
+    "The times and the kinds of exit, with a row that lacks either censored before the start."
     time, event = np.asarray(study.follow_up).T
     return np.fmax(time, -1), np.fmax(event, 0) * ~np.isnan(time)
 
@@ -58,13 +58,13 @@ def cells_of(study: Study, arms: Arms | None, groups: Codes | None = None) -> Gr
     by_arm = crossing(*assigned or [np.zeros(len(study), np.intp)])
     return Groups(by_arm, crossing(by_arm, *taken))
 
-# %% ../../nbs/scores/censoring.ipynb #ec280b6f
+# %% ../../nbs/scores/censoring.ipynb #d02a7372
 def _last_followed(study: Study, cells: Groups) -> tuple[float, Mask]:
     "The time at which follow-up first runs out in an arm or a large cell, and its rows."
     (time, event), limits = _dated(study), []
     for codes, fewest in zip(cells, (0, _STRAYS)):
         ends = np.full((codes.max() + 1, 2), -np.inf)
-        np.maximum.at(ends.ravel(), 2 * codes + (event == 1), time)
+        np.maximum.at(ends.ravel(), 2 * codes + (event > 0), time)
         open_ended = (ends[:, 0] >= ends[:, 1]) & (
             np.bincount(codes) >= fewest
         )  # one that ends in events is complete
@@ -93,7 +93,7 @@ def _check_horizon(study: Study, cells: Groups, horizon: float) -> None:
             f"are followed to {study.outcome_name!r} = {label(max(limit, 0))} at most. {cure}"
         )
 
-# %% ../../nbs/scores/censoring.ipynb #0a9154df
+# %% ../../nbs/scores/censoring.ipynb #da40c53b
 _MOST_STEPS = {True: 200, False: 100_000}  # with covariates and without; times are then grouped by quantile
 _LEAST_FOLLOWED = 20  # G is kept above its cell's mean over this, which caps a weight
 _MOST_CELLS = 12  # that the learner is told of, for an index that differs between them
@@ -130,7 +130,7 @@ class Standing(NamedTuple):
         time, event = np.asarray(study.follow_up).T
         if (dated := ~np.isnan(time)).all():
             return None
-        share = cell_means(1.0 * dated, study.weights, kinds := 3 * cells + dummy_codes(event))
+        share = cell_means(1.0 * dated, study.weights, kinds := 4 * cells + np.fmin(event, 3).astype(np.intp))
         return cls(kinds, np.divide(dated, share, out=np.ones(len(time)), where=share > 0))
 
     def filled(self, values: Floats, weights: Floats) -> Floats:
@@ -150,7 +150,7 @@ def _steps(time: Floats, exits: Mask, ends: list[float], most: int) -> tuple[Flo
         rank
     ]
 
-# %% ../../nbs/scores/censoring.ipynb #279474a0
+# %% ../../nbs/scores/censoring.ipynb #5e09d70c
 @dataclass(frozen=True, eq=False)
 class FollowUp:
     "A study's fitted hazards. Rows with the same cell and indices share a profile."
@@ -159,9 +159,9 @@ class FollowUp:
     time: Floats  # Of each row
     events: Process
     profiles: Codes
-    survival: Floats  # (profiles, steps): S
-    at_risk: Floats  # The same: S (1 + H)
-    exited: Floats  # For each row: c
+    survival: Floats  # (profiles, steps): S, less any competing risk that is still to come
+    at_risk: Floats  # The same: the pseudo-outcome of a row that is at risk
+    exited: Floats  # (2, rows): a and c
     standing: Standing | None
     threats: list[str]
 
@@ -172,22 +172,27 @@ class FollowUp:
         cells = profiles = within.codes
         (time, event), standing = _dated(study), Standing.of(study, cells)
         weights = study.weights * standing.copies if standing else study.weights
-        came, lost = (event == 1) & (time <= horizon), (event == 0) & (time < horizon)
+        came, lost = (event > 0) & (time <= horizon), (event == 0) & (time < horizon)
         roles = (*study.instruments.T, *study.treatments.T)
         amounts = [np.nan_to_num(column) for column in roles if not is_dummy(column)]
         learns = bool(lost.any() and (models.features[0].shape[1] or amounts or study.stratum.any()))
         edges, last = _steps(time, came | lost, [*cuts, horizon], _MOST_STEPS[learns])
-        both = [
-            Process(cells, at, kind, weights, len(edges)) for at, kind in [(last, came), (last - came, lost)]
-        ]
-        indices = [Frailty(np.zeros(1))] * 2
+        kinds = [(last, came & (event == 1)), (last - came, lost)]
+        kinds += [(last, rival)] if (rival := came & (event == 2)).any() else []
+        processes = [Process(cells, at, kind, weights, len(edges)) for at, kind in kinds]
+        indices = [Frailty(np.zeros(1))] * len(processes)
         if learns:
             told = (1.0 * (cells == c) for c in range(1, min(cells.max() + 1, _MOST_CELLS)))
             learner = replace(models, extra=(*amounts, *told)).learner
-            indices = [_index(process, learner, study.strata) for process in both]
+            indices = [_index(process, learner, study.strata) for process in processes]
             profiles = crossing(cells, *(pd.factorize(index.log_ratios)[0] for index in indices))
         first, sizes = a_row_of_each(profiles), np.bincount(profiles)
-        hazards, leaving = (_by_profile(p, index.log_ratios, first) for p, index in zip(both, indices))
+        hazards, leaving, *rivals = (
+            _by_profile(p, index.log_ratios, first) for p, index in zip(processes, indices)
+        )
+        if rivals:
+            scale = np.minimum((1 - 1e-12) / np.maximum(hazards + rivals[0], _TINY), 1)
+            hazards, rivals = (hazards + rivals[0]) * scale, [rivals[0] * scale]
         survival, followed = np.cumprod(1 - hazards, axis=1, dtype=float), np.ones(hazards.shape)
         np.cumprod(1 - leaving[:, :-1], axis=1, out=followed[:, 1:])
         if learns:
@@ -196,14 +201,25 @@ class FollowUp:
             followed = np.maximum(followed, floor)
         inverse = 1 / np.maximum(survival * followed, _TINY)
         factors, at = 1 + np.cumsum(hazards * inverse, axis=1), profiles * len(edges) + last
-        exited, stratum = factors.take(at) - came * inverse.take(at), study.design_names.strata
+        exited, stratum = np.zeros((2, len(time))), study.design_names.strata
+        exited[1], at_risk = factors.take(at) - came * inverse.take(at), survival * factors
+        for other in rivals:
+            risks = other * np.pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
+            ahead = np.pad(risks[:, :0:-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
+            level = risks.sum(axis=1, keepdims=True) + np.cumsum(
+                (hazards * ahead - other * survival) * inverse, axis=1
+            )
+            exited[0] = level.take(at) + (rival * survival.take(at) - came * ahead.take(at)) * inverse.take(
+                at
+            )
+            at_risk, survival = at_risk + level - ahead * factors, survival - ahead
         biased = bool(indices[0].unlearned * indices[1].unlearned > _UNLEARNED)
         threats: list[str] = [Threat("censored_by_stratum", name=stratum)] * biased
-        return cls(edges, time, both[0], profiles, survival, survival * factors, exited, standing, threats)
+        return cls(edges, time, processes[0], profiles, survival, at_risk, exited, standing, threats)
 
     def alive(self, step: int) -> Floats:
         "Each row's pseudo-outcome for having had no event by the end of a step, before any standing in."
-        after = self.survival[:, step].take(self.profiles) * self.exited
+        after = self.survival[:, step].take(self.profiles) * self.exited[1] + self.exited[0]
         return np.asarray(
             np.where(self.events.last <= step, after, self.at_risk[:, step].take(self.profiles))
         )
@@ -217,7 +233,8 @@ class FollowUp:
         times = np.divide(total, number, out=self.edges.copy(), where=number > 0)
         widths, at = np.diff(times, append=self.edges[-1]), (self.profiles, events.last)
         before, after = self.at_risk * widths, (self.survival * widths)[:, ::-1].cumsum(axis=1)[:, ::-1]
-        return np.asarray(times[0] + (before.cumsum(axis=1) - before)[at] + self.exited * after[at])
+        left = self.exited[0] * (self.edges[-1] - times)[events.last] + self.exited[1] * after[at]
+        return np.asarray(times[0] + (before.cumsum(axis=1) - before)[at] + left)
 
     def pseudo(self, measure: str = "risk") -> Floats:
         "Each row's pseudo-outcome at the horizon."
@@ -254,7 +271,7 @@ def completed(
     y, threats = fitted.pseudo(measure), [t for t in fitted.threats if t not in study.notes]
     return replace(study, y=np.round(y, 10) if measure == "risk" else y).noting(*threats)
 
-# %% ../../nbs/scores/censoring.ipynb #b654a2fc
+# %% ../../nbs/scores/censoring.ipynb #30a297e1
 def in_order_to_learn(study: Study, by_input: Sequence[Codes], own_learners: bool = False) -> Study:
     "The study in its own order, unless nothing is to be learned and so nothing is drawn."
     plain = (
@@ -284,12 +301,13 @@ def with_endpoint(
         )
         if study.horizon and study.measure:
             check_settled(study, cells := cells_of(study, arms), study.horizon, study.measure)
+            study = study.noting(*settled_notes(study))
             cells = cells if groups is None else cells_of(study, arms, groups[study.positions])
             study = completed(study, cells, request.seed, request.n_jobs)
         found.append(study)
     return found
 
-# %% ../../nbs/scores/censoring.ipynb #b57ab192
+# %% ../../nbs/scores/censoring.ipynb #1272ad26
 def event_moments(study: Study, arms: Codes) -> Floats:
     "(3, rows): the square of that weight where the event came, its square everywhere, and its fourth power."
     (time, event), horizon = _dated(study), float(study.horizon or 0)
@@ -297,7 +315,9 @@ def event_moments(study: Study, arms: Codes) -> Floats:
     if study.measure != "risk":
         return np.array([came & (time < horizon), *np.ones((2, len(time)))])
     edges, last = np.unique(np.minimum(time, horizon), return_inverse=True)
-    leaving = Process(arms, last - came, lost, study.weights, len(edges)).baseline(np.ones((1, 1)))
+    leaving = Process(
+        arms, last - ((event > 0) & (time <= horizon)), lost, study.weights, len(edges)
+    ).baseline(np.ones((1, 1)))
     followed = np.cumprod(1 - leaving, axis=1).take(arms * np.intp(len(edges)) + last - 1)
     squares = ~lost / np.where(last > 0, np.maximum(followed, 1e-12), 1) ** 2
     return np.array([came * squares, squares, squares**2])

@@ -62,7 +62,7 @@ def _borrowing(models: HeldOut, values: Floats, control: Floats, assigned: Float
         mixed.append(own + np.clip(loaded @ (values - own)[arm] / (loaded @ gap[arm] or 1), 0, 1) * gap)
     return mixed[0], mixed[1]
 
-# %% ../../nbs/scores/nuisances.ipynb #d248d292
+# %% ../../nbs/scores/nuisances.ipynb #62ac2610
 @dataclass(frozen=True, eq=False)
 class Nuisances:
     "A study's nuisances, each fitted by the first call for it. All but `models` need a binary instrument."
@@ -127,5 +127,7 @@ class Nuisances:
             (s.x, s.units, s.stratum, s.treatments, s.instruments, s.weights, s.unevenly_weighted)
             for s in (self.models.study, study)
         )
+        if np.isnan(study.d).any() and study.auxiliary is not self.models.study.auxiliary:
+            return False
         same = all(a is b or np.array_equal(a, b, True) for a, b in zip(ours, theirs))
         return same and study.design_names.arms == self.models.study.design_names.arms

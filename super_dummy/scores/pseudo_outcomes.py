@@ -6,7 +6,7 @@
 __all__ = ['respondents_of', 'pseudo_values', 'check_respondents', 'pseudo_by_arm', 'response_groups', 'pseudo_outcome',
            'pseudo_roles']
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #4daf222a
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #3223549a
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,9 @@ from ..ensemble.trees import Rows
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .probabilities import fit_probability
+from .propensity import assignment
 from .respondents import Respondents
+from .visit_regressions import by_regressions
 from ..study.columns import Codes, Floats, Mask
 from ..study.strata import cell_means, response_cells
 from ..study.study import Study
@@ -64,16 +66,21 @@ def check_respondents(study: Study, responded: Mask, name: str | None) -> None:
             f"{study.instrument_names[0]!r}: too few to compare the arms. Check that column."
         )
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #9389b040
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #bbb6693c
 def pseudo_by_arm(
-    models: HeldOut, values: Floats, rows: Mask, role: str | None = None, name: str | None = None
+    models: HeldOut,
+    values: Floats,
+    rows: Mask,
+    role: str | None = None,
+    name: str | None = None,
+    study: Study | None = None,
 ) -> Floats:
-    "Pseudo-outcomes for a variable that is missing at random given the covariates and the instrument."
-    study, missing = models.study, np.isnan(values)
+    "Pseudo-outcomes for a variable that is missing at random given the covariates, the arm and any visits."
+    study, missing = study or models.study, np.isnan(values)
     if not (missing & rows).any():
         return np.where(missing, np.nanmean(values), values) if missing.any() else values
     check_respondents(study, rows & ~missing, name or study.treatment_names[0])
-    return pseudo_values(models, values, study.z.astype(np.intp), rows, role)
+    return _by_visit(models, study, values, study.z.astype(np.intp), rows, role, by_treatment=False)
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #be41db45
 def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:
@@ -83,7 +90,11 @@ def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:
     silent = seen & (np.bincount(groups, seen & ~np.isnan(study.y))[groups] == 0)
     return np.where(np.isin(arms, arms[silent]), arms, groups), silent
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #0b1d37b2
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #302e34d2
+def _propensity(models: HeldOut) -> Floats:
+    return assignment(replace(models, extra=()), np.ones(len(models.study), bool)).propensity
+
+
 def _histories(models: HeldOut, visits: Floats, rows: Mask) -> list[HeldOut]:
     "The models before any visit, and after each: they gain its value, predicted where it was missed."
     found = [models]
@@ -96,7 +107,13 @@ def _histories(models: HeldOut, visits: Floats, rows: Mask) -> list[HeldOut]:
 
 
 def _by_visit(
-    models: HeldOut, study: Study, values: Floats, groups: Codes, rows: Mask, role: str | None
+    models: HeldOut,
+    study: Study,
+    values: Floats,
+    groups: Codes,
+    rows: Mask,
+    role: str | None,
+    by_treatment: bool = True,
 ) -> Floats:
     "`pseudo_values`, filled from the last visit back to the start."
     if study.auxiliary is None:
@@ -105,7 +122,9 @@ def _by_visit(
         raise ValueError(
             "auxiliary= fits its own models at each visit. Leave 'outcome' and 'response' out of learners=."
         )
-    start = replace(models, extra=(*models.extra, study.z, study.d))
+    if (small := by_regressions(study, values, groups, rows, _propensity(models))) is not None:
+        return small
+    start = replace(models, extra=(*models.extra, study.z, *[study.d] * by_treatment))
     attended = np.column_stack([np.ones(len(study), bool), ~np.isnan(study.auxiliary)]).T
     for history, present in zip(_histories(start, study.auxiliary, rows)[::-1], attended[::-1] & rows):
         # Those who have nobody like them at this visit are filled from the one before.
@@ -114,7 +133,7 @@ def _by_visit(
             values = np.where(present, pseudo_values(history, values, groups, present), values)
     return np.nan_to_num(values)
 
-# %% ../../nbs/scores/pseudo_outcomes.ipynb #6d905c7a
+# %% ../../nbs/scores/pseudo_outcomes.ipynb #45aa9ab8
 def pseudo_outcome(
     models: HeldOut, study: Study, values: Floats, rows: Mask, role: str | None = None
 ) -> Floats:
@@ -130,7 +149,7 @@ def pseudo_outcome(
     # Response may depend on the treatment, so outcomes with no treatment beside them are a selected few.
     if (missing & ~seen & rows).any():
         filled = np.where(seen, filled, np.nan)
-    return pseudo_by_arm(models, filled, rows, role, study.outcome_name)
+    return pseudo_by_arm(models, filled, rows, role, study.outcome_name, study)
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #677ce1bd
 def pseudo_roles(models: HeldOut) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .columns import ColumnLike
 
-# %% ../../nbs/study/options.ipynb #43e2a948
+# %% ../../nbs/study/options.ipynb #278010cd
 class Option(NamedTuple):
     "How an option is typed in the command, what it means, and its value where it is not given."
 
@@ -43,12 +43,24 @@ class Options(TypedDict, total=False):
     threshold: Annotated[float | None, Option("T", "the dose from which a row counts as treated")]
     event: Annotated[ColumnLike, Option("COL...", "makes the outcome a time: 1 for the event, 0 if censored")]
     horizon: Annotated[Any, Option("T", "the time at which the arms are compared")]
+    cause: Annotated[
+        Any, Option("LEVEL", "the event of interest, where the others compete and 0 is censoring")
+    ]
     measure: Annotated[str | None, Option("risk|restricted_mean", "at that time; by default the risk")]
     auxiliary: Annotated[
         ColumnLike, Option("COL...", "earlier visits in time's order, to model dropping out")
     ]
+    subject: Annotated[ColumnLike, Option("COL", "in long data, whose row it is")]
+    visit: Annotated[ColumnLike, Option("COL", "in long data, the visit or the wave")]
     scale: Annotated[str, Option("difference|ratio|odds_ratio|lift", "of the effect", "difference")]
-    attrition: Annotated[str, Option("mar|latent|complete", "what is assumed of missing outcomes", "mar")]
+    attrition: Annotated[
+        str,
+        Option(
+            "mar|latent|complete|jump_to_reference|copy_reference",
+            "what is assumed of missing outcomes",
+            "mar",
+        ),
+    ]
     learners: Annotated[Any, Option("", "a scikit-learn estimator, or estimators or predictions by role")]
     folds: Annotated[ColumnLike, Option("", "for those learners: a number, or a column of folds", 5)]
     repeats: Annotated[int, Option("", "draws of those folds, whose predictions are averaged", 1)]
@@ -65,7 +77,7 @@ OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
 }
 
-# %% ../../nbs/study/options.ipynb #6fd26eac
+# %% ../../nbs/study/options.ipynb #314b3cfc
 class Limit(NamedTuple):
     "Arguments that cannot be honoured, and why."
 
@@ -73,22 +85,32 @@ class Limit(NamedTuple):
     reason: str
 
 
+_BY_REFERENCE = "attrition=jump_to_reference attrition=copy_reference"
 LIMITS = {
     # Of a call
     "scores": Limit("absorb estimator bootstrap", "is for a regression. Use tsls, or method='tsls'."),
     "complete cases": Limit(
-        "auxiliary attrition=latent scale outcome_range",
+        f"auxiliary attrition=latent {_BY_REFERENCE} scale outcome_range",
         "has no meaning in a regression on the complete cases. Use cace, or method='adjusted'.",
     ),
     "no learner": Limit("learners folds repeats", "is for the calls that fit them: cace, partially_linear."),
     "own outcomes": Limit(
-        "event horizon measure", "puts an estimate in place of each outcome. Use survival_curves, or cace."
+        "event cause horizon measure",
+        "puts an estimate in place of each outcome. Use survival_curves, or cace.",
     ),
     "differences": Limit("scale", "is for an average effect. Use cace, or leave it out."),
     "no outcome": Limit("scale attrition", "is for an effect on the outcome. Use cace, or leave it out."),
     "no assumption": Limit("attrition", "is not assumed here. Use cace, or leave it out."),
-    "no types": Limit("attrition=latent", "gives means alone. Use cace, or another assumption."),
-    "curves": Limit("measure auxiliary", "is for an effect at one time. Use cace, or leave it out."),
+    "no types": Limit(
+        f"attrition=latent {_BY_REFERENCE}", "gives means alone. Use cace, or another assumption."
+    ),
+    "curves": Limit(
+        "measure auxiliary subject visit", "is for an effect at one time. Use cace, or leave it out."
+    ),
+    "as randomized": Limit(
+        "covariates propensity randomized treatment_kind threshold cause horizon",
+        "has no part in a test of the randomized arms. Use strata=, or leave it out.",
+    ),
     "two arms": Limit("control", "is for several arms. Keep one and the control with subset=."),
     "one estimate": Limit("estimator bootstrap", "is for one regression. Use tsls and compare."),
     "arrays": Limit(
@@ -97,8 +119,17 @@ LIMITS = {
         "seed and the threads are the estimator's own options.",
     ),
     # Of another option, or of the study
-    "no event": Limit("horizon measure", "is for a time to an event. Name the event with event=."),
-    "modelled loss": Limit("attrition", "cannot go with event= or auxiliary=, which model who is lost."),
+    "no event": Limit("cause horizon measure", "is for a time to an event. Name the event with event=."),
+    "modelled loss": Limit(
+        "attrition subject visit",
+        "cannot go with event=, which has a row for each person and models who is lost.",
+    ),
+    "earlier visits": Limit(
+        "attrition=latent attrition=complete", "cannot go with auxiliary=, which models who is lost."
+    ),
+    "long": Limit(
+        "auxiliary counts", "cannot go with subject=, whose rows are the visits of one person. Leave it out."
+    ),
     "several arms": Limit("assigned", "is for two arms, and cannot go with control=. Leave it out."),
     "threshold": Limit("treated treatment_kind=probability", "cannot go with threshold=, which cuts a dose."),
     "plain means": Limit("learners", "has no use with method='standard'. Use method='adjusted'."),
@@ -106,22 +137,23 @@ LIMITS = {
         "by", "needs method='adjusted', with two arms or some that nobody crosses between."
     ),
     "slope": Limit(
-        "scale attrition=latent method=super auxiliary",
+        f"scale attrition=latent {_BY_REFERENCE} method=super auxiliary",
         "needs one treatment and a binary instrument. Leave it out.",
     ),
     "crossovers": Limit(
-        "scale attrition=latent method=super learners",
+        f"scale attrition=latent {_BY_REFERENCE} method=super learners",
         "cannot go with rows that took another arm's treatment, which leave only 2SLS. Leave it out, or use "
         "intention_to_treat.",
     ),
     "every row": Limit(
-        "subset event auxiliary learners threshold treatment_kind=dose treatment_kind=probability absorb "
+        "subset event auxiliary subject learners threshold treatment_kind=dose treatment_kind=probability "
+        "absorb "
         "bootstrap estimator=liml estimator=jackknife method=super by",
         "cannot be done by partition. Filter or recode the Dask frame first, or bring the rows into memory.",
     ),
 }
 
-# %% ../../nbs/study/options.ipynb #6b14eba9
+# %% ../../nbs/study/options.ipynb #a3cbdb00
 class Call(NamedTuple):
     "What a call takes."
 
@@ -153,6 +185,12 @@ CALLS = {
     "complier_distribution": Call((*_DISTRIBUTION, "no types")),
     "attrition_bounds": Call((*_DISTRIBUTION, "no assumption")),
     "attrition_sensitivity": Call(_DISTRIBUTION),
+    "tipping_grid": Call(_DISTRIBUTION),
+    "win_probability": Call((*_DISTRIBUTION, "no types")),
+    "rate_ratio": Call((*_DISTRIBUTION, "no types", "curves")),
+    "switching_effect": Call(
+        ("scores", "curves", "no learner", "differences", "no assumption", "as randomized", "two arms")
+    ),
     "survival_curves": Call(("scores", "curves", "no learner", "differences", "no assumption")),
     "diagnose": Call(_DESCRIPTION),
     "complier_profile": Call(_DESCRIPTION),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['columns_named', 'Request', 'checked_frame']
 
-# %% ../../nbs/study/request.ipynb #c7513980
+# %% ../../nbs/study/request.ipynb #cbcbddc8
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, Unpack, cast
@@ -18,6 +18,7 @@ from .arguments import UnknownArgument
 from .columns import ColumnLike, check_choice, check_number, check_unique_names
 from .options import CALLS, LIMITS, OPTIONS, Call, Options, is_given
 from .subset import queried
+from .visits import LongData, Visit
 
 # %% ../../nbs/study/request.ipynb #b9eee355
 def _leaves(given: Any) -> Iterator[Any]:
@@ -39,7 +40,7 @@ def columns_named(arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
     query = arguments.get("subset")
     return named | ({"subset": queried(query)} if isinstance(query, str) else {})
 
-# %% ../../nbs/study/request.ipynb #ac775f07
+# %% ../../nbs/study/request.ipynb #d380e898
 @dataclass(frozen=True, eq=False)
 class Request:
     "The data, the roles and every option of one call."
@@ -52,6 +53,8 @@ class Request:
     call: Call
     own: dict[str, Any] = field(default_factory=dict)  # The call's own arguments that a limit may name
     merged: bool = False  # Whether its rows are means of a partitioned study's, whose counts stay weights
+    visit: Visit | None = None  # Of long data: the one that it asks about
+    earlier: "tuple[Request, ...]" = ()  # And the same request for each visit before that
 
     @classmethod
     def of(
@@ -87,7 +90,53 @@ class Request:
             raise ValueError(
                 f"{call} needs {'treatment' if treatment is None else 'outcome'}=: name its column."
             )
-        return request._on_partitions() if is_partitioned(df) else replace(request, df=checked_frame(df))
+        request = request._on_partitions() if is_partitioned(df) else replace(request, df=checked_frame(df))
+        return request if options["subject"] is None and options["visit"] is None else request._by_visit()
+
+    def _by_visit(self) -> Self:
+        "The request of long data's last visit, on a frame with a row for each subject."
+        long = LongData.of(self.df, self.options["subject"], self.options["visit"], self.options["subset"])
+        fixed: dict[str, Any] = {
+            name: long.fixed(value, name)
+            for name, value in self.options.items()
+            if OPTIONS[name].form in ("COL", "COL...", "P") and name not in ("subject", "visit")
+        }
+        for name in ("by", "membership", "confidence"):
+            long.fixed(self.own.get(name), name)
+        instrument, wanted = long.fixed(self.instrument, "instrument"), self.options["attrition"]
+        steady = instrument is None or self.options["control"] is not None or long.is_fixed(self.treatment)
+        visits = long.visits(
+            self.outcomes, long.fixed(self.treatment, "treatment") if steady else self.treatment, steady
+        )
+        modelled = wanted not in ("latent", "complete") and "complete cases" not in self.call.limits
+        options = self.options | cast(
+            Options, fixed | {"subject": None, "visit": None, "subset": long.subset}
+        )
+        wide = replace(self, df=long.frame(), instrument=instrument)
+        *earlier, last = (
+            replace(
+                wide,
+                outcomes=visit.outcomes,
+                treatment=visit.treatment,
+                visit=visit,
+                options=options | Options(auxiliary=visit.history if modelled and visit.history else None),
+            )
+            for visit in visits
+        )
+        return replace(last, earlier=tuple(earlier))
+
+    def for_outcome(self, k: int) -> Self:
+        "The request of one of its outcomes."
+        name, visits = self.outcomes[k], self.options["auxiliary"]
+        options = self.options | Options(auxiliary=visits[name] if isinstance(visits, Mapping) else visits)
+        return replace(
+            self, outcomes=[name], options=options, earlier=tuple(r.for_outcome(k) for r in self.earlier)
+        )
+
+    @property
+    def each_visit(self) -> "list[Request]":
+        "The request for each visit in the order of time; itself alone, unless the data are long."
+        return [*self.earlier, self]
 
     @property
     def seed(self) -> int:
@@ -121,13 +170,17 @@ class Request:
 
     def changing(self, **options: Unpack[Options]) -> Self:
         "The same request with other options."
-        return replace(self, options=self.options | options)
+        return replace(
+            self, options=self.options | options, earlier=tuple(r.changing(**options) for r in self.earlier)
+        )
 
     def _conflicts(self) -> list[str]:
         given = {name for name in OPTIONS if is_given(name, self.options)}
         holds = {
             "no event": "event" not in given,
-            "modelled loss": {"event", "auxiliary"} & given,
+            "modelled loss": "event" in given,
+            "earlier visits": "auxiliary" in given,
+            "long": "subject" in given,
             "several arms": "control" in given,
             "threshold": "threshold" in given,
             "plain means": self.own.get("method") == "standard",

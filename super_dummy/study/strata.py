@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ROWS_TO_LEARN', 'CLUSTERS_TO_LEARN', 'ROWS_TO_WEIGHT', 'ROWS_TO_CENTRE', 'FEWEST_RESPONDENTS', 'MANY_STRATA',
-           'if_many', 'crossing', 'in_blocks', 'a_row_of_each', 'dummy_codes', 'clusters_in', 'join_strata',
-           'blocks_of', 'uneven', 'cell_means', 'leverage_in', 'response_cells']
+           'if_many', 'crossing', 'in_blocks', 'a_row_of_each', 'lies_within', 'dummy_codes', 'clusters_in',
+           'join_strata', 'blocks_of', 'uneven', 'cell_means', 'leverage_in', 'response_cells']
 
 # %% ../../nbs/study/strata.ipynb #addb9250
 from functools import reduce
@@ -24,7 +24,7 @@ def if_many(strata: Codes, chosen: Mask) -> Mask:
     "The rows of the `chosen` strata, or none if those are few."
     return np.asarray(chosen[strata] & (chosen.sum() >= MANY_STRATA))
 
-# %% ../../nbs/study/strata.ipynb #29c012cd
+# %% ../../nbs/study/strata.ipynb #c63153b3
 def crossing(*columns: Codes) -> Codes:
     "A code for each combination of codes that occurs, in the order in which they come."
     return np.asarray(pd.factorize(reduce(lambda a, b: a * np.intp(b.max() + 1) + b, columns))[0])
@@ -44,6 +44,13 @@ def a_row_of_each(codes: Codes) -> Codes:
     for block in in_blocks(len(codes)):
         rows[codes[block]] = np.arange(block.start, block.stop)
     return rows
+
+
+def lies_within(inner: Codes, outer: Codes) -> bool:
+    "Whether each level of `inner` lies in one level of `outer`."
+    home = np.zeros(inner.max() + 1, np.intp)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())
 
 
 def dummy_codes(dummy: Floats) -> Codes:

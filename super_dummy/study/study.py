@@ -17,7 +17,7 @@ from .columns import Codes, ColumnLike, Floats, Mask, find_columns, is_dummy
 from .covariates import Schema
 from .strata import blocks_of, uneven
 
-# %% ../../nbs/study/study.ipynb #8a699d9c
+# %% ../../nbs/study/study.ipynb #92fb4700
 @dataclass(frozen=True)
 class DesignNames:
     "The column behind each part of the design, and words for whom the study is about."
@@ -34,8 +34,9 @@ class DesignNames:
     arms: str | None = None  # Which arm is set against the control
     pooled: str | None = None  # Which level is set against all the others
     subset: str | None = None
+    arm_labels: tuple[str, ...] = ()  # Of two arms that are given as text, the control's first
 
-# %% ../../nbs/study/study.ipynb #e6fd5e55
+# %% ../../nbs/study/study.ipynb #2673407b
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -64,7 +65,10 @@ class Study:
     absorbed: Codes | None = None  # A column for each set of fixed effects
     crossed_clusters: Codes | None = None  # For regressions: a second way in which rows may be dependent
     auxiliary: Floats | None = None  # Earlier visits, a column each in the order of time
-    follow_up: Floats | None = None  # Of a time to an event: the time, and 1 where it ended in the event
+    returned: Mask | None = None  # The rows that are seen at a later visit
+    follow_up: Floats | None = (
+        None  # A time to an event; and 1 for the event, 2 for one that competes, else 0
+    )
     horizon: float | None = None  # The time at which `y` measures it
     measure: str | None = None  # "risk" or "restricted_mean"
     randomized: bool | None = None  # Whether assignment was random within the strata, where the user says

@@ -9,7 +9,7 @@ __all__ = ['THREATS', 'ALARM', 'Threat', 'threats_in', 'Legend']
 from collections.abc import Iterable
 from typing import Any, Self
 
-# %% ../../nbs/study/threats.ipynb #c9258445
+# %% ../../nbs/study/threats.ipynb #ba169569
 _DESIGN = "Rows may have been lost from one arm, or the propensity is not the design's."
 _EXCLUSION = "there are defiers, or the instrument acts other than through the treatment"
 THREATS = {
@@ -56,8 +56,10 @@ THREATS = {
     "determined": "The covariates predict {share:.1%} of the variance of {name!r}, so the arms "
     "hardly overlap. The estimate rests on the little that is left, which may be the learner's error.",
     "switching": "Those with {name!r} = {level} are seldom lost early, as if they had switched to it during "
-    "follow-up. Censoring cannot then be modelled on it. If people switched, name the assignment alone, "
-    "which gives the intention to treat. If {name!r} was settled at the start, say so with sd.as_measured.",
+    "follow-up. Censoring cannot then be modelled on it. If people switched, use switching_effect, or name "
+    "the "
+    "assignment alone for the intention to treat. If {name!r} was settled at the start, say so with "
+    "sd.as_measured.",
     "censored_by_stratum": "Both censoring and the event differ between the strata of {name!r}, which are "
     "too small to allow for that in full. Add what sets those strata apart to the covariates.",
     "not_as_drawn": "The covariates predict {name!r}, so it does not look random within the strata, and "
@@ -67,6 +69,10 @@ THREATS = {
     "adjusting for it takes away part of the effect. Take it out of the covariates. If it is an "
     "earlier visit "
     "that predicts dropping out, pass it as auxiliary=.",
+    "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and "
+    "the interval may be too narrow. If they are one subject's visits, pass subject= and visit=. If they "
+    "were "
+    "assigned together, pass cluster=.",
     "stated": "{text}",
 }
 

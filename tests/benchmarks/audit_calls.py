@@ -26,7 +26,8 @@ class Answer:
 
 
 def answer(fit, truth, at=0, null=True):
-    """From one term of a result; with several arms, from the first arm's own."""
+    """From one term of a result; with several arms, from the first arm's own, and with visits, the last."""
+    at = fit.details["visits"].index("2") if "visits" in fit.details else at
     own = fit.related.get(fit.terms[at], fit) if len(fit.terms) > 1 else fit
     at = at if own is fit else 0
     return Answer(
@@ -119,7 +120,43 @@ def survival_curves(study):
     curves = sd.survival_curves(study.df, *ROLES, **without(study.arguments, "measure"))
     row = curves.tidy().query("time == @HORIZON", local_dict={"HORIZON": HORIZON}).iloc[0]
     threats = [note for note in curves.notes if hasattr(note, "kind")]
-    return from_row(row, 1 - np.average(study.rows.control, weights=study.rows.weight), threats, None)
+    risk = np.average(study.rows.control, weights=study.rows.weight)
+    return from_row(row, risk * study.kept() if "cause" in study.arguments else 1 - risk, threats, None)
+
+
+def tipping_grid(study):
+    """The assigned arm's missing outcomes are raised, and the controls' are not."""
+    grid = sd.tipping_grid(study.df, *ROLES, shifts=[0, 0.2], **study.arguments)
+    gain = 0.2 * np.average(study.rows.leaving, weights=study.rows.weight) / study.first_stage()
+    return from_row(
+        grid[(grid.iloc[:, 0] > 0) & (grid.iloc[:, 1] == 0)].iloc[0], study.effect() + gain, null=None
+    )
+
+
+def win_probability(study):
+    low, high = np.sort(study.compliers("untreated")), study.compliers("treated")
+    truth = np.mean([np.searchsorted(low, high, side) for side in ("left", "right")]) / len(low)
+    return answer(sd.win_probability(study.df, *ROLES, **study.arguments), truth)
+
+
+def rate_ratio(study):
+    """Each event is counted if it falls in the row's own share of the time."""
+    seen = study.rng.uniform(0.3, 1, len(study.df))
+    counted = study.rng.binomial(study.df.y.fillna(0).astype(int), seen) + 0 * study.df.y
+    fit = sd.rate_ratio(study.df.assign(y=counted, seen=seen), *ROLES, exposure="seen", **study.arguments)
+    return answer(fit, study.means()[1] / study.means()[0])
+
+
+def switching_effect(study):
+    """Those who are not treated at the start switch at a share of their own time, if they ever do."""
+    rng, df, psi = study.rng, study.df, -0.5 * study.levels["effect"]
+    untreated, cutoff = rng.exponential(np.exp(2 * df.y)), rng.uniform(3, 8, len(df))
+    starts = untreated * np.where(df.d == 1, 0, rng.uniform(0.3, 1.5, len(df)).clip(max=1))
+    ends = starts + (untreated - starts) * np.exp(-psi)
+    df = df.assign(y=np.minimum(ends, cutoff), e=ends <= cutoff, cutoff=cutoff)
+    given = without(study.arguments, "covariates") | {"event": "e", "follow_up": "cutoff"}
+    fit = sd.switching_effect(df.assign(on=(df.y - starts).clip(0)), "y", "on", "z", **given)
+    return Answer(fit.estimate, [fit.conf_int()], psi, fit.threats)
 
 
 def attrition_bounds(study):
@@ -209,7 +246,7 @@ def forest_policy(study):
     policy = forest.policy_tree(depth=1, covariates=["g"], lower_is_better=False)
     return answer(
         policy.value,
-        np.average(study.rows.offered * policy.predict(X), weights=study.rows.weight),
+        np.average(study.rows.offered * policy.predict(X), weights=study.rows.weight) * study.kept(),
         null=False,
     )
 
@@ -228,7 +265,7 @@ def forest_groups(study):
 def one_persons_effect(kind, study):
     forest, X = fitted(kind(4 * TREES), study)
     row, kind = study.rows.iloc[0], study.levels["outcome"]
-    truth = expected(kind, row.treated) - expected(kind, row.untreated)
+    truth = (expected(kind, row.treated) - expected(kind, row.untreated)) * study.kept()
     found = forest.predict_interval(X.head(1)).iloc[0]
     return from_row(
         found.xs(found.index[0][1], level=1) if forest.outputs_ else found, truth, forest.threats_
@@ -295,8 +332,9 @@ OFFERED = only(
     *DESIGN, **TWO, outcome=["normal"], loss=["none"], compliance=["one_sided", "two_sided"], effect=[True]
 )
 SCALES = ("ratio", "odds_ratio", "lift")
+OVER_TIME = ("visits", "jump", "copy", "cause")
 ASKED = {"size": [300, 1000, 3000], "weights": ["none", "sampling"]}
-FOREST = only("randomized", "labels", **ASKED, arms=["two", "three"])
+FOREST = only("randomized", "labels", "cause", **ASKED, arms=["two", "three"])
 ONE_ARM = FOREST | TWO
 UNBLOCKED = ["coin", "tenth", "known_odds", "clusters", "observational"]
 REBUILT = only(
@@ -313,15 +351,15 @@ CALLS = {
     ),
     "intention_to_treat": Call(
         lambda s: answer(sd.intention_to_treat(s.df, *ROLES, **s.arguments), s.intention_to_treat()),
-        only(*DESIGN, *SCALES, "complete"),
+        only(*DESIGN, *SCALES, *OVER_TIME, "complete"),
         3,
     ),
     "effects_table": Call(effects_table, only(*DESIGN, *SCALES, "latent", "complete"), 2),
-    "analyze": Call(analyze, only(*DESIGN, *SCALES, "latent", "complete", "dose"), 3),
+    "analyze": Call(analyze, only(*DESIGN, *SCALES, *OVER_TIME, "latent", "complete", "dose"), 3),
     "analyze_by": Call(analyze_by, only(*DESIGN, arms=["two", "three"], size=[100, 300, 1000, 3000]), 2),
     "group_effects": Call(
         lambda s: answer(sd.group_effects(s.df, *ROLES, by="g", **grouped(s)), s.effect(0)),
-        only(*DESIGN, "complete", "learners", **TWO, size=[100, 300, 1000, 3000]),
+        only(*DESIGN, "complete", "learners", "visits", "cause", **TWO, size=[100, 300, 1000, 3000]),
         2,
     ),
     "subgroup_effect": Call(subgroup_effect, PLAIN | ASKED),
@@ -344,7 +382,24 @@ CALLS = {
     "quantile_effects": Call(quantile_effects, PLAIN | {"outcome": ["normal", "skewed"]}),
     "complier_distribution": Call(complier_distribution, PLAIN),
     "randomization_test": Call(randomization_test, COMPLETE | TWO | {"design": RANDOMIZED}),
-    "survival_curves": Call(survival_curves, only(*DESIGN, outcome=["risk"], arms=["two", "three"])),
+    "survival_curves": Call(survival_curves, only(*DESIGN, "cause", outcome=["risk"], arms=["two", "three"])),
+    "switching_effect": Call(
+        switching_effect,
+        OFFERED
+        | only("seed", design=[name for name in RANDOMIZED if name not in ("known_odds", "classes")])
+        | {
+            "size": [100, 300, 1000],
+            "weights": ["none", "sampling"],
+            "effect": [False, True],
+            "effect_made": True,
+        },
+    ),
+    "win_probability": Call(win_probability, PLAIN | only(*DESIGN, "visits", "complete")),
+    "rate_ratio": Call(rate_ratio, PLAIN | ASKED | {"outcome": ["count"]}),
+    "tipping_grid": Call(
+        tipping_grid,
+        PLAIN | ASKED | only(*DESIGN, "visits", outcome=["normal"], loss=["at_random", "by_group"]),
+    ),
     "attrition_bounds": Call(attrition_bounds, COMPLETE | TWO),
     "attrition_sensitivity": Call(
         attrition_sensitivity, PLAIN | ASKED | {"loss": ["at_random", *NO_VISIT[2:6]]}
@@ -357,7 +412,7 @@ CALLS = {
     "forest_ranking": Call(forest_ranking, ONE_ARM),
     "forest_groups": Call(forest_groups, ONE_ARM),
     "forest_person": Call(partial(one_persons_effect, sd.TransformedOutcomeForest), ONE_ARM),
-    "CausalTree": Call(causal_tree, ONE_ARM | {"outcome": UNTIMED, "loss": NO_VISIT}),
+    "CausalTree": Call(causal_tree, ONE_ARM | only("randomized", "labels", outcome=UNTIMED, loss=NO_VISIT)),
 }
 UNINSTRUMENTED = ONE_ARM | {"compliance": ["full"], "option": ["default", "randomized"]}
 OTHER_FORESTS = {

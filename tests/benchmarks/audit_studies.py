@@ -41,7 +41,12 @@ OPTIONS = {
     "dose": {"treatment_kind": "dose"},
     "probability": {"treatment_kind": "probability"},
     "seed": {"random_state": 7, "n_jobs": 1},
+    "visits": {"subject": "id", "visit": "week"},
+    "jump": {"attrition": "jump_to_reference"},
+    "copy": {"attrition": "copy_reference", "auxiliary": ["visit"]},
+    "cause": {"cause": 1},
 }
+CARRIED, OWN_CAUSE = 0.5, 0.6  # of an effect from one visit to the next; of the events
 TIMES, HORIZON = ("risk", "restricted_mean"), 1.0
 BLOCKS = {"pairs": 2, "blocks_of_4": 4, "blocks_of_8": 8, "lotteries": 4}
 RECODED = ("labels", "threshold", "dose", "probability")
@@ -66,7 +71,13 @@ def made_valid(c):
         c["outcome"] in TIMES,
         c["design"] in (*BLOCKS, "sites", "paired_clusters"),
     )
+    by_reference = c["option"] in ("jump", "copy")
     rules = [
+        ("option", timed and (by_reference or c["option"] == "visits"), "default"),
+        ("weights", c["option"] == "visits" and c["weights"] == "counts", "none"),
+        ("outcome", c["option"] == "cause", "risk"),
+        ("outcome", c["option"] == "copy", "normal"),
+        ("loss", by_reference and c["loss"] not in ("heavy", "by_group"), "at_random"),
         ("size", c["size"] < FEWEST_ROWS.get(design, 0), FEWEST_ROWS.get(design)),
         ("size", c["outcome"] in ("rare", "spending") and c["size"] < 300, 300),
         (
@@ -200,9 +211,13 @@ class Study:
         ]
 
     def effect(self, group=None):
-        return on_scale(*self.means(group), self.arguments.get("scale")) / (
-            1 + 4 * (self.levels["option"] == "dose")
-        )
+        return on_scale(*self.means(group), self.arguments.get("scale")) * self.kept()
+
+    def kept(self):
+        """The share of the effect that the option's estimand keeps."""
+        left = np.average(self.rows.leaving, weights=self.rows.weight * self.rows.complying)
+        shares = {"dose": 1 / 5, "cause": OWN_CAUSE, "jump": 1 - left, "copy": 1 - left * (1 - CARRIED)}
+        return shares.get(self.levels["option"], 1)
 
     def first_stage(self):
         return np.average(self.rows.complying, weights=self.rows.weight)
@@ -210,7 +225,7 @@ class Study:
     def intention_to_treat(self):
         offered = self.rows.offered
         if "scale" not in self.arguments:
-            return np.average(offered, weights=self.rows.weight)
+            return np.average(offered, weights=self.rows.weight) * self.kept()
         control = np.average(self.rows.control, weights=self.rows.weight)
         return on_scale(
             control, control + np.average(offered, weights=self.rows.weight), self.arguments["scale"]
@@ -242,6 +257,8 @@ def _with_option(c, df, arguments, rng):
         df = df.assign(d=np.where(df.d, "blue", "red"), z=np.where(df.z, "heads", "tails"))
     elif option in ("threshold", "dose"):
         df = df.assign(d=5.0 * df.d + (option == "threshold") * rng.random(len(df)))
+    elif option == "cause":
+        df = df.assign(e=df.e * (1 + (rng.random(len(df)) > OWN_CAUSE)))
     elif option == "subset":
         others = df.sample(len(df) // 3, random_state=0).assign(y=lambda t: t.y * (1 + (t.z == t.z.iloc[0])))
         df = pd.concat([df.assign(kept=True), others.assign(kept=False)], ignore_index=True)
@@ -267,9 +284,13 @@ def draw(c, rng):
     y = drawn(kind, level + 0.05 * (u > complying) + effect * (took == 1) + second * (took == 2), rng)
     df = pd.DataFrame({"x": x, "g": g, "z": 1 * (arm > 0), "d": 1 * (took > 0), "y": y} | columns | needed)
     df = df.assign(visit=y + y.std() * rng.normal(size=n), noise=rng.normal(size=n))
+    if c["option"] == "copy":
+        gain = (1 - CARRIED) * (effect * (took == 1) + second * (took == 2))
+        df["visit"], y = y, CARRIED * y + gain + rng.normal(0, 0.15, n)
     if c["option"] == "probability":  # for a fifth of the rows, only the odds are known
         df["d"] = df.d.where(rng.random(n) < 0.8, complying * df.z + always)
-    lost = rng.random(n) < LOSSES[c["loss"]](df.assign(frail=frail, timed=kind in TIMES))
+    leaving = LOSSES[c["loss"]](df.assign(frail=frail, timed=kind in TIMES))
+    lost = rng.random(n) < leaving
     arguments = {name: name for name in columns} | (
         {"auxiliary": ["visit"]} if c["loss"] == "by_visit" else {}
     )
@@ -300,12 +321,18 @@ def draw(c, rng):
             "g",
             *(df.columns.intersection(["e", "kept"])),
             *columns,
-            *arguments.get("auxiliary", []),
+            *(["visit"] if c["option"] == "visits" else arguments.get("auxiliary", [])),
         ]
         used = list(dict.fromkeys(used + covariates))
         df = df.groupby(used, dropna=False, observed=True).size().rename("w").reset_index()
+    if c["option"] == "visits":  # someone who left has no second row
+        df, _ = df.assign(id=np.arange(len(df))), arguments.pop("auxiliary", None)
+        df = pd.concat(
+            [df.assign(week=1, y=df.visit), df.assign(week=2).dropna(subset="y")], ignore_index=True
+        )
     others = expected(kind, level + 0.05)
     rows = pd.DataFrame({"weight": weight, "g": g, "x": x, "complying": complying, "untreated": level})
+    rows["leaving"] = leaving
     rows["treated"], rows["offered"] = (
         level + effect,
         complying * (expected(kind, level + effect) - expected(kind, level)),
