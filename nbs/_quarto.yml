@@ -32,6 +32,7 @@ website:
           - tutorials/trial.ipynb
           - tutorials/submission.ipynb
           - tutorials/survival.ipynb
+          - tutorials/visits.ipynb
           - tutorials/online.ipynb
           - tutorials/checked.ipynb
           - tutorials/audit.ipynb

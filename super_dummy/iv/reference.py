@@ -21,7 +21,7 @@ from ..study.columns import Codes, Floats
 from ..study.strata import cell_means
 from ..study.study import Study
 
-# %% ../../nbs/iv/reference.ipynb #5c10d5b3
+# %% ../../nbs/iv/reference.ipynb #fdfeb753
 def _last_seen(study: Study) -> Codes:
     "How many earlier visits came before each dropout left; −1 for those who did not."
     visits = np.zeros((len(study), 0)) if study.auxiliary is None else study.auxiliary
@@ -71,7 +71,7 @@ def _carried(scores: Scores, after: int, average: Average) -> Estimate:
     ]
     if not axes.size:
         return effects[0].mapped(0 * effects[0].value, 0.0)
-    slopes = sampling.project(left[:, -1], None, left[:, :-1] @ axes, h).transform(axes)
+    slopes = sampling.project(left[:, -1], None, left[:, :-1] @ axes, h.astype(np.float64)).transform(axes)
     return reduce(Estimate.__add__, (effect * slopes[k] for k, effect in enumerate(effects)))
 
 

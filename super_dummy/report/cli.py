@@ -205,7 +205,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
     return marked
 
-# %% ../../nbs/report/cli.ipynb #9b92d68a
+# %% ../../nbs/report/cli.ipynb #09185cef
 def _check_targets(source: str, names: list[str]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
@@ -220,7 +220,7 @@ def _as_read(ids: pd.Series) -> pd.Series:
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
     unit = report.effects.index.names[-1] if report.visits else "row"
     effects = report.effects.rename_axis([*report.effects.index.names[:-1], unit]).reset_index()
-    table = table.groupby(unit, observed=True).first() if report.visits else table
+    table = table.groupby([unit], observed=True).first() if report.visits else table
     copied = [_as_read(table[name]).loc[effects[unit]].reset_index(drop=True) for name in ids if name != unit]
     with replacing(path) as file:
         file.write(csv_text(pd.concat([*copied, effects], axis=1)).encode())
@@ -305,11 +305,12 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #c3f7c615
+# %% ../../nbs/report/cli.ipynb #9f6c059a
 def _one_estimate(source: str, options: dict[str, Any]) -> None:
     "The effect under switching, a rate ratio, or the probability of a better result."
     if "on_treatment" in options and "instrument" in options:
         options["treatment"] = options.pop("instrument")
+    options.pop("no_forest", None)
     as_json, table = options.pop("json", False), _load(source, options, [])
     roles = [options.pop(role) for role in ("outcome", "treatment")]
     options |= {"event": next(iter(options["event"].values()))} if "event" in options else {}

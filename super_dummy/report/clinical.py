@@ -78,7 +78,7 @@ def flow_diagram(found: Findings, whole: Study, arms: Arms | None) -> list[Part]
         )
     ]
 
-# %% ../../nbs/report/clinical.ipynb #5318a63b
+# %% ../../nbs/report/clinical.ipynb #bc39a277
 def estimand_terms(found: Findings) -> list[Part]:
     "A trial's estimands, by their five attributes."
     study, definition = found.study, found.headline.definition
@@ -100,7 +100,9 @@ def estimand_terms(found: Findings) -> list[Part]:
         )
     elif definition.attrition and not missing:
         missing = "Missing outcomes are not an intercurrent event, and are taken as: "
-        missing += f"{ASSUMPTIONS[definition.attrition]}."
+        missing += (
+            ASSUMPTIONS[definition.attrition] + ", and the earlier visits" * bool(definition.visits) + "."
+        )
     if found.compliers is None:
         arms = " against ".join(map(repr, (study.design_names.arm_labels or study.arm_names)[::-1]))
         terms = [

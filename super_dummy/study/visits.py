@@ -84,7 +84,7 @@ class Visit:
     history: dict[str, list[str]]  # For each outcome, what was seen at the visits before
     returned: dict[str, Mask]  # And the subjects for whom it is seen at a later one
 
-# %% ../../nbs/study/visits.ipynb #fc7b8ad4
+# %% ../../nbs/study/visits.ipynb #99d08068
 @dataclass(frozen=True, eq=False)
 class LongData:
     "A frame's rows by subject and visit, and the subjects' columns so far."
@@ -143,7 +143,8 @@ class LongData:
         return replace(found, rows=rows[:, visits], labels=list(compress(labels, visits)), subset=subset)
 
     def _at(self, column: pd.Series, rows: Codes, name: Any = None) -> pd.Series:
-        values = column.iloc[rows].set_axis(self.subjects).rename(name or column.name)
+        values = column.iloc[rows].set_axis(self.subjects)
+        values.name = name or column.name
         self.measured.extend([values.name] * is_measured(column))
         return (
             values
@@ -209,7 +210,7 @@ class LongData:
         seen = np.reshape(
             [np.append(~np.isnan(values), False)[self.rows] for values in known], (-1, *self.rows.shape)
         )
-        if not (kept := seen.any(axis=1).all(axis=0)).any():
+        if not (kept := np.asarray(seen.any(axis=1).all(axis=0))).any():
             raise ValueError(
                 f"At no value of {self.name!r} is every outcome known. Check them, or take one at a time."
             )

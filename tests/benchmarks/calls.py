@@ -3,8 +3,8 @@
 usage: python calls.py [PATTERN] [--no-peers]
 
 Times are processor times on one thread. Memory is the peak of Python's and numpy's allocations, or for the
-command the whole process's. The peers are pyfixest, lifelines, DoubleML, LightGBM, scikit-learn and, if
-RSCRIPT is set, grf. Use an idle machine.
+command the whole process's. The peers are pyfixest, lifelines, DoubleML, LightGBM, scikit-learn,
+statsmodels, SciPy and, if RSCRIPT is set, grf. Use an idle machine.
 """
 
 import argparse
@@ -66,11 +66,25 @@ class Trial:
             share=rng.beta(2, 2, n),
             time=np.ceil(np.minimum(*ends) * self.times / 3) * 3 / self.times,
             event=ends[0] <= ends[1],
+            why=(ends[0] <= ends[1]) * rng.integers(1, 3, n),
+            count=rng.poisson(2 - d),
+            on=lambda t: t.time * np.where(z, d, np.maximum(t.share - 0.5, 0)),
+            cutoff=lambda t: np.maximum(t.time, ends[1]),
         )
 
     @cached_property
     def df(self):
         return self.drawn(self.rows)
+
+    @cached_property
+    def long(self):
+        """A visit for each of the outcomes; a tenth of the people leave before each later one."""
+        df = self.df.assign(id=np.arange(self.rows))
+        seen = [
+            df[df.share.rank(pct=True) > k / 10].eval(f"y = y{k}").assign(week=k)
+            for k in range(self.outcomes)
+        ]
+        return pd.concat(seen, ignore_index=True)
 
     @cached_property
     def X(self):
@@ -152,6 +166,44 @@ def kaplan_meier(t):
     return lambda: [KaplanMeierFitter().fit(cell.time, cell.event) for _, cell in t.df.groupby(["z", "d"])]
 
 
+def aalen_johansen(t):
+    from lifelines import AalenJohansenFitter
+
+    cells = t.df.groupby(["z", "d"])
+    return lambda: [AalenJohansenFitter(calculate_variance=False).fit(c.time, c.why, 1) for _, c in cells]
+
+
+def log_rank_search(t):
+    """Thirty log-rank tests, which is about what three bisections need."""
+    from lifelines.statistics import multivariate_logrank_test as test
+
+    df = t.df
+    return lambda: [test(df.time + k * df.on, df.z, df.event).p_value for k in np.linspace(-0.5, 0.5, 30)]
+
+
+def mixed_model(t):
+    from statsmodels.formula.api import mixedlm
+
+    return lambda: mixedlm("y ~ C(week) * (z + x0)", t.long, groups="id").fit()
+
+
+def mann_whitney(t):
+    from scipy.stats import mannwhitneyu
+
+    return lambda: mannwhitneyu(*(arm for _, arm in t.df["count"].groupby(t.df.z)))
+
+
+def poisson(t):
+    from statsmodels.formula.api import poisson
+
+    return lambda: poisson("count ~ z", t.df, exposure=t.df.time).fit(cov_type="HC0", disp=0)
+
+
+def by_visit(**options):
+    given = {"subject": "id", "visit": "week", "covariates": ["x0"], "n_jobs": 1} | options
+    return lambda t: partial(sd.cace, t.long, "y", "z", **given)
+
+
 def boosted(rows):
     def made(t):
         from lightgbm import LGBMRegressor
@@ -229,6 +281,8 @@ def figures(t):
         (sd.plot_ranking, forest.ranking_curve()),
         (sd.plot_tree, forest.policy_tree()),
         (sd.plot_power, 0.2),
+        (sd.plot_visits, by_visit()(t)()),
+        (sd.plot_tipping, sd.tipping_grid(*roles)),
     ]
     return lambda: [plot(source).figure.savefig(io.BytesIO(), format="png") for plot, source in drawn]
 
@@ -315,6 +369,22 @@ RACES = {
     "survival_curves, clusters": Race(
         average(sd.survival_curves, TIMED, False, event="event", cluster="shop"), axes=("rows", "times")
     ),
+    "survival_curves, a cause": Race(
+        average(sd.survival_curves, TIMED, False, event="why", cause=1), aalen_johansen, "lifelines"
+    ),
+    "switching_effect": Race(
+        average(sd.switching_effect, ("time", "on", "z"), False, event="event", follow_up="cutoff"),
+        log_rank_search,
+        "lifelines",
+        usual=FEW,
+    ),
+    "cace, visits": Race(by_visit(), mixed_model, "statsmodels", usual={"rows": 500}),
+    "cace, copy reference": Race(by_visit(attrition="copy_reference"), usual=FEW),
+    "win_probability": Race(average(sd.win_probability, ("count", "z"), False), mann_whitney, "SciPy"),
+    "rate_ratio": Race(
+        average(sd.rate_ratio, ("count", "z"), False, exposure="time"), poisson, "statsmodels"
+    ),
+    "tipping_grid": Race(average(sd.tipping_grid), usual=LOST),
     "intention_to_treat": Race(average(sd.intention_to_treat, adjusted=False), *feols("y ~ z"), usual=MANY),
     "first_stage": Race(average(sd.first_stage, "dz", False), *feols("d ~ z"), usual=MANY),
     "effects_table": Race(
@@ -399,7 +469,7 @@ RACES = {
     "forest.policy_tree": asked("policy_tree"),
     "forest.partial_dependence": asked("partial_dependence", covariate="x0"),
     "forest.save and load": Race(saved, usual=FEW),
-    "twelve figures": Race(figures, usual=FEW | LOST),
+    "fourteen figures": Race(figures, usual=FEW | LOST),
     "the command, with a report": Race(command("--outcome", "y", "--html", "{html}"), usual=FEW | LOST),
     "the command, with a table": Race(command("--outcome", "y0", "y1", "--no-forest", "--table", "{html}")),
 }

@@ -1,8 +1,8 @@
 """Censoring, earlier visits and ratios against known truth; and the survival forests beside grf.
 
-usage: python clinical.py {coverage,forests,instrument} [--runs N] [--rows N]
+usage: python clinical.py {coverage,forests,instrument,small_trials} [--runs N] [--rows N]
 
-`forests` needs grf: `Rscript` on the path, or its place in the variable RSCRIPT.
+`forests` needs grf, and `small_trials` mmrm: `Rscript` on the path, or its place in the variable RSCRIPT.
 """
 
 import argparse
@@ -241,8 +241,39 @@ def instrument(runs, rows):
     )
 
 
+MMRM = """library(mmrm); all <- read.csv(commandArgs(TRUE)[1])
+all$week <- factor(all$week); all$id <- factor(all$id)
+for (one in split(all, all$run)) {
+  fit <- mmrm(y ~ 0 + week + week:x + week:z + us(week | id), one)
+  cat(summary(fit)$coefficients["week4:z", 1:2], "\\n")
+}"""
+
+
+def small_trials(runs, rows):
+    """Four visits, an effect of 3 at the last, and dropout that follows the last one seen; beside mmrm."""
+    rng, frames, ours = np.random.default_rng(0), [], []
+    for run in range(runs):
+        z, x = np.arange(rows) % 2, rng.normal(size=rows)
+        y = 2 * x[:, None] + rng.normal(0, 3, (rows, 4)).cumsum(axis=1) + np.outer(z, [0.75, 1.5, 2.25, 3])
+        stays = np.cumprod(np.c_[np.ones(rows), rng.random((rows, 3)) < expit(1.8 + 0.3 * y[:, :3])], axis=1)
+        people = pd.DataFrame({"run": run, "id": np.arange(rows), "z": z, "x": x})
+        df = people.loc[people.index.repeat(4)].assign(week=np.tile([1, 2, 3, 4], rows), y=y.ravel())
+        frames.append(df := df[stays.ravel() == 1].reset_index(drop=True))
+        ours.append(sd.cace(df, "y", "z", subject="id", visit="week", covariates=["x"]).tidy().iloc[-1, :2])
+    with tempfile.TemporaryDirectory() as folder:
+        pd.concat(frames).to_csv(data := Path(folder, "trials.csv"))
+        (script := Path(folder, "fit.R")).write_text(MMRM)
+        printed = subprocess.check_output([os.environ.get("RSCRIPT", "Rscript"), script, data], text=True)
+    found = {"super_dummy": np.array(ours).T, "mmrm": np.loadtxt(printed.splitlines()).T}
+    rows = {
+        name: (np.mean(fit - 3), fit.std(), error.mean(), np.mean(np.abs(fit - 3) < 1.96 * error))
+        for name, (fit, error) in found.items()
+    }
+    return pd.DataFrame(rows, ["bias", "spread", "mean error", "coverage"]).T
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (coverage, forests, instrument)}
+    checks = {check.__name__: check for check in (coverage, forests, instrument, small_trials)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--runs", type=int, default=3)
