@@ -116,7 +116,7 @@ def test_only_a_trial_has_a_flow_and_an_estimand_table():
         long, "y", "d", "z", assigned="coaching", covariates=["x"], forest=False, **LONG
     ).to_html()
     assert all(words in page for words in ("ICH E9(R1)", "usual care", "Each visit", "At baseline"))
-    study = sd.example("pension").data
+    study = sd.example("401k").data
     page = sd.analyze(study, "nettfa", "p401k", "e401k", covariates=["inc", "age"], forest=False).to_html()
     assert "ICH E9" not in page
 

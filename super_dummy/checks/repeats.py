@@ -16,14 +16,14 @@ from ..study.strata import a_row_of_each, lies_within
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/checks/repeats.ipynb #f652ef45
+# %% ../../nbs/checks/repeats.ipynb #2b07acd5
 _FEWEST_PAIRS, _FEWEST_IDS = 30, 5  # of rows that share a value; and of such values in each of two arms
 _LEAST_CHANCE, _COMMONEST = 1e-6, 0.1  # that they all share their arm; and the most rows for one value
 _SAMPLED = 2000, 15  # rows, or so many times the root of them all, among which a hundred pairs are expected
 
 
 def _is_unit(values: pd.Series, arms: Codes) -> bool:
-    if values.dtype.kind in "fc" and (values % 1).any():
+    if values.dtype.kind == "f" and (np.modf(values.to_numpy(float, na_value=np.nan))[0] > 0).any():
         return False
     try:
         codes = pd.factorize(values)[0]
@@ -54,6 +54,6 @@ def repeat_threats(df: pd.DataFrame, used: Collection[str], study: Study) -> lis
         if len(study) > 2 * count
         else np.arange(len(study))
     )
-    arms, sample = study.z[rows].astype(np.intp), df[names].iloc[study.positions[rows]]
+    arms, sample = study.z[rows].astype(np.intp), df.iloc[study.positions[rows]][names]
     found = next((name for name, values in sample.items() if _is_unit(values, arms)), None)
     return [] if found is None else [Threat("repeated_subjects", name=found)]

@@ -7,11 +7,10 @@ __all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'MAX_CELLS', 'MAX_LEVELS', 'EXACT_IN_FLOAT
            'from_arrow', 'is_partitioned', 'fits_in_memory', 'computed', 'stacked', 'collected', 'as_pandas',
            'in_pandas_types']
 
-# %% ../../nbs/files/frames.ipynb #a138454c
+# %% ../../nbs/files/frames.ipynb #5c637f5c
 from typing import Any
 
 import narwhals as nw
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc

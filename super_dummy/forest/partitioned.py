@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['request_on_partitions', 'Whole', 'by_partition']
 
-# %% ../../nbs/forest/partitioned.ipynb #5ac2ce14
+# %% ../../nbs/forest/partitioned.ipynb #637cd3a4
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, cast
 
-import numpy as np
 import pandas as pd
 
 from ..files.frames import collected, is_partitioned

@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['Histories', 'SwitchingEffect', 'switching_effect']
 
-# %% ../../nbs/iv/switching.ipynb #8a6c49a8
+# %% ../../nbs/iv/switching.ipynb #c8b47a4a
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
 from ..inference.display import intervals, number
 from ..inference.estimand import Estimand
@@ -124,7 +126,7 @@ class SwitchingEffect(Result):
             dict(zip(study.arm_names, study.design_names.arm_labels or ("control", "assigned")))
         )
 
-# %% ../../nbs/iv/switching.ipynb #a4f5ddc6
+# %% ../../nbs/iv/switching.ipynb #34cc8e83
 _SLACK = 1e-6  # of a time; more than single precision leaves of a difference
 
 
@@ -164,7 +166,7 @@ def switching_effect(
     on_treatment: ColumnLike,  # How much of that time was spent on treatment
     instrument: ColumnLike,  # The randomized arm
     *,
-    follow_up: ColumnLike,  # The follow-up that was planned for each patient, in the same units
+    follow_up: ColumnLike | float,  # The follow-up that was planned, for each patient or for all
     **options: Unpack[Options],  # With `event`
 ) -> SwitchingEffect:  # `estimate` is ψ; `curves` are those had nobody switched
     "The effect of treatment on time, in a trial whose patients switch."
@@ -177,6 +179,8 @@ def switching_effect(
     )
     study = with_follow_up(request.df, read(request)[0][0], request.options["event"])
     study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
+    if isinstance(follow_up, Real):
+        follow_up = pd.Series(follow_up, request.df.index, name="follow_up")
     histories = _histories(request, study, on_treatment, follow_up)
     if not np.isfinite(psi := histories.reaching(0, 0)) or not histories.excess(0).std_error[0]:
         raise ValueError(

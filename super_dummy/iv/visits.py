@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['across_visits', 'at_each_visit']
 
-# %% ../../nbs/iv/visits.ipynb #e0946e4d
+# %% ../../nbs/iv/visits.ipynb #4795141a
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..files.labels import folded
 from ..inference.estimand import BY_REFERENCE
 from ..inference.hypothesis import wald_test
 from ..inference.joint import joint
@@ -23,8 +24,9 @@ from ..study.progress import with_progress
 from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Legend
+from ..study.visits import BEFORE_TREATMENT
 
-# %% ../../nbs/iv/visits.ipynb #8ef9a456
+# %% ../../nbs/iv/visits.ipynb #c89393b0
 def _courses(
     terms: list[str], last: Result, whole: Study, arms: Arms | None
 ) -> dict[str, tuple[list[str], str]]:
@@ -96,6 +98,11 @@ def across_visits(
     ]
     notes = [*threats, *shared, *[_LASTING] * (len(treatments) > 1 and last.definition.compliers)]
     notes += ["The standard errors are the frequentist ones."] * (estimand.attrition in BY_REFERENCE)
+    if folded(first := next(iter(results))) in ("0", *BEFORE_TREATMENT):
+        notes.append(
+            f"{name} {first} counts in the mean. If it is a baseline, leave it out with subset=, and give "
+            "its value as a covariate."
+        )
     notes.append("Each visit's means, rival estimates and bounds are in `related`, under its name.")
     related = {term: fit for term, (_, _, fit) in own.items()}
     related["mean"] = worded(mean, f"as a {'geometric ' * is_ratio}mean over each", last.terms)
@@ -124,8 +131,17 @@ def at_each_visit(request: Request, question: Callable[[Request], Result]) -> Re
     "The answer to a request; for long data, to each visit's."
     if request.visit is None:
         return question(request)
-    each = with_progress(request.each_visit, len(request.each_visit), "Visits")
-    results = {one.visit.label: question(one) for one in each if one.visit}
+    results, refusals = {}, {}
+    for one in with_progress(request.each_visit, len(request.each_visit), "Visits"):
+        assert one.visit
+        try:
+            results[one.visit.label] = question(one)
+        except ValueError as error:
+            refusals[one.visit.label] = error
+    for visit, refusal in refusals.items():
+        if not results:  # then the visit is not the cause
+            raise refusal
+        raise ValueError(f"At {request.visit.name} {visit}: {refusal} Or leave that visit out with subset=.")
     (whole,), arms = read(request, checks=False)
     return across_visits(
         request.visit.name, results, whole, arms, str(request.outcomes[0]).rpartition(" at ")[0]

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['ROUNDING', 'whitening', 'orthonormal', 'linear_columns', 'LinearAdjustment']
 
-# %% ../../nbs/learn/linear.ipynb #9eda37d2
+# %% ../../nbs/learn/linear.ipynb #063e1a66
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from ..checks.structure import many_levelled
 from .cross_fitting import deal_folds

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['partially_linear_of', 'partially_linear']
 
-# %% ../../nbs/regression/partially_linear.ipynb #f3a98803
+# %% ../../nbs/regression/partially_linear.ipynb #0c3fa03d
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 
 from ..checks.structure import with_hidden_design
 from ..inference.estimand import Estimand

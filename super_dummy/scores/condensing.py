@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['design_cells', 'with_counts', 'condensed']
 
-# %% ../../nbs/scores/condensing.ipynb #de8d8132
+# %% ../../nbs/scores/condensing.ipynb #840b908f
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ..inference.events import ENOUGH_EVENTS
 from ..intake.arms import Arms
