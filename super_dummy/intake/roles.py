@@ -174,7 +174,7 @@ def read_treatments(
         "treatment_kind": kinds[0] or ("binary" if is_dummy(d) else "dose"),
     }
 
-# %% ../../nbs/intake/roles.ipynb #426058b3
+# %% ../../nbs/intake/roles.ipynb #7e612eae
 def arm_labels(assignment: list[pd.Series], study: Study) -> tuple[str, ...]:
     "The labels of two arms that are given as text, the control's first."
     if not assignment or is_numeric(assignment[0]) or not study.has_two_arms:
@@ -188,7 +188,7 @@ def arm_labels(assignment: list[pd.Series], study: Study) -> tuple[str, ...]:
         "false",
         "n",
     }
-    return tuple(levels[own[0]] for own in found) * named
+    return tuple(levels[own[0]] for own in found) if named else ()
 
 
 def scope_words(

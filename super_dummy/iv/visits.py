@@ -26,7 +26,7 @@ from ..study.study import Study
 from ..study.threats import Legend
 from ..study.visits import BEFORE_TREATMENT
 
-# %% ../../nbs/iv/visits.ipynb #c89393b0
+# %% ../../nbs/iv/visits.ipynb #3d47f3f1
 def _courses(
     terms: list[str], last: Result, whole: Study, arms: Arms | None
 ) -> dict[str, tuple[list[str], str]]:
@@ -46,7 +46,7 @@ def _courses(
         for k, name in enumerate(names)
     }
 
-
+# %% ../../nbs/iv/visits.ipynb #9da32a16
 def across_visits(
     name: str, results: dict[str, Result], whole: Study, arms: Arms | None, outcome: str
 ) -> Result:
@@ -123,7 +123,7 @@ def across_visits(
         details=details,
     )
 
-
+# %% ../../nbs/iv/visits.ipynb #783d33c3
 _LASTING = "The treatment changes between visits. Each effect takes earlier treatment to have left no trace."
 
 
