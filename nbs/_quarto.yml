@@ -255,6 +255,7 @@ website:
               - tree/route.ipynb
               - tree/grow.ipynb
               - tree/predict.ipynb
+              - tree/leaves.ipynb
               - tree/sweep.ipynb
               - tree/factors.ipynb
               - tree/gibbs.ipynb

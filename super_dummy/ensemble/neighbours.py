@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['in_leaves', 'leaf_blocks', 'Neighbourhood', 'Neighbours']
 
-# %% ../../nbs/ensemble/neighbours.ipynb #864ac74f
+# %% ../../nbs/ensemble/neighbours.ipynb #5afd1376
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -16,8 +16,8 @@ from scipy import sparse
 from .trees import Ensemble, Rows
 from .workers import in_threads
 from ..study.progress import with_progress
-from ..tree.compile import Array, kernel
-from ..tree.lanes import load, repeat, store
+from ..tree.compile import Array
+from ..tree.leaves import RUN, leaf_means, weigh
 
 # %% ../../nbs/ensemble/neighbours.ipynb #f3fba8c3
 def in_leaves(ensemble: Ensemble, leaves: Array) -> sparse.csr_array:
@@ -46,42 +46,7 @@ class Neighbourhood:
     places: Array  # of the rows, in the order that was asked for
     total: float  # what the weights were divided by
 
-# %% ../../nbs/ensemble/neighbours.ipynb #53b96e2d
-_RUN = 64  # rows that are skipped together where none is a neighbour
-
-
-@kernel
-def _weigh(leaves: Array, starts: Array, members: Array, shares: Array, touched: Array, found: Array) -> int:
-    # Adds each leaf's share to its members, and lists those in order.
-    for leaf in leaves:
-        if leaf >= 0:
-            own = members[starts[leaf] : starts[leaf + 1]]
-            share = 1 / max(len(own), 1)
-            for row in own:
-                shares[row] += share
-                touched[np.uint64(row // _RUN)] = True
-    count = 0
-    for run in range(len(touched)):
-        for row in range(run * _RUN, (run + touched[run]) * _RUN):
-            found[count] = row
-            count += shares[row] > 0
-        touched[run] = False
-    return count
-
-
-@kernel
-def _leaf_means(leaves: Array, starts: Array, members: Array, values: Array, means: Array) -> None:
-    # `values` has a multiple of four columns.
-    width = values.shape[1]
-    for tree in range(len(leaves)):
-        own = members[starts[leaves[tree]] : starts[leaves[tree] + 1]] if leaves[tree] >= 0 else members[:0]
-        for first in range(0, width, 4):
-            total = repeat(0.0, 4)
-            for row in own:
-                total = total + load(values, np.int64(row) * width + first, 4)
-            store(means, tree * width + first, total / repeat(np.float64(max(len(own), 1)), 4))
-
-# %% ../../nbs/ensemble/neighbours.ipynb #ceb9f3ba
+# %% ../../nbs/ensemble/neighbours.ipynb #94d100a4
 @dataclass(frozen=True)
 class Neighbours:
     "The forest weights of some points."
@@ -121,11 +86,11 @@ class Neighbours:
         )
 
     def _each(self) -> Iterator[Neighbourhood]:
-        touched = np.zeros(len(self.order) // _RUN + 1, bool)
-        shares, found = np.zeros(len(touched) * _RUN), np.empty(len(touched) * _RUN + 1, np.intp)
+        touched = np.zeros(len(self.order) // RUN + 1, bool)
+        shares, found = np.zeros(len(touched) * RUN), np.empty(len(touched) * RUN + 1, np.intp)
         for block in leaf_blocks(self.ensemble, self.points, self.n_jobs):
             for leaves in np.ascontiguousarray(block.T):
-                places = found[: _weigh(leaves, self.starts, self.members, shares, touched, found)].copy()
+                places = found[: weigh(leaves, self.starts, self.members, shares, touched, found)].copy()
                 weights = shares.take(places) * self.weights.take(places)
                 shares[places], total = 0, weights.sum()
                 yield Neighbourhood(self.order.take(places), weights / total, leaves, places, total)
@@ -143,5 +108,5 @@ class Neighbours:
         )
         own[:count] = (influences.T - (near.weights @ influences)[:, None]) * self.weights.take(near.places)
         by_row[near.places] = own.T
-        _leaf_means(near.leaves, self.starts, self.members, by_row, by_tree)
+        leaf_means(near.leaves, self.starts, self.members, by_row, by_tree)
         return np.asarray(by_tree[:, :count] / near.total)
