@@ -154,6 +154,7 @@ website:
               - intake/endpoints.ipynb
               - intake/placement.ipynb
               - intake/roles.ipynb
+              - intake/formulas.ipynb
           - section: Inference
             contents:
               - inference/estimand.ipynb

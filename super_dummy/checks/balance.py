@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MISMATCH_Z', 'z_score', 'mismatch_threats', 'loss_threats', 'moved_in']
 
-# %% ../../nbs/checks/balance.ipynb #dba85f4a
+# %% ../../nbs/checks/balance.ipynb #e957584b
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..files.labels import listing
-from ..study.columns import Floats, Mask
+from ..study.columns import Floats, Mask, is_dummy
 from ..study.strata import cell_means
 from ..study.study import Study
 from ..study.threats import ALARM, Threat
@@ -63,7 +63,7 @@ def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
     )
     return [Threat("uneven_loss", reason=reason)] if max(map(abs, scores), default=0) > limit else []
 
-# %% ../../nbs/checks/balance.ipynb #a9e09397
+# %% ../../nbs/checks/balance.ipynb #ee0a3222
 _CLEARLY = 4.0  # a z statistic, for one covariate
 
 
@@ -82,6 +82,13 @@ def moved_in(study: Study) -> list[str]:
     sizes = {study.schema.names[j]: abs(z_score(z * within(study.x[:, j]), blocked)) for j in two_levels}
     if not (moved := listing(sorted((n for n in sizes if sizes[n] > limit), key=sizes.__getitem__)[::-1], 4)):
         return []
+    for j in two_levels:
+        ends = [
+            (np.fmin.reduce(own), np.fmax.reduce(own))
+            for own in (study.x[study.z == arm, j] for arm in (0, 1))
+        ]
+        if not is_dummy(study.x[:, j]) and max(low for low, _ in ends) > min(high for _, high in ends):
+            return [Threat("cutoff", name=study.schema.names[j])]
     if study.randomized or study.propensity is not None:
         return [Threat("after_assignment", names=moved)]
     return [

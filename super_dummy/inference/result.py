@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #fc9598fe
-from collections.abc import Sequence
+# %% ../../nbs/inference/result.ipynb #e4d3dfd1
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -14,18 +14,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ..files.labels import label, listing
 from .display import Block, intervals, number, p_column, plain, rounded
 from .estimand import Estimand, Estimated
 from .events import Range, impossible_threats
-from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail
+from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail, wald_test
 from .joint import Linked
 from .robust import WEAK_F, ReducedForm, weak_threats
-from .variance import FEWEST_DOF, Estimate, critical_value
-from ..study.columns import Codes, Floats, check_choice
+from .variance import FEWEST_DOF, Estimate, as_influences, critical_value
+from ..study.columns import Codes, Floats, check_choice, number_list
 from ..study.study import Study
 from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #75748690
+# %% ../../nbs/inference/result.ipynb #3039ccf9
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Estimated):
     "One or several estimates, with their uncertainty and their meaning."
@@ -64,6 +65,8 @@ class Result(Estimated):
             details["n_crossed_clusters"] = int(study.crossed_clusters.max()) + 1
         if study.schema.ignored:
             details["ignored_covariates"] = list(study.schema.ignored)
+        if design := _design_of(study):
+            details["design"] = design
         if possible is not None:
             details["possible"] = list(possible)
         cautions = _cautions(estimate, reduced_form, bool(study.n_clusters))
@@ -226,6 +229,69 @@ class Result(Estimated):
         above = partial(self._above, at=at, robust=True)
         return margin_test(above, margin, alternative, self.definition.scale, self._own(at).dof)
 
+    def _places(self, names: Iterable[Any]) -> list[int]:
+        terms = [name if name in self.terms else label(name) for name in names]
+        for term in terms:
+            check_choice("term", term, self.terms)
+        return [self.terms.index(term) for term in terms]
+
+    @property
+    def _additive(self) -> Estimate:
+        "The terms where they add up, and are zero for no effect: for a ratio, in logarithms."
+        found = Estimate(self.values, as_influences(self.covariance), self.dof)
+        if self.definition.scale == "difference":
+            return found.mapped(self.values - self.null)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return found.mapped(self._normal[0], 1 / (self.values + 1 - self.null))
+
+    def contrast(
+        self,
+        weights: Mapping[Any, float],  # By term; the others get none
+    ) -> "Result":
+        "A weighted sum of the terms. Ratios are multiplied instead, with their weights as powers."
+        if not isinstance(weights, Mapping) or not weights:
+            raise ValueError(
+                f"weights must be a dict from terms to numbers. The terms are {listing(self.terms)}."
+            )
+        places, factors = self._places(weights), number_list("Each weight", list(weights.values()))
+        if not np.isfinite(factors).all() or not factors.any():
+            raise ValueError("The weights must be finite, and not all zero.")
+        found, null = self._additive[places].transform(factors[None]), self.null * factors.sum()
+        name = _sum_text(factors, [self.terms[at] for at in places])
+        if is_ratio := self.definition.scale != "difference":
+            found, null = found.mapped(np.exp(found.value) - 1, np.exp(found.value)), self.null
+        words = f"for the contrast {name}{' of the logarithms' * is_ratio}"
+        estimand = replace(self.definition, qualifiers=(*self.definition.qualifiers, words))
+        details = {key: self.details[key] for key in _OF_THE_STUDY if key in self.details}
+        return Result(
+            found.value + null,
+            found.covariance,
+            (name,),
+            estimand,
+            self.n_obs,
+            self.n_missing,
+            self.dof,
+            notes=tuple(
+                note for note in self.notes if isinstance(note, Threat) or "different people" in note
+            ),
+            details=details | ({"null": null} if "null" in self.details else {}),
+        )
+
+    def joint_test(
+        self,
+        terms: Sequence[Any] | None = None,  # By default all
+    ) -> HypothesisTest:
+        "Wald's test that none of these terms has an effect."
+        places = self._places(self.terms if terms is None else [terms] if isinstance(terms, str) else terms)
+        if not places:
+            raise ValueError(f"Name the terms to test, among {listing(self.terms)}.")
+        if len(places) == 1:
+            return self.test(self.null, term=self.terms[places[0]])
+        found = wald_test(
+            self._additive[places], f"there is no effect for {listing(self.terms[at] for at in places)}"
+        )
+        return replace(found, notes=(*found.notes, *self.threats))
+
     def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
         "For each term, the set to report: the robust one under a weak instrument, else the interval."
         if self.weak:
@@ -303,7 +369,7 @@ class Result(Estimated):
         fields = {name: getattr(self, name) for name in Result.__dataclass_fields__ if name != "linked"}
         return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
-# %% ../../nbs/inference/result.ipynb #f7bf9349
+# %% ../../nbs/inference/result.ipynb #57ce3c53
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
     units, undefined = "clusters" if clustered else "rows", np.isnan(estimate.value).any()
     notes: list[str] = [Threat("zero_first_stage", what="the effect")] if undefined else []
@@ -323,6 +389,31 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: b
     return notes + [Threat("no_spread")] * bool((estimate.std_error == 0).any())
 
 
+def _design_of(study: Study) -> dict[str, Any]:
+    "The names of the columns that a table's foot reports."
+    names = study.design_names
+    found = {
+        "covariates": list(study.schema.names),
+        "fixed_effects": [
+            *(names.absorbed.split(", ") if names.absorbed else []),
+            *filter(None, [names.strata]),
+        ],
+        "clusters": list(filter(None, [names.cluster, names.second_cluster])),
+        "weights": list(filter(None, [names.weights])),
+        "instruments": list(study.instrument_names) * study.instrumented,
+    }
+    return {role: columns for role, columns in found.items() if columns}
+
+
+def _sum_text(factors: Floats, terms: list[str]) -> str:
+    parts = (
+        f"{'−' if w < 0 else '+'} {f'{number(abs(w))} × ' * bool(abs(w) != 1)}{term}"
+        for w, term in zip(factors, terms)
+    )
+    return " ".join(parts).removeprefix("+ ")
+
+
+_OF_THE_STUDY = ("n_used", "n_clusters", "n_crossed_clusters", "left_out", "design")
 _NOTABLE = 0.02  # a smaller share of the variance moves the standard error by under 1%
 
 # %% ../../nbs/inference/result.ipynb #bcae9503

@@ -33,7 +33,7 @@ def critical_value(level: float, dof: float = np.inf) -> float:
     check_level(level)
     return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
 
-# %% ../../nbs/inference/variance.ipynb #c1d95c65
+# %% ../../nbs/inference/variance.ipynb #407a3973
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     "Values, and each cluster's influence on them."
@@ -64,7 +64,7 @@ class Estimate:
         pairs = ", ".join(f"{value:.4g} ({error:.2g})" for value, error in zip(self.value, self.std_error))
         return f"Estimate: {pairs}" + f", on {self.dof:.3g} degrees of freedom" * bool(np.isfinite(self.dof))
 
-    def __getitem__(self, at: int | slice) -> "Estimate":
+    def __getitem__(self, at: int | slice | list[int]) -> "Estimate":
         at = slice(at, at + 1 or None) if isinstance(at, int) else at
         return Estimate(self.value[at], self.influence[:, at], self.dof, self.added_variances[at])
 

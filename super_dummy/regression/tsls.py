@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['tsls']
 
-# %% ../../nbs/regression/tsls.ipynb #e2d495e5
+# %% ../../nbs/regression/tsls.ipynb #881005b0
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..intake.formulas import formula_request
 
 from ..checks.balance import MISMATCH_Z, z_score
 from ..files.labels import listing
@@ -28,9 +29,15 @@ from ..intake.arms import Arms
 from ..intake.counts import MANY_INSTRUMENTS
 from ..learn.absorb import without_singletons
 from .bootstrap import wild_bootstrap
-from .controls import complete_cases, on_complete_cases
+from super_dummy.regression.controls import (
+    Controls,
+    complete_cases,
+    control_columns,
+    norms,
+    on_complete_cases,
+)
 from .leave_out import LeaveOut
-from .stages import Stages
+from .stages import Stages, independent
 from ..scores.chunks import Chunk, unfit
 from ..scores.partitioned import Scored
 from ..scores.steps import answered
@@ -179,14 +186,14 @@ def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[
         leaking += [name] * bool(abs(terms.sum()) > _LEAK * error and abs(z_score(terms, study)) > MISMATCH_Z)
     return [Threat("contamination", names=listing(leaking))] * bool(leaking)
 
-# %% ../../nbs/regression/tsls.ipynb #3a5d6934
+# %% ../../nbs/regression/tsls.ipynb #69271b27
 def _in_own_units(stages: Stages, parts: list[Estimate], power: int = 1) -> list[Estimate]:
     "Those fits in the columns' own units; with a `power` of −1, back in those of the stages."
     factors = [1 / stages.d_size, 1 / stages.z_size, *(size / stages.z_size for size in stages.d_size)]
     return [part.transform(np.diag(factor**power)) for part, factor in zip(parts, factors)]
 
 
-def _least_squares(stages: Stages, liml: bool = False) -> Result:
+def _least_squares(stages: Stages, liml: bool = False, diagnose: bool = True) -> Result:
     study, gram, z_size = stages.study, stages.gram, stages.z_size
     second, value, kappa = _k_class(stages, liml)
     # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
@@ -214,7 +221,7 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
     )
     threats = _contamination(stages, stages.loadings @ second.T, effects)
     result = result.adding(*threats * (not study.merged_clusters), details={"kappa": kappa} if liml else {})
-    if study.instrumented and not confined:
+    if study.instrumented and diagnose and not confined:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence and not effects.added_variances.any():
         return result
@@ -237,7 +244,7 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
     return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/regression/tsls.ipynb #a7efdf6e
+# %% ../../nbs/regression/tsls.ipynb #c3966ff6
 def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0) -> Result:
     "Two-stage least squares on a checked study."
     if estimator in ("jackknife", "liml") and not study.instrumented:
@@ -272,7 +279,43 @@ def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, se
 def regression_of(request: Request, study: Study, arms: Arms | None) -> Result:
     "`tsls`, for one of a request's studies."
     study, options = arms.as_dummies(study) if arms else study, request.options
-    return two_stage(study, options["estimator"], options["bootstrap"], request.seed)
+    result = two_stage(study, options["estimator"], options["bootstrap"], request.seed)
+    return _with_controls(result, study, options["estimator"]) if request.own.get("with_controls") else result
+
+
+def _with_controls(result: Result, study: Study, estimator: str | None) -> Result:
+    "Add the controls' coefficients: those of treatments that are their own instruments."
+    study, k = without_singletons(complete_cases(study)[0]), len(result.terms)
+    if "2sls" in result.related:
+        raise ValueError(
+            "The leave-out estimate has no coefficients for its controls. Pass estimator='2sls'."
+        )
+    bare, named = study.without_covariates(), control_columns(study)
+    columns = np.reshape(list(named.values()), (-1, len(study))).T
+    kept = (
+        independent(Controls.of(bare).residuals(columns), study.weights, norms(columns, study.weights))
+        if named
+        else []
+    )
+    if not (names := [list(named)[j] for j in kept]):
+        return result
+    moved = replace(
+        bare,
+        treatments=np.hstack([study.treatments, columns[:, kept]]),
+        instruments=np.hstack([columns[:, kept], study.instruments]),
+        treatment_names=(*study.treatment_names, *names),
+        instrument_names=(*names, *study.instrument_names),
+    )
+    fit = _least_squares(Stages.of(moved), estimator == "liml", diagnose=False)
+    # A rare control is no reason for errors of another kind than the treatment's.
+    fit = fit if "stata" in result.related else replace(fit.related.get("stata", fit), dof=result.dof)
+    estimand = Estimand.of(study, "the controls' coefficients for $outcome, which need not be effects")
+    controls = Result(
+        fit.values[k:], fit.covariance[k:, k:], tuple(names), estimand, result.n_used, dof=fit.dof
+    )
+    return result.adding(
+        related={"controls": controls}, tables={"controls": controls.tidy()} if len(names) > 1 else {}
+    )
 
 
 def _on_chunk(chunk: Chunk, table: pd.DataFrame, outcome: str | None, asked: list[Any]) -> list[Scored]:
@@ -284,15 +327,26 @@ def _on_chunk(chunk: Chunk, table: pd.DataFrame, outcome: str | None, asked: lis
     fits = _in_own_units(stages, _fit(stages, *_k_class(stages, False)[:2], stages.usual))
     return [(fit, stages.study, stages.study.weights) for fit in fits]
 
-# %% ../../nbs/regression/tsls.ipynb #0655b983
+# %% ../../nbs/regression/tsls.ipynb #79a3c373
 @spell_checked
 def tsls(
     df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # Each role is a column's name or a Series
-    treatment: ColumnLike,  # One or a list; labels become a dummy for each level but the baseline
+    outcome: ColumnLike = None,  # Each role is a column's name or a Series
+    treatment: ColumnLike = None,  # One or a list; labels become a dummy for each level but the baseline
     instrument: ColumnLike = None,  # One or a list; with none, this is least squares
+    *,
+    formula: str | None = None,  # In place of those roles, such as "y ~ x | site | d ~ z"
+    with_controls: bool = False,  # Give the controls' coefficients too, as `related["controls"]`
     **options: Unpack[Options],  # Covariates and any propensity are linear controls; strata are absorbed
 ) -> Result:
     "Two-stage least squares on the complete cases, with robust or clustered errors."
-    request = Request.of("tsls", df, [outcome], treatment, instrument, options)
+    wanted = with_controls or None
+    if formula is None:
+        if isinstance(outcome, str) and "~" in outcome and treatment is None:
+            raise ValueError(f"Pass a formula by name, as in formula={outcome!r}.")
+        request = Request.of("tsls", df, [outcome], treatment, instrument, options, with_controls=wanted)
+    elif any(role is not None for role in (outcome, treatment, instrument)):
+        raise ValueError("formula= names the outcome, the treatment and the instrument. Leave those out.")
+    else:
+        request = formula_request(df, formula, options, with_controls=wanted)
     return answered(request, lambda studies, arms: regression_of(request, studies[0], arms), _on_chunk)

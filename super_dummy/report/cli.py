@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/report/cli.ipynb #b8aee5e4
+# %% ../../nbs/report/cli.ipynb #6fdf0d0e
 import argparse
 import io
 import json
@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from ..intake.formulas import Formula
 
 from .. import __version__
 from ..checks.missing import as_measured
@@ -45,7 +46,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #a87b3159
+# %% ../../nbs/report/cli.ipynb #e1d67681
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -68,6 +69,8 @@ _OPTIONS = {
         "no-forest": "skip the per-person effects",
     },
     "in place of the report": {
+        "formula TEXT": "for one regression: its roles, such as 'np.log(y) ~ x | site | d ~ z'",
+        "with-controls": "with it, the controls' coefficients too",
         "on-treatment COL": "for a trial with switching: the time on treatment; --treatment is then the arm",
         "follow-up COL": "with it, the follow-up that was planned for each patient",
         "exposure COL": "for a rate ratio: the follow-up in which the outcome was counted",
@@ -143,7 +146,7 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #718b10d9
+# %% ../../nbs/report/cli.ipynb #c11bbce1
 _COLUMNS = (
     "outcome",
     "treatment",
@@ -159,7 +162,8 @@ _NUMBER = r"-?[\d.]*\d"
 def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
     study = example(name)
     print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
-    for role, value in (study.roles | {"treatment_kind": study.treatment_kind}).items():
+    roles = {} if "formula" in options else study.roles | {"treatment_kind": study.treatment_kind}
+    for role, value in roles.items():
         options.setdefault(role, value)
     return study.data.set_axis(study.data.index + 1)
 
@@ -167,12 +171,13 @@ def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
 def _file_table(
     path: str, options: dict[str, Any], labels: list[str], ids: list[str], reading: dict[str, Any]
 ) -> pd.DataFrame:
-    if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options]:
+    in_formula = Formula.parse(options["formula"]).columns if "formula" in options else []
+    if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options and not in_formula]:
         names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
         raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
     named = columns_named({name: given for name, given in options.items() if name in (*OPTIONS, *_COLUMNS)})
     groups = [name for role in ("strata", "cluster", "absorb", "subject") for name in named.pop(role, [])]
-    columns = list(chain(*named.values()))
+    columns = list(chain(in_formula, *named.values()))
     labels = labels + [name for name in [*groups, *ids] if name not in columns]
     return read_table(path, columns=columns, categorical=labels, **reading)
 
@@ -197,7 +202,7 @@ def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
     if unknown := [name for name in [*categorical, *ids] if name not in table]:
         raise ValueError(f"There is no column {unknown[0]!r}. {suggestion(unknown[0], table.columns)}")
     if events := options.get("event"):
-        if len(events) > len(outcomes := np.atleast_1d(options["outcome"]).tolist()):
+        if len(events) > len(outcomes := np.atleast_1d(options.get("outcome", [])).tolist()):
             raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
         options["event"] = dict(zip(outcomes, events))
     attrs, table = table.attrs, table.astype(dict.fromkeys(categorical, "category"))
@@ -305,17 +310,20 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #9f6c059a
+# %% ../../nbs/report/cli.ipynb #f5af7aef
 def _one_estimate(source: str, options: dict[str, Any]) -> None:
-    "The effect under switching, a rate ratio, or the probability of a better result."
+    "A regression, the effect under switching, a rate ratio, or the probability of a better result."
     if "on_treatment" in options and "instrument" in options:
         options["treatment"] = options.pop("instrument")
     options.pop("no_forest", None)
     as_json, table = options.pop("json", False), _load(source, options, [])
-    roles = [options.pop(role) for role in ("outcome", "treatment")]
+    roles = [options.pop(role, None) for role in ("outcome", "treatment")]
     options |= {"event": next(iter(options["event"].values()))} if "event" in options else {}
     fit: Any
-    if "exposure" in options:
+    if "formula" in options or "with_controls" in options:
+        options.pop("method", None)
+        fit = tsls(table, *roles, **options)
+    elif "exposure" in options:
         fit = rate_ratio(table, *roles, **options)
     elif "ordered" in options:
         fit = win_probability(table, *roles, lower_is_better=options.pop("ordered") == "lower", **options)

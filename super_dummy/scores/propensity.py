@@ -109,7 +109,7 @@ class OneArmed(NamedTuple):
                 found |= np.searchsorted(lows, column) > np.searchsorted(highs, column, "right")
         return found
 
-# %% ../../nbs/scores/propensity.ipynb #180100f7
+# %% ../../nbs/scores/propensity.ipynb #60876bda
 _UNLIKELY = 1e-4  # a stratum whose one arm had less chance than this was not drawn as its propensity says
 
 
@@ -126,7 +126,9 @@ def two_armed(study: Study, rows: Mask) -> Mask:
     if not kept.any():
         raise ValueError(
             f"No rows have overlap: the strata or covariates determine {study.instrument_names[0]!r}. "
-            "Use coarser strata, or drop the covariate that fixes it."
+            "If a cutoff or a date decides it, keep that covariate and use tsls, as in the recipes for a "
+            "discontinuity and a difference in differences. If it was random, use coarser strata, and only "
+            "covariates from before it."
         )
     return kept
 

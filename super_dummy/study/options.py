@@ -77,7 +77,7 @@ OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
 }
 
-# %% ../../nbs/study/options.ipynb #314b3cfc
+# %% ../../nbs/study/options.ipynb #18c48a65
 class Limit(NamedTuple):
     "Arguments that cannot be honoured, and why."
 
@@ -148,7 +148,7 @@ LIMITS = {
     "every row": Limit(
         "subset event auxiliary subject learners threshold treatment_kind=dose treatment_kind=probability "
         "absorb "
-        "bootstrap estimator=liml estimator=jackknife method=super by",
+        "bootstrap estimator=liml estimator=jackknife method=super by with_controls baselines",
         "cannot be done by partition. Filter or recode the Dask frame first, or bring the rows into memory.",
     ),
 }

@@ -9,7 +9,7 @@ __all__ = ['THREATS', 'ALARM', 'Threat', 'threats_in', 'Legend']
 from collections.abc import Iterable
 from typing import Any, Self
 
-# %% ../../nbs/study/threats.ipynb #ba169569
+# %% ../../nbs/study/threats.ipynb #3f75621f
 _DESIGN = "Rows may have been lost from one arm, or the propensity is not the design's."
 _EXCLUSION = "there are defiers, or the instrument acts other than through the treatment"
 THREATS = {
@@ -69,6 +69,9 @@ THREATS = {
     "adjusting for it takes away part of the effect. Take it out of the covariates. If it is an "
     "earlier visit "
     "that predicts dropping out, pass it as auxiliary=.",
+    "cutoff": "The arms lie on two sides of one value of {name!r}, so they have no overlap in it. If a "
+    "cutoff decides assignment, keep that covariate and use tsls, as in the recipe for a discontinuity. If "
+    "assignment came first and moved it, it is an outcome and not a covariate.",
     "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and "
     "the interval may be too narrow. If they are one subject's visits, pass subject= and visit=. If they "
     "were "
