@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['excess_events', 'sampling_for_ranks']
 
-# %% ../../nbs/inference/log_rank.ipynb #0734bb8b
+# %% ../../nbs/inference/log_rank.ipynb #567ecf7d
 import numpy as np
 
 from .variance import Estimate, Sampling, as_influences, stack
 from ..study.columns import Codes, Floats, Mask
+from ..study.strata import clusters_in, join_strata
 from ..study.study import Study
 
-# %% ../../nbs/inference/log_rank.ipynb #eac52c78
+# %% ../../nbs/inference/log_rank.ipynb #e9082bb3
 def excess_events(
     time: Floats,
     event: Mask,
@@ -48,5 +49,12 @@ def excess_events(
 
 def sampling_for_ranks(study: Study, weights: Floats, arms: Codes) -> Sampling | None:
     "How a study's rows were drawn, unless they are plain."
-    plain = study.clusters is None and np.ptp(weights) < 1e-9
-    return None if plain else Sampling(weights, study.clusters, len(arms) / np.bincount(arms)[arms])
+    if study.clusters is None and np.ptp(weights) < 1e-9:
+        return None
+    # Each stratum's own hazard uses up one of its units, so a stratum of two has one left.
+    counts = clusters_in(study.stratum, study.units)
+    pairs = (counts == 2)[study.stratum] & (len(counts) > 1)
+    units = join_strata(study.units, study.stratum, pairs)
+    left = counts[np.unique(study.stratum[clusters_in(study.stratum, units)[study.stratum] > 1])]
+    spent = (left.sum() - 1) / (left.sum() - len(left)) if len(left) else 1.0
+    return Sampling(weights, units, len(arms) / np.bincount(arms)[arms], spent=float(spent))

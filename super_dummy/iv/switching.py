@@ -126,7 +126,7 @@ class SwitchingEffect(Result):
             dict(zip(study.arm_names, study.design_names.arm_labels or ("control", "assigned")))
         )
 
-# %% ../../nbs/iv/switching.ipynb #34cc8e83
+# %% ../../nbs/iv/switching.ipynb #9b5d12bd
 _SLACK = 1e-6  # of a time; more than single precision leaves of a difference
 
 
@@ -135,7 +135,8 @@ def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_
     for role, given in [("on_treatment", on_treatment), ("follow_up", follow_up)]:
         (column,) = study.columns(request.df, given, role)
         values, is_on = read_numbers(column), role == "on_treatment"
-        low, high = (0, time * (1 + _SLACK)) if is_on else (time * (1 - _SLACK), np.inf)
+        slack = _SLACK * (time + time.mean())
+        low, high = (0, time + slack) if is_on else (time - slack, np.inf)
         if (odd := ~((values >= low) & (values <= high))).any():
             rule = "lie between 0 and" if is_on else "be at least"
             cure = (
@@ -147,7 +148,7 @@ def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_
                 f"{column.name!r} must {rule} {study.outcome_name!r}, but holds {first_row(column, odd)}. "
                 f"{cure}."
             )
-        found.append(np.where(np.abs(values - time) <= _SLACK * time, time, values))
+        found.append(np.where(np.abs(values - time) <= slack, time, values))
     (on, planned), followed = found, time > 0
     shares = [(on[own] / time[own]) for own in (followed & (study.z == arm) for arm in (0, 1))]
     if not all(map(len, shares)) or np.isclose(shares[0].mean(), shares[1].mean()):
