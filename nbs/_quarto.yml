@@ -31,6 +31,7 @@ website:
           - tutorials/pension.ipynb
           - tutorials/trial.ipynb
           - tutorials/submission.ipynb
+          - tutorials/recipes.ipynb
           - tutorials/survival.ipynb
           - tutorials/visits.ipynb
           - tutorials/online.ipynb
@@ -59,6 +60,7 @@ website:
               - regression/tsls.ipynb
               - regression/partially_linear.ipynb
               - regression/marginal.ipynb
+              - iv/extrapolation.ipynb
               - inference/result.ipynb
               - inference/hypothesis.ipynb
           - section: Attrition and checks
@@ -66,6 +68,8 @@ website:
               - iv/attrition.ipynb
               - iv/reference.ipynb
               - iv/bounds.ipynb
+              - iv/exclusion.ipynb
+              - iv/confounding.ipynb
               - iv/diagnostics.ipynb
               - iv/compliers.ipynb
               - study/threats.ipynb
@@ -161,6 +165,7 @@ website:
               - inference/variance.ipynb
               - inference/events.ipynb
               - inference/robust.ipynb
+              - inference/sensitivity.ipynb
               - inference/log_rank.ipynb
               - inference/joint.ipynb
               - inference/resampling.ipynb
@@ -272,6 +277,12 @@ website:
           - section: Reports
             contents:
               - report/design_tables.ipynb
+              - report/effect_rows.ipynb
+              - report/baselines.ipynb
+              - report/wording.ipynb
+              - report/fitting.ipynb
+              - report/latex.ipynb
+              - report/word.ipynb
               - report/findings.ipynb
               - report/sections.ipynb
               - report/clinical.ipynb

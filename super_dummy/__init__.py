@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
            'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
-           'switching_effect', 'win_probability', 'rate_ratio', 'power', 'Result', 'HypothesisTest', 'attrition_bounds',
-           'Bounds', 'attrition_sensitivity', 'tipping_grid', 'diagnose', 'complier_profile', 'compliance_score',
-           'compliance_model', 'type_dummies', 'super_instrument', 'membership', 'category_probabilities', 'dose_dummy',
+           'switching_effect', 'win_probability', 'rate_ratio', 'extrapolate', 'power', 'Result', 'HypothesisTest',
+           'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'tipping_grid', 'exclusion_sensitivity',
+           'confounding_sensitivity', 'diagnose', 'complier_profile', 'compliance_score', 'compliance_model',
+           'type_dummies', 'super_instrument', 'membership', 'category_probabilities', 'dose_dummy',
            'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
            'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
            'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
@@ -20,7 +21,9 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.4.0"
 
-# %% ../nbs/api.ipynb #5c3dfbb5
+# %% ../nbs/api.ipynb #71038b28
+from .iv.extrapolation import extrapolate
+
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
@@ -38,9 +41,12 @@ from .regression.tsls import tsls
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
          "randomization_test", "survival_curves", "switching_effect", "win_probability", "rate_ratio",
-         "power", "Result", "HypothesisTest"]  # fmt: skip
+         "extrapolate", "power", "Result", "HypothesisTest"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #b1462fde
+# %% ../nbs/api.ipynb #969d29a9
+from .iv.confounding import confounding_sensitivity
+from .iv.exclusion import exclusion_sensitivity
+
 from .iv.bounds import Bounds, attrition_bounds
 from .iv.cace import attrition_sensitivity, tipping_grid
 from .iv.compliers import complier_profile
@@ -51,6 +57,8 @@ _all_ = [
     "Bounds",
     "attrition_sensitivity",
     "tipping_grid",
+    "exclusion_sensitivity",
+    "confounding_sensitivity",
     "diagnose",
     "complier_profile",
 ]

@@ -297,4 +297,4 @@ def test_a_tables_n_is_the_rows_that_were_used():
         "MAR": sd.cace(df, **ROLES),
         "complete": sd.cace(df, **ROLES, attrition="complete"),
     }
-    assert "| rows used | 500 | 600 | 500 |" in sd.compare(fits).to_markdown()
+    assert "| Rows used | 500 | 600 | 500 |" in sd.compare(fits).to_markdown()

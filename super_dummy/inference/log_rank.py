@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['excess_events', 'sampling_for_ranks']
 
-# %% ../../nbs/inference/log_rank.ipynb #567ecf7d
+# %% ../../nbs/inference/log_rank.ipynb #5b6d53b5
+from dataclasses import replace
+
 import numpy as np
 
 from .variance import Estimate, Sampling, as_influences, stack
@@ -13,7 +15,7 @@ from ..study.columns import Codes, Floats, Mask
 from ..study.strata import clusters_in, join_strata
 from ..study.study import Study
 
-# %% ../../nbs/inference/log_rank.ipynb #e9082bb3
+# %% ../../nbs/inference/log_rank.ipynb #910fd496
 def excess_events(
     time: Floats,
     event: Mask,
@@ -44,7 +46,12 @@ def excess_events(
     at = np.cumsum(new_time) - 1
     run, parts = (run[:, 1:] - run[:, edges[own]])[:, at], np.empty(member.shape)
     parts[:, order] = event * (member - shares[:, at]) - member * run[0] + run[1:]
-    return stack([sampling.mean(part * sampling.weights.sum()) for part in parts])
+    found = stack([sampling.mean(part * sampling.weights.sum()) for part in parts])
+    if len(found.influence) < len(time):
+        return found
+    # In a small trial those residuals are too small. The events' own terms give a floor for the variance.
+    floor = (member - shares[:, at]) ** 2 @ (event * weights**2)
+    return replace(found, added_variance=np.maximum(floor - found.std_error**2, 0))
 
 
 def sampling_for_ranks(study: Study, weights: Floats, arms: Codes) -> Sampling | None:

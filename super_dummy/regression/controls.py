@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['MAX_DUMMY_CELLS', 'complete_cases', 'on_complete_cases', 'norms', 'dummies', 'Controls', 'control_columns',
-           'coefficients']
+           'normal_scores', 'filled_columns', 'coefficients']
 
-# %% ../../nbs/regression/controls.ipynb #b9905500
+# %% ../../nbs/regression/controls.ipynb #2d886382
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ..checks.balance import loss_threats
 from ..inference.result import Result
@@ -144,6 +145,31 @@ def control_columns(study: Study) -> dict[str, Floats]:
         present, codes = np.unique(x, return_inverse=True) if covariate.levels else (x[:0], None)
         names = [f"{covariate.name} = {covariate.levels[int(code)]}" for code in present[1:] if code >= 0]
         found |= {covariate.name: x} if codes is None else dict(zip(names, dummies([codes], len(x)).T))
+    return found
+
+# %% ../../nbs/regression/controls.ipynb #8b1553a9
+_ROWS_PER_COLUMN, _FEWEST_VALUES = 20, 6  # for a cubic to be worth its three columns
+
+
+def normal_scores(columns: Floats) -> Floats:
+    "Each column's ranks on the normal scale, with their squares and cubes."
+    scores = ndtri((pd.DataFrame(columns).rank().to_numpy() - 0.5) / len(columns))
+    return np.hstack([scores, scores**2, scores**3])
+
+
+def filled_columns(study: Study, bend: bool) -> dict[str, Floats]:
+    "For each covariate, its columns; none is missing."
+    found, bend = {}, bend and len(study) > 4 * _ROWS_PER_COLUMN * study.x.shape[1]
+    for covariate, x in zip(study.schema.covariates, study.x.T):
+        gaps = np.isnan(x)
+        if covariate.levels or gaps.all():
+            found[covariate.name] = dummies([np.unique(x, return_inverse=True)[1]], len(x))
+            continue
+        filled = np.where(gaps, x[~gaps].mean(), x)[:, None]
+        curved = bend and len(pd.unique(x)) >= _FEWEST_VALUES
+        found[covariate.name] = np.hstack(
+            [filled, *[gaps[:, None]] * bool(gaps.any()), *([normal_scores(filled)] if curved else [])]
+        )
     return found
 
 # %% ../../nbs/regression/controls.ipynb #52197d3b

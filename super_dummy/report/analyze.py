@@ -175,7 +175,7 @@ def _lead(report: Report) -> list[Part]:
         parts += [title, sections.estimates_table(contrasts), tests]
     return [*parts, *margins]
 
-# %% ../../nbs/report/analyze.ipynb #1f82e5d3
+# %% ../../nbs/report/analyze.ipynb #505c8d4f
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
     by_arm = {
@@ -188,6 +188,7 @@ def _page(report: Report) -> Page:
         "Estimates": sections.estimates,
         "Survival": clinical.survival,
         "Missing outcomes": sections.attrition,
+        "If the assumptions fail": sections.violations,
         "Subgroups": clinical.subgroups,
         "Whether effects vary": sections.variation,
     }
@@ -279,7 +280,7 @@ def _with_margin(report: Report, margin: Any, alternative: str) -> Report:
 
     return replace(report, headlines={name: tested(fit) for name, fit in report.headlines.items()})
 
-# %% ../../nbs/report/analyze.ipynb #5e62afaa
+# %% ../../nbs/report/analyze.ipynb #6acab3d5
 def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -> Report:
     request.refuse("coefficients")
     if request.is_linear:
@@ -294,6 +295,7 @@ def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -
         str(s.outcome_name): Findings(s, fit, no_variation=f"They need {reason}.")
         for s, fit in zip(shown, fits)
     }
+    findings = {name: found.questioned() if request.is_linear else found for name, found in findings.items()}
     return Report(findings, studies, arms, dict(zip(findings, fits)))
 
 

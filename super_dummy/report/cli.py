@@ -19,7 +19,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from ..intake.formulas import Formula
 
 from .. import __version__
 from ..checks.missing import as_measured
@@ -29,6 +28,7 @@ from ..files.labels import label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
 from ..files.tables import read_table
 from ..inference.display import plain
+from ..intake.formulas import Formula
 from ..iv.cace import cace
 from ..iv.outcomes import rate_ratio, win_probability
 from ..iv.switching import switching_effect
@@ -46,7 +46,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #e1d67681
+# %% ../../nbs/report/cli.ipynb #0f661385
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -83,9 +83,16 @@ _OPTIONS = {
         "id COL...": "columns to copy into that file",
     },
     "the table of effects": {
-        "table OUT": "save it as .tex, .html, .md or .csv, and print it in place of the report",
+        "table OUT": "save it as .tex, .docx, .html, .md or .csv, and print it in place of the report",
         "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
         "lower-is-better COL...": "outcomes whose sign is turned in an index",
+        "baselines NAME=COL...": "for any outcome, the column of its earlier value",
+        "labels NAME=TEXT...": "what to print in place of a name",
+        "adjust stepdown|holm|fdr": "how p-values allow for many outcomes (default: stepdown)",
+        "columns groups|visits": "set those side by side",
+        "intervals": "show 95%% intervals",
+        "stars": "mark p-values under 0.1, 0.05 and 0.01",
+        "digits N": "decimals for every estimate",
         "design-tables": "also save the balance, first-stage and attrition tables beside it",
     },
     "reading the file": {
@@ -146,7 +153,7 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #c11bbce1
+# %% ../../nbs/report/cli.ipynb #927cba5a
 _COLUMNS = (
     "outcome",
     "treatment",
@@ -155,6 +162,7 @@ _COLUMNS = (
     "on_treatment",
     "follow_up",
     "exposure",
+    "baselines",
 )  # beside the shared options
 _NUMBER = r"-?[\d.]*\d"
 
@@ -268,7 +276,7 @@ def _on_folder(source: str, options: dict[str, Any]) -> None:
     fit = (tsls if regression else cace)(data, outcomes, **options)
     print(json.dumps(fit.to_dict(), indent=1) if as_json else _with_flags(repr(fit)))
 
-# %% ../../nbs/report/cli.ipynb #34b96d43
+# %% ../../nbs/report/cli.ipynb #875e00a7
 def _tabulate(source: str, options: dict[str, Any]) -> None:
     path, beside = Path(options.pop("table")), options.pop("design_tables", False)
     for name in [
@@ -298,7 +306,7 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
     outcomes = options.pop("outcome")
     table = effects_table(data, families or outcomes, **options)
     applies = {
-        "balance": options.get("covariates"),
+        "balance": options.get("covariates") or options.get("baselines"),
         "first_stage": options.get("instrument"),
         "attrition": True,
     }
@@ -310,7 +318,7 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #f5af7aef
+# %% ../../nbs/report/cli.ipynb #527a97e5
 def _one_estimate(source: str, options: dict[str, Any]) -> None:
     "A regression, the effect under switching, a rate ratio, or the probability of a better result."
     if "on_treatment" in options and "instrument" in options:
@@ -338,6 +346,10 @@ def _run(options: dict[str, Any]) -> None:
         options["propensity"] = float(options["propensity"])
     if "randomized" in options:
         options["randomized"] = options["randomized"] == "yes"
+    for name in {"baselines", "labels"} & set(options):
+        if not all("=" in pair for pair in options[name]):
+            raise ValueError(f"Write each of --{name} as NAME={'COL' if name == 'baselines' else 'TEXT'}.")
+        options[name] = dict(pair.split("=", 1) for pair in options[name])
     if Path(options["file"]).is_dir():
         _on_folder(options.pop("file"), options)
         return

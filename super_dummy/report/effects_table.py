@@ -5,40 +5,44 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #e2ef7bbb
-from collections.abc import Mapping, Sequence
+# %% ../../nbs/report/effects_table.ipynb #cdeb96e7
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from ..checks.selection import check_chosen
+from ..files.frames import is_partitioned
 from ..files.labels import label, listing
-from ..inference.display import p_cell, rounded
 from ..inference.hypothesis import equality_test, p_values
 from ..inference.joint import joint
 from ..intake.arms import Arms
-from ..iv.families import Entry, Panel, adjusted_p_values, control_moments, index_of
+from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, control_moments, index_of
+from .baselines import with_baselines
 from super_dummy.report.design_tables import (
     attrition_table,
     balance_table,
     by_panel,
     design_notes,
     first_stage_table,
+    group_name,
     left_out_notes,
-    panel_heading,
     row_name,
 )
-from .typeset import Heading, Table
+from .effect_rows import Arrangement
+from .typeset import Style, Table
+from .wording import Labels
 from ..scores.steps import answered, at_all_visits
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, check_choice, find_column, read_levels
 from ..study.options import Options
-from ..study.request import Request
+from ..study.request import Request, checked_frame
 from ..study.study import Study
 
-# %% ../../nbs/report/effects_table.ipynb #90ea23ae
+# %% ../../nbs/report/effects_table.ipynb #2c084768
 Key = tuple[str, str, str]  # family, outcome, arm
 Families = dict[str, list[str]]
 
@@ -57,7 +61,7 @@ def _with_indices(panel: Panel, families: Families, scales: dict[str, float]) ->
     return found
 
 
-def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
+def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFrame:
     means, rows = {study.outcome_name: control_moments(study)[0] for study in panel.studies}, []
     for (family, name, arm), entry in entries.items():
         row = {"family": family, "outcome": name, "arm": arm, "control_mean": means.get(name, np.nan)}
@@ -72,6 +76,8 @@ def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
         rows.append(
             row
             | {
+                "conf_low": np.ravel(entry.interval or np.nan)[0],
+                "conf_high": np.ravel(entry.interval or np.nan)[-1],
                 "p_value": p_values(entry.tested.estimate)[0],
                 "p_adjusted": np.nan,
                 "n_obs": entry.n_obs,
@@ -80,32 +86,12 @@ def _numbers(panel: Panel, entries: dict[Key, Entry]) -> pd.DataFrame:
     table, listed = pd.DataFrame(rows), list(entries.values())
     for _, tested in table.groupby(table.family.where(table.control_mean.notna()), dropna=False):
         table.loc[tested.index, "p_adjusted"] = adjusted_p_values(
-            [listed[k] for k in tested.index], panel.studies[0], panel.request.seed
+            [listed[k] for k in tested.index], panel.studies[0], panel.request.seed, adjust
         )
     return table
 
-# %% ../../nbs/report/effects_table.ipynb #c7b7bf80
-def _lines(
-    numbers: pd.DataFrame, labels: Mapping[str, str], instrumented: bool, several: bool
-) -> list[list[str]]:
-    lines = []
-    for family, rows in numbers.groupby("family", sort=False):
-        lines += [[str(family)]] * bool(family)
-        for row in rows.to_dict("records"):
-            values = [row[key] for key in ("control_mean", "itt", "estimate", "itt_std_error", "std_error")]
-            mean, itt, effect, *errors = rounded(values, np.fmin(row["itt_std_error"], row["std_error"]))
-            name = row_name(row["outcome"] if mean else "Index", row["arm"], labels, several)
-            tests = [p_cell(row["p_value"]), p_cell(row["p_adjusted"]), f"{row['n_obs']:,}"]
-            lines.append([name, mean, *[itt] * instrumented, effect or "undefined", *tests])
-            lines.append(
-                ["", "", *(f"({error})" * bool(error) for error in errors[not instrumented :]), "", "", ""]
-            )
-    return lines
-
-
-def _threat_notes(
-    entries: dict[str, dict[Key, Entry]], labels: Mapping[str, str], several: bool
-) -> list[str]:
+# %% ../../nbs/report/effects_table.ipynb #bcba2bdd
+def _threat_notes(entries: dict[str, dict[Key, Entry]], labels: Labels, several: bool) -> list[str]:
     "Each kind of threat once, with the rows that it concerns. A group's panel adds only what is new."
     found: dict[str, dict[str, str]] = {}
     for group, panel in entries.items():
@@ -114,7 +100,7 @@ def _threat_notes(
                 if (row := row_name(name, arm, labels, several)) not in (
                     rows := found.setdefault(threat.kind, {})
                 ):
-                    rows[row + f" ({group})" * (group != "All")] = threat
+                    rows[row + f" ({group_name(group, labels)})" * (group != "All")] = threat
     n_rows, notes = len({key[1:] for key in entries["All"] if key[1] != f"{key[0]} index"}), []
     for rows in found.values():
         (first, text), *others = rows.items()
@@ -124,28 +110,33 @@ def _threat_notes(
             notes.append(f"For {listing(rows, 6)}: " * (len(rows) != n_rows or first.endswith(")")) + text)
     return notes
 
-# %% ../../nbs/report/effects_table.ipynb #6a3ff407
+# %% ../../nbs/report/effects_table.ipynb #8fe89064
 @dataclass(frozen=True, eq=False, repr=False)
 class EffectsTable(Table):
     "The effects on many outcomes. It has the methods of a `Table`, as do the three tables that go with it."
 
     panels: dict[str, Panel]  # The whole study's, and then any groups'
     entries: dict[str, dict[tuple[str, str], Entry]]  # For each of those
-    labels: Mapping[str, str] = field(default_factory=dict)
+    labels: Labels = field(default_factory=Labels)
 
     def balance(self) -> Table:
         "The covariates' means by arm, with a joint test."
-        return by_panel({group: balance_table(panel, self.labels) for group, panel in self.panels.items()})
+        return by_panel(
+            {group: balance_table(panel, self.labels) for group, panel in self.panels.items()}, self.labels
+        )
 
     def first_stage(self) -> Table:
         "Take-up in the control arm, and how far assignment moves it."
         return by_panel(
-            {g: first_stage_table(panel, self.entries[g], self.labels) for g, panel in self.panels.items()}
+            {g: first_stage_table(panel, self.entries[g], self.labels) for g, panel in self.panels.items()},
+            self.labels,
         )
 
     def attrition(self) -> Table:
         "Response by arm, and bounds on each effect."
-        return by_panel({group: attrition_table(panel, self.labels) for group, panel in self.panels.items()})
+        return by_panel(
+            {group: attrition_table(panel, self.labels) for group, panel in self.panels.items()}, self.labels
+        )
 
 # %% ../../nbs/report/effects_table.ipynb #70903532
 _MOST_GROUPS = 12  # more panels would not fit a paper
@@ -221,10 +212,10 @@ def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, P
         (own < 0).any()
     )
 
-# %% ../../nbs/report/effects_table.ipynb #95d918e6
-def _measured(study: Study) -> str:
+# %% ../../nbs/report/effects_table.ipynb #a01b7e45
+def _measured(study: Study, labels: Labels) -> str:
     "A row's name for a time to an event."
-    event, horizon = study.design_names.event, label(study.horizon)
+    event, horizon = labels(study.design_names.event), label(study.horizon)
     return (
         f"Risk of {event} by {horizon}"
         if study.measure == "risk"
@@ -247,86 +238,79 @@ def _scales(
     return {name: (-1 if name in lower_is_better else 1) / spreads[name] for name in indexed}
 
 
-def _family_notes(
-    families: Families, scales: dict[str, float], labels: Mapping[str, str], arms: bool
-) -> list[str]:
+def _family_notes(families: Families, scales: dict[str, float], arms: bool, adjust: str) -> list[str]:
     within = "each family's outcomes" if any(families) else "the outcomes"
-    turned = listing([labels.get(name, name) for name, scale in scales.items() if scale < 0], 50)
+    turned = listing([name for name, scale in scales.items() if scale < 0], 50)
     index = (
         "An index is the mean effect in control standard "
         f"deviations{f', with the sign turned for {turned}' * bool(turned)}."
     )
     return [
-        f"Adjusted p-values are Romano and Wolf's, over {within}{' and the arms' * arms}.",
+        f"Adjusted p-values are {ADJUSTMENTS[adjust]}, over {within}{' and the arms' * arms}.",
         *[index] * bool(scales),
     ]
 
-
-def _header(whole: Panel) -> list[str]:
-    study, scale = whole.studies[0], whole.request.options["scale"]
-    effect = (
-        "2SLS"
-        if whole.request.is_linear or whole.crossed
-        else "Complier\neffect"
-        if study.treatment_kind != "dose"
-        else "Effect per unit"
-    )
-    effect = effect if scale == "difference" else scale.replace("_", " ").capitalize()
-    return [
-        "",
-        "Control\nmean",
-        *(["ITT", effect] if study.instrumented else ["Effect" if scale == "difference" else effect]),
-        "p",
-        "Adjusted\np",
-        "N",
-    ]
-
-# %% ../../nbs/report/effects_table.ipynb #84b2e1fc
+# %% ../../nbs/report/effects_table.ipynb #99dbcac1
 def _tabulated(
     panels: dict[str, Panel],
     families: Families,
     scales: dict[str, float],
-    labels: Mapping[str, str],
+    layout: Arrangement,
+    adjust: str,
     notes: list[str],
 ) -> EffectsTable:
-    whole, *_ = panels.values()
+    (whole, *_), labels = panels.values(), layout.labels
     study, several = whole.studies[0], whole.arms is not None
     entries = {group: _with_indices(panel, families, scales) for group, panel in panels.items()}
-    tables, (overall, *groups) = (
-        {group: _numbers(panels[group], found) for group, found in entries.items()},
-        entries.values(),
-    )
-    header = _header(whole)
-    lines, numbers = list[list[str]](), tables["All"]
-    for place, (group, table) in enumerate(tables.items()):
-        if groups:
-            lines.append([panel_heading(place, group)])
-        lines += _lines(table, labels, study.instrumented, several)
+    overall, *groups = entries.values()
+    tables = {group: _numbers(panels[group], found, adjust) for group, found in entries.items()}
+    numbers = pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
     if groups:
-        lines.append([Heading("Test that the groups' effects are equal")])
         tests = {
             key: equality_test(
                 joint([g[key].compared for g in groups if key in g], study).estimate, ""
             ).p_value
             for key in overall
         }
-        lines += [
-            [row_name(name, arm, labels, several), *[""] * (len(header) - 4), p_cell(p), "", ""]
-            for (_, name, arm), p in tests.items()
-        ]
-        numbers = pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
         numbers["p_difference"] = [tests[key] for key in zip(numbers.family, numbers.outcome, numbers.arm)]
-    notes = [
-        " ".join([*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]),
-        *_threat_notes(entries, labels, several),
+    sets = [entry.interval for found in entries.values() for entry in found.values()]
+    header, lines = layout.of(numbers.assign(sets=pd.Series(sets)), whole)
+    design = [*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]
+    design += ["Brackets hold 95% intervals."] * layout.intervals
+    said = [
+        " ".join([*map(labels.note, design), *layout.style.legend]),
+        *map(labels.note, _threat_notes(entries, labels, several)),
     ]
-    title, own = (
-        f"Effects of {labels.get(name := study.treatment_names[0], name)}",
-        {group: {key[1:]: entry for key, entry in found.items()} for group, found in entries.items()},
+    own = {group: {key[1:]: entry for key, entry in found.items()} for group, found in entries.items()}
+    numbers = numbers if groups else numbers.drop(columns="group")
+    return EffectsTable(
+        f"Effects of {labels(study.treatment_names[0])}", header, lines, said, numbers, panels, own, labels
     )
-    return EffectsTable(title, header, lines, notes, numbers, panels, own, labels)
 
-# %% ../../nbs/report/effects_table.ipynb #db947e6a
+
+def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator[str]:
+    "All that `labels=` may name."
+    (whole, *_), outcomes = panels.values(), list(chain(*families.values()))
+    yield from chain(
+        map(str, [*df.columns, *getattr(df, "attrs", {}).get("names", [])]),
+        panels,
+        families,
+        outcomes,
+        ["Index"],
+    )
+    yield from whole.arms.names if whole.arms else ()
+    for study in [*whole.studies, whole.baselined or whole.studies[0]]:
+        yield from [*study.treatment_names, *study.instrument_names, *study.schema.names]
+        yield from (
+            f"{one.name} = {level}"
+            for one in study.schema.covariates
+            for level in one.levels[:_MOST_LABELLED]
+        )
+
+
+_MOST_LABELLED = 200  # levels of a covariate; a balance table shows far fewer
+
+# %% ../../nbs/report/effects_table.ipynb #059fc104
 @spell_checked
 def effects_table(
     df: Any,  # A data frame, with one row per unit
@@ -337,45 +321,71 @@ def effects_table(
     method: str = "adjusted",  # Or "tsls"
     by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
     lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
-    labels: Mapping[str, str] | None = None,  # What to print in place of the names of columns and arms
+    baselines: Mapping[str, str] | None = None,  # For any outcome, the column of its earlier value
+    adjust: str = "stepdown",  # Or "holm", or "fdr" for the false discovery rate
+    columns: str | None = None,  # "groups" or "visits", to set those side by side
+    labels: Mapping[Any, str] | None = None,  # What to print in place of names: of columns, levels and arms
+    intervals: bool = False,  # Show each effect's 95% interval too
+    stars: bool = False,  # By the plain p-values
+    digits: int | None = None,  # Decimals; by default to the second digit of each outcome's least error
     **options: Unpack[Options],
 ) -> EffectsTable:
     "The effects on several outcomes, as a table for a paper."
     check_choice("method", method, ["adjusted", "tsls"])
-    given = _by_family(outcomes)
-    columns = [one for family in given.values() for one in family]
-    request = Request.of("effects_table", df, columns, treatment, instrument, options, method=method, by=by)
+    check_choice("adjust", adjust, ADJUSTMENTS)
+    given, style = _by_family(outcomes), Style(digits, bool(stars))
+    if not isinstance(baselines, Mapping | None) or not all(
+        isinstance(name, str) for name in (baselines or {}).values()
+    ):
+        raise ValueError("baselines= must be a dict from outcomes to the names of their earlier values.")
+    measured = [one for family in given.values() for one in family]
+    for name in baselines or {}:
+        check_choice(
+            "baselines",
+            name,
+            [one if isinstance(one, str) else getattr(one, "name", "outcome") for one in measured],
+        )
+    own = {"method": method, "by": by, "baselines": baselines or None}
+    request = Request.of("effects_table", df, measured, treatment, instrument, options, **own)
+    if columns is not None:
+        check_choice("columns", columns, ["groups", "visits"])
+        if (by if columns == "groups" else request.visit) is None:
+            raise ValueError(
+                f"columns={columns!r} needs {'by=' if columns == 'groups' else 'subject= and visit='}."
+            )
     if request.visit:
         request, given = _with_visits(request, given)
-    families, columns = _families(request, given)
-    request, shown = (
-        request if request.visit else replace(request, outcomes=columns),
-        {str(k): str(v) for k, v in (labels or {}).items()},
-    )
+    families, measured = _families(request, given)
+    request = request if request.visit else replace(request, outcomes=measured)
 
-    def table(studies: list[Study], arms: Arms | None) -> EffectsTable:
+    def table(studies: list[Study], arms: Arms | None, baselined: Study | None = None) -> EffectsTable:
         if crossed := bool(arms and arms.crossovers(studies[0])):
             request.refuse("crossovers")
         if studies[0].crossed_clusters is not None:
             raise ValueError(
                 "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
             )
-        whole = Panel(request, studies, arms, crossed)
-        names = {str(s.outcome_name): _measured(s) for s in studies if s.censored} | shown
+        whole = Panel(request, studies, arms, crossed, baselined)
         groups, notes = ({}, []) if by is None else _groups(request.df, whole, by)
+        panels = {"All": whole} | groups
+        shown = Labels.checked(
+            labels, _names_in(df if is_partitioned(df) else checked_frame(df), panels, families)
+        )
+        shown = Labels(
+            {str(s.outcome_name): _measured(s, shown) for s in studies if s.censored} | shown.given
+        )
         visits = [name for one in request.each_visit for name in one.outcomes] * bool(request.visit)
         turned = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
         turned = [
             own for name in turned for own in [v for v in visits if v.startswith(f"{name} at ")] or [name]
         ]
         scales = _scales({str(s.outcome_name): control_moments(s)[1] for s in studies}, families, turned)
-        notes += _family_notes(families, scales, names, bool(arms))
-        return _tabulated({"All": whole} | groups, families, scales, names, notes)
-
-    if by is None and not request.visit:
-        return answered(request, table)
-    return table(
-        *at_all_visits(
-            request, None if by is None else read_levels(find_column(request.df, by, "by"), groups=True)[0]
+        notes += _family_notes(families, scales, bool(arms), adjust)
+        return _tabulated(
+            panels, families, scales, Arrangement(shown, style, bool(intervals), columns), adjust, notes
         )
-    )
+
+    if by is None and not request.visit and not baselines:
+        return answered(request, table)
+    codes = None if by is None else read_levels(find_column(request.df, by, "by"), groups=True)[0]
+    return table(*with_baselines(request, codes)) if baselines else table(*at_all_visits(request, codes))

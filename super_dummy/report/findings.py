@@ -5,18 +5,22 @@
 # %% auto #0
 __all__ = ['Variation', 'flow', 'Findings']
 
-# %% ../../nbs/report/findings.ipynb #f5addf01
+# %% ../../nbs/report/findings.ipynb #20724a5f
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from ..inference.sensitivity import Sensitivity
+from ..iv.confounding import confounders
+from ..iv.exclusion import direct_effects
 
 from ..dummies.compliance import held_out_compliance
 from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import intervals, plain
+from ..inference.estimand import BY_REFERENCE
 from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest, wald_test
 from ..inference.result import Result
@@ -102,7 +106,7 @@ def flow(study: Study) -> pd.DataFrame | None:
         rows[name] = row | {"with outcome": int(reported.sum()), "share with outcome": reported.mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
-# %% ../../nbs/report/findings.ipynb #8179407e
+# %% ../../nbs/report/findings.ipynb #8528e3cf
 @dataclass(frozen=True, eq=False)
 class Findings:
     "The results for one outcome."
@@ -122,6 +126,26 @@ class Findings:
     curves: SurvivalCurves | None = None
     tipping: pd.DataFrame | None = None  # By both arms' shifts
     balanced: bool = False  # Whether the propensity is the same throughout each stratum
+
+    violations: dict[str, Sensitivity] = field(default_factory=dict)  # Of "exclusion" and by "confounding"
+
+    def questioned(self, scores: Scores | None = None) -> Self:
+        "The findings with what would overturn them: a direct effect, and outside a trial a confounder."
+        effect, study, found = self.effect, self.study, {}
+        form, attrition = effect.reduced_form, effect.definition.attrition
+        if (
+            form is None
+            or len(form.outcome) > 1
+            or not np.isfinite(effect.estimate)
+            or "2sls" in effect.related
+            or attrition == "latent"
+        ):
+            return self
+        if study.instrumented:
+            found["exclusion"] = direct_effects(effect)
+        if not self.is_trial and study.x.shape[1] and attrition not in BY_REFERENCE:
+            found["confounding"] = confounders(effect, study, scores)
+        return replace(self, violations=found)
 
     @property
     def is_trial(self) -> bool:
@@ -175,7 +199,7 @@ class Findings:
             )
         if binary and (study.sampled or study).n_missing:
             found = replace(found, bounds=bounds_from(scores, outcome_range))
-        return found
+        return found.questioned(scores)
 
     @property
     def headline(self) -> Result:
@@ -191,7 +215,11 @@ class Findings:
         "The findings as plain values, fit for JSON, with nothing about single rows."
         names = "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups"
         parts = {"threats": self.threats, "flow": flow(self.study)} | {n: getattr(self, n) for n in names}
-        return self.headline.to_dict() | dict(plain(parts))
+        turning = {
+            name: {key: table.attrs[key] for key in ("to_zero", "to_insignificance")}
+            for name, table in self.violations.items()
+        }
+        return self.headline.to_dict() | dict(plain(parts | {"violations": turning}))
 
     def _attrition_threats(self) -> list[Threat]:
         everyone, effect = self.study.sampled or self.study, self.effect

@@ -125,14 +125,63 @@ def plot_bounds(
         rows["Bounds: worst case"] = bounds.related["manski"]
     return plot_estimates(rows, level=level, ax=ax)
 
-# %% ../../nbs/report/plots.ipynb #2734aa61
+# %% ../../nbs/report/plots.ipynb #ec9c2b74
+_TURNS = {
+    "to_insignificance": ("the interval reaches zero", ORANGE, "--"),
+    "to_zero": ("the effect reaches zero", GREY, "-"),
+}
+_NAMED = 3  # covariates; more labels would overlap near the origin
+
+
+def _direct_effects(curve: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax = canvas(ax, "The instrument's direct effect on the outcome", "Effect, with 95% band", zero=True)
+    band(ax, (curve := curve.sort_values("direct")).direct, curve)
+    for key, (words, color, dash) in _TURNS.items():
+        if turn := curve.attrs.get(key):
+            ax.axvline(turn, color=color, linestyle=dash, label=words)
+            ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def _confounders(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax = canvas(ax, "Share of the assignment that a confounder explains", "Share of the outcome", 4.2)
+    like, whole = table[table.benchmark != ""], table.attrs["to_zero"]
+    width, height = (
+        min(1.25 * np.r_[1.6 * whole, like[name], 1e-4].max(), 1) for name in ("r2_assignment", "r2_outcome")
+    )
+    r_z = np.linspace(0, width, 400)[1:]
+    for key, (words, color, dash) in _TURNS.items():
+        if 0 < (share := table.attrs[key]) < 1:
+            ax.plot(r_z, share**2 / (1 - share) * (1 - r_z) / r_z, color=color, linestyle=dash, label=words)
+    ax.plot(
+        like.r2_assignment,
+        like.r2_outcome,
+        "o",
+        color=BLUE,
+        label="like a covariate" if len(like) else None,
+        clip_on=False,
+    )
+    for name, *point in like[["benchmark", "r2_assignment", "r2_outcome"]].head(_NAMED).to_numpy():
+        ax.annotate(name, tuple(point), (5, 4), textcoords="offset points", **LITERAL)
+    ax.set(xlim=(0, width), ylim=(0, height))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1)
+    return ax
+
+# %% ../../nbs/report/plots.ipynb #66c9cd26
 def plot_sensitivity(
-    curve: pd.DataFrame,  # From `attrition_sensitivity`
+    curve: pd.DataFrame,  # From `attrition_sensitivity`, or that of `exclusion` or `confounding`
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
-    "The effect, if the missing outcomes were higher or lower than they are taken to be."
-    check_source(has_columns(curve, "arm", "shift", "estimate"), "attrition_sensitivity")
+    "How the conclusion depends on the missing outcomes, on a direct effect, or on a confounder."
+    if has_columns(curve, "direct", "estimate"):
+        return _direct_effects(curve, ax)
+    if has_columns(curve, "benchmark", "r2_outcome") and "to_zero" in curve.attrs:
+        return _confounders(curve, ax)
+    sources = "attrition_sensitivity, exclusion_sensitivity or confounding_sensitivity"
+    check_source(has_columns(curve, "arm", "shift", "estimate"), sources)
     ax = canvas(
         ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band", zero=True
     )

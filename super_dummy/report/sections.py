@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['unscoped', 'estimates_table', 'answer', 'further_answers', 'assumptions', 'arm_means', 'participants', 'estimates',
-           'attrition', 'checks', 'compliers', 'variation']
+           'attrition', 'violations', 'checks', 'compliers', 'variation']
 
 # %% ../../nbs/report/sections.ipynb #ef4a17ec
 from dataclasses import replace
@@ -287,7 +287,20 @@ def attrition(found: Findings) -> list[Part]:
             )
     return parts
 
-# %% ../../nbs/report/sections.ipynb #5053a445
+# %% ../../nbs/report/sections.ipynb #afce25e2
+def violations(found: Findings) -> list[Part]:
+    "How large a direct effect, or how strong a confounder, would overturn the headline."
+    captions = {
+        "exclusion": "The effect if the instrument acted directly.",
+        "confounding": "How strong a confounder would have to be.",
+    }
+    return [
+        part
+        for name, table in found.violations.items()
+        for part in (table.attrs["summary"], Chart(captions[name], partial(plot_sensitivity, table)))
+    ]
+
+
 def checks(found: Findings) -> list[Part]:
     "Balance, overlap and signs of defiers."
     if found.diagnostics is None:

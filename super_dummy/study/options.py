@@ -77,7 +77,7 @@ OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
 }
 
-# %% ../../nbs/study/options.ipynb #18c48a65
+# %% ../../nbs/study/options.ipynb #704ea60d
 class Limit(NamedTuple):
     "Arguments that cannot be honoured, and why."
 
@@ -104,6 +104,7 @@ LIMITS = {
     "no types": Limit(
         f"attrition=latent {_BY_REFERENCE}", "gives means alone. Use cace, or another assumption."
     ),
+    "needs exclusion": Limit("attrition=latent", "itself rests on the assumption in question. Use another."),
     "curves": Limit(
         "measure auxiliary subject visit", "is for an effect at one time. Use cace, or leave it out."
     ),
@@ -153,7 +154,7 @@ LIMITS = {
     ),
 }
 
-# %% ../../nbs/study/options.ipynb #a3cbdb00
+# %% ../../nbs/study/options.ipynb #a4dc4a68
 class Call(NamedTuple):
     "What a call takes."
 
@@ -186,6 +187,11 @@ CALLS = {
     "attrition_bounds": Call((*_DISTRIBUTION, "no assumption")),
     "attrition_sensitivity": Call(_DISTRIBUTION),
     "tipping_grid": Call(_DISTRIBUTION),
+    "exclusion_sensitivity": Call(("scores", "differences", "needs exclusion")),
+    "exclusion_sensitivity, method='tsls'": Call((*_REGRESSION, "one estimate"), None, None),
+    "confounding_sensitivity": Call(("scores", "differences", "no types")),
+    "confounding_sensitivity, method='tsls'": Call((*_REGRESSION, "one estimate"), None, None),
+    "extrapolate": Call(("scores", "differences", "no types"), instruments=None),
     "win_probability": Call((*_DISTRIBUTION, "no types")),
     "rate_ratio": Call((*_DISTRIBUTION, "no types", "curves")),
     "switching_effect": Call(

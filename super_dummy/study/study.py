@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['DesignNames', 'Study', 'Origin', 'nameable']
 
-# %% ../../nbs/study/study.ipynb #87a82624
+# %% ../../nbs/study/study.ipynb #ae4dcdaf
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class DesignNames:
     subset: str | None = None
     arm_labels: tuple[str, ...] = ()  # Of two arms that are given as text, the control's first
 
-# %% ../../nbs/study/study.ipynb #2673407b
+# %% ../../nbs/study/study.ipynb #7fa61c05
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     "The checked arrays of one study, and what was done to get them."
@@ -236,6 +237,11 @@ class Study:
         "The same study with its design alone."
         sampled = self.sampled and self.sampled.without_covariates()
         return replace(self, x=self.x[:, :0], schema=replace(self.schema, covariates=()), sampled=sampled)
+
+    def with_covariates(self, kept: Mask) -> "Study":
+        "The same study with some of its covariates."
+        schema = replace(self.schema, covariates=tuple(compress(self.schema.covariates, kept)))
+        return replace(self, x=self.x[:, kept], schema=schema)
 
     def renumbered(self) -> "Study":
         "The same study, with weights of mean 1 and with clusters and strata numbered from 0."

@@ -171,6 +171,66 @@ def attrition_sensitivity(study):
     )
 
 
+def formula(study):
+    df, arguments = linear(study)
+    controls = [f"I(2 * {name})" if name == "noise" else name for name in arguments.get("covariates", ["1"])]
+    text = f"y ~ {' + '.join(controls)} | {arguments.get('strata', 0)} | d ~ z"
+    fit = sd.tsls(df, formula=text, with_controls=True, **without(arguments, "covariates", "strata"))
+    return answer(fit, study.effect())
+
+
+def contrast(study):
+    fit = sd.group_effects(study.df, *ROLES, by="g", **grouped(study))
+    return answer(fit.contrast(dict(zip(fit.terms, [-1, 1]))), study.effect(1) - study.effect(0), null=False)
+
+
+def baselines(method, study):
+    """A baseline that is missing for a fifth, beside an outcome that has none."""
+    df, arguments = linear(study)
+    before = df.noise + 10 * study.rows.untreated.to_numpy()
+    df = df.assign(before=before.mask(study.rng.random(len(df)) < 0.2), other=df.y + df.noise)
+    table = sd.effects_table(
+        df, ["y", "other"], "d", "z", baselines={"y": "before"}, adjust="fdr", method=method, **arguments
+    )
+    return from_row(table.tidy().iloc[0], study.effect())
+
+
+def exclusion(study):
+    """The instrument adds a known amount to the outcome."""
+    df = study.df.assign(y=study.df.y + 0.2 * study.df.z)
+    table = sd.exclusion_sensitivity(df, *ROLES, direct=0.2, **study.arguments)
+    return from_row(table.iloc[0], study.effect(), table.attrs["threats"])
+
+
+def confounding(method, study):
+    """A confounder that each cluster shares is left out, and the bounds are told its true strength."""
+    rng, (df, arguments), effect = study.rng, linear(study), 0.2 * study.levels["effect"]
+    units = df.get("cluster", df.index).to_numpy()
+    hidden, draw = rng.normal(size=len(df))[units], rng.random(len(df))[units]
+    z, rest = draw < expit(hidden), df.y + 0.15 * hidden
+    took = z & (rng.random(len(df)) < 0.7)
+    known = np.column_stack([np.ones(len(df)), z, df[arguments.get("covariates", [])]])[seen := rest.notna()]
+    left = [np.linalg.lstsq(x, rest[seen])[1][0] for x in (known, np.column_stack([known, hidden[seen]]))]
+    # The mean of 1 / π(1 − π) is 4 without the confounder, and 2 + 2√e with it.
+    shares = 1 - 4 / (2 + 2 * np.exp(0.5)), 1 - left[1] / left[0]
+    df = df.assign(y=rest + effect * took, d=took, z=z)
+    row = sd.confounding_sensitivity(df, *ROLES, shares=[shares], method=method, **arguments).iloc[0]
+    return Answer(np.nan, [(row.conf_low, row.conf_high)], effect)
+
+
+def extrapolate(continuous, study):
+    """The effect falls with the resistance, and one of the three averages is drawn."""
+    rng, df, slope = study.rng, study.df, 0.4 * study.levels["effect"]
+    z, u = rng.normal(size=len(df)) if continuous else df.z, rng.random(len(df))
+    p = expit((z if continuous else 2 * z - 1) + 0.3 * df.x * ("x" in study.arguments.get("covariates", [])))
+    df = df.assign(y=df.y + 0.2 * u + (u < p) * slope * (1 - u), d=u < p, z=z)
+    fit = sd.extrapolate(
+        df, *ROLES, outcome_range=(-9, 99), **without(study.arguments, *["propensity"] * continuous)
+    )
+    share, mean = [(1, 0.5), (p, p / 2), (1 - p, (1 + p) / 2)][term := rng.integers(3)]
+    return answer(fit, np.average(slope * (1 - mean) + 0 * p, weights=study.rows.weight * share), term)
+
+
 def share_of_compliers(call, study):
     fit = call(study.df, "d", "z", **study.arguments)
     return answer(getattr(fit, "overall", fit), study.first_stage(), null=False)
@@ -399,6 +459,37 @@ CALLS = {
     "tipping_grid": Call(
         tipping_grid,
         PLAIN | ASKED | only(*DESIGN, "visits", outcome=["normal"], loss=["at_random", "by_group"]),
+    ),
+    "tsls_formula": Call(formula, COMPLETE | TWO | {"design": RANDOMIZED}),
+    "contrast": Call(contrast, only(*DESIGN, "complete", **TWO, size=[300, 1000, 3000])),
+    **{
+        f"baselines_{method}": Call(
+            partial(baselines, method), COMPLETE | TWO | ASKED | only("seed", "labels")
+        )
+        for method in ("adjusted", "tsls")
+    },
+    "exclusion_sensitivity": Call(
+        exclusion,
+        only(
+            "randomized",
+            "subset",
+            "seed",
+            "visits",
+            "complete",
+            **TWO,
+            outcome=["normal", "skewed", "count"],
+            compliance=["one_sided", "two_sided"],
+        ),
+    ),
+    **{
+        f"confounding_{method}": Call(
+            partial(confounding, method), REBUILT | {"design": ["coin", "clusters"], "effect_made": True}
+        )
+        for method in ("adjusted", "tsls")
+    },
+    "extrapolate": Call(partial(extrapolate, False), REBUILT | {"loss": NO_VISIT[:6], "effect_made": True}),
+    "extrapolate_continuous": Call(
+        partial(extrapolate, True), REBUILT | {"design": UNBLOCKED, "effect_made": True}
     ),
     "attrition_bounds": Call(attrition_bounds, COMPLETE | TWO),
     "attrition_sensitivity": Call(

@@ -160,6 +160,23 @@ def double_ml(t):
     return fit
 
 
+def double_ml_bounds(t):
+    import doubleml
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    data = doubleml.DoubleMLData(t.numbers.join(t.df[["y", "z"]]), "y", "z")
+    learners = [kind(n_jobs=1, verbose=-1) for kind in (LGBMRegressor, LGBMClassifier)]
+    return lambda: doubleml.DoubleMLIRM(data, *learners).fit().sensitivity_analysis()
+
+
+def sensemakr(t):
+    from sensemakr import Sensemakr
+    from statsmodels.formula.api import ols
+
+    numbers = list(t.X.select_dtypes("number"))
+    return lambda: Sensemakr(ols(f"y ~ z + {' + '.join(t.X)}", t.df).fit(), "z", benchmark_covariates=numbers)
+
+
 def kaplan_meier(t):
     from lifelines import KaplanMeierFitter
 
@@ -318,6 +335,7 @@ def command(*words):
 
 TIMED = "time", "d", "z"
 LOST, MANY = {"missing": 0.2}, {"rows": 200_000}
+BENT = "y ~ {x} + I(x0**2) + x0:x1 | site | d ~ z"
 RACES = {
     "import super_dummy": Race(
         lambda t: program(sys.executable, "-c", "import super_dummy"),
@@ -404,6 +422,18 @@ RACES = {
         *feols("y ~ {x} | site | d ~ z", {"CRV1": "shop"}),
         ("rows", "covariates", "clusters", "strata"),
     ),
+    "tsls, a formula": Race(
+        lambda t: partial(sd.tsls, t.df, formula=BENT.format(x=" + ".join(t.X)), with_controls=True),
+        *feols(BENT),
+    ),
+    "exclusion_sensitivity": Race(average(sd.exclusion_sensitivity), double_ml, "DoubleML"),
+    "confounding_sensitivity": Race(
+        average(sd.confounding_sensitivity, "yz"), double_ml_bounds, "DoubleML", BY_COVARIATES
+    ),
+    "confounding_sensitivity, a regression": Race(
+        average(sd.confounding_sensitivity, "yz", method="tsls"), sensemakr, "PySensemakr"
+    ),
+    "extrapolate": Race(average(sd.extrapolate), axes=BY_COVARIATES),
     "partially_linear": Race(average(sd.partially_linear)),
     "marginal_effects": Race(average(sd.marginal_effects, ("y", "d", "distance"))),
     "group_effects": Race(average(sd.group_effects, by="group")),
