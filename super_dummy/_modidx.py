@@ -2575,6 +2575,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'super_dummy/regression/stages.py'),
                                                'super_dummy.regression.stages.Stages.spent': ( 'regression/stages.html#stages.spent',
                                                                                                'super_dummy/regression/stages.py'),
+                                               'super_dummy.regression.stages.Stages.targets': ( 'regression/stages.html#stages.targets',
+                                                                                                 'super_dummy/regression/stages.py'),
                                                'super_dummy.regression.stages.Stages.usual': ( 'regression/stages.html#stages.usual',
                                                                                                'super_dummy/regression/stages.py'),
                                                'super_dummy.regression.stages.Stages.ways': ( 'regression/stages.html#stages.ways',

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extrapolate']
 
-# %% ../../nbs/iv/extrapolation.ipynb #09733af5
+# %% ../../nbs/iv/extrapolation.ipynb #c1135c10
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -23,7 +23,7 @@ from ..intake.counts import MANY_INSTRUMENTS
 from .attrition import outcome_limits
 from .cace import question_of
 from .effect import adjustment
-from ..regression.controls import coefficients, dummies, filled_columns, normal_scores
+from ..regression.controls import Controls, coefficients, dummies, filled_columns, normal_scores
 from ..regression.marginal import fitted_logit, unit_columns
 from ..scores.aipw import Scores, fit_scores, moved_covariates
 from ..scores.steps import by_arm, scored
@@ -31,11 +31,11 @@ from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, Mask
 from ..study.options import Options
 from ..study.request import Request
-from ..study.strata import cell_means
 from ..study.study import Study
 
-# %% ../../nbs/iv/extrapolation.ipynb #77162d7f
+# %% ../../nbs/iv/extrapolation.ipynb #0c6d034e
 _TERMS = ("ate", "att", "atu")
+_MOST_CROSSED = 50  # columns that may each have their own slope in each arm; more are slow
 _FEWEST = 10  # rows of each treatment for a dummy of their own, and in each cell for a further column
 
 
@@ -43,20 +43,16 @@ def _controls(study: Study, propensity: Floats | None) -> Floats:
     "The covariates and the design, as standardized columns."
     numbers, n = study.schema.n_levels == 0, len(study)
     columns = list(filled_columns(study.with_covariates(numbers), bend=True).values())
-    absorbed = [] if study.absorbed is None else list(study.absorbed.T)
-    factors: list[Any] = [*study.x.T[~numbers], study.stratum, *absorbed]
-    for levels in factors:
-        codes = np.unique(levels, return_inverse=True)[1]
+    factors: list[Any] = [*study.x.T[~numbers], study.stratum]
+    for codes in (np.unique(levels, return_inverse=True)[1] for levels in factors):
         large = (
             np.minimum(*(np.bincount(codes, 1.0 * (study.observed & (study.d == d))) for d in (0, 1)))
             >= _FEWEST
         )
         columns.append(dummies([np.where(large, np.cumsum(large), 0)[codes]], n))
-        if propensity is None:
-            columns += [cell_means(z, study.weights, codes)[:, None] for z in study.instruments.T] * (
-                not large.all()
-            )
-    columns += [] if propensity is None else [logit(propensity)[:, None]]
+    expected = study.instruments - Controls.of(study.with_covariates(~numbers)).residuals(study.instruments)
+    columns.append(expected[:, np.ptp(expected, axis=0) > 1e-9 * np.ptp(study.instruments, axis=0)])
+    columns += [] if propensity is None or study.absorbed is not None else [logit(propensity)[:, None]]
     return unit_columns(np.hstack(columns), study.weights)
 
 
@@ -64,7 +60,7 @@ def _propensity(study: Study, x: Floats, sampling: Sampling, free: Mask) -> tupl
     "P; each unit's influence on the logit's coefficients; and how each row's P moves with those."
     z = study.instruments
     fewest = min(np.count_nonzero((study.d == d) & (study.z == arm)) for d in (0, 1) for arm in (0, 1))
-    crossed = [z * x] * bool(study.has_two_arms and fewest >= _FEWEST * (x.shape[1] + 1))
+    crossed = [z * x] * bool(study.has_two_arms and x.shape[1] < min(fewest / _FEWEST, _MOST_CROSSED))
     terms = np.hstack([x, z, *(crossed if study.has_two_arms else [normal_scores(z)])])
     basis = np.column_stack([np.ones(len(z)), unit_columns(terms, study.weights * free)])
     p, fit = fitted_logit(study.d, basis, replace(sampling, weights=study.weights * free))

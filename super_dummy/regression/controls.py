@@ -147,7 +147,8 @@ def control_columns(study: Study) -> dict[str, Floats]:
         found |= {covariate.name: x} if codes is None else dict(zip(names, dummies([codes], len(x)).T))
     return found
 
-# %% ../../nbs/regression/controls.ipynb #8b1553a9
+# %% ../../nbs/regression/controls.ipynb #9b758154
+_MOST_BENT = 30  # covariates; the time grows with the square of the columns
 _ROWS_PER_COLUMN, _FEWEST_VALUES = 20, 6  # for a cubic to be worth its three columns
 
 
@@ -159,7 +160,7 @@ def normal_scores(columns: Floats) -> Floats:
 
 def filled_columns(study: Study, bend: bool) -> dict[str, Floats]:
     "For each covariate, its columns; none is missing."
-    found, bend = {}, bend and len(study) > 4 * _ROWS_PER_COLUMN * study.x.shape[1]
+    found, bend = {}, bend and study.x.shape[1] <= min(len(study) / 4 / _ROWS_PER_COLUMN, _MOST_BENT)
     for covariate, x in zip(study.schema.covariates, study.x.T):
         gaps = np.isnan(x)
         if covariate.levels or gaps.all():

@@ -57,7 +57,7 @@ def _units(study: Study, controls: Controls) -> Sampling:
     joined = join_strata(study.clusters, controls.groups, small)
     return Sampling(study.weights, joined if joined.max() > 0 else study.clusters)
 
-# %% ../../nbs/regression/stages.ipynb #dc59b38b
+# %% ../../nbs/regression/stages.ipynb #5c127a71
 @dataclass(frozen=True, eq=False)
 class Stages:
     "A study's columns, less what its controls explain; the treatments and instruments have length 1 or less."
@@ -120,6 +120,11 @@ class Stages:
         "Each row's weight in each instrument's coefficient."
         return np.asarray(self.study.weights[:, None] * self.z @ np.linalg.inv(self.gram))
 
+    @property
+    def targets(self) -> list[Floats]:
+        "The outcome and the treatments; several that are their own instruments have no first stage to fit."
+        return [self.y, *(self.d.T if self.study.instrumented or self.d.shape[1] == 1 else ())]
+
     @cached_property
     def basis(self) -> Floats:
         "The instruments, made orthonormal."
@@ -167,16 +172,16 @@ class Stages:
         residuals = self.y - self.z @ (self.y @ self.loadings)
         return added + Skew.of(residuals, ones, self.study.z == 1, counts).variance(loadings, counts)
 
-    def _scaled(self, totals: Floats, n_controls: int, count: int) -> Floats:
-        n = self.study.count()
-        scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - max(n_controls, 1) - totals.shape[1]))
+    def _scaled(self, totals: Floats, n_controls: int, count: int, n_terms: int | None = None) -> Floats:
+        n, k = self.study.count(), n_terms or totals.shape[1]
+        scaled = totals * np.sqrt(count / (count - 1) * (n - 1) / (n - max(n_controls, 1) - k))
         return np.asarray(scaled)
 
-    def usual(self, loadings: Floats, residual: Floats, way: int = 0) -> Floats:
+    def usual(self, loadings: Floats, residual: Floats, way: int = 0, n_terms: int | None = None) -> Floats:
         "Each cluster's influence by one of the `ways`, with HC1's or Stata's correction."
         totals = self.ways[way].influences(loadings * residual[:, None])
         counts = [self.study.count() if s.clusters is None else s.clusters.max() + 1 for s in self.ways]
-        return self._scaled(totals, self.controls.rank - self._nested, min(counts))
+        return self._scaled(totals, self.controls.rank - self._nested, min(counts), n_terms)
 
     def corrected(self, loadings: Floats, residual: Floats) -> Floats:
         "Each unit's influence, with the correction for absorbed effects."

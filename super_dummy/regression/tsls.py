@@ -13,7 +13,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..intake.formulas import formula_request
 
 from ..checks.balance import MISMATCH_Z, z_score
 from ..files.labels import listing
@@ -27,6 +26,7 @@ from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import FEW_CLUSTERS, Estimate, dof_of, stack, two_way
 from ..intake.arms import Arms
 from ..intake.counts import MANY_INSTRUMENTS
+from ..intake.formulas import formula_request
 from ..learn.absorb import without_singletons
 from .bootstrap import wild_bootstrap
 from super_dummy.regression.controls import (
@@ -106,7 +106,7 @@ def _diagnosed(result: Result, stages: Stages, itt: Estimate, first: list[Estima
         result = result.adding(tests={"overidentification": wald_test(unexplained, "the instruments agree")})
     return result
 
-# %% ../../nbs/regression/tsls.ipynb #7fb155dc
+# %% ../../nbs/regression/tsls.ipynb #4798b786
 _MATERIAL = 0.05  # a smaller change in a standard error moves coverage by about a point at most
 
 
@@ -114,7 +114,7 @@ def _fit(
     stages: Stages, second: Floats, value: Floats, influence: Callable[[Floats, Floats], Floats]
 ) -> list[Estimate]:
     "The effects, then the instruments' coefficients for the outcome and for each treatment."
-    loadings, targets = stages.loadings, [stages.y, *stages.d.T]
+    loadings, targets = stages.loadings, stages.targets
     effects = Estimate(value, influence(loadings @ second.T, stages.y - stages.d @ value))
     return [effects, *(Estimate(b := t @ loadings, influence(loadings, t - stages.z @ b)) for t in targets)]
 
@@ -142,8 +142,11 @@ def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Esti
     if stages.study.merged:  # the others need each row
         parts = list(usual)
     elif few:
-        forms, value = [stages.jackknifed(target) for target in [stages.y, *stages.d.T]], usual[0].value
-        parts = [replace(_combined(forms, np.r_[1, -value]).transform(second), value=value), *forms]
+        forms, value = [stages.jackknifed(target) for target in stages.targets], usual[0].value
+        parts = [
+            replace(_combined(forms, np.r_[1, -value][: len(forms)]).transform(second), value=value),
+            *forms,
+        ]
     else:
         parts = _fit(stages, second, usual[0].value, stages.corrected)
     for k, loadings in enumerate([stages.loadings @ second.T, stages.loadings]):
@@ -186,14 +189,14 @@ def _contamination(stages: Stages, loadings: Floats, effects: Estimate) -> list[
         leaking += [name] * bool(abs(terms.sum()) > _LEAK * error and abs(z_score(terms, study)) > MISMATCH_Z)
     return [Threat("contamination", names=listing(leaking))] * bool(leaking)
 
-# %% ../../nbs/regression/tsls.ipynb #69271b27
+# %% ../../nbs/regression/tsls.ipynb #3a5d6934
 def _in_own_units(stages: Stages, parts: list[Estimate], power: int = 1) -> list[Estimate]:
     "Those fits in the columns' own units; with a `power` of −1, back in those of the stages."
     factors = [1 / stages.d_size, 1 / stages.z_size, *(size / stages.z_size for size in stages.d_size)]
     return [part.transform(np.diag(factor**power)) for part, factor in zip(parts, factors)]
 
 
-def _least_squares(stages: Stages, liml: bool = False, diagnose: bool = True) -> Result:
+def _least_squares(stages: Stages, liml: bool = False) -> Result:
     study, gram, z_size = stages.study, stages.gram, stages.z_size
     second, value, kappa = _k_class(stages, liml)
     # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
@@ -221,7 +224,7 @@ def _least_squares(stages: Stages, liml: bool = False, diagnose: bool = True) ->
     )
     threats = _contamination(stages, stages.loadings @ second.T, effects)
     result = result.adding(*threats * (not study.merged_clusters), details={"kappa": kappa} if liml else {})
-    if study.instrumented and diagnose and not confined:
+    if study.instrumented and not confined:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence and not effects.added_variances.any():
         return result
@@ -244,8 +247,10 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
     return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/regression/tsls.ipynb #c3966ff6
-def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0) -> Result:
+# %% ../../nbs/regression/tsls.ipynb #197025fd
+def two_stage(
+    study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0, with_controls: bool = False
+) -> Result:
     "Two-stage least squares on a checked study."
     if estimator in ("jackknife", "liml") and not study.instrumented:
         raise ValueError(
@@ -272,6 +277,7 @@ def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, se
         result = result.adding(
             note, tests={"bootstrap": found.test}, details={"bootstrap_interval": list(interval)}
         )
+    result = _with_controls(result, stages, estimator == "liml") if with_controls else result
     result = result.adding(details={"ignored_instruments": stages.dropped} if stages.dropped else {})
     return on_complete_cases(result, n_missing)
 
@@ -279,43 +285,34 @@ def two_stage(study: Study, estimator: str | None = None, bootstrap: int = 0, se
 def regression_of(request: Request, study: Study, arms: Arms | None) -> Result:
     "`tsls`, for one of a request's studies."
     study, options = arms.as_dummies(study) if arms else study, request.options
-    result = two_stage(study, options["estimator"], options["bootstrap"], request.seed)
-    return _with_controls(result, study, options["estimator"]) if request.own.get("with_controls") else result
+    wanted = bool(request.own.get("with_controls"))
+    return two_stage(study, options["estimator"], options["bootstrap"], request.seed, wanted)
 
 
-def _with_controls(result: Result, study: Study, estimator: str | None) -> Result:
-    "Add the controls' coefficients: those of treatments that are their own instruments."
-    study, k = without_singletons(complete_cases(study)[0]), len(result.terms)
+def _with_controls(result: Result, stages: Stages, liml: bool) -> Result:
+    "Add the controls' coefficients: those of the outcome less the treatments' part."
+    study, w, named = stages.study, stages.study.weights, control_columns(stages.study)
     if "2sls" in result.related:
         raise ValueError(
             "The leave-out estimate has no coefficients for its controls. Pass estimator='2sls'."
         )
-    bare, named = study.without_covariates(), control_columns(study)
     columns = np.reshape(list(named.values()), (-1, len(study))).T
-    kept = (
-        independent(Controls.of(bare).residuals(columns), study.weights, norms(columns, study.weights))
-        if named
-        else []
-    )
-    if not (names := [list(named)[j] for j in kept]):
+    x, sizes = Controls.of(study.without_covariates()).residuals(columns), norms(columns, w)
+    if not named or not (kept := independent(x, w, sizes)):
         return result
-    moved = replace(
-        bare,
-        treatments=np.hstack([study.treatments, columns[:, kept]]),
-        instruments=np.hstack([columns[:, kept], study.instruments]),
-        treatment_names=(*study.treatment_names, *names),
-        instrument_names=(*names, *study.instrument_names),
-    )
-    fit = _least_squares(Stages.of(moved), estimator == "liml", diagnose=False)
-    # A rare control is no reason for errors of another kind than the treatment's.
-    fit = fit if "stata" in result.related else replace(fit.related.get("stata", fit), dof=result.dof)
+    x, (second, value, _) = x[:, kept] / sizes[kept], _k_class(stages, liml)
+    loadings = (w[:, None] * x) @ (np.linalg.inv(x.T @ (w[:, None] * x)) / sizes[kept])
+    slopes, residual = (study.y - study.treatments @ result.values) @ loadings, stages.y - stages.d @ value
+    loadings -= stages.loadings @ (second.T / stages.d_size @ (study.treatments.T @ loadings))
+    fits = [
+        Estimate(slopes, stages.usual(loadings, residual, way, len(value))) for way in range(len(stages.ways))
+    ]
+    fit, names = two_way(*fits) if len(fits) > 1 else fits[0], tuple(list(named)[j] for j in kept)
     estimand = Estimand.of(study, "the controls' coefficients for $outcome, which need not be effects")
-    controls = Result(
-        fit.values[k:], fit.covariance[k:, k:], tuple(names), estimand, result.n_used, dof=fit.dof
-    )
-    return result.adding(
-        related={"controls": controls}, tables={"controls": controls.tidy()} if len(names) > 1 else {}
-    )
+    controls = Result(slopes, fit.covariance, names, estimand, result.n_used, dof=result.dof)
+    note = "The controls have the conventional standard errors, which may be too small in this design."
+    tables = {"controls": controls.tidy()} if len(names) > 1 else {}
+    return result.adding(*[note] * ("stata" in result.related), related={"controls": controls}, tables=tables)
 
 
 def _on_chunk(chunk: Chunk, table: pd.DataFrame, outcome: str | None, asked: list[Any]) -> list[Scored]:
