@@ -35,6 +35,7 @@ website:
           - tutorials/survival.ipynb
           - tutorials/visits.ipynb
           - tutorials/online.ipynb
+          - tutorials/decision.ipynb
           - tutorials/checked.ipynb
           - tutorials/audit.ipynb
           - tutorials/coming_from.ipynb
@@ -51,12 +52,14 @@ website:
               - iv/arms.ipynb
               - iv/visits.ipynb
               - iv/scales.ipynb
+              - iv/ratios.ipynb
               - iv/quantiles.ipynb
               - iv/outcomes.ipynb
               - iv/survival.ipynb
               - iv/switching.ipynb
               - iv/randomization.ipynb
               - iv/power.ipynb
+              - inference/looks.ipynb
               - regression/tsls.ipynb
               - regression/partially_linear.ipynb
               - regression/marginal.ipynb
@@ -98,6 +101,9 @@ website:
               - forest/moment.ipynb
               - forest/partitioned.ipynb
               - effects/policy.ipynb
+              - effects/shapley.ipynb
+              - effects/population.ipynb
+              - effects/evaluation.ipynb
               - storage/saving.ipynb
               - ensemble/workers.ipynb
           - section: Reports and figures
@@ -230,6 +236,9 @@ website:
               - effects/calibration.ipynb
               - effects/projection.ipynb
               - effects/ranking.ipynb
+              - effects/choices.ipynb
+              - effects/policy_search.ipynb
+              - effects/fingerprint.ipynb
           - section: Forests
             contents:
               - forest/pipeline.ipynb

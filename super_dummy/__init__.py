@@ -12,21 +12,20 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
            'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
            'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
            'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
-           'on_cluster', 'SurvivalForest', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds',
+           'on_cluster', 'SurvivalForest', 'evaluate', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds',
            'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
            'plot_importance', 'plot_ranking', 'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table',
-           'plot_survival', 'plot_visits', 'plot_tipping', 'read_table', 'as_measured', 'example', 'simulate_trial',
-           'true_cace']
+           'plot_survival', 'plot_visits', 'plot_tipping', 'plot_explanation', 'read_table', 'as_measured', 'example',
+           'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.4.0"
 
 # %% ../nbs/api.ipynb #71038b28
-from .iv.extrapolation import extrapolate
-
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
 from .iv.cace import cace, first_stage, intention_to_treat
+from .iv.extrapolation import extrapolate
 from .iv.outcomes import rate_ratio, win_probability
 from .iv.power import power
 from .iv.quantiles import complier_distribution, quantile_effects
@@ -44,13 +43,12 @@ _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_
          "extrapolate", "power", "Result", "HypothesisTest"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #969d29a9
-from .iv.confounding import confounding_sensitivity
-from .iv.exclusion import exclusion_sensitivity
-
 from .iv.bounds import Bounds, attrition_bounds
 from .iv.cace import attrition_sensitivity, tipping_grid
 from .iv.compliers import complier_profile
+from .iv.confounding import confounding_sensitivity
 from .iv.diagnostics import diagnose
+from .iv.exclusion import exclusion_sensitivity
 
 _all_ = [
     "attrition_bounds",
@@ -73,9 +71,11 @@ from .intake.roles import dose_dummy
 _all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrument",
          "membership", "category_probabilities", "dose_dummy"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #6cd950f4
+# %% ../nbs/api.ipynb #95b84c8e
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from .effects.evaluation import evaluate
 
 from .effects.policy import PolicyTree
 from .ensemble.workers import on_cluster
@@ -105,9 +105,9 @@ _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest",
          "LocalLinearCausalForest", "LinearModelForest", "CausalTree", "PolicyTree",
          "RegressionForest", "BoostedRegressionForest", "LocalLinearForest", "QuantileForest",
          "ProbabilityForest", "LinearMomentForest", "MomentForest", "load", "on_cluster",
-         "SurvivalForest"]  # fmt: skip
+         "SurvivalForest", "evaluate"]  # fmt: skip
 
-# %% ../nbs/api.ipynb #c5085cf2
+# %% ../nbs/api.ipynb #d9b657d2
 from .report.effects_table import EffectsTable, effects_table
 from super_dummy.report.plots import (
     plot_bounds,
@@ -125,7 +125,7 @@ _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_
          "plot_compliance", "plot_curve", "plot_sorted_effects", "plot_dependence",
          "plot_importance", "plot_ranking", "plot_tree", "plot_power",
          "effects_table", "EffectsTable", "Table", "plot_survival", "plot_visits",
-         "plot_tipping"]  # fmt: skip
+         "plot_tipping", "plot_explanation"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #85d5fc3b
 from .checks.missing import as_measured

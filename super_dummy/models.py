@@ -6,9 +6,10 @@
 __all__ = ['TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest', 'LinearModelForest',
            'CausalTree', 'RegressionForest', 'BoostedRegressionForest', 'LocalLinearForest', 'QuantileForest',
            'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'SurvivalForest', 'load', 'write', 'analyze',
-           'Report', 'plot_dependence', 'plot_importance', 'plot_ranking', 'plot_sorted_effects', 'plot_tree']
+           'Report', 'plot_dependence', 'plot_importance', 'plot_explanation', 'plot_ranking', 'plot_sorted_effects',
+           'plot_tree']
 
-# %% ../nbs/models.ipynb #47310f85
+# %% ../nbs/models.ipynb #6c94e669
 from .forest.boosted import BoostedRegressionForest
 from .forest.causal import CausalForest, InstrumentalForest
 from .forest.causal_tree import CausalTree
@@ -23,6 +24,7 @@ from .forest.transformed import TransformedOutcomeForest
 from .report.analyze import Report, analyze
 from super_dummy.report.effect_plots import (
     plot_dependence,
+    plot_explanation,
     plot_importance,
     plot_ranking,
     plot_sorted_effects,
@@ -34,4 +36,4 @@ _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest", "Loca
          "LinearModelForest", "CausalTree", "RegressionForest", "BoostedRegressionForest",
          "LocalLinearForest", "QuantileForest", "ProbabilityForest", "LinearMomentForest", "MomentForest",
          "SurvivalForest", "load", "write", "analyze", "Report", "plot_dependence", "plot_importance",
-         "plot_ranking", "plot_sorted_effects", "plot_tree"]  # fmt: skip
+         "plot_explanation", "plot_ranking", "plot_sorted_effects", "plot_tree"]  # fmt: skip

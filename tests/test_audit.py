@@ -131,7 +131,7 @@ def test_the_seed_hardly_moves_a_small_study():
 def test_the_audit_has_every_option_of_cace():
     used = {name for seed in range(400) for name in drawn(seed, option=list(OPTIONS)).arguments}
     options = set(inspect.signature(sd.cace).parameters) - {"df", "outcome", "treatment", "instrument"}
-    assert not options - used
+    assert options - used == {"denominator"} and "ratio_metric" in CALLS  # which has a call of its own
 
 
 def test_the_audit_has_every_call_that_estimates():

@@ -73,6 +73,7 @@ OWN = {
     "randomization_test": {"n_draws": 99},
     "survival_curves": {"event": "e"},
     "switching_effect": {"event": "e", "follow_up": "cutoff", "on_treatment": "on"},
+    "evaluate": {"rules": {"new": "x > 0"}, "lower_is_better": False},
     "rate_ratio": {"exposure": "years"},
     "quantile_effects": {"quantiles": [0.3, 0.5]},
     "complier_distribution": {"at": [4]},
@@ -93,6 +94,8 @@ def answer(row, df=DATA, **given):
         return FORESTS[name]().fit(df[["x"]], *roles, **arguments | columns)
     if name == "marginal_effects":
         arguments |= {"treatment": "chose", "instrument": "push"}
+    if name == "evaluate" and "control" in given:
+        arguments["rules"] = {"new": np.where(df.x > 0, "a", "b")}
     if name == "switching_effect":
         del arguments["treatment"]
     if name == "effects_table":

@@ -46,6 +46,11 @@ def test_every_released_format_opens(path):
         np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-4, err_msg=name)
 
 
+@pytest.mark.parametrize("path", sorted(write.HERE.glob("format*/*.policy")), ids=lambda p: p.parent.name)
+def test_every_released_policy_opens(path):
+    assert sd.load(path).predict(write.NEW).tolist() == read_json(path.with_name("expected.json"))["policy"]
+
+
 def test_fields_change_only_with_the_format():
     cure = "Raise FORMAT, add a migration, and run tests/saved/write.py."
     assert write.layout() == read_json(CURRENT / "layout.json"), cure
@@ -61,6 +66,7 @@ def test_the_schema_leaves_no_field_out():
             "moment",
             "crossed_clusters",
             "linked",
+            "assigned",
             "vouched",
             "origin",
             "returned",

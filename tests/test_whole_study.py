@@ -112,7 +112,7 @@ def test_a_forest_of_several_arms(rows, tmp_path):
     np.testing.assert_allclose(forest.predict(X), table.estimate)
     assert forest.predict().shape == (len(X), 2)
     with pytest.raises(ValueError, match=r"arms_\['a'\]"):
-        forest.policy_tree()
+        forest.sorted_effects()
     forest.save(tmp_path / "arms", rows=rows)
     loaded = sd.load(tmp_path / "arms")
     pd.testing.assert_frame_equal(loaded.predict_interval(X), table)

@@ -161,12 +161,12 @@ class Evidence:
         )
         return result.adding(*weak_threats(strength(self.sampling.mean(self.treatment))))
 
-# %% ../../nbs/effects/evidence.ipynb #4654e4af
+# %% ../../nbs/effects/evidence.ipynb #6e7021bb
 @dataclass(frozen=True, eq=False)
 class Offers(Evidence):
     "The same scores as gains per offer, net of a cost for each one whom the offer moves."
 
-    cost: float = 0.0
+    cost: Floats | float = 0.0
 
     @cached_property
     def outcome(self) -> Floats:

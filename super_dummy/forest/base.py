@@ -35,7 +35,7 @@ from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
 
-# %% ../../nbs/forest/base.ipynb #ef324a60
+# %% ../../nbs/forest/base.ipynb #186a3664
 class Forest(ForestOptions, Savable):
     "The base of every forest."
 
@@ -119,7 +119,7 @@ class Forest(ForestOptions, Savable):
         self._plan()
         self._check_unused()
         training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-        of_arms = ("arms_", "outputs_", "_arms_of") if self.arms_ else ()
+        of_arms = ("arms_", "outputs_", "_arms_of", "whole_", "control_") if self.arms_ else ()
         for name in ("feature_names_in_", "answers_", *of_arms):
             self.__dict__.pop(name, None)
         self.definition_ = Estimand.named(study, estimand)

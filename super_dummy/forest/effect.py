@@ -57,7 +57,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #11f29ccb
+# %% ../../nbs/forest/effect.ipynb #a254a989
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -160,6 +160,7 @@ class EffectForest(Forest):
             first.n_features_in_,
         )
         self.definition_, self._arms_of = for_each_arm(first.definition_, study, arms), (study, arms)
+        self.whole_, self.control_ = study, arms.names[0]
         return self
 
     def _fit(

@@ -5,34 +5,41 @@
 # %% auto #0
 __all__ = ['QuestionedForest']
 
-# %% ../../nbs/forest/questions.ipynb #c5390ccb
+# %% ../../nbs/forest/questions.ipynb #4f99b4cd
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from ..checks.names import check_not_harm
 from ..checks.selection import check_chosen, direction, is_a_covariates, is_made_from
 from ..effects.calibration import Ranking, calibration, heterogeneity_test
+from ..effects.choices import Choices, better_sign, cost_words, read_cost
 from ..effects.evidence import Evidence, Offers, slope_scores
+from ..effects.fingerprint import Fingerprint
 from ..effects.policy import PolicyTree, learn_policy
+from ..effects.population import transported
 from ..effects.projection import linear_projection
-from ..effects.ranking import ranking_areas, sorted_groups
+from ..effects.ranking import covariate_means, ranking_areas, sorted_groups
+from ..effects.shapley import shapley_values, typical_people
 from ..effects.targets import average_of
+from ..files.frames import is_partitioned
 from .covariance import Centred
 from .dependence import as_inputs, dependence, grid
 from .effect import EffectForest, once_per_fit
 from .pipeline import Weighting, compliance_weights
 from .solvers import Points
-from ..inference.display import number
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
+from ..inference.variance import Sampling
+from ..intake.reading import read_study
 from ..iv.arms import across_arms
 from ..learn.learner import Learner, Predictor
+from ..scores.steps import ByArm
 from super_dummy.study.columns import (
     ColumnLike,
     Floats,
@@ -46,9 +53,10 @@ from super_dummy.study.columns import (
     read_numbers,
 )
 from ..study.covariates import Schema, as_frame
+from ..study.study import Study
 from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #4712b2fe
+# %% ../../nbs/forest/questions.ipynb #ae9a6da7
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -95,11 +103,12 @@ class QuestionedForest(EffectForest):
         self._training(purpose)  # so that a forest without rows says what it was that needed them
         return self._scored()
 
-    def _covariates(self, purpose: str) -> pd.DataFrame:
+    def _covariates(self, purpose: str, study: Study | None = None) -> pd.DataFrame:
         "The covariates of every row given to `fit`; missing for the rows that are not in the study."
         training = self._training(purpose)
-        x = np.full((len(training.index), training.study.x.shape[1]), np.nan)
-        x[training.study.positions] = training.study.x
+        study = study or training.study
+        x = np.full((len(training.index), study.x.shape[1]), np.nan)
+        x[study.positions] = study.x
         columns = {c.name: c.decode(column) for c, column in zip(self.schema_.covariates, x.T)}
         return pd.DataFrame(columns, index=training.index)
 
@@ -158,17 +167,39 @@ class QuestionedForest(EffectForest):
         target: str = "all",  # Or "treated", "control" or "overlap"
         *,
         subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
+        population: Any = None,  # The covariates of other people, whose average is wanted
     ) -> Result:
         "The doubly robust average effect: the CACE, where there is an instrument."
         if self.arms_ and (arms_of := vars(self).get("_arms_of")):
-            return across_arms(
-                {arm: f.average_effect(target, subset=subset) for arm, f in self.arms_.items()}, *arms_of
-            )
+            each = {
+                arm: f.average_effect(target, subset=subset, population=population)
+                for arm, f in self.arms_.items()
+            }
+            return across_arms(each, *arms_of)
+        if population is not None:
+            if target != "all" or subset is not None:
+                raise ValueError("population= says whom the average is for. Leave out target and subset=.")
+            return self._in_population(population)
         if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
             return kept  # type: ignore[no-any-return]
         return average_of(
             self._evidence("This average"), target, None if subset is None else self._subset(subset)
         )
+
+    def _in_population(self, X: Any) -> Result:
+        evidence = self._evidence("The average in a new population")
+        if is_partitioned(X):
+            raise ValueError("population= takes rows in memory. Pass a sample of the Dask frame.")
+        if not len(new := self.schema_.encode(X)) or not new.shape[1]:
+            raise ValueError("population= needs some rows, and the forest some covariates that vary.")
+
+        def predicted(X: Any) -> Floats:
+            effects = np.nan_to_num(self.predict(X), posinf=0, neginf=0)
+            takes = self._compliance(X) if is_dummy(evidence.study.z) else np.ones(len(effects))
+            return np.array([effects * takes, takes])
+
+        with warnings.catch_warnings(action="ignore"):  # the result has its own word for strangers
+            return transported(evidence, new, predicted(None)[:, evidence.study.positions], predicted(X))
 
     def doubly_robust_scores(self) -> pd.DataFrame:
         "Each row's Γ[Y] and Γ[D], one score whose weighted mean is the average effect, and its weight."
@@ -208,10 +239,99 @@ class QuestionedForest(EffectForest):
                 self._refuse_own(repr(covariate.name), part)
         return linear_projection(evidence, columns, target)
 
+    def _typical_people(self) -> Floats | None:
+        "Made-up rows like the study's; None for a file that has neither those nor its own."
+        if (kept := self._saved_answer("typical_people")) is not None or self.training_ is None:
+            return cast(Floats | None, kept)
+        study = self.training_.study
+        return (
+            typical_people(study.x, study.schema.n_levels, study.weights, _TYPICAL)
+            if study.x.size
+            else study.x[:1]
+        )
+
+    def _explained(self, x: Floats, typical: Floats, count: int) -> tuple[pd.DataFrame, float]:
+        schema, values = self.schema_, np.zeros((len(x), len(self.schema_.inputs)))
+
+        def predict(rows: Floats) -> Floats:
+            frame = pd.DataFrame(
+                {c.name: c.decode(column) for c, column in zip(schema.covariates, rows.T)}, range(len(rows))
+            )
+            frame = frame.reindex(columns=list(schema.inputs))
+            with warnings.catch_warnings(action="ignore"):  # of made-up people
+                return self.predict(frame if schema.named else frame.to_numpy())
+
+        if not schema.covariates:
+            return pd.DataFrame(values, columns=list(schema.inputs)), float(predict(typical[:1])[0])
+        if len(typical) > count:
+            typical = typical_people(typical, schema.n_levels, np.ones(len(typical)), count)
+        values[:, [c.position for c in schema.covariates]], baseline = shapley_values(predict, x, typical)
+        return pd.DataFrame(values, columns=list(schema.inputs)), baseline
+
+    def explain(
+        self,
+        X: Any,  # Covariates: a DataFrame, a matrix, or one person's dict or row
+        *,
+        background: Any = None,  # The people to compare them with; by default some like the study's
+    ) -> pd.DataFrame:  # A column for each covariate; with several arms, a dict of such frames
+        "Each covariate's part in each prediction. A row adds up to its prediction less `attrs['baseline']`."
+        if self.arms_:
+            return cast(
+                pd.DataFrame,
+                ByArm({arm: f.explain(X, background=background) for arm, f in self.arms_.items()}),
+            )
+        self._check_trees()
+        if X is None or is_partitioned(X):
+            raise ValueError("explain needs the covariates of the people to explain, in memory. Pass X.")
+        typical = self._typical_people() if background is None else self.schema_.encode(background)
+        if typical is None or not len(typical):
+            raise ValueError(
+                "This forest has nobody to compare with. Pass some typical people as background=."
+            )
+        count = int(np.clip(_PREDICTIONS // (2 * max(typical.shape[1], 1)), *_ORDERS))
+        table, baseline = self._explained(self.schema_.encode(X, warn=True), typical, count)
+        table.index = (
+            pd.Index([cast(Any, X.name) or 0])
+            if isinstance(X, pd.Series) and len(table) == 1
+            else self._index(X, len(table))
+        )
+        table.attrs.update({"baseline": baseline, "estimand": self.estimand_})
+        return table
+
     def variable_importance(self) -> pd.Series:
-        "Each covariate's share of the splits near the roots, largest first."
-        shares = pd.Series(self.feature_importances_, list(self.schema_.inputs), name="importance")
-        return shares.sort_values(ascending=False, kind="stable")
+        "Each covariate's share in how far the predictions differ between people, largest first."
+        self._check_trees()
+        if (typical := self._typical_people()) is None:
+            sizes = pd.Series(self.feature_importances_, list(self.schema_.inputs))
+        else:
+            sizes = self._explained(typical, typical, _ORDERS[0])[0].abs().mean()
+        return (sizes / (sizes.sum() or 1)).rename("importance").sort_values(ascending=False, kind="stable")
+
+    def group_profile(
+        self,
+        X: Any = None,  # Covariates; by default the training rows, by their held-out predictions
+        *,
+        n_groups: int = 5,  # Of equal size
+    ) -> pd.DataFrame:
+        "The covariates' means in the groups with the lowest and the highest predicted effects."
+        check_number("n_groups", n_groups, 2, 100, whole=True)
+        if X is None:
+            study, ranking = self._training("A profile with no X").study, self._priorities(None)
+        else:
+            ranking, frame = Ranking(self.predict(X), held_out=False), as_inputs(self.schema_, X)
+            study = read_study(frame, covariates=self.schema_.names)
+            ranking = replace(ranking, values=ranking.values[study.positions])
+        table = covariate_means(study, Sampling(study.weights, study.clusters), ranking, n_groups)
+        table.attrs["estimand"] = (
+            f"Covariate means in the lowest and highest of {n_groups} groups, by predicted effect"
+        )
+        return table
+
+    def _fingerprint(self) -> Fingerprint | None:
+        "That of the rows that it learned from; None for an older file without them."
+        training = vars(self).get("training_")
+        study = vars(self).get("whole_") if self.arms_ else training and training.study
+        return Fingerprint.of(study.x, study) if study else self._saved_answer("fingerprint")
 
     def partial_dependence(
         self,
@@ -282,22 +402,27 @@ class QuestionedForest(EffectForest):
 
     def _better(self, lower_is_better: bool | None) -> float:
         "1 if a higher outcome is better, and −1 if a lower one is."
-        check_choice("lower_is_better", lower_is_better, [True, False, None])
-        self._check_trees()
-        if lower_is_better is None:
-            check_not_harm(str(self.definition_.outcome), self.definition_.endpoint)
-        return -1.0 if lower_is_better else 1.0
+        check_is_fitted(self, "schema_")
+        return better_sign(self.definition_, lower_is_better)
 
     def predict_gain(
         self,
         X: Any = None,  # Covariates; by default the training rows, out of bag
         *,
-        cost: float = 0.0,  # Of treating one person, in the outcome's units
+        cost: Any = 0.0,  # Of treating one person, in the outcome's units: a number, a column or values
         lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
     ) -> Floats:
         "What an offer to each row gains: its compliance, times its effect less the cost."
-        check_number("cost", cost, -1e300, 1e300)
-        return (self._better(lower_is_better) * self.predict(X) - cost) * self._compliance(X)
+        gains = self._better(lower_is_better) * self.predict(X)
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(index=self._index(X, len(gains)))
+        if isinstance(cost, str):
+            person = self.schema_.person_in(X)
+            frame = (
+                self._covariates("A cost by name")
+                if X is None
+                else as_frame(pd.DataFrame([person]) if person else X)
+            )
+        return self._compliance(X) * (gains - read_cost(frame, cost))
 
     def ranking_curve(
         self,
@@ -305,7 +430,7 @@ class QuestionedForest(EffectForest):
         *,
         shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
         per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
-        cost: float = 0.0,  # With "offer": of treating one person, in the outcome's units
+        cost: Any = 0.0,  # With "offer": of treating one person, as for `predict_gain`
         lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
     ) -> Result:
         "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
@@ -315,29 +440,28 @@ class QuestionedForest(EffectForest):
             evidence = replace(evidence, better=better)
             ranking = self._ranked(-self._ranking()) if priorities is None else ranking
         if per == "complier":
-            if cost:
+            if cost_words(cost):
                 raise ValueError(
                     "cost= changes the ranking of offers alone. Pass per='offer', or leave it out."
                 )
             advice = "This ranks compliers. To choose whom to make the offer, pass per='offer'."
             return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
-        check_number("cost", cost, -1e300, 1e300)
+        rows = evidence.study.positions
+        costs = read_cost(self._covariates("The ranking curve"), cost, rows)[rows]
         if ranking.held_out:
-            ranking = self._ranked(
-                self._compliance(None)[evidence.study.positions] * (better * self._ranking() - cost)
-            )
+            ranking = self._ranked(self._compliance(None)[rows] * (better * self._ranking() - costs))
         average = (
-            "average gain per offer in "
-            + ("$effect" if evidence.target else "$outcome")
-            + f", at a cost of {number(float(cost))}" * bool(cost)
+            f"average gain per offer in {'$effect' if evidence.target else '$outcome'}{cost_words(cost)}"
         )
-        return ranking_areas(Offers(evidence.scores, evidence.target, better, cost), ranking, shares, average)
+        return ranking_areas(
+            Offers(evidence.scores, evidence.target, better, costs), ranking, shares, average
+        )
 
     def policy_tree(
         self,
         depth: int = 2,  # The most conditions in a rule
         *,
-        cost: float = 0.0,  # Of treating one person, in the outcome's units
+        cost: Any = 0.0,  # Of treating one: a number, a covariate or a value for each row; or a dict by arm
         budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
         covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
         min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
@@ -345,17 +469,31 @@ class QuestionedForest(EffectForest):
     ) -> PolicyTree:
         "A shallow tree that says whom to treat so as to better the outcome, with its held-out value."
         check_number("depth", depth, 1, 4, whole=True)
-        check_number("cost", cost, -1e300, 1e300)
         check_number("budget", budget, 1e-6, 1)
         check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
-        evidence, names = self._evidence("A policy tree"), self.schema_.names
-        evidence = replace(evidence, better=self._better(lower_is_better))
-        inputs = pd.DataFrame(columns=list(self.schema_.inputs))
-        chosen = find_columns(inputs, names if covariates is None else covariates, "covariates")
-        columns = np.flatnonzero(np.isin(names, [str(column.name) for column in chosen]))
-        return learn_policy(
-            evidence, columns, depth, float(cost), min_samples_leaf, self.seed_, float(budget)
+        forests = self.arms_ or {"": self}
+        evidence = {arm: forest._evidence("A policy tree") for arm, forest in forests.items()}
+        first, names = next(iter(forests.values())), self.schema_.names
+        if (whole := vars(self).get("whole_") if self.arms_ else evidence[""].study) is None:
+            raise ValueError("This file is from before policies chose among arms. Fit the forest again.")
+        frame = first._covariates("A policy tree", whole)
+        choices = Choices.of(
+            whole,
+            evidence,
+            vars(self).get("control_") if self.arms_ else None,
+            frame,
+            cost,
+            self._better(lower_is_better),
         )
+        chosen = find_columns(
+            pd.DataFrame(columns=list(self.schema_.inputs)),
+            names if covariates is None else covariates,
+            "covariates",
+        )
+        used = np.isin(names, [str(column.name) for column in chosen])
+        return learn_policy(choices, used, depth, min_samples_leaf, first.seed_, float(budget))
 
-# %% ../../nbs/forest/questions.ipynb #f493413b
+# %% ../../nbs/forest/questions.ipynb #911ac58c
 _BACKGROUND = 300  # rows to average over: more cost time, and barely move the curve
+_TYPICAL = 256  # made-up people, among whom a trait of one in a hundred still shows
+_PREDICTIONS, _ORDERS = 640, (8, 32)  # to explain one person; and the fewest and most pairs of orders

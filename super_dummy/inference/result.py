@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result']
 
-# %% ../../nbs/inference/result.ipynb #e4d3dfd1
+# %% ../../nbs/inference/result.ipynb #c7ba6a6e
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,13 +20,14 @@ from .estimand import Estimand, Estimated
 from .events import Range, impossible_threats
 from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail, wald_test
 from .joint import Linked
+from .looks import Looks
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, as_influences, critical_value
 from ..study.columns import Codes, Floats, check_choice, number_list
 from ..study.study import Study
 from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #3039ccf9
+# %% ../../nbs/inference/result.ipynb #ee774324
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Estimated):
     "One or several estimates, with their uncertainty and their meaning."
@@ -167,8 +168,10 @@ class Result(Estimated):
         self,
         *,
         level: float = 0.95,  # The confidence level
+        planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
         "The usual interval; for a ratio or a lift, symmetric in the logarithm unless events are few."
+        level = Looks(self.n_obs, planned).level(level)
         centre, margin = self._normal[0], critical_value(level, self.dof) * self._normal[1]
         if self.definition.scale != "difference":
             with np.errstate(over="ignore", invalid="ignore"):
@@ -187,8 +190,10 @@ class Result(Estimated):
         self,
         *,
         level: float = 0.95,  # The confidence level
+        planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
         "The Anderson-Rubin confidence set, which holds under a weak instrument."
+        level = Looks(self.n_obs, planned).level(level)
         if self.reduced_form is not None:
             least = -np.inf if self.definition.scale == "difference" else self.null - 1
             return [
@@ -303,11 +308,13 @@ class Result(Estimated):
         self,
         *,
         level: float = 0.95,  # The confidence level
+        planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> pd.DataFrame:
         "One row for each term."
-        low, high = self.conf_int(level=level)
+        low, high = self.conf_int(level=level, planned=planned)
+        p_value = Looks(self.n_obs, planned).p_value(self.p_value)
         columns = {"estimate": self.estimate, "std_error": self.std_error, "conf_low": low, "conf_high": high}
-        return pd.DataFrame(columns | {"p_value": self.p_value}, index=pd.Index(self.terms))
+        return pd.DataFrame(columns | {"p_value": p_value}, index=pd.Index(self.terms))
 
     def adding(self, *notes: str, **parts: dict[str, Any]) -> "Result":
         "The same result with more notes, or more `related`, `tests`, `tables` or `details`."
@@ -341,7 +348,7 @@ class Result(Estimated):
         beside = {
             name: r.tidy().iloc[0]
             for name, r in self.related.items()
-            if len(r.terms) == 1 and name not in self.terms
+            if len(r.terms) == 1 and name not in self.terms and name not in self.tables
         }
         beside |= {
             name: row.mask(row.index == "p_value") for name, row in beside.items() if name.endswith("_mean")

@@ -155,7 +155,7 @@ def across_arms(
         result = result.adding(tests={"joint": result.related["intention_to_treat"].tests["joint"]})
     return result
 
-# %% ../../nbs/iv/arms.ipynb #5e9f6465
+# %% ../../nbs/iv/arms.ipynb #cfb95ff3
 def each_arm(
     request: Request, study: Study, arms: Arms | None, question: Callable[[Study], Result]
 ) -> Result:
@@ -174,7 +174,7 @@ def of_each_arm(request: Request, question: Callable[[Study], Result], of_compli
             check_own_arms(studies[0], arms)
         return each_arm(request, studies[0], arms, question)
 
-    return answered(request, answer, averages_only=request.call.sums)
+    return answered(request, answer, averages_only=request.call.sums and not request.against("every row"))
 
 # %% ../../nbs/iv/arms.ipynb #3c05c9f3
 def _as_coefficients(result: Result, whole: Study, arms: Arms) -> Result:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cace', 'attrition_sensitivity', 'tipping_grid', 'intention_to_treat', 'first_stage']
 
-# %% ../../nbs/iv/cace.ipynb #7239e325
+# %% ../../nbs/iv/cace.ipynb #97a44f12
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from .ratios import ratio_metric
 
 from ..dummies.compliance import reversal_notes
 from ..dummies.dose import with_thresholds
@@ -139,7 +140,7 @@ def complier_effect(
 
     return each_arm(request, study, arms, question)
 
-# %% ../../nbs/iv/cace.ipynb #a4ea0755
+# %% ../../nbs/iv/cace.ipynb #0b4ccd91
 @spell_checked
 def cace(
     df: Any,  # A data frame, with one row per unit
@@ -148,11 +149,14 @@ def cace(
     instrument: ColumnLike = None,  # The assignment; by default the treatment itself
     *,
     method: str = "adjusted",  # Or "standard" or "super"
+    denominator: ColumnLike = None,  # For a ratio metric: what the outcome's total is divided by
     **options: Unpack[Options],
 ) -> Result:
     "The average effect of the treatment on those whom the instrument moves into it."
     check_choice("method", method, ["standard", "adjusted", "super"])
-    request = Request.of("cace", df, [outcome], treatment, instrument, options, method=method)
+    request = Request.of(
+        "cace", df, [outcome], treatment, instrument, options, method=method, denominator=denominator
+    )
     notes = []
     if method == "standard" and request.named["covariates"]:
         if not is_partitioned(request.df):
@@ -161,6 +165,10 @@ def cace(
         request = request.changing(covariates=None)
 
     def answer(one: Request) -> Result:
+        if denominator is not None:
+            return of_each_arm(
+                one, lambda study: ratio_metric(one, study, denominator, one.options["scale"]), True
+            )
         question = partial(complier_effect, one, method="super" if method == "super" else "adjusted")
         return answered(one, question, averages_only=dose_behind(one) is None)
 
@@ -214,13 +222,15 @@ def tipping_grid(
     request = Request.of("tipping_grid", df, [outcome], treatment, instrument, options)
     return by_arm(request, lambda study: sensitivity_grid(*_shifted(request, study, shifts, outcome_range)))
 
-# %% ../../nbs/iv/cace.ipynb #525523a1
+# %% ../../nbs/iv/cace.ipynb #b49d2fdc
 @spell_checked
 def intention_to_treat(
     df: Any,  # A data frame, with one row per unit
     outcome: ColumnLike,  # The outcome
     treatment: ColumnLike = None,  # The treatment taken; it matters where outcomes are missing or censored
     instrument: ColumnLike = None,  # The assignment
+    *,
+    denominator: ColumnLike = None,  # For a ratio metric: what the outcome's total is divided by
     **options: Unpack[Options],
 ) -> Result:
     "The average effect of being assigned, whether or not the treatment is taken."
@@ -230,8 +240,12 @@ def intention_to_treat(
         if options.get("treated") is not None:
             raise ValueError("treated= picks a level of the treatment, and none is named. Use assigned=.")
         treatment, instrument, options["treated"] = instrument, None, options.pop("assigned", None)
-    request = Request.of("intention_to_treat", df, [outcome], treatment, instrument, options)
+    request = Request.of(
+        "intention_to_treat", df, [outcome], treatment, instrument, options, denominator=denominator
+    )
     attrition, scale = request.options["attrition"], request.options["scale"]
+    if denominator is not None:
+        return of_each_arm(request, lambda study: ratio_metric(request, study, denominator, scale, False))
     return at_each_visit(
         request,
         lambda one: of_each_arm(one, lambda study: offer_effect(scored(one, study), attrition, scale)),

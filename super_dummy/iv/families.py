@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['ADJUSTMENTS', 'Entry', 'Panel', 'index_of', 'adjusted_p_values']
 
-# %% ../../nbs/iv/families.ipynb #03f9155a
+# %% ../../nbs/iv/families.ipynb #34816ccc
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,14 @@ import pandas as pd
 from ..files.labels import listing
 from ..inference.hypothesis import p_values
 from ..inference.joint import Linked, false_discovery, holm, joint, people_in, stepdown
+from ..inference.looks import Looks
 from ..inference.result import Result
 from ..inference.variance import critical_value
 from ..intake.arms import Arms
 from .arms import regression_of_arms, with_crossovers
 from .attrition import response_by_arm
 from .effect import Question, average_effect, reduced_forms
+from .ratios import numerator_and_denominator, ratio_metric
 from ..regression.tsls import two_stage
 from ..scores.aipw import Scores, moved_covariates, on_everyone
 from ..scores.condensing import condensed
@@ -35,7 +38,7 @@ from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import ALARM, Threat
 
-# %% ../../nbs/iv/families.ipynb #0b406d87
+# %% ../../nbs/iv/families.ipynb #87fba76f
 @dataclass(frozen=True, eq=False)
 class Entry:
     "One outcome's estimates for one arm."
@@ -51,13 +54,12 @@ class Entry:
     left_out: dict[str, int] = field(default_factory=dict)  # Rows, by reason
     result: Result | None = None  # The effect, where it is one result of its own
 
-    @property
-    def interval(self) -> list[tuple[float, float]]:
-        "The 95% interval of what is shown; under a weak instrument, the robust set."
+    def interval(self, level: float) -> list[tuple[float, float]]:
+        "That of what is shown; under a weak instrument, the robust set."
         if shown := self.scaled or self.result:
-            return shown.shown_sets()[0]
+            return shown.shown_sets(level)[0]
         effect = self.effect.estimate
-        return [tuple(effect.value + critical_value(0.95, effect.dof) * effect.std_error * [-1, 1])]
+        return [tuple(effect.value + critical_value(level, effect.dof) * effect.std_error * [-1, 1])]
 
     @property
     def tested(self) -> Linked:
@@ -106,11 +108,18 @@ def _adjusted(scores: Scores, attrition: str, scale: str) -> Entry:
     return entry if scaled is effect else replace(entry, scaled=scaled)
 
 
+def _of_metric(request: Request, study: Study, denominator: str) -> Entry:
+    fit = ratio_metric(request, study, denominator, request.options["scale"])
+    effect = fit.related.get("difference", fit)
+    entry = _entry(effect, fit.related, people_in(study.positions), fit.threats)
+    return entry if effect is fit else replace(entry, scaled=fit)
+
+
 def _regression(study: Study) -> Entry:
     fit = two_stage(study, "2sls")
     return _entry(fit, fit.related, people_in(fit.linked.positions if fit.linked else study.positions))
 
-# %% ../../nbs/iv/families.ipynb #ead7d3d2
+# %% ../../nbs/iv/families.ipynb #0f2fed11
 @dataclass(frozen=True, eq=False)
 class Panel:
     "The studies of several outcomes, on one set of rows."
@@ -120,6 +129,7 @@ class Panel:
     arms: Arms | None
     crossed: bool = False  # Whether any in the whole study took another arm's treatment
     baselined: Study | None = None  # Where the outcomes have their own baselines: a study with them all
+    n_whole: int = 0  # For a group: the people in the whole study
 
     def __post_init__(self) -> None:
         if not (study := self.studies[0]).has_two_arms:
@@ -133,6 +143,23 @@ class Panel:
     def attrition(self) -> str:
         "The assumption about missing outcomes."
         return "complete" if self.request.is_linear else self.request.options["attrition"]
+
+    @property
+    def looks(self) -> Looks:
+        "How far the experiment has come. A group's is the whole study's."
+        return Looks(self.n_whole or self.studies[0].count(), self.request.own.get("planned"))
+
+    def denominator(self, study: Study) -> str | None:
+        "The column that an outcome is divided by, if it is a ratio metric."
+        return cast(str | None, (self.request.own.get("denominator") or {}).get(study.outcome_name))
+
+    def control_moments(self, study: Study) -> tuple[float, float]:
+        "An outcome's `control_moments`; for a ratio metric, those of each row's part in it."
+        if (name := self.denominator(study)) is None:
+            return control_moments(study)
+        top, bottom = (replace(study, y=y) for y in numerator_and_denominator(self.request.df, study, name))
+        mean, size = control_moments(top)[0], control_moments(bottom)[0] or np.nan
+        return mean / size, control_moments(replace(study, y=(top.y - mean / size * bottom.y) / size))[1]
 
     @once
     def scores(self) -> dict[tuple[str, str], Scores]:
@@ -151,11 +178,16 @@ class Panel:
             return in_order([own], self.arms.columns if self.arms else ())[0] if own.x.shape[1] else own
 
         return replace(
-            self, studies=list(map(part, self.studies)), baselined=self.baselined and part(self.baselined)
+            self,
+            studies=list(map(part, self.studies)),
+            baselined=self.baselined and part(self.baselined),
+            n_whole=self.studies[0].count(),
         )
 
     def estimated(self) -> dict[tuple[str, str], Entry]:
         "By outcome and arm."
+        if self.request.own.get("denominator"):
+            return self._entries()
         few = condensed(self.request, self.studies, self.arms)
         return (replace(self, studies=few) if any(study.origin for study in few) else self)._entries()
 
@@ -171,6 +203,9 @@ class Panel:
                         f"In the arm {arm!r} nobody is treated, or {name!r} is hardly known. Leave it out "
                         "with subset=."
                     )
+                if denominator := self.denominator(study):
+                    found[name, arm] = _of_metric(self.request, self.scores()[name, arm].study, denominator)
+                    continue
                 found[name, arm] = (
                     _regression(pair)
                     if self.request.is_linear
@@ -211,7 +246,7 @@ def control_moments(study: Study) -> tuple[float, float]:
         np.sqrt(np.average((y - mean) ** 2, weights=weights) * count / max(count - 1, 1))
     )
 
-# %% ../../nbs/iv/families.ipynb #24eced6a
+# %% ../../nbs/iv/families.ipynb #1283e6aa
 def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
     "The mean of some entries, each times its scale."
 
@@ -239,10 +274,10 @@ ADJUSTMENTS = {
 }
 
 
-def adjusted_p_values(entries: list[Entry], whole: Study, seed: int, adjust: str = "stepdown") -> Floats:
+def adjusted_p_values(entries: list[Entry], whole: Study, seed: int, adjust: str, looks: Looks) -> Floats:
     "For testing all these entries, by one of the `ADJUSTMENTS`."
     tested = [entry.tested for entry in entries]
-    plain = np.concatenate([p_values(part.estimate) for part in tested])
+    plain = looks.p_value(np.concatenate([p_values(part.estimate) for part in tested]))
     if adjust == "stepdown":
         return stepdown(plain, joint(tested, whole).estimate.covariance, seed)
     return {"holm": holm, "fdr": false_discovery}[adjust](pd.Series(plain)).to_numpy()

@@ -5,25 +5,22 @@
 # %% auto #0
 __all__ = ['win_probability', 'rate_ratio']
 
-# %% ../../nbs/iv/outcomes.ipynb #84237110
+# %% ../../nbs/iv/outcomes.ipynb #aaf461f0
 from dataclasses import replace
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from ..checks.missing import check_codes
 from ..files.labels import listing
 from ..inference.estimand import Estimand
 from ..inference.result import Result
 from ..inference.robust import strength, weak_threats
-from ..inference.variance import Estimate, Sampling
 from .arms import of_each_arm
-from .distribution import Distribution, orientation
+from .distribution import Distribution
 from .effect import adjustment
 from .quantiles import distributions_of
-from .scales import Means
+from .ratios import numerator_and_denominator, ratio_metric
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.steps import by_arm, scored
 from ..study.arguments import spell_checked
@@ -33,13 +30,10 @@ from super_dummy.study.columns import (
     find_column,
     first_row,
     holds_numbers,
-    is_measured,
     read_levels,
-    read_numbers,
     stored_codes,
 )
 from ..study.options import Options
-from ..study.order import orders_of
 from ..study.request import Request, checked_frame
 from ..study.study import Study
 
@@ -103,65 +97,7 @@ def win_probability(
     attrition = request.options["attrition"]
     return by_arm(request, lambda study: _wins(in_use(scored(request, study), attrition), lower_is_better))
 
-# %% ../../nbs/iv/outcomes.ipynb #459e0bc5
-def _rates(request: Request, exposure: ColumnLike, study: Study) -> Result:
-    (column,), name = study.columns(request.df, exposure, "exposure"), study.outcome_name
-    time = read_numbers(column)
-    if not is_measured(column):
-        check_codes(str(column.name), time)
-    if (odd := (time < 0) | (study.y < 0) | ((time == 0) & (study.y > 0))).any():
-        raise ValueError(
-            f"{name!r} and {column.name!r} must not be negative, and an event needs some follow-up: see "
-            f"{first_row(column, odd)}. Correct it."
-        )
-    order = orders_of([study], [time])[0]
-    y, time = np.where(np.isnan(study.y + time), np.nan, [study.y, time])
-    counts = scored(request, replace(study, y=y).take(order))
-    orientation(counts)  # refuses a dose
-    followed, attrition = (
-        Scores(counts.nuisances, replace(counts.study, y=time[order])),
-        request.options["attrition"],
-    )
-    events, times = (Means.of(scores, attrition, Sampling.mean) for scores in (counts, followed))
-    rates = {
-        "control_mean": events.untreated / times.untreated,
-        "treated_mean": events.treated / times.treated,
-    }
-    if not (low := rates["control_mean"]).value[0] > 0 or not (high := rates["treated_mean"]).value[0] > 0:
-        raise ValueError(
-            f"One rate of {name!r} comes out at zero or below, so there is no ratio. Use cace on the count."
-        )
-
-    def worded(estimate: Estimate, wording: str, **fields: Any) -> Result:
-        estimand = Estimand.of(
-            counts.study, wording, f"per unit of {column.name!r}", *adjustment(study), **fields
-        )
-        return Result.of(
-            estimate,
-            counts.study,
-            counts.qualified(estimand, attrition),
-            units=in_use(counts, attrition).sampling.clusters,
-        )
-
-    related = {
-        key: worded(rate, f"the rate of $outcome {word} $treatment$among")
-        for (key, rate), word in zip(rates.items(), ("without", "with"))
-    }
-    related["difference"] = worded(high - low, "the effect of $treatment on the rate of $outcome$among")
-    result = worded(
-        high / low,
-        "the effect of $treatment on the rate of $outcome$among",
-        label="Rate ratio",
-        scale="ratio",
-    )
-    return result.adding(
-        *weak_threats(strength(events.first_stage)),
-        *moved_covariates(counts),
-        *counts.threats,
-        related=related,
-    )
-
-
+# %% ../../nbs/iv/outcomes.ipynb #460accda
 @spell_checked
 def rate_ratio(
     df: Any,  # A data frame, with one row per unit
@@ -174,4 +110,16 @@ def rate_ratio(
 ) -> Result:  # `related` has the two rates and their difference
     "The compliers' rate of events with treatment, over their rate without."
     request = Request.of("rate_ratio", df, [outcome], treatment, instrument, options, exposure=exposure)
-    return of_each_arm(request, partial(_rates, request, exposure), of_compliers=True)
+
+    def rates(study: Study) -> Result:
+        counts, time = numerator_and_denominator(request.df, study, exposure, "exposure")
+        if (odd := (counts < 0) | ((time == 0) & (counts > 0))).any():
+            where = first_row(study.columns(request.df, exposure, "exposure")[0], odd)
+            raise ValueError(
+                f"{study.outcome_name!r} must not be negative, and an event needs some follow-up: see "
+                f"{where}. Correct it."
+            )
+        fit = ratio_metric(request, study, exposure, "ratio")
+        return replace(fit, definition=replace(fit.definition, label="Rate ratio"))
+
+    return of_each_arm(request, rates, of_compliers=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Histories', 'SwitchingEffect', 'switching_effect']
 
-# %% ../../nbs/iv/switching.ipynb #c8b47a4a
+# %% ../../nbs/iv/switching.ipynb #d74800ea
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..inference.looks import Looks
 
 from ..inference.display import intervals, number
 from ..inference.estimand import Estimand
@@ -84,7 +85,7 @@ class Histories:
         critical = critical_value(level, self.excess(0).dof)
         return min(self.reaching(psi, critical), psi), max(self.reaching(psi, -critical), psi)
 
-# %% ../../nbs/iv/switching.ipynb #be5ccdd8
+# %% ../../nbs/iv/switching.ipynb #11771b1a
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SwitchingEffect(Result):
     "The estimate of ψ. Its interval inverts the test, and its standard error is read from that."
@@ -96,8 +97,9 @@ class SwitchingEffect(Result):
         "The log-rank test's, between the arms as they were randomized."
         return self.tests["log_rank"].p_value
 
-    def conf_int(self, *, level: float = 0.95) -> tuple[float, float]:
+    def conf_int(self, *, level: float = 0.95, planned: float | None = None) -> tuple[float, float]:
         "The values of ψ that the log-rank test does not reject."
+        level = Looks(self.n_obs, planned).level(level)
         low, high = (
             self.details["interval"] if level == 0.95 else self.histories.interval(self.estimate, level)
         )

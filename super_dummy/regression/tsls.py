@@ -247,7 +247,7 @@ def _leaving_out(estimator: LeaveOut, biased: Result) -> Result:
     strengths = {key: value for key, value in biased.details.items() if key == "effective_f"}
     return result.adding(note, related={"2sls": beside}, details=strengths)
 
-# %% ../../nbs/regression/tsls.ipynb #197025fd
+# %% ../../nbs/regression/tsls.ipynb #f0276b1e
 def two_stage(
     study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0, with_controls: bool = False
 ) -> Result:
@@ -311,7 +311,7 @@ def _with_controls(result: Result, stages: Stages, liml: bool) -> Result:
     estimand = Estimand.of(study, "the controls' coefficients for $outcome, which need not be effects")
     controls = Result(slopes, fit.covariance, names, estimand, result.n_used, dof=result.dof)
     note = "The controls have the conventional standard errors, which may be too small in this design."
-    tables = {"controls": controls.tidy()} if len(names) > 1 else {}
+    tables = {"controls": controls.tidy()}
     return result.adding(*[note] * ("stata" in result.related), related={"controls": controls}, tables=tables)
 
 

@@ -46,7 +46,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
       --covariates age sex --strata site --cluster household --html report.html"""
 
-# %% ../../nbs/report/cli.ipynb #0f661385
+# %% ../../nbs/report/cli.ipynb #161d42c9
 _OPTIONS = {
     "roles": {
         "outcome COL...": "what was measured, empty where people dropped out; one column or several",
@@ -73,6 +73,7 @@ _OPTIONS = {
         "with-controls": "with it, the controls' coefficients too",
         "on-treatment COL": "for a trial with switching: the time on treatment; --treatment is then the arm",
         "follow-up COL": "with it, the follow-up that was planned for each patient",
+        "denominator COL": "for a ratio metric: what the outcome's total is divided by",
         "exposure COL": "for a rate ratio: the follow-up in which the outcome was counted",
         "ordered higher|lower": "for the probability of a better result: which end of the outcome is better",
     },
@@ -87,6 +88,8 @@ _OPTIONS = {
         "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
         "lower-is-better COL...": "outcomes whose sign is turned in an index",
         "baselines NAME=COL...": "for any outcome, the column of its earlier value",
+        "denominators NAME=COL...": "for any outcome that is a ratio metric, what it is divided by",
+        "planned N": "for an experiment that is watched daily: the rows at which a decision is expected",
         "labels NAME=TEXT...": "what to print in place of a name",
         "adjust stepdown|holm|fdr": "how p-values allow for many outcomes (default: stepdown)",
         "columns groups|visits": "set those side by side",
@@ -153,7 +156,7 @@ def parser() -> argparse.ArgumentParser:
             group.add_argument(f"--{name}", help=meaning, **_settings(*values))
     return made
 
-# %% ../../nbs/report/cli.ipynb #927cba5a
+# %% ../../nbs/report/cli.ipynb #2fb7e001
 _COLUMNS = (
     "outcome",
     "treatment",
@@ -162,6 +165,8 @@ _COLUMNS = (
     "on_treatment",
     "follow_up",
     "exposure",
+    "denominator",
+    "denominators",
     "baselines",
 )  # beside the shared options
 _NUMBER = r"-?[\d.]*\d"
@@ -318,9 +323,9 @@ def _tabulate(source: str, options: dict[str, Any]) -> None:
         print(f"{_with_flags(repr(one))}\n", flush=True)
         print(f"Saved the table to {target}", file=sys.stderr)
 
-# %% ../../nbs/report/cli.ipynb #527a97e5
+# %% ../../nbs/report/cli.ipynb #6216d686
 def _one_estimate(source: str, options: dict[str, Any]) -> None:
-    "A regression, the effect under switching, a rate ratio, or the probability of a better result."
+    "One of the estimates that stand in place of the report."
     if "on_treatment" in options and "instrument" in options:
         options["treatment"] = options.pop("instrument")
     options.pop("no_forest", None)
@@ -331,6 +336,8 @@ def _one_estimate(source: str, options: dict[str, Any]) -> None:
     if "formula" in options or "with_controls" in options:
         options.pop("method", None)
         fit = tsls(table, *roles, **options)
+    elif "denominator" in options:
+        fit = cace(table, *roles, **options)
     elif "exposure" in options:
         fit = rate_ratio(table, *roles, **options)
     elif "ordered" in options:
@@ -346,9 +353,9 @@ def _run(options: dict[str, Any]) -> None:
         options["propensity"] = float(options["propensity"])
     if "randomized" in options:
         options["randomized"] = options["randomized"] == "yes"
-    for name in {"baselines", "labels"} & set(options):
+    for name in {"baselines", "denominators", "labels"} & set(options):
         if not all("=" in pair for pair in options[name]):
-            raise ValueError(f"Write each of --{name} as NAME={'COL' if name == 'baselines' else 'TEXT'}.")
+            raise ValueError(f"Write each of --{name} as NAME={'TEXT' if name == 'labels' else 'COL'}.")
         options[name] = dict(pair.split("=", 1) for pair in options[name])
     if Path(options["file"]).is_dir():
         _on_folder(options.pop("file"), options)

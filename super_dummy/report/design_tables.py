@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .fitting import Heading
-from .wording import Labels, without_code
 
 from ..files.labels import listing
 from ..inference.display import intervals, number, p_cell, rounded
@@ -24,7 +22,9 @@ from ..iv.bounds import bounds_from
 from ..iv.diagnostics import balance_of
 from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel
+from .fitting import Heading
 from .typeset import Table
+from .wording import Labels, without_code
 from ..scores.aipw import on_everyone
 from ..study.study import Study
 
@@ -44,7 +44,7 @@ def _sampling_note(study: Study) -> str:
     errors = f"clustered by {names.cluster!r}{count}" if names.cluster else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 
-# %% ../../nbs/report/design_tables.ipynb #9fccba8b
+# %% ../../nbs/report/design_tables.ipynb #e369a282
 def design_notes(panel: Panel) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
@@ -63,6 +63,9 @@ def design_notes(panel: Panel) -> list[str]:
         f"For {' and '.join(censored)}, censoring is taken to be at random given the covariates, "
         "assignment and treatment."
     ] * bool(censored)
+    notes += ["An outcome per something is the ratio of their totals."] * bool(
+        panel.request.own.get("denominator")
+    )
     offer = f"ITT is the intention to treat: the effect of {study.instrument_names[0]!r} itself"
     notes += [offer + ", as a difference" * (scale != "difference") + "."] * study.instrumented
     notes += [
@@ -203,7 +206,7 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
     )
     return Table("First stage", ["", "Control\nmean", "First\nstage", "F", "N"], lines, [note], numbers)
 
-# %% ../../nbs/report/design_tables.ipynb #08f21363
+# %% ../../nbs/report/design_tables.ipynb #1b44ead1
 def attrition_table(panel: Panel, labels: Labels) -> Table:
     "Response by arm, and bounds."
     panel = _within_effects(panel)
@@ -215,7 +218,11 @@ def attrition_table(panel: Panel, labels: Labels) -> Table:
             [np.nan] * 4,
             ["", ""],
         )
-        if everyone.study.n_missing and scores.study.treatment_kind == "binary" and not panel.crossed:
+        if (
+            everyone.study.n_missing
+            and scores.study.treatment_kind == "binary"
+            and not (panel.crossed or panel.denominator(scores.study))
+        ):
             bounds = bounds_from(scores)
             ends, error = [bounds.lower, bounds.upper, *bounds.conf_int()], min(bounds.std_errors)
             cells = [intervals([(ends[k], ends[k + 1])], error) for k in (0, 2)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #cdeb96e7
+# %% ../../nbs/report/effects_table.ipynb #b9be02e9
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from ..inference.looks import Looks, every_look
 
 from ..checks.selection import check_chosen
 from ..files.frames import is_partitioned
@@ -20,7 +21,7 @@ from ..files.labels import label, listing
 from ..inference.hypothesis import equality_test, p_values
 from ..inference.joint import joint
 from ..intake.arms import Arms
-from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, control_moments, index_of
+from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
 from .baselines import with_baselines
 from super_dummy.report.design_tables import (
     attrition_table,
@@ -42,7 +43,7 @@ from ..study.options import Options
 from ..study.request import Request, checked_frame
 from ..study.study import Study
 
-# %% ../../nbs/report/effects_table.ipynb #2c084768
+# %% ../../nbs/report/effects_table.ipynb #cf721267
 Key = tuple[str, str, str]  # family, outcome, arm
 Families = dict[str, list[str]]
 
@@ -62,7 +63,7 @@ def _with_indices(panel: Panel, families: Families, scales: dict[str, float]) ->
 
 
 def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFrame:
-    means, rows = {study.outcome_name: control_moments(study)[0] for study in panel.studies}, []
+    means, rows = {study.outcome_name: panel.control_moments(study)[0] for study in panel.studies}, []
     for (family, name, arm), entry in entries.items():
         row = {"family": family, "outcome": name, "arm": arm, "control_mean": means.get(name, np.nan)}
         for columns, part in [
@@ -76,9 +77,9 @@ def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFra
         rows.append(
             row
             | {
-                "conf_low": np.ravel(entry.interval or np.nan)[0],
-                "conf_high": np.ravel(entry.interval or np.nan)[-1],
-                "p_value": p_values(entry.tested.estimate)[0],
+                "conf_low": np.ravel(entry.interval(panel.looks.level(0.95)) or np.nan)[0],
+                "conf_high": np.ravel(entry.interval(panel.looks.level(0.95)) or np.nan)[-1],
+                "p_value": panel.looks.p_value(p_values(entry.tested.estimate)[0]),
                 "p_adjusted": np.nan,
                 "n_obs": entry.n_obs,
             }
@@ -86,7 +87,7 @@ def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFra
     table, listed = pd.DataFrame(rows), list(entries.values())
     for _, tested in table.groupby(table.family.where(table.control_mean.notna()), dropna=False):
         table.loc[tested.index, "p_adjusted"] = adjusted_p_values(
-            [listed[k] for k in tested.index], panel.studies[0], panel.request.seed, adjust
+            [listed[k] for k in tested.index], panel.studies[0], panel.request.seed, adjust, panel.looks
         )
     return table
 
@@ -250,7 +251,7 @@ def _family_notes(families: Families, scales: dict[str, float], arms: bool, adju
         *[index] * bool(scales),
     ]
 
-# %% ../../nbs/report/effects_table.ipynb #99dbcac1
+# %% ../../nbs/report/effects_table.ipynb #dd545e24
 def _tabulated(
     panels: dict[str, Panel],
     families: Families,
@@ -272,10 +273,13 @@ def _tabulated(
             ).p_value
             for key in overall
         }
-        numbers["p_difference"] = [tests[key] for key in zip(numbers.family, numbers.outcome, numbers.arm)]
-    sets = [entry.interval for found in entries.values() for entry in found.values()]
+        numbers["p_difference"] = [
+            whole.looks.p_value(tests[key]) for key in zip(numbers.family, numbers.outcome, numbers.arm)
+        ]
+    sets = [entry.interval(whole.looks.level(0.95)) for found in entries.values() for entry in found.values()]
     header, lines = layout.of(numbers.assign(sets=pd.Series(sets)), whole)
     design = [*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]
+    design += [every_look(whole.looks.planned)] if whole.looks.planned else []
     design += ["Brackets hold 95% intervals."] * layout.intervals
     said = [
         " ".join([*map(labels.note, design), *layout.style.legend]),
@@ -310,7 +314,7 @@ def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator
 
 _MOST_LABELLED = 200  # levels of a covariate; a balance table shows far fewer
 
-# %% ../../nbs/report/effects_table.ipynb #059fc104
+# %% ../../nbs/report/effects_table.ipynb #df9e80c7
 @spell_checked
 def effects_table(
     df: Any,  # A data frame, with one row per unit
@@ -322,7 +326,9 @@ def effects_table(
     by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
     lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
     baselines: Mapping[str, str] | None = None,  # For any outcome, the column of its earlier value
+    denominators: Mapping[str, str] | None = None,  # For any outcome that is a ratio metric's numerator
     adjust: str = "stepdown",  # Or "holm", or "fdr" for the false discovery rate
+    planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     columns: str | None = None,  # "groups" or "visits", to set those side by side
     labels: Mapping[Any, str] | None = None,  # What to print in place of names: of columns, levels and arms
     intervals: bool = False,  # Show each effect's 95% interval too
@@ -334,18 +340,27 @@ def effects_table(
     check_choice("method", method, ["adjusted", "tsls"])
     check_choice("adjust", adjust, ADJUSTMENTS)
     given, style = _by_family(outcomes), Style(digits, bool(stars))
-    if not isinstance(baselines, Mapping | None) or not all(
-        isinstance(name, str) for name in (baselines or {}).values()
-    ):
-        raise ValueError("baselines= must be a dict from outcomes to the names of their earlier values.")
     measured = [one for family in given.values() for one in family]
-    for name in baselines or {}:
-        check_choice(
-            "baselines",
-            name,
-            [one if isinstance(one, str) else getattr(one, "name", "outcome") for one in measured],
-        )
-    own = {"method": method, "by": by, "baselines": baselines or None}
+    for argument, pairs in {"baselines": baselines, "denominators": denominators}.items():
+        if not isinstance(pairs, Mapping | None) or not all(
+            isinstance(name, str) for name in (pairs or {}).values()
+        ):
+            raise ValueError(f"{argument}= must be a dict from outcomes to the names of columns.")
+        for name in pairs or {}:
+            check_choice(
+                argument,
+                name,
+                [one if isinstance(one, str) else getattr(one, "name", "outcome") for one in measured],
+            )
+    if Looks(0, planned).planned and adjust == "stepdown":  # its draws are for one look
+        adjust = "holm"
+    own = {
+        "method": method,
+        "by": by,
+        "baselines": baselines or None,
+        "denominator": denominators or None,
+        "planned": planned,
+    }
     request = Request.of("effects_table", df, measured, treatment, instrument, options, **own)
     if columns is not None:
         check_choice("columns", columns, ["groups", "visits"])
@@ -371,18 +386,26 @@ def effects_table(
         shown = Labels.checked(
             labels, _names_in(df if is_partitioned(df) else checked_frame(df), panels, families)
         )
+        per = {name: f"{shown(name)} per {shown(below)}" for name, below in (denominators or {}).items()}
         shown = Labels(
-            {str(s.outcome_name): _measured(s, shown) for s in studies if s.censored} | shown.given
+            {str(s.outcome_name): _measured(s, shown) for s in studies if s.censored} | shown.given | per
         )
         visits = [name for one in request.each_visit for name in one.outcomes] * bool(request.visit)
         turned = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
         turned = [
             own for name in turned for own in [v for v in visits if v.startswith(f"{name} at ")] or [name]
         ]
-        scales = _scales({str(s.outcome_name): control_moments(s)[1] for s in studies}, families, turned)
+        scales = _scales(
+            {str(s.outcome_name): whole.control_moments(s)[1] for s in studies}, families, turned
+        )
         notes += _family_notes(families, scales, bool(arms), adjust)
         return _tabulated(
-            panels, families, scales, Arrangement(shown, style, bool(intervals), columns), adjust, notes
+            panels,
+            families,
+            scales,
+            Arrangement(shown, style, bool(intervals or planned), columns),
+            adjust,
+            notes,
         )
 
     if by is None and not request.visit and not baselines:

@@ -333,7 +333,10 @@ def compliers(found: Findings) -> list[Part]:
         parts.append(chart)
     return parts
 
-# %% ../../nbs/report/sections.ipynb #e0de48f6
+# %% ../../nbs/report/sections.ipynb #dfc9bf40
+_PROFILED = 8  # covariates, so that the table stays short
+
+
 def _leading(importance: pd.Series) -> list[str]:
     "The first covariate, and the second if it has at least a third of its importance."
     return [str(name) for name, share in importance.head(2).items() if share >= importance.iloc[0] / 3]
@@ -345,7 +348,7 @@ def _levels_to_show(study: Study, name: str) -> list[str] | None:
         return None
     return [levels[k] for k in np.flatnonzero(nameable(study, study.x[:, j]))]
 
-# %% ../../nbs/report/sections.ipynb #43504a4c
+# %% ../../nbs/report/sections.ipynb #bbd4852a
 def variation(found: Findings) -> list[Part]:
     "Per-person effects, and what they vary with."
     if found.variation is None:
@@ -372,13 +375,22 @@ def variation(found: Findings) -> list[Part]:
         *parts,
         "The average effect in each fifth, sorted by a prediction made without those people:",
         estimates_table({"fifth": varied.groups}).rename(index=lambda name: name.replace(":", "")),
+        "Who is in the lowest and the highest fifth, by the covariates that differ most:",
+        varied.groups.tables["covariate_means"][["lowest", "highest"]]
+        .head(_PROFILED)
+        .map(_mean_text)
+        .rename_axis("mean"),
         Chart(
             f"How far the outcome rises, by {'offering it to' if varied.per_offer else 'treating'} the top "
             "ranks first.",
             partial(effect_plots.plot_ranking, varied.ranking),
             3,
         ),
-        Chart("What the forest splits on.", partial(effect_plots.plot_importance, varied.importance), height),
+        Chart(
+            "What moves the predicted effects.",
+            partial(effect_plots.plot_importance, varied.importance),
+            height,
+        ),
         *(
             Chart(
                 f"The effect along {name}, averaged over the rest.",

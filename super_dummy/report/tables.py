@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Results', 'Comparison', 'compare']
 
-# %% ../../nbs/report/tables.ipynb #04d82e79
+# %% ../../nbs/report/tables.ipynb #eaf47cc1
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from ..inference.looks import Looks, every_look
 
 from ..files.labels import label, listing
 from ..inference.display import intervals, number, rounded
@@ -26,12 +27,14 @@ from ..study.arguments import spell_checked
 from ..study.columns import check_choice
 from ..study.threats import threats_in
 
-# %% ../../nbs/report/tables.ipynb #a7a1f1a1
+# %% ../../nbs/report/tables.ipynb #74c2d095
 Results: TypeAlias = dict[str, Result | Bounds]
 
 
-def _terms_of(result: Result | Bounds, level: float) -> list[dict[str, Any]]:
+def _terms_of(result: Result | Bounds, level: float, planned: float | None) -> list[dict[str, Any]]:
     "A record for each term of a result, and for each control that it shows."
+    looks = Looks(result.n_obs, planned)
+    level = looks.level(level)
     if isinstance(result, Bounds):
         ends = {"bounds": (result.lower, result.upper), "sets": [result.conf_int(level=level)]}
         return [
@@ -53,7 +56,10 @@ def _terms_of(result: Result | Bounds, level: float) -> list[dict[str, Any]]:
     records = (
         row for table in [own, *controls] for row in table.reset_index(names="term").to_dict("records")
     )
-    return [{"sets": [(row["conf_low"], row["conf_high"])]} | row for row in cast(Any, records)]
+    return [
+        row | {"sets": [(row["conf_low"], row["conf_high"])], "p_value": looks.p_value(row["p_value"])}
+        for row in cast(Any, records)
+    ]
 
 
 def _by_row(records: dict[str, list[dict[str, Any]]], labels: Labels) -> dict[str, dict[str, dict[str, Any]]]:
@@ -189,7 +195,7 @@ def _notes(results: Results, labels: Labels) -> list[str]:
         notes[whose] = f"{notes[whose]} {sentence}" if whose in notes else whose + sentence
     return [notes[whose] for whose in sorted(notes, key=bool)]
 
-# %% ../../nbs/report/tables.ipynb #5ad36bda
+# %% ../../nbs/report/tables.ipynb #320ec1b0
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Table):
     "Several results, one to a column."
@@ -202,9 +208,13 @@ class Comparison(Table):
         return self.numbers.set_index(["result", "term"])
 
 
-def _numbers(results: Results, level: float) -> pd.DataFrame:
+def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFrame:
     frames = {
-        name: (result.tidy(level=level).iloc[: 1 if isinstance(result, Bounds) else None]).assign(
+        name: (
+            result.tidy(level=level, planned=planned)
+            if isinstance(result, Result)
+            else result.tidy(level=Looks(result.n_obs, planned).level(level))[:1]
+        ).assign(
             n_obs=result.n_obs, n_used=_used(result), n_missing=result.n_missing, estimand=result.estimand
         )
         for name, result in results.items()
@@ -240,12 +250,13 @@ def by_assumption(fit: Result) -> dict[str, Result]:
     }
     return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 
-# %% ../../nbs/report/tables.ipynb #b5451196
+# %% ../../nbs/report/tables.ipynb #dfe84a19
 @spell_checked
 def compare(
     results: Mapping[str, Result | Bounds],  # Each column's heading and its result
     *,
     level: float = 0.95,  # The confidence level
+    planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     terms: Sequence[str] | None = None,  # Those to show, in this order; the rest count as controls
     labels: Mapping[Any, str] | None = None,  # What to print in place of the names of terms and columns
     intervals: bool = True,  # Show them below the standard errors
@@ -255,7 +266,7 @@ def compare(
     "Set results side by side."
     check_level(level)
     fits, style = named(results), Style(digits, bool(stars))
-    records = {name: _terms_of(fit, level) for name, fit in fits.items()}
+    records = {name: _terms_of(fit, level, planned) for name, fit in fits.items()}
     known = list(dict.fromkeys(record["term"] for own in records.values() for record in own))
     chosen = known if terms is None else [label(term) for term in np.atleast_1d(np.asarray(terms, object))]
     for term in chosen:
@@ -285,6 +296,11 @@ def compare(
     for name, cells in _by_row(records, shown).items():
         rows += _lines(name, [cells.get(column, {}) for column in fits], percent, style)
     foot, lists = _foot(fits, controls, shown)
-    notes = [*_notes(fits, shown), *filter(None, [" ".join([*lists, *style.legend])])]
+    notes = [
+        *_notes(fits, shown),
+        *filter(None, [" ".join([*lists, *([every_look(planned)] if planned else []), *style.legend])]),
+    ]
     header = ["", *map(shown, fits)]
-    return Comparison("Results side by side", header, rows + foot, notes, _numbers(fits, level), fits, level)
+    return Comparison(
+        "Results side by side", header, rows + foot, notes, _numbers(fits, level, planned), fits, level
+    )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/storage/saving.ipynb #a7e38c50
+# %% ../../nbs/storage/saving.ipynb #e574ebba
 import copy
 import os
 import zipfile
@@ -17,17 +17,18 @@ from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
+from ..effects.policy import PolicyTree
 from ..files.labels import listing
 from ..files.outputs import check_target, replacing
 from ..forest.base import Forest
 from ..forest.causal_tree import CausalTree
 from ..forest.local import NeighbourSolver
 from .archive import Packer, Unpacker, each_record, read_contents, write_archive
-from .inspection import check_forest
+from .inspection import check_forest, check_policy
 from .migrations import MIGRATIONS
 from .schema import FORMAT, Function, Unloadable, build, describe
 
-# %% ../../nbs/storage/saving.ipynb #dbab5377
+# %% ../../nbs/storage/saving.ipynb #e7120ecb
 def _read(file: BinaryIO, own: Any) -> Any:
     if file.read(43)[30:] != b"contents.json":  # the first member's name
         what = "is empty or cut off" if file.tell() < 43 else "is not a forest that save() wrote"
@@ -45,11 +46,13 @@ def _read(file: BinaryIO, own: Any) -> Any:
         found, migration = MIGRATIONS[found]
         stored = each_record(stored, migration)
     forest = each_record(stored, partial(build, own=own))
-    if not isinstance(forest, CausalTree):
+    if isinstance(forest, PolicyTree):
+        check_policy(forest)
+    elif not isinstance(forest, CausalTree):
         check_forest(forest)
     return forest
 
-# %% ../../nbs/storage/saving.ipynb #d4212ee2
+# %% ../../nbs/storage/saving.ipynb #650f8a79
 _UNREADABLE = (zipfile.BadZipFile, EOFError, OSError)
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
 
@@ -60,7 +63,7 @@ def load(
     kind: type[Forest] | None = None,  # The class, for a forest of your own
     **functions: Callable[..., Any],  # `alpha` and `beta`, where they were functions
 ) -> Any:
-    "A saved forest."
+    "A saved forest or policy."
     path = Path(path).expanduser()
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}. Check the path.")
@@ -73,22 +76,28 @@ def load(
             raise ValueError(
                 f"{path.name!r} is cut off or damaged ({error}). Copy it or save it again."
             ) from error
-    wanted = [name for name, option in forest.get_params(deep=False).items() if isinstance(option, Function)]
+    options = {} if isinstance(forest, PolicyTree) else forest.get_params(deep=False)
+    wanted = [name for name, option in options.items() if isinstance(option, Function)]
     if missing := [name for name in wanted if not callable(functions.get(name))]:
         arguments = ", ".join(f"{name}=..." for name in missing)
         raise ValueError(f"Functions are not saved. Pass the same ones again: load(path, {arguments}).")
     if extra := [name for name in functions if name not in wanted]:
         raise ValueError(f"This forest had no function for {listing(extra)}. Leave that out.")
-    return forest.set_params(**functions)
+    return forest.set_params(**functions) if functions else forest
 
-# %% ../../nbs/storage/saving.ipynb #72811241
+# %% ../../nbs/storage/saving.ipynb #f66c1a22
 def _answered(forest: Any, rows: bool) -> Any:
     "A copy that holds the answers which are to outlast its rows, and this release."
     answered = copy.copy(forest)
     answered.answers_ = dict(vars(forest).get("answers_", {}))
     if arms := getattr(forest, "arms_", None):
         answered.arms_ = {arm: _answered(own, rows) for arm, own in arms.items()}
-    questions = {"average_effect": "average_effect", "predict_gain": "_offer_model"}
+    questions = {
+        "average_effect": "average_effect",
+        "predict_gain": "_offer_model",
+        "fingerprint": "_fingerprint",
+    }
+    questions |= {} if arms else {"typical_people": "_typical_people"}
     questions |= {} if rows else {name: name for name in ("test_heterogeneity", "test_calibration")}
     for question, method in questions.items():
         if hasattr(forest, method) and question not in answered.answers_:
@@ -96,10 +105,11 @@ def _answered(forest: Any, rows: bool) -> Any:
                 answered.answers_[question] = getattr(forest, method)()
     return answered
 
-# %% ../../nbs/storage/saving.ipynb #3b3d5fef
+# %% ../../nbs/storage/saving.ipynb #2675fb52
 def write(forest: Any, path: str | os.PathLike[str], rows: bool) -> None:
     "What a forest's `save` does."
-    check_is_fitted(forest, "schema_")
+    if not isinstance(forest, PolicyTree):
+        check_is_fitted(forest, "schema_")
     check_target(path)
     one = next(iter((getattr(forest, "arms_", None) or {"": forest}).values()))
     if rows and isinstance(one, Forest) and one.training_ is None:

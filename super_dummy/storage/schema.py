@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['FORMAT', 'SCHEMA', 'MODEL', 'Unloadable', 'Function', 'describe', 'build']
 
-# %% ../../nbs/storage/schema.ipynb #4e3aef4b
+# %% ../../nbs/storage/schema.ipynb #a35c5021
 import re
 from functools import cached_property
 from typing import Any
 
+from ..effects.fingerprint import Fingerprint
+
+from ..effects.policy import PolicyTree
 from ..ensemble.partition import Branch
 from ..ensemble.trees import Ensemble, Recipe, Rows
 from ..files.labels import listing
@@ -82,7 +85,7 @@ _SOLVERS = [
     (LeafMeans, "leaf_means: ensemble"),
 ]  # fmt: skip
 
-# %% ../../nbs/storage/schema.ipynb #1e350c45
+# %% ../../nbs/storage/schema.ipynb #d7fee1fa
 _DATA = [
     (Schema, "covariates: inputs covariates ignored named"),
     (Covariate, "covariate: name position kind levels origin order zone"),
@@ -103,6 +106,8 @@ _ANSWERS = [
      "qualifiers overlap attrition missing reweighted scope endpoint visits scale"),
     (Result, "result: values covariance terms estimand=definition n_obs n_missing dof reduced_form notes "
      "related tests tables details"),
+    (PolicyTree, "policy: tree covariates=schema nodes value arms fingerprint"),
+    (Fingerprint, "fingerprint: digest"),
     (HypothesisTest, "test: statistic p_value null distribution notes"),
     (ReducedForm, "reduced_form: outcome treatment covariance dof"),
 ]  # fmt: skip
@@ -147,7 +152,7 @@ def _is_fitted(kind: type, name: str) -> bool:
     on_demand = isinstance(getattr(kind, name, None), cached_property | property)
     return bool(re.fullmatch(r"[a-zA-Z]\w*_", name)) and not on_demand
 
-# %% ../../nbs/storage/schema.ipynb #0992dbc4
+# %% ../../nbs/storage/schema.ipynb #0d46e785
 def describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     "An object's record: its name and its fields."
     kind = type(value)
@@ -161,7 +166,7 @@ def describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     if not isinstance(value, Forest | CausalTree):
         raise ValueError(f"The forest holds a {kind.__name__}, which cannot be saved. Use joblib.dump.")
     state = {name: part for name, part in vars(value).items() if _is_fitted(kind, name)}
-    state |= {"training_": None} if "training_" in state and not rows else {}
+    state |= {name: None for name in ("training_", "whole_") if name in state and not rows}
     fields = {stored: state.pop(attribute) for stored, attribute in MODEL.items() if attribute in state}
     options = {name: Function() if callable(v) else v for name, v in value.get_params(deep=False).items()}
     name = "your " * (_built_in().get(kind.__name__) is not kind) + kind.__name__

@@ -77,7 +77,7 @@ OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()
 }
 
-# %% ../../nbs/study/options.ipynb #704ea60d
+# %% ../../nbs/study/options.ipynb #d4544a26
 class Limit(NamedTuple):
     "Arguments that cannot be honoured, and why."
 
@@ -131,6 +131,10 @@ LIMITS = {
     "long": Limit(
         "auxiliary counts", "cannot go with subject=, whose rows are the visits of one person. Leave it out."
     ),
+    "ratio metric": Limit(
+        f"event subject attrition=latent {_BY_REFERENCE} method=super method=tsls",
+        "cannot go with a denominator. Leave one out; for a user's several rows, use cluster=.",
+    ),
     "several arms": Limit("assigned", "is for two arms, and cannot go with control=. Leave it out."),
     "threshold": Limit("treated treatment_kind=probability", "cannot go with threshold=, which cuts a dose."),
     "plain means": Limit("learners", "has no use with method='standard'. Use method='adjusted'."),
@@ -138,23 +142,23 @@ LIMITS = {
         "by", "needs method='adjusted', with two arms or some that nobody crosses between."
     ),
     "slope": Limit(
-        f"scale attrition=latent {_BY_REFERENCE} method=super auxiliary",
+        f"scale attrition=latent {_BY_REFERENCE} method=super auxiliary denominator",
         "needs one treatment and a binary instrument. Leave it out.",
     ),
     "crossovers": Limit(
-        f"scale attrition=latent {_BY_REFERENCE} method=super learners",
+        f"scale attrition=latent {_BY_REFERENCE} method=super learners denominator",
         "cannot go with rows that took another arm's treatment, which leave only 2SLS. Leave it out, or use "
         "intention_to_treat.",
     ),
     "every row": Limit(
         "subset event auxiliary subject learners threshold treatment_kind=dose treatment_kind=probability "
         "absorb "
-        "bootstrap estimator=liml estimator=jackknife method=super by with_controls baselines",
+        "bootstrap estimator=liml estimator=jackknife method=super by with_controls baselines denominator",
         "cannot be done by partition. Filter or recode the Dask frame first, or bring the rows into memory.",
     ),
 }
 
-# %% ../../nbs/study/options.ipynb #a4dc4a68
+# %% ../../nbs/study/options.ipynb #4198c957
 class Call(NamedTuple):
     "What a call takes."
 
@@ -204,6 +208,7 @@ CALLS = {
     "compliance_score": Call(_DESCRIPTION),
     "super_instrument": Call(_DESCRIPTION),
     "type_dummies": Call(_DESCRIPTION),
+    "evaluate": Call(("scores", "differences", "no assumption")),
     "EffectForest.fit": Call(_FOREST, None, None, sums=True),
     "CausalTree.fit": Call((*_FOREST, "two arms", "no learner"), None),
 }

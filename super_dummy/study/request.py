@@ -40,7 +40,7 @@ def columns_named(arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
     query = arguments.get("subset")
     return named | ({"subset": queried(query)} if isinstance(query, str) else {})
 
-# %% ../../nbs/study/request.ipynb #9519ef7e
+# %% ../../nbs/study/request.ipynb #56e3c5e3
 @dataclass(frozen=True, eq=False)
 class Request:
     "The data, the roles and every option of one call."
@@ -101,7 +101,7 @@ class Request:
             for name, value in self.options.items()
             if OPTIONS[name].form in ("COL", "COL...", "P") and name not in ("subject", "visit")
         }
-        for name in ("by", "membership", "confidence", "baselines"):
+        for name in ("by", "membership", "confidence", "baselines", "rules"):
             long.fixed(self.own.get(name), name)
         instrument, wanted = long.fixed(self.instrument, "instrument"), self.options["attrition"]
         steady = instrument is None or self.options["control"] is not None or long.is_fixed(self.treatment)
@@ -181,6 +181,7 @@ class Request:
             "modelled loss": "event" in given,
             "earlier visits": "auxiliary" in given,
             "long": "subject" in given,
+            "ratio metric": self.own.get("denominator") is not None,
             "several arms": "control" in given,
             "threshold": "threshold" in given,
             "plain means": self.own.get("method") == "standard",

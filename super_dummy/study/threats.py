@@ -9,7 +9,7 @@ __all__ = ['THREATS', 'ALARM', 'Threat', 'threats_in', 'Legend']
 from collections.abc import Iterable
 from typing import Any, Self
 
-# %% ../../nbs/study/threats.ipynb #3f75621f
+# %% ../../nbs/study/threats.ipynb #e595ef37
 _DESIGN = "Rows may have been lost from one arm, or the propensity is not the design's."
 _EXCLUSION = "there are defiers, or the instrument acts other than through the treatment"
 THREATS = {
@@ -72,6 +72,8 @@ THREATS = {
     "cutoff": "The arms lie on two sides of one value of {name!r}, so they have no overlap in it. If a "
     "cutoff decides assignment, keep that covariate and use tsls, as in the recipe for a discontinuity. If "
     "assignment came first and moved it, it is an outcome and not a covariate.",
+    "strangers": "The study has nobody like {share:.0%} of the new population{where}. Their effect is an "
+    "extrapolation, and the interval does not allow for that.",
     "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and "
     "the interval may be too narrow. If they are one subject's visits, pass subject= and visit=. If they "
     "were "

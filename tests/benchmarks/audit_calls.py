@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from audit_studies import HORIZON, OPTIONS, TIMES, expected
+from audit_studies import HORIZON, OPTIONS, TIMES, expected, on_scale
 from scipy.special import expit
 
 import super_dummy as sd
@@ -322,6 +322,72 @@ def forest_groups(study):
     return answer(forest.sorted_effects(2, priorities=study.df.noise), study.effect())
 
 
+def forest_population(study):
+    """Three in four of the new people are in the group that gains more, and their `x` is higher."""
+    forest, X = fitted(sd.TransformedOutcomeForest(TREES), study)
+    odds = (1 + 2 * study.rows.g) * expit(study.rows.x)
+    rows = study.rows.iloc[chosen := study.rng.choice(len(X), 5000, p=odds / odds.sum())]
+    return answer(
+        forest.average_effect(population=X.iloc[chosen]),
+        rows.offered.sum() / rows.complying.sum() * study.kept(),
+    )
+
+
+def forest_costs(study):
+    """A cost for each person, in a study of two arms or three; the second arm costs too much to be chosen."""
+    forest, X = fitted(sd.TransformedOutcomeForest(TREES), study)
+    cost = study.rng.random(len(X)) * np.abs(study.intention_to_treat())
+    several = "control" in study.arguments
+    policy = forest.policy_tree(1, cost={"a": cost, "b": 99} if several else cost, lower_is_better=False)
+    offered = policy.predict(X) == ("a" if several else True)
+    gains = study.rows.offered * study.kept() - cost * study.rows.complying
+    return answer(policy.value, np.average(gains * offered, weights=study.rows.weight), null=False)
+
+
+def evaluate_rules(study):
+    """The difference of two rules that partly agree."""
+    df, rows = study.df, study.rows
+    rules = {"new": df.g == 1, "old": df.x + df.noise > 0.5}
+    truth = np.average(rows.offered * (1.0 * rules["new"] - rules["old"]), weights=rows.weight) * study.kept()
+    if "control" in study.arguments:
+        rules = {name: np.where(rule, "a", "none") for name, rule in rules.items()}
+    fit = sd.evaluate(df, *ROLES, rules=rules, lower_is_better=False, **study.arguments)
+    return answer(fit.related["differences"], truth, null=False)
+
+
+def evaluate_scores(study):
+    """The groups as a score, against noise. The top group's mean of −log(rank) − 1 is −log(its share)."""
+    rows, scores = study.rows, {"new": "g", "old": "noise"}
+    fit = sd.evaluate(study.df, *ROLES, scores=scores, lower_is_better=False, **study.arguments)
+    share = np.average(rows.g, weights=rows.weight)
+    low, high = (np.average(rows.offered, weights=rows.weight * (rows.g == g)) for g in (0, 1))
+    return answer(
+        fit.related["differences"], -share * np.log(share) * (high - low) * study.kept(), null=False
+    )
+
+
+def ratio_metric(table, study):
+    """Each row's denominator has a mean of 2, and of 3 under treatment."""
+    df = study.df.assign(views=study.rng.poisson(2 + study.df.d))
+    low, high = study.means()
+    truth = on_scale(low / 2, high / 3, study.arguments.get("scale"))
+    if table:
+        found = sd.effects_table(df, ["y"], "d", "z", denominators={"y": "views"}, **study.arguments)
+        return from_row(found.tidy().iloc[0], truth, null=None)
+    return answer(sd.cace(df, *ROLES, denominator="views", **study.arguments), truth, null=False)
+
+
+def fourteen_looks(study):
+    """What is left of the intervals of fourteen looks, as the rows arrive."""
+    df, ends = study.df.sample(frac=1, random_state=1), []
+    for day in range(1, 15):
+        fit = sd.cace(df.head(len(df) * day // 14), *ROLES, **study.arguments)
+        ends.append(
+            np.ravel(fit.robust_set(planned=len(df)))[[0, -1]] if fit.weak else fit.conf_int(planned=len(df))
+        )
+    return Answer(np.nan, [(max(low for low, _ in ends), min(high for _, high in ends))], study.effect())
+
+
 def one_persons_effect(kind, study):
     forest, X = fitted(kind(4 * TREES), study)
     row, kind = study.rows.iloc[0], study.levels["outcome"]
@@ -500,6 +566,21 @@ CALLS = {
     "forest_subset": Call(forest_subset, ONE_ARM),
     "forest_projection": Call(forest_projection, ONE_ARM),
     "forest_policy": Call(forest_policy, ONE_ARM | {"size": [1000, 3000]}),
+    "forest_population": Call(forest_population, FOREST),
+    "forest_costs": Call(forest_costs, FOREST | {"size": [1000, 3000]}),
+    "evaluate_rules": Call(evaluate_rules, FOREST),
+    "evaluate_scores": Call(evaluate_scores, ONE_ARM),
+    **{
+        name: Call(
+            partial(ratio_metric, name != "ratio_metric"),
+            PLAIN | ASKED | only("seed", "lift", "complete", outcome=["normal", "skewed", "count"]),
+        )
+        for name in ("ratio_metric", "ratio_metric_table")
+    },
+    "fourteen_looks": Call(
+        fourteen_looks,
+        COMPLETE | TWO | ASKED | only(design=["coin", "known_odds"], size=[3000], adjusted=[False]),
+    ),
     "forest_ranking": Call(forest_ranking, ONE_ARM),
     "forest_groups": Call(forest_groups, ONE_ARM),
     "forest_person": Call(partial(one_persons_effect, sd.TransformedOutcomeForest), ONE_ARM),

@@ -177,6 +177,13 @@ def sensemakr(t):
     return lambda: Sensemakr(ols(f"y ~ z + {' + '.join(t.X)}", t.df).fit(), "z", benchmark_covariates=numbers)
 
 
+def explained_by_econml(t):
+    from econml.dml import CausalForestDML
+
+    forest = CausalForestDML(n_estimators=2000, n_jobs=1).fit(t.df.y, t.df.d, X=t.numbers)
+    return partial(forest.shap_values, t.numbers[:1000])
+
+
 def kaplan_meier(t):
     from lifelines import KaplanMeierFitter
 
@@ -295,6 +302,7 @@ def figures(t):
         (sd.plot_sorted_effects, forest.predict_interval()),
         (sd.plot_dependence, forest.partial_dependence("x0")),
         (sd.plot_importance, forest.variable_importance()),
+        (sd.plot_explanation, forest.explain(t.new[:200])),
         (sd.plot_ranking, forest.ranking_curve()),
         (sd.plot_tree, forest.policy_tree()),
         (sd.plot_power, 0.2),
@@ -497,9 +505,34 @@ RACES = {
     ),
     "forest.ranking_curve": asked("ranking_curve"),
     "forest.policy_tree": asked("policy_tree"),
+    "forest.explain, 1,000 people": Race(
+        lambda t: partial(t.forest.explain, t.new[:1000]),
+        explained_by_econml,
+        "EconML and shap",
+        ("covariates",),
+        FEW,
+    ),
+    "forest.variable_importance": asked("variable_importance"),
+    "forest.average_effect, a population": Race(
+        lambda t: partial(t.forest.average_effect, population=t.new[: t.rows])
+    ),
+    "forest.group_profile": asked("group_profile"),
+    "forest.policy_tree, three arms": Race(
+        lambda t: partial(
+            sd.CausalForest(200, n_jobs=1).fit(t.X, t.df.y, t.df.group, control=0).policy_tree,
+            cost={1: t.df.share, 2: 0},
+        )
+    ),
+    "evaluate, rules": Race(
+        average(sd.evaluate, adjusted=False, rules={"new": "x0 > 0", "old": "x1 > 0"}), usual=MANY
+    ),
+    "evaluate, scores": Race(
+        average(sd.evaluate, adjusted=False, scores={"new": "x0", "old": "x1"}), usual=MANY
+    ),
+    "cace, a ratio metric": Race(average(sd.cace, adjusted=False, denominator="count"), usual=MANY),
     "forest.partial_dependence": asked("partial_dependence", covariate="x0"),
     "forest.save and load": Race(saved, usual=FEW),
-    "fourteen figures": Race(figures, usual=FEW | LOST),
+    "fifteen figures": Race(figures, usual=FEW | LOST),
     "the command, with a report": Race(command("--outcome", "y", "--html", "{html}"), usual=FEW | LOST),
     "the command, with a table": Race(command("--outcome", "y0", "y1", "--no-forest", "--table", "{html}")),
 }

@@ -108,6 +108,7 @@ def answers(forest):
     if isinstance(forest, sd.TransformedOutcomeForest) and not forest.arms_:
         with suppress(ValueError):  # before format 6, a file without its rows had no model of take-up
             found["gain"] = forest.predict_gain(NEW, lower_is_better=False).tolist()
+            found["explanations"] = forest.explain(NEW).to_numpy().tolist()
     if hasattr(forest, "test_heterogeneity") and not forest.arms_:
         found["heterogeneity"] = forest.test_heterogeneity().statistic
     return found
@@ -128,6 +129,9 @@ def write(folder):
         if getattr(load(folder / f"{name}.forest"), "training_", None) is not None:
             # With its rows a forest works this out afresh, and a later release may do that better.
             expected[name].pop("heterogeneity", None)
+    policy = forests()["arms"][0].policy_tree(min_samples_leaf=8, cost=1)
+    policy.save(folder / "arms.policy")
+    expected["policy"] = policy.predict(NEW).tolist()
     for name, contents in {"expected": expected, "layout": layout()}.items():
         lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in contents.items())
         (folder / f"{name}.json").write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")

@@ -1,0 +1,228 @@
+"""Explanations, new populations, rules and their proof, and experiments that are watched daily."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import super_dummy as sd
+from super_dummy.report.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+ROLES, NAMES = ("y", "d", "z"), ["x", "flag", "noise", "coin", "site"]
+
+
+def study(seed, n=3000):
+    rng = np.random.default_rng(seed)
+    df = pd.DataFrame({"x": rng.normal(size=n), "noise": rng.normal(size=n), "z": rng.integers(2, size=n)})
+    df = df.assign(flag=rng.random(n) < 0.5, coin=rng.integers(2, size=n), site=rng.choice(list("pqr"), n))
+    df["d"] = df.z * (rng.random(n) < 0.7)
+    y = df.d * (0.7 * df.x + 1.2 * df.flag - 0.4) + df.noise + df.coin + rng.normal(size=n)
+    return df.assign(y=y.mask(rng.random(n) < 0.1), noise=df.noise.mask(rng.random(n) < 0.05))
+
+
+def arms(seed, n=4000):
+    df, rng = study(seed, n), np.random.default_rng([seed, 1])
+    arm = rng.choice(["none", "a", "b"], n)
+    took = np.where(rng.random(n) < 0.8, arm, "none")
+    return df.assign(z=arm, d=took, y=(took == "a") * df.x - (took == "b") * df.x + rng.normal(size=n))
+
+
+FIRST, LATER = study(0), study(1)
+
+
+@pytest.fixture(scope="module")
+def forest():
+    return sd.TransformedOutcomeForest(300).fit(FIRST[NAMES].assign(same=1), FIRST.y, FIRST.d, FIRST.z)
+
+
+@pytest.fixture(scope="module")
+def several():
+    df = arms(0)
+    return sd.TransformedOutcomeForest(100).fit(df[NAMES], df.y, df.d, df.z, control="none")
+
+
+def test_explanations_add_up_whoever_else_is_explained(forest):
+    why = forest.explain(LATER[:40])
+    np.testing.assert_allclose(why.sum(axis=1) + why.attrs["baseline"], forest.predict(LATER[:40]), atol=1e-9)
+    for person in (LATER.iloc[7], LATER.iloc[7].to_dict(), LATER[7:8]):
+        np.testing.assert_allclose(forest.explain(person).iloc[0], why.iloc[7], atol=1e-9)
+        ax = sd.plot_explanation(forest.explain(person), person, top=3, ax=Figure().subplots())
+        assert len(ax.get_yticklabels()) == 4
+    assert not why.same.any()
+
+
+@pytest.mark.parametrize(
+    "kind", [sd.InstrumentalForest(60), sd.TransformedOutcomeForest(60, alpha=1, beta=0)]
+)
+@pytest.mark.parametrize("width", [1, 2])
+def test_other_forests_explain_a_matrix(kind, width):
+    X = FIRST[["x", "noise"]].to_numpy()[:, :width]
+    why = kind.fit(X, FIRST.y, FIRST.d, FIRST.z).explain(X[:9])
+    np.testing.assert_allclose(why.sum(axis=1) + why.attrs["baseline"], kind.predict(X[:9]), atol=1e-9)
+
+
+def test_what_only_moves_the_outcome_gets_little_weight(forest):
+    for weights in (forest.variable_importance(), forest.explain(LATER[:200]).abs().mean()):
+        assert weights[["noise", "coin", "site"]].max() < weights[["x", "flag"]].min() / 5
+
+
+def test_the_study_as_a_population_is_the_study(forest):
+    same, own = forest.average_effect(population=FIRST), forest.average_effect()
+    assert abs(same.estimate - own.estimate) < 0.2 * own.std_error and not same.threats
+    assert same.std_error == pytest.approx(own.std_error, rel=0.1)
+    assert forest.average_effect(population=FIRST[::-1]).estimate == pytest.approx(same.estimate)
+
+
+@pytest.mark.parametrize("change", [{"site": "s"}, {"x": np.nan}, {"x": lambda t: t.x + 5}])
+def test_strangers_are_named(forest, change):
+    threats = forest.average_effect(population=LATER.assign(**change)).threats
+    assert any(threat.kind == "strangers" and repr(*change) in threat for threat in threats)
+
+
+def test_a_lacking_covariate_is_named(forest):
+    df = LATER.drop(columns="flag")
+    for ask in (
+        lambda: forest.average_effect(population=df),
+        lambda: forest.explain(df),
+        lambda: sd.evaluate(df, *ROLES, scores={"ours": forest}),
+    ):
+        with pytest.raises(ValueError, match="lacks the covariates 'flag'"):
+            ask()
+
+
+def test_a_rule_for_everybody_gains_the_intention_to_treat():
+    fit = sd.evaluate(
+        LATER, *ROLES, rules={"all": True, "half": np.full(3000, 0.5), "none": False}, covariates=NAMES
+    )
+    offer = sd.intention_to_treat(LATER, *ROLES, covariates=NAMES)
+    np.testing.assert_allclose(
+        [fit.estimate, fit.std_error], np.outer([offer.estimate, offer.std_error], [1, 0.5, 0]), rtol=0.01
+    )
+
+
+def test_a_rule_is_the_same_in_any_form_and_order():
+    df, mask = LATER.assign(word=np.where(LATER.x > 0, "yes", "no")), LATER.x > 0
+    rules = {"a": mask, "b": mask.tolist(), "c": "x > 0", "d": "word", "e": mask[::-1], "f": 1 * mask}
+    fit = sd.evaluate(df, *ROLES, rules=rules)
+    assert np.ptp(fit.values) == 0 and not fit.related["differences"].std_error.any()
+    assert sd.evaluate(df[::-1], *ROLES, rules={"a": mask}).estimate == pytest.approx(fit.values[0])
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"rules": {"r": [True] * 5}}, "3,000 values"),
+        ({"rules": {"r": LATER.y > 0}}, "depends on 'y'"),
+        ({"scores": {"r": LATER.y.fillna(0)}}, "depends on 'y'"),
+        ({"rules": {"r": "x"}}, "probability"),
+        ({"scores": {"r": "noise"}}, "is missing in row"),
+        ({"rules": {"r": "flg"}}, "Did you mean 'flag'"),
+        ({"rules": {"r": True}, "cost": [1, 2]}, "cost must be one column"),
+        ({}, "either rules= or scores="),
+    ],
+)
+def test_a_bad_rule_is_refused(given, words):
+    with pytest.raises(ValueError, match=words):
+        sd.evaluate(LATER, *ROLES, **given)
+
+
+@pytest.mark.parametrize("rows", [FIRST[::-1], pd.concat([FIRST[:900], LATER], ignore_index=True)])
+def test_a_model_is_not_judged_on_its_own_rows(forest, rows):
+    for given in ({"rules": {"ours": forest.policy_tree()}}, {"scores": {"ours": forest}}):
+        with pytest.raises(ValueError, match="learned from these rows"):
+            sd.evaluate(rows, *ROLES, **given)
+
+
+def test_the_end_groups_do_not_hang_on_the_seed(forest):
+    other = sd.TransformedOutcomeForest(300, random_state=5).fit(FIRST[NAMES], FIRST.y, FIRST.d, FIRST.z)
+    ours, theirs = forest.group_profile(), other.sorted_effects().tables["covariate_means"]
+    assert set(ours.index[:2]) == {"x", "flag"}
+    np.testing.assert_allclose(ours.in_sd[:2], theirs.in_sd[ours.index[:2]], atol=0.2)
+
+
+def test_a_cost_for_each_person_steers_the_rule(forest):
+    cost = np.where(FIRST.site == "p", 9.0, -9.0)
+    assert (forest.policy_tree(1, cost=cost).predict(LATER) == (LATER.site != "p")).all()
+    assert ((forest.predict_gain(cost=cost) > 0) == (cost < 0)).all()
+    assert forest.ranking_curve(per="offer", cost=cost).tests["area"].p_value < 1e-6
+    np.testing.assert_allclose(
+        forest.policy_tree(cost=np.full(3000, 0.3)).value.values, forest.policy_tree(cost=0.3).value.values
+    )
+
+
+def test_a_policy_chooses_among_arms(several, tmp_path):
+    later, policy = arms(1), several.policy_tree(1)
+    assert (policy.predict(later) == np.where(later.x > 0, "a", "b")).mean() > 0.9
+    fit = sd.evaluate(
+        later,
+        *ROLES,
+        control="none",
+        rules={"ours": policy, "b": "b", "wrong": np.where(later.x > 0, "b", "a")},
+    )
+    assert (abs(fit.estimate - [0.64, 0, -0.64]) < 3 * fit.std_error).all()
+    assert (several.policy_tree(budget=0.3).predict(arms(0)) != "none").mean() <= 0.3
+    several.save(tmp_path / "arms.forest", rows=True)
+    assert sd.load(tmp_path / "arms.forest").policy_tree(1).rules.equals(policy.rules)
+    assert list(several.explain(later[:3])) == ["a", "b"]
+    assert several.average_effect(population=later[later.x > 0]).estimate.round().tolist() == [1, -1]
+
+
+PROGRAM = """
+import pandas as pd, super_dummy as sd
+from fastcore.test import test_fail
+forest, policy = sd.load("own.forest"), sd.load("own.policy")
+first, later = pd.read_csv("first.csv"), pd.read_csv("later.csv")
+print(forest.explain(later[:1]).x[0], forest.variable_importance().x, forest.group_profile(later).in_sd.x)
+print(*sd.evaluate(later, "y", "d", "z", rules={"tree": policy, "forest": forest}).values)
+for model in (policy, forest):
+    test_fail(lambda: sd.evaluate(first, "y", "d", "z", rules={"ours": model}), contains="learned from")
+for ask in (forest.policy_tree, forest.group_profile, lambda: forest.average_effect(population=later)):
+    test_fail(ask, contains="rows=True")
+"""
+
+
+def test_it_all_works_from_files_in_another_process(forest, tmp_path):
+    forest.save(tmp_path / "own.forest")
+    (policy := forest.policy_tree()).save(tmp_path / "own.policy")
+    FIRST.to_csv(tmp_path / "first.csv"), LATER.to_csv(tmp_path / "later.csv")
+    done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    here = [
+        forest.explain(LATER[:1]).x[0],
+        forest.variable_importance().x,
+        forest.group_profile(LATER).in_sd.x,
+    ]
+    here += list(sd.evaluate(LATER, *ROLES, rules={"tree": policy, "forest": forest}).values)
+    np.testing.assert_allclose(list(map(float, done.stdout.split())), here, rtol=1e-6)
+    assert (tmp_path / "own.policy").stat().st_size < 10_000
+
+
+@pytest.mark.parametrize("scale", ["difference", "lift"])
+def test_a_table_holds_at_every_look_as_its_results_do(scale):
+    df = LATER.assign(y=LATER.y + 5, views=LATER.coin + 1)
+    fits = {"a": sd.cace(df, *ROLES, scale=scale), "b": sd.cace(df, *ROLES, scale=scale, denominator="views")}
+    table = sd.effects_table(
+        df.assign(y2=df.y), ["y", "y2"], "d", "z", scale=scale, planned=9000, denominators={"y2": "views"}
+    )
+    expected, columns = (
+        pd.concat(fit.tidy(planned=9000) for fit in fits.values()),
+        ["estimate", "conf_low", "conf_high", "p_value"],
+    )
+    np.testing.assert_allclose(table.tidy()[columns], expected[columns], rtol=1e-6)
+    np.testing.assert_allclose(sd.compare(fits, planned=9000).tidy()[columns], expected[columns])
+    widths = [np.ptp(fits["a"].conf_int(planned=n)) for n in (None, 3000, 300, 30_000)]
+    assert widths[0] < widths[1] < min(widths[2:])
+
+
+def test_a_ratio_metric_is_the_weighted_rate_and_is_named(tmp_path, capsys):
+    df = LATER.dropna(subset="y").assign(views=lambda t: 1 + t.coin + t.flag, user=lambda t: t.index)
+    fit = sd.intention_to_treat(df, "y", instrument="z", denominator="views")
+    same = sd.cace(df.eval("rate = y / views"), "rate", "z", weights="views")
+    np.testing.assert_allclose([fit.estimate, fit.std_error], [same.estimate, same.std_error], rtol=0.01)
+    df.to_csv(path := tmp_path / "users.csv")
+    assert main([str(path), "--outcome", "y", "--treatment", "z", "--denominator", "views"]) == 0
+    assert "'y' per 'views'" in capsys.readouterr().out and "'y' per 'views'" in fit.estimand
