@@ -1128,6 +1128,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                               'super_dummy/forest/questions.py'),
                                               'super_dummy.forest.questions.QuestionedForest._in_population': ( 'forest/questions.html#questionedforest._in_population',
                                                                                                                 'super_dummy/forest/questions.py'),
+                                              'super_dummy.forest.questions.QuestionedForest._made': ( 'forest/questions.html#questionedforest._made',
+                                                                                                       'super_dummy/forest/questions.py'),
                                               'super_dummy.forest.questions.QuestionedForest._offer_model': ( 'forest/questions.html#questionedforest._offer_model',
                                                                                                               'super_dummy/forest/questions.py'),
                                               'super_dummy.forest.questions.QuestionedForest._own_outputs': ( 'forest/questions.html#questionedforest._own_outputs',

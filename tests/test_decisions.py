@@ -137,6 +137,18 @@ def test_a_model_is_not_judged_on_its_own_rows(forest, rows):
             sd.evaluate(rows, *ROLES, **given)
 
 
+def test_nor_are_its_predictions(forest):
+    for given in ({"rules": {"ours": forest.predict(FIRST) > 0}}, {"scores": {"ours": forest.predict()}}):
+        with pytest.raises(ValueError, match="learned from these rows"):
+            sd.evaluate(FIRST, *ROLES, **given)
+    fixed = {
+        "true": 0.7 * FIRST.x + 1.2 * FIRST.flag > 0.4,
+        "flag": FIRST.flag,
+        "both": FIRST.flag & (FIRST.x > 0),
+    }
+    assert (sd.evaluate(FIRST, *ROLES, rules=fixed).estimate > 0).all()
+
+
 def test_the_end_groups_do_not_hang_on_the_seed(forest):
     other = sd.TransformedOutcomeForest(300, random_state=5).fit(FIRST[NAMES], FIRST.y, FIRST.d, FIRST.z)
     ours, theirs = forest.group_profile(), other.sorted_effects().tables["covariate_means"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['evaluate']
 
-# %% ../../nbs/effects/evaluation.ipynb #e70cfed9
+# %% ../../nbs/effects/evaluation.ipynb #617a9267
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -18,7 +18,7 @@ from ..checks.selection import check_chosen
 from .calibration import Ranking
 from .choices import Choices, better_sign
 from .evidence import Evidence
-from .fingerprint import Fingerprint
+from .fingerprint import FORESTS, Fingerprint
 from .policy import PolicyTree
 from .ranking import ranking_areas
 from ..files.frames import is_partitioned
@@ -44,7 +44,7 @@ from ..study.request import Request, checked_frame
 from ..study.study import Study
 from ..study.subset import queried, subset_rows, truth_of
 
-# %% ../../nbs/effects/evaluation.ipynb #6dfe07cc
+# %% ../../nbs/effects/evaluation.ipynb #bd98a02b
 def _values(
     df: pd.DataFrame, given: Any, role: str, ranks: bool, several: bool, model: dict[str, Any]
 ) -> pd.Series:
@@ -75,6 +75,12 @@ def _chosen(column: pd.Series, arms: Arms | None, offered: list[str]) -> Floats:
     return np.where(places < 0, np.nan, places == np.arange(1, len(names))[:, None])
 
 
+_FLATTERED = (
+    "was learned from these rows, so they would flatter it. Judge it on another study. On its own, a policy "
+    "has `value` and a forest has ranking_curve."
+)
+
+
 def _check_fair(name: str, given: Any, values: Floats, request: Request, study: Study) -> None:
     "Refuse a rule or a score that has gaps, or knows this study's outcomes."
     if (gaps := np.isnan(values[..., study.positions].reshape(-1, len(study))).any(axis=0)).any():
@@ -93,19 +99,15 @@ def _check_fair(name: str, given: Any, values: Floats, request: Request, study: 
             and not request.visit
             and seen.overlaps(Fingerprint.of(schema.encode(request.df)[study.positions], study))
         ):
-            raise ValueError(
-                f"{name!r} was learned from these rows, so they would flatter it. Judge it on another study. "
-                "On its own, a policy has `value` and a forest has ranking_curve."
-            )
+            raise ValueError(f"{name!r} {_FLATTERED}")
         return
     own = np.arange(1, len(parts := np.atleast_2d(values)) + 1) @ parts[:, study.positions]
     if not np.ptp(own):
         return
-    used = (
-        queried(given)
-        if isinstance(given, str) and given not in request.df.columns
-        else [given if isinstance(given, str) else getattr(given, "name", None)]
-    )
+    is_query = isinstance(given, str) and given not in request.df.columns
+    if not is_query and any(forest._made(parts[0], study) for forest in list(FORESTS)):
+        raise ValueError(f"{name!r} {_FLATTERED}")
+    used = queried(given) if is_query else [given if isinstance(given, str) else getattr(given, "name", None)]
     for column in used:
         check_chosen(
             study,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['once_per_fit', 'EffectForest']
 
-# %% ../../nbs/forest/effect.ipynb #c27e36a5
+# %% ../../nbs/forest/effect.ipynb #1da0c60b
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from functools import partial
@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..checks.structure import with_hidden_design
+from ..effects.fingerprint import FORESTS
 from ..files.frames import is_partitioned
 from ..files.labels import listing
 from .base import Forest
@@ -57,7 +58,7 @@ def once_per_fit(method: Callable[[Any], Kept]) -> Callable[[Any], Kept]:
     "`once`, kept with the training rows, which a new fit or more trees replace."
     return once(method, lambda forest: forest._training("This"))
 
-# %% ../../nbs/forest/effect.ipynb #a254a989
+# %% ../../nbs/forest/effect.ipynb #8be6cf2f
 @estimator
 class EffectForest(Forest):
     "The base of the forests that estimate a treatment effect."
@@ -200,6 +201,7 @@ class EffectForest(Forest):
         left_out = nuisances.assignment().threats if by_propensity else ()
         self._threaten(*left_out, *weak_stage_threats(study, d, z))
         self.scales_ = (centred := Centred.of(y, d[:, 0], z[:, 0], uncentred)).scales
+        FORESTS.add(self)
         return self._keep(self._grow(self._grower("Growing"), X, centred, whole))
 
     def _centres_by_propensity(self, study: Study) -> bool:

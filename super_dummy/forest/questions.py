@@ -56,7 +56,7 @@ from ..study.covariates import Schema, as_frame
 from ..study.study import Study
 from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #ae9a6da7
+# %% ../../nbs/forest/questions.ipynb #80c2caab
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -125,6 +125,15 @@ class QuestionedForest(EffectForest):
         if is_a_covariates(values, study.x):
             return None
         return next((output for output in self._own_outputs() if is_made_from(values, output, study.x)), None)
+
+    def _made(self, values: Floats, study: Study) -> bool:
+        "Whether `study` has this forest's own rows, and values for its input were made from its predictions."
+        training = vars(self).get("training_")
+        if training is None or training.sums is None or training.study.n_input != study.n_input:
+            return False
+        ours, theirs = (Fingerprint.of(one.x[:, :0], one).digest for one in (training.study, study))
+        own = values[training.study.positions]
+        return ours == theirs and not np.isnan(own).any() and self._source_of(own) is not None
 
     def _refuse_own(self, what: str, values: Floats) -> None:
         if self._source_of(values) is not None:

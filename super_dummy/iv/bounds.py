@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bounds', 'attrition_bounds']
 
-# %% ../../nbs/iv/bounds.ipynb #1129d62f
+# %% ../../nbs/iv/bounds.ipynb #a895c745
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
@@ -15,6 +15,7 @@ import pandas as pd
 from ..inference.display import Block, plain
 from ..inference.estimand import Estimand, Estimated
 from ..inference.hypothesis import upper_tail
+from ..inference.looks import Looks
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, Estimate, critical_value, stack
 from .attrition import outcome_limits
@@ -30,7 +31,7 @@ from ..study.request import Request
 from ..study.study import Study
 from ..study.threats import Threat
 
-# %% ../../nbs/iv/bounds.ipynb #ce4490f6
+# %% ../../nbs/iv/bounds.ipynb #470e38f4
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds(Estimated):
     "The least and the greatest effect that the data and the stated assumptions allow."
@@ -53,10 +54,12 @@ class Bounds(Estimated):
         self,
         *,
         level: float = 0.95,  # The confidence level
+        planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> tuple[float, float]:
         "The Imbens-Manski confidence interval for the effect."
         from scipy.optimize import brentq
 
+        level = Looks(self.n_obs, planned).level(level)
         two_sided, (low_error, high_error) = critical_value(level, self.dof), self.std_errors
         gap = (self.upper - self.lower) / max(self.std_errors) if max(self.std_errors) > 0 else np.inf
 

@@ -13,13 +13,13 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..inference.looks import Looks, every_look
 
 from ..checks.selection import check_chosen
 from ..files.frames import is_partitioned
 from ..files.labels import label, listing
 from ..inference.hypothesis import equality_test, p_values
 from ..inference.joint import joint
+from ..inference.looks import Looks, every_look
 from ..intake.arms import Arms
 from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
 from .baselines import with_baselines
@@ -314,7 +314,7 @@ def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator
 
 _MOST_LABELLED = 200  # levels of a covariate; a balance table shows far fewer
 
-# %% ../../nbs/report/effects_table.ipynb #df9e80c7
+# %% ../../nbs/report/effects_table.ipynb #16bf1104
 @spell_checked
 def effects_table(
     df: Any,  # A data frame, with one row per unit
@@ -385,6 +385,10 @@ def effects_table(
         panels = {"All": whole} | groups
         shown = Labels.checked(
             labels, _names_in(df if is_partitioned(df) else checked_frame(df), panels, families)
+        )
+        times = [one.visit for one in request.each_visit if one.visit]
+        shown = Labels(
+            {f"{t.name} {t.label}": f"{shown(t.name)} {shown(t.label)}" for t in times} | shown.given
         )
         per = {name: f"{shown(name)} per {shown(below)}" for name, below in (denominators or {}).items()}
         shown = Labels(
