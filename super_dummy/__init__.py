@@ -76,7 +76,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .effects.evaluation import evaluate
-
 from .effects.policy import PolicyTree
 from .ensemble.workers import on_cluster
 from .inference.estimand import Savable

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
 from .choices import Choices
 from .fingerprint import Fingerprint
 from .policy_search import best_policy, chosen_arms, leaf_arms, treats, within_budget
-
 from ..ensemble.partition import Branch, described
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Savable

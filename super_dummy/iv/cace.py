@@ -13,7 +13,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from .ratios import ratio_metric
 
 from ..dummies.compliance import reversal_notes
 from ..dummies.dose import with_thresholds
@@ -30,6 +29,7 @@ from ..intake.roles import dose_behind
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
 from .attrition import Ratio, Shifts, sensitivity_curve, sensitivity_grid, under
 from .effect import Question, adjustment, average_effect, weighted_by
+from .ratios import ratio_metric
 from .visits import at_each_visit
 from ..regression.partially_linear import partially_linear_of
 from ..scores.aipw import Scores

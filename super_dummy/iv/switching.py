@@ -13,12 +13,12 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from ..inference.looks import Looks
 
 from ..inference.display import intervals, number
 from ..inference.estimand import Estimand
 from ..inference.hypothesis import t_statistic, t_test
 from ..inference.log_rank import excess_events, sampling_for_ranks
+from ..inference.looks import Looks
 from ..inference.result import Result
 from ..inference.variance import Estimate, critical_value
 from ..intake.endpoints import with_follow_up

@@ -13,9 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from ..inference.sensitivity import Sensitivity
-from ..iv.confounding import confounders
-from ..iv.exclusion import direct_effects
 
 from ..dummies.compliance import held_out_compliance
 from ..forest.transformed import TransformedOutcomeForest
@@ -24,12 +21,15 @@ from ..inference.estimand import BY_REFERENCE
 from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest, wald_test
 from ..inference.result import Result
+from ..inference.sensitivity import Sensitivity
 from ..inference.variance import Estimate, as_influences
 from ..iv.attrition import Shifts, sensitivity_curve, sensitivity_grid, under
 from ..iv.bounds import Bounds, bounds_from
 from ..iv.cace import cace_of, question_of
 from ..iv.compliers import profile_from
+from ..iv.confounding import confounders
 from ..iv.diagnostics import Diagnostics, diagnostics_from
+from ..iv.exclusion import direct_effects
 from ..iv.interactions import subgroup_table
 from ..iv.survival import SurvivalCurves, curves_of
 from ..scores.aipw import Scores

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from ..inference.looks import Looks, every_look
 
 from ..files.labels import label, listing
 from ..inference.display import intervals, number, rounded
+from ..inference.looks import Looks, every_look
 from ..inference.result import Result
 from ..inference.variance import check_level
 from ..iv.bounds import Bounds

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 from ..effects.fingerprint import Fingerprint
-
 from ..effects.policy import PolicyTree
 from ..ensemble.partition import Branch
 from ..ensemble.trees import Ensemble, Recipe, Rows
