@@ -137,6 +137,41 @@ def test_a_model_is_not_judged_on_its_own_rows(forest, rows):
             sd.evaluate(rows, *ROLES, **given)
 
 
+def test_a_difference_on_few_rows_widens_no_other():
+    fit = sd.evaluate(LATER, *ROLES, rules={"all": True, "p": "x > 0.003", "q": "x > 0"})
+    alone = sd.evaluate(LATER, *ROLES, rules={"all": True, "q": "x > 0"})
+    np.testing.assert_allclose(
+        fit.related["differences"].tidy().loc["all − q"], alone.related["differences"].tidy().iloc[0]
+    )
+
+
+def test_a_policy_brings_its_direction():
+    policy = (
+        sd.InstrumentalForest(50)
+        .fit(FIRST[NAMES], -FIRST.y, FIRST.d, FIRST.z)
+        .policy_tree(lower_is_better=True)
+    )
+    assert sd.evaluate(LATER.assign(y=-LATER.y), *ROLES, rules={"ours": policy}).conf_int()[0] > 0
+
+
+def test_arms_take_a_forest_and_one_arm_takes_any_rule(several):
+    later = arms(1)
+    assert abs(sd.evaluate(later, *ROLES, control="none", rules={"ours": several}).estimate - 0.64) < 0.15
+    two = later[later.z != "b"]
+    for given in ({"rules": {"r": "x > 0"}}, {"scores": {"r": "x"}}):
+        plain = sd.evaluate(two.assign(z=two.z == "a", d=two.d == "a"), *ROLES, **given)
+        np.testing.assert_allclose(
+            sd.evaluate(later, *ROLES, control="none", subset="z != 'b'", **given).tidy(),
+            plain.tidy(),
+            rtol=1e-6,
+        )
+
+
+def test_a_missing_denominator_is_a_missing_outcome():
+    df = LATER.dropna(subset="y").assign(views=lambda t: (1 + t.coin).mask(t.x > 1))
+    assert "missing at random" in sd.effects_table(df, ["y"], "z", denominators={"y": "views"}).notes[0]
+
+
 def test_nor_are_its_predictions(forest):
     for given in ({"rules": {"ours": forest.predict(FIRST) > 0}}, {"scores": {"ours": forest.predict()}}):
         with pytest.raises(ValueError, match="learned from these rows"):

@@ -159,6 +159,21 @@ def test_labels_reach_every_table_and_no_code_does(method):
         table(labels={"hour": "Hours"})
 
 
+def test_the_design_tables_name_the_subset():
+    main = table()
+    assert all(
+        "'wave' is 1" in one.notes[0] for one in (main.balance(), main.first_stage(), main.attrition())
+    )
+
+
+def test_least_squares_and_2sls_share_their_controls_rows():
+    formulas = {"OLS": "y ~ d + x0 + C(site)", "2SLS": "y ~ x0 + C(site) | d ~ z"}
+    rows = sd.compare(
+        {name: sd.tsls(TRIAL, formula=text, with_controls=True) for name, text in formulas.items()}
+    ).rows
+    assert ["Controls", "Yes", "Yes"] in rows and sum(row[0].startswith("site") for row in rows) == 2
+
+
 def test_an_outcome_has_the_same_digits_in_every_panel():
     places = [len(row[3].partition(".")[2]) for row in table(by="site").rows if row[0] == "hours" and row[3]]
     assert len(places) == 4 and len(set(places)) == 1

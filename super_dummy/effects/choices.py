@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_cost', 'better_sign', 'cost_words', 'Choices']
 
-# %% ../../nbs/effects/choices.ipynb #d2b94466
+# %% ../../nbs/effects/choices.ipynb #df51d81e
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -21,7 +21,7 @@ from ..inference.display import number
 from ..inference.estimand import Estimand
 from ..inference.joint import Linked, joint
 from ..inference.result import Result
-from ..inference.variance import stack
+from ..inference.variance import critical_value, stack
 from ..scores.aipw import Scores
 from super_dummy.study.columns import (
     Codes,
@@ -67,7 +67,7 @@ def cost_words(cost: Any) -> str:
         return f", at a cost of {number(float(cost))} for each one treated" * bool(cost)
     return ", net of the cost of each one treated"
 
-# %% ../../nbs/effects/choices.ipynb #84711ba7
+# %% ../../nbs/effects/choices.ipynb #2832ac9d
 @dataclass(frozen=True, eq=False)
 class Choices:
     "The offers of one study."
@@ -138,8 +138,10 @@ class Choices:
             ):  # only those whom it reaches add to this
                 reached = offer.outcome_sampling.mean(offer.outcome, h * np.abs(share))
                 part = np.abs(weights).sum() / (h @ offer.sampling.weights)
-                mean = replace(
-                    mean, added_variance=reached.added_variances * part**2, dof=min(mean.dof, reached.dof)
+                # A result has one t quantile for all its terms, so one that rests on few rows is widened.
+                wider = max(critical_value(0.95, reached.dof) / critical_value(0.95, mean.dof), 1)
+                mean = replace(mean, added_variance=reached.added_variances * part**2).mapped(
+                    mean.value, wider
                 )
             parts.append(Linked.of(mean, study, offer.sampling.clusters))
         together = joint(parts, self.whole)
@@ -155,4 +157,6 @@ class Choices:
         found = Result.of(estimates, self.whole, estimand, list(gains), units=units).without("no_spread")
         threats = (threat for offer in self.offers.values() for threat in cast(Scores, offer.scores).threats)
         turned = f"The offer is {self.whole.instrument_names[0]!r} = 0, which raises the treatment."
+        way = f"A {'higher' if first.better > 0 else 'lower'} outcome counts as better."
+        found = found.adding(way, details={"lower_is_better": first.better < 0})
         return found.adding(*threats, *[turned] * (first.sign < 0 and self.control is None))

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['evaluate']
 
-# %% ../../nbs/effects/evaluation.ipynb #617a9267
+# %% ../../nbs/effects/evaluation.ipynb #02a9ead6
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -22,7 +23,7 @@ from .fingerprint import FORESTS, Fingerprint
 from .policy import PolicyTree
 from .ranking import ranking_areas
 from ..files.frames import is_partitioned
-from ..files.labels import listing
+from ..files.labels import label, listing
 from ..inference.estimand import Estimand
 from ..inference.joint import Linked
 from ..inference.result import Result
@@ -44,27 +45,65 @@ from ..study.request import Request, checked_frame
 from ..study.study import Study
 from ..study.subset import queried, subset_rows, truth_of
 
-# %% ../../nbs/effects/evaluation.ipynb #bd98a02b
+# %% ../../nbs/effects/evaluation.ipynb #96c7d05a
+def _best_arm(forest: Any, df: pd.DataFrame, control: Any, cost: Any, lower_is_better: bool | None) -> Any:
+    "For each row, the arm that a forest of several expects to gain most."
+    costs = (
+        {label(arm): own for arm, own in cost.items()}
+        if isinstance(cost, Mapping)
+        else dict.fromkeys(forest.arms_, cost)
+    )
+    gains = [
+        own.predict_gain(df, cost=costs.get(arm, 0), lower_is_better=lower_is_better)
+        for arm, own in forest.arms_.items()
+    ]
+    return np.array([label(control), *forest.arms_], object)[np.argmax([np.zeros(len(df)), *gains], axis=0)]
+
+
 def _values(
-    df: pd.DataFrame, given: Any, role: str, ranks: bool, several: bool, model: dict[str, Any]
+    df: pd.DataFrame, given: Any, role: str, ranks: bool, control: Any, model: dict[str, Any]
 ) -> pd.Series:
     "A rule's or a score's value for each row. `model` has what a forest needs to predict a gain."
-    if hasattr(given, "predict_gain"):
+    is_text = isinstance(given, str) and given not in df.columns and not ranks
+    if getattr(given, "arms_", None) and control is not None and not ranks:
+        given = _best_arm(given, df, control, **model)
+    elif hasattr(given, "predict_gain"):
         given = given.predict_gain(df, **model) if ranks else given.predict_gain(df, **model) > 0
     elif isinstance(given, PolicyTree):
         given = given.predict(df)
     elif hasattr(given, "predict") or callable(given):
         raise ValueError(f"{role} is a {type(given).__name__}. Pass what it gives for each row of the study.")
-    elif isinstance(given, bool | np.bool_) or (several and np.isscalar(given) and given not in df.columns):
-        given = np.full(len(df), given)
-    elif isinstance(given, str) and given not in df.columns and not ranks and not given.isidentifier():
+    elif is_text and (re.search("[<>=]", given) if control is not None else not given.isidentifier()):
         given = subset_rows(df, given)
+    elif isinstance(given, bool | np.bool_) or (
+        control is not None and np.isscalar(given) and given not in df.columns
+    ):
+        given = np.full(len(df), given)
     return find_column(df, given, role)
+
+
+def _direction(given: Iterable[Any], outcome: ColumnLike, lower_is_better: bool | None) -> bool | None:
+    "Which way is better: as the user says, or else as any policies for this outcome were told."
+    values = [one.value for one in given if isinstance(one, PolicyTree)]
+    name = outcome if isinstance(outcome, str) else getattr(outcome, "name", None)
+    told = {
+        value.details.get("lower_is_better")
+        for value in values
+        if value.definition.outcome in (name, "outcome")
+    }
+    if lower_is_better is None and len(told) > 1:
+        raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
+    return next(iter(told), None) if lower_is_better is None else lower_is_better
 
 
 def _chosen(column: pd.Series, arms: Arms | None, offered: list[str]) -> Floats:
     "(arms, rows): the chance that a rule offers each; NaN where it does not say."
-    if arms is None:
+    if arms and len(offered) > 1 and column.dtype.kind == "b":
+        raise ValueError(
+            f"{column.name} says yes or no, and there are several arms. Give each row its arm, as in "
+            f"np.where(rule, {offered[0]!r}, {arms.names[0]!r})."
+        )
+    if arms is None or column.dtype.kind == "b":
         truth = None if holds_numbers(column) else truth_of(column)
         return (read_probabilities(column) if truth is None else truth.to_numpy(float, na_value=np.nan))[None]
     codes, levels = read_levels(column)
@@ -173,7 +212,7 @@ def _with_differences(result: Result) -> Result:
     gaps = result.related.get("differences")
     return result.adding(tables={"differences": gaps.tidy()}) if gaps else result
 
-# %% ../../nbs/effects/evaluation.ipynb #9196bffb
+# %% ../../nbs/effects/evaluation.ipynb #5735c5a9
 @spell_checked
 def evaluate(
     df: Any,  # A data frame, with one row per unit
@@ -194,13 +233,14 @@ def evaluate(
         raise ValueError("Pass either rules= or scores=, as a dict by name, such as rules={'new': mask}.")
     if taken := {"differences", "qini"} & set(given := {str(name): one for name, one in given.items()}):
         raise ValueError(f"{listing(taken)} names a part of the result. Choose another name.")
+    lower_is_better = _direction(given.values(), outcome, lower_is_better)
     df, model = (
         checked_frame(df.compute() if is_partitioned(df) else df),
         {"cost": cost, "lower_is_better": lower_is_better},
     )
     kind = "scores" if ranks else "rules"
     columns = {
-        name: _values(df, one, f"{kind}[{name!r}]", ranks, options.get("control") is not None, model).rename(
+        name: _values(df, one, f"{kind}[{name!r}]", ranks, options.get("control"), model).rename(
             f"{kind}[{name!r}]"
         )
         for name, one in given.items()
@@ -210,7 +250,7 @@ def evaluate(
         "evaluate", df, [outcome], treatment, instrument, options, rules=[*columns.values(), *named]
     )
     (study,), arms = prepared(request)
-    if ranks and arms:
+    if ranks and arms and len(arms.present(study)) > 1:
         raise ValueError(
             "scores= rank people for one offer. Keep one arm and the control with subset=, or pass rules=."
         )
@@ -227,6 +267,6 @@ def evaluate(
     for name, one in given.items():
         _check_fair(name, one, values[name], request, study)
     evidence = {arm: Evidence(scored(request, pair)) for arm, pair in pairs.items()}
-    whole = study if arms else next(iter(evidence.values())).study
+    whole = study if len(evidence) > 1 else next(iter(evidence.values())).study
     choices = Choices.of(whole, evidence, arms.names[0] if arms else None, request.df, cost, better)
     return _of_scores(choices, values, shares) if ranks else _of_rules(choices, values)

@@ -73,7 +73,7 @@ class PolicyTree(Displayed):
         title, *rest = self.value.blocks()
         return [title, self.rules, *rest]
 
-# %% ../../nbs/effects/policy.ipynb #c66eb13b
+# %% ../../nbs/effects/policy.ipynb #03aaf11d
 def _held_out(choices: Choices, seed: int) -> Mask:
     "The input's rows that value the tree, and do not choose it."
     whole, held = choices.whole, np.zeros(choices.whole.n_input, bool)
@@ -116,10 +116,7 @@ def _value(choices: Choices, chosen: Codes, held: Mask, budget: float) -> Result
         f"the gain per person in $outcome from {action} by this rule",
         *[f"within a budget of {100 * budget:.3g}%"] * (budget < 1),
     )
-    way = "higher" if choices.first.better > 0 else "lower"
-    value = value.adding(
-        f"A {way} outcome counts as better. Measured on {held.sum():,} rows; the others chose the rule."
-    )
+    value = value.adding(f"Measured on {held.sum():,} rows; the others chose the rule.")
     empty = "No group that gains fits the budget. Raise it, or lower min_samples_leaf."
     return value.adding(*[empty] * (budget < 1 and not chosen.any()))
 

@@ -27,7 +27,7 @@ from ..study.columns import Codes, Floats, check_choice, number_list
 from ..study.study import Study
 from ..study.threats import THREATS, Threat, threats_in
 
-# %% ../../nbs/inference/result.ipynb #ee774324
+# %% ../../nbs/inference/result.ipynb #efdfc6ec
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Estimated):
     "One or several estimates, with their uncertainty and their meaning."
@@ -237,6 +237,10 @@ class Result(Estimated):
     def _places(self, names: Iterable[Any]) -> list[int]:
         terms = [name if name in self.terms else label(name) for name in names]
         for term in terms:
+            if term not in self.terms and term in getattr(self.related.get("controls"), "terms", ()):
+                raise ValueError(
+                    f"{term!r} is a control. Combine or test the controls in related['controls']."
+                )
             check_choice("term", term, self.terms)
         return [self.terms.index(term) for term in terms]
 

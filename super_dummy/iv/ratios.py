@@ -27,7 +27,7 @@ from ..study.order import orders_of
 from ..study.request import Request
 from ..study.study import Study
 
-# %% ../../nbs/iv/ratios.ipynb #4f7e3942
+# %% ../../nbs/iv/ratios.ipynb #f0eceeeb
 def numerator_and_denominator(
     df: pd.DataFrame, study: Study, given: ColumnLike, role: str = "denominator"
 ) -> Floats:
@@ -85,6 +85,7 @@ def ratio_metric(
             terms,
             units=in_use(top, attrition).sampling.clusters,
         )
+        found = found.adding(details={"denominator": name})
         return found if used.all() else found.adding(details={"n_used": study.count(used)})
 
     related = {

@@ -137,13 +137,13 @@ class Controls:
             left -= self.columns @ (self.columns.T @ (self.weights[:, None] * left))
         return left
 
-# %% ../../nbs/regression/controls.ipynb #4c264cc6
+# %% ../../nbs/regression/controls.ipynb #d4ced81c
 def control_columns(study: Study) -> dict[str, Floats]:
     "The covariates by name, with a dummy for each level of a category but its first."
     found: dict[str, Floats] = {}
     for covariate, x in zip(study.schema.covariates, study.x.T):
         present, codes = np.unique(x, return_inverse=True) if covariate.levels else (x[:0], None)
-        names = [f"{covariate.name} = {covariate.levels[int(code)]}" for code in present[1:] if code >= 0]
+        names = [f"{covariate.name}[{covariate.levels[int(code)]}]" for code in present[1:] if code >= 0]
         found |= {covariate.name: x} if codes is None else dict(zip(names, dummies([codes], len(x)).T))
     return found
 

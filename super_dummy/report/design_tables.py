@@ -28,15 +28,17 @@ from .wording import Labels, without_code
 from ..scores.aipw import on_everyone
 from ..study.study import Study
 
-# %% ../../nbs/report/design_tables.ipynb #797a040d
+# %% ../../nbs/report/design_tables.ipynb #265c308d
 def row_name(name: str, arm: str, labels: Labels, several: bool) -> str:
     "A row's label, with its arm where there are `several`."
     return labels(name) + f": {labels(arm)}" * several
 
 
-def _sampling_note(study: Study) -> str:
-    "How the arms are compared and the errors computed."
-    names, parts = study.design_names, []
+def _sampling_note(study: Study, subset: bool = True) -> str:
+    "Who is in the table, how the arms are compared, and how the errors are computed."
+    names = study.design_names
+    where = without_code(Estimand("", scope=(names.subset or "",))).scope[0]
+    parts = [f"The table is for those {where}."] * bool(where and subset)
     parts += [f"Arms are compared within the strata of {names.strata!r}."] if names.strata else []
     parts += [f"Rows are weighted by {names.weights!r}."] if names.weights else []
     parts += [f"Each row stands for {names.counts!r} people."] if names.counts else []
@@ -44,7 +46,7 @@ def _sampling_note(study: Study) -> str:
     errors = f"clustered by {names.cluster!r}{count}" if names.cluster else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 
-# %% ../../nbs/report/design_tables.ipynb #e369a282
+# %% ../../nbs/report/design_tables.ipynb #d326a9b3
 def design_notes(panel: Panel) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
@@ -82,7 +84,7 @@ def design_notes(panel: Panel) -> list[str]:
     notes += [f"Estimates are adjusted for {adjusted}, {how}."] * bool(adjusted)
     notes += ["A missing baseline has a dummy of its own."] * (baselines and regression)
     notes += [f"Fixed effects: {study.design_names.absorbed!r}."] * (study.absorbed is not None)
-    notes.append(_sampling_note(study).replace("errors are", "errors, in parentheses, are"))
+    notes.append(_sampling_note(study, subset=False).replace("errors are", "errors, in parentheses, are"))
     if study.n_missing:
         counted = "" if panel.attrition == "complete" else ", and N counts rows with no outcome too"
         notes.append(f"The control mean is that of respondents{counted}.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Key', 'Families', 'EffectsTable', 'effects_table']
 
-# %% ../../nbs/report/effects_table.ipynb #b9be02e9
+# %% ../../nbs/report/effects_table.ipynb #c2565de7
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -22,6 +22,7 @@ from ..inference.joint import joint
 from ..inference.looks import Looks, every_look
 from ..intake.arms import Arms
 from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
+from ..iv.ratios import numerator_and_denominator
 from .baselines import with_baselines
 from super_dummy.report.design_tables import (
     attrition_table,
@@ -251,7 +252,7 @@ def _family_notes(families: Families, scales: dict[str, float], arms: bool, adju
         *[index] * bool(scales),
     ]
 
-# %% ../../nbs/report/effects_table.ipynb #dd545e24
+# %% ../../nbs/report/effects_table.ipynb #0c481a6b
 def _tabulated(
     panels: dict[str, Panel],
     families: Families,
@@ -279,6 +280,7 @@ def _tabulated(
     sets = [entry.interval(whole.looks.level(0.95)) for found in entries.values() for entry in found.values()]
     header, lines = layout.of(numbers.assign(sets=pd.Series(sets)), whole)
     design = [*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]
+    design = [note for note in design if not (layout.columns and "ITT" in note)]  # which is then not shown
     design += [every_look(whole.looks.planned)] if whole.looks.planned else []
     design += ["Brackets hold 95% intervals."] * layout.intervals
     said = [
@@ -314,7 +316,7 @@ def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator
 
 _MOST_LABELLED = 200  # levels of a covariate; a balance table shows far fewer
 
-# %% ../../nbs/report/effects_table.ipynb #16bf1104
+# %% ../../nbs/report/effects_table.ipynb #c12eeada
 @spell_checked
 def effects_table(
     df: Any,  # A data frame, with one row per unit
@@ -380,6 +382,9 @@ def effects_table(
             raise ValueError(
                 "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
             )
+        for k, study in enumerate(studies):  # a row with no denominator has no outcome
+            if below := (denominators or {}).get(str(study.outcome_name)):
+                studies[k] = replace(study, y=numerator_and_denominator(request.df, study, below)[0])
         whole = Panel(request, studies, arms, crossed, baselined)
         groups, notes = ({}, []) if by is None else _groups(request.df, whole, by)
         panels = {"All": whole} | groups

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Results', 'Comparison', 'compare']
 
-# %% ../../nbs/report/tables.ipynb #eaf47cc1
+# %% ../../nbs/report/tables.ipynb #de1731b9
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -107,7 +108,7 @@ def _lines(name: str, records: list[dict[str, Any]], level: str | None, style: S
         columns.append(cells)
     return [[kind, *(cells.get(kind, "") for cells in columns)] for kind in dict.fromkeys(chain(*columns))]
 
-# %% ../../nbs/report/tables.ipynb #97e409a5
+# %% ../../nbs/report/tables.ipynb #de8ce894
 def _used(result: Result | Bounds) -> int:
     return result.n_used if isinstance(result, Result) else result.n_obs
 
@@ -116,12 +117,30 @@ def _design(result: Result | Bounds, role: str) -> list[str]:
     return list(result.details.get("design", {}).get(role, [])) if isinstance(result, Result) else []
 
 
+def _controls(result: Result | Bounds, records: list[dict[str, Any]], aside: set[str]) -> list[str]:
+    "Its covariates; and in least squares, the terms that are not shown or are another column's controls."
+    terms = [record["term"] for record in records if record["term"] in aside and not record["control"]]
+    names = [
+        re.sub(r"\[.*\]$", "", term)
+        for term in terms
+        if result.definition.wording.startswith("Least-squares")
+    ]
+    return list(dict.fromkeys([*_design(result, "covariates"), *names]))
+
+
+def _outcome(result: Result | Bounds, labels: Labels) -> str:
+    below = result.details.get("denominator") if isinstance(result, Result) else None
+    return " per ".join(map(labels, filter(None, [result.definition.outcome, below])))
+
+
 def _first_stage_f(result: Result | Bounds) -> float:
     "The effective F; with several treatments, the least conditional one."
     if not isinstance(result, Result) or not result.definition.compliers:
         return np.nan
     if "conditional F" in (table := result.tables.get("first_stage", pd.DataFrame())):
         return float(table["conditional F"].min())
+    if "denominator" in result.details and (stage := result.related.get("first_stage")):
+        return float(np.min((stage.estimate / stage.std_error) ** 2))
     forms = [
         own.related.get("difference", own).reduced_form
         for own in [result.related.get(term, result) for term in result.terms]
@@ -138,7 +157,7 @@ def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> t
         list(dict.fromkeys(frozenset(own) for own in controls.values() if own)),
     )
     marks = {own: "Yes" + f" ({chr(ord('a') + k)})" * (len(sets) > 1) for k, own in enumerate(sets)}
-    outcomes = [labels(fit.definition.outcome or "") for fit in fits]
+    outcomes = [_outcome(fit, labels) for fit in fits]
     known = [isinstance(fit, Result) for fit in fits]
     rows = {
         "Outcome": outcomes * (len(set(outcomes)) > 1),
@@ -250,7 +269,7 @@ def by_assumption(fit: Result) -> dict[str, Result]:
     }
     return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 
-# %% ../../nbs/report/tables.ipynb #dfe84a19
+# %% ../../nbs/report/tables.ipynb #7a389f60
 @spell_checked
 def compare(
     results: Mapping[str, Result | Bounds],  # Each column's heading and its result
@@ -272,21 +291,9 @@ def compare(
     for term in chosen:
         check_choice("terms", term, known)
     shown = Labels.checked(labels, _names_in(fits, known))
+    beside = {record["term"] for own in records.values() for record in own if record["control"]}
     controls = {
-        name: list(
-            dict.fromkeys(
-                [
-                    *_design(fits[name], "covariates"),
-                    *(
-                        r["term"]
-                        for r in own
-                        if r["term"] not in chosen
-                        and not r["control"]
-                        and fits[name].definition.wording.startswith("Least-squares")
-                    ),
-                ]
-            )
-        )
+        name: _controls(fits[name], own, beside | set(known).difference(chosen))
         for name, own in records.items()
     }
     records = {

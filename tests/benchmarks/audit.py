@@ -63,7 +63,7 @@ def study_of(c, seed):
 
 
 def takes_arrays(call):
-    return call[0].isupper() or call.startswith("forest")
+    return call[0].isupper() or call.startswith(("forest", "evaluate"))
 
 
 def is_refusal(error):
