@@ -45,7 +45,7 @@ from ..study.request import Request, checked_frame
 from ..study.study import Study
 from ..study.subset import queried, subset_rows, truth_of
 
-# %% ../../nbs/effects/evaluation.ipynb #96c7d05a
+# %% ../../nbs/effects/evaluation.ipynb #3fb6e34e
 def _best_arm(forest: Any, df: pd.DataFrame, control: Any, cost: Any, lower_is_better: bool | None) -> Any:
     "For each row, the arm that a forest of several expects to gain most."
     costs = (
@@ -95,7 +95,7 @@ def _direction(given: Iterable[Any], outcome: ColumnLike, lower_is_better: bool 
         raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
     return next(iter(told), None) if lower_is_better is None else lower_is_better
 
-
+# %% ../../nbs/effects/evaluation.ipynb #6f7a5f5f
 def _chosen(column: pd.Series, arms: Arms | None, offered: list[str]) -> Floats:
     "(arms, rows): the chance that a rule offers each; NaN where it does not say."
     if arms and len(offered) > 1 and column.dtype.kind == "b":

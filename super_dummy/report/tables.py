@@ -108,7 +108,7 @@ def _lines(name: str, records: list[dict[str, Any]], level: str | None, style: S
         columns.append(cells)
     return [[kind, *(cells.get(kind, "") for cells in columns)] for kind in dict.fromkeys(chain(*columns))]
 
-# %% ../../nbs/report/tables.ipynb #de8ce894
+# %% ../../nbs/report/tables.ipynb #727e0e47
 def _used(result: Result | Bounds) -> int:
     return result.n_used if isinstance(result, Result) else result.n_obs
 
@@ -149,7 +149,7 @@ def _first_stage_f(result: Result | Bounds) -> float:
         result.details.get("effective_f", min((form.first_stage_f for form in forms if form), default=np.nan))
     )
 
-
+# %% ../../nbs/report/tables.ipynb #dca196fe
 def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> tuple[list[Row], list[str]]:
     "The rows below the estimates, and notes that list the controls."
     fits, sets = (

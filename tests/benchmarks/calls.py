@@ -541,7 +541,7 @@ RACES = {
 def seconds(work):
     """The least of several runs, the work of child processes included."""
     times = []
-    while len(times) < 20 and sum(times) < 1:
+    while len(times) < 20 and sum(times) < (1 if len(times) > 1 else 10):  # the first may have compiled
         start = time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         work()
         times.append(time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start)
