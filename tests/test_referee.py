@@ -180,6 +180,12 @@ def test_an_outcome_has_the_same_digits_in_every_panel():
     assert all(len(row[3].partition(".")[2]) == 3 for row in table(digits=3).rows if row[0] and len(row) > 1)
 
 
+def test_no_note_is_lost_for_a_name_that_holds_a_heading():
+    df = TRIAL.rename(columns={"d": "ADMITTED"})
+    note = sd.effects_table(df, ["y"], "ADMITTED", "z", by="site", columns="groups").notes[0]
+    assert "effect of 'ADMITTED'" in note and "intention to treat" not in note
+
+
 def test_groups_as_columns_are_the_panels_numbers():
     wide, long = table(by="site", columns="groups"), table(by="site")
     assert wide.tidy().equals(long.tidy()) and len(wide.header) == 6

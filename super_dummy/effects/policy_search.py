@@ -128,7 +128,7 @@ def best_policy(
     simpler = best_policy(x, n_levels, rewards, depth - 1, fewest)
     return tree if tree.gain > simpler.gain + rounding else simpler
 
-# %% ../../nbs/effects/policy_search.ipynb #bb220ec2
+# %% ../../nbs/effects/policy_search.ipynb #4dcea574
 _HALVINGS = 10  # of the range of prices, after which the tree seldom changes
 
 
@@ -149,10 +149,8 @@ def chosen_arms(tree: Branch, arms: Codes, x: Floats) -> Codes:
 
 def treats(tree: Branch, x: Floats) -> Mask:
     "The rows that get any offer."
-    treated = np.zeros(len(x), bool)
-    for branch, rows in tree.walk(x):
-        treated[rows] = branch.gain > 0
-    return treated
+    offers = np.array([branch.gain > 0 for branch, _ in tree.walk(x[:0])], np.intp)
+    return chosen_arms(tree, offers, x) > 0
 
 
 def _best_group(

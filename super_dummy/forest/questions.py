@@ -56,7 +56,7 @@ from ..study.covariates import Schema, as_frame
 from ..study.study import Study
 from ..study.subset import subset_rows
 
-# %% ../../nbs/forest/questions.ipynb #80c2caab
+# %% ../../nbs/forest/questions.ipynb #655081de
 class QuestionedForest(EffectForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -109,8 +109,7 @@ class QuestionedForest(EffectForest):
         study = study or training.study
         x = np.full((len(training.index), study.x.shape[1]), np.nan)
         x[study.positions] = study.x
-        columns = {c.name: c.decode(column) for c, column in zip(self.schema_.covariates, x.T)}
-        return pd.DataFrame(columns, index=training.index)
+        return self.schema_.decode(x).set_axis(training.index)
 
     def _columns(self, covariates: ColumnLike, purpose: str) -> pd.DataFrame:
         "Covariates by name, or the user's own columns, on the study's rows; all the covariates for None."
@@ -263,10 +262,7 @@ class QuestionedForest(EffectForest):
         schema, values = self.schema_, np.zeros((len(x), len(self.schema_.inputs)))
 
         def predict(rows: Floats) -> Floats:
-            frame = pd.DataFrame(
-                {c.name: c.decode(column) for c, column in zip(schema.covariates, rows.T)}, range(len(rows))
-            )
-            frame = frame.reindex(columns=list(schema.inputs))
+            frame = schema.decode(rows).reindex(columns=list(schema.inputs))
             with warnings.catch_warnings(action="ignore"):  # of made-up people
                 return self.predict(frame if schema.named else frame.to_numpy())
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Histories', 'SwitchingEffect', 'switching_effect']
 
-# %% ../../nbs/iv/switching.ipynb #d74800ea
+# %% ../../nbs/iv/switching.ipynb #e49ee533
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -20,17 +20,17 @@ from ..inference.hypothesis import t_statistic, t_test
 from ..inference.log_rank import excess_events, sampling_for_ranks
 from ..inference.looks import Looks
 from ..inference.result import Result
-from ..inference.variance import Estimate, critical_value
+from ..inference.variance import Estimate, Sampling, critical_value
 from ..intake.endpoints import with_follow_up
 from ..intake.reading import read
 from .survival import SurvivalCurves, curves_of
 from ..study.arguments import spell_checked
-from ..study.columns import ColumnLike, Floats, Mask, first_row, read_numbers
+from ..study.columns import Codes, ColumnLike, Floats, Mask, first_row, read_numbers
 from ..study.options import Options
 from ..study.request import Request
 from ..study.study import Study
 
-# %% ../../nbs/iv/switching.ipynb #66f241b1
+# %% ../../nbs/iv/switching.ipynb #430c0cb4
 _STEP, _FURTHEST, _PRECISION = 0.1, 5.0, 1e-4  # of ψ: the search's step, its limit and its last halving
 
 
@@ -50,12 +50,16 @@ class Histories:
             untreated <= limit * (1 + 1e-12)
         )
 
+    @cached_property
+    def _design(self) -> tuple[Codes, Codes, Sampling | None]:
+        "The arms, the strata and the sampling, which are the same at every ψ."
+        study, arms = self.study, self.study.z.astype(np.intp)
+        return arms, study.stratum, sampling_for_ranks(study, study.weights, arms)
+
     def excess(self, psi: float) -> Estimate:
         "The log-rank statistic's numerator and variance."
-        study, arms = self.study, self.study.z.astype(np.intp)
-        return excess_events(
-            *self.counterfactual(psi), arms, study.stratum, sampling_for_ranks(study, study.weights, arms)
-        )
+        time, event = self.counterfactual(psi)
+        return excess_events(time, event, *self._design)
 
     @cached_property
     def rising(self) -> float:

@@ -46,8 +46,8 @@ def _sampling_note(study: Study, subset: bool = True) -> str:
     errors = f"clustered by {names.cluster!r}{count}" if names.cluster else "robust"
     return " ".join([*parts, f"Standard errors are {errors}."])
 
-# %% ../../nbs/report/design_tables.ipynb #d326a9b3
-def design_notes(panel: Panel) -> list[str]:
+# %% ../../nbs/report/design_tables.ipynb #0a816472
+def design_notes(panel: Panel, with_itt: bool = True) -> list[str]:
     "The estimand and the design of a table of effects, in sentences."
     study = max(panel.studies, key=lambda study: study.n_missing)
     regression, scale = panel.request.is_linear, panel.request.options["scale"]
@@ -69,10 +69,10 @@ def design_notes(panel: Panel) -> list[str]:
         panel.request.own.get("denominator")
     )
     offer = f"ITT is the intention to treat: the effect of {study.instrument_names[0]!r} itself"
-    notes += [offer + ", as a difference" * (scale != "difference") + "."] * study.instrumented
+    notes += [offer + ", as a difference" * (scale != "difference") + "."] * (study.instrumented and with_itt)
     notes += [
         "Each arm's ITT, and its effect unless some cross over, uses that arm and the control alone."
-    ] * bool(panel.arms and regression)
+    ] * bool(panel.arms and regression and with_itt)
     how = "linearly" if regression else "by doubly robust, cross-fitted models"
     shared = [name for name in study.schema.names if all(name in each.schema.names for each in panel.studies)]
     baselines = panel.baselined is not None

@@ -44,7 +44,7 @@ from ..study.options import Options
 from ..study.request import Request, checked_frame
 from ..study.study import Study
 
-# %% ../../nbs/report/effects_table.ipynb #cf721267
+# %% ../../nbs/report/effects_table.ipynb #89bd70d2
 Key = tuple[str, str, str]  # family, outcome, arm
 Families = dict[str, list[str]]
 
@@ -78,8 +78,9 @@ def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFra
         rows.append(
             row
             | {
-                "conf_low": np.ravel(entry.interval(panel.looks.level(0.95)) or np.nan)[0],
-                "conf_high": np.ravel(entry.interval(panel.looks.level(0.95)) or np.nan)[-1],
+                "sets": (sets := entry.interval(panel.looks.level(0.95))),
+                "conf_low": np.ravel(sets or np.nan)[0],
+                "conf_high": np.ravel(sets or np.nan)[-1],
                 "p_value": panel.looks.p_value(p_values(entry.tested.estimate)[0]),
                 "p_adjusted": np.nan,
                 "n_obs": entry.n_obs,
@@ -252,7 +253,7 @@ def _family_notes(families: Families, scales: dict[str, float], arms: bool, adju
         *[index] * bool(scales),
     ]
 
-# %% ../../nbs/report/effects_table.ipynb #0c481a6b
+# %% ../../nbs/report/effects_table.ipynb #4b7fcd9d
 def _tabulated(
     panels: dict[str, Panel],
     families: Families,
@@ -277,10 +278,12 @@ def _tabulated(
         numbers["p_difference"] = [
             whole.looks.p_value(tests[key]) for key in zip(numbers.family, numbers.outcome, numbers.arm)
         ]
-    sets = [entry.interval(whole.looks.level(0.95)) for found in entries.values() for entry in found.values()]
-    header, lines = layout.of(numbers.assign(sets=pd.Series(sets)), whole)
-    design = [*design_notes(whole), *left_out_notes(whole, overall, labels), *notes]
-    design = [note for note in design if not (layout.columns and "ITT" in note)]  # which is then not shown
+    header, lines = layout.of(numbers, whole)
+    design = [
+        *design_notes(whole, with_itt=layout.columns is None),
+        *left_out_notes(whole, overall, labels),
+        *notes,
+    ]
     design += [every_look(whole.looks.planned)] if whole.looks.planned else []
     design += ["Brackets hold 95% intervals."] * layout.intervals
     said = [
@@ -288,7 +291,7 @@ def _tabulated(
         *map(labels.note, _threat_notes(entries, labels, several)),
     ]
     own = {group: {key[1:]: entry for key, entry in found.items()} for group, found in entries.items()}
-    numbers = numbers if groups else numbers.drop(columns="group")
+    numbers = numbers.drop(columns=["sets"] if groups else ["sets", "group"])
     return EffectsTable(
         f"Effects of {labels(study.treatment_names[0])}", header, lines, said, numbers, panels, own, labels
     )

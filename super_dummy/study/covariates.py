@@ -197,7 +197,7 @@ def _names_rows(codes: Floats) -> bool:
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
     return bool(counts.sum() >= 20 and len(counts) > 0.9 * counts.sum() and counts.max() < 10)
 
-# %% ../../nbs/study/covariates.ipynb #2d60a4e1
+# %% ../../nbs/study/covariates.ipynb #6746d713
 @dataclass(frozen=True)
 class Schema:
     "The covariates in use, and how to encode them."
@@ -263,6 +263,12 @@ class Schema:
             if warn and covariate.levels:
                 _warn_of_new_levels(covariate, values[np.isnan(x[:, j])])
         return x
+
+    def decode(self, x: Floats) -> pd.DataFrame:
+        "The covariates that `encode` would turn into this matrix."
+        return pd.DataFrame(
+            {c.name: c.decode(column) for c, column in zip(self.covariates, x.T)}, range(len(x))
+        )
 
     def person_in(self, X: Any) -> Mapping[Any, Any] | None:
         "The values of one person by name, if `X` is a dict of them or a row of a frame."
