@@ -162,6 +162,7 @@ website:
               - intake/arms.ipynb
               - intake/counts.ipynb
               - intake/endpoints.ipynb
+              - intake/status.ipynb
               - intake/placement.ipynb
               - intake/roles.ipynb
               - intake/formulas.ipynb

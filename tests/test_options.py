@@ -53,6 +53,7 @@ USES = {
     **{name: {"event": "e", "horizon": 4} for name in ("event", "horizon")},
     "measure": {"measure": "restricted_mean", "event": "e", "horizon": 4},
     "cause": {"cause": 2, "event": "why", "horizon": 4},
+    "censored": {"censored": [0, 1], "event": "why", "horizon": 4},
     **{name: {"df": LONG, "subject": "index", "visit": "week"} for name in ("subject", "visit")},
     "auxiliary": {"auxiliary": ["visit"]},
     "scale": {"scale": "ratio"},

@@ -18,8 +18,8 @@ def check_not_censoring(event: pd.Series) -> None:
     name = str(event.name)
     if re.fullmatch(r"(is.?)?(cnsr|censored)", name, re.IGNORECASE) and not is_measured(event):
         raise ValueError(
-            f"{name!r} seems to mark censoring, but event= must be 1 for the event. Pass one minus it. "
-            "If it is 1 for the event, say so with sd.as_measured."
+            f"{name!r} seems to mark censoring, so which rows had the event? Name the levels that are "
+            "censoring: censored=1 if that is 1 or yes, and censored=0 if it is 0 or no."
         )
 
 # %% ../../nbs/checks/names.ipynb #79ec9747

@@ -90,12 +90,13 @@ class SurvivalForest(Forest):
         y: Any,  # The time to the event, or to the end of follow-up
         event: Any,  # 1 where the time ended in the event, and 0 where it was censored
         *,
+        censored: Any = None,  # The levels of `event` that are censoring, where it is not 0 or 1
         cluster: Any = None,  # Rows that share it are sampled together
         sample_weight: Any = None,  # Sampling weights
     ) -> Self:
         "Grow the forest."
         request = array_request(ANY_KIND, X, y, None, None, sample_weight, {"cluster": cluster})
-        study = with_follow_up(request.df, matched_as(read(request)[0][0], X), event)
+        study = with_follow_up(request.df, matched_as(read(request)[0][0], X), event, censored=censored)
         (study,) = in_order([study])
         study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
         if not (events := np.asarray(study.follow_up)[:, 1] == 1).any():

@@ -327,9 +327,8 @@ def survival_curves(
     for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
         check_number(name, value, 0, 1e300 if horizon is None else horizon)
     marks += [] if horizon is None else [horizon]
-    study = in_order_to_learn(
-        with_follow_up(df, study, event, marks, cause := request.options["cause"]),
-        arms.columns if arms else (),
-    )
+    cause = request.options["cause"]
+    study = with_follow_up(df, study, event, marks, cause, request.options["censored"])
+    study = in_order_to_learn(study, arms.columns if arms else ())
     check_settled(study, cells_of(study, arms), max(marks, default=np.inf))
     return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs, cause is not None)

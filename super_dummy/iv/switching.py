@@ -184,7 +184,8 @@ def switching_effect(
     request = Request.of(
         "switching_effect", df, [outcome], instrument, None, options, on=on_treatment, planned=follow_up
     )
-    study = with_follow_up(request.df, read(request)[0][0], request.options["event"])
+    (study,), _ = read(request)
+    study = with_follow_up(request.df, study, request.options["event"], censored=request.options["censored"])
     study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
     if isinstance(follow_up, Real):
         follow_up = pd.Series(follow_up, request.df.index, name="follow_up")
