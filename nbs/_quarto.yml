@@ -183,6 +183,7 @@ website:
               - learn/held_out.ipynb
               - learn/cross_fitting.ipynb
               - learn/linear.ipynb
+              - learn/strays.ipynb
               - learn/absorb.ipynb
               - learn/learner.ipynb
               - learn/smooth.ipynb

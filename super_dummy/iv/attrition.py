@@ -105,7 +105,7 @@ def disagreement(effects: dict[str, Estimate], headline: str) -> list[str]:
 
 # %% ../../nbs/iv/attrition.ipynb #3e466736
 def _response(scores: Scores) -> Floats:
-    return scores.of(1.0 - np.isnan(scores.study.y))
+    return scores.of(1.0 - np.isnan(scores.study.y), means=scores.response_means())
 
 
 @once

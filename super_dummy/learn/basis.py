@@ -11,6 +11,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+from .strays import ordinary_range
 
 from ..checks.structure import MOST_LEARNED_LEVELS
 from ..ensemble.trees import Rows
@@ -21,25 +22,26 @@ from ..tree.sweep import fill_terms
 LINE, QUADRATIC, COSINE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)
 MOST_TERMS, _MOST_CURVES, _FEWEST_ROWS = 800, 6, 5  # the cost is quadratic in the terms; fewer rows are noise
 _MOST_INDICATORS = 40_000  # in all, since each takes a kilobyte
-
-
-_TAIL, _TAIL_ROWS = (
-    0.005,
-    50,
-)  # the share or the rows at each end, whichever is less, that have too much leverage
+# The share or the rows at each end, whichever is less, that have too much leverage.
+_TAIL, _TAIL_ROWS = 0.005, 50
+_MANY_EDGES = 20  # with fewer, a rare value at one end may be all that a covariate says
 
 
 def code_values(edges: Array, counts: Array) -> tuple[Array, Array]:
     "The value of each code of an ordered column, held within its few most extreme rows; and its share."
-    seen = counts[1 : len(edges) + 2] / max(counts[1:].sum(), 1)
+    rows = counts[1 : len(edges) + 2]
+    seen = rows / max(counts[1:].sum(), 1)
+    first = last = 1.0
+    if len(edges) > 1:
+        # An edge is as rare as the rarer of the two codes that it parts.
+        edges = np.clip(edges, *ordinary_range(edges, np.minimum(rows[:-1], rows[1:])))
+        first = edges[1] - edges[0]
+        last = edges[-1] - edges[-2]
     # Edges lie halfway between values, so a code's value is about halfway between its edges.
-    first, last = (edges[1] - edges[0], edges[-1] - edges[-2]) if len(edges) > 1 else (1, 1)
     values = np.convolve(np.r_[edges[0] - first, edges, edges[-1] + last], [0.5, 0.5], "valid")
-    if len(edges) > 20:
-        tails = np.minimum(
-            np.searchsorted(seen.cumsum(), [share := min(_TAIL, _TAIL_ROWS / counts.sum()), 1 - share]),
-            len(edges),
-        )
+    if len(edges) > _MANY_EDGES:
+        share = min(_TAIL, _TAIL_ROWS / counts.sum())
+        tails = np.minimum(np.searchsorted(seen.cumsum(), [share, 1 - share]), len(edges))
         values = np.clip(values, *values[tails])
     return values, seen
 

@@ -14,6 +14,7 @@ import numpy as np
 from ..checks.structure import many_levelled
 from .cross_fitting import deal_folds
 from .smooth import finer_if_small
+from .strays import pulled_in
 from ..study.columns import Codes, Floats
 from ..study.strata import cell_means, crossing
 from ..study.study import Study
@@ -34,34 +35,61 @@ def whitening(columns: Floats, weights: Floats, noise: Floats) -> Floats:
     return np.asarray(scale[:, None] * axes[lengths > 1].T / lengths[lengths > 1])
 
 # %% ../../nbs/learn/linear.ipynb #2902fcb2
-def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
-    "An orthonormal basis for `centred`, which is `columns` less some of their means."
-    rough = centred @ whitening(centred, weights, ROUNDING * np.sqrt(weights @ columns**2))
+def _turns(centred: Floats, columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    "`orthonormal`, and the matrix that gives it from `centred`."
+    first = whitening(centred, weights, ROUNDING * np.sqrt(weights @ columns**2))
+    rough = centred @ first
     # That is orthonormal but for rounding, which its own cross products mend.
     squares, axes = np.linalg.eigh(rough.T @ (weights[:, None] * rough))
-    return np.asarray(rough @ (axes[:, squares > 0.01] / np.sqrt(squares[squares > 0.01])))
+    second = axes[:, squares > 0.01] / np.sqrt(squares[squares > 0.01])
+    return rough @ second, first @ second
+
+
+def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
+    "An orthonormal basis for `centred`, which is `columns` less some of their means."
+    return _turns(centred, columns, weights)[0]
 
 # %% ../../nbs/learn/linear.ipynb #b2a1dd4e
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
 _MOST_COLUMNS, _MOST_CELLS, _MOST_PER_ROW = 1000, 2e8, 0.8  # past these it is slow, or fits only noise
 _NARROW = 200  # columns, past which each further fold's inverse is slow
+_MOST_STRAYS = 0.2  # of an arm; where many covariates have strays, their rows cannot all be spared
+_TRACE = 1e-12  # of a row's weight, which moves no slope
 _PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
 
 
-def linear_columns(study: Study, skipped: list[int]) -> Floats:
-    "The covariates as regressors, with a dummy for each gap; none if they would be too many."
+def _as_given(study: Study, skipped: list[int]) -> tuple[Floats, dict[int, Floats]]:
+    "The covariates as regressors; and by its place, each column that has strays, with those pulled in."
     counts = [
         1 if not levels else levels * (j not in skipped) for j, levels in enumerate(study.schema.n_levels)
     ]
     if sum(counts) > min(_MOST_COLUMNS, _MOST_PER_ROW * len(study), _MOST_CELLS / len(study)):
-        return np.empty((len(study), 0))
+        return np.empty((len(study), 0)), {}
     columns: list[Any] = []
+    pulled = {}
     for x, levels, count in zip(study.x.T, study.schema.n_levels, counts):
-        columns += (
-            [x == level for level in range(1, count)] if levels else [np.nan_to_num(x, nan=np.nanmin(x))]
-        )
-        columns += [gaps] if count and (gaps := np.isnan(x)).any() else []
-    return np.array(columns, float).reshape(-1, len(study)).T
+        gaps = np.isnan(x)
+        if levels:
+            columns += [x == level for level in range(1, count)]
+        else:
+            ordinary = pulled_in(x)
+            least = np.nanmin(ordinary)
+            if not np.array_equal(ordinary, x, equal_nan=True):
+                pulled[len(columns)] = np.where(gaps, least, ordinary)
+            columns.append(np.where(gaps, least, x))
+        if count and gaps.any():
+            columns.append(gaps)
+    return np.array(columns, float).reshape(-1, len(study)).T, pulled
+
+
+def linear_columns(study: Study, skipped: list[int]) -> Floats:
+    "The covariates as regressors, with strays pulled in and dummies for those and for gaps; or none."
+    columns, pulled = _as_given(study, skipped)
+    dummies = []
+    for place, ordinary in pulled.items():
+        dummies.append(columns[:, place] != ordinary)
+        columns[:, place] = ordinary
+    return np.column_stack([columns, *dummies]) if dummies else columns
 
 
 def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Codes) -> Floats:
@@ -81,6 +109,8 @@ class _Fold:
     basis: Floats
     by_arm: Floats  # (2, rows): each row's weight in its own arm
     scales: Floats  # Restore each arm's weight once these rows are left out
+    strays: Codes  # Its rows that have a stray value
+    moves: Floats  # (readings, strays, columns): what each reading of a stray adds to its row of the basis
 
     def gram(self) -> Floats:
         return np.array([self.basis.T @ (weights[:, None] * self.basis) for weights in self.by_arm])
@@ -102,16 +132,29 @@ class LinearAdjustment:
     @classmethod
     def of(cls, study: Study, weights: Floats, seed: int) -> Self:
         "Do the work that every variable shares."
-        columns = linear_columns(study, list(many_levelled(study)))
+        columns, pulled = _as_given(study, list(many_levelled(study)))
+        excess = np.zeros((len(study), len(pulled)))
+        for k, (place, ordinary) in enumerate(pulled.items()):
+            excess[:, k] = columns[:, place] - ordinary
+            columns[:, place] = ordinary
+        stray = excess.any(axis=1)
+        if all(np.average(stray, weights=weights * (study.z == arm)) < _MOST_STRAYS for arm in (0, 1)):
+            # A trace of weight leaves a mean to a stratum that has no other rows.
+            weights = np.where(stray, _TRACE * weights, weights)
         centred = columns.copy()
         for column in centred.T:
             column -= cell_means(column, weights, study.stratum)
-        basis, by_arm = orthonormal(centred, columns, weights), np.array([1 - study.z, study.z]) * weights
+        basis, turn = _turns(centred, columns, weights)
+        by_arm = np.array([1 - study.z, study.z]) * weights
         count = finer_if_small(_FOLDS, study.whole_units.max() + 1) if basis.shape[1] < _NARROW else _FOLDS
         dealt, folds = deal_folds(study, count, np.random.default_rng(seed)), []
         for rows in (np.flatnonzero(dealt == k) for k in range(dealt.max() + 1)):
             left = 1 - by_arm[:, rows].sum(axis=1) / by_arm.sum(axis=1)
-            folds.append(_Fold(rows, basis[rows], by_arm[:, rows], 1 / np.maximum(left, 1e-3)))
+            strays = rows[stray[rows]]
+            outward = excess[strays]
+            inward = -centred[strays][:, list(pulled)] * (outward != 0)
+            moves = np.array([0 * outward, outward, inward]) @ turn[list(pulled)]
+            folds.append(_Fold(rows, basis[rows], by_arm[:, rows], 1 / np.maximum(left, 1e-3), strays, moves))
         grams = [fold.gram() for fold in folds]
         total, ridge = np.sum(grams, axis=0), 1e-6 * np.eye(basis.shape[1])
         inverses: list[Any] = [
@@ -123,7 +166,7 @@ class LinearAdjustment:
     def predict(self, values: Floats, held_out: bool = True) -> Floats:
         "The covariates' part of `values`, about each stratum's mean; if held out, from the other folds."
         study, weights, fitted = self.study, self.weights, np.zeros(len(values))
-        values = np.where(weights > 0, values - values[weights.argmax()], 0)
+        values = np.nan_to_num(values - values[weights.argmax()])
         effect = (weights * self.arm) @ values / max(float(weights @ self.arm**2), 1e-9)
         rest = values - effect * study.z
         rest -= cell_means(rest, weights, study.stratum)
@@ -135,6 +178,9 @@ class LinearAdjustment:
             for fold, inverse, own in zip(self.folds, self.inverses, products):
                 slopes = inverse @ (fold.scales @ (total - own)) if held_out else total.sum(axis=0)
                 fitted[fold.rows] = fold.basis @ slopes
+                readings = fitted[fold.strays] + fold.moves @ slopes
+                nearest = np.abs(readings - rest[fold.strays]).argmin(axis=0)
+                fitted[fold.strays] = np.choose(nearest, readings)
             for k, levels in enumerate(factors):
                 effects[k] = _level_effects(rest - fitted - effects[:k].sum(axis=0), weights, levels, units)
         return np.asarray(fitted + effects.sum(axis=0))

@@ -115,6 +115,11 @@ class Scores:
         return self.nuisances.arm_means(self.study.y if classifies else self.y(), "outcome")
 
     @once
+    def response_means(self) -> tuple[Floats, Floats]:
+        "The held-out probabilities of having an outcome, under Z = 0 and under Z = 1."
+        return self.nuisances.arm_means(1.0 - np.isnan(self.study.y))
+
+    @once
     def outcome_arms(self) -> Floats:
         "`arms`, for the outcome."
         return self.arms(self.y(), "outcome", None if _borrows(self) else self.outcome_means())
@@ -269,7 +274,7 @@ def _summary(scores: Scores) -> Floats:
     terms = np.array([np.ones(len(study)), *y, *d, *(m * m for m in y), *(a * b for a in y for b in d)])
     if study.observed.all():
         return terms
-    control, assigned = nuisances.arm_means(study.observed.astype(float))
+    control, assigned = scores.response_means()
     return np.vstack([terms, terms * (control + assigned), control - assigned])
 
 
@@ -287,17 +292,24 @@ def _borrows(scores: Scores) -> bool:
 
 
 @once
-def _projections(scores: Scores) -> list[tuple[Floats, Floats]]:
-    "For each arm: its rows' weights, and the inverse of the terms' cross products."
-    terms = _summary(scores.whole or scores)
-    arms = [scores.sampling.weights * (scores.study.z == arm) for arm in (0, 1)]
-    return [(weights, np.linalg.pinv((terms * weights) @ terms.T, 1e-10)) for weights in arms]
+def _projections(scores: Scores) -> list[tuple[Floats, Floats, Floats]]:
+    "For each arm: its rows' weights, the inverse of the terms' cross products, and the trust in each row."
+    terms, found = _summary(scores.whole or scores), []
+    for arm in (0, 1):
+        weights = scores.sampling.weights * (scores.study.z == arm)
+        inverse = np.linalg.pinv((terms * weights) @ terms.T, 1e-10)
+        leverage = scores.study.weights / scores.study.people * np.einsum("ij,ij->j", inverse @ terms, terms)
+        found.append((weights, inverse, np.maximum(leverage, 1) ** -0.5))
+    return found
 
 
 def _from_summary(scores: Scores, values: Floats) -> Floats:
-    terms = _summary(scores.whole or scores)
-    slopes = np.array([inverse @ (terms @ (weights * values)) for weights, inverse in _projections(scores)])
-    return np.asarray(slopes @ terms)
+    terms, means = _summary(scores.whole or scores), []
+    for weights, inverse, trust in _projections(scores):
+        level = np.average(values, weights=weights)
+        slopes = inverse @ (terms @ (weights * (values - level)))
+        means.append(level + trust * (slopes @ terms))
+    return np.array(means)
 
 # %% ../../nbs/scores/aipw.ipynb #c7cc570e
 @once
