@@ -317,3 +317,122 @@ def test_a_formula_with_no_value_is_refused_where_it_is_read(tmp_path):
 def test_an_option_that_the_format_has_no_use_for(tmp_path):
     with pytest.raises(ValueError, match="--sheet has no meaning"):
         read(tmp_path, TEXT, sheet="main")
+
+
+@pytest.mark.parametrize("size", [20, 1000])
+@pytest.mark.parametrize(
+    ("cell", "mark"), [("99,9", "99,9"), ("99,90", "99,9"), ("99,9", 99.9), ("-9,0", -9)]
+)
+def test_a_mark_for_missing_is_matched_by_its_value(tmp_path, size, cell, mark):
+    rows = "".join(f"{cell if k % 10 == 9 else f'{k},5'};{k % 2}\n" for k in range(size))
+    table = read(tmp_path, "y;z\n" + rows, missing=mark)
+    assert table.y.isna().tolist() == [k % 10 == 9 for k in range(size)]
+
+
+def test_a_mark_with_two_readings_takes_only_its_own_cells(tmp_path):
+    table = read(tmp_path, "y;z\n1.000;1\n2,5;0\n", missing=["1.000"])
+    assert table.y.isna().tolist() == [True, False] and table.z.tolist() == [1, 0]
+
+
+def test_marks_in_typed_columns(tmp_path):
+    stored = {"y": pa.array([99.9, 1.5], pa.float32()), "id": [2**60 + 1, -9], "tags": [[1], [2, 3]]}
+    pq.write_table(pa.table(stored), tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet", missing=["99,9", -9])
+    assert table.y.dropna().tolist() == [1.5] and table.id.dropna().tolist() == [2**60 + 1]
+
+
+def with_notes(notes, place):
+    rows = [[f"{k % 17}.5", str(k % 2)] for k in range(1000)]
+    for k, row in enumerate(rows):
+        row.insert(place, notes.get(k, "ok"))
+    names = ["y", "z"]
+    names.insert(place, "note")
+    return "".join(",".join(row) + "\n" for row in [names, *rows])
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("start", [5, 300])
+@pytest.mark.parametrize(
+    "notes",
+    [{0: '"see chart', 500: '"call back'}, {0: '"see chart', 40: 'grew 2"'}, {0: '"', 1: '"'}, {0: '"see'}],
+)
+def test_a_stray_quote_loses_no_rows(tmp_path, notes, start, place):
+    content = with_notes({start + k: note for k, note in notes.items()}, place)
+    with pytest.raises(ValueError, match=f"quotation mark in line {start + 2} "):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("row", [5, 300])
+@pytest.mark.parametrize("note", ['grew 2"', '"Fine" she said', '"two\nlines"', '"Ill\nsore, hot, tired"'])
+def test_quotes_that_take_in_no_rows(tmp_path, note, row):
+    assert read(tmp_path, with_notes({row: note}, 2)).z.tolist() == [0, 1] * 500
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_rows_of_data_are_not_taken_for_totals_or_units(tmp_path, ending):
+    frame = pd.DataFrame({"scale": ["Sleep"] * 250 + ["Total"] * 3, "y": [1, 3] * 126 + [2]})
+    gaps = pd.DataFrame({"z": ["NA", 1, 0], "y": ["NA", 2, 3]})
+    for stored in (frame, gaps):
+        write = stored.to_csv if ending == "csv" else stored.to_excel
+        write(path := tmp_path / f"t.{ending}", index=False)
+        assert len(read_table(path)) == len(stored)
+
+
+def test_a_parquet_folder_is_what_arrow_says_it_is(tmp_path):
+    (tmp_path / "_temporary").mkdir()
+    for name in ("part-0.parquet", "000001_0", "_temporary/part-2.parquet", ".part-0.parquet.crc"):
+        CLEAN.to_parquet(tmp_path / name)
+    assert len(read_table(tmp_path)) == len(pd.read_parquet(tmp_path)) == 6
+    (tmp_path / "part-3.parquet").write_bytes(b"PAR1")
+    with pytest.raises(ValueError, match="part-3"):
+        read_table(tmp_path)
+
+
+def test_the_first_file_of_a_folder_does_not_speak_for_the_others(tmp_path):
+    pq.write_table(pa.table({"y": [1, 2], "note": [None, None]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"y": [0.5], "note": ["late"], "age": [40]}), tmp_path / "b.parquet")
+    assert read_table(tmp_path, columns=["y", "note"]).y.tolist() == [1, 2, 0.5]
+    with pytest.raises(ValueError, match=r"a\.parquet lacks the columns 'age'"):
+        read_table(tmp_path)
+
+
+def test_stata_labels_on_tagged_missing_values(tmp_path):
+    frame = pd.DataFrame({"score": pd.Series([1, 2, 3, 4, 5, "a"], dtype=object)})
+    labels = {"score": {1: "Not at all", 5: "Very", "a": "Refused"}}
+    path = str(tmp_path / "t.dta")
+    pyreadstat.write_dta(frame, path, missing_user_values={"score": ["a"]}, variable_value_labels=labels)
+    for missing in ([], ["Refused"]):
+        np.testing.assert_array_equal(used(read_table(path, missing=missing)).score, [1, 2, 3, 4, 5, np.nan])
+
+
+def test_a_code_just_past_the_end_of_a_scale(tmp_path):
+    labels = {"trust": {1: "None", 4: "Some", 7: "Complete", 8: "Don't know"}}
+    pd.DataFrame({"trust": range(1, 9)}).to_stata(path := tmp_path / "t.dta", value_labels=labels)
+    with pytest.raises(ValueError, match="--missing=8"):
+        used(read_table(path))
+    assert used(read_table(path, missing=[8])).trust.mean() == 4
+
+
+def test_missing_values_from_r_are_plain(tmp_path):
+    na = np.array([0x7FF00000000007A2], np.uint64).view(float)
+    frames = {"trial": pd.DataFrame({"y": np.append(na, 1.0)}), "sites": pd.DataFrame({"size": [3.0]})}
+    rdata.write_rda(tmp_path / "t.rda", frames)
+    with np.errstate(invalid="raise"):
+        doubled = 2 * read_table(tmp_path / "t.rda", columns="y").y.to_numpy()
+    np.testing.assert_array_equal(doubled, [np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"footer_rows": 4}, "--footer-rows is 4"),
+        ({"footer_rows": "1"}, "--footer-rows is '1'"),
+        ({"header_row": "2"}, "--header-row is '2'"),
+        ({"date_format": "%Q"}, "--date-format cannot"),
+        ({"columns": [0]}, "no column '0'"),
+    ],
+)
+def test_an_option_that_makes_no_sense(tmp_path, options, cause):
+    CLEAN.to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match=cause):
+        read_table(tmp_path / "t.parquet", **options)

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, product
+from itertools import compress
 from string import ascii_lowercase
 from typing import Any, Self, cast
 from unicodedata import normalize
@@ -186,30 +186,47 @@ def _ids(cells: Cells) -> pd.Series:
 
 # %% ../../nbs/files/cells.ipynb #60771604
 _MOST_LABELS = 10_000  # distinct texts that are read in Python; more are ids, or remarks
+_MISSING_AS_TYPED = [*_MISSING, *map(str.upper, _MISSING), "NaN", "NaT"]
 
 
 def _parsed(texts: Any, first: pd.Series, decimal: str | None, missing: Collection[str]) -> pd.Series | None:
     "A column as the type of its `first` cells, if all of it is plainly of that type."
-    marks = [form(word) for word in (*_MISSING, "NaN", "NaT") for form in (str, str.upper)] + list(missing)
-    kinds = {"M": [pa.timestamp("us")], "i": [pa.int64(), pa.float64()], "f": [pa.int64(), pa.float64()]}
-    if first.dtype.kind not in kinds:
-        many = first.nunique() > len(first) / 2 and pc.count_distinct(texts).as_py() > _MOST_LABELS
-        return from_arrow(pc.utf8_trim_whitespace(_without(texts, marks))) if many else None
-    if decimal != "." and first.dtype.kind != "M":
-        if pc.any(pc.match_substring(texts, ".")).as_py():
-            return None
-        texts = pc.replace_substring(texts, ",", ".") if decimal else texts
-    for kind, searched in product(kinds[first.dtype.kind], [False, True][bool(missing) :]):
-        with suppress(pa.ArrowInvalid):  # most columns need no search for marks
-            head = texts[:SAMPLE_LINES]
-            (_without(head, marks) if searched else head).cast(
-                kind
-            )  # a cast that fails still reads every cell
-            values = from_arrow((_without(texts, marks) if searched else texts).cast(kind))
-            padded = kind == pa.int64() and pc.any(pc.match_substring_regex(texts, "^0.")).as_py()
-            rounded = kind == pa.float64() and values.abs().max() > EXACT_IN_FLOATS
-            return None if padded or rounded else values
+    if missing:
+        texts = _without(texts, list(missing))
+    if first.dtype.kind == "M":
+        return _cast(texts, pa.timestamp("us"))
+    if first.dtype.kind in "if":
+        return _parsed_numbers(texts, decimal)
+    if first.nunique() > len(first) / 2 and pc.count_distinct(texts).as_py() > _MOST_LABELS:
+        return from_arrow(_without(pc.utf8_trim_whitespace(texts), [*_MISSING_AS_TYPED, *missing]))
     return None
+
+
+def _parsed_numbers(texts: Any, decimal: str | None) -> pd.Series | None:
+    if decimal != "." and pc.any(pc.match_substring(texts, ".")).as_py():
+        return None
+    if decimal == ",":
+        texts = pc.replace_substring(texts, ",", ".")
+    whole = _cast(texts, pa.int64())
+    if whole is not None:
+        is_padded = pc.any(pc.match_substring_regex(texts, "^0.")).as_py()
+        return None if is_padded else whole
+    numbers = _cast(texts, pa.float64())
+    if numbers is None or numbers.abs().max() > EXACT_IN_FLOATS:  # long ids would be rounded
+        return None
+    return numbers
+
+
+def _cast(texts: Any, kind: Any) -> pd.Series | None:
+    "The cells as Arrow reads that type, or None if it cannot."
+    try:
+        _without(texts[:SAMPLE_LINES], _MISSING_AS_TYPED).cast(kind)  # a cast that fails reads every cell
+        with suppress(pa.ArrowInvalid):  # most columns need no search for marks
+            texts[:SAMPLE_LINES].cast(kind)
+            return from_arrow(texts.cast(kind))
+        return from_arrow(_without(texts, _MISSING_AS_TYPED).cast(kind))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _without(texts: Any, marks: list[str]) -> Any:
@@ -227,7 +244,9 @@ def typed_columns(
     semicolons: bool = False,  # Whether they separated the cells
 ) -> tuple[dict[str, pd.Series], dict[str, tuple[Any, str]]]:
     "Each column as numbers, dates or text; and for each ambiguous one, a value that raises it and why."
-    decimal, typed, ambiguities = decimal or {".": ",", ",": "."}.get(thousands or ""), {}, {}
+    decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
+    typed: dict[str, pd.Series | None] = {}
+    ambiguities = {}
     cells = {
         name: Cells.of(name, column[:SAMPLE_LINES], missing, thousands) for name, column in columns.items()
     }

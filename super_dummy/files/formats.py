@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_TEXT_BYTES', 'Lines', 'NO_VALUE', 'Choose', 'ValueLabels', 'STATISTICAL', 'Refusal', 'unpacked', 'check_shape',
-           'contents', 'xlsx_sheets', 'xls_sheets', 'statistical_frame', 'parquet_frame', 'parquet_folder', 'r_frames']
+           'contents', 'xlsx_sheets', 'xls_sheets', 'statistical_frame', 'parquet_folder', 'folder_columns',
+           'parquet_frame', 'r_frames']
 
 # %% ../../nbs/files/formats.ipynb #fa8a85d0
 import bz2
@@ -21,6 +22,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .frames import MAX_COLUMNS, check_size, from_arrow
 from .labels import listing
@@ -42,7 +44,9 @@ def unpacked(path: Path) -> IO[bytes]:
     "The file's bytes, through any compression."
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+            names = [
+                name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"
+            ]
             if len(names) != 1:
                 raise Refusal(f"{path.name} holds {listing(names)}. Unpack the one that has the data.")
             return archive.open(names[0])
@@ -168,36 +172,58 @@ def statistical_frame(
     return frame.astype(dict.fromkeys(single, "float32")), about.variable_value_labels
 
 # %% ../../nbs/files/formats.ipynb #871dca1c
-def parquet_frame(source: IO[bytes] | Path, choose: Choose) -> pd.DataFrame:
-    "A Parquet file, or a folder of them. A named index, or a name among the subfolders, is a column."
-    import pyarrow.dataset as ds
-
-    stored = (
-        parquet_folder(source) if isinstance(source, Path) else ds.ParquetFileFormat().make_fragment(source)
-    )
-    schema = stored.schema if isinstance(source, Path) else stored.physical_schema
-    wanted = choose([name for name in schema.names if not name.startswith("__index_level_")])
-    check_shape(stored.count_rows(), len(wanted))
-    table = stored.to_table(columns=wanted)
-    return pd.DataFrame({name: from_arrow(table[name]) for name in wanted}, copy=False)
-
-
 def parquet_folder(folder: Path) -> Any:
     "Arrow's view of a folder of Parquet files, whose subfolders may be named as `site=north`."
     import pyarrow.dataset as ds
 
-    if not (files := [str(path) for path in sorted(folder.rglob("*.parq*")) if path.is_file()]):
+    try:
+        found = ds.dataset(folder, format="parquet", partitioning="hive")
+        schemas = [piece.physical_schema for piece in found.get_fragments()]
+        # By itself Arrow takes the columns and types of the first file for those of all.
+        schema = pa.unify_schemas([found.schema, *schemas], promote_options="permissive")
+    except (pa.ArrowException, OSError) as error:
+        raise Refusal(
+            f"The folder {str(folder)!r} must hold Parquet files of one table, and nothing else. Move out "
+            f"or mend what Arrow cannot read: {error}"
+        ) from error
+    if not schemas:
         raise Refusal(f"There are no Parquet files in {str(folder)!r}.")
-    found = ds.dataset(files, format="parquet", partitioning="hive", partition_base_dir=str(folder))
-    for piece in found.get_fragments():
+    return found if schema == found.schema else ds.dataset(folder, schema, "parquet", partitioning="hive")
+
+
+def folder_columns(folder: Any, choose: Choose) -> list[str]:
+    "The chosen columns of a `parquet_folder`, which each of its files must have."
+    import pyarrow.dataset as ds
+
+    wanted = choose(_stored_names(folder.schema))
+    for piece in folder.get_fragments():
         known = {*piece.physical_schema.names, *ds.get_partition_keys(piece.partition_expression)}
-        if lacking := set(found.schema.names) - known:
-            raise Refusal(f"{piece.path} lacks the columns {listing(sorted(lacking))}. Make the files alike.")
-    return found
+        if lacking := [name for name in wanted if name not in known]:
+            raise Refusal(f"{piece.path} lacks the columns {listing(lacking)}. Make the files alike.")
+    return wanted
+
+
+def _stored_names(schema: Any) -> list[str]:
+    return [name for name in schema.names if not name.startswith("__index_level_")]
+
+
+def parquet_frame(source: IO[bytes] | Path, choose: Choose) -> pd.DataFrame:
+    "A Parquet file, or a folder of them. A named index, or a name among the subfolders, is a column."
+    import pyarrow.dataset as ds
+
+    if isinstance(source, Path):
+        stored = parquet_folder(source)
+        wanted = folder_columns(stored, choose)
+    else:
+        stored = ds.ParquetFileFormat().make_fragment(source)
+        wanted = choose(_stored_names(stored.physical_schema))
+    check_shape(stored.count_rows(), len(wanted))
+    table = stored.to_table(columns=wanted)
+    return pd.DataFrame({name: from_arrow(table[name]) for name in wanted}, copy=False)
 
 # %% ../../nbs/files/formats.ipynb #26a4e3ee
 def _declared(values: Any, attributes: dict[str, Any]) -> Any:
-    column = pd.Series(values)
+    column = pd.Series(_plain_nan(values))
     ranged = column.between(*attributes["na_range"]) if "na_range" in attributes else False
     return column.mask(column.isin(np.asarray(attributes.get("na_values", []))) | ranged).array
 
@@ -207,10 +233,20 @@ def _integer64(values: Any, attributes: dict[str, Any]) -> Any:
     return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
 
 
+def _plain_nan(values: Any) -> Any:
+    "Numbers in which R's NA, a NaN that makes numpy warn at every step, is the usual one."
+    if getattr(values, "dtype", None) != np.float64:
+        return values
+    numbers = np.ma.filled(values, np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+    return np.where(np.isnan(numbers), np.nan, numbers)
+
+
 def _r_column(values: Any, size: int) -> Any:
     if getattr(values, "shape", None) == (size, 1):
-        return np.asarray(values)[:, 0]
-    return values if getattr(values, "ndim", 0) == 1 else pd.Series([[]] * size).array  # containers
+        return _plain_nan(np.asanyarray(values)[:, 0])
+    if getattr(values, "ndim", 0) == 1:
+        return _plain_nan(values)
+    return pd.Series([[]] * size).array  # containers
 
 
 def r_frames(file: IO[bytes], ending: str) -> dict[str, pd.DataFrame]:
@@ -219,10 +255,8 @@ def r_frames(file: IO[bytes], ending: str) -> dict[str, pd.DataFrame]:
 
     def moments(unit: Any) -> Callable[..., Any]:
         def convert(values: Any, attributes: dict[str, Any]) -> Any:
-            times, zone = (
-                pd.to_datetime(pd.Series(values).astype(float), unit=unit),
-                attributes.get("tzone", [""])[0],
-            )
+            times = pd.to_datetime(pd.Series(_plain_nan(values)).astype(float), unit=unit)
+            zone = attributes.get("tzone", [""])[0]
             return (times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times).array
 
         return convert

@@ -31,6 +31,10 @@ def check_target(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser()
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"Cannot write {str(path)!r}: give a file's name, in a folder that exists.")
+    for folder in _inputs.intersection(target.resolve().parents):
+        raise ValueError(
+            f"{str(folder)!r} holds the data, and no other files. Save {target.name} outside it."
+        )
     if target.exists():
         if any(source.exists() and target.samefile(source) for source in tuple(_inputs)):
             raise ValueError(f"{str(path)!r} holds the data, and outputs need different files. Rename it.")

@@ -10,7 +10,7 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -19,7 +19,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .formats import Choose, Lines, Refusal, check_shape
-from .layout import SAMPLE_LINES, Layout, check_footer, ends_in_totals, layout_of, trimmed
+from super_dummy.files.layout import (
+    SAMPLE_LINES,
+    Layout,
+    check_footer,
+    ends_in_totals,
+    is_value,
+    layout_of,
+    trimmed,
+)
 
 # %% ../../nbs/files/text.ipynb #915d2827
 def likeliest_separator(content: bytes) -> str:
@@ -36,19 +44,55 @@ def likeliest_separator(content: bytes) -> str:
         return best
     return " " if agreement(" ") == len(sample) else ","
 
+# %% ../../nbs/files/text.ipynb #87296ea1
+def _swallows_rows(lines: list[str], cells: list[str], separator: str) -> bool:
+    "Whether these lines, which were read as one row of `cells`, are rows of their own."
+    try:
+        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    broken = next(cell for cell in cells if "\n" in cell or "\r" in cell)
+    parts = [line.split(separator) for line in broken.splitlines()]
+    has_values = any(is_value(piece.strip()) for pieces in parts for piece in pieces)
+    is_spaced = all(piece.startswith(" ") for pieces in parts for piece in pieces[1:])
+    if is_spaced and not has_values:
+        return False
+    breaks = len(re.findall(r"[\r\n]+", broken))
+    before = cells.index(broken)
+    inner = [len(pieces) for pieces in parts[1:-1] if pieces != [""]]
+    starts_a_row = before + len(parts[0]) == len(cells)
+    adds_whole_rows = broken.count(separator) == breaks * (len(cells) - 1)
+    return starts_a_row and adds_whole_rows and all(width == len(cells) for width in inner)
+
+
+def _stray_quote(number: int) -> Refusal:
+    return Refusal(
+        f"A quotation mark in line {number} opens a cell that takes in the lines below it. Remove that "
+        "mark, or close it in the same line."
+    )
+
 
 def text_lines(content: bytes, separator: str) -> Lines:
     "The cells of each line, for as long as they are asked for."
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-    reader, number = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True), 1
+    taken: list[str] = []  # the lines of the row that is being read
+
+    def lines() -> Iterator[str]:
+        for line in io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""):
+            taken.append(line)
+            yield line
+
+    number = 1
     try:
-        for cells in reader:
+        for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
+            if len(taken) > 1 and _swallows_rows(taken, cells, separator):
+                raise _stray_quote(number)
             yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise Refusal(
-            f"A quotation mark in line {number} is misplaced or never closed ({error}). Mend it."
-        ) from None
+            number += len(taken)
+            taken.clear()
+    except csv.Error as error:  # a cell past the reader's limit
+        if len(taken) > 1:
+            raise _stray_quote(number) from None
+        raise Refusal(f"Line {number} cannot be read: {error}. Shorten that cell.") from None
 
 # %% ../../nbs/files/text.ipynb #684bc0ea
 def _parsed(body: Any, separator: str, width: int) -> Any:
@@ -84,21 +128,40 @@ def _evened(content: bytes, separator: str, layout: Layout, footer_rows: int) ->
     return text.getvalue().encode()
 
 
+def _may_hide_rows(table: Any, separator: str) -> bool:
+    "Whether any cell has a line break, and separators enough for a row."
+    for column in table.columns:
+        broken = column.filter(pc.match_substring_regex(column, r"[\r\n]"))
+        if len(broken) and pc.max(pc.count_substring(broken, separator)).as_py() >= table.num_columns - 1:
+            return True
+    return False
+
+
+def _as_arrow_reads(content: bytes, separator: str, layout: Layout) -> Any:
+    "An Arrow table of the rows as they stand, or None if they are uneven."
+    first_line, first_cells = layout.head[0]
+    above = islice(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), first_line - 1)
+    body = memoryview(content)[len("".join(above).encode()) :]
+    try:
+        table = _parsed(body, separator, len(first_cells))
+    except pa.ArrowInvalid:
+        return None
+    spare = table.columns[layout.width :]
+    if table.num_columns < layout.width or any(column.null_count < len(column) for column in spare):
+        return None
+    if b'"' in content and _may_hide_rows(table, separator):
+        for _ in text_lines(content, separator):  # which refuses a stray quote, and knows its line
+            pass
+    return table
+
+
 def _cells(content: bytes, separator: str, layout: Layout, footer_rows: int) -> Any:
     "An Arrow table of all the cells."
-    above = islice(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), layout.head[0][0] - 1)
-    body = memoryview(content)[len("".join(above).encode()) :]
-    quoted = b'"' in content and (
-        content.count(b'"') % 2 or re.search(rf'{re.escape(separator)} +"'.encode(), content)
-    )
-    if not (footer_rows or quoted or separator == " "):
-        with suppress(pa.ArrowInvalid):
-            table = _parsed(body, separator, len(layout.head[0][1]))
-            spare = table.columns[layout.width :]
-            if table.num_columns >= layout.width and all(
-                column.null_count == len(column) for column in spare
-            ):
-                return table
+    padded_quotes = b'"' in content and re.search(rf'{re.escape(separator)} +"'.encode(), content)
+    if not (footer_rows or padded_quotes or separator == " "):
+        table = _as_arrow_reads(content, separator, layout)
+        if table is not None:
+            return table
     return _parsed(_evened(content, separator, layout, footer_rows), separator, layout.width)
 
 # %% ../../nbs/files/text.ipynb #bf8c5164
@@ -121,10 +184,11 @@ def text_columns(
             f"The file seems cut off before the last row's {layout.names[table.num_columns - 1]!r}. Copy it "
             "again, or if that value is missing, end the line."
         )
-    last, above = (
-        [(cell or "").strip() for cell in table[-1:].to_pylist()[0].values()],
-        [c for _, c in layout.head[:-1]],
-    )
-    texts = (pc.utf8_trim_whitespace(table.column(j)).fill_null("").to_pylist() for j in layout.names)
-    count = len(table) - (not footer_rows and bool(layout.names) and ends_in_totals(texts, last, above))
-    return {name: table.column(j)[:count] for j, name in layout.names.items()}
+
+    def column_at(place: int) -> list[str]:
+        return list(pc.utf8_trim_whitespace(table.column(place)).fill_null("").to_pylist())
+
+    last = [(column[-1].as_py() or "").strip() for column in table.columns]
+    if not footer_rows and ends_in_totals(last, column_at):
+        table = table[:-1]
+    return {name: table.column(j) for j, name in layout.names.items()}
