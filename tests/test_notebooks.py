@@ -11,6 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
+from nbdev import serve_drv
+from nbdev.processors import FilterDefaults
 from nbdev.test import test_nb as run_notebook
 
 import super_dummy
@@ -35,7 +37,8 @@ def processes():
     """Each notebook gets a process of its own, forked where it can be from one that has done the imports."""
     forks = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if forks else "spawn")
-    context.set_forkserver_preload(["super_dummy", "nbdev.test", "matplotlib.pyplot", "scipy.optimize"])
+    slow = ["super_dummy", "nbdev.test", "nbdev.processors", "matplotlib.pyplot", "scipy.optimize"]
+    context.set_forkserver_preload(slow)
     return context
 
 
@@ -43,6 +46,15 @@ def processes():
 def test_notebook_runs(notebook, processes):
     with ProcessPoolExecutor(1, processes) as pool:
         assert pool.submit(run_notebook, notebook).result()[0], "Run nbdev-test on it for the error."
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda p: str(p.relative_to(ROOT / "nbs")))
+def test_page_is_processed_for_the_site(notebook, processes, tmp_path):
+    # As nbdev-docs does. It runs only the cells that export or import, so those cannot lean on the others.
+    page = tmp_path / notebook.name
+    with ProcessPoolExecutor(1, processes) as pool:
+        pool.submit(serve_drv.main, (notebook, page, FilterDefaults)).result()
+    assert "".join(text for _, text in cells(page)).count("title:")
 
 
 def test_the_guides_pass_a_strict_type_check(tmp_path):

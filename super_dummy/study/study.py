@@ -66,6 +66,7 @@ class Study:
     absorbed: Codes | None = None  # A column for each set of fixed effects
     crossed_clusters: Codes | None = None  # For regressions: a second way in which rows may be dependent
     auxiliary: Floats | None = None  # Earlier visits, a column each in the order of time
+    earlier_treatments: Floats | None = None  # The treatment at each of those visits, where it changes
     returned: Mask | None = None  # The rows that are seen at a later visit
     follow_up: Floats | None = (
         None  # A time to an event; and 1 for the event, 2 for one that competes, else 0
