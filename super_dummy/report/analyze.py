@@ -13,7 +13,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
+from .shown import shown_terms
 
 from ..dummies.dose import with_thresholds
 from ..files.labels import listing
@@ -40,7 +42,7 @@ from ..study.columns import ColumnLike, check_choice
 from ..study.options import Options
 from ..study.request import Request
 from ..study.study import Study
-from ..study.threats import Threat
+from ..study.threats import Legend, Threat
 
 # %% ../../nbs/report/analyze.ipynb #3c4cff8d
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,16 +84,22 @@ class Report:
     def _repr_html_(self) -> str:
         return _page(self).fragment()
 
-    def _adjusted(self) -> pd.Series:
-        return holm(pd.Series({name: found.p_value for name, found in self.findings.items()}))
-
     def tidy(self) -> pd.DataFrame:
-        "The headline for each outcome, with Holm's adjusted p-value."
-        adjusted, tables = self._adjusted(), {}
+        """The headline for each outcome and term, with Holm's adjustment of all their p-values.
+
+        Under a weak instrument the interval spans the robust set, and the p-value is that set's.
+        """
+        tables = {}
         for name, effect in self.headlines.items():
-            keys = [name if name in adjusted else f"{name}: {arm}" for arm in effect.terms]
-            tables[name] = effect.tidy().assign(p_adjusted=adjusted[keys].to_numpy())
-        return pd.concat(tables, names=["outcome", "term"])
+            terms = shown_terms(effect)
+            ends = [np.ravel(shown.pieces or np.nan) for shown in terms]
+            tables[name] = effect.tidy().assign(
+                conf_low=[own[0] for own in ends],
+                conf_high=[own[-1] for own in ends],
+                p_value=[shown.p_value for shown in terms],
+            )
+        table = pd.concat(tables, names=["outcome", "term"])
+        return table.assign(p_adjusted=holm(table.p_value.reset_index(drop=True)).to_numpy())
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -106,19 +114,18 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         "The first outcome's findings, with every outcome's under `outcomes`."
-        adjusted = self._adjusted()
-        outcomes = {
-            name: found.to_dict() | {"p_adjusted": plain(adjusted[name])}
-            for name, found in self.findings.items()
-        }
-        arms = {"arms": plain(self.headlines)} if self.arms else {}
-        arms |= {"visits": plain(self.visits)} if self.visits else {}
-        return (
-            next(iter(outcomes.values()))
-            | self.effect.to_dict()
-            | {"threats": self.threats, "outcomes": outcomes}
-            | arms
-        )
+        table, outcomes = self.tidy(), {}
+        for name, found in self.findings.items():
+            rows = table.loc[str(found.study.outcome_name)]
+            outcomes[name] = found.to_dict() | _p_values(rows.loc[[found.arm]] if found.arm else rows)
+        first = next(iter(outcomes.values())) | self.effect.to_dict()
+        first |= _p_values(table.loc[str(self._first.study.outcome_name)])
+        first |= {"threats": self.threats, "outcomes": outcomes}
+        if self.arms:
+            first["arms"] = plain(self.headlines)
+        if self.visits:
+            first["visits"] = plain(self.visits)
+        return first
 
     def to_json(
         self,
@@ -134,56 +141,79 @@ class Report:
         "The report as one HTML file that needs nothing else."
         return _saved(_page(self).document(), path)
 
+
+def _p_values(rows: Any) -> dict[str, Any]:
+    "The plain and the adjusted p-value of some rows of `tidy`; by term, where there are several."
+    return {
+        key: plain(rows[key] if len(rows) > 1 else rows[key].iloc[0]) for key in ("p_value", "p_adjusted")
+    }
+
 # %% ../../nbs/report/analyze.ipynb #3c7cd302
+def _margin_tests(report: Report) -> list[str]:
+    sentences = []
+    for name, effect in report.headlines.items():
+        for key, term in _margin_keys(effect).items():
+            if key not in effect.tests:
+                continue
+            summary = effect.tests[key].summary
+            if len(effect.terms) > 1:
+                summary = f"{name}: {term}: {summary}"
+            elif len(report.headlines) > 1:
+                summary = f"{name}: {summary}"
+            sentences.append(summary)
+    return sentences
+
+
+def _contrasts(effects: dict[str, Result]) -> list[Part]:
+    "One arm against another, for the outcomes that have such contrasts."
+    gaps, tests = {}, []
+    for name, effect in effects.items():
+        if gap := effect.related.get("contrasts"):
+            gaps[name if len(gap.terms) > 1 else f"{name}: {gap.terms[0]}"] = gap
+            tests += [f"{name}: {effect.tests[key].summary}" for key in ("joint", "equality")]
+    if not gaps:
+        return []
+    scales = " or a ".join(dict.fromkeys(gap.definition.scale for gap in gaps.values()))
+    return [f"One arm against another, as a {scales}:", sections.estimates_table(gaps), tests]
+
+
 def _lead(report: Report) -> list[Part]:
     first, effects = report._first, report.headlines
-    subset = [f"All of this is {words}." for words in [first.study.design_names.subset] if words]
-    parts: list[Part] = [
-        *subset,
-        *sections.arm_means(list(report.findings.values()), report.studies, report.arms),
-    ]
-    estimands = [f"{sections.unscoped(effect.definition)}." for effect in effects.values()]
-    margins = [
-        f"{name}{key.removeprefix('margin')}: " * (len(report.findings) > 1) + test.summary
-        for name, effect in effects.items()
-        for key, test in effect.tests.items()
-        if key.startswith("margin")
-    ]
-    if len(effects) == 1 and len(report.effect.terms) == 1:
+    parts = sections.arm_means(list(report.findings.values()), report.studies, report.arms)
+    if subset := first.study.design_names.subset:
+        parts.insert(0, f"All of this is {subset}.")
+    estimands = [f"{sections.unscoped(effect.definition, first.study)}." for effect in effects.values()]
+    margins = _margin_tests(report)
+    adjusted = report.tidy().p_adjusted
+    if len(adjusted) == 1:
         return [*parts, sections.answer(first), *sections.further_answers(first), *margins, *estimands]
-    table = sections.estimates_table({name: found.headline for name, found in report.findings.items()})
-    if (count := len(report.findings)) > 1:
-        table = table.assign(**{"adjusted p": list(map(p_text, report.tidy().p_adjusted))})
-        what = "effects" if report.arms else "outcomes"
-        parts += [
-            table,
-            f"Adjusted p-values (Holm's) allow for testing {count} {what}; the intervals do not.",
-            estimands,
-        ]
-    else:
-        parts += [table, estimands]
-    if compared := {name: effect for name, effect in effects.items() if "contrasts" in effect.related}:
-        gaps = {name: effect.related["contrasts"] for name, effect in compared.items()}
-        contrasts = {name + f": {gap.terms[0]}" * (len(gap.terms) == 1): gap for name, gap in gaps.items()}
-        tests = [
-            f"{name}: {effect.tests[key].summary}"
-            for name, effect in compared.items()
-            for key in ("joint", "equality")
-        ]
-        ratios = any(gap.definition.scale != "difference" for gap in gaps.values())
-        title = f"One arm against another, as a {'ratio' if ratios else 'difference'}:"
-        parts += [title, sections.estimates_table(contrasts), tests]
-    return [*parts, *margins]
+    table = sections.estimates_table(effects).assign(**{"adjusted p": list(map(p_text, adjusted))})
+    if (scale := report.effect.definition.scale) != "difference":
+        table = table.rename(columns={"estimate": scale.replace("_", " ")})
+    what = "outcomes" if len(adjusted) == len(effects) else "effects"
+    caution = f"Adjusted p-values (Holm's) allow for testing {len(adjusted)} {what}; the intervals do not."
+    return [*parts, table, caution, estimands, *_contrasts(effects), *margins]
 
 # %% ../../nbs/report/analyze.ipynb #505c8d4f
+def _notes(report: Report) -> list[str]:
+    "The notes of each outcome and arm, and then those that come of joining the arms or the visits."
+    own = {name: found.notes for name, found in report.findings.items()}
+    said = {note for notes in own.values() for note in notes}
+    joined = [
+        note
+        for fit in [*report.headlines.values(), *report.visits.values()]
+        for note in fit.notes
+        if note not in said and not isinstance(note, Threat | Legend)
+    ]
+    return [*sections.said_once(own), *dict.fromkeys(joined)]
+
+
 def _page(report: Report) -> Page:
     first, several = report._first, len(report.findings) > 1
-    by_arm = {
-        name: found
-        for name, found in report.findings.items()
-        if found.study.outcome_name == first.study.outcome_name
-    }
-    arm = {name: name.removeprefix(str(first.study.outcome_name)) for name in by_arm}
+    by_arm: dict[str, list[Findings]] = {}  # under the end of a heading
+    for found in report.findings.values():
+        by_arm.setdefault(f": {found.arm}" if found.arm else "", []).append(found)
+    first_outcome = [outcomes[0] for outcomes in by_arm.values()]
     writers = {
         "Estimates": sections.estimates,
         "Survival": clinical.survival,
@@ -197,26 +227,22 @@ def _page(report: Report) -> Page:
         for name, found in report.findings.items()
         for heading, write in writers.items()
     ]
-    notes = [note for found in report.findings.values() for note in found.notes]
-    notes += [note for fit in report.headlines.values() for note in fit.notes if "contrast" in note]
+    notes = _notes(report)
     parts: list[tuple[str, list[Part]]] = [
         ("The answer", _lead(report)),
         ("What threatens it", [[*report.threats] or "No check finds a threat.", sections.assumptions(first)]),
-        *(
-            ("Who was assigned, treated and observed" + f": {name}" * several, sections.participants(f))
-            for name, f in by_arm.items()
-        ),
+        ("Who was assigned, treated and observed", sections.participants(report.studies, report.arms)),
         *(
             ("Each visit" + f": {name}" * several, clinical.visits(fit))
             for name, fit in report.visits.items()
         ),
         ("At baseline", clinical.baseline(first, report.studies[0], report.arms)),
-        ("The flow of participants", clinical.flow_diagram(first, report.studies[0], report.arms)),
-        ("The estimands, in the terms of ICH E9(R1)", clinical.estimand_terms(first)),
+        ("The flow of participants", clinical.flow_diagram(first_outcome, report.studies[0], report.arms)),
+        ("The estimands, in the terms of ICH E9(R1)", clinical.estimand_terms(report.findings)),
         *each,
-        *((f"Balance and other checks{arm[name]}", sections.checks(found)) for name, found in by_arm.items()),
-        *((f"Who the compliers are{arm[name]}", sections.compliers(found)) for name, found in by_arm.items()),
-        ("Notes", [list(dict.fromkeys(notes))] if notes else []),
+        *((f"Balance and other checks{arm}", sections.checks(own)) for arm, own in by_arm.items()),
+        *((f"Who the compliers are{arm}", sections.compliers(own[0])) for arm, own in by_arm.items()),
+        ("Notes", [notes] if notes else []),
     ]
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     page = Page(title, [(heading, content) for heading, content in parts if content])
@@ -250,12 +276,13 @@ def analyze(
     outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
     own = {"method": method, "by": by, "outcome_range": outcome_range}
     request = Request.of("analyze", df, outcomes, treatment, instrument, options, **own)
-    (studies, arms), attrition = prepared(request), request.options["attrition"]
+    studies, arms = prepared(request)
+    attrition = request.options["attrition"]
     for study in studies:
         outcome_limits(study, outcome_range)
 
     def findings_of(scores: Scores) -> Findings:
-        groups = scores.study.columns(request.df, by, "by")
+        groups = scores.study.columns(request.df, request.own["by"], "by")
         found = Findings.of(scores, attrition, outcome_range, request.options["scale"], groups)
         found = replace(found, effect=with_thresholds(found.effect, scores, dose_behind(request)))
         return _with_forest(found, scores, forest)
@@ -273,10 +300,15 @@ def analyze(
     return report if alternative is None else _with_margin(report, margin, alternative)
 
 # %% ../../nbs/report/analyze.ipynb #9e00e2fc
+def _margin_keys(fit: Result) -> dict[str, str]:
+    "Where in `tests` each term's test against the margin is kept."
+    return {f"margin[{term}]" if len(fit.terms) > 1 else "margin": term for term in fit.terms}
+
+
 def _with_margin(report: Report, margin: Any, alternative: str) -> Report:
     def tested(fit: Result) -> Result:
-        keys = {"margin" + f"[{term}]" * (len(fit.terms) > 1): term for term in fit.terms}
-        return fit.adding(tests={key: fit.test(margin, alternative, term=term) for key, term in keys.items()})
+        tests = {key: fit.test(margin, alternative, term=term) for key, term in _margin_keys(fit).items()}
+        return fit.adding(tests=tests)
 
     return replace(report, headlines={name: tested(fit) for name, fit in report.headlines.items()})
 
@@ -290,29 +322,39 @@ def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -
         reason = (
             "each to take their own arm's treatment or none" if arms else "a binary instrument or treatment"
         )
-    shown = [arms.as_dummies(study) if arms else study for study in studies]
-    findings = {
-        str(s.outcome_name): Findings(s, fit, no_variation=f"They need {reason}.")
-        for s, fit in zip(shown, fits)
-    }
-    findings = {name: found.questioned() if request.is_linear else found for name, found in findings.items()}
+    findings = {}
+    for study, fit in zip(studies, fits):
+        shown = arms.as_dummies(study) if arms else study
+        used = fit.linked.positions if fit.linked else study.positions
+        if fit.definition.attrition == "complete":
+            used = np.intersect1d(used, study.positions[study.observed])
+        found = Findings(shown, fit, no_variation=f"They need {reason}.", used=used)
+        findings[str(study.outcome_name)] = found.questioned() if request.is_linear else found
     return Report(findings, studies, arms, dict(zip(findings, fits)))
+
+
+def _labelled(pair: Study, control: str, arm: str) -> Study:
+    "A study of one arm and the control, which knows them by name."
+    sampled = pair.sampled and _labelled(pair.sampled, control, arm)
+    return replace(pair, sampled=sampled).naming(arm_labels=(control, arm))
 
 
 def _of_scores(
     request: Request, studies: list[Study], arms: Arms | None, findings_of: Callable[[Scores], Findings]
 ) -> Report:
-    pairs, fitted, findings, headlines = (
-        paired(studies, arms, request.seed, request.n_jobs),
-        list[Scores](),
-        {},
-        {},
-    )
+    pairs = paired(studies, arms, request.seed, request.n_jobs)
+    fitted: list[Scores] = []
+    findings, headlines = {}, {}
     for k, study in enumerate(studies):
         name, effects = str(study.outcome_name), {}
         for arm, own in pairs.items():
-            fitted.append(scored(request, own[k], fitted))
-            findings[name + f": {arm}" * (len(pairs) > 1)] = found = findings_of(fitted[-1])
+            pair = _labelled(own[k], arms.names[0], arm) if arms else own[k]
+            fitted.append(scored(request, pair, fitted))
+            found = findings_of(fitted[-1])
+            if len(pairs) > 1:
+                findings[f"{name}: {arm}"] = replace(found, arm=arm)
+            else:
+                findings[name] = found
             effects[arm] = found.headline
         headlines[name] = (
             across_arms(effects, study, arms, lambda part: complier_effect(request, [part], arms))

@@ -25,6 +25,12 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6, zero: bool = False) -> Axes:
     "The given Axes or a new one, with these axis labels; with `zero`, a line across it at no effect."
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes | None):
+        raise ValueError(
+            f"ax= must be one matplotlib Axes, not {type(ax).__name__}. Leave it out for a new figure."
+        )
     if ax is None:
         import matplotlib.pyplot as plt
 

@@ -14,118 +14,142 @@ import pandas as pd
 from ..inference.display import intervals, p_text, rounded
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
-from ..intake.arms import Arms, arm_codes
+from ..intake.arms import Arms
 from ..iv.compliers import traits
-from .findings import Findings
+from .findings import Findings, arm_rows, never_placed, took_another, without_outcome
 from .page import Chart, Part
-from .sections import estimates_table
+from .sections import estimates_table, said_once
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
 from ..study.columns import Floats, Mask, is_dummy
 from ..study.study import Study
 
 # %% ../../nbs/report/clinical.ipynb #d2f54017
-def _boxes(study: Study, rows: Mask, name: str, regression: bool) -> list[str]:
+def _lines(study: Study, rows: Mask, states: dict[str, Mask]) -> list[str]:
+    "How many of some rows are in each state that any of them is in."
+    counts = {state: study.count(rows & own) for state, own in states.items()}
+    return [f"{state}: {count:,}" for state, count in counts.items() if count]
+
+
+def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -> list[str]:
     "Allocation, follow-up and analysis, for one arm."
-    allocated = [f"{name}: {rows.sum():,}"]
-    if study.instrumented and study.treatment_kind == "binary":
+    allocated = [f"{name}: {study.count(rows):,}"]
+    if study.has_types:
+        crossed = took_another(study, arms)
         states = {
-            "Treated": study.d == 1,
+            "Treated": (study.d == 1) & ~crossed,
+            "Took another arm's treatment": crossed,
             "Not treated": study.d == 0,
             "Treatment unknown": np.isnan(study.d),
         }
-        allocated += [f"{state}: {count:,}" for state, own in states.items() if (count := (rows & own).sum())]
-    lost, followed = np.isnan(study.y), []
-    if study.follow_up is not None:
-        (time, event), horizon = study.follow_up.T, study.horizon
-        came = (event == 1) & (time <= horizon)
-        competing = (event == 2) & (time <= horizon)
-        lost, followed = (
-            ~came & ~competing & ~(time >= horizon),
-            [f"Event by the horizon: {(rows & came).sum():,}"],
-        )
-        followed += [f"Competing event: {(rows & competing).sum():,}"] * bool(competing.any())
-    followed.append(f"{'Censored before it' if study.censored else 'No outcome'}: {(rows & lost).sum():,}")
-    analysed = (
-        f"With an outcome: {(rows & ~lost).sum():,}" if regression else f"In the analysis: {rows.sum():,}"
-    )
-    return ["\n".join(allocated), "\n".join(followed), analysed]
+        allocated += _lines(study, rows, states)
+    lost = without_outcome(study)
+    if study.follow_up is None:
+        followed = [f"No outcome: {study.count(rows & lost):,}"]
+    else:
+        time, event = study.follow_up.T
+        came = (event == 1) & (time <= study.horizon)
+        competing = (event == 2) & (time <= study.horizon)
+        states = {
+            "Competing event": competing,
+            "Censored before it": lost,
+            "Followed to it, no event": ~came & ~competing & ~lost,
+        }
+        followed = [f"Event by the horizon: {study.count(rows & came):,}", *_lines(study, rows, states)]
+    return ["\n".join(allocated), "\n".join(followed), f"In the analysis: {study.count(rows & used):,}"]
 
 
-def flow_diagram(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:
-    "A CONSORT diagram, where there are arms."
+def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> list[Part]:
+    "A CONSORT diagram for one outcome, from the findings of each arm."
     study = whole.sampled or whole
-    if not found.is_trial or study.instruments.shape[1] > 1 or not np.isin(study.z, (0, 1)).all():
+    groups = arm_rows(study, arms)
+    if not groups or not all(found.is_trial for found in findings):
         return []
-    assigned = arms.assigned[study.positions] if arms else study.z.astype(np.intp)
-    names = (
-        arms.names
-        if arms
-        else study.design_names.arm_labels or [name.capitalize() for name in study.arm_names]
-    )
-    complete = found.effect.definition.attrition == "complete" or whole.sampled is not None
-    columns = [_boxes(study, assigned == code, names[code], complete) for code in np.unique(assigned)]
-    notes = [f"Left out for a {reason}: {count:,}" for reason, count in study.left_out.items()]
-    notes += (
-        [f"Later left out for no overlap: {count:,}"]
-        if not arms and (count := found.effect.details.get("n_no_overlap"))
-        else []
-    )
-    return [
-        Chart(
-            "The flow of participants.",
-            partial(plot_flow, "\n".join([f"In the study: {len(study):,}", *notes]), columns),
-            3.8,
-        )
-    ]
+    used = np.zeros(whole.n_input, bool)
+    for found in findings:
+        used[found.study.positions if found.used is None else found.used] = True
+    columns = [_boxes(study, arms, rows, name, used[study.positions]) for name, rows in groups.items()]
+    top = [f"In the study: {study.count():,}"]
+    if left_out := never_placed(whole):
+        reasons = [f"Left out for a {reason}: {count:,}" for reason, count in left_out.items()]
+        top = [f"Considered: {study.count() + sum(left_out.values()):,}", *reasons, *top]
+    caption = f"The flow of participants, for {whole.outcome_name}."
+    return [Chart(caption, partial(plot_flow, "\n".join(top), columns), 4.2)]
 
 # %% ../../nbs/report/clinical.ipynb #bc39a277
-def estimand_terms(found: Findings) -> list[Part]:
-    "A trial's estimands, by their five attributes."
-    study, definition = found.study, found.headline.definition
-    if not found.is_trial or (found.compliers is None and (study.instrumented or found.diagnostics is None)):
-        return []
-    phrases, kind = definition.phrases, "risks" if study.two_values == (0, 1) else "means"
-    summary = {
+def _summary(found: Findings, scale: str) -> str:
+    "How the two arms' outcomes are compared."
+    kind = "risks" if found.study.two_values == (0, 1) else "means"
+    if found.study.measure == "restricted_mean":
+        kind = "restricted means"
+    return {
         "difference": f"the difference in {kind}",
         "ratio": f"the ratio of {kind}",
         "odds_ratio": "the odds ratio",
         "lift": "the lift",
-    }
-    missing = (
-        "Censoring is taken to be at random given the covariates, assignment and treatment." * study.censored
-    )
+    }[scale]
+
+
+def _what_is_unseen(found: Findings) -> list[str]:
+    "How the estimand treats competing events, censoring and missing values."
+    study, definition, sentences = found.study, found.headline.definition, []
+    if study.follow_up is not None and (study.follow_up[:, 1] == 2).any():
+        sentences.append("A competing event is an intercurrent event, after which the event cannot occur.")
+    if study.censored:
+        sentences.append("Censoring is taken to be at random given the covariates, assignment and treatment.")
+    if definition.reweighted:
+        sentences.append("The respondents are weighted to stand for those who have no outcome.")
+    if not definition.attrition:
+        return sentences
     if definition.attrition in BY_REFERENCE:
-        missing = (
-            f"Leaving the trial is an intercurrent event, after which {BY_REFERENCE[definition.attrition]}."
-        )
-    elif definition.attrition and not missing:
-        missing = "Missing outcomes are not an intercurrent event, and are taken as: "
-        missing += (
-            ASSUMPTIONS[definition.attrition] + ", and the earlier visits" * bool(definition.visits) + "."
-        )
-    if found.compliers is None:
-        arms = " against ".join(map(repr, (study.design_names.arm_labels or study.arm_names)[::-1]))
+        after = BY_REFERENCE[definition.attrition]
+        return [*sentences, f"Leaving the trial is an intercurrent event, after which {after}."]
+    assumed = ASSUMPTIONS[definition.attrition]
+    if "outcome" not in definition.missing and definition.attrition == "mar":
+        assumed = "missing at random given the covariates and assignment"
+    elif definition.visits and definition.attrition == "mar":
+        assumed += ", and the earlier visits"
+    missing = " and ".join(f"{role}s" for role in definition.missing)
+    return [*sentences, f"Missing {missing} are not an intercurrent event, and are taken as: {assumed}."]
+
+
+def _attributes(found: Findings) -> list[str]:
+    "The attributes of one outcome's estimands, for one arm."
+    study, definition = found.study, found.headline.definition
+    phrases = definition.phrases
+    population = "everyone in the study"
+    if definition.overlap:
+        population = f"the {definition.overlap:,} rows where the arms overlap"
+    control, other = arm_rows(study)
+    if not study.instrumented:
         terms = [
-            f"Variable: {phrases['outcome']}.",
-            "Population: everyone in the study.",
-            f"Treatments: {arms}, as randomized.",
-            f"Summary: {summary[definition.scale]}.",
+            f"Population: {population}.",
+            f"Treatments: {other!r} against {control!r}.",
+            f"Summary: {_summary(found, definition.scale)}.",
         ]
-        return [[*terms, *[missing] * bool(missing)]]
-    return [
-        [
-            f"Variable: {phrases['outcome']}.",
+    else:
+        offers = f"to {other!r} against {control!r}" if study.design_names.arm_labels else "and not"
+        compliers = "if assigned to it and not otherwise"
+        if found.effect.related["first_stage"].estimate < 0:
+            compliers = f"as {control!r} and not as {other!r}, since the first stage is negative"
+        terms = [
             f"Intercurrent event: {phrases['treatment']} differs from what {phrases['instrument']} assigned.",
-            "Treatment policy strategy, which is the intention to treat. Population: everyone in the "
-            "study. Treatments: being "
-            f"assigned and not, whatever is then taken. Summary: {summary['difference']}.",
+            f"Treatment policy strategy, which is the intention to treat. Population: {population}. "
+            f"Treatments: being assigned {offers}, whatever is then taken. "
+            f"Summary: {_summary(found, 'difference')}.",
             "Principal stratum strategy, which is the headline. Population: those who would take the "
-            "treatment if "
-            "assigned to it and not otherwise. Treatments: taking it and not. Summary: "
-            f"{summary[definition.scale]}.",
-            *[missing] * bool(missing),
+            f"treatment {compliers}. Treatments: taking it and not. "
+            f"Summary: {_summary(found, definition.scale)}.",
         ]
-    ]
+    return [f"Variable: {phrases['outcome']}.", *terms, *_what_is_unseen(found)]
+
+
+def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
+    "A trial's estimands by their five attributes, for every outcome and arm."
+    for found in findings.values():
+        has_strategy = found.compliers is not None or not found.study.instrumented
+        if not (found.is_trial and found.diagnostics is not None and has_strategy):
+            return []
+    return [said_once({name: _attributes(found) for name, found in findings.items()})]
 
 # %% ../../nbs/report/clinical.ipynb #5c00e18c
 def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:
@@ -142,16 +166,13 @@ def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:
         spread = known.std(ddof=int(len(known) > 1))
         return "{} ({})".format(*rounded([known.mean(), spread], spread / 3))
 
-    codes, names = (
-        arm_codes(study, arms),
-        arms.names if arms else study.design_names.arm_labels or study.arm_names,
-    )
-    groups = {names[code]: codes == code for code in np.unique(codes)} | {"all": codes >= 0}
+    groups = [*arm_rows(study, arms).items(), ("all", np.ones(len(study), bool))]
     cells = {
         f"{name} (n = {rows.sum():,})": [cell(x[rows], is_dummy(x)) for x in columns.values()]
-        for name, rows in groups.items()
+        for name, rows in groups
     }
-    return [pd.DataFrame(cells, list(columns)).rename_axis("mean (SD) or n (%)")]
+    title = "unweighted mean (SD) or n (%)" if whole.design_names.weights else "mean (SD) or n (%)"
+    return [pd.DataFrame(cells, list(columns)).rename_axis(title)]
 
 
 def visits(fit: Result) -> list[Part]:

@@ -17,15 +17,17 @@ import pandas as pd
 from ..files.labels import listing
 from ..inference.display import intervals, number, p_cell, rounded
 from ..inference.estimand import Estimand, conditioned, endpoint_words
+from ..inference.hypothesis import t_test
 from ..iv.attrition import response_by_arm
 from ..iv.bounds import bounds_from
 from ..iv.diagnostics import balance_of
 from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel
+from .findings import without_outcome
 from .fitting import Heading
 from .typeset import Table
 from .wording import Labels, without_code
-from ..scores.aipw import on_everyone
+from ..scores.aipw import Scores, on_everyone
 from ..study.study import Study
 
 # %% ../../nbs/report/design_tables.ipynb #265c308d
@@ -58,6 +60,8 @@ def design_notes(panel: Panel, with_itt: bool = True) -> list[str]:
             f"the {'2SLS' if study.instrumented else 'least-squares'} coefficient of $treatment for $outcome",
         )
     estimand = conditioned(estimand, study, attrition=panel.attrition)
+    if estimand.visits:  # the names are one outcome's, and the note is for all
+        estimand = replace(estimand, visits="visits")
     each = [f"for each arm against {panel.arms.names[0]!r}"] if panel.arms else []
     notes = [f"{without_code(replace(estimand, outcome=None, qualifiers=tuple(each), scale=scale))}."]
     censored = list(filter(None, map(endpoint_words, panel.studies)))
@@ -159,9 +163,10 @@ def _by_arm(panel: Panel) -> dict[str, Study]:
 # %% ../../nbs/report/design_tables.ipynb #4c7bce11
 def balance_table(panel: Panel, labels: Labels) -> Table:
     "The covariates' means by arm."
-    lines, tables, notes = [], {}, []
+    lines, tables = [], {}
     panel = replace(panel, studies=[panel.baselined]) if panel.baselined else panel
-    for arm, study in _by_arm(_within_effects(panel)).items():
+    panel = _within_effects(panel)
+    for arm, study in _by_arm(panel).items():
         table, test = balance_of(everyone := study.sampled or study)
         if table.empty:
             raise ValueError("A balance table needs covariates that vary. Name them with covariates=.")
@@ -172,8 +177,9 @@ def balance_table(panel: Panel, labels: Labels) -> Table:
             means = rounded([control, assigned], spread / 10)
             lines.append([labels(name), *means, *rounded([gap], 0.01), p_cell(p)])
         lines.append(["All together", "", "", "", p_cell(test.p_value if test else np.nan)])
-        lines.append(["N", *(f"{(everyone.z == level).sum():,}" for level in (0, 1)), "", ""])
-        notes = [f"The gap is in standard deviations. {_sampling_note(everyone)}"]
+        lines.append(["N", *(f"{everyone.count(everyone.z == level):,}" for level in (0, 1)), "", ""])
+    whole = panel.studies[0].sampled or panel.studies[0]
+    notes = [f"The gap is in standard deviations. {_sampling_note(whole)}"]
     numbers = pd.concat(tables, names=["arm", "covariate"]).reset_index()
     return Table(
         "Balance", ["", "Control\nmean", "Assigned\nmean", "Standardized\ngap", "p"], lines, notes, numbers
@@ -186,16 +192,25 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
     if not study.instrumented:
         raise ValueError("With no instrument there is no first stage. Pass instrument=.")
     for each in panel.studies:
-        known = (each.z == 0) & (each.observed if panel.attrition == "complete" else ~np.isnan(each.d))
         for (name, arm), entry in entries.items():
-            if name == each.outcome_name and (stage := entry.first_stage):
-                f = (stage.estimate / stage.std_error) ** 2 if stage.std_error else np.inf
-                taken = np.average(each.d[known], weights=each.weights[known])
-                rows.append((name, arm, taken, stage.estimate, stage.std_error, f, entry.n_obs))
+            if name != each.outcome_name or not (stage := entry.first_stage):
+                continue
+            pair = panel.arms.pair(each, panel.arms.names.index(arm)) if panel.arms else each
+            used = pair.observed if panel.attrition == "complete" else np.ones(len(pair), bool)
+            if panel.request.is_linear:
+                used = used & ~np.isnan(pair.x).any(axis=1)
+            controls = used & (pair.z == 0) & ~np.isnan(pair.d)
+            taken = np.average(pair.d[controls], weights=pair.weights[controls])
+            f = (stage.estimate / stage.std_error) ** 2 if stage.std_error else np.inf
+            # With crossovers the effect rests on every arm, and a first stage still on two.
+            n_obs = pair.count(used) if panel.crossed else entry.n_obs
+            rows.append((name, arm, taken, stage.estimate, stage.std_error, f, n_obs))
     numbers = pd.DataFrame(
         rows, columns=["outcome", "arm", "control_mean", "estimate", "std_error", "f_statistic", "n_obs"]
     )
-    shown, lines = numbers.round(12).drop_duplicates(list(numbers.columns[1:])), []
+    distinct = numbers.round(12).drop_duplicates(list(numbers.columns[1:]))
+    shown = distinct if distinct.arm.is_unique else numbers
+    lines = []
     for name, arm, *values, f, n in shown.itertuples(index=False):
         mean, estimate, error = rounded(values, values[2])
         name = row_name(
@@ -209,17 +224,27 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
     return Table("First stage", ["", "Control\nmean", "First\nstage", "F", "N"], lines, [note], numbers)
 
 # %% ../../nbs/report/design_tables.ipynb #1b44ead1
+def _response(scores: Scores) -> tuple[list[float], float]:
+    "The control's and the arm's share with an outcome, and the p-value for their being the same."
+    lost = without_outcome(scores.study)
+    control, assigned = scores.unadjusted_arms(1.0 - lost)
+    rates = [scores.sampling.mean(side).value[0] for side in (control, assigned)]
+    if not lost.any():
+        return rates, np.nan
+    if scores.study.censored:
+        return rates, t_test(scores.sampling.mean(assigned - control), "").p_value
+    return rates, response_by_arm(scores)[1].p_value
+
+
 def attrition_table(panel: Panel, labels: Labels) -> Table:
     "Response by arm, and bounds."
     panel = _within_effects(panel)
     rows, lines, notes = [], [], [_sampling_note(panel.studies[0].sampled or panel.studies[0])]
     order = [study.outcome_name for study in panel.studies]
     for (name, arm), scores in sorted(panel.scores().items(), key=lambda item: order.index(item[0][0])):
-        (_, test), ends, cells = (
-            response_by_arm(everyone := on_everyone(scores)),
-            [np.nan] * 4,
-            ["", ""],
-        )
+        everyone = on_everyone(scores)
+        ends = [np.nan] * 4
+        cells = ["", ""]
         if (
             everyone.study.n_missing
             and scores.study.treatment_kind == "binary"
@@ -229,13 +254,14 @@ def attrition_table(panel: Panel, labels: Labels) -> Table:
             ends, error = [bounds.lower, bounds.upper, *bounds.conf_int()], min(bounds.std_errors)
             cells = [intervals([(ends[k], ends[k + 1])], error) for k in (0, 2)]
             who = "compliers" if scores.study.instrumented else "people"
-            notes[1:] = [f"The bounds are on the effect among {who} who always respond. {bounds.assumes}"]
-        reported = everyone.unadjusted_arms(1.0 - np.isnan(everyone.study.y))
-        rates = [everyone.sampling.mean(side).value[0] for side in reported]
-        p = test.p_value if everyone.study.n_missing else np.nan
+            what = "effect" if panel.request.options["scale"] == "difference" else "difference"
+            notes[1:] = [f"The bounds are on the {what} among {who} who always respond. {bounds.assumes}"]
+        rates, p = _response(everyone)
         rows.append((name, arm, *rates, p, *ends, everyone.study.count()))
         title = row_name(name, arm, labels, panel.arms is not None)
         lines.append([title, *rounded(rates, 0.01), p_cell(p), *cells, number(everyone.study.count())])
+    if any(study.censored for study in panel.studies):
+        notes.append("For a time to an event, response is not being censored before the horizon.")
     columns = [
         "outcome",
         "arm",

@@ -96,21 +96,28 @@ def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFra
 # %% ../../nbs/report/effects_table.ipynb #bcba2bdd
 def _threat_notes(entries: dict[str, dict[Key, Entry]], labels: Labels, several: bool) -> list[str]:
     "Each kind of threat once, with the rows that it concerns. A group's panel adds only what is new."
-    found: dict[str, dict[str, str]] = {}
+    whole, *_ = entries
+    found: dict[str, dict[tuple[str, str, str], str]] = {}  # by kind; then by group, outcome and arm
     for group, panel in entries.items():
         for (_, name, arm), entry in panel.items():
             for threat in entry.threats:
-                if (row := row_name(name, arm, labels, several)) not in (
-                    rows := found.setdefault(threat.kind, {})
-                ):
-                    rows[row + f" ({group_name(group, labels)})" * (group != "All")] = threat
-    n_rows, notes = len({key[1:] for key in entries["All"] if key[1] != f"{key[0]} index"}), []
+                rows = found.setdefault(threat.kind, {})
+                if (whole, name, arm) not in rows:
+                    rows[group, name, arm] = threat
+    every_row = {(whole, name, arm) for (family, name, arm) in entries[whole] if name != f"{family} index"}
+    notes = []
     for rows in found.values():
-        (first, text), *others = rows.items()
+        titles = []
+        for group, name, arm in rows:
+            title = row_name(name, arm, labels, several)
+            titles.append(title if group == whole else f"{title} ({group_name(group, labels)})")
+        text, *_ = rows.values()
         if len(set(rows.values())) > 1:
-            notes.append(f"For {first!r}: {text} Likewise for {listing((row for row, _ in others), 6)}.")
+            notes.append(f"For {titles[0]!r}: {text} Likewise for {listing(titles[1:], 6)}.")
+        elif rows.keys() == every_row:
+            notes.append(text)
         else:
-            notes.append(f"For {listing(rows, 6)}: " * (len(rows) != n_rows or first.endswith(")")) + text)
+            notes.append(f"For {listing(titles, 6)}: {text}")
     return notes
 
 # %% ../../nbs/report/effects_table.ipynb #8fe89064
@@ -241,17 +248,24 @@ def _scales(
     return {name: (-1 if name in lower_is_better else 1) / spreads[name] for name in indexed}
 
 
-def _family_notes(families: Families, scales: dict[str, float], arms: bool, adjust: str) -> list[str]:
-    within = "each family's outcomes" if any(families) else "the outcomes"
-    turned = listing([name for name, scale in scales.items() if scale < 0], 50)
-    index = (
-        "An index is the mean effect in control standard "
-        f"deviations{f', with the sign turned for {turned}' * bool(turned)}."
-    )
-    return [
-        f"Adjusted p-values are {ADJUSTMENTS[adjust]}, over {within}{' and the arms' * arms}.",
-        *[index] * bool(scales),
-    ]
+def _family_notes(
+    families: Families, scales: dict[str, float], adjust: str, panels: dict[str, Panel]
+) -> list[str]:
+    "What the p-values are adjusted over, and what an index is."
+    whole, *groups = panels.values()
+    tested = "each family's outcomes" if any(families) else "the outcomes"
+    if whole.arms:
+        tested += " and the arms"
+    if groups:
+        tested += ", in each group on its own"
+    notes = [f"Adjusted p-values are {ADJUSTMENTS[adjust]}, over {tested}."]
+    if not scales:
+        return notes
+    measure = "effect" if whole.request.options["scale"] == "difference" else "difference, and no ratio,"
+    index = f"An index is the mean {measure} in control standard deviations"
+    if turned := [name for name, scale in scales.items() if scale < 0]:
+        index += f", with the sign turned for {listing(turned, 50)}"
+    return [*notes, f"{index}.", "The indices' p-values are adjusted among themselves."]
 
 # %% ../../nbs/report/effects_table.ipynb #4b7fcd9d
 def _tabulated(
@@ -410,7 +424,7 @@ def effects_table(
         scales = _scales(
             {str(s.outcome_name): whole.control_moments(s)[1] for s in studies}, families, turned
         )
-        notes += _family_notes(families, scales, bool(arms), adjust)
+        notes += _family_notes(families, scales, adjust, panels)
         return _tabulated(
             panels,
             families,

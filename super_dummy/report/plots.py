@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from .shown import shown_terms
 
 from ..dummies.compliance import ComplianceModel
 from ..inference.display import intervals, number
@@ -50,8 +51,9 @@ def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, 
         if isinstance(result, Bounds):
             rows.append((name, [result.lower, result.upper], [result.conf_int(level=level)], False))
             continue
-        for term, value, pieces in zip(result.terms, result.values, result.shown_sets(level)):
-            rows.append((f"{name}: {term}" if len(result.terms) > 1 else name, [value], pieces, result.weak))
+        for shown in shown_terms(result, level):
+            title = f"{name}: {shown.term}" if len(result.terms) > 1 else name
+            rows.append((title, [shown.estimate], shown.pieces, shown.robust))
     return rows
 
 # %% ../../nbs/report/plots.ipynb #e87b4249
@@ -80,7 +82,10 @@ def plot_estimates(
     "Estimates and bounds side by side, with their intervals."
     results = named({"Estimate": results} if isinstance(results, Result) else results)
     rows = _rows(results, level)
-    ax = canvas(ax, f"Effect, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
+    scales = dict.fromkeys(result.definition.scale for result in results.values())
+    measured = " or ".join(scales).replace("_", " ").capitalize()
+    measured = "Effect" if list(scales) == ["difference"] else measured
+    ax = canvas(ax, f"{measured}, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
     shown = _extent(rows)
     left, right = np.array([shown.min(), shown.max()]) + np.array([-0.1, 0.1]) * (np.ptp(shown) or 1)
     for at, (_, middle, pieces, robust) in enumerate(rows):
@@ -119,7 +124,9 @@ def plot_bounds(
     check_source(
         isinstance(bounds, Bounds) and isinstance(fit, Result | None), "attrition_bounds, and then of cace"
     )
-    rows: dict[str, Result | Bounds] = {} if fit is None else dict(by_assumption(fit) or {"Estimate": fit})
+    rows: dict[str, Result | Bounds] = {}
+    if fit is not None:  # bounds are on a difference, so a ratio would not compare with them
+        rows |= by_assumption(fit) or {"Estimate": fit.related.get("difference", fit)}
     rows["Bounds: always-respondents"] = bounds
     if "manski" in bounds.related:
         rows["Bounds: worst case"] = bounds.related["manski"]

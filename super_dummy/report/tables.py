@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from .shown import shown_terms
 
 from ..files.labels import label, listing
 from ..inference.display import intervals, number, rounded
@@ -41,22 +42,15 @@ def _terms_of(result: Result | Bounds, level: float, planned: float | None) -> l
         return [
             {"term": "Bounds", "scale": "", "std_error": max(result.std_errors), "control": False, **ends}
         ]
-    own = result.tidy(level=level).assign(
-        scale=result.definition.scale.replace("difference", ""), control=False
-    )
-    if result.weak:
-        own = own.assign(
-            p_value=result.test(result.null).p_value,
-            robust=pd.Series([result.robust_set(level=level)], own.index),
-        )
-    controls = [
-        fit.tidy(level=level).assign(scale="", control=True)
-        for fit in [result.related.get("controls")]
-        if fit
-    ]
-    records = (
-        row for table in [own, *controls] for row in table.reset_index(names="term").to_dict("records")
-    )
+    scale = result.definition.scale.replace("difference", "")
+    records = result.tidy(level=level).reset_index(names="term").to_dict("records")
+    for record, shown in zip(records, shown_terms(result, level)):
+        record.update(scale=scale, control=False, p_value=shown.p_value)
+        if shown.robust:
+            record["robust"] = shown.pieces
+    if controls := result.related.get("controls"):
+        table = controls.tidy(level=level).assign(scale="", control=True)
+        records += table.reset_index(names="term").to_dict("records")
     return [
         row | {"sets": [(row["conf_low"], row["conf_high"])], "p_value": looks.p_value(row["p_value"])}
         for row in cast(Any, records)
@@ -81,7 +75,8 @@ def _by_row(records: dict[str, list[dict[str, Any]]], labels: Labels) -> dict[st
 
 def _lines(name: str, records: list[dict[str, Any]], level: str | None, style: Style) -> list[Row]:
     "One term's rows, from each column's record of it. A control gets no interval."
-    precision = style.precision(record["std_error"] for record in records if record)
+    errors = [record.get("std_error", np.nan) for record in records]
+    precision = style.precision(errors, [record.get("estimate", np.nan) for record in records])
     brief, columns = any(record.get("control") for record in records), []
     for record in records:
         cells, is_bounds = {}, "bounds" in record
@@ -133,21 +128,23 @@ def _outcome(result: Result | Bounds, labels: Labels) -> str:
     return " per ".join(map(labels, filter(None, [result.definition.outcome, below])))
 
 
-def _first_stage_f(result: Result | Bounds) -> float:
-    "The effective F; with several treatments, the least conditional one."
+def _strengths(result: Result | Bounds) -> dict[str, float]:
+    "The F statistics by which its instruments are judged, each under its own name."
     if not isinstance(result, Result) or not result.definition.compliers:
-        return np.nan
+        return {}
     if "conditional F" in (table := result.tables.get("first_stage", pd.DataFrame())):
-        return float(table["conditional F"].min())
+        return {"Least conditional F": float(table["conditional F"].min())}
     if "denominator" in result.details and (stage := result.related.get("first_stage")):
-        return float(np.min((stage.estimate / stage.std_error) ** 2))
-    forms = [
-        own.related.get("difference", own).reduced_form
-        for own in [result.related.get(term, result) for term in result.terms]
-    ]
-    return float(
-        result.details.get("effective_f", min((form.first_stage_f for form in forms if form), default=np.nan))
-    )
+        values = list(np.atleast_1d(stage.estimate / stage.std_error) ** 2)
+    else:
+        fits = [result.related.get(term, result) for term in result.terms]
+        forms = [fit.related.get("difference", fit).reduced_form for fit in fits]
+        values = [form.first_stage_f for form in forms if form]
+    name = "Least first-stage F" if len(set(values)) > 1 else "First-stage F"
+    found = {name: float(min(values, default=np.nan))}
+    if len(_design(result, "instruments")) > 1 and "effective_f" in result.details:
+        found["Effective F"] = result.details["effective_f"]
+    return found
 
 # %% ../../nbs/report/tables.ipynb #dca196fe
 def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> tuple[list[Row], list[str]]:
@@ -159,9 +156,10 @@ def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> t
     marks = {own: "Yes" + f" ({chr(ord('a') + k)})" * (len(sets) > 1) for k, own in enumerate(sets)}
     outcomes = [_outcome(fit, labels) for fit in fits]
     known = [isinstance(fit, Result) for fit in fits]
+    strengths = list(map(_strengths, fits))
     rows = {
         "Outcome": outcomes * (len(set(outcomes)) > 1),
-        "First-stage F": rounded(map(_first_stage_f, fits), 2),
+        **{name: rounded([own.get(name, np.nan) for own in strengths], 2) for name in chain(*strengths)},
         "Controls": [marks.get(frozenset(own), "No") * shown for own, shown in zip(controls.values(), known)]
         * bool(sets),
         **{

@@ -43,10 +43,16 @@ class Style:
         if self.digits is not None:
             check_number("digits", self.digits, 0, 7, whole=True)
 
-    def precision(self, errors: Iterable[float]) -> float:
+    def precision(self, errors: Iterable[float], estimates: Iterable[float] = ()) -> float:
         "The standard error by which numbers that belong together are `rounded`."
+        errors = list(errors)
         least = min((error for error in errors if error > 0), default=np.nan)
-        return least if self.digits is None else 2 * 10.0 ** (1 - self.digits)
+        if self.digits is None:
+            return least
+        for value, error in zip(estimates, errors):
+            if abs(value) > error > 0 and round(value, self.digits) == 0:
+                return least
+        return 2 * 10.0 ** (1 - self.digits)
 
     def estimate(self, value: float, p_value: float, precision: float) -> str:
         "An estimate's cell."
