@@ -6,9 +6,10 @@
 __all__ = ['Formula', 'formula_request']
 
 # %% ../../nbs/intake/formulas.ipynb #2729738b
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+import ast
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from itertools import chain
 from typing import Any, Self, cast
 
@@ -16,275 +17,305 @@ import numpy as np
 import pandas as pd
 
 from ..checks.missing import check_codes
-from ..files.frames import fits_in_memory, is_partitioned
-from ..files.labels import listing
+from ..files.frames import check_size, fits_in_memory, is_partitioned
+from .model_matrix import Amounts, Factors, Levels, model_columns, read_factor
+from .terms import Factor, Term, cut, expanded, split, term_columns, term_text
 from super_dummy.study.columns import (
-    find_column,
+    MEASURED,
+    Mask,
     find_columns,
     holds_numbers,
     is_measured,
-    level_position,
-    means_no,
+    positive_level,
     read_groups,
-    read_levels,
     read_numbers,
 )
+from ..study.expressions import Reader
 from ..study.options import Options
 from ..study.request import Request, checked_frame
-from ..study.subset import subset_rows, with_ticked_names
-
-# %% ../../nbs/intake/formulas.ipynb #61d1fe4e
-import ast
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from formulaic.parser.types import Term
+from ..study.subset import queried, subset_rows
 
 # %% ../../nbs/intake/formulas.ipynb #32bb9cff
 _FORM = "Write it like 'y ~ x1 + x2 | site | d ~ z'."
-_ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "arcsinh", "minimum", "maximum")
-_CALLS = {*_ELEMENTWISE, *(f"np.{name}" for name in _ELEMENTWISE), "I", "C", "i", "contr.treatment"}
-_CALLS |= {"poly", "bs", "cr", "center", "scale"}
-_MOST_TERMS = 2000  # each `*` doubles them
 
 
-def _split(text: str, mark: str) -> list[str]:
-    "The parts between the marks that stand outside any brackets and quotes."
-    parts, depth = [""], 0
-    for token in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", text, re.S):
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
-        parts[-1:] = [parts[-1], ""] if token == mark and not depth else [parts[-1] + token]
-    return [part.strip() for part in parts]
-
-
-def _columns_in(node: ast.expr) -> list[str]:
-    "The columns of an expression, which is refused unless it is only arithmetic on them."
-    match node:
-        case ast.Name(name):
-            return [name]
-        case ast.Constant(int() | float()):
-            return []
-        case ast.UnaryOp(_, part):
-            return _columns_in(part)
-        case ast.BinOp(left, sign, right) if not isinstance(sign, ast.Pow | ast.LShift) or _columns_in(left):
-            return _columns_in(left) + _columns_in(right)
-        case ast.Compare(first, _, others):
-            return [
-                name
-                for part in (first, *others)
-                if not isinstance(part, ast.Constant)
-                for name in _columns_in(part)
-            ]
-        case ast.Call(function, given, named) if ast.unparse(function) in _CALLS:
-            parts = [*given, *(keyword.value for keyword in named)]
-            return [
-                name for part in parts if not isinstance(part, ast.Constant) for name in _columns_in(part)
-            ]
-    raise ValueError(
-        f"A formula cannot hold {ast.unparse(node)!r}. It takes columns, arithmetic and a few functions, "
-        "such as np.log, I and C. Compute anything else as a column first. For several models, fit each and "
-        "use compare."
-    )
-
-
-def _columns_of(term: "Term") -> list[str]:
-    names = []
-    for factor in term.factors:
-        if factor.eval_method.value == "python":
-            names += _columns_in(tree := with_ticked_names(factor.expr))
-            # formulaic finds the backticks again, and must not be led to find others.
-            texts = (str(getattr(node, "id", getattr(node, "value", ""))) for node in ast.walk(tree))
-            if "`" in factor.expr and any(set(text) & set("`'\"\\") for text in texts):
-                raise ValueError(f"{factor.expr!r} has quotes in a name or a label. Rename it.")
-        elif factor.eval_method.value == "lookup":
-            names.append(factor.expr)
-    return names
-
-
-def _terms(text: str, intercept: bool = False) -> "list[Term]":
-    from formulaic import SimpleFormula
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    if 2 ** max(len(_split(part, "*")) for part in _split(text, "+")) > _MOST_TERMS:
-        raise ValueError(f"{text!r} has over {_MOST_TERMS:,} terms. Cross fewer columns.")
-    try:
-        terms = list(
-            SimpleFormula(DefaultFormulaParser(feature_flags=set()).get_terms(text).root, _ordering="none")
-        )
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"{text!r} cannot be read: {str(error).splitlines()[0]} {_FORM}") from None
-    if intercept and "1" not in terms:
+def _terms(text: str, has_effects: bool) -> list[Term]:
+    "The terms of a sum. Fixed effects hold an intercept, so beside them 0 and -1 change nothing."
+    parts = cut(text, "+", "-")
+    if len(parts) > 1 and not parts[0][1]:  # a leading sign
+        parts = parts[1:]
+    kept = [(sign, part) for sign, part in parts if part != "0" and (sign, part) != ("-", "1")]
+    if len(kept) < len(parts) and not has_effects:
         raise ValueError(f"A regression here always has an intercept. Leave the 0 or -1 out of {text!r}.")
-    return [term for term in terms if term != "1"]
+    if not kept:
+        return []
+    written = " ".join(f"{sign} {part}" for sign, part in kept).removeprefix("+").strip()
+    return [term for term in expanded(written) if term]
+
+
+def _outcome(text: str) -> Term:
+    if len(split(text, "+")) > 1:
+        raise ValueError(
+            f"{text!r} could be several outcomes or their sum. For the sum, write I({text}). For several, "
+            "fit each and use compare."
+        )
+    return (Factor.of(text),)
+
+
+def _effects(text: str) -> list[Term]:
+    terms = _terms(":".join(split(text, "^")), has_effects=True)
+    for factor in chain(*terms):
+        if isinstance(factor.tree, ast.Subscript):
+            raise ValueError(
+                f"Fixed effects have no slopes, as in {factor.text}. For a slope on x in each site, put site "
+                "among the fixed effects and C(site):x among the controls."
+            )
+    return terms
 
 # %% ../../nbs/intake/formulas.ipynb #04f080ba
 @dataclass(frozen=True)
 class Formula:
     "The terms of each role."
 
-    outcome: "list[Term]"
-    treatments: "list[Term]"
-    instruments: "list[Term]"
-    controls: "list[Term]"
-    effects: list[list[str]]  # The columns whose combinations make each set
+    outcome: Term
+    treatments: list[Term]
+    instruments: list[Term]
+    controls: list[Term]
+    effects: list[Term]  # The combinations of a term's factors make one set
 
     @classmethod
     def parse(cls, text: str) -> Self:
         "Read a formula. Nothing in it is computed yet."
-        model, *rest = _split(text, "|")
-        if len(sides := _split(model, "~")) != 2:
-            raise ValueError(f"formula={text!r} needs one ~ after its outcome. {_FORM}")
-        right = _split(sides[1], "+")
-        rest += [part[1:-1] for part in right if part.startswith("[")]
-        stages = [part for part in rest if len(_split(part, "~")) == 2]
-        absorbed = [part for part in rest if part not in stages and part != "0"]
+        if not isinstance(text, str):
+            raise ValueError(f"formula= must be text. {_FORM}")
+        model, *rest = split(text, "|")
+        sides = split(model, "~")
+        if len(sides) != 2 or not all(sides):
+            raise ValueError(f"formula={text!r} needs one ~ between its outcome and its terms. {_FORM}")
+        right = split(sides[1], "+")
+        bracketed = [part for part in right if part.startswith("[") and part.endswith("]")]
+        rest += [part[1:-1] for part in bracketed]
+        stages = [split(part, "~") for part in rest if len(split(part, "~")) == 2]
+        absorbed = [part for part in rest if len(split(part, "~")) != 2]
         if len(stages) > 1 or len(absorbed) > 1:
             raise ValueError(f"formula={text!r} has too many parts. {_FORM}")
-        outcome = _terms(sides[0])
-        controls = _terms(" + ".join(part for part in right if not part.startswith("[")) or "1", not absorbed)
-        treatments, instruments = map(_terms, _split(stages[0], "~")) if stages else (controls, [])
-        if len(outcome) != 1 or not treatments or (stages and not instruments):
-            raise ValueError(f"formula={text!r} needs one outcome, and a term for each other role. {_FORM}")
-        sets = [_split(one, "^") for part in absorbed for one in _split(part, "+")]
-        effects = [[re.sub(r"^C\((.*)\)$", r"\1", name).strip("`") for name in names] for names in sets]
-        return cls(outcome, treatments, instruments, controls if stages else [], effects)
+        if bracketed and not stages:
+            raise ValueError(f"formula={text!r} needs a ~ inside its brackets, as in [d ~ z].")
+        effects = _effects(absorbed[0]) if absorbed else []
+        terms = _terms(" + ".join(part for part in right if part not in bracketed) or "1", bool(effects))
+        if stages:
+            treatments, instruments = (_terms(side, bool(effects)) for side in stages[0])
+            formula = cls(_outcome(sides[0]), treatments, instruments, terms, effects)
+        else:
+            formula = cls(_outcome(sides[0]), terms, [], [], effects)
+        if not formula.treatments or (stages and not formula.instruments):
+            raise ValueError(f"formula={text!r} needs a term for each role. {_FORM}")
+        return formula
+
+    @property
+    def terms(self) -> list[Term]:
+        "Every term, with the outcome first."
+        return [self.outcome, *self.treatments, *self.instruments, *self.controls, *self.effects]
 
     @property
     def columns(self) -> list[str]:
         "Every column that it names."
-        terms = [*self.outcome, *self.treatments, *self.instruments, *self.controls]
-        return list(dict.fromkeys(chain(*map(_columns_of, terms), *self.effects)))
+        return list(dict.fromkeys(chain.from_iterable(map(term_columns, self.terms))))
+
+# %% ../../nbs/intake/formulas.ipynb #b4995dbf
+def _check_roles(formula: Formula, more_controls: list[Term]) -> None:
+    "Refuse a term that is made from the outcome, or from a treatment that has an instrument."
+    exogenous = [("control", term) for term in formula.controls + more_controls]
+    exogenous += [("fixed effect", term) for term in formula.effects]
+    exogenous += [("instrument", term) for term in formula.instruments]
+    outcome = set(term_columns(formula.outcome))
+    if not outcome:
+        raise ValueError(f"The outcome {term_text(formula.outcome)} names no column. {_FORM}")
+    for role, term in [*exogenous, *(("term", term) for term in formula.treatments)]:
+        if outcome <= set(term_columns(term)):
+            raise ValueError(
+                f"The {role} {term_text(term)!r} holds the outcome, {term_text(formula.outcome)!r}. "
+                "Leave it out."
+            )
+    for treatment in formula.treatments:
+        if not formula.instruments or treatment in formula.instruments:  # it is its own instrument
+            continue
+        columns = set(term_columns(treatment))
+        uninstrumented = columns.difference(*map(term_columns, formula.instruments)) or columns
+        for role, term in exogenous:
+            if uninstrumented <= set(term_columns(term)):
+                raise ValueError(
+                    f"The {role} {term_text(term)!r} holds the treatment, {term_text(treatment)!r}, so it "
+                    "needs an instrument too. Leave it out, or put it among the treatments, as in "
+                    "'y ~ x | d + d:x ~ z + z:x'."
+                )
+
+
+def _check_subset(formula: Formula, used: list[str]) -> None:
+    "Refuse a query on a column that a computed outcome or treatment hides from the study's own check."
+    later = [formula.outcome]
+    if formula.instruments:
+        later += [term for term in formula.treatments if term not in formula.instruments]
+    for term in later:
+        if not _is_column(term) and set(term_columns(term)) <= set(used):
+            raise ValueError(
+                f"The subset depends on {term_columns(term)[0]!r}, which is in {term_text(term)!r}, so "
+                "the arms would no longer be alike. For that comparison on purpose, filter the data first."
+            )
+
+
+def _is_column(term: Term) -> bool:
+    return len(term) == 1 and isinstance(term[0].tree, ast.Name)
 
 # %% ../../nbs/intake/formulas.ipynb #4ca4c00a
-def _as_read(values: pd.Series, labels: bool) -> pd.Series:
-    "A column as numbers; or as a category whose baseline comes first, if it holds labels or is to."
-    if not labels and holds_numbers(values) and not isinstance(values.dtype, pd.CategoricalDtype):
-        numbers = read_numbers(values)
-        if not is_measured(values):
-            check_codes(str(values.name), numbers)
-        return pd.Series(numbers, values.index, name=values.name)
-    codes, levels = read_levels(values.astype("category"), groups=True)
-    found = pd.Categorical.from_codes(codes, pd.Index(levels))
-    return pd.Series(
-        found.reorder_categories(sorted(levels, key=lambda level: len(level) < 2 or not means_no(level))),
-        values.index,
-        name=values.name,
-    )
+@dataclass(frozen=True, eq=False)
+class _Values:
+    "A formula's factors, on the rows of a subset."
+
+    reader: Reader
+    factors: dict[Term, Factors]
+    complete: Mask
+
+    @classmethod
+    def of(cls, formula: Formula, reader: Reader) -> Self:
+        computed = [term for term in formula.terms if not _is_column(term) and term not in formula.effects]
+        (outcome,) = formula.outcome
+        read = {outcome: read_factor(reader, outcome)}
+        reader = replace(reader, needed=read[outcome].known)
+        for factor in chain(*formula.treatments, *formula.instruments, *formula.controls):
+            if factor not in read:
+                read[factor] = read_factor(reader, factor)
+        for factor in chain(*formula.effects):
+            if factor not in read:
+                read[factor] = _read_groups(reader, factor)
+        measures = [factor for factor in chain(*computed) if isinstance(read[factor], Amounts)]
+        for values in map(reader.column, term_columns(tuple(measures))):
+            if holds_numbers(values) and not is_measured(values):
+                check_codes(str(values.name), read_numbers(values))
+        complete = reduce(np.logical_and, (one.known for one in read.values()))
+        if not complete.any():
+            raise ValueError("No row has a value for every term of the formula. Drop those with most gaps.")
+        return cls(reader, {term: [read[factor] for factor in term] for term in formula.terms}, complete)
+
+    def role(
+        self, terms: list[Term], beside: list[Term], effects: list[Term], reported: bool
+    ) -> list[pd.Series]:
+        "The columns of some terms, without those that the others and the fixed effects make redundant."
+        uses = Counter(one.name for term in terms for one in self.factors[term])
+        whole = {term: self._undivided(term, reported and len(terms) > 1) for term in terms}
+        found = {
+            term: [column]
+            for term, column in whole.items()
+            if column is not None and (uses[self.factors[term][0].name] == 1 or self._is_amount(term))
+        }
+        others: list[Factors] = [self.factors[term] for term in [*beside, *found]]
+        others += [[_as_labels(one) for one in self.factors[term]] for term in effects]
+        rest = {term: self.factors[term] for term in terms if term not in found}
+        for term, columns in model_columns(rest, others, self.complete).items():
+            if reported and not columns:
+                raise ValueError(
+                    f"{term_text(term)!r} has one level, or the other terms already hold it. Leave it out."
+                )
+            if any(is_measured(self.reader.column(name)) for name in term_columns(term)):
+                for column in columns:
+                    column.attrs[MEASURED] = None
+            found[term] = columns
+        return [column for term in terms for column in found[term]]
+
+    def effect(self, term: Term) -> pd.Series:
+        "A set of fixed effects, as one column."
+        columns = []
+        for factor, one in zip(term, self.factors[term]):
+            if isinstance(factor.tree, ast.Name):
+                columns.append(self.reader.column(factor.tree.id))
+            elif isinstance(one, Levels) and np.ndim(one.times) == 0:
+                columns.append(one.as_category())
+            elif isinstance(one, Amounts) and len(one.columns) == 1:
+                columns.append(pd.Series(one.columns[one.name], name=one.name))
+            else:
+                raise ValueError(f"{factor.text} cannot be a fixed effect. Put it among the controls.")
+        if len(columns) == 1:
+            return columns[0]
+        codes = read_groups(columns, ids=False)
+        return pd.Series(codes, name=" by ".join(str(column.name) for column in columns)).mask(codes < 0)
+
+    def _is_amount(self, term: Term) -> bool:
+        return isinstance(self.factors[term][0], Amounts)
+
+    def _undivided(self, term: Term, among_several: bool) -> pd.Series | None:
+        "A term as one column for the study to read, if it needs no dummies made here."
+        one = self.factors[term][0]
+        if len(term) > 1:
+            return None
+        if isinstance(one, Amounts):
+            return self.reader.column(one.name) if _is_column(term) else None
+        if one.baselines or one.dummies is not None:
+            return None
+        column = self.reader.column(one.name) if _is_column(term) else one.as_category()
+        # treated= picks a level of a lone treatment. Among several, a dummy's name says which counts as 1.
+        is_open = len(one.labels) == 2 and positive_level(column, one.labels) is None
+        return None if is_open and among_several else column
 
 
-def _indicators(levels: pd.Series, times: Any = None, ref: Any = None) -> dict[str, Any]:
-    "fixest's i(): a dummy for each level but `ref`, times any other column."
-    found = _as_read(levels, True).cat
-    names = list(found.categories)
-    skipped = level_position(levels, names, ref, "ref") if ref is not None else 0 if times is None else None
-    if isinstance(getattr(times, "dtype", None), pd.CategoricalDtype):
-        raise ValueError(
-            f"i() multiplies by numbers, and {times.name!r} holds labels. Use a:b, or code it as 0 and 1."
-        )
-    return {
-        name: (found.codes == k) * (1.0 if times is None else times)
-        for k, name in enumerate(names)
-        if k != skipped
-    }
+def _read_groups(reader: Reader, factor: Factor) -> Amounts | Levels:
+    "A fixed effect's factor. A column is taken as ids, whatever it holds."
+    if isinstance(factor.tree, ast.Name):
+        return Levels(factor.tree.id, read_groups([reader.column(factor.tree.id)], ids=False), [])
+    return read_factor(reader, factor)
 
 
-def _computed(terms: "list[Term]", beside: "list[Term]", read: Callable[[str], pd.Series]) -> list[pd.Series]:
-    "The columns of some terms, without those that the terms `beside` them would make redundant."
-    from formulaic import Formula as Terms
-    from formulaic.errors import FormulaicError
-
-    names = list(dict.fromkeys(chain(*map(_columns_of, terms))))
-    frame = pd.DataFrame({name: _as_read(read(name), False).array for name in names})
-    known = frame.dropna()
-    known = known.assign(
-        **{str(name): c.cat.remove_unused_categories() for name, c in known.select_dtypes("category").items()}
-    )
-    context = {name: getattr(np, name) for name in _ELEMENTWISE} | {"i": _indicators, "C": _category}
-    shared = [term for term in beside if set(_columns_of(term)) <= set(names)]
-    try:
-        with np.errstate(all="ignore"):
-            matrix: Any = Terms([*Terms("1"), *shared, *terms]).get_model_matrix(
-                known, context=context, na_action="ignore"
-            )
-    except (FormulaicError, TypeError) as error:
-        raise ValueError(f"The formula cannot be computed on {listing(names)}: {error}") from None
-    found = [matrix.iloc[:, k].astype(float) for term in terms for k in matrix.model_spec.term_indices[term]]
-    index = read(names[0]).index
-    for column in found:
-        if len(odd := column.index[~np.isfinite(column)]):
-            raise ValueError(
-                f"{column.name!r} cannot be computed in row {listing(index[odd[:1]])}. Make that value "
-                "missing, or use another function, such as np.log1p."
-            )
-    return [
-        column.reindex(frame.index).set_axis(index).rename(_plain_name(str(column.name))) for column in found
-    ]
-
-
-def _category(values: pd.Series, *coding: Any) -> Any:
-    from formulaic.transforms import C
-
-    return C(values if coding else _as_read(values, True), *coding)
-
-
-def _plain_name(name: str) -> str:
-    "`site[North]` for formulaic's `C(site)[T.North]`."
-    return re.sub(r"\bC\((\w+)(?:, contr[^\[]*)?\)\[", r"\1[", name).replace("[T.", "[").replace(".0]", "]")
+def _as_labels(one: Amounts | Levels) -> Levels:
+    "A fixed effect's factor, for its margins, of which only the name counts."
+    return Levels(one.name, np.empty(0, np.intp), [])
 
 # %% ../../nbs/intake/formulas.ipynb #80a3c4a0
-def _role(terms: "list[Term]", beside: "list[Term]", read: Callable[[str], pd.Series]) -> list[pd.Series]:
-    alone = {
-        term: name
-        for term in terms
-        for name in _columns_of(term)[:1]
-        if str(term.factors[0].expr) in (name, f"C({name})") and len(term.factors) == 1
-    }
-    crossed = {name for term in terms if len(term.factors) > 1 for name in _columns_of(term)}
-    found = {
-        term: read(name) if term.factors[0].expr == name else _as_read(read(name), True)
-        for term, name in alone.items()
-        if name not in crossed
-    }
-    rest = [term for term in terms if term not in found]
-    if not all(map(_columns_of, rest)):
-        raise ValueError(f"Each term of a formula needs a column. {_FORM}")
-    return [*found.values(), *(_computed(rest, beside, read) if rest else [])]
-
-
 def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request:
     "The request of `tsls` that a formula stands for. Its controls and fixed effects join any in the options."
-    formula = Formula.parse(text)
+    try:
+        formula = Formula.parse(text)
+    except RecursionError:
+        raise ValueError(
+            "The formula has too many brackets or signs in one term. Compute it as a column."
+        ) from None
     if is_partitioned(df) and not fits_in_memory(df):
         raise ValueError("formula= cannot be done by partition. Name the roles' columns in its place.")
     df = checked_frame(df.compute() if is_partitioned(df) else df)
-    rows = subset_rows(df, options.get("subset"))
-    given = {name: find_column(df, name, "formula", rows) for name in formula.columns}
+    subset = options.get("subset")
+    rows = subset_rows(df, subset)
+    check_size(len(df) if rows is None else int(rows.sum()), len(formula.terms))
+    given = {name: find_columns(df, options.get(name), name) for name in ("covariates", "absorb")}
+    named = [str(column.name) for column in chain(*given.values()) if _is_own(df, column)]
+    _check_roles(formula, [(Factor(name, ast.Name(name)),) for name in named])
+    if isinstance(subset, str) and subset not in df.columns and rows is not None and not rows.all():
+        _check_subset(formula, queried(subset))
 
-    def whole(column: pd.Series) -> pd.Series:
-        "On every row, so that the subset can be checked; the frame's own column where it is that."
-        if given.get(str(column.name)) is column or rows is None:
-            return column if rows is None else df[column.name]
-        return column.set_axis(np.flatnonzero(rows)).reindex(range(len(df))).set_axis(df.index)
+    reader = Reader.of(df, rows)
+    reader = replace(reader, column=cache(reader.column))
+    values = _Values.of(formula, reader)
+    originals = {id(reader.column(name)) for name in formula.columns}
 
-    def role(terms: "list[Term]", beside: "list[Term]") -> list[pd.Series]:
-        return list(map(whole, _role(terms, beside, given.__getitem__)))
+    def on_every_row(column: pd.Series) -> pd.Series:
+        "The frame's own column where it is that, so that the subset can be checked against it."
+        if id(column) in originals:
+            return cast(pd.Series, df[column.name])
+        if rows is not None:
+            column = column.set_axis(np.flatnonzero(rows)).reindex(range(len(df)))
+        return column.set_axis(df.index)
 
-    def combined(names: list[str]) -> pd.Series:
-        codes = read_groups([given[name] for name in names], ids=False)
-        return whole(pd.Series(codes, given[names[0]].index, name=" by ".join(names)).mask(codes < 0))
+    def role(terms: list[Term], beside: list[Term], reported: bool) -> list[pd.Series]:
+        return list(map(on_every_row, values.role(terms, beside, formula.effects, reported)))
 
-    more = {
-        "covariates": role(formula.controls, []),
-        "absorb": [df[names[0]] if len(names) == 1 else combined(names) for names in formula.effects],
-    }
-    joined = {
-        name: [*find_columns(df, options.get(name), name), *columns] or None for name, columns in more.items()
-    }
-    (outcome, *others), treatments = role(formula.outcome, []), role(formula.treatments, formula.controls)
-    if others or any(column.name == outcome.name for column in treatments):
-        raise ValueError(
-            f"The outcome of formula={text!r} must be one column, which stands nowhere else in it."
-        )
-    instruments = role(formula.instruments, formula.controls) or None
-    return Request.of("tsls", df, [outcome], treatments, instruments, options | cast(Options, joined), **own)
+    outcomes = role([formula.outcome], [], reported=False)
+    if len(outcomes) != 1:
+        raise ValueError(f"The outcome {term_text(formula.outcome)} must be one column. {_FORM}")
+    treatments = role(formula.treatments, formula.controls, reported=True)
+    instruments = role(formula.instruments, formula.controls, reported=True)
+    covariates = given["covariates"] + role(formula.controls, [], reported=False)
+    absorbed = given["absorb"] + [on_every_row(values.effect(term)) for term in formula.effects]
+    options = options | Options(covariates=covariates or None, absorb=absorbed or None)
+    return Request.of("tsls", df, outcomes, treatments, instruments or None, options, **own)
+
+
+def _is_own(df: pd.DataFrame, column: pd.Series) -> bool:
+    "Whether a Series is the frame's column, and not another that was made from it and kept its name."
+    return column.name in df.columns and column.equals(df[column.name])
