@@ -248,7 +248,8 @@ class _Values:
         if len(term) > 1:
             return None
         if isinstance(one, Amounts):
-            return self.reader.column(one.name) if _is_column(term) else None
+            is_plain = _is_column(term) and holds_numbers(self.reader.column(one.name))  # and no date
+            return self.reader.column(one.name) if is_plain else None
         if one.baselines or one.dummies is not None:
             return None
         column = self.reader.column(one.name) if _is_column(term) else one.as_category()

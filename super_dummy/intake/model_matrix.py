@@ -52,6 +52,7 @@ class Amounts:
 
     name: str
     columns: dict[str, Floats]
+    spans_intercept: bool = False  # As a spline does whose columns sum to 1
 
     @property
     def known(self) -> Mask:
@@ -199,7 +200,7 @@ def _curves(reader: Reader, call: ast.Call) -> Amounts:
         column[known] = part
     if not columns or not all(np.isfinite(column[known]).all() for column in columns.values()):
         raise ValueError(f"{name} cannot be computed in every row. Change its degree or its bounds.")
-    return Amounts(name, columns)
+    return Amounts(name, columns, np.allclose(reduce(np.add, columns.values())[known], 1))
 
 
 def read_factor(reader: Reader, factor: Factor) -> Amounts | Levels:
@@ -240,7 +241,7 @@ def _codings(factors: Factors, taken: set[Margin]) -> list[Coding]:
 
 def _join(codings: list[Coding], new: Coding) -> None:
     "Add a block. With one that lacks only a factor, it is one block in which that factor has every level."
-    for name in (name for name, every in new.items() if not every):
+    for name in [name for name in reversed(new) if not new[name]]:
         without = {other: every for other, every in new.items() if other != name}
         if without in codings:
             codings.remove(without)
@@ -288,5 +289,8 @@ def model_columns(
         columns = [_multiplied(parts) for block in blocks[term] for parts in product(*block)]
         if sum(isinstance(one, Levels) for one in factors) > 1:  # a pair of labels may never occur
             columns = [column for column in columns if column[rows].any()]
+        match factors:
+            case [Amounts(spans_intercept=True)]:
+                columns = columns[:-1]
         found[term] = columns
     return found

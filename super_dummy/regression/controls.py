@@ -100,9 +100,12 @@ class Controls:
             raise ValueError(
                 f"{n:,} complete rows are too few for {count:,} controls. Drop some, or use cace."
             )
-        within = cls(study.weights, groups, np.empty((n, 0)), crossed).residuals(columns)
+        effects = cls(study.weights, groups, np.empty((n, 0)), crossed)
+        within = effects.residuals(columns)
         if crossed:  # what the effects absorb is zero only to their tolerance
             within[:, norms(within, study.weights) < 1e3 * TOLERANCE * norms(columns, study.weights)] = 0
+        elif groups.any():  # a mean's rounding grows with the rows, and would pass for a control
+            within = effects.residuals(within)
         return cls(study.weights, groups, orthonormal(within, columns, study.weights), crossed)
 
     @property

@@ -43,6 +43,8 @@ _TRIMMED, _NARROWEST = 0.01, 0.02  # of each arm's tails; a narrower support lea
 def unit_columns(columns: Floats, weights: Floats) -> Floats:
     "Columns with the same span beside a constant, that have mean 0 and variance 1 and are uncorrelated."
     centred = columns - weights @ columns / weights.sum()
+    # A mean's rounding grows with the rows, and what it leaves of a constant would pass for a column.
+    centred -= weights @ centred / weights.sum()
     return np.asarray(orthonormal(centred, columns, weights) * np.sqrt(len(weights)))
 
 

@@ -47,6 +47,14 @@ def independent(columns: Floats, weights: Floats, size: Floats) -> list[int]:
             basis, kept = np.column_stack([basis, column / length]), [*kept, j]
     return kept
 
+
+def _no_variation(role: str, names: list[str]) -> ValueError:
+    return ValueError(
+        f"The {role} {listing(names)} does not vary apart from the covariates, the strata, the fixed effects "
+        f"and any other {role}s, on the complete rows. Drop the redundant column. In a formula, a:b is an "
+        "interaction without the a and b that a*b adds."
+    )
+
 # %% ../../nbs/regression/stages.ipynb #ec79b53a
 def _units(study: Study, controls: Controls) -> Sampling:
     if study.clusters is None or not controls.groups.any():
@@ -83,15 +91,10 @@ class Stages:
         parts = (controls.residuals(columns), norms(columns, w))
         (y, d, z), (_, d_size, z_size) = (np.split(a, [1, 1 + k], -1) for a in parts)
         kept = independent(z, w, z_size)
-        for role, names, enough in [
-            ("treatment", study.treatment_names, len(independent(d, w, d_size)) == k),
-            ("instrument", study.instrument_names, kept),
-        ]:
-            if not enough:
-                raise ValueError(
-                    f"The {role} {listing(names)} does not vary apart from the covariates, the strata and "
-                    f"any other {role}s, on the complete rows. Drop the redundant column."
-                )
+        if redundant := np.delete(study.treatment_names, independent(d, w, d_size)).tolist():
+            raise _no_variation("treatment", redundant)
+        if not kept:
+            raise _no_variation("instrument", list(study.instrument_names))
         if len(kept) < k:
             raise ValueError(
                 f"{k} treatments ({listing(study.treatment_names)}) need at least {k} instruments that are "

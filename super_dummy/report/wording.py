@@ -58,6 +58,8 @@ def _in_words(node: ast.AST) -> str:
             return (
                 f"{_value(column)} {words.get(method, 'is known')} {' and '.join(map(_value, given))}".strip()
             )
+        case ast.Call(ast.Name("is.na" | "np.isnan"), [column]):
+            return f"{_value(column)} is missing"
     return f"{_value(node)} holds"
 
 
@@ -67,8 +69,10 @@ def _value(node: ast.AST) -> str:
             return repr(name)
         case ast.List(items) | ast.Tuple(items) | ast.Set(items):
             return ", ".join(map(_value, items))
-        case ast.Call(_, [column]):
+        case ast.Call(ast.Name("abs" | "np.abs"), [column]):
             return f"the absolute value of {_value(column)}"
+        case ast.Call(ast.Name("c"), items):
+            return ", ".join(map(_value, items))
     return ast.unparse(node)
 
 # %% ../../nbs/report/wording.ipynb #c3d25883
