@@ -15,7 +15,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from .shown import shown_terms
 
 from ..dummies.dose import with_thresholds
 from ..files.labels import listing
@@ -32,8 +31,9 @@ from ..iv.cace import complier_effect
 from ..iv.visits import at_each_visit
 from ..regression.tsls import regression_of
 from . import clinical, sections
-from .findings import Findings, Variation
+from .findings import Findings, Variation, flow
 from .page import Page, Part
+from .shown import shown_terms
 from ..scores.aipw import Scores
 from ..scores.pairs import paired
 from ..scores.steps import prepared, scored
@@ -113,12 +113,19 @@ class Report:
         return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
 
     def to_dict(self) -> dict[str, Any]:
-        "The first outcome's findings, with every outcome's under `outcomes`."
+        """The first outcome's findings, with every outcome's under `outcomes`.
+
+        What is of one arm among several, such as its bounds, is under `outcomes` alone.
+        """
         table, outcomes = self.tidy(), {}
         for name, found in self.findings.items():
             rows = table.loc[str(found.study.outcome_name)]
             outcomes[name] = found.to_dict() | _p_values(rows.loc[[found.arm]] if found.arm else rows)
-        first = next(iter(outcomes.values())) | self.effect.to_dict()
+        if self.arms and len(self.effect.terms) > 1:
+            first = {"flow": plain(flow(self.studies[0], self.arms))}
+        else:
+            first = next(iter(outcomes.values()))
+        first = first | self.effect.to_dict()
         first |= _p_values(table.loc[str(self._first.study.outcome_name)])
         first |= {"threats": self.threats, "outcomes": outcomes}
         if self.arms:

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ..files.labels import listing
 from ..inference.display import intervals, p_text, rounded
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
@@ -36,8 +37,8 @@ def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -
     if study.has_types:
         crossed = took_another(study, arms)
         states = {
-            "Treated": (study.d == 1) & ~crossed,
-            "Took another arm's treatment": crossed,
+            "Treated as assigned" if crossed.any() else "Treated": (study.d == 1) & ~crossed,
+            "Treated as another arm": crossed,
             "Not treated": study.d == 0,
             "Treatment unknown": np.isnan(study.d),
         }
@@ -112,8 +113,8 @@ def _what_is_unseen(found: Findings) -> list[str]:
     return [*sentences, f"Missing {missing} are not an intercurrent event, and are taken as: {assumed}."]
 
 
-def _attributes(found: Findings) -> list[str]:
-    "The attributes of one outcome's estimands, for one arm."
+def _attributes(found: Findings, compared: str) -> list[str]:
+    "All but the variable, for one outcome and arm. `compared` names the study's arms."
     study, definition = found.study, found.headline.definition
     phrases = definition.phrases
     population = "everyone in the study"
@@ -123,11 +124,11 @@ def _attributes(found: Findings) -> list[str]:
     if not study.instrumented:
         terms = [
             f"Population: {population}.",
-            f"Treatments: {other!r} against {control!r}.",
+            f"Treatments: {compared}.",
             f"Summary: {_summary(found, definition.scale)}.",
         ]
     else:
-        offers = f"to {other!r} against {control!r}" if study.design_names.arm_labels else "and not"
+        offers = f"to {compared}" if study.design_names.arm_labels else "and not"
         compliers = "if assigned to it and not otherwise"
         if found.effect.related["first_stage"].estimate < 0:
             compliers = f"as {control!r} and not as {other!r}, since the first stage is negative"
@@ -140,7 +141,7 @@ def _attributes(found: Findings) -> list[str]:
             f"treatment {compliers}. Treatments: taking it and not. "
             f"Summary: {_summary(found, definition.scale)}.",
         ]
-    return [f"Variable: {phrases['outcome']}.", *terms, *_what_is_unseen(found)]
+    return [*terms, *_what_is_unseen(found)]
 
 
 def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
@@ -149,7 +150,14 @@ def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
         has_strategy = found.compliers is not None or not found.study.instrumented
         if not (found.is_trial and found.diagnostics is not None and has_strategy):
             return []
-    return [said_once({name: _attributes(found) for name, found in findings.items()})]
+    pairs = [list(arm_rows(found.study)) for found in findings.values()]
+    others = list(dict.fromkeys(other for _, other in pairs))
+    against = "against" if len(others) == 1 else "each against"
+    compared = f"{listing(others, len(others))} {against} {pairs[0][0]!r}"
+    outcomes = dict.fromkeys(found.headline.definition.phrases["outcome"] for found in findings.values())
+    variables = f"{'Variable' if len(outcomes) == 1 else 'Variables'}: {'; '.join(outcomes)}."
+    attributes = {name: _attributes(found, compared) for name, found in findings.items()}
+    return [[variables, *said_once(attributes)]]
 
 # %% ../../nbs/report/clinical.ipynb #5c00e18c
 def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:

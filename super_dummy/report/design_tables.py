@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..files.labels import listing
 from ..inference.display import intervals, number, p_cell, rounded
-from ..inference.estimand import Estimand, conditioned, endpoint_words
+from ..inference.estimand import Estimand, conditioned
 from ..inference.hypothesis import t_test
 from ..iv.attrition import response_by_arm
 from ..iv.bounds import bounds_from
@@ -25,10 +25,12 @@ from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel
 from .findings import without_outcome
 from .fitting import Heading
+from .sections import said_once
 from .typeset import Table
 from .wording import Labels, without_code
 from ..scores.aipw import Scores, on_everyone
 from ..study.study import Study
+from ..study.threats import Threat, threats_in
 
 # %% ../../nbs/report/design_tables.ipynb #265c308d
 def row_name(name: str, arm: str, labels: Labels, several: bool) -> str:
@@ -64,11 +66,11 @@ def design_notes(panel: Panel, with_itt: bool = True) -> list[str]:
         estimand = replace(estimand, visits="visits")
     each = [f"for each arm against {panel.arms.names[0]!r}"] if panel.arms else []
     notes = [f"{without_code(replace(estimand, outcome=None, qualifiers=tuple(each), scale=scale))}."]
-    censored = list(filter(None, map(endpoint_words, panel.studies)))
-    notes += [
-        f"For {' and '.join(censored)}, censoring is taken to be at random given the covariates, "
-        "assignment and treatment."
-    ] * bool(censored)
+    if censored := [each.outcome_name for each in panel.studies if each.censored]:
+        notes.append(
+            f"For {listing(censored, 12)}, censoring is taken to be at random given the covariates, "
+            "assignment and treatment."
+        )
     notes += ["An outcome per something is the ratio of their totals."] * bool(
         panel.request.own.get("denominator")
     )
@@ -155,6 +157,15 @@ def _within_effects(panel: Panel) -> Panel:
     return replace(panel, studies=list(map(stratified, panel.studies)))
 
 
+def _compared_note(panel: Panel) -> str:
+    "How the arms are compared, in a table that counts everyone who was sampled."
+    study = panel.studies[0].sampled or panel.studies[0]
+    note = _sampling_note(study)
+    if panel.arms and (study.x.shape[1] or study.strata is not None):
+        note += " Each arm and the control are weighted to stand for the whole study."
+    return note
+
+
 def _by_arm(panel: Panel) -> dict[str, Study]:
     "The first outcome's study, for each arm."
     first = panel.studies[0].outcome_name
@@ -178,8 +189,7 @@ def balance_table(panel: Panel, labels: Labels) -> Table:
             lines.append([labels(name), *means, *rounded([gap], 0.01), p_cell(p)])
         lines.append(["All together", "", "", "", p_cell(test.p_value if test else np.nan)])
         lines.append(["N", *(f"{everyone.count(everyone.z == level):,}" for level in (0, 1)), "", ""])
-    whole = panel.studies[0].sampled or panel.studies[0]
-    notes = [f"The gap is in standard deviations. {_sampling_note(whole)}"]
+    notes = [f"The gap is in standard deviations. {_compared_note(panel)}"]
     numbers = pd.concat(tables, names=["arm", "covariate"]).reset_index()
     return Table(
         "Balance", ["", "Control\nmean", "Assigned\nmean", "Standardized\ngap", "p"], lines, notes, numbers
@@ -239,9 +249,12 @@ def _response(scores: Scores) -> tuple[list[float], float]:
 def attrition_table(panel: Panel, labels: Labels) -> Table:
     "Response by arm, and bounds."
     panel = _within_effects(panel)
-    rows, lines, notes = [], [], [_sampling_note(panel.studies[0].sampled or panel.studies[0])]
+    rows, lines = [], []
+    notes = [_compared_note(panel)]
+    threats: dict[str, list[Threat]] = {}  # to the bounds, by row
     order = [study.outcome_name for study in panel.studies]
     for (name, arm), scores in sorted(panel.scores().items(), key=lambda item: order.index(item[0][0])):
+        title = row_name(name, arm, labels, panel.arms is not None)
         everyone = on_everyone(scores)
         ends = [np.nan] * 4
         cells = ["", ""]
@@ -251,6 +264,7 @@ def attrition_table(panel: Panel, labels: Labels) -> Table:
             and not (panel.crossed or panel.denominator(scores.study))
         ):
             bounds = bounds_from(scores)
+            threats[title] = threats_in(bounds.notes)
             ends, error = [bounds.lower, bounds.upper, *bounds.conf_int()], min(bounds.std_errors)
             cells = [intervals([(ends[k], ends[k + 1])], error) for k in (0, 2)]
             who = "compliers" if scores.study.instrumented else "people"
@@ -258,7 +272,6 @@ def attrition_table(panel: Panel, labels: Labels) -> Table:
             notes[1:] = [f"The bounds are on the {what} among {who} who always respond. {bounds.assumes}"]
         rates, p = _response(everyone)
         rows.append((name, arm, *rates, p, *ends, everyone.study.count()))
-        title = row_name(name, arm, labels, panel.arms is not None)
         lines.append([title, *rounded(rates, 0.01), p_cell(p), *cells, number(everyone.study.count())])
     if any(study.censored for study in panel.studies):
         notes.append("For a time to an event, response is not being censored before the horizon.")
@@ -275,4 +288,5 @@ def attrition_table(panel: Panel, labels: Labels) -> Table:
         "n_obs",
     ]
     header = ["", "Control\nresponse", "Assigned\nresponse", "p", "Bounds", "95% interval", "N"]
-    return Table("Attrition", header, lines, [" ".join(notes)], pd.DataFrame(rows, columns=columns))
+    said = [" ".join(notes), *said_once(threats)]
+    return Table("Attrition", header, lines, said, pd.DataFrame(rows, columns=columns))

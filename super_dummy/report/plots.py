@@ -13,12 +13,12 @@ __all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance
 # %% ../../nbs/report/plots.ipynb #6c8dd197
 from collections.abc import Mapping
 from itertools import cycle
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from .shown import shown_terms
 
 from ..dummies.compliance import ComplianceModel
 from ..inference.display import intervals, number
@@ -37,6 +37,7 @@ from super_dummy.report.canvas import (
     has_columns,
     name_rows,
 )
+from .shown import shown_terms
 from .tables import by_assumption, named
 from ..study.columns import Floats
 
@@ -177,28 +178,31 @@ def _confounders(table: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 # %% ../../nbs/report/plots.ipynb #66c9cd26
+_SHIFTS = {
+    "assigned": ("assigned arm", BLUE, "-"),
+    "control": ("control arm", ORANGE, "--"),
+    "opposite": ("assigned up, control down", GREEN, ":"),
+}
+
+
 def plot_sensitivity(
     curve: pd.DataFrame,  # From `attrition_sensitivity`, or that of `exclusion` or `confounding`
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How the conclusion depends on the missing outcomes, on a direct effect, or on a confounder."
-    if has_columns(curve, "direct", "estimate"):
+    banded = has_columns(curve, "estimate", "conf_low", "conf_high")
+    if banded and has_columns(curve, "direct"):
         return _direct_effects(curve, ax)
     if has_columns(curve, "benchmark", "r2_outcome") and "to_zero" in curve.attrs:
         return _confounders(curve, ax)
     sources = "attrition_sensitivity, exclusion_sensitivity or confounding_sensitivity"
-    check_source(has_columns(curve, "arm", "shift", "estimate"), sources)
+    check_source(banded and has_columns(curve, "arm", "shift") and curve.arm.isin(_SHIFTS).all(), sources)
     ax = canvas(
         ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band", zero=True
     )
-    styles = {
-        "assigned": ("assigned arm", BLUE, "-"),
-        "control": ("control arm", ORANGE, "--"),
-        "opposite": ("assigned up, control down", GREEN, ":"),
-    }
     for arm, rows in curve.groupby("arm", sort=False):
-        band(ax, rows["shift"], rows, *styles[str(arm)])
+        band(ax, rows["shift"], rows, *_SHIFTS[str(arm)])
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 
@@ -209,8 +213,13 @@ def plot_compliance(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How the compliance score is spread over people."
-    values = np.asarray(scores.scores if isinstance(scores, ComplianceModel) else scores)
-    check_source(values.ndim == 1 and values.dtype.kind in "iuf" and len(values), "compliance_score")
+    given = scores.scores if isinstance(scores, ComplianceModel) else scores
+    if isinstance(given, list | tuple):
+        check_source(all(isinstance(score, Real) for score in given), "compliance_score")
+    values = np.asarray(given)
+    check_source(values.ndim == 1 and values.dtype.kind in "iuf", "compliance_score")
+    values = values[np.isfinite(values)]  # a row outside the study has no score
+    check_source(len(values), "compliance_score")
     ax = canvas(ax, "Compliance score: how far the instrument moves the treatment", "Rows")
     edges = np.linspace(min(values.min(), 0), max(values.max(), 0), 41)
     ax.hist(values, edges.tolist(), color=BLUE, edgecolor="white")
@@ -231,8 +240,8 @@ def plot_curve(
     along = next((key for key in axes if key in fit.details), None)
     if along is None:
         raise ValueError("This result is not a curve. Use plot_estimates.")
-    ax = canvas(ax, axes[along], f"Effect, with {100 * level:g}% band", zero=True)
     table = fit.tidy(level=level).assign(x=fit.details[along]).sort_values("x")
+    ax = canvas(ax, axes[along], f"Effect, with {100 * level:g}% band", zero=True)
     band(ax, table.x, table)
     ax.plot(table.x, table.estimate, "o", color=BLUE, markersize=4)
     ax.set_title(fit.estimand, fontsize="medium", wrap=True, **LITERAL)
@@ -251,6 +260,10 @@ def plot_power(
 ) -> Axes:
     "Power against the number of people, for each effect."
     effects = number_list("effect", effect).tolist()
+    if not isinstance(target, Real) or not 0 < target < 1:
+        raise ValueError("target= must be one power between 0 and 1, such as 0.8.")
+    for name in design.keys() & {"n", "power"}:
+        raise ValueError(f"The figure works out {name}= itself. Leave it out, or give the power as target=.")
     most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
     sizes = np.linspace(power(effect=1e9 * design.get("std", 1), power=target, **design), most, 100).tolist()
     ax = canvas(ax, "People in both arms", "Power")

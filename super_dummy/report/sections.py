@@ -21,7 +21,7 @@ from ..inference.result import Result, needed_text
 from ..intake.arms import Arms
 from ..iv.diagnostics import Diagnostics
 from . import effect_plots
-from .findings import Findings, arm_rows, flow_counts, never_placed, without_outcome
+from .findings import Findings, arm_rows, flow, never_placed, without_outcome
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
 from .shown import shown_terms
@@ -170,13 +170,13 @@ def _about_the_means(whole: list[Study]) -> list[str]:
         facts.append(f"weighted by {study.design_names.weights!r}")
     if study.x.shape[1] or study.strata is not None or study.absorbed is not None:
         facts.append("not adjusted")
-    return [f"These means are {', and '.join(facts)}."] if facts else []
+    return [f"These means are {'; '.join(facts)}."] if facts else []
 
 # %% ../../nbs/report/sections.ipynb #e985f943
 def _size(study: Study) -> str:
     "How many are in the study, how they are grouped, and who is left out of it."
     everyone, names = study.sampled or study, study.design_names
-    facts = [f"The study has {everyone.count():,} rows"]
+    facts = [f"The {'sample' if study.sampled else 'study'} has {everyone.count():,} rows"]
     if everyone.clusters is not None:
         facts.append(f"in {everyone.n_clusters:,} clusters of {names.cluster!r}")
     if everyone.strata is not None:
@@ -200,16 +200,14 @@ def participants(whole: list[Study], arms: Arms | None) -> list[Part]:
     "Who was assigned, treated and observed, in the `whole` studies of every outcome."
     studies = [study.sampled or study for study in whole]
     parts: list[Part] = [_size(whole[0])]
-    tables = []
-    for study in studies:
-        if not (groups := arm_rows(study, arms)):
-            return parts
-        everyone = np.ones(len(study), bool)
-        counts = [flow_counts(study, rows, arms) for rows in [*groups.values(), everyone]]
-        tables.append(pd.DataFrame(counts, [*groups, "all"]))
+    tables = [table for study in studies if (table := flow(study, arms)) is not None]
+    if not tables:
+        return parts
     table = tables[0]
     for name in {"share treated", "share with outcome"}.intersection(table):
         table[name] = table[name].map("{:.1%}".format)
+    if "treatment unknown" in table:
+        table = table.rename(columns={"share treated": "share, where known"})
     if len(studies) > 1:
         reported = {
             f"with {s.outcome_name}": own["with outcome"].to_numpy() for s, own in zip(studies, tables)
@@ -382,6 +380,8 @@ def _verdict_on_balance(diagnostics: Diagnostics) -> str:
         return "No joint test of balance could be run."
     if test.p_value < ALARM:  # no threat, since the user says that assignment was not random
         return "The arms differ by more than chance, so the estimate rests on the adjustment."
+    if test.p_value < 0.05:
+        return "The arms differ somewhat, but not so clearly as to count as a threat."
     return "The arms look alike."
 
 # %% ../../nbs/report/sections.ipynb #a69bbafa

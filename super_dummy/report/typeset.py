@@ -7,6 +7,7 @@ __all__ = ['markdown_text', 'Style', 'Table', 'table_format']
 
 # %% ../../nbs/report/typeset.ipynb #43c66175
 import html
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -179,6 +180,8 @@ class Table(Displayed):
 # %% ../../nbs/report/typeset.ipynb #a884a65b
 def table_format(path: str | Path) -> str:
     "A file name's ending, if a table can be saved so."
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"A table is saved under a file's name, not a {type(path).__name__}. Pass the name.")
     if (suffix := Path(path).suffix.lower()) not in (".tex", ".docx", ".html", ".md", ".csv"):
         raise ValueError(
             f"A table cannot be saved as {Path(path).name!r}. End the name in .tex, .docx, .html, .md or "
