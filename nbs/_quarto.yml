@@ -121,6 +121,8 @@ website:
               - files/tables.ipynb
               - study/subset.ipynb
               - study/visits.ipynb
+              - study/schedule.ipynb
+              - study/long_subset.ipynb
               - checks/missing.ipynb
               - datasets/examples.ipynb
               - datasets/simulate.ipynb
@@ -145,6 +147,7 @@ website:
               - study/order.ipynb
               - study/covariates.ipynb
               - study/columns.ipynb
+              - study/names.ipynb
               - study/arguments.ipynb
               - study/progress.ipynb
           - section: Guesses about the data
@@ -294,6 +297,7 @@ website:
               - report/fitting.ipynb
               - report/latex.ipynb
               - report/word.ipynb
+              - report/shown.ipynb
               - report/findings.ipynb
               - report/sections.ipynb
               - report/clinical.ipynb

@@ -15,17 +15,23 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
 from ..study.arguments import spell_checked
+from ..study.columns import check_number, number_list
 
 # %% ../../nbs/datasets/simulate.ipynb #e541ca1e
 Rule: TypeAlias = float | Callable[[pd.DataFrame], ArrayLike]
 
 
-def _evaluate(rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
-    return np.full(len(x), rule(x) if callable(rule) else rule, dtype=float)
+def _evaluate(name: str, rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
+    values = np.asarray(rule(x) if callable(rule) else number_list(name, rule))
+    if values.shape not in ((), (1,), (len(x),)):
+        raise ValueError(
+            f"{name} must be a number, or a function of the covariates with a value for each row."
+        )
+    return np.full(len(x), values, dtype=float)
 
 
 def _probability(name: str, rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
-    values = _evaluate(rule, x)
+    values = _evaluate(name, rule, x)
     if not ((values >= 0) & (values <= 1)).all():
         raise ValueError(f"{name} is a probability: keep it between 0 and 1.")
     return values
@@ -68,6 +74,10 @@ def simulate_trial(
     random_state: int = 0,  # Seed
 ) -> pd.DataFrame:  # What a study sees (`x0`..., `z`, `d`, `y`, and the design's columns), then the truth
     "Draw a trial with noncompliance, together with the truth that a real one hides."
+    sizes = {"n": n, "n_covariates": n_covariates, "clusters": clusters, "strata": strata}
+    for name, value in (sizes | {"random_state": random_state}).items():
+        if value is not None:
+            check_number(name, value, 0, whole=True)
     rng = np.random.default_rng(random_state)
     x = pd.DataFrame(rng.normal(size=(n, n_covariates))).add_prefix("x")
     cluster = np.arange(n) if clusters is None else _unequal_clusters(n, clusters, rng)
@@ -84,9 +94,9 @@ def simulate_trial(
     always = ~complier & (rng.uniform(size=n) < _probability("always_takers", always_takers, x))
     d = np.where(complier, z, always).astype(int)
 
-    tau = _evaluate(effect, x)
+    tau = _evaluate("effect", effect, x)
     selection = np.select([complier, always], [0.0, 1.0], -0.5)
-    y0 = _evaluate(baseline, x) + selection + tilt + 0.5 * shocks[0] + rng.normal(size=n)
+    y0 = _evaluate("baseline", baseline, x) + selection + tilt + 0.5 * shocks[0] + rng.normal(size=n)
     y1 = y0 + tau + 0.3 * shocks[1]
 
     trial = x.assign(z=z, d=d, y=np.where(d == 1, y1, y0))
@@ -109,5 +119,7 @@ def true_cace(
     trial: pd.DataFrame,  # From `simulate_trial`; a large one gives the population's value
 ) -> float:
     "The mean effect among a simulated trial's compliers, weighted if it has weights."
+    if not isinstance(trial, pd.DataFrame) or not {"type", "tau"} <= set(trial.columns):
+        raise ValueError("trial must be a frame from simulate_trial, with its columns 'type' and 'tau'.")
     compliers = trial[trial.type == "complier"]
     return float(np.average(compliers.tau, weights=compliers.get("weight")))

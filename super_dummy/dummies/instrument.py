@@ -96,7 +96,7 @@ def super_instrument(
     "The super dummy Z**, in one of its three forms."
     check_choice("form", form, ["expected", "drawn", "oracle"])
     request = Request.of("super_instrument", df, [outcome], treatment, instrument, options, complier=complier)
-    return by_arm(request, partial(_super_dummy, request, form, complier))
+    return by_arm(request, partial(_super_dummy, request, form, request.own["complier"]))
 
 
 def _super_dummy(request: Request, form: str, complier: ColumnLike, study: Study) -> pd.Series:

@@ -7,22 +7,24 @@ __all__ = ['NO_ANSWER', 'membership', 'category_probabilities']
 
 # %% ../../nbs/dummies/membership.ipynb #22c9d321
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..files.frames import as_pandas
 from ..files.labels import folded, label
 from ..study.arguments import spell_checked
 from super_dummy.study.columns import (
     ColumnLike,
     Floats,
+    as_series,
     find_column,
     level_position,
     read_levels,
     read_numbers,
     read_probabilities,
+    shown,
 )
 
 # %% ../../nbs/dummies/membership.ipynb #54066e75
@@ -30,11 +32,6 @@ NO_ANSWER = {"unknown", "refused", "declined", "missing", "no answer", "not repo
 NO_ANSWER |= {"don't know", "dont know", "do not know", "not sure", "unsure", "?"}
 
 # %% ../../nbs/dummies/membership.ipynb #c43c684c
-def _as_series(reports: Any) -> pd.Series:
-    series = pd.Series(as_pandas(reports))
-    return series.rename("reports") if series.name is None else series
-
-
 def _per_row(reports: pd.Series, given: ColumnLike, role: str) -> pd.Series:
     if isinstance(given, str):
         raise ValueError(f"{role} must be a number or a Series, such as df[{given!r}], not a column's name.")
@@ -66,10 +63,12 @@ def _reported_probabilities(
     return np.where(known[:, None], probabilities, np.nan), [levels[j] for j in answers], shares
 
 
-def _check_probability(value: float) -> float:
-    if not 0 <= value <= 1:
-        raise ValueError(f"unknown={value} must be a probability in [0, 1], or None for the observed share.")
-    return value
+def _check_probability(value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(
+            f"unknown={shown(value)} must be a probability in [0, 1], or None for the observed share."
+        )
+    return float(value)
 
 # %% ../../nbs/dummies/membership.ipynb #ab0f4283
 @spell_checked
@@ -84,7 +83,10 @@ def membership(
     | None = None,  # The reports that count as none; by default "unknown", "refused" and the like
 ) -> pd.Series:
     "Each row's probability of belonging to a group."
-    reports, groups = _as_series(reports), group if isinstance(group, list | tuple | set) else [group]
+    reports, groups = (
+        as_series(reports, "reports"),
+        group if isinstance(group, list | tuple | set) else [group],
+    )
     probabilities, levels, shares = _reported_probabilities(reports, confidence, weights, no_answer)
     inside = sorted({level_position(reports, levels, level, "group") for level in groups})
     fill = shares[inside].sum() if unknown is None else _check_probability(unknown)
@@ -103,7 +105,7 @@ def category_probabilities(
     no_answer: Collection[Any] | None = None,  # The reports that count as none, as for `membership`
 ) -> pd.DataFrame:
     "Each row's probability of each category but the baseline."
-    reports = _as_series(reports)
+    reports = as_series(reports, "reports")
     probabilities, levels, fill = _reported_probabilities(reports, confidence, weights, no_answer)
     base = 0 if baseline is None else level_position(reports, levels, baseline, "baseline")
     if unknown is not None:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..files.labels import folded, label, listing
+from .roles import as_in_subset
 from super_dummy.study.columns import (
     Codes,
     Floats,
@@ -25,6 +26,7 @@ from super_dummy.study.columns import (
     means_no,
     read_levels,
     read_probabilities,
+    with_gaps,
 )
 from ..study.request import Request
 from ..study.study import Study
@@ -68,20 +70,25 @@ def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     return np.array([*numbers, -1], np.intp)[codes]
 
 # %% ../../nbs/intake/arms.ipynb #7d933e85
-def _probabilities(df: pd.DataFrame, given: Any, names: list[str]) -> Floats | None:
-    "(rows, arms): each row's known chance of each arm."
+def _probabilities(
+    df: pd.DataFrame, given: Any, names: list[str], assigned: Codes, subset: Mask | None
+) -> Floats | None:
+    "(rows, arms): each row's known chance of each arm, and zero outside the subset."
     if given is None:
         return None
+    rows = np.ones(len(df), bool) if subset is None else subset
+    present = {names[k]: k for k in np.unique(assigned[rows]) if k >= 0}
     by_arm = {folded(label(arm)): p for arm, p in given.items()} if isinstance(given, Mapping) else {}
-    if not by_arm.keys() >= set(map(folded, names)):
+    if not by_arm.keys() >= set(map(folded, present)):
         raise ValueError(
-            f"With control=, propensity= must be a dict with a value for each of {listing(names)}."
+            f"With control=, propensity= must be a dict with a value for each of {listing(present)}."
         )
-    columns = {
-        arm: pd.Series(p, df.index, name=arm) if isinstance(p, Real) else find_column(df, p, "propensity")
-        for arm, p in by_arm.items()
-    }
-    found = np.column_stack([read_probabilities(columns[folded(name)]) for name in names])
+    found = np.zeros((len(df), len(names)))
+    for name, k in present.items():
+        chance = by_arm[folded(name)]
+        if isinstance(chance, Real):
+            chance = pd.Series(chance, df.index, name=name)
+        found[rows, k] = read_probabilities(find_column(df, chance, "propensity", rows))
     if not (found.sum(axis=1) <= 1 + _ROUNDED * len(names)).all():
         raise ValueError(
             "The arms' propensities must be known in every row, and sum to 1 at most. Check them."
@@ -107,8 +114,14 @@ class Arms:
     def read(cls, request: Request) -> Self:
         "Find the arms of a request that names a control."
         df, instrument, options = request.df, request.instrument, request.options
-        took = find_column(df, request.treatment, "treatment")
-        assignment = took if instrument is None else find_column(df, instrument, "instrument")
+        rows = subset_rows(df, options["subset"])
+        took = as_in_subset(request, request.treatment, "treatment")
+        given = request.treatment if instrument is None else instrument
+        assignment = find_column(
+            df, with_gaps(given, df.index), "treatment" if instrument is None else "instrument"
+        )
+        if instrument is not None:
+            find_column(df, instrument, "instrument", rows)  # a Series may lack only the other rows
         codes, levels = read_levels(assignment)
         binary = options["treatment_kind"] in (None, "binary") and options["treated"] is None
         first = _control_level(assignment, levels, read_levels(took)[1] if binary else [], options["control"])
@@ -120,13 +133,14 @@ class Arms:
                 "treatment_kind=."
             )
         taken = assigned if instrument is None else _taken(took, names) if binary else None
-        if (rows := subset_rows(df, options["subset"])) is not None and not (assigned[rows] == 0).any():
+        if rows is not None and not (assigned[rows] == 0).any():
             raise ValueError(
                 f"The subset has no row of the control arm, {first!r}. Name another with control=."
             )
         pooled = took if taken is None else _like(took, taken)
         offered = None if instrument is None else _like(assignment, assigned)
-        return cls(names, assigned, taken, pooled, offered, _probabilities(df, options["propensity"], names))
+        probabilities = _probabilities(df, options["propensity"], names, assigned, rows)
+        return cls(names, assigned, taken, pooled, offered, probabilities)
 
     def present(self, study: Study) -> dict[str, int]:
         "The name and code of each arm that has rows in a study, the control apart."
@@ -172,7 +186,7 @@ class Arms:
             arms = np.unique(codes[codes > 0])
             return tuple(f"{name}[{self.names[k]}]" for k in arms), 1.0 * (codes[:, None] == arms)
 
-        if self.probabilities is not None and np.ptp(self.probabilities, axis=0).any():
+        if self.probabilities is not None and np.ptp(self.probabilities[study.positions], axis=0).any():
             raise ValueError("A regression cannot weight several arms by propensity=. Use cace, or strata=.")
         z_names, z = columns(study.instrument_names[0], self.assigned)
         study, name = replace(study, instruments=z, instrument_names=z_names), study.treatment_names[0]

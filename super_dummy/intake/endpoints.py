@@ -18,7 +18,7 @@ from ..checks.blanks import check_blank_times
 from ..checks.missing import check_codes
 from ..checks.names import check_not_censoring
 from ..files.labels import listing
-from .roles import read_outcome
+from .roles import dose_dummy, read_outcome, read_treatments
 from .status import read_status
 from ..study.columns import ColumnLike, Floats, check_choice, check_number, first_row, is_measured
 from ..study.options import BY_OUTCOME
@@ -119,6 +119,21 @@ def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
     return replace(study, auxiliary=np.column_stack(columns)).naming(auxiliary=listing(names[:count], 12))
 
 # %% ../../nbs/intake/endpoints.ipynb #a82da6c3
+def _earlier_treatments(request: Request, study: Study) -> Floats | None:
+    "A treatment that changes, at each of long data's earlier visits, coded as it is at this one."
+    names = request.schedule.treatments[str(study.outcome_name)] if request.schedule else []
+    if not names:
+        return None
+    columns = study.columns(request.df, [*names, request.treatment], "treatment")
+    together = pd.concat(columns, ignore_index=True).rename(columns[-1].name)
+    together.attrs = columns[-1].attrs
+    if request.options["threshold"] is not None:
+        together = dose_dummy(together, request.options["threshold"])
+    kinds, levels = (study.treatment_kind, None), (request.options["treated"], None)
+    taken: Floats = read_treatments([together], [], kinds, levels, len(together), [])["treatments"]
+    return taken.reshape(len(columns), len(study))[:-1].T
+
+
 def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | None]) -> Study:
     "One of the `outcomes`' studies, with its further columns. A time has yet to be turned into its measure."
     given = {name: request.options.get(name) for name in BY_OUTCOME}
@@ -134,12 +149,13 @@ def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | N
     event = own["event"]
     horizon = own["horizon"]
     visits = own["auxiliary"]
-    if request.visit:
-        study = replace(study, returned=request.visit.returned[str(study.outcome_name)][study.positions])
+    if request.schedule and study.outcome_name is not None:
+        study = replace(study, returned=request.schedule.returned[study.outcome_name][study.positions])
+    if event is None and visits is None:
+        return study
     if event is None:
-        return (
-            study if visits is None else _with_visits(study, study.columns(request.df, visits, "auxiliary"))
-        )
+        study = _with_visits(study, study.columns(request.df, visits, "auxiliary"))
+        return replace(study, earlier_treatments=_earlier_treatments(request, study))
     if visits is not None:
         raise ValueError(
             f"{study.outcome_name!r} has an event, and auxiliary= is not for censoring. Leave one out."
@@ -151,4 +167,10 @@ def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | N
     check_number("horizon", horizon, 1e-300, 1e300)
     until = float(cast(float, horizon))
     study = with_follow_up(request.df, study, event, [until], own["cause"], own["censored"])
+    assert study.follow_up is not None
+    if request.options["measure"] == "restricted_mean" and (study.follow_up[:, 1] == 2).any():
+        study = study.noting(
+            "Time after a competing event counts as time without the event, so the effect is minus the "
+            "effect on the time lost to this cause."
+        )
     return replace(study, horizon=until, measure=request.options["measure"] or "risk")

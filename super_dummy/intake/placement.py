@@ -98,7 +98,8 @@ def with_outcome(design: Study, whole: Study, covariates: pd.DataFrame) -> Study
         "rows without weight have no outcome. The estimate relies on it to stand for them; "
         "response rates count everyone."
     )
-    everyone = replace(whole, weights=np.ones(len(whole))).naming(weights=None)
+    left_out = {reason: count for reason, count in design.left_out.items() if reason in _gaps(whole)}
+    everyone = replace(whole, weights=np.ones(len(whole)), left_out=left_out).naming(weights=None)
     return replace(study, sampled=_encoded(everyone, covariates, sampled)).noting(note)
 
 # %% ../../nbs/intake/placement.ipynb #da72c1f1

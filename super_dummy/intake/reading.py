@@ -23,6 +23,7 @@ from .counts import counts_are_weights, each_person, read_counts
 from .placement import checked, placed, with_outcome
 from super_dummy.intake.roles import (
     arm_labels,
+    as_in_subset,
     assigned_level,
     covariate_frame,
     dose_dummy,
@@ -34,6 +35,7 @@ from super_dummy.intake.roles import (
 from super_dummy.study.columns import (
     Codes,
     ColumnLike,
+    Floats,
     Mask,
     by_position,
     distinct_labels,
@@ -42,8 +44,11 @@ from super_dummy.study.columns import (
     is_dummy,
     is_measured,
     parse_labels,
+    renamed,
+    with_gaps,
 )
 from ..study.covariates import Schema, as_frame
+from ..study.names import unused_name
 from ..study.options import ANY_KIND, BINARY, Call, Options
 from ..study.order import in_order
 from ..study.request import Request
@@ -58,22 +63,22 @@ def _design(df: pd.DataFrame, rows: Mask | None, **fields: Any) -> Study:
     blank: dict[str, Any] = {"y": np.zeros(n), "x": np.empty((n, 0)), "schema": Schema((), (), (), True)}
     return Study(index=index, positions=positions, n_input=len(df), outcome_name=None, **blank, **fields)
 
-# %% ../../nbs/intake/reading.ipynb #66f34483
-def _with_gaps(role: ColumnLike, index: pd.Index) -> ColumnLike:
-    "A role on every row: a Series may lack those that the subset leaves out."
-    if isinstance(role, list | tuple) and any(isinstance(part, pd.Series) for part in role):
-        return [_with_gaps(part, index) for part in role]
-    is_short = isinstance(role, pd.Series | pd.DataFrame) and len(role) < len(index)
-    return role.reindex(index) if is_short else role
-
 # %% ../../nbs/intake/reading.ipynb #61f4d877
-def _check_subset(
-    df: pd.DataFrame, subset: ColumnLike, rows: Mask, roles: tuple[Any, ...], fixed: list[str]
-) -> None:
-    is_query = isinstance(subset, str) and subset not in df.columns
-    name = subset if isinstance(subset, str) else getattr(subset, "name", None)
-    used = queried(subset) if is_query else [str(name)] * (name is not None)
-    outcomes, d, z = (find_columns(df, _with_gaps(role, df.index), "role") for role in roles)
+def _subset_columns(request: Request) -> list[str]:
+    "The columns that the subset is known to be made from."
+    if request.schedule:
+        return request.schedule.subset_columns
+    subset = request.options["subset"]
+    if isinstance(subset, str):
+        return [subset] if subset in request.df.columns else queried(subset)
+    name = getattr(subset, "name", None)
+    return [] if name is None else [str(name)]
+
+
+def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list[str]) -> None:
+    df, used = request.df, _subset_columns(request)
+    roles = outcome, request.treatment, request.instrument
+    outcomes, d, z = (find_columns(df, with_gaps(role, df.index), "role") for role in roles)
     y = None
     if outcomes:  # rows outside the study were never checked, so they may hold text
         codes, labels = distinct_labels(values := outcomes[0])
@@ -83,16 +88,13 @@ def _check_subset(
 
 # %% ../../nbs/intake/reading.ipynb #93a16877
 def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
-    df, options, outcomes, notes = request.df, request.options, request.outcomes, list[str]()
-    chosen = rows = subset_rows(df, options["subset"])
-    counts = None if options["counts"] is None else find_column(df, options["counts"], "counts")
-    people = None if counts is None else counts.to_numpy() if request.merged else read_counts(counts)
-    if people is not None and not (rows := (people > 0) & (True if chosen is None else chosen)).any():
-        raise ValueError("The counts are all zero, so there is nobody. Check that column.")
-    n, x = (
-        len(df) if rows is None else int(rows.sum()),
-        find_columns(df, options["covariates"], "covariates", rows),
-    )
+    df, options, outcomes = request.df, request.options, request.outcomes
+    notes: list[str] = []
+    chosen = subset_rows(df, options["subset"])
+    counts, people = _people(request, chosen)
+    rows = chosen if people is None else people > 0
+    n = len(df) if rows is None else int(rows.sum())
+    x = find_columns(df, options["covariates"], "covariates", rows)
     check_size(n, len(x))
     measured = [None if one is None else find_column(df, one, "outcome", rows) for one in outcomes]
     d = find_columns(df, request.treatment, "treatment", rows)
@@ -105,6 +107,7 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
         df, rows, notes=tuple(notes), randomized=options["randomized"], vouched=vouched, **fields
     )
     design = design.naming(**scope_words(list(zip((d, z), levels)), options["subset"], chosen))
+    design = _with_schedule(request, design)
     design = design.naming(arm_labels=arm_labels((z or d)[:1], design))
     frame = covariate_frame(x, design.index, _roles_taken(outcomes, measured, d, z))
     if checks and weights and not is_measured(weights[0]):
@@ -112,10 +115,9 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     if chosen is not None:
         fixed = [str(c.name) for c in x + find_columns(df, options["strata"], "strata", rows)]
         for one in outcomes:
-            roles = one, request.treatment, request.instrument
-            _check_subset(df, options["subset"], chosen, roles, [*fixed, design.design_names.cluster or ""])
-    if counts is not None and people is not None:
-        design = replace(design, counts=people[design.positions]).naming(counts=str(counts.name))
+            _check_subset(request, one, chosen, [*fixed, design.design_names.cluster or ""])
+    if people is not None:
+        design = replace(design, counts=people[design.positions]).naming(counts=counts)
         design, at = _counted(request, design, arms, [c for c in [*measured, *d] if c is not None])
         frame, measured = frame.iloc[at], [None if c is None else c.iloc[at] for c in measured]
     wholes, design = [_measuring(design, column) for column in measured], placed(design, frame, checks)
@@ -123,11 +125,9 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     if checks:
         studies = [checked(study, not k, request.is_linear) for k, study in enumerate(studies)]
         used = {*design.schema.inputs, *(str(c.name) for c in [*measured, *d, *z] if c is not None)}
-        studies = (
-            [study.noting(*threats) for study in studies]
-            if (threats := repeat_threats(df, used, design))
-            else studies
-        )
+        threats = repeat_threats(df, used, design)
+        if threats:
+            studies = [study.noting(*threats) for study in studies]
     learns = (
         design.x.shape[1]
         or options["learners"] is not None
@@ -142,6 +142,31 @@ def _kinds(request: Request) -> tuple[str | None, str | None]:
     if kind == "binary" and request.is_linear:  # labels may be several treatments, so this asks nothing
         kind = None
     return kind or request.call.treatments, request.call.instruments
+
+
+def _people(request: Request, chosen: Mask | None) -> tuple[str | None, Floats | None]:
+    "The name of any column of counts, and the people in each row: none outside the subset."
+    if request.options["counts"] is None:
+        return None, None
+    counts = find_column(request.df, request.options["counts"], "counts", chosen)
+    people = np.zeros(len(request.df))
+    people[slice(None) if chosen is None else chosen] = counts if request.merged else read_counts(counts)
+    if not people.any():
+        raise ValueError("The counts are all zero, so there is nobody. Check that column.")
+    return str(counts.name), people
+
+
+def _with_schedule(request: Request, design: Study) -> Study:
+    "The design, with words for long data's subset and for the order that their visits were given."
+    schedule = request.schedule
+    if schedule is None:
+        return design
+    if schedule.subset:
+        design = design.naming(subset=schedule.subset)
+    if len(schedule.labels) == 1 or not parse_labels(schedule.labels)[1].any():
+        return design
+    order = listing(schedule.labels, len(schedule.labels))
+    return design.noting(f"The visits in {schedule.name!r} are taken in this order: {order}.")
 
 
 def _counted(
@@ -171,10 +196,25 @@ def _measuring(design: Study, outcome: pd.Series | None) -> Study:
     return replace(design, y=y, outcome_name=str(outcome.name), notes=(*notes, *design.notes))
 
 # %% ../../nbs/intake/reading.ipynb #4b1c131c
+def _check_one_visit(request: Request) -> None:
+    "Refuse to set one visit's treatment beside another visit's outcome."
+    sources = request.schedule.sources if request.schedule else {}
+    if not isinstance(request.treatment, str) or request.treatment not in sources:
+        return
+    treatment = sources[request.treatment]
+    for outcome in (sources[name] for name in request.outcomes if name):
+        if outcome.visit != treatment.visit:
+            raise ValueError(
+                f"{treatment.column!r} changes between visits, and {outcome.column!r} is last known at "
+                f"{outcome.visit}, before the other outcomes. Take one at a time, or use effects_table."
+            )
+
+
 def read(request: Request, checks: bool = True) -> tuple[list[Study], Arms | None]:
     "One study for each outcome, with the same design. Several arms are pooled in it, and come beside it."
+    _check_one_visit(request)
     if (threshold := request.options["threshold"]) is not None:
-        dummy = dose_dummy(find_column(request.df, request.treatment, "treatment"), threshold)
+        dummy = dose_dummy(as_in_subset(request, request.treatment, "treatment"), threshold)
         request = replace(request, treatment=dummy).changing(treatment_kind="binary")
     if request.options["control"] is None:
         return _studies(request, None, checks), None
@@ -206,7 +246,7 @@ def _as_role(frame: pd.DataFrame, values: Any, role: str) -> Any:
         return np.asarray(values)
     found = find_column(frame, values, role)
     if found.name in frame.columns and not found.equals(frame[found.name]):
-        return found.rename(f"{found.name} ({role})")
+        return renamed(found, unused_name(str(found.name), role, set(map(str, frame.columns))))
     return found
 
 # %% ../../nbs/intake/reading.ipynb #2eea8116
@@ -229,9 +269,9 @@ def array_request(
 
 def as_fitted(request: Request, X: Any) -> Any:
     "`X` itself; or for long data, its rows by subject."
-    if request.visit is None:
+    if request.schedule is None:
         return X
-    frame = request.df[request.options["covariates"]]
+    frame = pd.concat(find_columns(request.df, request.options["covariates"], "covariates"), axis=1)
     return frame if isinstance(as_pandas(X), pd.DataFrame | pd.Series) else frame.to_numpy()
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['read_outcome', 'assigned_level', 'read_treatments', 'arm_labels', 'scope_words', 'read_design', 'covariate_frame',
-           'dose_dummy', 'dose_behind']
+           'as_in_subset', 'dose_dummy', 'dose_behind']
 
 # %% ../../nbs/intake/roles.ipynb #2ce2b6cd
 from collections.abc import Mapping
@@ -15,13 +15,14 @@ import pandas as pd
 
 from ..checks.blanks import check_blanks
 from ..checks.missing import check_codes
-from ..files.frames import as_pandas
 from ..files.labels import folded, label, listing
+from ..study.arguments import spell_checked
 from super_dummy.study.columns import (
     Codes,
     ColumnLike,
     Floats,
     Mask,
+    as_series,
     check_shares,
     find_column,
     find_columns,
@@ -39,10 +40,12 @@ from super_dummy.study.columns import (
     read_numbers,
     read_probabilities,
     stored_codes,
+    with_gaps,
 )
 from ..study.request import Request
 from ..study.strata import a_row_of_each
 from ..study.study import DesignNames, Study
+from ..study.subset import subset_rows
 
 # %% ../../nbs/intake/roles.ipynb #7e45b72a
 _LARGEST = 1e60  # a variance's own variance takes the fourth power, which must not overflow
@@ -289,16 +292,26 @@ def covariate_frame(
         named[name] = values
     return pd.DataFrame({name: values.array for name, values in named.items()}, index=index, copy=False)
 
+# %% ../../nbs/intake/roles.ipynb #5f4d5874
+def as_in_subset(request: Request, given: ColumnLike, role: str) -> pd.Series:
+    "A role on every row, with only those values that it takes in the subset."
+    rows = subset_rows(request.df, request.options["subset"])
+    inside = find_column(request.df, given, role, rows)
+    if rows is None:
+        return inside
+    whole = find_column(request.df, with_gaps(given, request.df.index), role)
+    return whole.where(whole.isin(inside))
+
 # %% ../../nbs/intake/roles.ipynb #9bfc5292
+@spell_checked
 def dose_dummy(
     dose: pd.Series,  # An amount, such as years of schooling
     threshold: float,  # The least amount that counts as treated
 ) -> pd.Series:  # 1, 0, or missing where the dose is
     "Whether the dose reaches a threshold."
-    dose = as_pandas(dose)
-    dose = dose if isinstance(dose, pd.Series) else pd.Series(dose)
-    name = "dose" if dose.name is None else str(dose.name)
-    amounts = read_numbers(dose.rename(name))
+    dose = as_series(dose, "dose")
+    name = str(dose.name)
+    amounts = read_numbers(dose)
     if not is_measured(dose):
         check_codes(name, amounts)
     if not ((amounts >= threshold).any() and (amounts < threshold).any()):
@@ -314,6 +327,6 @@ def dose_behind(request: Request) -> tuple[pd.Series, float] | None:
     "The column and the threshold that the treatment is cut from, if it is."
     df, treatment = request.df, request.treatment
     if (threshold := request.options["threshold"]) is not None:
-        return find_column(df, treatment, "treatment"), threshold
+        return as_in_subset(request, treatment, "treatment"), threshold
     made = treatment.attrs if isinstance(treatment, pd.Series) else {}
     return (df[made["dose"]], made["threshold"]) if "threshold" in made and made.get("dose") in df else None

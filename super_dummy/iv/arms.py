@@ -126,14 +126,14 @@ def across_arms(
             f"{arm}: {t}": r.related[t] for arm, r in results.items() for t in r.terms if t in r.related
         }
         return result.adding(
-            "Each arm's tests and tables are in `related`, under its name.", related=own_terms
+            Legend("Each arm's tests and tables are in `related`, under its name."), related=own_terms
         )
     for key in (key for key in ("intention_to_treat", "first_stage") if key in first.related):
         part = across_arms({name: r.related[key] for name, r in results.items()}, whole, arms)
         result = result.adding(related={key: part}, tables={key: part.tidy()})
     if "response" in first.tables:
         result = result.adding(
-            "Each arm's response, bounds and rival estimates are in `related`, under its name."
+            Legend("Each arm's response, bounds and rival estimates are in `related`, under its name.")
         )
     definition = for_each_arm(first.definition, whole, arms, "")
     if any("few_events" in r.details for r in results.values()):
@@ -190,7 +190,8 @@ def _as_coefficients(result: Result, whole: Study, arms: Arms) -> Result:
 def regression_of_arms(whole: Study, arms: Arms) -> Result:
     "The coefficients of a plain 2SLS regression on every arm."
     result, name = two_stage(arms.as_dummies(whole), "2sls"), whole.treatment_names[0]
-    terms = tuple(term.removeprefix(f"{name}[").removesuffix("]") for term in result.terms)
+    arm_of = {f"{name}[{arm}]": arm for arm in arms.names}
+    terms = tuple(arm_of[term] for term in result.terms)
     return _as_coefficients(replace(result, terms=terms), whole, arms)
 
 

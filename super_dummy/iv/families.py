@@ -64,8 +64,8 @@ class Entry:
     @property
     def tested(self) -> Linked:
         "What a test of no effect rests on: under a weak instrument or with few events, Anderson and Rubin's."
-        few_events = self.scaled is not None and "few_events" in self.scaled.details
-        return self.itt if self.weak or few_events else self.compared
+        unsure_ratio = self.scaled is not None and (self.scaled.weak or "few_events" in self.scaled.details)
+        return self.itt if self.weak or unsure_ratio else self.compared
 
     @property
     def compared(self) -> Linked:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..files.labels import folded
 from ..inference.estimand import BY_REFERENCE
 from ..inference.hypothesis import wald_test
 from ..inference.joint import joint
@@ -22,9 +21,9 @@ from ..intake.arms import Arms
 from ..intake.reading import read
 from ..study.progress import with_progress
 from ..study.request import Request
+from ..study.schedule import is_before_treatment
 from ..study.study import Study
 from ..study.threats import Legend
-from ..study.visits import BEFORE_TREATMENT
 
 # %% ../../nbs/iv/visits.ipynb #3d47f3f1
 def _courses(
@@ -47,10 +46,10 @@ def _courses(
     }
 
 # %% ../../nbs/iv/visits.ipynb #9da32a16
-def across_visits(
-    name: str, results: dict[str, Result], whole: Study, arms: Arms | None, outcome: str
-) -> Result:
+def across_visits(request: Request, results: dict[str, Result], whole: Study, arms: Arms | None) -> Result:
     "One result from each visit's."
+    assert request.schedule
+    name, outcome = request.schedule.name, request.source_of(request.outcomes[0])
     last = list(results.values())[-1]
     own = {
         f"{term}: {visit}" if len(last.terms) > 1 else visit: (
@@ -67,11 +66,8 @@ def across_visits(
         (fit.definition for fit in reversed(results.values()) if fit.definition.attrition), last.definition
     )
     estimand = replace(missing, outcome=outcome, visits=missing.visits and "visits")
-    estimand = (
-        estimand
-        if len(treatments) == 1
-        else replace(estimand, treatment=str(estimand.treatment).rpartition(" at ")[0])
-    )
+    if len(treatments) > 1:
+        estimand = replace(estimand, treatment=request.source_of(request.treatment))
     effects, is_ratio = linked.estimate, estimand.scale != "difference"
     if is_ratio:
         ratios = np.where(effects.value + 1 - last.null > 0, effects.value + 1 - last.null, np.nan)
@@ -98,12 +94,13 @@ def across_visits(
     ]
     notes = [*threats, *shared, *[_LASTING] * (len(treatments) > 1 and last.definition.compliers)]
     notes += ["The standard errors are the frequentist ones."] * (estimand.attrition in BY_REFERENCE)
-    if folded(first := next(iter(results))) in ("0", *BEFORE_TREATMENT):
+    first = next(iter(results))
+    if is_before_treatment(first):
         notes.append(
             f"{name} {first} counts in the mean. If it is a baseline, leave it out with subset=, and give "
             "its value as a covariate."
         )
-    notes.append("Each visit's means, rival estimates and bounds are in `related`, under its name.")
+    notes.append(Legend("Each visit's means, rival estimates and bounds are in `related`, under its name."))
     related = {term: fit for term, (_, _, fit) in own.items()}
     related["mean"] = worded(mean, f"as a {'geometric ' * is_ratio}mean over each", last.terms)
     result = replace(worded(linked.estimate, "at each", list(own)), notes=tuple(dict.fromkeys(notes)))
@@ -129,20 +126,21 @@ _LASTING = "The treatment changes between visits. Each effect takes earlier trea
 
 def at_each_visit(request: Request, question: Callable[[Request], Result]) -> Result:
     "The answer to a request; for long data, to each visit's."
-    if request.visit is None:
+    if request.schedule is None:
         return question(request)
-    results, refusals = {}, {}
-    for one in with_progress(request.each_visit, len(request.each_visit), "Visits"):
-        assert one.visit
+    results: dict[str, Result] = {}
+    refusals: list[tuple[str | None, ValueError]] = []
+    for one in with_progress(request.visits, len(request.visits), "Visits"):
         try:
-            results[one.visit.label] = question(one)
+            results[str(one.visit)] = question(one)
         except ValueError as error:
-            refusals[one.visit.label] = error
-    for visit, refusal in refusals.items():
-        if not results:  # then the visit is not the cause
-            raise refusal
-        raise ValueError(f"At {request.visit.name} {visit}: {refusal} Or leave that visit out with subset=.")
+            refusals.append((one.visit, error))
+        if results and refusals:
+            visit, refusal = refusals[0]
+            raise ValueError(
+                f"At {request.schedule.name} {visit}: {refusal} Or leave that visit out with subset=."
+            )
+    if refusals:  # at every visit, so no visit is the cause
+        raise refusals[0][1]
     (whole,), arms = read(request, checks=False)
-    return across_visits(
-        request.visit.name, results, whole, arms, str(request.outcomes[0]).rpartition(" at ")[0]
-    )
+    return across_visits(request, results, whole, arms)

@@ -15,65 +15,74 @@ import pandas as pd
 
 from ..checks.missing import as_measured
 from ..intake.arms import Arms
+from ..intake.roles import as_in_subset
 from ..scores.steps import prepared
 from super_dummy.study.columns import (
     Codes,
-    find_column,
+    ColumnLike,
+    Mask,
     find_columns,
     holds_numbers,
     read_levels,
     read_numbers,
+    with_gaps,
 )
-from ..study.options import Options
+from ..study.options import BY_OUTCOME, Options
 from ..study.request import Request
 from ..study.study import Study
+from ..study.subset import subset_rows
 
 # %% ../../nbs/report/baselines.ipynb #ce255b4c
-def _filled(values: pd.Series) -> list[pd.Series]:
+def _filled(values: pd.Series, subset: Mask | None) -> list[pd.Series]:
     "A column with its gaps filled, and a dummy for them."
+    if subset is not None:
+        values = values.where(subset)
     if holds_numbers(values):
         values = pd.Series(read_numbers(values), values.index, name=values.name)
         gaps, filler = values.isna(), values.median()
     else:
-        gaps = pd.Series(read_levels(values)[0] < 0, values.index)
-        filler = next(iter(values[~gaps]), np.nan)
+        codes = read_levels(values)[0]
+        gaps = pd.Series(codes < 0, values.index)
+        filler = values.iloc[np.argmax(codes == 0)]
     if gaps.all():
         raise ValueError(f"The baseline {values.name!r} is missing in every row. Leave it out.")
-    return [
-        as_measured(values.mask(gaps, filler)),
-        *[gaps.rename(f"{values.name} is missing")] * bool(gaps.any()),
-    ]
+    if subset is not None:
+        gaps &= subset
+    filled = as_measured(values.mask(gaps, filler))
+    return [filled, gaps.rename(f"{values.name} is missing")] if gaps.any() else [filled]
 
 
-def _alone(request: Request, k: int, baselines: Mapping[str, str]) -> Request:
+def _with_columns(request: Request, more: list[ColumnLike]) -> Request:
+    "The request with more covariates."
+    covariates = request.options["covariates"]
+    return request.changing(covariates=[covariates, *more] if more else covariates)
+
+
+def _alone(request: Request, k: int) -> Request:
     "The request of one outcome, with its baseline among the covariates."
-    outcome, options = request.outcomes[k], dict[str, Any](request.options)
-    name = str(find_column(request.df, outcome, "outcome").name)
-    for option in ("event", "cause", "horizon", "auxiliary"):
-        options[option] = given.get(name) if isinstance(given := options[option], Mapping) else given
-    covariates = {
-        column.name: column for column in find_columns(request.df, options["covariates"], "covariates")
-    }
-    if (own := baselines.get(name.rpartition(" at ")[0] if request.visit else name)) is not None:
-        column = find_column(request.df, own, "baselines")
-        covariates |= {part.name: part for part in (_filled(column) if request.is_linear else [column])}
-    options["covariates"] = list(covariates.values()) or None
-    return replace(request, outcomes=[outcome], options=cast(Options, options))
+    if request.schedule:
+        alone = request.for_outcome(k)
+    else:
+        options = dict[str, Any](request.options)
+        for option in BY_OUTCOME:
+            if isinstance(options[option], Mapping):
+                options[option] = options[option].get(request.columns_of(k)[0])
+        alone = replace(request, outcomes=[request.outcomes[k]], options=cast(Options, options))
+    baseline = request.own["baselines"].get(request.source_of(request.columns_of(k)[0]))
+    if baseline is None or not request.is_linear:
+        return _with_columns(alone, [] if baseline is None else [baseline])
+    filled = _filled(
+        as_in_subset(request, baseline, "baselines"), subset_rows(request.df, request.options["subset"])
+    )
+    shared = find_columns(
+        request.df, with_gaps(request.options["covariates"], request.df.index), "covariates"
+    )
+    return alone.changing(covariates=[*(one for one in shared if one.name != filled[0].name), *filled])
 
 
 def with_baselines(request: Request, groups: Codes | None) -> tuple[list[Study], Arms | None, Study]:
     "Each outcome's studies in the order of the visits, the arms, and a study that has every baseline."
-    baselines, columns = (
-        request.own["baselines"],
-        find_columns(request.df, request.options["covariates"], "covariates"),
-    )
-    every = {
-        column.name: column
-        for column in [
-            *columns,
-            *find_columns(request.df, list(dict.fromkeys(baselines.values())), "baselines"),
-        ]
-    }
-    (whole, *_), arms = prepared(request.changing(covariates=list(every.values())), groups)
-    alone = (_alone(one, k, baselines) for k in range(len(request.outcomes)) for one in request.each_visit)
+    every = _with_columns(request.each_visit[-1], list(request.own["baselines"].values()))
+    (whole, *_), arms = prepared(every, groups)
+    alone = (one for k in range(len(request.outcomes)) for one in _alone(request, k).each_visit)
     return [prepared(one, groups)[0][0] for one in alone], arms, whole

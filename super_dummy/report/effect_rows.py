@@ -53,22 +53,20 @@ class Arrangement:
     def of(self, numbers: pd.DataFrame, whole: Panel) -> tuple[Row, list[Row]]:
         "The header and the rows."
         is_index, several = numbers.control_mean.isna(), whole.arms is not None
+        sources = whole.request.schedule.sources if whole.request.schedule else {}
+        measure = numbers.outcome.map(whole.request.source_of).mask(is_index, "Index")
         numbers = numbers.assign(row=numbers.outcome.mask(is_index, "Index"), column=numbers.group)
+        across = list(dict.fromkeys(numbers.column))
         if self.columns == "visits":
-            parts = numbers.row.str.rpartition(" at ")
-            numbers = numbers.assign(
-                row=parts[0].mask(is_index, "Index"), column=parts[2].mask(is_index, "All visits")
-            )
+            assert whole.request.schedule
+            visit = numbers.outcome.map({name: source.visit for name, source in sources.items()})
+            numbers = numbers.assign(row=measure, column=visit.mask(is_index, "All visits"))
+            shown = set(numbers.column)
+            across = [words for words in [*whole.request.schedule.in_words, "All visits"] if words in shown]
         errors = np.fmin(numbers.std_error, numbers.itt_std_error if self.columns is None else np.inf)
-        together = [
-            numbers.family,
-            numbers.row.str.replace(" at .*", "", regex=True) if whole.request.visit else numbers.row,
-        ]
-        numbers["precision"] = pd.Series(errors).groupby(together).transform(self.style.precision)
+        for _, together in numbers.assign(error=errors).groupby([numbers.family, measure]):
+            numbers.loc[together.index, "precision"] = self.style.precision(together.error, together.estimate)
         numbers["name"] = [row_name(*pair, self.labels, several) for pair in zip(numbers.row, numbers.arm)]
-        across = list(dict.fromkeys(numbers.column[numbers.column != "All visits"])) + ["All visits"] * (
-            "All visits" in set(numbers.column)
-        )
         names = [
             group_name(name, self.labels) if self.columns == "groups" else self.labels(name)
             for name in across

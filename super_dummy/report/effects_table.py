@@ -165,31 +165,39 @@ def _by_family(outcomes: Any) -> dict[str, list[ColumnLike]]:
     return lists
 
 
-def _families(request: Request, lists: dict[str, list[ColumnLike]]) -> tuple[Families, list[ColumnLike]]:
-    "The outcomes' names by family, and each outcome once."
-
-    def name_of(one: ColumnLike) -> str:
-        return one if isinstance(one, str) else str(find_column(request.df, one, "outcome").name)
-
-    families = {family: list(map(name_of, names)) for family, names in lists.items()}
-    once = {name: one for family in lists for name, one in zip(families[family], lists[family])}
+def _families(request: Request, lists: dict[str, list[ColumnLike]]) -> Families:
+    "The rows' names by family: one for each outcome, or in long data for each of its visits."
+    rows = (request.columns_of(k) for k in range(len(request.outcomes)))
+    families = {family: [name for _ in given for name in next(rows)] for family, given in lists.items()}
+    every = set(chain(*families.values()))
     for family, names in families.items():
-        if len(set(names)) < len(names) or f"{family} index" in once:
+        if len(set(names)) < len(names) or f"{family} index" in every:
             raise ValueError(
                 f"Two rows would share a name among {listing(names)} and their index. Give each once, "
                 "or rename it."
             )
-    return families, list(once.values())
+    return families
 
 
-def _with_visits(
-    request: Request, lists: dict[str, list[ColumnLike]]
-) -> tuple[Request, dict[str, list[ColumnLike]]]:
-    "For long data: the request with each outcome once, and the families with a row for each visit."
-    by_outcome, each = zip(*(one.outcomes for one in request.each_visit)), request.each_visit
-    families = {family: [name for _ in names for name in next(by_outcome)] for family, names in lists.items()}
-    *earlier, last = (replace(one, outcomes=list(dict.fromkeys(one.outcomes))) for one in each)
-    return replace(last, earlier=tuple(earlier)), families
+def _each_once(request: Request) -> Request:
+    "The request without the repeats of an outcome that is in several families."
+    once = {request.columns_of(k)[0]: outcome for k, outcome in enumerate(request.outcomes)}
+    return replace(request, outcomes=list(once.values()))
+
+
+def _with_visits(labels: Labels, request: Request) -> Labels:
+    "The labels, with those that follow from them for long data's visits and rows."
+    schedule = request.schedule
+    if schedule is None:
+        return labels
+    visits = {
+        words: labels(text) if words == text else f"{labels(schedule.name)} {labels(text)}"
+        for words, text in zip(schedule.in_words, schedule.labels)
+    }
+    rows = {
+        name: f"{labels(column)} at {visits[visit]}" for name, (column, visit) in schedule.sources.items()
+    }
+    return Labels(visits | rows | labels.given)
 
 
 def _groups(df: pd.DataFrame, whole: Panel, by: ColumnLike) -> tuple[dict[str, Panel], list[str]]:
@@ -237,8 +245,6 @@ def _scales(
     spreads: dict[str, float], families: Families, lower_is_better: Sequence[str]
 ) -> dict[str, float]:
     "What each outcome is multiplied by in an index."
-    for name in lower_is_better:
-        check_choice("lower_is_better", name, spreads)
     indexed = [name for family, names in families.items() if family and len(names) > 1 for name in names]
     for name in (name for name in indexed if not spreads[name]):
         raise ValueError(
@@ -306,9 +312,8 @@ def _tabulated(
     ]
     own = {group: {key[1:]: entry for key, entry in found.items()} for group, found in entries.items()}
     numbers = numbers.drop(columns=["sets"] if groups else ["sets", "group"])
-    return EffectsTable(
-        f"Effects of {labels(study.treatment_names[0])}", header, lines, said, numbers, panels, own, labels
-    )
+    treatment = whole.request.source_of(study.treatment_names[0])
+    return EffectsTable(f"Effects of {labels(treatment)}", header, lines, said, numbers, panels, own, labels)
 
 
 def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator[str]:
@@ -321,6 +326,8 @@ def _names_in(df: Any, panels: dict[str, Panel], families: Families) -> Iterator
         outcomes,
         ["Index"],
     )
+    yield from map(whole.request.source_of, outcomes)
+    yield from whole.request.schedule.labels if whole.request.schedule else ()
     yield from whole.arms.names if whole.arms else ()
     for study in [*whole.studies, whole.baselined or whole.studies[0]]:
         yield from [*study.treatment_names, *study.instrument_names, *study.schema.names]
@@ -344,7 +351,7 @@ def effects_table(
     method: str = "adjusted",  # Or "tsls"
     by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
     lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
-    baselines: Mapping[str, str] | None = None,  # For any outcome, the column of its earlier value
+    baselines: Mapping[str, ColumnLike] | None = None,  # For any outcome, the column of its earlier value
     denominators: Mapping[str, str] | None = None,  # For any outcome that is a ratio metric's numerator
     adjust: str = "stepdown",  # Or "holm", or "fdr" for the false discovery rate
     planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
@@ -360,17 +367,12 @@ def effects_table(
     check_choice("adjust", adjust, ADJUSTMENTS)
     given, style = _by_family(outcomes), Style(digits, bool(stars))
     measured = [one for family in given.values() for one in family]
-    for argument, pairs in {"baselines": baselines, "denominators": denominators}.items():
-        if not isinstance(pairs, Mapping | None) or not all(
-            isinstance(name, str) for name in (pairs or {}).values()
-        ):
-            raise ValueError(f"{argument}= must be a dict from outcomes to the names of columns.")
-        for name in pairs or {}:
-            check_choice(
-                argument,
-                name,
-                [one if isinstance(one, str) else getattr(one, "name", "outcome") for one in measured],
-            )
+    if not isinstance(baselines, Mapping | None):
+        raise ValueError("baselines= must be a dict from outcomes to columns.")
+    if not isinstance(denominators, Mapping | None) or not all(
+        isinstance(name, str) for name in (denominators or {}).values()
+    ):
+        raise ValueError("denominators= must be a dict from outcomes to the names of columns.")
     if Looks(0, planned).planned and adjust == "stepdown":  # its draws are for one look
         adjust = "holm"
     own = {
@@ -381,16 +383,19 @@ def effects_table(
         "planned": planned,
     }
     request = Request.of("effects_table", df, measured, treatment, instrument, options, **own)
+    by = request.own["by"]
+    sources = [request.source_of(name) for name in request.outcome_columns]
+    for argument, pairs in {"baselines": baselines, "denominators": denominators}.items():
+        for name in pairs or {}:
+            check_choice(argument, name, dict.fromkeys(sources))
     if columns is not None:
         check_choice("columns", columns, ["groups", "visits"])
-        if (by if columns == "groups" else request.visit) is None:
+        if (by if columns == "groups" else request.schedule) is None:
             raise ValueError(
                 f"columns={columns!r} needs {'by=' if columns == 'groups' else 'subject= and visit='}."
             )
-    if request.visit:
-        request, given = _with_visits(request, given)
-    families, measured = _families(request, given)
-    request = request if request.visit else replace(request, outcomes=measured)
+    families = _families(request, given)
+    request = _each_once(request)
 
     def table(studies: list[Study], arms: Arms | None, baselined: Study | None = None) -> EffectsTable:
         if crossed := bool(arms and arms.crossovers(studies[0])):
@@ -408,19 +413,16 @@ def effects_table(
         shown = Labels.checked(
             labels, _names_in(df if is_partitioned(df) else checked_frame(df), panels, families)
         )
-        times = [one.visit for one in request.each_visit if one.visit]
-        shown = Labels(
-            {f"{t.name} {t.label}": f"{shown(t.name)} {shown(t.label)}" for t in times} | shown.given
-        )
+        shown = _with_visits(shown, request)
         per = {name: f"{shown(name)} per {shown(below)}" for name, below in (denominators or {}).items()}
         shown = Labels(
             {str(s.outcome_name): _measured(s, shown) for s in studies if s.censored} | shown.given | per
         )
-        visits = [name for one in request.each_visit for name in one.outcomes] * bool(request.visit)
-        turned = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better
-        turned = [
-            own for name in turned for own in [v for v in visits if v.startswith(f"{name} at ")] or [name]
-        ]
+        lower = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
+        rows = request.outcome_columns
+        for name in lower:
+            check_choice("lower_is_better", name, dict.fromkeys([*sources, *rows]))
+        turned = [name for name in rows if name in lower or request.source_of(name) in lower]
         scales = _scales(
             {str(s.outcome_name): whole.control_moments(s)[1] for s in studies}, families, turned
         )
@@ -434,7 +436,7 @@ def effects_table(
             notes,
         )
 
-    if by is None and not request.visit and not baselines:
+    if by is None and not request.schedule and not baselines:
         return answered(request, table)
     codes = None if by is None else read_levels(find_column(request.df, by, "by"), groups=True)[0]
     return table(*with_baselines(request, codes)) if baselines else table(*at_all_visits(request, codes))

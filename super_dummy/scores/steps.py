@@ -45,7 +45,8 @@ def prepared(request: Request, groups: Codes | None = None) -> tuple[list[Study]
 def at_all_visits(request: Request, groups: Codes | None = None) -> tuple[list[Study], Arms | None]:
     "`prepared`, with long data's studies of each outcome in the order of the visits."
     each, arms = zip(*(prepared(one, groups) for one in request.each_visit))
-    return [study for studies in zip(*each) for study in studies], arms[-1]
+    studies = {study.outcome_name: study for own in each for study in own}
+    return [studies[name] for name in request.outcome_columns], arms[-1]
 
 
 def answered(

@@ -8,15 +8,27 @@ __all__ = ['UnknownArgument', 'spell_checked', 'estimator', 'all_or_nothing']
 # %% ../../nbs/study/arguments.ipynb #22f39624
 import functools
 import inspect
-import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar, dataclass_transform, get_type_hints
+from types import UnionType
+from typing import (
+    Any,
+    Literal,
+    ParamSpec,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
+import pandas as pd
 
 from ..files.labels import suggestion
+from .columns import shown
 from .options import OPTIONS, Options, options_of
 from .progress import one_line
 
@@ -37,10 +49,20 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 }
 
 
-def _declared(hints: dict[str, Any]) -> dict[str, tuple[Any, str]]:
-    "For each argument that is one number or one word: the types that it may have, and those in words."
-    kinds = _KINDS | {kind | None: allowed for kind, allowed in _KINDS.items()}
-    return {name: allowed for name, hint in hints.items() for kind, allowed in kinds.items() if hint == kind}
+_LISTS = list | tuple | Set | range | np.ndarray | pd.Series | pd.Index | ValuesView | str
+
+
+def _allowed(hint: Any) -> tuple[Any, str] | None:
+    "The types that an argument so declared may have, and those in words; None if the call must judge."
+    if isinstance(hint, UnionType) or get_origin(hint) is Union:
+        hints = [part for part in get_args(hint) if part is not type(None)]
+        return _allowed(hints[0]) if len(hints) == 1 else None
+    origin = get_origin(hint)
+    if origin is Mapping:
+        return Mapping | pd.Series, "a dict"
+    if origin in (Sequence, Collection):
+        return (_LISTS | Real if get_args(hint) == (float,) else _LISTS), "a list"
+    return _KINDS.get(str if origin is Literal else hint)
 
 # %% ../../nbs/study/arguments.ipynb #132a1603
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
@@ -56,7 +78,7 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
     known = [p.name for p in own]
     # scikit-learn wants an estimator's options checked at fit, and no sooner.
     hints = get_type_hints(Options) | function.__annotations__ if function.__name__ != "__init__" else {}
-    declared = _declared(hints)
+    declared = {name: allowed for name, hint in hints.items() if (allowed := _allowed(hint))}
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
@@ -66,7 +88,7 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
             raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
         for name, value in (dict(zip(known, args)) | kwargs).items():
             if name in declared and value is not None and not isinstance(value, declared[name][0]):
-                raise UnknownArgument(f"{name}= must be {declared[name][1]}, not {reprlib.repr(value)}.")
+                raise UnknownArgument(f"{name}= must be {declared[name][1]}, not {shown(value)}.")
         with one_line():
             return function(*args, **kwargs)
 

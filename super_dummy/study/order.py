@@ -64,14 +64,18 @@ def _breaking_ties(study: Study, design: Keys) -> Codes:
     labelled = design
     for codes in _categories(study):
         labelled = _mixed(labelled, codes)
-    whole, later = labelled, [part for part in (study.follow_up, study.auxiliary) if part is not None]
+    whole, later = (
+        labelled,
+        [part for part in (study.follow_up, study.auxiliary, study.earlier_treatments) if part is not None],
+    )
     for values in np.column_stack([study.y, *later]).T:
         whole = _with_ranks(whole, values)
     keys, groupings = [whole, labelled, design], [g for g in (study.clusters, study.strata) if g is not None]
     for groups in groupings * 2:  # twice, so that a cluster which crosses strata knows them all
         keys = [_mixed(key, _totals(key, groups)[groups]) for key in keys]
     places = [np.argsort(np.lexsort([_totals(key, groups) for key in keys]))[groups] for groups in groupings]
-    return np.lexsort([*keys, *places])
+    returned = [] if study.returned is None else [study.returned]
+    return np.lexsort([*returned, *keys, *places])
 
 # %% ../../nbs/study/order.ipynb #28e39a49
 def orders_of(

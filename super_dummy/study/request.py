@@ -15,10 +15,18 @@ import pandas as pd
 
 from ..files.frames import as_pandas, check_size, fits_in_memory, is_partitioned
 from .arguments import UnknownArgument
-from .columns import ColumnLike, check_choice, check_number, check_unique_names
+from super_dummy.study.columns import (
+    ColumnLike,
+    check_choice,
+    check_number,
+    check_unique_names,
+    find_column,
+    with_gaps,
+)
+from .names import told_apart
 from .options import CALLS, LIMITS, OPTIONS, Call, Options, is_given
 from .subset import queried
-from .visits import LongData, Visit
+from .visits import LongData, Schedule
 
 # %% ../../nbs/study/request.ipynb #b9eee355
 def _leaves(given: Any) -> Iterator[Any]:
@@ -41,6 +49,11 @@ def columns_named(arguments: Mapping[str, Any]) -> dict[str, list[Any]]:
     return named | ({"subset": queried(query)} if isinstance(query, str) else {})
 
 # %% ../../nbs/study/request.ipynb #56e3c5e3
+_KNOWN_BY_NAME = ("covariates", "auxiliary", "strata", "cluster")  # which results and checks list by name
+_ONE_COLUMN = ("denominator", "exposure", "confidence", "on_treatment", "follow_up")
+_OWN_COLUMNS = ("by", "membership", "confidence", "complier", "baselines", "rules", "cost")
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
     "The data, the roles and every option of one call."
@@ -53,8 +66,9 @@ class Request:
     call: Call
     own: dict[str, Any] = field(default_factory=dict)  # The call's own arguments that a limit may name
     merged: bool = False  # Whether its rows are means of a partitioned study's, whose counts stay weights
-    visit: Visit | None = None  # Of long data: the one that it asks about
-    earlier: "tuple[Request, ...]" = ()  # And the same request for each visit before that
+    schedule: Schedule | None = None  # Of long data
+    visit: str | None = None  # The visit that it asks about; for the whole request, the last
+    visits: "tuple[Request, ...]" = ()  # The same request for each visit, with the outcomes known there
 
     @classmethod
     def of(
@@ -91,52 +105,116 @@ class Request:
                 f"{call} needs {'treatment' if treatment is None else 'outcome'}=: name its column."
             )
         request = request._on_partitions() if is_partitioned(df) else replace(request, df=checked_frame(df))
+        if is_partitioned(request.df):
+            return request
+        request._check_single_columns()
+        request = request._with_own_names()
         return request if options["subject"] is None and options["visit"] is None else request._by_visit()
 
-    def _by_visit(self) -> Self:
-        "The request of long data's last visit, on a frame with a row for each subject."
-        long = LongData.of(self.df, self.options["subject"], self.options["visit"], self.options["subset"])
-        fixed: dict[str, Any] = {
-            name: long.fixed(value, name)
-            for name, value in self.options.items()
-            if OPTIONS[name].form in ("COL", "COL...", "P") and name not in ("subject", "visit")
+    def _check_single_columns(self) -> None:
+        "Refuse several columns, or none, where one of the call's own arguments takes one."
+        for name in _ONE_COLUMN:
+            given = self.own.get(name)
+            if isinstance(given, list | tuple | pd.DataFrame | np.ndarray):
+                find_column(self.df, with_gaps(given, self.df.index), name)
+
+    def _with_own_names(self) -> Self:
+        "The same request, in which no two different columns have one name."
+        options = dict[str, Any](self.options)
+        roles = {
+            "outcome": dict(enumerate(self.outcomes)),
+            "instrument": self.instrument,
+            "treatment": self.treatment,
         }
-        for name in ("by", "membership", "confidence", "baselines", "rules"):
-            long.fixed(self.own.get(name), name)
-        instrument, wanted = long.fixed(self.instrument, "instrument"), self.options["attrition"]
-        steady = instrument is None or self.options["control"] is not None or long.is_fixed(self.treatment)
-        visits = long.visits(
-            self.outcomes, long.fixed(self.treatment, "treatment") if steady else self.treatment, steady
+        roles |= {name: options[name] for name in _KNOWN_BY_NAME}
+        roles["baselines"] = self.own.get("baselines")
+        subset = options["subset"]
+        is_query = isinstance(subset, str) and subset not in self.df.columns
+        roles = told_apart(self.df, roles, queried(subset) if is_query else [])
+        baselines = roles.pop("baselines")
+        return replace(
+            self,
+            own=self.own if baselines is None else self.own | {"baselines": baselines},
+            outcomes=list(roles.pop("outcome").values()),
+            instrument=roles.pop("instrument"),
+            treatment=roles.pop("treatment"),
+            options=cast(Options, options | roles),
         )
-        modelled = wanted not in ("latent", "complete") and "complete cases" not in self.call.limits
-        options = self.options | cast(
-            Options, fixed | {"subject": None, "visit": None, "subset": long.subset}
+
+    def _by_visit(self) -> Self:
+        "The same request, on a frame with a row for each subject. It asks about each outcome's last visit."
+        options = dict[str, Any](self.options)
+        long = LongData.of(self.df, options["subject"], options["visit"], self.outcomes, options["subset"])
+        options |= {"subject": None, "visit": None}
+        for name, value in options.items():
+            if OPTIONS[name].form in ("COL", "COL...", "P") or name == "folds":
+                options[name] = long.fixed(value, name)
+        own = self.own | {name: long.fixed(self.own[name], name) for name in _OWN_COLUMNS if name in self.own}
+        instrument = long.fixed(self.instrument, "instrument")
+        visits = long.visits(self.treatment, instrument is not None and options["control"] is None)
+        options["subset"] = None if long.stays.all() else long.stays
+        wide = replace(
+            self,
+            df=long.frame(),
+            instrument=instrument,
+            options=cast(Options, options),
+            own=own,
+            schedule=long.schedule,
         )
-        wide = replace(self, df=long.frame(), instrument=instrument)
-        *earlier, last = (
-            replace(
-                wide,
-                outcomes=visit.outcomes,
-                treatment=visit.treatment,
-                visit=visit,
-                options=options | Options(auxiliary=visit.history if modelled and visit.history else None),
-            )
+        each = [
+            replace(wide, treatment=visit.treatment, visit=visit.label)._of_outcomes(visit.outcomes)
             for visit in visits
+        ]
+        courses = zip(*(visit.outcomes for visit in visits))
+        latest = [next(filter(None, reversed(course)), None) for course in courses]
+        return replace(each[-1]._of_outcomes(latest), outcomes=latest, visits=tuple(each))
+
+    def _of_outcomes(self, names: Sequence[str | None]) -> Self:
+        "One visit's request, for some of the outcomes that have a column there."
+        assert self.schedule
+        known = list(dict.fromkeys(filter(None, names)))
+        unmodelled = (
+            self.options["attrition"] in ("latent", "complete") or "complete cases" in self.call.limits
         )
-        return replace(last, earlier=tuple(earlier))
+        history = {name: self.schedule.history[name] for name in known if self.schedule.history[name]}
+        options = self.options | Options(auxiliary=history if history and not unmodelled else None)
+        return replace(self, outcomes=known or [None], options=options)
+
+    def source_of(self, name: str) -> str:
+        "The name of the user's column behind an outcome or a treatment, whatever its visit."
+        if self.schedule and name in self.schedule.sources:
+            return self.schedule.sources[name].column
+        return name
 
     def for_outcome(self, k: int) -> Self:
-        "The request of one of its outcomes."
-        name, visits = self.outcomes[k], self.options["auxiliary"]
-        options = self.options | Options(auxiliary=visits[name] if isinstance(visits, Mapping) else visits)
-        return replace(
-            self, outcomes=[name], options=options, earlier=tuple(r.for_outcome(k) for r in self.earlier)
-        )
+        "Long data's request for one of its outcomes, at the visits where that is known."
+        source = self.source_of(self.outcomes[k])
+        each = [
+            one._of_outcomes([name])
+            for one in self.visits
+            for name in one.outcomes
+            if self.source_of(name) == source
+        ]
+        return replace(each[-1], visits=tuple(each))
+
+    def columns_of(self, k: int) -> list[str]:
+        "The name of one of its outcomes; in long data, its name at each visit."
+        if self.schedule:
+            return [one.outcomes[0] for one in self.for_outcome(k).visits]
+        outcome = self.outcomes[k]
+        if isinstance(outcome, str):
+            return [outcome]
+        return [str(find_column(self.df, with_gaps(outcome, self.df.index), "outcome").name)]
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        "Those names, for one outcome after another."
+        return [name for k in range(len(self.outcomes)) for name in self.columns_of(k)]
 
     @property
     def each_visit(self) -> "list[Request]":
         "The request for each visit in the order of time; itself alone, unless the data are long."
-        return [*self.earlier, self]
+        return list(self.visits) or [self]
 
     @property
     def seed(self) -> int:
@@ -170,9 +248,8 @@ class Request:
 
     def changing(self, **options: Unpack[Options]) -> Self:
         "The same request with other options."
-        return replace(
-            self, options=self.options | options, earlier=tuple(r.changing(**options) for r in self.earlier)
-        )
+        visits = tuple(one.changing(**options) for one in self.visits)
+        return replace(self, options=self.options | options, visits=visits)
 
     def _conflicts(self) -> list[str]:
         given = {name for name in OPTIONS if is_given(name, self.options)}
