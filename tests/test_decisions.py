@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from functools import partial
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -273,3 +275,177 @@ def test_a_ratio_metric_is_the_weighted_rate_and_is_named(tmp_path, capsys):
     df.to_csv(path := tmp_path / "users.csv")
     assert main([str(path), "--outcome", "y", "--treatment", "z", "--denominator", "views"]) == 0
     assert "'y' per 'views'" in capsys.readouterr().out and "'y' per 'views'" in fit.estimand
+
+
+def priced(n=1500, seed=0):
+    """An effect of `x`, more compliance where `w` is high, and rows whose labels are in no order."""
+    rng = np.random.default_rng(seed)
+    df = pd.DataFrame({"x": rng.normal(size=n), "w": rng.random(n), "price": rng.uniform(0, 1, n)})
+    df["z"] = rng.integers(2, size=n)
+    df["d"] = df.z * (rng.random(n) < df.w)
+    df["y"] = df.d * (1 + df.x) + rng.normal(size=n) / 2
+    return df.sample(frac=1, random_state=0)
+
+
+PRICED = ["x", "w", "price"]
+
+
+@pytest.fixture(scope="module")
+def on_a_subset():
+    df = priced()
+    return sd.TransformedOutcomeForest(60).fit(df[PRICED], df.y, df.d, df.z, subset=df.x > -1), df
+
+
+def test_a_cost_by_name_covers_the_rows_outside_the_study(on_a_subset, tmp_path):
+    forest, df = on_a_subset
+    forest.save(tmp_path / "f", rows=True)
+    for one in forest, sd.load(tmp_path / "f"):
+        np.testing.assert_allclose(
+            one.predict_gain(cost="price"), forest.predict_gain(cost=df.price.sort_index())
+        )
+
+
+def test_values_in_another_order_find_their_rows_without_a_frame():
+    df = priced()
+    mask, price = (df.x > 0).sort_index(), df.price.sort_index()
+    for X in df.x, df[["x"]].to_numpy():
+        forest = sd.TransformedOutcomeForest(40).fit(X, df.y, df.d, df.z)
+        assert forest.average_effect(subset=mask).estimate == pytest.approx(1.8, abs=0.3)
+        np.testing.assert_array_equal(
+            forest.predict_gain(cost=price), forest.predict_gain(cost=df.price.to_numpy())
+        )
+        by_position = forest.predict_gain(X, cost=df.price.to_numpy())
+        np.testing.assert_array_equal(forest.predict_gain(X, cost=df.price), by_position)
+    bare = sd.TransformedOutcomeForest(40).fit(*(df[part].to_numpy() for part in (["x"], "y", "d", "z")))
+    with pytest.raises(ValueError, match="to_numpy"):
+        bare.average_effect(subset=df.x > 0)
+
+
+def test_a_forests_own_priorities_keep_their_meaning(on_a_subset):
+    forest, _ = on_a_subset
+
+    def area(*priorities, **options):
+        return forest.ranking_curve(*priorities, per="offer", **options).estimate["AUTOC"]
+
+    for options in {}, {"cost": 0.7}, {"cost": "price"}, {"lower_is_better": True, "cost": -1}:
+        assert area(forest.predict_gain(**options), **options) == pytest.approx(area(**options))
+    assert 0 < area(forest.predict()) < area()
+    assert area(-forest.predict_gain()) < 0
+    assert 0 < area(forest.predict() > 1) < area(forest.predict())
+
+
+def test_nothing_is_ranked_by_the_outcome_or_projected_on_it(on_a_subset):
+    forest, df = on_a_subset
+    for column in df.y, df.y.to_numpy(), df.d:
+        for ask in forest.ranking_curve, forest.best_linear_projection:
+            with pytest.raises(ValueError, match="depends on"):
+                ask(column)
+
+
+@pytest.mark.parametrize("control", [False, True])
+def test_a_lottery_gains_its_share_of_the_offer(control):
+    df = priced()
+    roles = {"outcome": "y", "treatment": "d", "instrument": "z"}
+    if control:
+        df, roles = df.assign(z=np.where(df.z, "letter", "none")), roles | {"control": "none"}
+    rules = {"all": True, "number": 0.3, "column": np.full(len(df), 0.3)}
+    found = sd.evaluate(df, **roles, rules=rules).estimate
+    assert found.tolist() == pytest.approx(
+        sd.intention_to_treat(df, **roles).estimate * np.array([1, 0.3, 0.3])
+    )
+
+
+def test_an_arm_that_lowers_the_treatment_keeps_its_own_gain(tmp_path):
+    def warned(seed, n=2000):
+        """A letter stops six in ten from smoking, which costs each 2. So it gains 1.2."""
+        rng = np.random.default_rng(seed)
+        df = pd.DataFrame({"x": rng.normal(size=n), "arm": rng.choice(["none", "letter"], n)})
+        df["smokes"] = rng.random(n) < np.where(df.arm == "letter", 0.2, 0.8)
+        return df.assign(y=rng.normal(size=n) - 2 * df.smokes)
+
+    df = warned(0)
+    forest = sd.TransformedOutcomeForest(40).fit(df[["x"]], df.y, df.smokes, df.arm, control="none")
+    forest.save(tmp_path / "f")
+    policy, loaded = forest.policy_tree(1), sd.load(tmp_path / "f")
+    rules = {"label": "letter", "policy": policy, "forest": forest, "loaded": loaded}
+    found = sd.evaluate(warned(1), "y", "smokes", "arm", rules=rules)
+    assert found.estimate.tolist() == pytest.approx([1.2] * 4, abs=0.2)
+    for one in forest, loaded:
+        assert one.arms_["letter"].predict_gain(df).mean() == pytest.approx(1.2, abs=0.2)
+
+
+def test_a_policy_is_judged_at_its_own_cost(on_a_subset, tmp_path):
+    forest, df = on_a_subset
+    later = priced(seed=1)
+
+    def gain(*policies, **options):
+        rules = {str(k): policy for k, policy in enumerate(policies)}
+        return sd.evaluate(later, "y", "d", "z", rules=rules, **options).estimate
+
+    for cost in 1.0, "price":
+        forest.policy_tree(cost=cost).save(tmp_path / "p")
+        policy = sd.load(tmp_path / "p")
+        assert gain(policy) == gain(policy, cost=cost) < gain(policy, cost=0)
+    for policies in [forest.policy_tree(cost=df.price)], [policy, forest.policy_tree(cost=2)]:
+        with pytest.raises(ValueError, match="as cost="):
+            gain(*policies)
+
+
+def test_new_rows_go_where_the_printed_rule_says(on_a_subset):
+    forest, df = on_a_subset
+    new = priced(50_000, seed=2)
+    policy = forest.policy_tree(cost=1)
+    assert len(policy.rules) > 1
+    for rule, treat in policy.rules.treat.items():
+        assert (policy.predict(new.query(rule.replace("≤", "<="))) == treat).all()
+    tree = sd.CausalTree(max_depth=1, folds=None).fit(df[["x"]], df.y, df.d, df.z)
+    assert set(tree.apply(new.query(tree.tidy().condition[1].replace("≤", "<=")))) == {1}
+
+
+def test_every_prediction_takes_a_dask_frame(on_a_subset, tmp_path):
+    forest, df = on_a_subset
+    X, arm = df[PRICED], np.where(df.z, np.where(df.w > df.price, "a", "b"), "none")
+    forest.save(tmp_path / "f")
+    arms = sd.TransformedOutcomeForest(40).fit(X[["x"]], df.y, df.d, arm, control="none")
+    survival = sd.SurvivalForest(20).fit(X, np.exp(df.y), (df.w < 0.8).to_numpy())
+    classes = sd.ProbabilityForest(20).fit(X, np.where(df.y > 0, "high", "low"))
+    tree = sd.CausalTree().fit(X, df.y, df.d, df.z)
+    predictions = [
+        forest.predict_robust,
+        forest.quantile_effects,
+        lambda X: forest.predict_gain(X, cost="price", lower_is_better=True),
+        lambda X: forest.predict_gain(X, cost=2 * X.price),
+        sd.load(tmp_path / "f").predict_gain,
+        forest.policy_tree(cost=1).predict,
+        arms.predict,
+        arms.predict_interval,
+        arms.policy_tree().predict,
+        partial(survival.predict_survival, times=[1, 2]),
+        partial(survival.survival_interval, times=1),
+        classes.predict,
+        classes.predict_proba,
+        partial(sd.QuantileForest(20).fit(X, df.y).predict, quantiles=[0.2, 0.8]),
+        tree.predict,
+        tree.predict_interval,
+    ]
+    new = X.sort_index().head(30).set_axis(range(100, 130))
+    for predict in predictions:
+        found, expected = predict(dd.from_pandas(new, 2)).compute(), pd.DataFrame(predict(new))
+        assert found.index.equals(new.index)
+        found = pd.DataFrame(found).set_axis(expected.index).set_axis(expected.columns, axis=1)
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+
+
+def test_a_frame_in_the_wrong_place_is_named(on_a_subset):
+    forest, df = on_a_subset
+    calls = {
+        "population=": forest.average_effect,
+        "X=": partial(forest.partial_dependence, "x"),
+        "another fitted forest": forest.merge,
+        "file's name": forest.save,
+        "not a DataFrame": sd.load,
+        "takes names": lambda frame: forest.policy_tree(covariates=frame),
+    }
+    for words, call in calls.items():
+        with pytest.raises(ValueError, match=words):
+            call(df)

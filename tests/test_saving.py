@@ -8,7 +8,9 @@ import warnings
 import zipfile
 from dataclasses import dataclass, replace
 from datetime import timedelta, timezone
+from functools import partial
 
+import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
@@ -26,6 +28,7 @@ from super_dummy.storage.schema import FORMAT, SCHEMA
 pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")  # the test rows have a new level
 CURRENT = write.HERE / f"format{FORMAT}"
 CASES = sorted(path.stem for path in CURRENT.glob("*.forest"))
+NEED_ROWS = {"local_linear", "local_linear_causal", "quantile", "survival"}
 
 
 def read_json(path):
@@ -117,8 +120,9 @@ def test_answers_are_identical(forests, name, tmp_path):
     expected = write.answers(forest)
     joblib.dump(forest, tmp_path / "dump")
     copies = [pickle.loads(pickle.dumps(forest)), joblib.load(tmp_path / "dump")]
-    forest.save(path)
-    write.load(path).save(path)
+    rows = name in NEED_ROWS
+    forest.save(path, rows=rows)
+    write.load(path).save(path, rows=rows)
     copies.append(write.load(path))
     if isinstance(forest, Forest):
         forest.save(path, rows=True)
@@ -169,12 +173,153 @@ def test_without_rows_the_rest_is_refused_clearly(forests, tmp_path):
     assert loaded.fit(X, d + np.sin(X[:, 0]), d).average_effect().n_obs == 80
 
 
-def test_no_array_has_a_line_for_each_row(tmp_path):
-    rng = np.random.default_rng(0)
-    X, d = rng.normal(size=(1009, 2)), rng.integers(0, 2, 1009)
-    sd.TransformedOutcomeForest(40, alpha="x0").fit(X, d + X[:, 1], d).save(tmp_path / "f")
-    arrays = [part["array"] for part in objects(members(tmp_path / "f")[0]) if "array" in part]
-    assert arrays and all(1009 not in shape for _, _, shape, _ in arrays)
+N = 211  # rows; a prime, so that no other array has this length by chance
+
+
+def people():
+    """A small trial in which every label holds SECRET, and every number is one person's own."""
+    rng, row = np.random.default_rng(0), np.arange(N)
+    df = pd.DataFrame({"age": rng.uniform(20, 80, N), "z": row % 2, "name": [f"SECRET{k}" for k in row]})
+    df["income"] = 1000 * df.age + rng.normal(size=N)
+    df["d"] = df.z * (rng.random(N) < 0.8)
+    df["y"] = df.d * (df.age - 50) / 10 + rng.normal(size=N)
+    df["gaps"], df["time"] = df.y.mask(row % 7 == 0), np.exp(df.y / 3)
+    df["arm"] = np.where(df.z, np.where(row % 4 == 1, "a", "b"), "none")
+    df["family"], df["village"] = [f"SECRET family {k // 3}" for k in row], [f"SECRET {k // 9}" for k in row]
+    df["block"] = [f"SECRET block {k // 2}" for k in row]  # the last has one arm, which a threat reports
+    df["weight"] = rng.lognormal(size=N)
+    return df.set_axis([f"SECRET row {k}" for k in row])
+
+
+PEOPLE = people()
+COVARIATES = PEOPLE[["age", "income", "name"]]
+
+
+class MedianForest(sd.MomentForest):
+    def moment(self, theta, data):
+        return np.tanh(data.y - theta[0])[:, None]
+
+    def start(self, data):
+        return np.zeros(1)
+
+
+def effect_forest(kind=sd.TransformedOutcomeForest, y="y", instrument="z", **options):
+    return kind(40).fit(COVARIATES, PEOPLE[y], PEOPLE.d, instrument and PEOPLE[instrument], **options)
+
+
+def from_visits():
+    long = pd.concat([PEOPLE.assign(week=1, y=PEOPLE.y / 2), PEOPLE.assign(week=2, y=PEOPLE.gaps)])
+    roles = long[["age", "income"]], long.y, long.d, long.z
+    return sd.TransformedOutcomeForest(40).fit(*roles, subject=long.name, visit=long.week)
+
+
+def from_partitions():
+    ddf = dd.from_pandas(PEOPLE, 2)
+    return sd.TransformedOutcomeForest(40).fit(
+        ddf[["age", "income"]], ddf.y, ddf.d, ddf.z, cluster=ddf.family
+    )
+
+
+WITHOUT_ROWS = {
+    "regression": lambda: sd.RegressionForest(40).fit(COVARIATES, PEOPLE.y, cluster=PEOPLE.family),
+    "jackknife": lambda: sd.RegressionForest(40, variance="jackknife").fit(COVARIATES, PEOPLE.y),
+    "boosted": lambda: sd.BoostedRegressionForest(40, steps=2).fit(COVARIATES, PEOPLE.y),
+    "probability": lambda: sd.ProbabilityForest(40).fit(COVARIATES, PEOPLE.y > 0),
+    "linear_model": lambda: sd.LinearModelForest(40).fit(COVARIATES, PEOPLE.y, PEOPLE.arm),
+    "tree": lambda: sd.CausalTree().fit(COVARIATES, PEOPLE.y, PEOPLE.z, strata=PEOPLE.block),
+    "causal": lambda: effect_forest(sd.CausalForest, instrument=None, sample_weight=PEOPLE.weight),
+    "instrumental": lambda: effect_forest(sd.InstrumentalForest, "gaps", cluster=PEOPLE.family),
+    "default": lambda: effect_forest(y="gaps", strata=PEOPLE.block),
+    "subset": lambda: effect_forest(subset=PEOPLE.age > 30),
+    "transformed": lambda: effect_forest(partial(sd.TransformedOutcomeForest, alpha="age")),
+    "censored": lambda: effect_forest(y="time", event=PEOPLE.weight < 3, horizon=1),
+    "arms": lambda: effect_forest(instrument="arm", control="none", cluster=PEOPLE.family),
+    "visits": from_visits,
+    "partitions": from_partitions,
+    "policy": lambda: effect_forest(cluster=PEOPLE.family).policy_tree(cost=PEOPLE.weight / 9),
+}
+WITH_ROWS = {
+    "quantile": lambda: sd.QuantileForest(40).fit(COVARIATES, PEOPLE.y),
+    "survival": lambda: sd.SurvivalForest(40).fit(COVARIATES, PEOPLE.time, event=PEOPLE.weight < 3),
+    "local_linear": lambda: sd.LocalLinearForest(40).fit(COVARIATES, PEOPLE.y),
+    "local_linear_causal": lambda: effect_forest(sd.LocalLinearCausalForest, instrument=None),
+    "arms": lambda: sd.LocalLinearCausalForest(40).fit(COVARIATES, PEOPLE.y, PEOPLE.arm, control="none"),
+    "moment": lambda: MedianForest(40).fit(COVARIATES, PEOPLE.y),
+    "families": lambda: sd.RegressionForest(40).fit(PEOPLE[["age", "family"]], PEOPLE.y),
+    "tree": lambda: sd.CausalTree().fit(PEOPLE[["village"]], PEOPLE.y, PEOPLE.z, cluster=PEOPLE.village),
+    "clusters": lambda: sd.CausalForest(40).fit(
+        PEOPLE[["age", "village"]], PEOPLE.y, PEOPLE.arm, cluster=PEOPLE.village, control="none"
+    ),
+}
+
+
+def lengths(path):
+    """Of each list and each array's axes."""
+    contents = members(path)[0]
+    shapes = [part["array"][2] for part in objects(contents) if "array" in part]
+    lists = [part["objects"][1] for part in objects(contents) if "objects" in part]
+    return {size for shape in shapes for size in shape} | set(map(len, lists))
+
+
+def shown_of(path, values):
+    """Those of some numbers that are in a file, as text or as bytes."""
+    stored = path.read_bytes()
+    return [v for v in values if repr(float(v)).encode() in stored or np.float64(v).tobytes() in stored]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", WITHOUT_ROWS)
+def test_a_file_without_rows_holds_none(name, tmp_path):
+    model, first, again = WITHOUT_ROWS[name](), tmp_path / "first", tmp_path / "again"
+    model.save(first)
+    model.save(again, **({} if name == "policy" else {"rows": True}))
+    sd.load(again).save(again)
+    for path in first, again:
+        assert b"SECRET" not in path.read_bytes() and N not in lengths(path)
+        assert not shown_of(path, [*PEOPLE.y, *PEOPLE.time, *PEOPLE.weight])
+        assert len(shown_of(path, [*PEOPLE.age, *PEOPLE.income])) <= (
+            8 if name == "arms" else 4
+        )  # the ranges
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", WITH_ROWS)
+def test_a_forest_that_needs_its_rows_asks_for_them(name, tmp_path):
+    model, path = WITH_ROWS[name](), tmp_path / "f"
+    with pytest.raises(ValueError, match="rows=True"):
+        model.save(path)
+    assert not list(tmp_path.iterdir())
+    model.save(path, rows=True)
+    loaded = sd.load(path, kind=type(model))
+    np.testing.assert_array_equal(loaded.predict(PEOPLE), model.predict(PEOPLE))
+    with pytest.raises(ValueError, match="rows=True"):
+        loaded.save(tmp_path / "again")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_policy_holds_no_identifier(tmp_path):
+    X = PEOPLE[["age", "family", "village"]]
+    forest = sd.CausalForest(40).fit(X, PEOPLE.y, PEOPLE.z, cluster=PEOPLE.village)
+    forest.policy_tree().save(tmp_path / "p")
+    assert b"SECRET" not in (tmp_path / "p").read_bytes()
+    with pytest.raises(ValueError, match=r"'family'.*Leave that out"):
+        forest.policy_tree(covariates=["age", "family"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(write.HERE.glob("format*/*.forest")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_an_older_file_is_saved_again_without_rows(path, tmp_path):
+    old, again = write.load(path), tmp_path / path.name
+    if path.stem in NEED_ROWS:
+        with pytest.raises(ValueError, match="rows=True"):
+            old.save(again)
+        return
+    old.save(again)
+    assert 160 not in lengths(again)
+    typical = vars(write.load(again)).get("answers_", {}).get("typical_people")
+    if typical is not None and path.stem != "partitioned":
+        assert pd.Series(typical[:, 0]).value_counts().min() >= 5 * len(typical) / 160
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from numbers import Real
 from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
-from ..checks.selection import check_chosen
 from .calibration import Ranking
 from .choices import Choices, better_sign
 from .evidence import Evidence
 from .fingerprint import FORESTS, Fingerprint
 from .policy import PolicyTree
-from .ranking import ranking_areas
+from .ranking import check_fixed, ranking_areas
 from ..files.frames import is_partitioned
 from ..files.labels import label, listing
 from ..inference.estimand import Estimand
@@ -53,10 +53,8 @@ def _best_arm(forest: Any, df: pd.DataFrame, control: Any, cost: Any, lower_is_b
         if isinstance(cost, Mapping)
         else dict.fromkeys(forest.arms_, cost)
     )
-    gains = [
-        own.predict_gain(df, cost=costs.get(arm, 0), lower_is_better=lower_is_better)
-        for arm, own in forest.arms_.items()
-    ]
+    better = forest._better(lower_is_better)
+    gains = [own._gain(df, costs.get(arm, 0), better, own._arm_sign()) for arm, own in forest.arms_.items()]
     return np.array([label(control), *forest.arms_], object)[np.argmax([np.zeros(len(df)), *gains], axis=0)]
 
 
@@ -75,35 +73,58 @@ def _values(
         raise ValueError(f"{role} is a {type(given).__name__}. Pass what it gives for each row of the study.")
     elif is_text and (re.search("[<>=]", given) if control is not None else not given.isidentifier()):
         given = subset_rows(df, given)
-    elif isinstance(given, bool | np.bool_) or (
-        control is not None and np.isscalar(given) and given not in df.columns
-    ):
+    elif isinstance(given, bool | np.bool_):
         given = np.full(len(df), given)
+    elif np.isscalar(given) and given not in df.columns and (control is not None or isinstance(given, Real)):
+        given = np.full(len(df), given)  # one arm, or one chance, for everybody
     return find_column(df, given, role)
 
 
-def _direction(given: Iterable[Any], outcome: ColumnLike, lower_is_better: bool | None) -> bool | None:
-    "Which way is better: as the user says, or else as any policies for this outcome were told."
-    values = [one.value for one in given if isinstance(one, PolicyTree)]
+def _told(policies: list[PolicyTree], outcome: ColumnLike) -> list[dict[str, Any]]:
+    "What each policy for this outcome was told when it was grown."
     name = outcome if isinstance(outcome, str) else getattr(outcome, "name", None)
-    told = {
-        value.details.get("lower_is_better")
-        for value in values
-        if value.definition.outcome in (name, "outcome")
-    }
-    if lower_is_better is None and len(told) > 1:
-        raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
-    return next(iter(told), None) if lower_is_better is None else lower_is_better
+    return [one.value.details for one in policies if one.value.definition.outcome in (name, "outcome")]
 
-# %% ../../nbs/effects/evaluation.ipynb #6f7a5f5f
+
+def _direction(told: list[dict[str, Any]]) -> bool | None:
+    "Which way those policies took to be better."
+    ways = {details.get("lower_is_better") for details in told}
+    if len(ways) > 1:
+        raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
+    return next(iter(ways), None)
+
+
+def _own_cost(told: list[dict[str, Any]]) -> Any:
+    "The cost that those policies were grown with; 0 if none is on record."
+    costs = [details["cost"] for details in told if "cost" in details]
+    if None in costs:
+        raise ValueError(
+            "A policy was grown with a cost for each row. Give this study's as cost=, or cost=0."
+        )
+    if any(cost != costs[0] for cost in costs):
+        raise ValueError(
+            "The policies were grown with different costs. Give the one to judge them by as cost=."
+        )
+    return costs[0] if costs else 0.0
+
+
+def _is_chance(column: pd.Series, arms: Arms) -> bool:
+    "Whether a rule holds probabilities, and not the labels of arms."
+    if column.dtype.kind != "f":
+        return False
+    values = column.dropna().unique()
+    return bool(((values > 0) & (values < 1)).any()) and not {label(v) for v in values} <= set(arms.names)
+
+
 def _chosen(column: pd.Series, arms: Arms | None, offered: list[str]) -> Floats:
     "(arms, rows): the chance that a rule offers each; NaN where it does not say."
-    if arms and len(offered) > 1 and column.dtype.kind == "b":
+    names_no_arm = arms is None or column.dtype.kind == "b" or _is_chance(column, arms)
+    if arms and len(offered) > 1 and names_no_arm:
         raise ValueError(
-            f"{column.name} says yes or no, and there are several arms. Give each row its arm, as in "
+            f"{column.name} does not say which arm, and there are several. Give each row its arm, as in "
             f"np.where(rule, {offered[0]!r}, {arms.names[0]!r})."
         )
-    if arms is None or column.dtype.kind == "b":
+    if arms is None or names_no_arm:
         truth = None if holds_numbers(column) else truth_of(column)
         return (read_probabilities(column) if truth is None else truth.to_numpy(float, na_value=np.nan))[None]
     codes, levels = read_levels(column)
@@ -148,12 +169,7 @@ def _check_fair(name: str, given: Any, values: Floats, request: Request, study: 
         raise ValueError(f"{name!r} {_FLATTERED}")
     used = queried(given) if is_query else [given if isinstance(given, str) else getattr(given, "name", None)]
     for column in used:
-        check_chosen(
-            study,
-            own > np.median(own) if own.max() > np.median(own) else own >= own.max(),
-            column,
-            repr(name),
-        )
+        check_fixed(study, own, column, repr(name))
 
 # %% ../../nbs/effects/evaluation.ipynb #8bf36330
 def _paired(names: Iterable[str]) -> dict[str, tuple[str, str]]:
@@ -222,7 +238,7 @@ def evaluate(
     *,
     rules: Mapping[str, Any] | None = None,  # By name: whom each would make the offer
     scores: Mapping[str, Any] | None = None,  # Or by name: how each ranks people, highest first
-    cost: Any = 0.0,  # Of treating one person, in the outcome's units: a number or a column, or a dict by arm
+    cost: Any = None,  # Of treating one: a number, a column or a dict by arm; by default a policy's, or 0
     lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
     shares: Sequence[float] | None = None,  # For scores: the top shares to tabulate; by default tenths
     **options: Unpack[Options],
@@ -233,7 +249,20 @@ def evaluate(
         raise ValueError("Pass either rules= or scores=, as a dict by name, such as rules={'new': mask}.")
     if taken := {"differences", "qini"} & set(given := {str(name): one for name, one in given.items()}):
         raise ValueError(f"{listing(taken)} names a part of the result. Choose another name.")
-    lower_is_better = _direction(given.values(), outcome, lower_is_better)
+    if shares is not None and not ranks:
+        raise ValueError("shares= is for scores=, which rank people. Leave it out.")
+    policies = [one for one in given.values() if isinstance(one, PolicyTree)]
+    told = _told(policies, outcome)
+    if lower_is_better is None:
+        lower_is_better = _direction(told)
+    notes = []
+    if cost is None:
+        cost = _own_cost(told)
+        if policies and not any("cost" in details for details in told):
+            notes.append("No policy records a cost for this outcome, so none is counted. Pass cost= for one.")
+    controls = [policy.arms[0] for policy in policies if policy.arms]
+    if controls and options.get("control") is None:
+        options["control"] = controls[0]
     df, model = (
         checked_frame(df.compute() if is_partitioned(df) else df),
         {"cost": cost, "lower_is_better": lower_is_better},
@@ -269,4 +298,5 @@ def evaluate(
     evidence = {arm: Evidence(scored(request, pair)) for arm, pair in pairs.items()}
     whole = study if len(evidence) > 1 else next(iter(evidence.values())).study
     choices = Choices.of(whole, evidence, arms.names[0] if arms else None, request.df, cost, better)
-    return _of_scores(choices, values, shares) if ranks else _of_rules(choices, values)
+    result = _of_scores(choices, values, shares) if ranks else _of_rules(choices, values)
+    return result.adding(*notes)

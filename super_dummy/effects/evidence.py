@@ -167,6 +167,14 @@ class Offers(Evidence):
     "The same scores as gains per offer, net of a cost for each one whom the offer moves."
 
     cost: Floats | float = 0.0
+    as_named: bool = (
+        False  # Whether the offer is an arm against a named control, whichever way that moves people
+    )
+
+    @cached_property
+    def sign(self) -> float:
+        "−1 where the offer is the instrument's lower level, since that raises the treatment."
+        return 1.0 if self.as_named else super().sign
 
     @cached_property
     def outcome(self) -> Floats:

@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 from .choices import Choices
 from .fingerprint import Fingerprint
 from .policy_search import best_policy, chosen_arms, leaf_arms, treats, within_budget
-from ..ensemble.partition import Branch, described
+from ..ensemble.partition import Branch, as_printed, described
+from ..files.frames import is_partitioned
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Savable
 from ..inference.result import Result
 from ..learn.cross_fitting import deal_folds
+from ..partitions.tasks import by_partition
 from ..study.columns import Codes, Floats, Mask
 from ..study.covariates import Schema
 
@@ -59,6 +61,8 @@ class PolicyTree(Displayed):
         X: Any,  # Covariates, as for the forest
     ) -> NDArray[Any]:
         "Whether to treat each row, or to make it the offer; with several arms, its arm's label."
+        if is_partitioned(X):
+            return by_partition(self.predict, X)  # type: ignore[no-any-return]
         chosen = chosen_arms(self.tree, self.nodes.arm.to_numpy(), self.schema.encode(X, warn=True))
         return np.array(self.arms, object)[chosen] if self.arms else chosen > 0
 
@@ -132,12 +136,9 @@ def learn_policy(
     if np.average(treats(tree, x), weights=study.weights) > budget:
         # Rows that do not choose still count toward the share, and are half of any leaf.
         tree = within_budget(x, n_levels, rewards, study.weights, depth, 2 * fewest, budget)
-    arms, names = (
-        leaf_arms(tree, x, rewards),
-        () if choices.control is None else (choices.control, *choices.offers),
-    )
-    value, nodes = (
-        _value(choices, chosen_arms(tree, arms, x), held, budget),
-        _nodes(tree, arms, study.schema, x, study.weights),
-    )
+    tree = as_printed(tree, study.schema, x)
+    arms = leaf_arms(tree, x, rewards)
+    names = () if choices.control is None else (choices.control, *choices.offers)
+    value = _value(choices, chosen_arms(tree, arms, x), held, budget)
+    nodes = _nodes(tree, arms, study.schema, x, study.weights)
     return PolicyTree(tree, study.schema, nodes, value, names, Fingerprint.of(x, study, choosing))

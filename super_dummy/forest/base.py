@@ -10,6 +10,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,12 +23,12 @@ from ..ensemble.trees import Ensemble, Rows
 from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
 from .options import ForestOptions
-from .partitioned import by_partition
 from .solvers import Fitted, Grower, Points, Solver
 from .support import Support
-from .training import TrainingRows, needed
+from .training import TrainingRows, needed, row_labels
 from ..inference.estimand import Estimand, Savable
 from ..inference.variance import FEWEST_DOF, critical_value
+from ..partitions.tasks import by_partition
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, check_number
 from ..study.progress import one_line, with_progress
@@ -77,7 +78,7 @@ class Forest(ForestOptions, Savable):
     def _index(self, X: Any, n_rows: int) -> pd.Index:
         if X is None:
             return self._training("An out-of-bag result").index
-        return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
+        return row_labels(X, n_rows)
 
     def _threaten(self, *threats: str) -> None:
         self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
@@ -119,8 +120,8 @@ class Forest(ForestOptions, Savable):
         self._plan()
         self._check_unused()
         training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-        of_arms = ("arms_", "outputs_", "_arms_of", "whole_", "control_") if self.arms_ else ()
-        for name in ("feature_names_in_", "answers_", *of_arms):
+        of_arms = ("arms_", "outputs_", "_arms_of", "whole_") if self.arms_ else ()
+        for name in ("feature_names_in_", "answers_", "control_", *of_arms):
             self.__dict__.pop(name, None)
         self.definition_ = Estimand.named(study, estimand)
         self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
@@ -145,6 +146,21 @@ class Forest(ForestOptions, Savable):
         for name in ("schema_", "bins_", "seed_", "dof_", "definition_", "training_", *shared):
             setattr(forest, name, getattr(self, name))
         return forest
+
+    def _light(self) -> Self:
+        "A copy for a worker: it has one thread, and only what predictions for new rows need."
+        check_is_fitted(self, "schema_")
+        light = copy.copy(self)
+        light.n_jobs = 1
+        for name in ("whole_", "_arms_of", "outside_"):
+            vars(light).pop(name, None)
+        if self.arms_:
+            light.arms_ = {arm: forest._light() for arm, forest in self.arms_.items()}
+        elif self.training_ is not None and self._predicts_from_rows:
+            light.training_ = replace(self.training_, nuisances=None, scores=None)
+        else:
+            light.training_ = None
+        return light
 
     def _points(self, X: Any) -> Iterator[Points]:
         self._check_trees()
@@ -191,7 +207,7 @@ class Forest(ForestOptions, Savable):
     ) -> Floats:
         "The prediction for each row."
         if is_partitioned(X):
-            return by_partition(self, X)  # type: ignore[no-any-return]
+            return by_partition(partial(Forest.predict, self._light()), X, columns=self.outputs_)  # type: ignore[no-any-return]
         if self.arms_:
             return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
         return self._combined(X, self._estimates(X))
@@ -240,7 +256,7 @@ class Forest(ForestOptions, Savable):
     ) -> pd.DataFrame:
         "Each row's estimate, standard error and pointwise confidence interval."
         if is_partitioned(X):
-            return by_partition(self, X, level)  # type: ignore[no-any-return]
+            return by_partition(partial(self._light().predict_interval, level=level), X)  # type: ignore[no-any-return]
         if self.arms_:
             table = pd.concat(
                 {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1
@@ -325,6 +341,8 @@ class Forest(ForestOptions, Savable):
         other: "Forest",  # Fitted to the same data with the same options, but another `random_state`
     ) -> "Forest":
         "A new forest with the trees of both."
+        if not isinstance(other, Forest):
+            raise ValueError(f"merge takes another fitted forest, not a {type(other).__name__}.")
         ours, theirs = self._training("Merging"), other._training("Merging")
         ignored = dict.fromkeys(["n_estimators", "n_jobs", "random_state"])
         alike = type(self) is type(other) and self.get_params() | ignored == other.get_params() | ignored

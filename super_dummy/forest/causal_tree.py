@@ -7,6 +7,7 @@ __all__ = ['CausalTree']
 
 # %% ../../nbs/forest/causal_tree.ipynb #0a60ca10
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -14,14 +15,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ..effects.privacy import identifiers
 from super_dummy.ensemble.partition import (
     Branch,
     Criterion,
+    as_printed,
     described,
     grow_partition,
     pruned_partition,
     score_terms,
 )
+from ..files.frames import is_partitioned
+from .training import row_labels
 from ..inference.display import Block, as_html, as_text
 from ..inference.estimand import Savable
 from ..inference.events import effect_range
@@ -29,6 +34,7 @@ from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..intake.reading import array_request, matched_as
 from ..learn.cross_fitting import deal_folds
+from ..partitions.tasks import by_partition
 from ..scores.aipw import Scores, fit_scores
 from ..scores.steps import prepared
 from ..study.arguments import all_or_nothing, estimator, spell_checked
@@ -152,7 +158,9 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
                 "five rows and two clusters of each arm in each half. Use cace for the average effect."
             )
         tree = self._choose(grouped.take(training), scores.models.seed, rng)
-        self.tree_ = _supported(tree, np.flatnonzero(estimating), grouped)
+        tree = _supported(tree, np.flatnonzero(estimating), grouped)
+        self.tree_ = as_printed(tree, study.schema, study.x)
+        self.identifiers_ = tuple(identifiers(study))
         self.nodes_ = _nodes(self.tree_, scores, estimating)
         self.possible_ = effect_range(study)
         self.schema_, self.n_features_in_ = study.schema, len(study.schema.inputs)
@@ -211,20 +219,24 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         level: float = 0.95,  # The confidence level
     ) -> pd.DataFrame:
         "The effect in each row's leaf, with an interval for that leaf's average."
+        if is_partitioned(X):
+            return by_partition(partial(self.predict_interval, level=level), X)  # type: ignore[no-any-return]
         table = self.tidy(level=level).loc[self.apply(X), ["estimate", "std_error", "conf_low", "conf_high"]]
-        return table.set_axis(X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(table)))
+        return table.set_axis(row_labels(X, len(table)))
 
     def predict(
         self,
         X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
     ) -> Floats:
         "The effect in each row's leaf."
+        if is_partitioned(X):
+            return by_partition(self.predict, X)  # type: ignore[no-any-return]
         return self.predict_interval(X).estimate.to_numpy(copy=True)
 
     def blocks(self) -> list[Block]:
         "The title, the tree and the notes."
         table = self.tidy()
-        lines = ["│\u00a0\u00a0" * depth + text for depth, text in zip(table.depth, table.condition)]
+        lines = ["|\u00a0\u00a0" * depth + text for depth, text in zip(table.depth, table.condition)]
         shown = table.loc[:, "n_obs":].set_axis(
             [line.ljust(max(map(len, lines)), "\u00a0") for line in lines]
         )

@@ -39,6 +39,7 @@ from ..intake.arms import Arms
 from ..intake.reading import array_request, as_fitted, matched_as
 from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
+from ..partitions.tasks import by_partition
 from ..scores.aipw import Scores
 from ..scores.chunks import unfit
 from ..scores.nuisances import Kept, Nuisances, once
@@ -131,13 +132,20 @@ class EffectForest(Forest):
         X = request.df[list(X.columns)] if is_partitioned(X) else X
         X = as_fitted(request, X)
         if arms:
-            return self._fit_arms(matched_as(study, X), arms, X)
+            return self._fit_arms(matched_as(study, X), arms, X)._labelled(request.df.index)
         study, centres = with_hidden_design(matched_as(study, X)), None
         if study.instrumented and study.instruments.shape[1] > 1 == study.treatments.shape[1]:
             study = with_one_instrument(study, request.seed, self.n_jobs)
         if own_centres:
             centres = read_centres(study, X, centring, options.get("folds"), request.seed, self.n_jobs)
-        return self._fit(study, X, centres)
+        return self._fit(study, X, centres)._labelled(request.df.index)
+
+    def _labelled(self, index: pd.Index) -> Self:
+        "The forest with these labels for its rows, which for a matrix are those of the roles."
+        for forest in self.arms_.values() if self.arms_ else [self]:
+            if not forest.schema_.named:
+                forest.training_ = replace(forest._training("Fitting"), index=index)
+        return self
 
     def _fit_partitioned(self, request: Request) -> Self:
         if self.equalize_clusters or request.options["control"] is not None:
@@ -151,6 +159,8 @@ class EffectForest(Forest):
         check_own_arms(study, arms)
         pairs = paired([study], arms, self.random_state or 0, self.n_jobs).items()
         forests = {arm: clone(self)._fit(with_hidden_design(pair), X) for arm, (pair,) in pairs}
+        for forest in forests.values():
+            forest.control_ = arms.names[0]
         for name in set(vars(self)) - set(self.get_params(deep=False)):
             delattr(self, name)
         first = next(iter(forests.values()))
@@ -184,6 +194,10 @@ class EffectForest(Forest):
         grower = self._start(
             study, X, conditioned(Estimand.of(study, "$effect, given the covariates"), study)
         )
+        # The encoded covariates of the rows that are not in the study, for a cost that is one of them.
+        self.outside_ = None
+        if len(study) < study.n_input:
+            self.outside_ = np.delete(study.schema.encode(X), study.positions, axis=0)
         study, by_propensity = grower.training.study, self._centres_by_propensity(study)
         scores, nuisances = (shared, shared.nuisances) if isinstance(shared, Scores) else (None, shared)
         nuisances = nuisances or Nuisances(
@@ -242,7 +256,15 @@ class EffectForest(Forest):
         level: float = 0.95,  # The confidence level
     ) -> pd.DataFrame:
         "Each row's estimate, its local first stage, and a confidence set that holds where that is weak."
-        stage = self._first_stage().predict_interval(X, level=level)
+        if is_partitioned(X):
+            light = partial(
+                self._light()._robust_table, first_stage=self._first_stage()._light(), level=level
+            )
+            return by_partition(light, X)  # type: ignore[no-any-return]
+        return self._robust_table(X, self._first_stage(), level)
+
+    def _robust_table(self, X: Any, first_stage: Forest, level: float) -> pd.DataFrame:
+        stage = first_stage.predict_interval(X, level=level)
         sets = self._robust_sets(X, level).set_axis(stage.index)
         margin = critical_value(level, self.dof_) * self._unseen_error(X)[:, 0]
         rays = (sets.form == "two rays").to_numpy()

@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from ..files.frames import is_partitioned
 from .base import Forest
 from .regression import reported
 from .solvers import Solver
 from .support import least_error
 from ..intake.reading import read_arrays
+from ..partitions.tasks import by_partition
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Floats, find_column, first_row, is_numeric
 from ..study.covariates import as_frame
@@ -101,5 +103,7 @@ class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
         X: Any = None,  # Covariates; by default the training rows, out of bag
     ) -> Array:
         "Each row's likeliest class."
+        if is_partitioned(X):
+            return by_partition(self._light().predict, X)  # type: ignore[no-any-return]
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])

@@ -7,9 +7,10 @@ __all__ = ['QuestionedForest']
 
 # %% ../../nbs/forest/questions.ipynb #4f99b4cd
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -18,16 +19,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..checks.selection import check_chosen, direction, is_a_covariates, is_made_from
 from ..effects.calibration import Ranking, calibration, heterogeneity_test
-from ..effects.choices import Choices, better_sign, cost_words, read_cost
+from ..effects.choices import Choices, better_sign, cost_words, offer_notes, read_cost
 from ..effects.evidence import Evidence, Offers, slope_scores
 from ..effects.fingerprint import Fingerprint
 from ..effects.policy import PolicyTree, learn_policy
 from ..effects.population import transported
+from ..effects.privacy import identifiers, pooled_people
 from ..effects.projection import linear_projection
-from ..effects.ranking import covariate_means, ranking_areas, sorted_groups
+from ..effects.ranking import check_fixed, covariate_means, ranking_areas, sorted_groups
 from ..effects.shapley import shapley_values, typical_people
 from ..effects.targets import average_of
-from ..files.frames import is_partitioned
+from ..files.frames import as_pandas, is_partitioned
+from ..files.labels import listing
 from .covariance import Centred
 from .dependence import as_inputs, dependence, grid
 from .effect import EffectForest, once_per_fit
@@ -39,8 +42,10 @@ from ..inference.variance import Sampling
 from ..intake.reading import read_study
 from ..iv.arms import across_arms
 from ..learn.learner import Learner, Predictor
+from ..partitions.tasks import by_partition
 from ..scores.steps import ByArm
 from super_dummy.study.columns import (
+    Codes,
     ColumnLike,
     Floats,
     Mask,
@@ -78,25 +83,34 @@ class QuestionedForest(EffectForest):
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
         return compliance_weights(learner, Centred(d, d, z, self.scales_, np.array([d, d])))
 
+    def _own_inputs(self) -> list[tuple[Any, Codes]]:
+        "For the study's rows out of bag, and then as new ones: an `X`, and their places in the result."
+        positions = self._training("Checking").study.positions
+        frame = self._columns(None, "Checking").reindex(columns=list(self.schema_.inputs))
+        return [(None, positions), (frame if self.schema_.named else frame.to_numpy(), np.arange(len(frame)))]
+
+    @once_per_fit
+    def _own_predictions(self) -> list[tuple[Floats, Floats]]:
+        "The effects and the compliance that it predicts for its own rows, in each of those ways."
+        found, has_offer = [], is_dummy(self._training("Checking").study.z)
+        with warnings.catch_warnings(action="ignore"):
+            for X, rows in self._own_inputs():
+                with suppress(ValueError):  # no column for alpha
+                    effects = self.predict(X)[rows]
+                    found.append((effects, self._compliance(X)[rows] if has_offer else np.ones(len(rows))))
+        return found
+
     @once_per_fit
     def _own_outputs(self) -> list[Floats]:
         "What a user may have computed from this forest for its own rows."
-        found, positions = [], self._training("Checking").study.positions
-        frame = self._columns(None, "Checking").reindex(columns=list(self.schema_.inputs))
+        found = [effects for effects, _ in self._own_predictions()]
         with warnings.catch_warnings(action="ignore"):
-            for X, rows in [
-                (None, positions),
-                (frame if self.schema_.named else frame.to_numpy(), np.arange(len(frame))),
-            ]:
-                with suppress(ValueError):  # too few trees for intervals, or no column for α
-                    found.append(self.predict(X)[rows])
+            for X, rows in self._own_inputs():
+                with suppress(ValueError):  # too few trees for intervals, or no column for alpha
                     table = self.predict_interval(X).iloc[rows]
                     found += [table.conf_low.to_numpy(), table.conf_high.to_numpy()]
-                    found += (
-                        [self.predict_gain(X, lower_is_better=False)[rows]]
-                        if self.definition_.compliers
-                        else []
-                    )
+        if self.definition_.compliers:
+            found += [effects * compliance for effects, compliance in self._own_predictions()]
         return found
 
     def _evidence(self, purpose: str) -> Evidence:
@@ -104,26 +118,42 @@ class QuestionedForest(EffectForest):
         return self._scored()
 
     def _covariates(self, purpose: str, study: Study | None = None) -> pd.DataFrame:
-        "The covariates of every row given to `fit`; missing for the rows that are not in the study."
+        "The covariates of every row given to `fit`; in an older file, only of those in the `study`."
         training = self._training(purpose)
         study = study or training.study
         x = np.full((len(training.index), study.x.shape[1]), np.nan)
+        outside = vars(self).get("outside_")
+        if outside is not None:
+            x[np.delete(np.arange(len(x)), training.study.positions)] = outside
         x[study.positions] = study.x
         return self.schema_.decode(x).set_axis(training.index)
+
+    def _check_order(self, values: Any, what: str) -> None:
+        "Refuse values with labels in an order of their own, where the rows may have had no labels."
+        index = self._training(what).index
+        if self.schema_.named or not index.equals(pd.RangeIndex(len(index))):
+            return
+        if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
+            raise ValueError(
+                f"{what} has labels of its own, and the forest was fitted on a matrix, which has none. "
+                "Put it in the order of that matrix, and pass .to_numpy()."
+            )
 
     def _columns(self, covariates: ColumnLike, purpose: str) -> pd.DataFrame:
         "Covariates by name, or the user's own columns, on the study's rows; all the covariates for None."
         frame = self._covariates(purpose)
+        for column in covariates if isinstance(covariates, list | tuple) else [covariates]:
+            self._check_order(column, "covariates=")
         columns = find_columns(frame, list(frame) if covariates is None else covariates, "covariates")
         chosen = pd.concat([c.reset_index(drop=True) for c in columns], axis=1) if columns else frame[[]]
         return as_frame(chosen).iloc[self._training(purpose).study.positions]
 
-    def _source_of(self, values: Floats) -> Floats | None:
-        "The output of this forest that `values` were made from, if any."
+    def _is_own(self, values: Floats) -> bool:
+        "Whether `values` were made from an output of this forest."
         study = self._training("Checking").study
         if is_a_covariates(values, study.x):
-            return None
-        return next((output for output in self._own_outputs() if is_made_from(values, output, study.x)), None)
+            return False
+        return any(is_made_from(values, output, study.x) for output in self._own_outputs())
 
     def _made(self, values: Floats, study: Study) -> bool:
         "Whether `study` has this forest's own rows, and values for its input were made from its predictions."
@@ -132,10 +162,10 @@ class QuestionedForest(EffectForest):
             return False
         ours, theirs = (Fingerprint.of(one.x[:, :0], one).digest for one in (training.study, study))
         own = values[training.study.positions]
-        return ours == theirs and not np.isnan(own).any() and self._source_of(own) is not None
+        return ours == theirs and not np.isnan(own).any() and self._is_own(own)
 
     def _refuse_own(self, what: str, values: Floats) -> None:
-        if self._source_of(values) is not None:
+        if self._is_own(values):
             raise ValueError(
                 f"{what} was made from this forest's own predictions, so noise would pass for a difference "
                 "in effects. Use sorted_effects or test_calibration, which allow for that. If it is a rule "
@@ -145,6 +175,7 @@ class QuestionedForest(EffectForest):
     def _subset(self, subset: ColumnLike) -> Mask:
         "The chosen rows of the study, if they were chosen by what was fixed at assignment."
         study = self._training("A subset").study
+        self._check_order(subset, "subset=")
         rows = np.asarray(subset_rows(self._covariates("A subset"), subset))[study.positions]
         if not isinstance(subset, str):
             check_chosen(study, rows, getattr(subset, "name", None))
@@ -157,18 +188,40 @@ class QuestionedForest(EffectForest):
             values, cells=np.unique(codes.view(f"V{codes.shape[1]}")[:, 0], return_inverse=True)[1]
         )
 
-    def _priorities(self, priorities: ColumnLike) -> Ranking:
+    def _untuned_like(self, values: Floats, costs: Floats | float) -> Floats | None:
+        "If `values` rank as its own effects or gains per offer do: those from the effects that tests use."
+        study = self._training("Ranking").study
+        if is_a_covariates(values, study.x):
+            return None
+        for effects, compliance in self._own_predictions() if is_dummy(study.z) else []:
+            factors = _gain_factors(values, effects, compliance, costs)
+            if factors is not None:
+                slope, constant, share = factors
+                net = slope * self._ranking() + constant + share * costs
+                return np.asarray(self._compliance(None)[study.positions] * net)
+        for output in self._own_outputs():
+            if sign := direction(values, output):
+                return sign * self._ranking()
+        return None
+
+    def _priorities(self, priorities: ColumnLike, costs: Floats | float = 0.0) -> Ranking:
         if priorities is None:
             return self._ranked(self._ranking())
-        positions = self._training("Ranking").study.positions
-        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[positions]
-        if np.isnan(values := read_numbers(column)).any():
+        study = self._training("Ranking").study
+        self._check_order(priorities, "priorities=")
+        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[study.positions]
+        values = read_numbers(column)
+        if np.isnan(values).any():
             raise ValueError(
                 f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
             )
-        if (source := self._source_of(values)) is not None:  # these were learned from the same outcomes
-            return self._ranked((direction(values, source) or 1) * self._ranking())
-        return Ranking(values, held_out=False)
+        check_fixed(study, values, column.name, "The ranking")
+        untuned = self._untuned_like(values, costs)
+        if untuned is None:
+            self._refuse_own("The ranking", values)
+            return Ranking(values, held_out=False)
+        # They were learned from the same outcomes, so they are dealt out again in the held-out order.
+        return self._ranked(np.sort(values)[np.searchsorted(np.sort(untuned), untuned)])
 
     def average_effect(
         self,
@@ -178,6 +231,11 @@ class QuestionedForest(EffectForest):
         population: Any = None,  # The covariates of other people, whose average is wanted
     ) -> Result:
         "The doubly robust average effect: the CACE, where there is an instrument."
+        if not isinstance(target, str):
+            raise ValueError(
+                f"target must be 'all', 'treated', 'control' or 'overlap', not a {type(target).__name__}. "
+                "Pass other people's covariates as population=, and a mask as subset=."
+            )
         if self.arms_ and (arms_of := vars(self).get("_arms_of")):
             each = {
                 arm: f.average_effect(target, subset=subset, population=population)
@@ -244,6 +302,7 @@ class QuestionedForest(EffectForest):
         for covariate, values in zip(schema.covariates, schema.encode(columns).T):
             parts = [1.0 * (values == k) for k in range(min(len(covariate.levels), 20))] or [values]
             for part in parts if covariate.name not in self.schema_.names else ():
+                check_fixed(evidence.study, part, covariate.name, repr(covariate.name))
                 self._refuse_own(repr(covariate.name), part)
         return linear_projection(evidence, columns, target)
 
@@ -251,12 +310,14 @@ class QuestionedForest(EffectForest):
         "Made-up rows like the study's; None for a file that has neither those nor its own."
         if (kept := self._saved_answer("typical_people")) is not None or self.training_ is None:
             return cast(Floats | None, kept)
-        study = self.training_.study
-        return (
-            typical_people(study.x, study.schema.n_levels, study.weights, _TYPICAL)
-            if study.x.size
-            else study.x[:1]
-        )
+        return self._made_up_people()
+
+    def _made_up_people(self) -> Floats:
+        study = self._training("Typical people").study
+        if not study.x.size:
+            return study.x[:1]
+        people = typical_people(study.x, study.schema.n_levels, study.weights, _TYPICAL)
+        return pooled_people(people, study.schema.n_levels, study.weights)
 
     def _explained(self, x: Floats, typical: Floats, count: int) -> tuple[pd.DataFrame, float]:
         schema, values = self.schema_, np.zeros((len(x), len(self.schema_.inputs)))
@@ -320,6 +381,8 @@ class QuestionedForest(EffectForest):
     ) -> pd.DataFrame:
         "The covariates' means in the groups with the lowest and the highest predicted effects."
         check_number("n_groups", n_groups, 2, 100, whole=True)
+        self._check_one_arm("A profile")
+        X = as_pandas(X)
         if X is None:
             study, ranking = self._training("A profile with no X").study, self._priorities(None)
         else:
@@ -348,6 +411,10 @@ class QuestionedForest(EffectForest):
     ) -> pd.DataFrame:
         "The mean prediction when every row's `covariate` is set to each value in turn."
         self._check_trees()
+        if not np.isscalar(covariate) or np.ndim(values) > 1:
+            raise ValueError(
+                "partial_dependence takes one covariate's name, then its values. Pass a frame as X=."
+            )
         schema, rng = self.schema_, np.random.default_rng(self.seed_)
         if X is None:
             purpose = "Partial dependence with no X"
@@ -418,16 +485,65 @@ class QuestionedForest(EffectForest):
         lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
     ) -> Floats:
         "What an offer to each row gains: its compliance, times its effect less the cost."
-        gains = self._better(lower_is_better) * self.predict(X)
-        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(index=self._index(X, len(gains)))
-        if isinstance(cost, str):
+        self._check_one_arm("The gain per offer")
+        better = self._better(lower_is_better)
+        sign = self._arm_sign() if self._is_an_arm else 1.0
+        if not is_partitioned(X):
+            return self._gain(X, cost, better, sign)
+        light = self._light()
+        light.answers_ = {"predict_gain": self._saved_answer("predict_gain") or self._offer_model()}
+        gain = partial(light._gain, better=better, sign=sign)
+        if is_partitioned(cost):
+            return by_partition(gain, X, cost)  # type: ignore[no-any-return]
+        if not np.isscalar(cost):
+            raise ValueError("For a Dask frame, cost must be a number, a column's name or a Dask column.")
+        return by_partition(partial(gain, cost=cost), X)  # type: ignore[no-any-return]
+
+    @property
+    def _is_an_arm(self) -> bool:
+        "Whether it was fitted with control=, so that an offer is an arm, whichever way that moves people."
+        return "control_" in vars(self)
+
+    def _arm_sign(self) -> float:
+        "−1 if this forest's arm lowers the treatment, and otherwise 1."
+        if not self.definition_.compliers:
+            return 1.0
+        if self.training_ is not None:
+            return self._scored().sign
+        form = self.average_effect().reduced_form
+        return -1.0 if form is not None and form.treatment[0] < 0 else 1.0
+
+    def _gain(self, X: Any, cost: Any, better: float, sign: float) -> Floats:
+        effects = better * self.predict(X)
+        costs = read_cost(self._frame_for(cost, X, len(effects)), cost)
+        return sign * self._compliance(X) * (effects - costs)
+
+    def _frame_for(self, cost: Any, X: Any, n_rows: int) -> pd.DataFrame:
+        "The rows that are predicted, as a frame in which to find a cost or with which to align it."
+        if X is None:
+            self._check_cost(cost)
+        if not isinstance(cost, str):
+            has_labels = X is None or isinstance(X, pd.DataFrame | pd.Series)
+            if isinstance(cost, pd.Series) and len(cost) == n_rows and not has_labels:
+                return pd.DataFrame(index=cost.index)
+            return pd.DataFrame(index=self._index(X, n_rows))
+        if X is not None:
             person = self.schema_.person_in(X)
-            frame = (
-                self._covariates("A cost by name")
-                if X is None
-                else as_frame(pd.DataFrame([person]) if person else X)
+            return as_frame(pd.DataFrame([person]) if person else X)
+        if len(self._training("A cost by name").left_out) and vars(self).get("outside_") is None:
+            raise ValueError(
+                f"This file has no {cost!r} for the rows outside its study. Pass its values as cost=."
             )
-        return self._compliance(X) * (gains - read_cost(frame, cost))
+        return self._covariates("A cost by name")
+
+    def _check_cost(self, cost: Any) -> None:
+        "Refuse a cost that cannot be matched with the rows given to `fit`."
+        for own in cost.values() if isinstance(cost, Mapping) else [cost]:
+            self._check_order(own, "cost=")
+            if isinstance(own, str) and own in self.schema_.ignored:
+                raise ValueError(
+                    f"{own!r} is constant or a copy, so the forest did not keep it. Pass its values as cost=."
+                )
 
     def ranking_curve(
         self,
@@ -440,27 +556,42 @@ class QuestionedForest(EffectForest):
     ) -> Result:
         "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
         check_choice("per", per, ["complier", "offer"])
-        evidence, ranking = self._evidence("The ranking curve"), self._priorities(priorities)
-        if (better := self._better(lower_is_better)) < 0:
+        evidence, better = self._evidence("The ranking curve"), self._better(lower_is_better)
+        if per == "offer":
+            return self._offer_curve(evidence, priorities, shares, cost, better)
+        if cost_words(cost):
+            raise ValueError("cost= changes the ranking of offers alone. Pass per='offer', or leave it out.")
+        ranking = (
+            self._ranked(better * self._ranking()) if priorities is None else self._priorities(priorities)
+        )
+        if better < 0:
             evidence = replace(evidence, better=better)
-            ranking = self._ranked(-self._ranking()) if priorities is None else ranking
-        if per == "complier":
-            if cost_words(cost):
-                raise ValueError(
-                    "cost= changes the ranking of offers alone. Pass per='offer', or leave it out."
-                )
-            advice = "This ranks compliers. To choose whom to make the offer, pass per='offer'."
-            return ranking_areas(evidence, ranking, shares).adding(*[advice] * evidence.study.instrumented)
+        curve = ranking_areas(evidence, ranking, shares)
+        if not evidence.study.instrumented:
+            return curve
+        return curve.adding("This ranks compliers. To choose whom to make the offer, pass per='offer'.")
+
+    def _offer_curve(
+        self,
+        evidence: Evidence,
+        priorities: ColumnLike,
+        shares: Sequence[float] | None,
+        cost: Any,
+        better: float,
+    ) -> Result:
         rows = evidence.study.positions
+        self._check_cost(cost)
         costs = read_cost(self._covariates("The ranking curve"), cost, rows)[rows]
-        if ranking.held_out:
-            ranking = self._ranked(self._compliance(None)[rows] * (better * self._ranking() - costs))
+        offers = Offers(evidence.scores, evidence.target, better, costs, self._is_an_arm)
+        if priorities is None:
+            moved = offers.sign * evidence.sign * self._compliance(None)[rows]
+            ranking = self._ranked(moved * (better * self._ranking() - costs))
+        else:
+            ranking = self._priorities(priorities, costs)
         average = (
             f"average gain per offer in {'$effect' if evidence.target else '$outcome'}{cost_words(cost)}"
         )
-        return ranking_areas(
-            Offers(evidence.scores, evidence.target, better, costs), ranking, shares, average
-        )
+        return ranking_areas(offers, ranking, shares, average).adding(*offer_notes(offers))
 
     def policy_tree(
         self,
@@ -478,27 +609,58 @@ class QuestionedForest(EffectForest):
         check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
         forests = self.arms_ or {"": self}
         evidence = {arm: forest._evidence("A policy tree") for arm, forest in forests.items()}
-        first, names = next(iter(forests.values())), self.schema_.names
-        if (whole := vars(self).get("whole_") if self.arms_ else evidence[""].study) is None:
+        first = next(iter(forests.values()))
+        whole = vars(self).get("whole_") if self.arms_ else evidence[""].study
+        if whole is None:
             raise ValueError("This file is from before policies chose among arms. Fit the forest again.")
+        first._check_cost(cost)
         frame = first._covariates("A policy tree", whole)
+        control = vars(self).get("control_") if self.arms_ else None
         choices = Choices.of(
-            whole,
-            evidence,
-            vars(self).get("control_") if self.arms_ else None,
-            frame,
-            cost,
-            self._better(lower_is_better),
+            whole, evidence, control, frame, cost, self._better(lower_is_better), self._is_an_arm
         )
-        chosen = find_columns(
-            pd.DataFrame(columns=list(self.schema_.inputs)),
-            names if covariates is None else covariates,
-            "covariates",
-        )
-        used = np.isin(names, [str(column.name) for column in chosen])
+        used = self._usable(covariates, identifiers(whole))
         return learn_policy(choices, used, depth, min_samples_leaf, first.seed_, float(budget))
 
+    def _usable(self, covariates: Sequence[str] | None, barred: list[str]) -> Mask:
+        "The covariates that a rule may use: those that are named, or all but the `barred` identifiers."
+        if covariates is None:
+            return ~np.isin(self.schema_.names, barred)
+        if isinstance(covariates, pd.DataFrame | pd.Series):
+            raise ValueError("covariates= takes names, such as list(frame), and not the columns themselves.")
+        columns = find_columns(pd.DataFrame(columns=list(self.schema_.inputs)), covariates, "covariates")
+        names = [str(column.name) for column in columns]
+        if refused := [name for name in names if name in barred]:
+            raise ValueError(
+                f"The labels of {listing(refused)} each stand for a few people or for one cluster, so a "
+                "rule on them says nothing of anyone else. Leave that out of covariates=."
+            )
+        return np.isin(self.schema_.names, names)
+
 # %% ../../nbs/forest/questions.ipynb #911ac58c
+_ROUNDING = 1e-6  # of their spread: values that are fitted this closely were computed by the formula
+
+
+def _gain_factors(
+    values: Floats, effects: Floats, compliance: Floats, costs: Floats | float
+) -> Floats | None:
+    "Any a (not 0), b and c for which `values` rank as compliance * (a * effect + b + c * cost)."
+    terms = np.column_stack([compliance * effects, compliance, compliance * costs])
+    if not np.isfinite(terms).all():
+        return None
+    terms_with_level = np.column_stack([terms, np.ones(len(values))])
+
+    def fitted(columns: Floats) -> Floats | None:
+        factors = np.linalg.lstsq(columns, values, rcond=None)[0]
+        return factors if np.abs(columns @ factors - values).max() <= _ROUNDING * values.std() else None
+
+    factors = fitted(terms_with_level)
+    if factors is not None and fitted(terms_with_level[:, 1:]) is None:
+        return factors[:3]
+    sign = direction(values, terms[:, 0])
+    return np.array([sign, 0.0, 0.0]) if sign else None
+
+
 _BACKGROUND = 300  # rows to average over: more cost time, and barely move the curve
 _TYPICAL = 256  # made-up people, among whom a trait of one in a hundred still shows
 _PREDICTIONS, _ORDERS = 640, (8, 32)  # to explain one person; and the fewest and most pairs of orders

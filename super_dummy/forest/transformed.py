@@ -153,7 +153,7 @@ class TransformedOutcomeForest(QuestionedForest):
             raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
         pairs, grown = self._pairs(X), study
         if study.censored and not (pairs == _EFFECT).all():
-            raise ValueError("alpha and beta other than 1 and −1 cannot go with event=. Leave them out.")
+            raise ValueError("alpha and beta other than 1 and -1 cannot go with event=. Leave them out.")
         direction = _common_direction(pairs[study.positions])
         self.direction_, self.level_ = direction or _EFFECT, 0.0
         if self.direction_ != _EFFECT:
@@ -168,7 +168,8 @@ class TransformedOutcomeForest(QuestionedForest):
         assert self.support_ is not None
         self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)
         if not (pairs == _EFFECT).all():
-            transform = f"α·Y(1) + β·Y(0), with α = {_described(self.alpha)} and β = {_described(self.beta)}"
+            alpha, beta = _described(self.alpha), _described(self.beta)
+            transform = f"alpha·Y(1) + beta·Y(0), with alpha = {alpha} and beta = {beta}"
             wording = "the mean$among of $transform, in place of the effect of $cause on $outcome"
             wording += ", given the covariates"
             self.definition_ = replace(self.definition_, wording=wording, transform=transform)

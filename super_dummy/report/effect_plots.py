@@ -38,6 +38,7 @@ from super_dummy.report.canvas import (
     has_columns,
     name_rows,
 )
+from ..study.arguments import spell_checked
 from ..study.columns import is_numeric
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ _LINES = [(BLUE, "-"), (ORANGE, "--"), (GREEN, ":"), (GREY, "-.")]
 _INTERVAL = ["estimate", "conf_low", "conf_high"]
 
 
+@spell_checked
 def plot_sorted_effects(
     effects: pd.DataFrame | Result,  # From `predict_interval`, or from `sorted_effects`
     average: Result | None = None,  # From `average_effect`, drawn as a line
@@ -62,7 +64,10 @@ def plot_sorted_effects(
         "average_effect, as average=",
     )
     whose = "group" if isinstance(effects, Result) else "person"
-    ax = canvas(ax, "Percentile of the estimated effect", f"Effect, with each {whose}'s interval", zero=True)
+    order = (
+        "Percentile of the ranking" if isinstance(effects, Result) else "Percentile of the estimated effect"
+    )
+    ax = canvas(ax, order, f"Effect, with each {whose}'s interval", zero=True)
     ordered = table if isinstance(effects, Result) else table[_INTERVAL].dropna().sort_values("estimate")
     rank = 100 * (np.arange(len(ordered)) + 0.5) / len(ordered)
     if isinstance(effects, Result):
@@ -79,6 +84,7 @@ def plot_sorted_effects(
     return ax
 
 # %% ../../nbs/report/effect_plots.ipynb #2c071005
+@spell_checked
 def plot_dependence(
     dependence: pd.DataFrame,  # From `partial_dependence`
     *,
@@ -89,7 +95,8 @@ def plot_dependence(
     values, effect = dependence.index, "Effect, with its interval"
     if values.dtype.kind in "iufM" and len(values) > 3:
         ax = canvas(ax, str(values.name), effect, zero=True)
-        band(ax, values, dependence)
+        in_order = dependence[values.notna()].sort_index()
+        band(ax, in_order.index, in_order)
         if values.dtype.kind == "M":
             ax.tick_params(axis="x", labelrotation=30)
         return ax
@@ -100,6 +107,7 @@ def plot_dependence(
     return dots(ax, dependence, map(number, dependence.index), effect, str(values.name))
 
 # %% ../../nbs/report/effect_plots.ipynb #5e2f27be
+@spell_checked
 def plot_importance(
     importance: pd.Series,  # From `variable_importance`
     *,
@@ -190,6 +198,7 @@ def _shades() -> Any:
     return LinearSegmentedColormap.from_list("low to high", [BLUE, "#BBBBBB", ORANGE]).with_extremes(bad=GREY)
 
 # %% ../../nbs/report/effect_plots.ipynb #2a4c309a
+@spell_checked
 def plot_explanation(
     values: pd.DataFrame | pd.Series,  # From `explain`: one person's row, or everyone's
     X: Any = None,  # Their covariates, to name or to colour the values
@@ -222,6 +231,7 @@ def plot_explanation(
     return _one_person(row, None if X is None else X.astype(object).iloc[0], top, ax)
 
 # %% ../../nbs/report/effect_plots.ipynb #e472a74d
+@spell_checked
 def plot_ranking(
     ranking: Result,  # From `ranking_curve`, or from `evaluate` with scores
     *,
@@ -279,6 +289,7 @@ def _boxes(tree: CausalTree | PolicyTree, level: float) -> tuple[pd.DataFrame, s
     return nodes.assign(text=texts), f"Effect in each group, with {100 * level:g}% interval"
 
 # %% ../../nbs/report/effect_plots.ipynb #521b6f75
+@spell_checked
 def plot_tree(
     tree: CausalTree | PolicyTree,  # A fitted causal tree, or the result of `policy_tree`
     *,

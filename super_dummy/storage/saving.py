@@ -15,9 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..effects.policy import PolicyTree
+from ..effects.privacy import identifiers, pooled_people, sparse_covariates
 from ..files.labels import listing
 from ..files.outputs import check_target, replacing
 from ..forest.base import Forest
@@ -29,6 +31,11 @@ from .migrations import MIGRATIONS
 from .schema import FORMAT, Function, Unloadable, build, describe
 
 # %% ../../nbs/storage/saving.ipynb #e7120ecb
+def _check_path(path: Any) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"path must be a file's name, such as 'trial.forest', not a {type(path).__name__}.")
+
+
 def _read(file: BinaryIO, own: Any) -> Any:
     if file.read(43)[30:] != b"contents.json":  # the first member's name
         what = "is empty or cut off" if file.tell() < 43 else "is not a forest that save() wrote"
@@ -64,6 +71,7 @@ def load(
     **functions: Callable[..., Any],  # `alpha` and `beta`, where they were functions
 ) -> Any:
     "A saved forest or policy."
+    _check_path(path)
     path = Path(path).expanduser()
     if not path.is_file():
         raise ValueError(f"There is no file {str(path)!r}. Check the path.")
@@ -86,6 +94,70 @@ def load(
     return forest.set_params(**functions) if functions else forest
 
 # %% ../../nbs/storage/saving.ipynb #f66c1a22
+def _n_rows(model: Any) -> int | None:
+    "The size of the study behind a model that does not hold it, where that is known."
+    if isinstance(model, PolicyTree):
+        return model.value.n_obs
+    if isinstance(model, CausalTree):
+        return model.n_obs_
+    average = model._saved_answer("average_effect")
+    return None if average is None else int(average.n_obs)
+
+
+def _identifiers(model: Any) -> list[str]:
+    "The covariates whose labels would put people's identifiers in the file."
+    state = vars(model)
+    if "identifiers_" in state:
+        return list(state["identifiers_"])
+    if state.get("whole_") is not None:
+        return identifiers(state["whole_"])
+    if state.get("training_") is not None:
+        return identifiers(state["training_"].study)
+    schema = model.schema if isinstance(model, PolicyTree) else model.schema_
+    n_rows = _n_rows(model)
+    return [] if n_rows is None else sparse_covariates(schema, n_rows)
+
+
+def _check_rows(model: Any, rows: bool) -> None:
+    "Refuse to save rows that are not there, or to leave out rows that are needed."
+    arms = getattr(model, "arms_", None)
+    one = next(iter(arms.values())) if arms else model
+    has_lost_rows = isinstance(one, Forest) and one.training_ is None
+    if rows:
+        if has_lost_rows:
+            raise ValueError(
+                "This forest was loaded without its rows, so it has none to save. Leave out rows=True."
+            )
+        return
+    if isinstance(getattr(one, "solver_", None), NeighbourSolver):
+        raise ValueError(
+            f"A {type(model).__name__} predicts from its training rows, so its file would hold every "
+            "person's index label, covariates and outcome. Pass rows=True to save it with them."
+        )
+    if names := _identifiers(model):
+        cure = "Fit it again without that"
+        if not has_lost_rows and not isinstance(model, PolicyTree):
+            cure += ", or pass rows=True to save it with them"
+        raise ValueError(
+            f"The labels of {listing(names)} each stand for a few people or for one cluster, and the model "
+            f"cannot predict without them. {cure}."
+        )
+
+# %% ../../nbs/storage/saving.ipynb #8d6d01e4
+_ENOUGH_ROWS = 100_000  # in a study of this size or more, no typical person needs pooling
+
+
+def _typical_without_rows(forest: Any) -> Any:
+    "Typical people who show nobody's values, which those kept in an older file may do."
+    if forest.training_ is not None:
+        return forest._made_up_people()
+    people = forest._saved_answer("typical_people")
+    n_rows = _n_rows(forest)
+    if people is None or n_rows is None:
+        return people
+    return pooled_people(people, forest.schema_.n_levels, np.ones(min(n_rows, _ENOUGH_ROWS)))
+
+
 def _answered(forest: Any, rows: bool) -> Any:
     "A copy that holds the answers which are to outlast its rows, and this release."
     answered = copy.copy(forest)
@@ -103,20 +175,18 @@ def _answered(forest: Any, rows: bool) -> Any:
         if hasattr(forest, method) and question not in answered.answers_:
             with suppress(ValueError):  # a forest that cannot answer can still be saved
                 answered.answers_[question] = getattr(forest, method)()
+    if not rows and "typical_people" in answered.answers_:
+        answered.answers_["typical_people"] = _typical_without_rows(forest)
     return answered
 
 # %% ../../nbs/storage/saving.ipynb #2675fb52
 def write(forest: Any, path: str | os.PathLike[str], rows: bool) -> None:
     "What a forest's `save` does."
+    _check_path(path)
     if not isinstance(forest, PolicyTree):
         check_is_fitted(forest, "schema_")
     check_target(path)
-    one = next(iter((getattr(forest, "arms_", None) or {"": forest}).values()))
-    if rows and isinstance(one, Forest) and one.training_ is None:
-        raise ValueError(
-            "This forest was loaded without its rows, so it has none to save. Leave out rows=True."
-        )
-    rows = rows or isinstance(getattr(one, "solver_", None), NeighbourSolver)
+    _check_rows(forest, rows)
     if hasattr(forest, "average_effect"):
         forest = _answered(forest, rows)
     packer = Packer(partial(describe, rows=rows))

@@ -152,6 +152,9 @@ def _is_fitted(kind: type, name: str) -> bool:
     return bool(re.fullmatch(r"[a-zA-Z]\w*_", name)) and not on_demand
 
 # %% ../../nbs/storage/schema.ipynb #0d46e785
+_OF_ROWS = ("training_", "whole_", "outside_")
+
+
 def describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     "An object's record: its name and its fields."
     kind = type(value)
@@ -165,7 +168,7 @@ def describe(value: Any, rows: bool) -> tuple[str, dict[str, Any]]:
     if not isinstance(value, Forest | CausalTree):
         raise ValueError(f"The forest holds a {kind.__name__}, which cannot be saved. Use joblib.dump.")
     state = {name: part for name, part in vars(value).items() if _is_fitted(kind, name)}
-    state |= {name: None for name in ("training_", "whole_") if name in state and not rows}
+    state |= {name: None for name in _OF_ROWS if name in state and not rows}
     fields = {stored: state.pop(attribute) for stored, attribute in MODEL.items() if attribute in state}
     options = {name: Function() if callable(v) else v for name, v in value.get_params(deep=False).items()}
     name = "your " * (_built_in().get(kind.__name__) is not kind) + kind.__name__

@@ -77,15 +77,15 @@ def forests():
         "censored": (sd.TransformedOutcomeForest(40).fit(X, days, d, z, event=days < 9, horizon=3), True),
         "survival": (sd.SurvivalForest(20).fit(X, days, event=days < 9), True),
         "boosted": (sd.BoostedRegressionForest(20, steps=2).fit(X, y), False),
-        "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), False),
-        "local_linear_causal": (sd.LocalLinearCausalForest(40).fit(X, y, z), False),
+        "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), True),
+        "local_linear_causal": (sd.LocalLinearCausalForest(40).fit(X, y, z), True),
         "linear_model": (
             sd.LinearModelForest(20).fit(
                 X, y, np.column_stack([z * (np.arange(n) % 2), z * (1 - np.arange(n) % 2)])
             ),
             False,
         ),
-        "quantile": (sd.QuantileForest(20).fit(X, y), False),
+        "quantile": (sd.QuantileForest(20).fit(X, y), True),
         "probability": (sd.ProbabilityForest(20).fit(X, np.where(y > 1, "high", "low")), False),
     }
 
