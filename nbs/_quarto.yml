@@ -244,6 +244,7 @@ website:
               - effects/choices.ipynb
               - effects/policy_search.ipynb
               - effects/fingerprint.ipynb
+              - effects/privacy.ipynb
           - section: Forests
             contents:
               - forest/pipeline.ipynb
