@@ -174,6 +174,7 @@ website:
               - inference/estimand.ipynb
               - inference/variance.ipynb
               - inference/events.ipynb
+              - inference/risks.ipynb
               - inference/robust.ipynb
               - inference/sensitivity.ipynb
               - inference/log_rank.ipynb

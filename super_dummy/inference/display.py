@@ -71,15 +71,24 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 # %% ../../nbs/inference/display.ipynb #32d5f8a9
+# Signs that a file or a pipe on Windows cannot take, in its usual encoding.
+_TYPED = str.maketrans({"−": "-", "≤": "<=", "≥": ">=", "│": "|"})
+
+
+def _typed(text: Any) -> Any:
+    return text.translate(_TYPED) if isinstance(text, str) else text
+
+
 def table_text(table: pd.DataFrame) -> str:
     "A table for a terminal, with two spaces between headings, which may be several words."
-    return formatted(table).rename(columns=" {}".format).to_string()
+    cells = formatted(table).map(_typed).rename(index=_typed, columns=" {}".format).rename(columns=_typed)
+    return cells.rename_axis(columns=_typed(cells.columns.name)).to_string()
 
 # %% ../../nbs/inference/display.ipynb #7956cd0b
 def as_text(blocks: Iterable[Block]) -> str:
     "Sentences and tables for a terminal."
     wrap = textwrap.TextWrapper(100, subsequent_indent="  ").fill
-    parts = [wrap(b) if isinstance(b, str) else f"\n{table_text(b)}\n" for b in blocks]
+    parts = [wrap(_typed(b)) if isinstance(b, str) else f"\n{table_text(b)}\n" for b in blocks]
     return "\n".join(parts).replace("\n\n\n", "\n\n").strip()
 
 # %% ../../nbs/inference/display.ipynb #af3765df

@@ -25,7 +25,7 @@ class HypothesisTest(Displayed):
     statistic: float
     p_value: float
     null: str  # In plain words
-    distribution: str = ""  # Of the statistic, such as "χ²(2)"
+    distribution: str = ""  # Of the statistic, such as "chi2(2)"
     notes: tuple[str, ...] = ()
 
     @property
@@ -89,7 +89,7 @@ def wald_test(estimate: Estimate, null: str) -> HypothesisTest:
     statistic = float(((axes.T @ (estimate.value[varies] / scale))[kept] ** 2 / spread[kept]).sum())
     rank, spare = int(kept.sum()), estimate.dof - int(kept.sum()) + 1
     if np.isinf(spare):
-        return HypothesisTest(statistic, float(chdtrc(rank, statistic)), null, f"χ²({rank})")
+        return HypothesisTest(statistic, float(chdtrc(rank, statistic)), null, f"chi2({rank})")
     if spare <= 0:
         notes = (f"There are too few clusters to test {rank} values.",)
         return HypothesisTest(np.nan, np.nan, null, notes=notes)

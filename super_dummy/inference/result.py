@@ -21,6 +21,7 @@ from .events import Range, impossible_threats
 from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail, wald_test
 from .joint import Linked
 from .looks import Looks
+from .risks import Risks
 from .robust import WEAK_F, ReducedForm, weak_threats
 from .variance import FEWEST_DOF, Estimate, as_influences, critical_value
 from ..study.columns import Codes, Floats, check_choice, number_list
@@ -110,8 +111,11 @@ class Result(Estimated):
     @property
     def p_value(self) -> Any:
         "The two-sided p-value for no effect, in the shape of `estimate`."
-        t = np.array([self._above(self.null, at, robust=False) for at in range(len(self.terms))])
-        return self._labelled(2 * upper_tail(np.abs(t), self.dof))
+        p_values = []
+        for at in range(len(self.terms)):
+            t = self._above(self.null, at, robust=False)
+            p_values.append(2 * upper_tail(np.abs(t), self._dof(at, robust=False)))
+        return self._labelled(np.array(p_values))
 
     @property
     def n_used(self) -> int:
@@ -138,19 +142,31 @@ class Result(Estimated):
         "One arm's own result, which knows its reduced form; or this one, where its terms are not arms."
         return self.related.get(self.terms[at], self) if len(self.terms) > 1 else self
 
+    @property
+    def _risks(self) -> Risks | None:
+        "For a ratio of risks with few events, what its intervals and tests are made from."
+        return Risks.from_dict(self.details["risks"]) if "risks" in self.details else None
+
+    def _inverted(self, at: int, robust: bool) -> "Result | None":
+        "A term's own result, if its test is the one behind that result's robust set."
+        own = self._own(at)
+        if own.reduced_form is None or len(own.reduced_form.outcome) > 1:
+            return None
+        return own if own.details.get("few_events") or (robust and own.weak) else None
+
+    def _dof(self, at: int, robust: bool) -> float:
+        return (self._inverted(at, robust) or self).dof
+
     def _above(self, value: float, at: int, robust: bool) -> float:
         "The t statistic for one term being above `value`; if `robust`, one for a weak instrument."
-        own, is_ratio = self._own(at), self.definition.scale != "difference"
-        form = own.reduced_form
-        if (
-            form is not None
-            and len(form.outcome) == 1
-            and (own.details.get("few_events") or (robust and own.weak))
-        ):
-            moved = form.shifted(-value)
-            return float(
-                t_statistic(np.sign(form.treatment) * moved.outcome, np.sqrt(moved.covariance[0, :1]))[0]
-            )
+        is_ratio = self.definition.scale != "difference"
+        own = self._inverted(at, robust)
+        if own and own._risks:
+            return own._risks.above(value + 1 - self.null, own.dof)
+        if own and own.reduced_form:
+            moved = own.reduced_form.shifted(-value)
+            gap = np.sign(moved.treatment) * moved.outcome
+            return float(t_statistic(gap, np.sqrt(moved.covariance[0, :1]))[0])
         values, errors = self._normal
         return float(t_statistic(values - (np.log(value + 1 - self.null) if is_ratio else value), errors)[at])
 
@@ -194,6 +210,10 @@ class Result(Estimated):
     ) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
         "The Anderson-Rubin confidence set, which holds under a weak instrument."
         level = Looks(self.n_obs, planned).level(level)
+        if risks := self._risks:
+            critical = critical_value(level, self.dof)
+            low, high = (risks.limit(t, self.dof) - 1 + self.null for t in (-critical, critical))
+            return [(low, high)]
         if self.reduced_form is not None:
             least = -np.inf if self.definition.scale == "difference" else self.null - 1
             return [
@@ -210,9 +230,14 @@ class Result(Estimated):
         )
 
     @property
+    def _difference(self) -> "Result":
+        "The same effect as a difference, where that is known."
+        return self if self.definition.scale == "difference" else self.related.get("difference", self)
+
+    @property
     def number_needed_to_treat(self) -> float:
         "For an outcome of 0 or 1, one over the size of the difference in risks; NaN for any other."
-        difference = self.related.get("difference", self) if self.definition.scale != "difference" else self
+        difference = self._difference
         is_risk = difference.details.get("possible") == [-1, 1] and "control_mean" in self.related
         return (
             1 / abs(difference.estimate)
@@ -232,7 +257,7 @@ class Result(Estimated):
             check_choice("term", term, self.terms)
         at = self.terms.index(term) if term else 0
         above = partial(self._above, at=at, robust=True)
-        return margin_test(above, margin, alternative, self.definition.scale, self._own(at).dof)
+        return margin_test(above, margin, alternative, self.definition.scale, self._dof(at, robust=True))
 
     def _places(self, names: Iterable[Any]) -> list[int]:
         terms = [name if name in self.terms else label(name) for name in names]
@@ -433,7 +458,7 @@ _TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
 
 def needed_text(result: Result) -> str:
     "The number needed to treat, in a sentence."
-    difference = result.related.get("difference", result)
+    difference = result._difference
     (pieces,), way = difference.shown_sets(), "more" if difference.estimate > 0 else "fewer"
     possible = [pair for pair in np.clip(np.reshape(pieces, (-1, 2)), -1, 1) if pair[0] < pair[1]]
     low, high = (possible[0][0], possible[-1][1]) if possible else (0, 0)

@@ -7,6 +7,7 @@ __all__ = ['FEW_CLUSTERS', 'FEWEST_DOF', 'check_level', 'critical_value', 'Estim
            'dof_of', 'Sampling']
 
 # %% ../../nbs/inference/variance.ipynb #8a46bad5
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .events import Events, Skew
+from .events import Events, Skew, UnitVariance
 from ..study.columns import Codes, Floats
 from ..study.strata import leverage_in
 
@@ -24,7 +25,8 @@ def check_level(level: float) -> None:
     "Refuse a confidence level that looks like a significance level or a percentage."
     if not isinstance(level, Real) or not 0.5 <= level < 1:
         raise ValueError(
-            f"level={level} must be at least 0.5 and under 1: use level=0.95 for a 95% interval."
+            f"level={reprlib.repr(level)} must be at least 0.5 and under 1: use level=0.95 for a 95% "
+            "interval."
         )
 
 # %% ../../nbs/inference/variance.ipynb #9310b354
@@ -139,7 +141,7 @@ class Sampling:
     weights: Floats
     clusters: Codes | None = None  # Codes from 0
     noise: Floats | None = None  # The relative spread of each row's score, such as 1 / P(its arm)
-    events: Events | None = None  # Of the outcome, where that is what is averaged
+    events: Events | UnitVariance | None = None  # Of the outcome, where that is what is averaged
     skew: Skew | None = None  # Likewise
     tied: Codes | None = None  # The strata that count as a whole but lie in several clusters; else −1
     spent: float = 1.0  # Multiplies a variance, for the degrees of freedom that fixed effects have used

@@ -124,20 +124,14 @@ def response_by_arm(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest]:
 # %% ../../nbs/iv/attrition.ipynb #3cbb61e6
 def outcome_limits(study: Study, given: Range | None) -> Range:
     "The least and the greatest possible outcome; infinite where nothing limits it."
-    values = np.unique(study.y[~np.isnan(study.y)])
     if given is None:
-        few = len(values) <= 11 and not (values % 1).any()
-        spanned = (
-            (float(values[0]), float(values[-1])) if few else (0.0 if values[0] == 0 else -np.inf, np.inf)
-        )
-        return study.two_values or spanned
-    if (
-        len(number_list("outcome_range", given)) != 2
-        or not -np.inf < given[0] <= values[0] <= values[-1] <= given[1] < np.inf
-    ):
+        return study.two_values or (-np.inf, np.inf)
+    least, greatest = np.nanmin(study.y), np.nanmax(study.y)
+    ends = number_list("outcome_range", given)
+    if len(ends) != 2 or not -np.inf < ends[0] <= least <= greatest <= ends[1] < np.inf:
         raise ValueError(
             f"outcome_range={given} must be two finite numbers that enclose {study.outcome_name!r}, "
-            f"which runs from {number(values[0])} to {number(values[-1])}."
+            f"which runs from {number(least)} to {number(greatest)}."
         )
     return given
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..inference.display import Block, plain
 from ..inference.estimand import Estimand, Estimated
+from ..inference.events import Range
 from ..inference.hypothesis import upper_tail
 from ..inference.looks import Looks
 from ..inference.robust import WEAK_F, strength
@@ -166,6 +167,25 @@ def _worst_cases(scores: Scores, sign: float, values: Floats, low: float, high: 
     return [scores.sampling.mean(sign * scores.of(v)) for v in filled]
 
 
+_SCALE_POINTS = 11  # as on a scale from 0 to 10
+
+
+def _worst_case_range(study: Study, possible: Range) -> tuple[Range, str] | None:
+    "The range over which worst cases are taken, and words for it; None if there is none."
+    between = "{} lies between {:g} and {:g}".format
+    if np.isfinite(possible).all():
+        return possible, f"{between(study.outcome_name, *possible)}."
+    values = np.unique(study.y[~np.isnan(study.y)])
+    if len(values) > _SCALE_POINTS or (values % 1).any():
+        return None
+    observed = float(values[0]), float(values[-1])
+    cure = "If it can go further, give outcome_range= to attrition_bounds or analyze."
+    return (
+        observed,
+        f"{between(study.outcome_name, *observed)}, which is only the range that was observed. {cure}",
+    )
+
+
 def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | None:
     least, most = _worst_cases(scores, sign, scores.study.y - low, 0, high - low)
     fewest = largest = scores.sampling.mean(sign * scores.treatment())
@@ -225,10 +245,11 @@ def _all_bounds(scores: Scores, outcome_range: tuple[float, float] | None) -> Bo
         estimand = "bounds on the effect of $instrument itself among people who always respond"
         lee_bounds = _bounds(lee, study, estimand, f"Assumes that assignment {same_way}.", limit)
         related["lee"] = replace(lee_bounds, trimmed_share=trimmed)
-    if limit < np.inf:
-        assumes = f"Assumes nothing about response, and that {name} lies between {span[0]:g} and {span[1]:g}."
-        worst = _manski(scores, sign, *span)
-        related["manski"] = _bounds(worst, study, f"{effect} among all {who}", assumes, limit)
+    if worst_case := _worst_case_range(study, span):
+        (low, high), words = worst_case
+        assumes = f"Assumes nothing about response, and that {words}"
+        worst = _manski(scores, sign, low, high)
+        related["manski"] = _bounds(worst, study, f"{effect} among all {who}", assumes, float(high - low))
     notes = (*headline.notes, *_cautions(scores, ends, f), *[_EVERYONE] * reweighted, *study.notes)
     return replace(headline, trimmed_share=share, related=related, notes=notes)
 

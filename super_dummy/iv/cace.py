@@ -202,7 +202,8 @@ def attrition_sensitivity(
     request = Request.of("attrition_sensitivity", df, [outcome], treatment, instrument, options)
 
     def curve(study: Study) -> pd.DataFrame:
-        return sensitivity_curve(*_shifted(request, study, shifts, outcome_range), effect_range(study))
+        shifted = _shifted(request, study, shifts, outcome_range)
+        return sensitivity_curve(*shifted, effect_range(study, stated=outcome_range))
 
     return by_arm(request, curve)
 

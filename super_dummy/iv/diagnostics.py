@@ -183,7 +183,7 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
     tests = {name: test for name, test in found.items() if test is not None}
     f, probability = strength(first), scores.propensity[scores.overlap]
     overlap = {"least_propensity": float(probability.min()), "greatest_propensity": float(probability.max())}
-    overlap["share_without"] = float(1 - scores.overlap.mean())
+    overlap["share_without"] = study.count(~scores.overlap) / study.count()
     return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests), tuple(skipped))
 
 # %% ../../nbs/iv/diagnostics.ipynb #e7d3214b

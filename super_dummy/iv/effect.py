@@ -6,7 +6,7 @@
 __all__ = ['adjustment', 'average_effect', 'weighted_by', 'impossible_risk', 'risk_notes', 'Question']
 
 # %% ../../nbs/iv/effect.ipynb #4727881d
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,12 @@ from ..inference.display import number
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
 from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result
-from ..inference.robust import WEAK_F, ReducedForm
+from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import Estimate, Sampling, critical_value
 from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
 from .bounds import bounds_from
 from .reference import anchoring
-from .scales import Means, terms_of
+from .scales import Means, risks_of, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
 from ..study.columns import Codes, Floats
@@ -121,7 +121,8 @@ class Question:
         ratio, single = self.ratio, self.per_complier and len(self.estimate.value) == 1
         usable = single and np.isfinite(ratio.itt.value).all()
         reduced_form = ReducedForm.of(ratio.itt, ratio.first_stage) if usable else None
-        study, possible = self.scores.study, effect_range(self.scores.study, not self.per_complier)
+        study = self.scores.study
+        possible = effect_range(study, not self.per_complier, self.outcome_range)
         estimand = self.scores.qualified(self.estimand, self.attrition)
         result = Result.of(self.estimate, study, estimand, self.terms, reduced_form, possible, self.units)
         used = self.scores.overlap & (study.observed | (self.attrition != "complete"))
@@ -163,7 +164,11 @@ class Question:
             form.first_stage_f < WEAK_F and not result.weak
         )
         details = {key: value for key, value in result.details.items() if key != "possible"}
-        details |= {"few_events": True} if top.added_variances.any() or bottom.added_variances.any() else {}
+        if top.added_variances.any() or bottom.added_variances.any():
+            details["few_events"] = True
+            if study.two_values == (0, 1) and strength(self.means.first_stage) >= WEAK_F:
+                scores = in_use(self.scores, self.attrition)
+                details["risks"] = asdict(risks_of(self.means, scores, self.average, scale == "odds_ratio"))
         related = {"difference": self.bare()} | result.related
         found = replace(
             scaled,
@@ -184,7 +189,12 @@ def reduced_forms(question: Question) -> dict[str, Result]:
     scores, study, related = question.scores, question.scores.study, {}
     weighted = ["with the rows weighted as in the effect"] * (question.average is not Sampling.mean)
     for key, part, moved, possible in [
-        ("intention_to_treat", question.ratio.itt, "$outcome", effect_range(study, True)),
+        (
+            "intention_to_treat",
+            question.ratio.itt,
+            "$outcome",
+            effect_range(study, True, question.outcome_range),
+        ),
         ("first_stage", question.ratio.first_stage, "$treatment", stage_range(study)),
     ]:
         label = key.replace("_", " ").capitalize()

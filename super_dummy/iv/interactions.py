@@ -82,7 +82,7 @@ def _rows(scores: Scores, attrition: str, groups: dict[str, Mask], asked: bool) 
             ends = np.ravel(ReducedForm.of(ratio.itt, ratio.first_stage).confidence_set())[[0, -1]]
         if asked or not weak:
             effects.append(effect)
-            rows.append((name, int(members.sum()), effect.value[0], effect.std_error[0], *ends))
+            rows.append((name, scores.study.count(members), effect.value[0], effect.std_error[0], *ends))
     table = pd.DataFrame(rows, columns=["group", "n_obs", "estimate", "std_error", "conf_low", "conf_high"])
     return table.assign(p_interaction=equality_test(stack(effects), "").p_value if len(rows) > 1 else np.nan)
 

@@ -136,6 +136,12 @@ def complier_distribution(
     return _answer(request, partial(_distribution_effects, at=at))
 
 
+def _distinct_labels(cuts: Floats) -> list[str]:
+    "The cuts to six digits, or to as many more as tell them apart."
+    tried = ([f"{cut:.{digits}g}" for cut in cuts] for digits in range(6, 18))
+    return next(labels for labels in tried if len(set(labels)) == len(cuts))
+
+
 def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
     from scipy.optimize import isotonic_regression
 
@@ -151,12 +157,13 @@ def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
         for d, outcomes in enumerate(distributions_of(scores))
     ]
     sides = [replace(side, value=np.clip(isotonic_regression(side.value).x, 0, 1)) for side in raw]
-    terms, notes = [f"≤ {cut:.6g}" for cut in cuts], []
+    labels, notes = _distinct_labels(cuts), []
+    terms = [f"≤ {label}" for label in labels]
     for name, side in zip(["untreated", "treated"], raw):
         share = side[k := int(np.nan_to_num(np.abs(side.value - 0.5)).argmax())]
         where = "above" if share.value[0] > 1 else "at or below"
         share = replace(share, value=1 - share.value) if where == "above" else share
-        notes += impossible_risk(f"The share of {name} compliers {where} {cuts[k]:.6g}", share, (0, 1))
+        notes += impossible_risk(f"The share of {name} compliers {where} {labels[k]}", share, (0, 1))
     if any((np.abs(shown.value - side.value) > 1e-9).any() for shown, side in zip(sides, raw)):
         notes.append("The shares are shown as the nearest possible ones; the effects are from before that.")
     events = (Events.of(np.where(np.isnan(y), np.nan, y <= cut), scores.arm_signs, (0, 1)) for cut in cuts)

@@ -103,7 +103,8 @@ def ratio_metric(
         if scale == "odds_ratio" or not min(low.value[0], high.value[0]) > 0:
             raise ValueError(
                 f"There is no {scale.replace('_', ' ')} for {study.outcome_name!r} per {name!r}. A ratio or "
-                "a lift needs it to be above zero on both sides. Use scale='difference'."
+                "a lift needs it to be above zero on both sides. For the difference, use cace with "
+                f"denominator={name!r} and scale='difference'."
             )
         related["difference"], ratio = result, high / low
         result = worded(ratio.mapped(ratio.value - (scale == "lift")), effect, scale=scale)

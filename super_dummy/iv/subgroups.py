@@ -124,7 +124,8 @@ def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> 
 
 # %% ../../nbs/iv/subgroups.ipynb #53b8c01f
 _METHODS = {
-    "unmixed": "unmixed from uncertain membership",
+    "unmixed": "unmixed from uncertain membership, assuming that its probabilities are calibrated and say "
+    "nothing else about the effect or who complies",
     "weighted": "weighted by the probability of membership and so mixed with others",
 }
 
@@ -215,7 +216,9 @@ def subgroup_effect(
     request = Request.of(
         "subgroup_effect", df, [outcome], treatment, instrument, options, membership=membership
     )
-    return of_each_arm(request, partial(_in_group, request, membership, method), of_compliers=True)
+    return of_each_arm(
+        request, partial(_in_group, request, request.own["membership"], method), of_compliers=True
+    )
 
 
 def _in_group(request: Request, membership: ColumnLike, method: str, study: Study) -> Result:
@@ -232,7 +235,8 @@ def _in_group(request: Request, membership: ColumnLike, method: str, study: Stud
         for k, where in enumerate(["in", "outside"])
     )
     gap = inside.estimate - outside.estimate
-    difference = Result.of(gap, inside.scores.study, "The effect in the group, less everyone else's")
+    named = inside.scores.qualified("The effect in the group, less everyone else's", attrition)
+    difference = Result.of(gap, inside.scores.study, named, units=inside.units)
     null = "the effect is the same in and outside the group" + ", as a difference" * (scale != "difference")
     result = inside.on_scale(inside.result(), scale)
     return result.adding(
@@ -259,7 +263,8 @@ def group_effects(
     request = Request.of(
         "group_effects", df, [outcome], treatment, instrument, options, by=by, confidence=confidence
     )
-    return of_each_arm(request, partial(_by_group, request, by, confidence), of_compliers=True)
+    question = partial(_by_group, request, request.own["by"], request.own["confidence"])
+    return of_each_arm(request, question, of_compliers=True)
 
 
 def _by_group(request: Request, by: ColumnLike, confidence: ColumnLike, study: Study) -> Result:

@@ -11,10 +11,10 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from .strays import ordinary_range
 
 from ..checks.structure import MOST_LEARNED_LEVELS
 from ..ensemble.trees import Rows
+from .strays import ordinary_range
 from ..tree.compile import Array
 from ..tree.sweep import fill_terms
 
