@@ -120,6 +120,7 @@ website:
             contents:
               - files/tables.ipynb
               - study/subset.ipynb
+              - study/expressions.ipynb
               - study/visits.ipynb
               - study/schedule.ipynb
               - study/long_subset.ipynb
@@ -169,6 +170,8 @@ website:
               - intake/placement.ipynb
               - intake/roles.ipynb
               - intake/formulas.ipynb
+              - intake/terms.ipynb
+              - intake/model_matrix.ipynb
           - section: Inference
             contents:
               - inference/estimand.ipynb
