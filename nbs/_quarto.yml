@@ -160,6 +160,7 @@ website:
               - checks/switching.ipynb
               - checks/blanks.ipynb
               - checks/names.ipynb
+              - checks/means.ipynb
           - section: Reading a study
             contents:
               - intake/reading.ipynb

@@ -173,8 +173,8 @@ def test_a_forest_of_survival_effects_answers_every_question():
     ("changes", "options", "message"),
     [
         ({"days": DATA.days - 20}, {"horizon": 50}, "'days' is negative"),
-        ({"died": DATA.died + 1}, {"horizon": 50}, "'died' must be yes or no"),
-        ({"died": np.where(DATA.died, "relapse", "moved")}, {"horizon": 50}, "must be yes or no"),
+        ({"died": DATA.died + 1}, {"horizon": 50}, "'died' holds '1', '2'.*censored="),
+        ({"died": np.where(DATA.died, "relapse", "moved")}, {"horizon": 50}, "levels that are censoring"),
         (
             {"days": DATA.days.clip(upper=150), "died": DATA.died & (DATA.days < 150)},
             {"horizon": 200},

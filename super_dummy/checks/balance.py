@@ -15,7 +15,7 @@ from ..files.labels import listing
 from ..study.columns import Floats, Mask, is_dummy
 from ..study.strata import cell_means
 from ..study.study import Study
-from ..study.threats import ALARM, Threat
+from ..study.threats import Threat
 
 # %% ../../nbs/checks/balance.ipynb #208939cf
 MISMATCH_Z = 3.3  # p of 0.001, since a false alarm would discredit a sound trial
@@ -45,6 +45,9 @@ def mismatch_threats(study: Study) -> list[str]:
     return []
 
 # %% ../../nbs/checks/balance.ipynb #0774a054
+_UNEVEN = 0.002  # a p-value
+
+
 def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
     "A threat if the rows that are `lost` for some `reason` fall unevenly on the arms."
     # Gaps in the design's own columns cannot be compared within them.
@@ -52,16 +55,19 @@ def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
     units = np.where(study.units >= 0, study.units, len(study) + np.arange(len(study)))
     armed = np.asarray(~np.isnan(study.instruments).any(axis=1))
     study = replace(study, x=study.x[:, :0], strata=strata, clusters=units).indexed(armed)
-    people, limit = study.people, ndtri(1 - ALARM / 2 / max(study.instruments.shape[1], 1))
+    people = study.people
 
     def within(values: Floats) -> Floats:
         return values - cell_means(values, people, study.stratum)
 
-    gone, arms = within(lost[armed].astype(float)), (within(z - z[0]) for z in study.instruments.T)
-    scores = (
-        z_score(people * z * gone, study, people @ z**2 * (people @ gone**2) / people.sum()) for z in arms
-    )
-    return [Threat("uneven_loss", reason=reason)] if max(map(abs, scores), default=0) > limit else []
+    gone = within(lost[armed].astype(float))
+    for instrument in study.instruments.T:
+        z = within(instrument - instrument[0])
+        least_variance = people @ z**2 * (people @ gone**2) / people.sum()
+        limit = ndtri(1 - _UNEVEN / 2 / study.instruments.shape[1])
+        if abs(z_score(people * z * gone, study, least_variance)) > limit:
+            return [Threat("uneven_loss", reason=reason)]
+    return []
 
 # %% ../../nbs/checks/balance.ipynb #ee0a3222
 _CLEARLY = 4.0  # a z statistic, for one covariate

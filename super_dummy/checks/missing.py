@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .means import check_not_means
 from ..files.frames import as_pandas
 from ..files.labels import label
-from ..study.columns import MEASURED, Floats, Mask, find_columns
+from ..study.columns import MEASURED, Codes, Floats, Mask, find_columns
 from ..study.study import Study
 
 # %% ../../nbs/checks/missing.ipynb #8977f610
@@ -31,33 +32,62 @@ def _is_code(values: Floats) -> Mask:
     )  # as Stata stores 999.9
 
 
+_TAIL_ROWS, _TAIL_REACH = 10, 2.5  # the lowest rows; and how many times their spread a tail may go on
+_THINNEST_TAIL = 40  # ten rows that spread wider do not leave two on one whole number
+_FEWEST_FOR_PILE = 6  # on one value, which a tail as thin as that does not hold
+
+
+def _adjoin_zero(distinct: Floats) -> bool:
+    "Whether the values run on to zero or past it, or in steps that could."
+    above = distinct[distinct >= 0]
+    if len(above) < 2:
+        return False
+    from_minus_one = -1 in distinct and above[0] < 3
+    from_zero = above[0] == 0 and above[-1] > 1
+    return bool(from_minus_one or from_zero or np.diff(above).min() > 1)
+
+
+def _in_lower_tail(codes: Floats, counts: Codes, rest: Floats, rest_counts: Codes) -> Mask:
+    "Which codes are small negative numbers in a few rows, where the others' tail could have put them."
+    tenth = min(int(np.searchsorted(rest_counts.cumsum(), _TAIL_ROWS)), len(rest) - 1)
+    spread = rest[tenth] - rest[0]
+    near = (rest[0] - codes <= _TAIL_REACH * spread) & (spread <= _THINNEST_TAIL)
+    return np.asarray(near & (codes < 0) & (codes > -10) & (counts < _FEWEST_FOR_PILE))
+
+
+def _far_apart(codes: Floats, counts: Codes, rest: Floats) -> Mask:
+    "Which codes lie as far beyond the other values as the table above asks."
+    gaps = np.maximum(rest[0] - codes, codes - rest[-1])
+    is_long = np.abs(codes) > 9  # two nines may be a count's tail
+    is_usual = ~is_long | (np.abs(codes) > 97)
+    ranges = np.select([(counts >= 5) & is_usual, (counts >= 2) & is_long], [0.5, 1], 4)
+    is_scale = rest[0] in (0, 1) and (np.diff(rest) == 1).all()
+    if not is_scale:
+        ranges[(codes > 0) & ~is_long] = np.inf
+    are_prices = (np.floor(rest[rest != 0]) % 10 == 9).all()
+    if are_prices:
+        ranges[codes > 0] = np.inf
+    return np.asarray((gaps >= ranges * np.ptp(rest)) & (gaps >= 3 * np.median(np.diff(rest))))
+
+
 def missing_codes(values: Floats, people: Floats | None = None) -> dict[float, int]:
     "The values that can only be codes for missing, and the rows that hold each."
     if not _is_code(np.array([np.fmin.reduce(values), np.fmax.reduce(values)])).any():
         return {}
-    distinct, at = np.unique(values[known := ~np.isnan(values)], return_inverse=True)
-    counts = np.bincount(at, None if people is None else people[known]).astype(int)
+    known = ~np.isnan(values)
+    distinct, at = np.unique(values[known], return_inverse=True)
+    rows = np.bincount(at, None if people is None else people[known]).astype(np.intp)
     coded = _is_code(distinct) | ((distinct == 8) & (distinct[-1] == 9))  # "don't know" beside "refused"
-    above = distinct[distinct >= 0]
-    if len(above) > 1 and (
-        (-1 in distinct and above[0] < 3) or (above[0] == 0 and above[-1] > 1) or np.diff(above).min() > 1
-    ):
-        coded &= (distinct < -6) | (distinct > 0)  # the others may run on from zero
-    codes, counts, rest = distinct[coded], counts[coded], distinct[~coded]
+    if _adjoin_zero(distinct):
+        coded &= (distinct < -6) | (distinct > 0)
+    rest = distinct[~coded]
     if len(rest) < 2:
         return {}
-    gaps, span = np.maximum(rest[0] - codes, codes - rest[-1]), rest[-1] - rest[0]
-    usual, long = (
-        (np.abs(codes) < 10) | (np.abs(codes) > 97),
-        np.abs(codes) > 9,
-    )  # two nines may be a count's tail
-    needed = np.select([(counts >= 5) & usual, (counts >= 2) & long], [0.5, 1], 4)
-    is_scale = rest[0] in (0, 1) and (np.diff(rest) == 1).all()
-    needed[(codes > 0) & ~long & (not is_scale)] = np.inf
-    apart = (gaps >= needed * span) & (gaps >= 3 * np.median(np.diff(rest)))
-    prices = (np.floor(rest[rest != 0]) % 10 == 9).all() & (codes > 0)
-    negative = (codes < 0) & (rest[0] >= 0) & (counts >= 2)
-    found = (apart & ~prices) | negative
+    codes = distinct[coded]
+    counts = rows[coded]
+    only_negatives = (codes < 0) & (rest[0] >= 0) & (counts >= 2)
+    in_tail = _in_lower_tail(codes, counts, rest, rows[~coded])
+    found = _far_apart(codes, counts, rest) | (only_negatives & ~in_tail)
     return dict(zip(codes[found].tolist(), counts[found].tolist()))
 
 # %% ../../nbs/checks/missing.ipynb #59cff8f4
@@ -87,6 +117,8 @@ def check_columns(study: Study, real: set[str]) -> None:
     for name, values in numbers.items():
         if name not in real:
             check_codes(name, values, study.counts)
+    if study.outcome_name not in real:
+        check_not_means(study)
     if study.treatment_names and len(study) >= _FEWEST_TO_MATCH:
         for name, x in zip(study.schema.names, study.x.T):
             for role, values in roles.items():
@@ -101,6 +133,8 @@ def as_measured(
     "Say that every value in some columns is real, however much it looks like a code for missing."
     data = as_pandas(data)
     if not isinstance(data, pd.DataFrame | pd.Series):
+        if np.ndim(data) not in (1, 2):
+            raise ValueError(f"as_measured takes a frame or a column of values, not {type(data).__name__}.")
         data = pd.Series(data) if np.ndim(data) == 1 else pd.DataFrame(data).add_prefix("x")
     marked = data.copy(deep=False)
     if columns is None:

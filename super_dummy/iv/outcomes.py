@@ -12,6 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from ..checks.missing import check_codes
 from ..files.labels import listing
 from ..inference.estimand import Estimand
 from ..inference.result import Result
@@ -27,9 +28,11 @@ from ..study.arguments import spell_checked
 from super_dummy.study.columns import (
     ColumnLike,
     Floats,
+    check_choice,
     find_column,
     first_row,
     holds_numbers,
+    is_measured,
     read_levels,
     stored_codes,
 )
@@ -69,16 +72,21 @@ def _wins(scores: Scores, lower_is_better: bool) -> Result:
     )
 
 
-def _as_ranks(values: pd.Series) -> pd.Series:
-    if getattr(values.dtype, "ordered", False) or stored_codes(values):
-        codes = read_levels(values)[0]
-        return pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name)
+def _as_ranks(values: pd.Series) -> tuple[pd.Series, list[str]]:
+    "An outcome as numbers in its own order; and a note of that order, where labels gave it."
+    book = stored_codes(values)
+    if book and not is_measured(values):  # "Don't know", coded 9, would otherwise be the top rank
+        check_codes(str(values.name), values.astype(object).map(book).to_numpy(float))
+    if book or getattr(values.dtype, "ordered", False):
+        codes, levels = read_levels(values)
+        ranks = pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name)
+        return ranks, [f"From lowest to highest, {values.name!r} is {listing(levels, 12)}."]
     if not holds_numbers(values) and len(levels := read_levels(values)[1]) > 2:
         raise ValueError(
             f"{values.name!r} has the labels {listing(levels)}, in no known order. Number them, or make them "
             "an ordered category."
         )
-    return values
+    return values, []
 
 
 @spell_checked
@@ -92,10 +100,16 @@ def win_probability(
     **options: Unpack[Options],
 ) -> Result:
     "The probability that a treated complier does better than an untreated one."
-    ranks = _as_ranks(find_column(df := checked_frame(df), outcome, "outcome"))
+    check_choice("lower_is_better", lower_is_better, [True, False])
+    df = checked_frame(df)
+    ranks, notes = _as_ranks(find_column(df, outcome, "outcome"))
     request = Request.of("win_probability", df, [ranks], treatment, instrument, options)
     attrition = request.options["attrition"]
-    return by_arm(request, lambda study: _wins(in_use(scored(request, study), attrition), lower_is_better))
+
+    def wins(study: Study) -> Result:
+        return _wins(in_use(scored(request, study), attrition), lower_is_better).adding(*notes)
+
+    return by_arm(request, wins)
 
 # %% ../../nbs/iv/outcomes.ipynb #460accda
 @spell_checked

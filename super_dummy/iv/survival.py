@@ -9,7 +9,7 @@ __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,19 @@ from ..intake.endpoints import with_follow_up
 from ..intake.reading import read
 from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
-from ..scores.censoring import FollowUp, cells_of, check_settled, in_order_to_learn, longest_horizon
+from super_dummy.scores.censoring import (
+    FollowUp,
+    cells_of,
+    check_horizon,
+    check_settled,
+    followed_until,
+    in_order_to_learn,
+)
 from ..scores.condensing import design_cells, with_counts
 from ..scores.nuisances import once
 from ..scores.pairs import paired
 from ..study.arguments import spell_checked
-from ..study.columns import Codes, ColumnLike, Floats, check_number, number_list
+from ..study.columns import Codes, ColumnLike, Floats, Mask, check_number, number_list
 from ..study.options import Options
 from ..study.progress import with_progress
 from ..study.request import Request
@@ -39,23 +46,33 @@ from ..study.strata import a_row_of_each, crossing
 from ..study.study import Study
 
 # %% ../../nbs/iv/survival.ipynb #c4b8ac23
-def _band(value: Floats, error: Floats, critical: float) -> tuple[Floats, Floats]:
-    margin, inside = critical * error, (value > 1e-9) & (value < 1 - 1e-9)
+def _band(value: Floats, margin: Floats, least: Floats) -> tuple[Floats, Floats]:
+    "A band from the margins of error. At 0 and 1, where those vanish, it reaches `least` at least."
+    inside = (value > 1e-9) & (value < 1 - 1e-9)
     log = np.log(np.where(inside, value, 0.5))
     power = np.exp(np.minimum(margin / (np.exp(log) * -log), 50))
-    low, high = np.where(
-        inside, np.exp([log * power, log / power]), np.clip([value - margin, value + margin], 0, 1)
-    )
+    reach = np.maximum(margin, least)
+    at_edge = np.clip([value - reach, value + reach], 0, 1)
+    low, high = np.where(inside, np.exp([log * power, log / power]), at_edge)
     return low, high
 
 
-def _half_time(times: Floats, share: Floats, thinned: bool) -> float:
-    if not (share <= 0.5 + 1e-9).any():
+def _half_time(times: Floats, share: Floats, events: Floats) -> float:
+    "When a curve first reaches one half. Between its `times` it falls evenly with each of the `events`."
+    reached = share <= 0.5 + 1e-9
+    if not reached.any():
         return np.nan
-    at = int(np.argmax(share <= 0.5 + 1e-9))
-    return float(np.interp(0.5, share[[at, at - 1]], times[[at, at - 1]]) if thinned and at else times[at])
+    at = int(np.argmax(reached))
+    before, after = np.searchsorted(events, times[[max(at - 1, 0), at]], "right")
+    if before == after:
+        return float(times[at])
+    part = min((share[at - 1] - 0.5) / (share[at - 1] - share[at]), 1)
+    return float(events[before + int(np.ceil(part * (after - before))) - 1])
 
 # %% ../../nbs/iv/survival.ipynb #8fa443ef
+_ROUNDING = 1e-9  # of a time; a computed one may miss the time that it means by so much
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SurvivalCurves(Estimated):
     "The share without the event over time, in each group."
@@ -68,7 +85,7 @@ class SurvivalCurves(Estimated):
     between: bool  # Whether the curves are known between their times; not where `times` were named
     censored: dict[str, Floats]  # Each arm's times of censoring
     ranks: Callable[[], HypothesisTest]
-    thinned: bool  # Whether some events' times are left out
+    events: Floats  # Every event's time, sorted; a large study's table has only some of them
     incidence: bool = False  # Whether they are the shares with the event, as under competing risks
 
     @cached_property
@@ -84,7 +101,7 @@ class SurvivalCurves(Estimated):
         for group, rows in self.table.groupby("group", sort=False):
             shares = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
             middle, *ends = (
-                _half_time(rows.time.to_numpy(), share, self.thinned)
+                _half_time(rows.time.to_numpy(), share, self.events)
                 for share in (1 - shares if self.incidence else shares)
             )
             found[group] = [middle, *np.sort(ends)]
@@ -109,25 +126,34 @@ class SurvivalCurves(Estimated):
         )
 
     def at(self, times: Any) -> pd.DataFrame:
-        "(times, groups): the curves' latest estimates by each time; NaN where they are not known."
-        wide, times = (
-            self.table.pivot(index="time", columns="group", values="estimate"),
-            number_list("times", times),
-        )
-        found = (
-            wide[self.table.group.unique()]
-            .reindex(times * (1 + 1e-9) if self.between else times, method="ffill" if self.between else None)
-            .set_axis(pd.Index(times, name="time"))
-            .rename_axis(columns=None)
-        )
-        return pd.DataFrame(found).mask(np.broadcast_to((times > wide.index[-1])[:, None], found.shape))
+        "(times, groups): the curves' estimates at each time; NaN where they are not known."
+        times = number_list("times", times)
+        found = {group: self._along(rows, times) for group, rows in self.table.groupby("group", sort=False)}
+        return pd.DataFrame(found, pd.Index(times, name="time"))
+
+    def _along(self, rows: pd.DataFrame, times: Floats) -> Floats:
+        known = rows.time.to_numpy()
+        estimates = rows.estimate.to_numpy()
+        reach = times * (1 + _ROUNDING)
+        if not self.between:
+            latest = np.searchsorted(known, reach, "right") - 1
+            return np.where(np.isclose(known[latest], times, _ROUNDING, 0), estimates[latest], np.nan)
+        events_by = partial(np.searchsorted, self.events, side="right")
+        values = np.interp(events_by(reach), events_by(known), estimates)
+        return np.where((times >= 0) & (times <= known[-1] * (1 + _ROUNDING)), values, np.nan)
 
     def blocks(self) -> list[Block]:
-        quarters = self.table.time.max() * np.arange(1, 5) / 4
-        shown = quarters if self.between else self.table.time.unique()
-        medians = self.medians().rename_axis("median time") if self.between else pd.DataFrame()
-        more: list[Block] = [*[medians] * bool(medians.notna().any(axis=None)), self.log_rank.summary]
-        return [self.estimand, self.at(shown).round(4), *more, *(f"Note: {note}" for note in self.notes)]
+        shown = self.table.time.unique()
+        if self.between:
+            all_followed = self.table.groupby("group").time.max().min()
+            quarters = [float(f"{all_followed * k / 4:.4g}") for k in (1, 2, 3)]
+            shown = np.unique([*quarters, all_followed])
+        blocks: list[Block] = [self.estimand, self.at(shown).round(4)]
+        if self.between and (medians := self.medians()).notna().any(axis=None):
+            blocks.append(medians.rename_axis("median time"))
+            if medians.isna().any(axis=None):
+                blocks.append("A blank is a time that is not reached before its curve ends.")
+        return [*blocks, self.log_rank.summary, *(f"Note: {note}" for note in self.notes)]
 
 # %% ../../nbs/iv/survival.ipynb #66f877ff
 def _risks(scores: Scores, dead: Floats, compliers: bool) -> Estimate:
@@ -195,21 +221,21 @@ def _by_kind(fitted: FollowUp, kinds: Codes, steps: Codes) -> Floats:
 _MOST_WORK, _TIMES = 1e7, (50, 5000)  # rows × times, past which times are thinned; and limits on their number
 
 
-def _grid(fitted: FollowUp, n_rows: int) -> Floats:
+def _grid(fitted: FollowUp, n_rows: int, ends: Floats) -> Floats:
     events, most = fitted.events, int(np.clip(_MOST_WORK / n_rows, *_TIMES))
     steps = fitted.edges[np.bincount(events.last, events.happened, events.n_steps) > 0]
-    return np.concatenate([[0], steps[:: len(steps) // most + 1], fitted.edges[-1:]])
+    return np.concatenate([[0], steps[:: len(steps) // most + 1], ends])
 
 
 def _pseudo_outcomes(
-    study: Study, arms: Arms | None, fitted: FollowUp, wanted: list[float]
+    study: Study, arms: Arms | None, fitted: FollowUp, wanted: list[float], ends: Floats
 ) -> tuple[Study, Floats, Iterable[Floats]]:
     "The rows to score, the times, and blocks (rows, times) of pseudo-outcomes for having had the event."
     cells, standing = design_cells(study, arms), fitted.standing
     kinds = None if cells is None or standing else crossing(cells, fitted.profiles)
     if kinds is not None:
         study = with_counts(study, np.tile(a_row_of_each(kinds), 2), np.tile(np.bincount(kinds) / 2, 2))
-    grid = np.unique(wanted or _grid(fitted, len(study))).astype(float)
+    grid = np.unique(wanted or _grid(fitted, len(study), ends)).astype(float)
     steps = np.searchsorted(fitted.edges, grid)
     if kinds is not None:
         return study, grid, [1 - _by_kind(fitted, kinds, steps)]
@@ -236,9 +262,46 @@ def _log_rank(study: Study, arms: Arms | None, scored: list[Scores], horizon: fl
     )
     kinds = ["stratified"] * (study.strata is not None) + ["cause-specific"] * bool((event == 2).any())
     test = wald_test(excess, f"the arms have the same hazard ({' '.join([*kinds, 'log-rank'])})")
-    return (
-        replace(test, statistic=test.statistic**2, distribution="χ²(1)") if test.distribution == "z" else test
-    )
+    if test.distribution == "z":
+        return replace(test, statistic=test.statistic**2, distribution="chi2(1)")
+    return test
+
+# %% ../../nbs/iv/survival.ipynb #6aba8398
+class _Arm(NamedTuple):
+    "How one arm was followed."
+
+    times: Floats  # Sorted
+    censored: Floats
+    units: int  # Its clusters, or its rows
+    end: float  # Of its curve
+
+    @classmethod
+    def of(cls, study: Study, rows: Mask, ends: Floats) -> "_Arm":
+        time, event = np.asarray(study.follow_up).T
+        end = float(ends[rows].min())
+        dated = rows & ~np.isnan(time)
+        units = np.count_nonzero(np.bincount(study.units.compress(dated)))
+        censored = time.compress(dated & (event == 0) & (time <= end))
+        return cls(np.sort(time.compress(dated)), censored, int(units), end)
+
+    def at_risk(self, times: Floats) -> Codes:
+        return len(self.times) - np.searchsorted(self.times, times)
+
+    def could_be_followed(self, times: Floats) -> Floats:
+        "The units that would be left at each time if there were no events."
+        lost_at, lost = np.unique(self.censored, return_counts=True)
+        shares = np.append(1, np.cumprod(1 - lost / self.at_risk(lost_at)))
+        return np.asarray(self.units * shares[np.searchsorted(lost_at, times)])
+
+
+def _rows_of(
+    grid: Floats, risk: Floats, error: Floats, trials: Floats, dof: float, level: float
+) -> pd.DataFrame:
+    "One group's part of the table, where `trials` is the number that its share at each time rests on."
+    unseen = 1 - ((1 - level) / 2) ** (1 / np.maximum(trials, 1))
+    low, high = _band(1 - risk, critical_value(level, dof) * error, np.where(grid > 0, unseen, 0))
+    columns = {"time": grid, "estimate": 1 - risk, "std_error": error, "conf_low": low, "conf_high": high}
+    return pd.DataFrame(columns)
 
 
 def curves_of(
@@ -252,16 +315,27 @@ def curves_of(
     incidence: bool = False,  # Whether to give the shares with the event, as competing events always do
 ) -> SurvivalCurves:
     "The curves of a study that has its follow-up."
-    event = np.asarray(study.follow_up)[:, 1]
-    incidence, censored = incidence or bool((event == 2).any()), dict[str, Floats]()
-    cells, time = cells_of(study, arms), np.asarray(study.follow_up)[:, 0]
-    wanted, until = [] if times is None else np.atleast_1d(times).tolist(), horizon or np.inf
-    horizon = max(wanted) if wanted else max(longest_horizon(study, cells), 0) if horizon is None else horizon
-    fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, horizon, [0.0, *wanted])
+    time, event = np.asarray(study.follow_up).T
+    incidence = incidence or bool((event == 2).any())
+    cells = cells_of(study, arms)
+    wanted = [] if times is None else np.atleast_1d(times).tolist()
+    last = max(wanted) if wanted else horizon
+    if last is None:
+        ends = followed_until(study, cells)
+        check_horizon(study, cells, 0)
+    else:
+        ends = np.full(len(study), float(last))
+        check_horizon(study, cells, last, "times" if wanted else "horizon")
+    assigned = arm_codes(study, arms)
+    codes = list(arms.present(study).values()) if arms else [1]
+    by_arm = {code: _Arm.of(study, assigned == code, ends) for code in [0, *codes]}
+    arm_ends = np.array([arm.end for arm in by_arm.values()])
+    fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, arm_ends.max(), [0.0, *wanted, *arm_ends])
     compliers = (
         study.instrumented and study.treatment_kind == "binary" and not (arms and arms.crossovers(study))
     )
-    rows, grid, blocks = _pseudo_outcomes(study, arms, fitted, wanted)
+
+    rows, grid, blocks = _pseudo_outcomes(study, arms, fitted, wanted, arm_ends)
     pairs = paired([replace(rows, y=np.zeros(len(rows)))], arms, seed, n_jobs)
     scored = {arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in pairs.items()}
     people = pd.Index(people_in(rows.positions))
@@ -270,38 +344,45 @@ def curves_of(
         [_curves(s, dead[own], compliers) for s, own in zip(scored.values(), inside)]
         for dead in with_progress(blocks, len(grid), "Times")
     ]
-    assigned, followed, tables = arm_codes(study, arms), dict[str, Floats](), dict[str, pd.DataFrame]()
-    for arm, code, parts in zip(scored, arms.present(study).values() if arms else [1], zip(*found)):
+
+    tables: dict[str, pd.DataFrame] = {}
+    named: dict[str, _Arm] = {}
+    for (name, scores), code, parts in zip(scored.items(), codes, zip(*found)):
         risks, errors, dofs = zip(*parts)
-        for group, own, risk, error in zip(
-            _names(study, arms, arm), (0, code, None, None), np.hstack(risks), np.hstack(errors)
-        ):
-            low, high = _band(1 - risk, error, critical_value(level, min(dofs)))
-            if own is not None and group not in followed:
-                followed[group] = np.sort(time.compress((assigned == own) & ~np.isnan(time)))
-                censored[group] = time.compress((assigned == own) & (event == 0) & (time <= horizon))
-            at_risk = np.nan if own is None else len(followed[group]) - np.searchsorted(followed[group], grid)
-            columns = {"group": group, "time": grid, "estimate": 1 - risk, "std_error": error}
-            tables.setdefault(
-                group, pd.DataFrame(columns | {"conf_low": low, "conf_high": high, "at_risk": at_risk})
-            )
+        groups = _names(study, arms, name)
+        pair = {groups[0]: by_arm[0], groups[1]: by_arm[code]}
+        named |= pair
+        for group, risk, error in zip(groups, np.hstack(risks), np.hstack(errors)):
+            rests_on = [pair[group]] if group in pair else list(pair.values())
+            share = 1 if group in pair else abs(_stage(scores).value[0])
+            trials = share * np.min([arm.could_be_followed(grid) for arm in rests_on], axis=0)
+            part = _rows_of(grid, risk, error, trials, min(dofs), level)
+            part.insert(0, "group", group)
+            part["at_risk"] = pair[group].at_risk(grid) if group in pair else np.nan
+            tables.setdefault(group, part[grid <= min(arm.end for arm in rests_on)])
     table = pd.concat(tables.values(), ignore_index=True)
     if incidence:
         table = table.assign(
             estimate=1 - table.estimate, conf_low=1 - table.conf_high, conf_high=1 - table.conf_low
         )
+
     shown = "cumulative incidence of" if incidence else "share without"
     words = f"the {shown} {study.design_names.event!r} at each {study.outcome_name!r}"
-    estimand = Estimand.of(study, "$outcome, by arm" + " and among compliers" * compliers, endpoint=words)
+    wording = "$outcome, by arm and among compliers" if compliers else "$outcome, by arm"
     stages = [strength(_stage(scores)) for scores in scored.values() if compliers]
     weak = [threat for f in stages for threat in weak_threats(f, "the compliers' bands may not hold")]
-    notes = dict.fromkeys(
-        [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
-    )
-    ranks = partial(_log_rank, study, arms, list(scored.values()), until)
-    thinned = bool(len(grid) < np.count_nonzero(np.bincount(fitted.events.last, fitted.events.happened)))
+    notes = [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
     return SurvivalCurves(
-        table, followed, estimand, tuple(notes), level, not wanted, censored, ranks, thinned, incidence
+        table,
+        followed={group: arm.times for group, arm in named.items()},
+        definition=Estimand.of(study, wording, endpoint=words),
+        notes=tuple(dict.fromkeys(notes)),
+        level=level,
+        between=not wanted,
+        censored={group: arm.censored for group, arm in named.items()},
+        ranks=partial(_log_rank, study, arms, list(scored.values()), np.inf if horizon is None else horizon),
+        events=np.sort(time[(event == 1) & (time <= grid[-1])]),
+        incidence=incidence,
     )
 
 # %% ../../nbs/iv/survival.ipynb #1a12a886
@@ -314,7 +395,7 @@ def survival_curves(
     *,
     times: Sequence[float] | None = None,  # By default those of the events, thinned in a large study
     level: float = 0.95,  # The confidence level, at each time
-    **options: Unpack[Options],  # With `event`; by default `horizon` is as late as all are followed
+    **options: Unpack[Options],  # With `event`; with no `horizon`, each arm goes as far as it is followed
 ) -> SurvivalCurves:
     "The share without the event over time, by arm and among compliers."
     check_level(level)
@@ -323,10 +404,13 @@ def survival_curves(
     if event is None:
         raise ValueError("survival_curves needs event=: name its column.")
     (study,), arms = read(request)
-    marks = [] if times is None else np.atleast_1d(times).tolist()
-    for name, value in [*(("times", one) for one in marks), *[("horizon", horizon)] * (horizon is not None)]:
-        check_number(name, value, 0, 1e300 if horizon is None else horizon)
-    marks += [] if horizon is None else [horizon]
+    marks = [] if times is None else number_list("times", times).tolist()
+    if horizon is not None:
+        check_number("horizon", horizon, 0, 1e300)
+    for time in marks:
+        check_number("times", time, 0, 1e300 if horizon is None else horizon)
+    if horizon is not None:
+        marks.append(horizon)
     cause = request.options["cause"]
     study = with_follow_up(df, study, event, marks, cause, request.options["censored"])
     study = in_order_to_learn(study, arms.columns if arms else ())

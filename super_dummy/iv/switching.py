@@ -25,7 +25,7 @@ from ..intake.endpoints import with_follow_up
 from ..intake.reading import read
 from .survival import SurvivalCurves, curves_of
 from ..study.arguments import spell_checked
-from ..study.columns import Codes, ColumnLike, Floats, Mask, first_row, read_numbers
+from ..study.columns import Codes, ColumnLike, Floats, Mask, first_row, is_measured, read_numbers
 from ..study.options import Options
 from ..study.request import Request
 from ..study.study import Study
@@ -117,15 +117,18 @@ class SwitchingEffect(Result):
     def curves(self) -> SurvivalCurves:
         "Each arm's survival had nobody switched. The bands take ψ as known."
         study = self.histories.study
-        time, event = self.histories.counterfactual(
-            self.estimate, (study.z == 1) == (self.histories.rising > 0)
-        )
+        treated = (study.z == 1) == (self.histories.rising > 0)
+        time, event = self.histories.counterfactual(self.estimate, treated)
         found = curves_of(replace(study, follow_up=np.column_stack([time, event])), None, None)
-        named = replace(found.definition, qualifiers=("had nobody switched",))
+        notes = (
+            "The curves, the medians and the numbers at risk are counterfactual: one arm is treated "
+            "throughout, and the other never. The bands take psi as known.",
+            "The test is of the times as they were observed.",
+        )
         found = replace(
             found,
-            definition=named,
-            notes=("The bands take ψ as known.",),
+            definition=replace(found.definition, qualifiers=("had nobody switched",)),
+            notes=notes,
             ranks=lambda: self.tests["log_rank"],
         )
         return found.renamed(
@@ -136,26 +139,55 @@ class SwitchingEffect(Result):
 _SLACK = 1e-6  # of a time; more than single precision leaves of a difference
 
 
+def _check_not_a_share(column: pd.Series, on: Floats, time: Floats, outcome: str | None) -> None:
+    "Refuse a time on treatment that may be a share of the outcome, or a percentage of it."
+    top = np.round(np.fmax.reduce(on), 5)
+    whole = 1 if top <= 1 else 100
+    could_be = top == 100 or 0 < top <= 1
+    shows_unit = ((on == time) & (on > 0) & (on < whole)).any() and not (on > time).any()
+    fits_as_time = time.max() <= whole and not (on > time).any()
+    if could_be and not (shows_unit or fits_as_time or is_measured(column)):
+        raise ValueError(
+            f"{column.name!r} is never above {whole}, so it may be a share of {outcome!r}. on_treatment= is "
+            f"a time: multiply the share{' (over 100)' if whole == 100 else ''} by {outcome!r}. If it is a "
+            "time already, say so with sd.as_measured."
+        )
+
+
+def _one_column(request: Request, study: Study, given: ColumnLike, role: str) -> pd.Series:
+    columns = study.columns(request.df, given, role)
+    if len(columns) != 1:
+        raise ValueError(f"{role}= must be one column, and not {len(columns)}. Name that one.")
+    return columns[0]
+
+
+def _snapped(column: pd.Series, time: Floats) -> Floats:
+    "A column of times, equal to `time` wherever only rounding sets them apart."
+    values = read_numbers(column)
+    return np.where(np.abs(values - time) <= _SLACK * (time + time.mean()), time, values)
+
+
 def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_up: ColumnLike) -> Histories:
-    time, found = np.asarray(study.follow_up)[:, 0], []
-    for role, given in [("on_treatment", on_treatment), ("follow_up", follow_up)]:
-        (column,) = study.columns(request.df, given, role)
-        values, is_on = read_numbers(column), role == "on_treatment"
-        slack = _SLACK * (time + time.mean())
-        low, high = (0, time + slack) if is_on else (time - slack, np.inf)
-        if (odd := ~((values >= low) & (values <= high))).any():
-            rule = "lie between 0 and" if is_on else "be at least"
-            cure = (
-                "Count treatment only up to the end of follow-up, with 0 for none"
-                if is_on
-                else "Give the time from entry to the planned end"
-            )
-            raise ValueError(
-                f"{column.name!r} must {rule} {study.outcome_name!r}, but holds {first_row(column, odd)}. "
-                f"{cure}."
-            )
-        found.append(np.where(np.abs(values - time) <= slack, time, values))
-    (on, planned), followed = found, time > 0
+    time = np.asarray(study.follow_up)[:, 0]
+    name = study.outcome_name
+    on_column = _one_column(request, study, on_treatment, "on_treatment")
+    on = _snapped(on_column, time)
+    _check_not_a_share(on_column, on, time, name)
+    odd = ~((on >= 0) & (on <= time))
+    if odd.any():
+        raise ValueError(
+            f"{on_column.name!r} must lie between 0 and {name!r}, but holds {first_row(on_column, odd)}. "
+            "Count treatment only up to the end of follow-up, with 0 for none."
+        )
+    planned_column = _one_column(request, study, follow_up, "follow_up")
+    planned = _snapped(planned_column, time)
+    odd = ~(planned >= time)
+    if odd.any():
+        raise ValueError(
+            f"{planned_column.name!r} must be at least {name!r}, but holds {first_row(planned_column, odd)}. "
+            "Give the time from entry to the planned end."
+        )
+    followed = time > 0
     shares = [(on[own] / time[own]) for own in (followed & (study.z == arm) for arm in (0, 1))]
     if not all(map(len, shares)) or np.isclose(shares[0].mean(), shares[1].mean()):
         raise ValueError(
@@ -182,7 +214,14 @@ def switching_effect(
     if (assigned := options.pop("assigned", None)) is not None:  # the arm stands in for the treatment
         options["treated"] = assigned
     request = Request.of(
-        "switching_effect", df, [outcome], instrument, None, options, on=on_treatment, planned=follow_up
+        "switching_effect",
+        df,
+        [outcome],
+        instrument,
+        None,
+        options,
+        on_treatment=on_treatment,
+        follow_up=follow_up,
     )
     (study,), _ = read(request)
     study = with_follow_up(request.df, study, request.options["event"], censored=request.options["censored"])
@@ -195,24 +234,27 @@ def switching_effect(
             f"No effect makes the arms alike: there are too few events in {study.design_names.event!r}, or "
             "too little difference in treatment."
         )
-    (low, high), test = (
-        histories.interval(psi, 0.95),
-        t_test(histories.excess(0), "the arms have the same hazard (log-rank)"),
-    )
-    error = (high - low) / 2 / critical_value(0.95)
-    wording = "ψ, where a unit of $outcome on treatment uses up exp(ψ) of the time without it"
+    low, high = histories.interval(psi, 0.95)
+    unadjusted = histories.excess(0)
+    error = (high - low) / 2 / critical_value(0.95, unadjusted.dof)
+    wording = "psi, where a unit of $outcome on treatment uses up exp(psi) of the time without it"
     wording += "; by the arms of $treatment"
     estimand = Estimand.of(
         study, wording, "if that is the same whenever it is started", label="Rank-preserving model"
     )
     result = Result.of(
-        Estimate(np.array([psi]), np.array([[error]]), histories.excess(0).dof), study, estimand, ["ψ"]
+        Estimate(np.array([psi]), np.array([[error]]), unadjusted.dof), study, estimand, ["psi"]
     )
     ends = intervals([tuple(np.exp([-high, -low]))])
-    stretch = f"Time on treatment is stretched by {number(np.exp(-psi))}, with a 95% interval of {ends}."
+    notes = [f"Time on treatment is stretched by {number(np.exp(-psi))}, with a 95% interval of {ends}."]
+    if np.isinf(error):
+        notes.append(
+            "The interval is unbounded, and the standard error with it: there are too few events, or too "
+            "little difference in treatment, for the test to reject even a huge effect."
+        )
     result = result.adding(
-        stretch,
-        tests={"log_rank": test},
+        *notes,
+        tests={"log_rank": t_test(unadjusted, "the arms have the same hazard (log-rank)")},
         details={"interval": [low, high], "time_ratio": float(np.exp(-psi))},
     )
     return SwitchingEffect(**vars(replace(result, linked=None)), histories=histories)

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 import textwrap
-from itertools import cycle
+from collections.abc import Iterator
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,19 +28,54 @@ from super_dummy.report.canvas import (
     dots,
     has_columns,
 )
+from ..study.arguments import spell_checked
 from ..study.columns import check_choice, parse_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 # %% auto #0
 __all__ = ['plot_survival', 'plot_visits', 'plot_tipping', 'plot_flow', 'plot_subgroups']
 
 # %% ../../nbs/report/trial_plots.ipynb #88ca1329
-_STYLES = [(ORANGE, "--"), (BLUE, "-"), (GREEN, "-."), (GREY, ":")]
+_COLOURS, _DASHES = [ORANGE, BLUE, GREEN, GREY], ["--", "-", "-.", ":"]
 _MOST_MARKS = 500  # of censoring on one curve; more would only thicken it
 
 
+def _styles() -> Iterator[tuple[str, str]]:
+    "A colour and a dash for each line; the first sixteen all differ."
+    for k in count():
+        turn, at = divmod(k, len(_COLOURS))
+        yield _COLOURS[at], _DASHES[(at + turn) % len(_DASHES)]
+
+
+def _draw_curve(ax: Axes, curves: SurvivalCurves, rows: pd.DataFrame, color: str, dash: str) -> list[Line2D]:
+    if not curves.between:  # nothing is known between the times that were named
+        ax.vlines(rows.time, rows.conf_low, rows.conf_high, color=color, linestyle=dash)
+        return ax.plot(rows.time, rows.estimate, "o", color=color, clip_on=False)
+    ax.fill_between(
+        rows.time, rows.conf_low, rows.conf_high, step="post", color=color, alpha=0.16, linewidth=0
+    )
+    marks = np.unique(curves.censored.get(rows.group.iloc[0], []))
+    if len(marks) <= _MOST_MARKS:
+        heights = rows.estimate.to_numpy()[np.searchsorted(rows.time, marks, "right") - 1]
+        ax.scatter(marks, heights, 24, color, marker="|", linewidths=0.8)
+    return ax.step(rows.time, rows.estimate, where="post", color=color, linestyle=dash)
+
+
+def _write_at_risk(ax: Axes, counts: pd.DataFrame) -> None:
+    style = {"textcoords": "offset points", "va": "top", "fontsize": "small", **LITERAL}
+    ax.annotate("Number at risk", (0, 0), (-22, -38), "axes fraction", ha="right", fontweight="bold", **style)
+    for line, (arm, row) in enumerate(counts.items(), 1):
+        below = -38 - 12 * line
+        name = str(arm) if len(str(arm)) <= 24 else f"{str(arm)[:23]}…"
+        ax.annotate(name, (0, 0), (-22, below), "axes fraction", ha="right", **style)
+        for time, number in row.items():
+            ax.annotate(f"{number:,}", (time, 0), (0, below), ("data", "axes fraction"), ha="center", **style)
+
+
+@spell_checked
 def plot_survival(
     curves: SurvivalCurves,  # From `survival_curves`
     *,
@@ -54,46 +90,22 @@ def plot_survival(
         raise ValueError(
             "These curves have no compliers: that needs an instrument, a binary treatment and no crossovers."
         )
-    ax = canvas(
-        ax,
-        str(curves.definition.outcome),
-        f"{'Cumulative incidence' if curves.incidence else 'Share without the event'}, with "
-        f"{100 * curves.level:g}% band",
-        4.4,
-    )
+    shown = "Cumulative incidence" if curves.incidence else "Share without the event"
+    ax = canvas(ax, str(curves.definition.outcome), f"{shown}, with {100 * curves.level:g}% band", 4.4)
+    if qualifiers := ", ".join(curves.definition.qualifiers):
+        ax.set_title(qualifiers[0].upper() + qualifiers[1:], fontsize="medium", **LITERAL)
     lines = []
-    for (group, rows), (color, dash) in zip(table.groupby("group", sort=False), cycle(_STYLES)):
-        ax.fill_between(
-            rows.time, rows.conf_low, rows.conf_high, step="post", color=color, alpha=0.16, linewidth=0
-        )
-        lines += ax.step(rows.time, rows.estimate, where="post", color=color, linestyle=dash)
-        marks = np.unique(curves.censored.get(str(group), []))
-        if len(marks) <= _MOST_MARKS and curves.between:
-            heights = rows.estimate.to_numpy()[np.searchsorted(rows.time, marks, "right") - 1]
-            ax.scatter(marks, heights, 24, color, marker="|", linewidths=0.8)
+    for (_, rows), style in zip(table.groupby("group", sort=False), _styles()):
+        lines += _draw_curve(ax, curves, rows, *style)
     for text in ax.legend(lines, table.group.unique(), frameon=False, loc="best").get_texts():
         text.set(**LITERAL)
-    ax.set_xlim(0, end := table.time.max() or 1)
-    counts = curves.at_risk([tick for tick in ax.get_xticks() if 0 <= tick <= end])
-    for line, (arm, row) in enumerate([("Number at risk", None), *counts.items()]):
-        below = {"textcoords": "offset points", "va": "top", "fontsize": "small", **LITERAL}
-        name = textwrap.shorten(str(arm), 24, placeholder="…")
-        ax.annotate(
-            name,
-            (0, 0),
-            (-22, -38 - 12 * line),
-            "axes fraction",
-            ha="right",
-            fontweight="normal" if line else "bold",
-            **below,
-        )
-        for time, count in () if row is None else row.items():
-            ax.annotate(
-                f"{count:,}", (time, 0), (0, -38 - 12 * line), ("data", "axes fraction"), ha="center", **below
-            )
+    end = table.time.max() or 1
+    ax.set_xlim(0, end)
+    _write_at_risk(ax, curves.at_risk([tick for tick in ax.get_xticks() if 0 <= tick <= end]))
     return ax
 
 # %% ../../nbs/report/trial_plots.ipynb #a3e5a317
+@spell_checked
 def plot_visits(
     fit: Result,  # From `cace` or `intention_to_treat`, with `visit=`
     *,
@@ -109,7 +121,7 @@ def plot_visits(
     places = np.arange(len(visits)) if words.any() else numbers
     ax = canvas(ax, fit.details["visit"], f"Mean {fit.definition.outcome}, with {100 * level:g}% interval")
     lines, courses = [], fit.details["courses"]
-    for k, ((terms, key), (color, dash)) in enumerate(zip(courses.values(), cycle(_STYLES))):
+    for k, ((terms, key), (color, dash)) in enumerate(zip(courses.values(), _styles())):
         means = pd.concat([fit.related[term].related[key].tidy(level=level) for term in terms])
         x = places + 0.012 * np.ptp(places) * (
             k - (len(courses) - 1) / 2
@@ -122,6 +134,7 @@ def plot_visits(
     return ax
 
 # %% ../../nbs/report/trial_plots.ipynb #d276fe5e
+@spell_checked
 def plot_tipping(
     grid: pd.DataFrame,  # From `tipping_grid`
     *,
