@@ -225,6 +225,14 @@ def test_a_balance_table_counts_the_clusters_of_the_whole_study():
     )
 
 
+def test_the_users_names_are_not_reworded():
+    df = trial().rename(columns={"x": "rows", "event": "inf"})
+    text = words(analyzed(df, "y", "d", "z", covariates=["rows"], subset="rows > -1"))
+    assert "where rows > -1" in text and "Covariates: rows." in text
+    table = sd.compare({name: sd.cace(df, name, "d", "z") for name in ("y", "inf")})
+    assert "Outcome & y & inf" in table.to_latex()
+
+
 def test_a_figure_names_its_scale():
     fit = sd.cace(trial(), "event", "d", "z", scale="odds_ratio")
     assert sd.plot_estimates(fit, ax=Figure().subplots()).get_xlabel().startswith("Odds ratio")

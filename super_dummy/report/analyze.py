@@ -32,6 +32,7 @@ from ..iv.visits import at_each_visit
 from ..regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings, Variation, flow
+from .fitting import Verbatim
 from .page import Page, Part
 from .shown import shown_terms
 from ..scores.aipw import Scores
@@ -148,7 +149,7 @@ class Report:
         "The report as one HTML file that needs nothing else."
         return _saved(_page(self).document(), path)
 
-
+# %% ../../nbs/report/analyze.ipynb #22f9f6b3
 def _p_values(rows: Any) -> dict[str, Any]:
     "The plain and the adjusted p-value of some rows of `tidy`; by term, where there are several."
     return {
@@ -188,7 +189,7 @@ def _lead(report: Report) -> list[Part]:
     first, effects = report._first, report.headlines
     parts = sections.arm_means(list(report.findings.values()), report.studies, report.arms)
     if subset := first.study.design_names.subset:
-        parts.insert(0, f"All of this is {subset}.")
+        parts.insert(0, Verbatim(f"All of this is {subset}."))
     estimands = [f"{sections.unscoped(effect.definition, first.study)}." for effect in effects.values()]
     margins = _margin_tests(report)
     adjusted = report.tidy().p_adjusted
@@ -221,10 +222,11 @@ def _page(report: Report) -> Page:
     for found in report.findings.values():
         by_arm.setdefault(f": {found.arm}" if found.arm else "", []).append(found)
     first_outcome = [outcomes[0] for outcomes in by_arm.values()]
+    any_missing = any((study.sampled or study).n_missing for study in report.studies)
     writers = {
         "Estimates": sections.estimates,
         "Survival": clinical.survival,
-        "Missing outcomes": sections.attrition,
+        "Missing outcomes" if any_missing else "Missing treatments": sections.attrition,
         "If the assumptions fail": sections.violations,
         "Subgroups": clinical.subgroups,
         "Whether effects vary": sections.variation,

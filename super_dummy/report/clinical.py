@@ -17,7 +17,7 @@ from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
 from ..intake.arms import Arms
 from ..iv.compliers import traits
-from .findings import Findings, arm_rows, never_placed, took_another, without_outcome
+from .findings import Findings, arm_rows, took_another, without_outcome
 from .page import Chart, Part
 from .sections import estimates_table, said_once
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
@@ -70,7 +70,7 @@ def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> l
         used[found.study.positions if found.used is None else found.used] = True
     columns = [_boxes(study, arms, rows, name, used[study.positions]) for name, rows in groups.items()]
     top = [f"In the study: {study.count():,}"]
-    if left_out := never_placed(whole):
+    if left_out := study.left_out:
         reasons = [f"Left out for a {reason}: {count:,}" for reason, count in left_out.items()]
         top = [f"Considered: {study.count() + sum(left_out.values()):,}", *reasons, *top]
     caption = f"The flow of participants, for {whole.outcome_name}."
@@ -193,11 +193,10 @@ def visits(fit: Result) -> list[Part]:
     )
     overall = estimates_table({"mean of all": mean}).assign(**{"no outcome": ""})
     chart = Chart(f"The mean of {fit.definition.outcome} at each visit.", partial(plot_visits, fit))
-    return [
-        pd.concat([table, overall]).rename_axis(name),
-        fit.tests["joint"].summary,
-        *[chart] * ("courses" in fit.details),
-    ]
+    parts: list[Part] = [pd.concat([table, overall]).rename_axis(name), fit.tests["joint"].summary]
+    # Those that every visit shares are among the headline's.
+    parts.append([threat for threat in fit.threats if "outcomes" in threat.facts])
+    return [*parts, chart] if "courses" in fit.details else parts
 
 
 def survival(found: Findings) -> list[Part]:

@@ -17,6 +17,7 @@ from typing import Any
 import pandas as pd
 
 from ..inference.display import formatted, table_text
+from .fitting import Verbatim
 
 # %% ../../nbs/report/page.ipynb #dc07f9f9
 @dataclass(frozen=True)
@@ -102,13 +103,9 @@ class Page:
         def each(part: Part) -> Part:
             if isinstance(part, pd.DataFrame):
                 return part.rename(columns={"rows": change("rows")})
-            return (
-                change(part)
-                if isinstance(part, str)
-                else list(map(change, part))
-                if isinstance(part, list)
-                else part
-            )
+            if isinstance(part, list):
+                return list(map(change, part))
+            return change(part) if isinstance(part, str) and not isinstance(part, Verbatim) else part
 
         return Page(self.title, [(heading, list(map(each, parts))) for heading, parts in self.sections])
 

@@ -37,7 +37,7 @@ from super_dummy.report.canvas import (
     has_columns,
     name_rows,
 )
-from .shown import shown_terms
+from .shown import as_difference, shown_terms
 from .tables import by_assumption, named
 from ..study.columns import Floats
 
@@ -127,7 +127,7 @@ def plot_bounds(
     )
     rows: dict[str, Result | Bounds] = {}
     if fit is not None:  # bounds are on a difference, so a ratio would not compare with them
-        rows |= by_assumption(fit) or {"Estimate": fit.related.get("difference", fit)}
+        rows |= by_assumption(fit) or {"Estimate": as_difference(fit)}
     rows["Bounds: always-respondents"] = bounds
     if "manski" in bounds.related:
         rows["Bounds: worst case"] = bounds.related["manski"]

@@ -21,7 +21,8 @@ from ..inference.result import Result, needed_text
 from ..intake.arms import Arms
 from ..iv.diagnostics import Diagnostics
 from . import effect_plots
-from .findings import Findings, arm_rows, flow, never_placed, without_outcome
+from .findings import Findings, arm_rows, flow, without_outcome
+from .fitting import Verbatim
 from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
 from .shown import shown_terms
@@ -190,9 +191,7 @@ def _size(study: Study) -> str:
     if study.sampled:
         weightless = everyone.count() - study.count()
         sentences.append(f"The weights are for nonresponse, and {weightless:,} rows have none.")
-    sentences += [f"{count:,} more are left out for a {why}." for why, count in never_placed(study).items()]
-    if study.schema.names:
-        sentences.append(f"Covariates: {', '.join(study.schema.names)}.")
+    sentences += [f"{count:,} more are left out for a {why}." for why, count in everyone.left_out.items()]
     return " ".join(sentences)
 
 
@@ -200,6 +199,8 @@ def participants(whole: list[Study], arms: Arms | None) -> list[Part]:
     "Who was assigned, treated and observed, in the `whole` studies of every outcome."
     studies = [study.sampled or study for study in whole]
     parts: list[Part] = [_size(whole[0])]
+    if covariates := whole[0].schema.names:
+        parts.append(Verbatim(f"Covariates: {', '.join(covariates)}."))
     tables = [table for study in studies if (table := flow(study, arms)) is not None]
     if not tables:
         return parts
@@ -440,6 +441,7 @@ def variation(found: Findings) -> list[Part]:
             partial(effect_plots.plot_sorted_effects, varied.effects, found.effect),
         ),
     ]
+    given = "offered it" if varied.per_offer else "treated"
     height = 0.9 + 0.28 * min(len(varied.importance), 15)
     return [
         *parts,
@@ -451,8 +453,7 @@ def variation(found: Findings) -> list[Part]:
         .map(_mean_text)
         .rename_axis("mean"),
         Chart(
-            f"How far the outcome rises, by {'offering it to' if varied.per_offer else 'treating'} the top "
-            "ranks first.",
+            f"How much more than on average the outcome rises, if the top ranks are {given}.",
             partial(effect_plots.plot_ranking, varied.ranking),
             3,
         ),

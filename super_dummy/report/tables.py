@@ -14,7 +14,6 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from .shown import shown_terms
 
 from ..files.labels import label, listing
 from ..inference.display import intervals, number, rounded
@@ -22,7 +21,8 @@ from ..inference.looks import Looks, every_look
 from ..inference.result import Result
 from ..inference.variance import check_level
 from ..iv.bounds import Bounds
-from .fitting import Detail, Row
+from .fitting import Detail, Row, Verbatim
+from .shown import as_difference, shown_terms
 from .typeset import Style, Table
 from .wording import Labels, quoted_names, without_code
 from ..study.arguments import spell_checked
@@ -138,7 +138,7 @@ def _strengths(result: Result | Bounds) -> dict[str, float]:
         values = list(np.atleast_1d(stage.estimate / stage.std_error) ** 2)
     else:
         fits = [result.related.get(term, result) for term in result.terms]
-        forms = [fit.related.get("difference", fit).reduced_form for fit in fits]
+        forms = [as_difference(fit).reduced_form for fit in fits]
         values = [form.first_stage_f for form in forms if form]
     name = "Least first-stage F" if len(set(values)) > 1 else "First-stage F"
     found = {name: float(min(values, default=np.nan))}
@@ -154,7 +154,7 @@ def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> t
         list(dict.fromkeys(frozenset(own) for own in controls.values() if own)),
     )
     marks = {own: "Yes" + f" ({chr(ord('a') + k)})" * (len(sets) > 1) for k, own in enumerate(sets)}
-    outcomes = [_outcome(fit, labels) for fit in fits]
+    outcomes = [Verbatim(_outcome(fit, labels)) for fit in fits]
     known = [isinstance(fit, Result) for fit in fits]
     strengths = list(map(_strengths, fits))
     rows = {
