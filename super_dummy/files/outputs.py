@@ -28,6 +28,8 @@ def protect(path: Path) -> None:
 # %% ../../nbs/files/outputs.ipynb #9690ad00
 def check_target(path: str | os.PathLike[str]) -> Path:
     "The file that an output would go to, unless it cannot or must not be written."
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"An output needs a file's name, not a {type(path).__name__}.")
     target = Path(path).expanduser()
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"Cannot write {str(path)!r}: give a file's name, in a folder that exists.")

@@ -8,6 +8,7 @@ __all__ = ['Chooser', 'Reading', 'read_chosen', 'read_table']
 # %% ../../nbs/files/tables.ipynb #101882ae
 import codecs
 import re
+import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -224,6 +225,11 @@ class Reading:
     codes: bool = False
 
     def __post_init__(self) -> None:
+        for option in ("separator", "decimal", "thousands", "encoding", "sheet", "date_format"):
+            if not isinstance(value := getattr(self, option), str | None):
+                raise ValueError(f"--{option.replace('_', '-')} must be text, not {reprlib.repr(value)}.")
+        if not isinstance(self.codes, Integral | np.bool_ | None):
+            raise ValueError(f"--codes must be True or False, not {reprlib.repr(self.codes)}.")
         if self.header_row is not None and not (
             isinstance(self.header_row, Integral) and self.header_row > 0
         ):

@@ -7,122 +7,57 @@ __all__ = ['main']
 
 # %% ../../nbs/report/cli.ipynb #6fdf0d0e
 import argparse
+import codecs
+import inspect
 import io
 import json
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
 from .. import __version__
-from ..checks.missing import as_measured
-from ..datasets.examples import EXAMPLES, example
-from ..files.formats import parquet_folder
+from ..datasets.examples import EXAMPLES
 from ..files.labels import label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
-from ..files.tables import read_table
 from ..inference.display import plain
-from ..intake.formulas import Formula
 from ..iv.cace import cace
 from ..iv.outcomes import rate_ratio, win_probability
 from ..iv.switching import switching_effect
 from ..regression.tsls import tsls
 from .analyze import Report, analyze
 from .effects_table import effects_table
+from .flags import ARGUMENTS, USAGES, flag, in_flags, page_in_flags
+from .sources import Flags, load
 from .typeset import table_format
 from ..study.options import OPTIONS
-from ..study.request import columns_named
 
 # %% ../../nbs/report/cli.ipynb #738063b7
 _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not comply.
 
   super-dummy 401k --effects people.csv
   super-dummy trial.csv --outcome score --treatment took --instrument offered \\
-      --covariates age sex --strata site --cluster household --html report.html"""
+      --covariates age sex --strata site --cluster household --html report.html
 
-# %% ../../nbs/report/cli.ipynb #161d42c9
-_OPTIONS = {
-    "roles": {
-        "outcome COL...": "what was measured, empty where people dropped out; one column or several",
-        "treatment COL...": "the treatment actually taken",
-        "instrument COL...": "the assignment or offer; leave out if the treatment itself was random",
-    },
-    "the study": {
-        f"{name.replace('_', '-')} {option.form}": option.meaning
-        + f" (default: {option.default})" * bool(option.default)
-        for name, option in OPTIONS.items()
-        if option.form
-    },
-    "the report": {
-        "method adjusted|tsls": "tsls takes several or continuous instruments and treatments",
-        "by COL...": "subgroups; in a table, one column whose groups each get a panel",
-        "margin T": "for a test of non-inferiority or equivalence, on the effect's scale",
-        "alternative less|greater|equivalence": "what that test is to show",
-        "outcome-range LOW HIGH": "the possible outcomes, for worst-case bounds",
-        "as-measured COL...": "columns whose values are all real, even a seeming code for missing",
-        "no-forest": "skip the per-person effects",
-    },
-    "in place of the report": {
-        "formula TEXT": "for one regression: its roles, such as 'np.log(y) ~ x | site | d ~ z'",
-        "with-controls": "with it, the controls' coefficients too",
-        "on-treatment COL": "for a trial with switching: the time on treatment; --treatment is then the arm",
-        "follow-up COL": "with it, the follow-up that was planned for each patient",
-        "denominator COL": "for a ratio metric: what the outcome's total is divided by",
-        "exposure COL": "for a rate ratio: the follow-up in which the outcome was counted",
-        "ordered higher|lower": "for the probability of a better result: which end of the outcome is better",
-    },
-    "output": {
-        "html OUT": "also save the report, with figures, as one HTML file",
-        "json": "print JSON in place of text",
-        "effects OUT": "also save each person's effect as a CSV file",
-        "id COL...": "columns to copy into that file",
-    },
-    "the table of effects": {
-        "table OUT": "save it as .tex, .docx, .html, .md or .csv, and print it in place of the report",
-        "family NAME=COL,COL...": "families of outcomes, in place of --outcome",
-        "lower-is-better COL...": "outcomes whose sign is turned in an index",
-        "baselines NAME=COL...": "for any outcome, the column of its earlier value",
-        "denominators NAME=COL...": "for any outcome that is a ratio metric, what it is divided by",
-        "planned N": "for an experiment that is watched daily: the rows at which a decision is expected",
-        "labels NAME=TEXT...": "what to print in place of a name",
-        "adjust stepdown|holm|fdr": "how p-values allow for many outcomes (default: stepdown)",
-        "columns groups|visits": "set those side by side",
-        "intervals": "show 95%% intervals",
-        "stars": "mark p-values under 0.1, 0.05 and 0.01",
-        "digits N": "decimals for every estimate",
-        "design-tables": "also save the balance, first-stage and attrition tables beside it",
-    },
-    "reading the file": {
-        "separator CHAR": "between columns, such as ';' or tab (default: the one that the file uses)",
-        "decimal CHAR": "the decimal mark, . or , where the numbers do not settle it",
-        "thousands CHAR": "the mark that groups digits, likewise",
-        "encoding NAME": "such as cp1252 or utf-16 (default: utf-8)",
-        "header-row N": "the row with the column names (default: found)",
-        "footer-rows N": "rows at the end that are not data, such as notes",
-        "sheet NAME": "a workbook's sheet or an R file's data frame, where several would fit",
-        "missing MARK...": "values that mean missing, beside empty cells, . and NA",
-        "date-format FORMAT": "such as %%d/%%m/%%Y, where the dates do not settle it",
-        "categorical COL...": "columns whose numbers are labels, such as sites or arms",
-        "codes": "use Stata's or SPSS's codes as numbers, not their labels",
-    },
-}
-_FLAGS = {title: [usage.split()[0] for usage in options] for title, options in _OPTIONS.items()}
+A role that is a yes or no may be a comparison: --event "CNSR == 0", --outcome "status == 'good'".
+With several arms, --propensity takes ARM=P,ARM=P."""
 
 # %% ../../nbs/report/cli.ipynb #12cc55a8
 def _settings(*values: str) -> dict[str, Any]:
     "What argparse needs for a flag that takes these values."
-    if len(values) != 1:
-        return (
-            {"nargs": len(values), "type": float, "metavar": values} if values else {"action": "store_true"}
-        )
-    if (value := values[0]).endswith("..."):
-        return {"nargs": "+", "action": "extend", "metavar": value.removesuffix("...")}
+    if not values:
+        return {"action": "store_true"}
+    if len(values) > 1:
+        return {"nargs": len(values), "type": float, "metavar": values}
+    (value,) = values
+    if value.endswith("..."):
+        nargs = "*" if value == "LEVEL..." else "+"  # "none of the levels" is an answer too
+        return {"nargs": nargs, "action": "extend", "metavar": value.removesuffix("...")}
     if "|" in value:
         return {"choices": value.split("|")}
     return {"metavar": value, "type": {"N": int, "T": float}.get(value, str)}
@@ -130,7 +65,7 @@ def _settings(*values: str) -> dict[str, Any]:
 # %% ../../nbs/report/cli.ipynb #b467f620
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        flags = [f"--{name}" for names in _FLAGS.values() for name in names]
+        flags = [flag(name) for names in ARGUMENTS.values() for name in names]
         unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
         raise ValueError(
             f"{message}. {suggestion(unknown[1], flags) if unknown else 'See super-dummy --help.'}"
@@ -149,7 +84,7 @@ def parser() -> argparse.ArgumentParser:
     kinds = "a text, Excel, Stata, SPSS, SAS, R or Parquet file, or a folder of Parquet files"
     made.add_argument("file", metavar="FILE", help=f"{kinds}; or an example: {', '.join(EXAMPLES)}")
     made.add_argument("--version", action="version", version=__version__)
-    for title, options in _OPTIONS.items():
+    for title, options in USAGES.items():
         group = made.add_argument_group(title)
         for usage, meaning in options.items():
             name, *values = usage.split()
@@ -157,79 +92,86 @@ def parser() -> argparse.ArgumentParser:
     return made
 
 # %% ../../nbs/report/cli.ipynb #2fb7e001
-_COLUMNS = (
-    "outcome",
-    "treatment",
-    "instrument",
-    "by",
-    "on_treatment",
-    "follow_up",
-    "exposure",
-    "denominator",
-    "denominators",
-    "baselines",
-)  # beside the shared options
-_NUMBER = r"-?[\d.]*\d"
+def _pairs(argument: str, texts: Iterable[str], form: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(name and value for name, _, value in pairs):
+        raise ValueError(f"Write each of {flag(argument)} as {form}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _example_table(name: str, options: dict[str, Any]) -> pd.DataFrame:
-    study = example(name)
-    print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
-    roles = {} if "formula" in options else study.roles | {"treatment_kind": study.treatment_kind}
-    for role, value in roles.items():
-        options.setdefault(role, value)
-    return study.data.set_axis(study.data.index + 1)
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
-def _file_table(
-    path: str, options: dict[str, Any], labels: list[str], ids: list[str], reading: dict[str, Any]
-) -> pd.DataFrame:
-    in_formula = Formula.parse(options["formula"]).columns if "formula" in options else []
-    if absent := [f"--{role}" for role in ("outcome", "treatment") if role not in options and not in_formula]:
-        names = ", ".join(read_table(path, columns=[], **reading).attrs["names"][:60])
-        raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has: {names}.")
-    named = columns_named({name: given for name, given in options.items() if name in (*OPTIONS, *_COLUMNS)})
-    groups = [name for role in ("strata", "cluster", "absorb", "subject") for name in named.pop(role, [])]
-    columns = list(chain(in_formula, *named.values()))
-    labels = labels + [name for name in [*groups, *ids] if name not in columns]
-    return read_table(path, columns=columns, categorical=labels, **reading)
+def _propensity(text: str) -> Any:
+    if "=" not in text:
+        return _number_or_name(text)
+    return {arm: _number_or_name(p) for arm, p in _pairs("propensity", text.split(","), "ARM=P").items()}
 
 
-def _load(source: str, options: dict[str, Any], ids: list[str]) -> pd.DataFrame:
-    "The table; `options` loses what concerns the file, and gains an example's roles."
-    keys = [name.replace("-", "_") for name in _FLAGS["reading the file"]]
-    reading = {key: options.pop(key) for key in keys if key in options}
-    categorical = reading.pop("categorical", [])
-    if Path(source).is_file():
-        table = _file_table(source, options, categorical, ids, reading)
-    elif source in EXAMPLES:
-        if reading:
-            raise ValueError(
-                f"--{next(iter(reading)).replace('_', '-')} is for a file, not an example. Leave it out."
-            )
-        table = _example_table(source, options)
-    else:
-        raise ValueError(
-            f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
-        )
-    if unknown := [name for name in [*categorical, *ids] if name not in table]:
-        raise ValueError(f"There is no column {unknown[0]!r}. {suggestion(unknown[0], table.columns)}")
-    if events := options.get("event"):
-        if len(events) > len(outcomes := np.atleast_1d(options.get("outcome", [])).tolist()):
-            raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
-        options["event"] = dict(zip(outcomes, events))
-    attrs, table = table.attrs, table.astype(dict.fromkeys(categorical, "category"))
-    table.attrs = attrs
-    marked: pd.DataFrame = as_measured(table, options.pop("as_measured", []))
-    return marked
+def _families(flags: Flags) -> dict[str, list[str]]:
+    if "outcome" in flags:
+        raise ValueError("--family names the outcomes. Leave out --outcome.")
+    typed = _pairs("family", flags["family"], "NAME=COL,COL")
+    if len(typed) < len(flags["family"]):
+        raise ValueError("Two families have one name. Give each --family its own.")
+    return {name: [column.strip() for column in columns.split(",")] for name, columns in typed.items()}
+
+
+def _events(flags: Flags) -> Any:
+    events, outcomes = flags["event"], flags.get("outcome", [])
+    if len(events) > max(len(outcomes), 1):
+        raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
+    return dict(zip(outcomes, events)) if len(outcomes) > 1 else events[0]
+
+
+def _as_python(flags: Flags) -> Flags:
+    "The flags' values in the forms that the calls take."
+    flags = dict(flags)
+    if "propensity" in flags:
+        flags["propensity"] = _propensity(flags["propensity"])
+    if "follow_up" in flags:
+        flags["follow_up"] = _number_or_name(flags["follow_up"])
+    if "randomized" in flags:
+        flags["randomized"] = flags["randomized"] == "yes"
+    for name, form in [("baselines", "NAME=COL"), ("denominators", "NAME=COL"), ("labels", "NAME=TEXT")]:
+        if name in flags:
+            flags[name] = _pairs(name, flags[name], form)
+    if "family" in flags:
+        flags["family"] = _families(flags)
+        flags["outcome"] = list(dict.fromkeys(chain(*flags["family"].values())))
+    if "event" in flags:
+        flags["event"] = _events(flags)
+    for role in ("treatment", "instrument"):
+        if len(flags.get(role, ())) == 1:
+            flags[role] = flags[role][0]
+    return flags
 
 # %% ../../nbs/report/cli.ipynb #09185cef
-def _check_targets(source: str, names: list[str]) -> None:
+_ALWAYS = {*ARGUMENTS["roles"], *ARGUMENTS["reading the file"], *OPTIONS, "as_measured"}
+
+
+def _check_flags(flags: Flags, call: Callable[..., Any], reason: str, also: Iterable[str] = ()) -> None:
+    "Refuse a flag that is not for the data, for this call, or among `also`."
+    known = {*_ALWAYS, *inspect.signature(call).parameters, *also}
+    for name in flags:
+        if name not in known:
+            raise ValueError(f"{flag(name)} has no use {reason}. Leave it out, or run the two apart.")
+
+
+def _check_targets(source: str, names: Sequence[str | Path]) -> None:
     protect(Path(source))
     if len({check_target(name).resolve() for name in names}) < len(names):
         raise ValueError("--html and --effects must be different files. Choose another name.")
 
 
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(plain(result), indent=1) if as_json else in_flags(repr(result)), flush=True)
+
+# %% ../../nbs/report/cli.ipynb #90b56314
 def _as_read(ids: pd.Series) -> pd.Series:
     "Ids that a file stored as floats, without a decimal point."
     return ids.astype(object).map(lambda v: label(v) if isinstance(v, float) else v, na_action="ignore")
@@ -238,188 +180,165 @@ def _as_read(ids: pd.Series) -> pd.Series:
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
     unit = report.effects.index.names[-1] if report.visits else "row"
     effects = report.effects.rename_axis([*report.effects.index.names[:-1], unit]).reset_index()
-    table = table.groupby([unit], observed=True).first() if report.visits else table
-    copied = [_as_read(table[name]).loc[effects[unit]].reset_index(drop=True) for name in ids if name != unit]
+    ids = [name for name in ids if name != unit]
+    if report.visits:
+        table = table.groupby([unit], observed=True)[ids].first()
+    copied = [_as_read(table[name]).loc[effects[unit]].reset_index(drop=True) for name in ids]
     with replacing(path) as file:
         file.write(csv_text(pd.concat([*copied, effects], axis=1)).encode())
 
 
-def _families(options: dict[str, Any]) -> dict[str, list[str]]:
-    "The families that were typed; `options` gains their outcomes."
-    typed = [text.rpartition("=") for text in options.pop("family", [])]
-    if not all(name and columns for name, _, columns in typed) or (typed and "outcome" in options):
-        raise ValueError("Write each family as --family NAME=COL,COL, and leave out --outcome.")
-    families = {name: [column.strip() for column in columns.split(",")] for name, _, columns in typed}
-    options |= {"outcome": list(dict.fromkeys(chain(*families.values())))} if families else {}
-    return families
-
-
-def _on_folder(source: str, options: dict[str, Any]) -> None:
-    "The effect, or a table of several, from a folder of Parquet files."
-    try:
-        import dask.dataframe as dd
-    except ImportError as error:
-        raise ImportError('A folder of Parquet files needs Dask: pip install "super_dummy[dask]".') from error
-    families, path, as_json = _families(options), options.pop("table", None), options.pop("json", False)
-    if not {"outcome", "treatment"} <= options.keys():
-        raise ValueError("A folder needs --outcome and --treatment.")
-    options = {
-        name: one[0] if isinstance(one, list) and len(one) == 1 and name != "lower_is_better" else one
-        for name, one in options.items()
-        if name != "no_forest"
-    }
-    subfolders = {"flavor": "hive", "schema": parquet_folder(Path(source)).partitioning.schema}
-    data, outcomes = dd.read_parquet(source, dataset={"partitioning": subfolders}), options.pop("outcome")
-    if path is not None or families or isinstance(outcomes, list):
-        _check_targets(source, [path] * (path is not None and bool(table_format(path))))
-        found = effects_table(data, families or outcomes, **options)
-        if path is not None:
-            found.save(path)
-        print(found.tidy().to_json(orient="records", double_precision=15) if as_json else repr(found))
-        return
-    regression = options.pop("method", "") == "tsls"
-    fit = (tsls if regression else cace)(data, outcomes, **options)
-    print(json.dumps(fit.to_dict(), indent=1) if as_json else _with_flags(repr(fit)))
-
-# %% ../../nbs/report/cli.ipynb #875e00a7
-def _tabulate(source: str, options: dict[str, Any]) -> None:
-    path, beside = Path(options.pop("table")), options.pop("design_tables", False)
-    for name in [
-        "html",
-        "effects",
-        "id",
-        "json",
-        "no_forest",
-        "estimator",
-        "bootstrap",
-        "outcome_range",
-        "margin",
-        "alternative",
-    ]:
-        if name in options:
+def _report(source: str, flags: Flags) -> None:
+    for name in ARGUMENTS["the table of effects"]:
+        if name in flags:
             raise ValueError(
-                f"--{name.replace('_', '-')} is for the report, and --table prints none. Run the two apart."
+                f"{flag(name)} is for the table of effects. Add --table with a file to save it in."
             )
-    targets = {
-        name: path.with_stem(f"{path.stem}_{name}")
-        for name in ("balance", "first_stage", "attrition")
-        if beside
-    }
-    table_format(path)
-    _check_targets(source, [str(target) for target in (path, *targets.values())])
-    families, data = _families(options), _load(source, options, [])
-    outcomes = options.pop("outcome")
-    table = effects_table(data, families or outcomes, **options)
-    applies = {
-        "balance": options.get("covariates") or options.get("baselines"),
-        "first_stage": options.get("instrument"),
-        "attrition": True,
-    }
-    tables = {path: table} | {
-        target: getattr(table, name)() for name, target in targets.items() if applies[name]
-    }
-    for target, one in tables.items():
-        one.save(target)
-        print(f"{_with_flags(repr(one))}\n", flush=True)
-        print(f"Saved the table to {target}", file=sys.stderr)
-
-# %% ../../nbs/report/cli.ipynb #6216d686
-def _one_estimate(source: str, options: dict[str, Any]) -> None:
-    "One of the estimates that stand in place of the report."
-    if "on_treatment" in options and "instrument" in options:
-        options["treatment"] = options.pop("instrument")
-    options.pop("no_forest", None)
-    as_json, table = options.pop("json", False), _load(source, options, [])
-    roles = [options.pop(role, None) for role in ("outcome", "treatment")]
-    options |= {"event": next(iter(options["event"].values()))} if "event" in options else {}
-    fit: Any
-    if "formula" in options or "with_controls" in options:
-        options.pop("method", None)
-        fit = tsls(table, *roles, **options)
-    elif "denominator" in options:
-        fit = cace(table, *roles, **options)
-    elif "exposure" in options:
-        fit = rate_ratio(table, *roles, **options)
-    elif "ordered" in options:
-        fit = win_probability(table, *roles, lower_is_better=options.pop("ordered") == "lower", **options)
-    else:
-        on, planned = (options.pop(name, None) for name in ("on_treatment", "follow_up"))
-        fit = switching_effect(table, roles[0], on, roles[1], follow_up=planned, **options)
-    print(json.dumps(plain(fit), indent=1) if as_json else _with_flags(repr(fit)))
-
-
-def _run(options: dict[str, Any]) -> None:
-    if re.fullmatch(_NUMBER, options.get("propensity", "")):
-        options["propensity"] = float(options["propensity"])
-    if "randomized" in options:
-        options["randomized"] = options["randomized"] == "yes"
-    for name in {"baselines", "denominators", "labels"} & set(options):
-        if not all("=" in pair for pair in options[name]):
-            raise ValueError(f"Write each of --{name} as NAME={'TEXT' if name == 'labels' else 'COL'}.")
-        options[name] = dict(pair.split("=", 1) for pair in options[name])
-    if Path(options["file"]).is_dir():
-        _on_folder(options.pop("file"), options)
-        return
-    if any(name.replace("-", "_") in options for name in _FLAGS["in place of the report"]):
-        _one_estimate(options.pop("file"), options)
-        return
-    if "table" in options:
-        _tabulate(options.pop("file"), options)
-        return
-    for name in (name for name in _FLAGS["the table of effects"] if name.replace("-", "_") in options):
-        raise ValueError(f"--{name} is for the table of effects. Add --table with a file to save it in.")
-    source, ids, as_json = options.pop("file"), options.pop("id", []), options.pop("json", False)
-    page, effects = options.pop("html", None), options.pop("effects", None)
-    forest = not options.pop("no_forest", False)
+    ids = flags.pop("id", [])
+    as_json = flags.pop("json", False)
+    page = flags.pop("html", None)
+    effects = flags.pop("effects", None)
+    forest = not flags.pop("no_forest", False)
     if ids and effects is None:
         raise ValueError("--id names columns to copy into the file of --effects. Give both, or neither.")
     _check_targets(source, [target for target in (page, effects) if target is not None])
-    table = _load(source, options, ids)
-    report = analyze(table, forest=forest, **options)
+    table = load(source, flags, ids)
+    report = analyze(table, forest=forest, **flags)
     if effects is not None:
         _save_effects(report, table, ids, effects)
     if page is not None:
-        report.to_html(page)
-    print(report.to_json() if as_json else _with_flags(repr(report)), flush=True)
+        with replacing(page) as file:
+            file.write(page_in_flags(report.to_html()).encode())
+    print(report.to_json() if as_json else in_flags(repr(report)), flush=True)
     for what, path in [("the report", page), ("each person's effect", effects)]:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
+# %% ../../nbs/report/cli.ipynb #875e00a7
+def _design_tables(flags: Flags) -> list[str]:
+    "Those that the study has."
+    applies = {
+        "balance": flags.get("covariates") or flags.get("baselines"),
+        "first_stage": flags.get("instrument") is not None,
+        "attrition": True,
+    }
+    return [name for name, holds in applies.items() if holds]
+
+
+def _tabulate(source: str, flags: Flags) -> None:
+    own = ("table", "design_tables", "family", "json", "no_forest")
+    _check_flags(flags, effects_table, "in a table of effects", own)
+    path = flags.pop("table", None)
+    beside = flags.pop("design_tables", False)
+    families = flags.pop("family", None)
+    as_json = flags.pop("json", False)
+    flags.pop("no_forest", None)
+    if path is not None:
+        table_format(path)
+        _check_targets(source, [path])
+    data = load(source, flags, by_partition=not beside)
+    names = _design_tables(flags) if beside else []
+    targets = {name: Path(path).with_stem(f"{Path(path).stem}_{name}") for name in names}
+    _check_targets(source, list(targets.values()))
+    outcomes = flags.pop("outcome")
+    table = effects_table(data, families or outcomes, **flags)
+    tables = {path: table} | {target: getattr(table, name)() for name, target in targets.items()}
+    for target, one in tables.items():
+        if target is not None:
+            one.save(target)
+            print(f"Saved the table to {target}", file=sys.stderr)
+        if not as_json:
+            print(f"{in_flags(repr(one))}\n", flush=True)
+    if as_json:
+        print(table.tidy().to_json(orient="records", double_precision=15))
+
+# %% ../../nbs/report/cli.ipynb #6216d686
+_ESTIMATES: dict[str, Callable[..., Any]] = {
+    "formula": tsls,
+    "with_controls": tsls,
+    "denominator": cace,
+    "exposure": rate_ratio,
+    "ordered": win_probability,
+    "on_treatment": switching_effect,
+    "follow_up": switching_effect,
+}  # By the flag that asks for each in place of the report
+
+
+def _one_estimate(source: str, flags: Flags, call: Callable[..., Any], reason: str) -> None:
+    as_json = flags.pop("json", False)
+    flags.pop("no_forest", None)
+    if call is tsls and flags.get("method") == "tsls":
+        del flags["method"]
+    if "lower_is_better" in flags:  # which would pass for the argument of win_probability
+        raise ValueError(f"--lower-is-better has no use {reason}. Leave it out.")
+    if call is win_probability:
+        flags["lower_is_better"] = flags.pop("ordered") == "lower"
+    if call is switching_effect:
+        flags = {"on_treatment": None, "follow_up": None} | flags
+        if "instrument" in flags:
+            flags["treatment"] = flags.pop("instrument")
+    _check_flags(flags, call, reason)
+    if len(flags.get("outcome", ())) > 1:
+        raise ValueError(f"--outcome takes one column {reason}. Run the command for each.")
+    if "outcome" in flags:
+        (flags["outcome"],) = flags["outcome"]
+    data = load(source, flags, by_partition=call in (cace, tsls) and "formula" not in flags)
+    if call is switching_effect:
+        flags["instrument"] = flags.pop("treatment")
+    _show(call(data, **flags), as_json)
+
+# %% ../../nbs/report/cli.ipynb #283a08c4
+_OF_REPORT = {"html", "effects", "id", "margin", "alternative", "outcome_range"}
+
+
+def _run(flags: Flags) -> None:
+    source = flags.pop("file")
+    in_place = next((name for name in _ESTIMATES if name in flags), None)
+    if in_place:
+        _one_estimate(source, flags, _ESTIMATES[in_place], f"with {flag(in_place)}")
+    elif "table" in flags:
+        _tabulate(source, flags)
+    elif not Path(source).is_dir() or flags.keys() & {*_OF_REPORT, "design_tables"}:
+        _report(source, flags)
+    elif "family" in flags or len(flags.get("outcome", ())) > 1:
+        _tabulate(source, flags)
+    elif "by" in flags:
+        _report(source, flags)
+    else:
+        _one_estimate(source, flags, tsls if flags.get("method") == "tsls" else cace, "without --table")
+
 # %% ../../nbs/report/cli.ipynb #d30f4891
-def _with_flags(message: str) -> str:
-    "A message with Python's arguments spelt as the command's."
-    flags = "|".join(
-        name.replace("-", "_")
-        for name in chain(_FLAGS["the study"], _FLAGS["the report"], _FLAGS["in place of the report"])
-        if name != "randomized"
-    )
-    pattern = rf"(?<![\w'-])({flags})=(?!=)(?=([^,. ])?)"
-    message = re.sub(pattern, lambda found: "--" + found[1].replace("_", "-") + " " * bool(found[2]), message)
-    message = message.replace("randomized=True", "--randomized yes").replace(
-        "randomized=False", "--randomized no"
-    )
-    message = re.sub(r"(?<=[Uu]se )tsls\b", "--method tsls", message)
-    message = message.replace("with sd.as_measured", "with --as-measured")
-    message = message.replace("use switching_effect", "use --on-treatment and --follow-up")
-    return message.replace("decimal=','", "--decimal ,").replace(".astype('category')", "--categorical")
+_SPELT = {"−": "-", "≤": "<=", "≥": ">=", "≈": "~", "±": "+/-", "×": "x", "²": "2", "√": "sqrt", "∞": "inf"}
+_SPELT |= {"χ": "chi", "ψ": "psi", "…": "...", "–": "-", "—": "-", "·": "*"}
 
 
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    lacking = error.object[error.start : error.end].translate(str.maketrans(_SPELT))
+    return lacking.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error("super_dummy.spelt_out", _spelt_out)
+
+# %% ../../nbs/report/cli.ipynb #68359b4c
 def main(
     argv: Sequence[str] | None = None,  # By default the program's own
 ) -> int:  # The exit status
     "Run the command."
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # some consoles cannot show χ² or ≤
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="super_dummy.spelt_out")
     try:
         with warnings.catch_warnings(record=True) as raised:
-            _run(vars(parser().parse_args(argv)))
+            _run(_as_python(vars(parser().parse_args(argv))))
     except BrokenPipeError:  # the reader, such as head, has seen enough
         return 0
     except (ValueError, ImportError, OSError, MemoryError) as error:
-        print(f"super-dummy: {_with_flags(str(error)) or 'Out of memory: use fewer rows.'}", file=sys.stderr)
+        print(f"super-dummy: {in_flags(str(error)) or 'Out of memory: use fewer rows.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     for message in dict.fromkeys(str(warning.message) for warning in raised):
-        print(f"Warning: {_with_flags(message)}", file=sys.stderr)
+        print(f"Warning: {in_flags(message)}", file=sys.stderr)
     return 0

@@ -128,7 +128,8 @@ class Partitioned:
         sizes = {key: len(estimate.value) for key, estimate in totals.items()}
         asked = sorted(sizes, key=lambda key: coding.request.outcomes.index(key[0]))
         ddf = with_whole_clusters(self.ddf, cluster) if cluster else self.ddf
-        job = _Pass(coding, self.tables, asked, scorer, 1 / ddf.npartitions)
+        n_tasks = len(ddf.to_delayed())  # fewer than its partitions, where Dask joins its reads of files
+        job = _Pass(coding, self.tables, asked, scorer, 1 / n_tasks)
         sums: Sums = total_of(on_each(ddf, _summed, job), "Scoring")
         if cluster and (effective := sums.masses[0] ** 2 / sums.masses[1]) < FEW_CLUSTERS:
             raise unfit(f"About {effective:.0f} clusters of {cluster!r} carry the weight")
