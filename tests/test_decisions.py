@@ -449,3 +449,34 @@ def test_a_frame_in_the_wrong_place_is_named(on_a_subset):
     for words, call in calls.items():
         with pytest.raises(ValueError, match=words):
             call(df)
+
+
+def test_what_was_spent_is_no_cost_of_treating(on_a_subset):
+    forest, df = on_a_subset
+    for spent in df.price * df.d, df.price * df.z:
+        with pytest.raises(ValueError, match="what was spent"):
+            sd.evaluate(df, "y", "d", "z", rules={"all": True}, cost=spent)
+        with pytest.raises(ValueError, match="what was spent"):
+            forest.policy_tree(cost=spent)
+    assert forest.policy_tree(cost=df.price * (df.w > 0.9)).rules.treat.any()
+
+
+def test_a_rule_on_a_duration_is_in_days():
+    df = priced()
+    X = pd.DataFrame({"tenure": pd.to_timedelta((500 + 100 * df.x).round(), "D")})
+    forest = sd.TransformedOutcomeForest(40).fit(X, df.y, df.d, df.z)
+    policy = forest.policy_tree(1, cost=1)
+    cut = pd.Timedelta(policy.rules.index[0].removeprefix("tenure ≤ "))
+    assert abs(cut.days - 500) < 50 and (policy.predict(X) == (X.tenure > cut)).all()
+    assert forest.partial_dependence("tenure").index.dtype.kind == "m"
+    assert np.isfinite(forest.predict({"tenure": None})).all()
+
+
+def test_a_policy_knows_the_long_data_that_chose_it():
+    df = priced().rename_axis("id").reset_index()
+    long = pd.concat([df.assign(week=1, y=df.y / 2), df.assign(week=2)], ignore_index=True)
+    forest = sd.TransformedOutcomeForest(40).fit(
+        long[PRICED], long.y, long.d, long.z, subject=long.id, visit=long.week
+    )
+    with pytest.raises(ValueError, match="flatter"):
+        sd.evaluate(long, "y", "d", "z", subject="id", visit="week", rules={"own": forest.policy_tree()})

@@ -40,10 +40,11 @@ from super_dummy.study.columns import (
     read_numbers,
     read_probabilities,
 )
+from ..study.expressions import truth_of
 from ..study.options import Options
 from ..study.request import Request, checked_frame
 from ..study.study import Study
-from ..study.subset import queried, subset_rows, truth_of
+from ..study.subset import queried, subset_rows
 
 # %% ../../nbs/effects/evaluation.ipynb #3fb6e34e
 def _best_arm(forest: Any, df: pd.DataFrame, control: Any, cost: Any, lower_is_better: bool | None) -> Any:
@@ -141,6 +142,18 @@ _FLATTERED = (
 )
 
 
+def _has_seen(model: Any, request: Request, study: Study) -> bool:
+    "Whether a policy or a forest is known to have learned from this study's rows."
+    if isinstance(model, PolicyTree):
+        seen, schema = model.fingerprint, model.schema
+    else:
+        seen, schema = model._fingerprint(), model.schema_
+    # Of long data, only the columns that are fixed within subjects are left.
+    if seen is None or (request.visit and not set(schema.names) <= set(map(str, request.df.columns))):
+        return False
+    return bool(seen.overlaps(Fingerprint.of(schema.encode(request.df)[study.positions], study)))
+
+
 def _check_fair(name: str, given: Any, values: Floats, request: Request, study: Study) -> None:
     "Refuse a rule or a score that has gaps, or knows this study's outcomes."
     if (gaps := np.isnan(values[..., study.positions].reshape(-1, len(study))).any(axis=0)).any():
@@ -149,16 +162,7 @@ def _check_fair(name: str, given: Any, values: Floats, request: Request, study: 
             "for every row."
         )
     if isinstance(given, PolicyTree) or hasattr(given, "predict_gain"):
-        seen, schema = (
-            (given.fingerprint, given.schema)
-            if isinstance(given, PolicyTree)
-            else (given._fingerprint(), given.schema_)
-        )
-        if (
-            seen
-            and not request.visit
-            and seen.overlaps(Fingerprint.of(schema.encode(request.df)[study.positions], study))
-        ):
+        if _has_seen(given, request, study):
             raise ValueError(f"{name!r} {_FLATTERED}")
         return
     own = np.arange(1, len(parts := np.atleast_2d(values)) + 1) @ parts[:, study.positions]
@@ -263,10 +267,8 @@ def evaluate(
     controls = [policy.arms[0] for policy in policies if policy.arms]
     if controls and options.get("control") is None:
         options["control"] = controls[0]
-    df, model = (
-        checked_frame(df.compute() if is_partitioned(df) else df),
-        {"cost": cost, "lower_is_better": lower_is_better},
-    )
+    df = checked_frame(df.compute() if is_partitioned(df) else df)
+    model = {"cost": cost, "lower_is_better": lower_is_better}
     kind = "scores" if ranks else "rules"
     columns = {
         name: _values(df, one, f"{kind}[{name!r}]", ranks, options.get("control"), model).rename(
@@ -274,10 +276,7 @@ def evaluate(
         )
         for name, one in given.items()
     }
-    named = [one for one in (cost.values() if isinstance(cost, Mapping) else [cost]) if isinstance(one, str)]
-    request = Request.of(
-        "evaluate", df, [outcome], treatment, instrument, options, rules=[*columns.values(), *named]
-    )
+    request = Request.of("evaluate", df, [outcome], treatment, instrument, options, rules=columns, cost=cost)
     (study,), arms = prepared(request)
     if ranks and arms and len(arms.present(study)) > 1:
         raise ValueError(
@@ -286,9 +285,7 @@ def evaluate(
     check_own_arms(study, arms)
     better = better_sign(Estimand.of(study, ""), lower_is_better)
     pairs = pairs_of(request, study, arms)
-    columns = (
-        {name: request.df[column.name] for name, column in columns.items()} if request.visit else columns
-    )
+    columns = request.own["rules"]  # for long data, with a row for each subject
     values = {
         name: read_numbers(column) if ranks else _chosen(column, arms, list(pairs))
         for name, column in columns.items()
@@ -297,6 +294,8 @@ def evaluate(
         _check_fair(name, one, values[name], request, study)
     evidence = {arm: Evidence(scored(request, pair)) for arm, pair in pairs.items()}
     whole = study if len(evidence) > 1 else next(iter(evidence.values())).study
-    choices = Choices.of(whole, evidence, arms.names[0] if arms else None, request.df, cost, better)
+    choices = Choices.of(
+        whole, evidence, arms.names[0] if arms else None, request.df, request.own["cost"], better
+    )
     result = _of_scores(choices, values, shares) if ranks else _of_rules(choices, values)
     return result.adding(*notes)

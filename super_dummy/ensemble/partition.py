@@ -195,7 +195,7 @@ def as_printed(tree: Branch, schema: Schema, x: Floats) -> Branch:
 
 
 def _cut_text(covariate: Covariate, threshold: float) -> str:
-    if covariate.kind == "date":
+    if covariate.kind in ("date", "duration"):
         return str(covariate.decode(np.array([threshold]))[0]).removesuffix(" 00:00:00")
     if covariate.origin:
         return str(covariate.origin + int(np.floor(threshold)))

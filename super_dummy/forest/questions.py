@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..checks.selection import check_chosen, direction, is_a_covariates, is_made_from
 from ..effects.calibration import Ranking, calibration, heterogeneity_test
-from ..effects.choices import Choices, better_sign, cost_words, offer_notes, read_cost
+from ..effects.choices import Choices, better_sign, cost_words, offer_notes, read_cost, study_costs
 from ..effects.evidence import Evidence, Offers, slope_scores
 from ..effects.fingerprint import Fingerprint
 from ..effects.policy import PolicyTree, learn_policy
@@ -581,7 +581,7 @@ class QuestionedForest(EffectForest):
     ) -> Result:
         rows = evidence.study.positions
         self._check_cost(cost)
-        costs = read_cost(self._covariates("The ranking curve"), cost, rows)[rows]
+        costs = study_costs(self._covariates("The ranking curve"), cost, evidence.study)
         offers = Offers(evidence.scores, evidence.target, better, costs, self._is_an_arm)
         if priorities is None:
             moved = offers.sign * evidence.sign * self._compliance(None)[rows]

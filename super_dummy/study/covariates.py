@@ -58,6 +58,12 @@ def read_dates(values: pd.Series) -> pd.Series:
     return dates.reindex(codes).set_axis(values.index)
 
 # %% ../../nbs/study/covariates.ipynb #33840097
+def _read_durations(values: pd.Series) -> pd.Series:
+    if values.notna().any() and not pd.api.types.infer_dtype(values).startswith("timedelta"):
+        raise ValueError(f"{values.name!r} must hold durations, as at fit. Convert it with pd.to_timedelta.")
+    return pd.to_timedelta(values)
+
+
 def _days(values: pd.Series) -> Floats:
     elapsed = values if values.dtype.kind == "m" else read_dates(values) - pd.Timestamp(0, unit="s")
     return np.asarray(elapsed.to_numpy() / np.timedelta64(1, "D"), dtype=np.float64)
@@ -69,7 +75,7 @@ class Covariate:
 
     name: str
     position: int  # Among the columns given at fit
-    kind: str  # "number", "date" or "category"
+    kind: str  # "number", "date", "duration" or "category"
     levels: tuple[str, ...] = ()
     origin: int = 0  # Taken from integers that are too large for a float to tell apart
     order: tuple[str, ...] = ()  # Of the levels, where the column declared one
@@ -90,6 +96,8 @@ class Covariate:
         "The column as floats, with NaN for a missing value or a new level."
         if self.kind == "date":
             return _days(values)
+        if self.kind == "duration":
+            return _days(_read_durations(values))
         if self.kind == "category":
             codes, labels = distinct_labels(values)
             return np.append(self.positions(labels), np.nan)[codes]
@@ -105,6 +113,8 @@ class Covariate:
             codes = np.nan_to_num(numbers, nan=-1).astype(int)
             found = pd.Categorical.from_codes(codes, pd.Index(self.levels))
             return found.reorder_categories(list(self.order), ordered=True) if self.order else found
+        if self.kind == "duration":
+            return pd.to_timedelta(np.round(numbers * 86400, 3), unit="s")
         if self.kind == "date":
             moments = pd.to_datetime(np.round(numbers * 86400, 3), unit="s")
             return moments.tz_localize("UTC").tz_convert(time_zone(self.zone)) if self.zone else moments
@@ -141,7 +151,9 @@ def _describe(values: pd.Series, position: int) -> Covariate:
         whole = values.dtype.kind in "iu" and values.notna().any()
         huge = whole and max(-int(values.min()), values.max()) > EXACT_IN_FLOATS
         return Covariate(name, position, "number", origin=int(values.min()) if huge else 0)
-    if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
+    if values.dtype.kind == "m":
+        return Covariate(name, position, "duration")
+    if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return Covariate(name, position, "date", zone=str(getattr(values.dtype, "tz", None) or ""))
     if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
         return Covariate(name, position, "number")
