@@ -8,40 +8,106 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from audit import audit, levels_of, run, study_of
-from audit_calls import CALLS, ROLES
-from audit_studies import OPTIONS
+from audit import audit, levels_of, run, score, study_of
+from audit_calls import CALLS, ROLES, Answer
+from audit_forms import FORMS, differences
+from audit_results import incoherences
+from audit_studies import OPTIONS, SIZES
 
 import super_dummy as sd
 from super_dummy.iv import survival
 from super_dummy.scores import condensing
+from super_dummy.study.threats import Threat
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = {"size": ["40", "100", "300"]}
+ONCE = {"form": ["none"]}
 SEEDS = range(10)
 
 
 @pytest.mark.parametrize("call", CALLS)
 def test_every_call_answers(call):
-    found = audit(range(2), {"call": [call], **SMALL})
+    found = audit(range(2), {"call": [call], **SMALL, **ONCE})
     assert not found.crash.any() and not found.refusal.any() and not (found.miss.abs() > 4).any()
+    assert not found.incoherent.any()
 
 
 @pytest.mark.parametrize("first", [0, 75])
 def test_intervals_cover(first):
-    found = audit(
-        range(first, first + 75), {"call": ["cace", "intention_to_treat"], **SMALL}, partitions=False
-    )
+    found = audit(range(first, first + 75), {"call": ["cace", "intention_to_treat"], **SMALL, **ONCE})
     assert not found.crash.any() and (found.refusal != "").sum() <= 2
     # With 95% coverage, 75 studies fall short of this once in 1,000 times.
     assert found.covers.mean() > 0.86 and abs(found.miss.mean()) < 0.4 and (found.alarms != "").sum() <= 4
 
 
 def test_partitions_give_what_memory_does():
-    found = audit(range(40), {"call": ["cace", "tsls"], "size": ["1000"], "adjusted": ["False"]})
-    summed = found[found.dask == "summed"]
-    assert not found.crash.any() and len(summed) >= 4 and not summed["other threats or tests"].any()
-    assert summed["estimate moved"].max() < 0.02 and summed["width moved"].max() < 0.05
+    only = {"call": ["cace", "tsls"], "size": ["1000"], "adjusted": ["False"], "option": ["default"]}
+    only |= {"design": ["coin", "tenth", "sites"], "outcome": ["normal", "skewed", "count", "binary"]}
+    found = audit(range(12), only | {"loss": ["none", "at_random"], "form": ["dask"]})
+    assert not found.crash.any() and not found.differs.any()
+    assert found.gap.count() == 12 and found.gap.max() < 0.1
+
+
+# What a form needs of a study, if the plainest will not do.
+NEEDS = {
+    "long_or_wide": {"option": ["visits"]},
+    "blank_rows": {"option": ["visits"]},
+    "visits_as_dates_or_text": {"option": ["visits"]},
+    "command": {"call": ["analyze"]},
+    "formula": {"call": ["tsls"]},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_answer(form):
+    only = {"call": ["cace"], "option": ["default"], "design": ["sites"], "size": ["600"], "arms": ["two"]}
+    only |= {"compliance": ["two_sided"], "outcome": ["normal"], "loss": ["at_random"], "outlier": ["none"]}
+    only |= {"weights": ["sampling"], "adjusted": ["True"], "form": [form]}
+    (found,) = audit([0], only | NEEDS.get(form, {})).itertuples()
+    assert (found.form, found.differs) == (form, "")
+
+
+def test_a_change_in_any_number_is_a_difference():
+    study = drawn(0, loss=["at_random"], outcome=["normal"], arms=["two"], compliance=["one_sided"])
+    fit = sd.cace(study.df, *ROLES, **study.arguments)
+    stage = fit.related["first_stage"]
+    moved = replace(fit, related=fit.related | {"first_stage": replace(stage, values=stage.values + 0.001)})
+    form = FORMS["rows_in_another_order"]
+    assert differences(form, fit, fit) == (0, [])
+    assert differences(form, fit, moved)[1] == ["numbers differ (first_stage)"]
+    assert differences(form, fit, fit.adding(Threat("defiers", where="", instrument="z", treatment="d")))[1]
+
+
+@pytest.mark.parametrize(
+    "change, fault",
+    [
+        ({"estimate": 4.0}, "an estimate is outside its interval"),
+        ({"p_value": 0.2, "p_adjusted": 0.3}, "a p-value disagrees with its interval"),
+        ({"p_adjusted": 0.001}, "an adjusted p-value is below its own"),
+        ({"conf_high": np.nan}, "a NaN has no reason"),
+    ],
+)
+def test_a_table_that_contradicts_itself_is_found(change, fault):
+    table = pd.DataFrame(
+        [{"estimate": 2, "conf_low": 1, "conf_high": 3, "p_value": 0.01, "p_adjusted": 0.02}]
+    )
+    assert incoherences(table) == []
+    assert incoherences(table.assign(**change)) == [f"{fault} (headline)"]
+
+
+def test_each_end_is_scored_on_its_own():
+    found = [score(Answer(1.0, [(0.5, 1.5)], truth)) for truth in (0, 1, 2)]
+    assert [(one["too_high"], one["covers"], one["too_low"]) for one in found] == [
+        (1, 0, 0),
+        (0, 1, 0),
+        (0, 0, 1),
+    ]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_every_size_can_be_aimed_at(size):
+    only = {"size": [str(size)], "design": ["coin"], "outcome": ["normal"]}
+    assert {levels_of(seed, only)["size"] for seed in range(20)} == {size}
 
 
 def drawn(seed, **only):
@@ -156,10 +222,11 @@ def test_condensed_rows_give_what_all_rows_do(seed, monkeypatch):
     }
     only |= {"call": ["cace", "effects_table", "survival_curves"], "adjusted": ["False"]}
     monkeypatch.setattr(condensing, "_WORTH_CONDENSING", 0)
-    few = run(c := levels_of(seed, only), seed)
+    c = levels_of(seed, only)
+    few = run(study_of(c, seed))
     for module in (condensing, survival):
         monkeypatch.setattr(module, "design_cells", lambda study, arms: None)
-    whole = run(c, seed)
+    whole = run(study_of(c, seed))
     np.testing.assert_allclose(
         np.r_[few.estimate, np.ravel(few.pieces)], np.r_[whole.estimate, np.ravel(whole.pieces)], 1e-7
     )

@@ -1,57 +1,77 @@
 """The audit: one call on each of many random valid studies, and how often it fails, misses or cries wolf.
 
-python tests/benchmarks/audit.py [FIRST_SEED LAST_SEED] [--only FACTOR=LEVEL,LEVEL ...] [--save FILE.csv]
+python tests/benchmarks/audit.py [FIRST_SEED LAST_SEED] [--only FACTOR=LEVEL,LEVEL ...] [--jobs N]
+    [--levels] [--save FILE.csv]
 """
 
 import argparse
+import time
 import traceback
 import warnings
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
-import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from audit_calls import CALLS
-from audit_studies import CONFOUNDED, FACTORS, draw, made_valid
+from audit_forms import FORMS, differences
+from audit_results import ROUNDING, incoherences
+from audit_studies import BY_MODIFIER, CONFOUNDED, FACTORS, SIZES, draw, made_valid
 from joblib import Parallel, delayed
 from scipy.stats import binom
 
 import super_dummy as sd
-from super_dummy.study.request import Request
 
 # These say what the data are like, so they cannot be false.
 FACTS = {"attrition", "crossovers", "few_respondents", "few_units", "impossible_estimate", "no_respondent"}
 FACTS |= {"no_spread", "weak_in_part", "weak_instrument", "weak_ratio", "zero_first_stage"}
 # Tests at a stated level of 1%, and the studies in which each one's null is true.
-ALIKE = ("none", "at_random", "heavy", "by_group")
+AT_RANDOM = ("none", "at_random", "heavy")
+ALIKE = (*AT_RANDOM, "by_group", *BY_MODIFIER)
 TESTS = {
     "other_thresholds": lambda c: c["option"] != "threshold",
-    "assumptions_disagree": lambda c: c["loss"] in ALIKE[:3],
+    "assumptions_disagree": lambda c: c["loss"] in AT_RANDOM,
     "unequal_response": lambda c: c["loss"] in ALIKE,
     "uneven_loss": lambda c: c["loss"] in ALIKE,
     "imbalance": lambda c: c["design"] not in (*CONFOUNDED, "classes"),
     **dict.fromkeys(["defiers", "impossible_risk", "invalid_instrument"], lambda c: True),
 }
 SHOWN = [*FACTORS, "option", "call"]
-MOVES = ["estimate moved", "width moved", "other threats or tests"]
+SCORES = ["covers", "too_low", "too_high", "miss"]
+FAULTS = ["crash", "refusal", "alarms", "incoherent", "differs"]  # each is text, and empty for none
 LEAST_COVERAGE = 0.92
+MOST_AT_ONE_END = 0.04
+BEYOND_CHANCE = 0.025  # the probability of a count so bad, in a level that just meets the mark
+FAR = 4  # standard errors
+
+
+def pick(levels, wanted, rng, weights=None):
+    """One of the levels; of the wanted ones, if any of them is there."""
+    levels = [level for level in levels if str(level) in wanted] or levels
+    odds = np.array([weights[level] if weights else 1 for level in levels])
+    return levels[rng.choice(len(levels), p=odds / odds.sum())]
+
+
+def takes(call, only):
+    """Whether a call has a wanted level of each factor."""
+    levels = FACTORS | CALLS[call].levels
+    return all(set(map(str, levels[factor])) & set(only[factor]) for factor in only if factor in levels)
 
 
 def levels_of(seed, only=None):
     """The levels that a seed draws, among those that its call takes."""
-    rng, only = np.random.default_rng([seed, 0]), only or {}
-
-    def pick(factor, levels):
-        chosen = [level for level in levels if str(level) in only.get(factor, ())] or levels
-        return chosen[rng.integers(len(chosen))]
-
-    name = pick("call", [name for name, call in CALLS.items() for _ in range(call.weight)])
-    takes = FACTORS | CALLS[name].levels
-    c = {factor: pick(factor, takes[factor]) for factor in FACTORS}
-    c["option"] = pick("option", takes["option"] + ["default"] * (len(takes["option"]) // 2))
+    rng = np.random.default_rng([seed, 0])
+    only = only or {}
+    calls = only.get("call", list(CALLS))
+    able = [name for name in calls if takes(name, only)]
+    name = pick(calls, able, rng, {name: call.weight for name, call in CALLS.items()})
+    levels = FACTORS | CALLS[name].levels
+    c = {
+        factor: pick(levels[factor], only.get(factor, ()), rng, SIZES if factor == "size" else None)
+        for factor in FACTORS
+    }
+    options = levels["option"] + ["default"] * (len(levels["option"]) // 2)
+    c["option"] = pick(options, only.get("option", ()), rng)
     return made_valid(c) | {"call": name}
 
 
@@ -62,10 +82,6 @@ def study_of(c, seed):
     return study
 
 
-def takes_arrays(call):
-    return call[0].isupper() or call.startswith(("forest", "evaluate"))
-
-
 def is_refusal(error):
     """Whether the package raised this on purpose."""
     last = traceback.extract_tb(error.__traceback__)[-1]
@@ -73,143 +89,213 @@ def is_refusal(error):
     return isinstance(error, ValueError) and ours and last.line.startswith("raise")
 
 
+def described(error):
+    return f"{type(error).__name__}: {error}"[:150]
+
+
 def false_alarms(c, threats):
     true = FACTS | {kind for kind, holds in TESTS.items() if not holds(c)}
     false = (t for t in threats if t.kind not in true and "with one arm only" not in t.facts.get("where", ""))
-    return " ".join(sorted({threat.kind for threat in false}))
+    return "; ".join(sorted({threat.kind for threat in false}))
 
 
-def run(c, seed):
+@contextmanager
+def strict_arithmetic():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", RuntimeWarning)
-        return CALLS[c["call"]].run(study_of(c, seed))
+        yield
 
 
-def run_on_dask(c, seed, most_collected):
-    """The same call with its frame in three partitions that differ; None if it takes no frame."""
-    make, used = Request.of, []
-
-    def on_dask(call, df, outcomes, treatment, instrument, given, supplied=None, **own):
-        request = make(call, df, outcomes, treatment, instrument, given, supplied, **own)
-        if (
-            used
-            or supplied
-            or not all(isinstance(name, str) for names in request.named.values() for name in names)
-        ):
-            return request
-        ddf = dd.from_pandas(df.sort_values(["z", "y"]), 3, sort=False)
-        used.append(make(call, ddf, outcomes, treatment, instrument, given, **own))
-        return used[0]
-
-    with (
-        patch.object(Request, "of", on_dask),
-        patch("super_dummy.files.frames.MOST_COLLECTED", most_collected),
-        dask.config.set(scheduler="synchronous"),
-    ):
-        found = run(c, seed)
-    return found if used else None
+def run(study):
+    with strict_arithmetic():
+        return CALLS[study.levels["call"]].run(study)
 
 
-def by_partition(c, seed, whole):
-    """How the answer from a Dask frame differs. It is summed as a large one is, unless that is refused."""
-    try:
-        how, found = "summed", run_on_dask(c, seed, 0)
-    except ValueError as error:
-        if "by partition" not in str(error):
-            raise
-        how, found = "collected", run_on_dask(c, seed, 10**6)
-    if found is None:
+def holds(pieces, value):
+    return any(low - ROUNDING <= value <= high + ROUNDING for low, high in pieces)
+
+
+def score(answer):
+    """Whether an interval holds the truth, or lies below or above it; and the miss in standard errors."""
+    if answer.pieces is None:
         return {}
-    learns = "covariates" in study_of(c, seed).arguments and not c["call"].startswith("tsls")
-    widths = [np.ptp(answer.pieces or [0]) for answer in (whole, found)]
-    scale = widths[0] / 3.92 if 0 < widths[0] < np.inf else np.nan
-    kinds = [({threat.kind for threat in answer.threats}, set(answer.tests)) for answer in (whole, found)]
+    ends = np.ravel(answer.pieces or [np.nan, np.nan])
+    std_error = (ends[-1] - ends[0]) / 3.92
+    covers = holds(answer.pieces, answer.truth)
     return {
-        "dask": how + ", with learning" * (how == "summed" and learns),
-        "estimate moved": abs(found.estimate - whole.estimate) / scale,
-        "width moved": abs(widths[1] / 3.92 / scale - 1),
-        "other threats or tests": kinds[0] != kinds[1],
+        "covers": float(covers),
+        "too_low": float(not covers and ends[-1] < answer.truth),
+        "too_high": float(not covers and ends[0] > answer.truth),
+        "miss": (answer.estimate - answer.truth) / std_error if ROUNDING < std_error < np.inf else np.nan,
     }
 
 
-def audit_one(seed, only=None, partitions=True):
-    c = levels_of(seed, only)
-    row = c | {"seed": seed, "crash": "", "refusal": ""}
+def in_another_form(study, seed, wanted):
+    """How the answer to the study's question differs in one of the forms in which it can be put."""
+    rng = np.random.default_rng([seed, 2])
+    question, result = study.asked[0]
+    names = [name for name, form in FORMS.items() if form.applies(question, study.levels)]
+    if wanted and not set(wanted) & set(names):
+        return {}
+    name = pick(names, wanted, rng, {name: form.weight for name, form in FORMS.items()})
     try:
-        found = run(c, seed)
-        row |= by_partition(c, seed, found) if partitions and not takes_arrays(c["call"]) else {}
+        with strict_arithmetic():
+            again = FORMS[name].put(question, rng).ask()
     except Exception as error:
-        return row | {"refusal" if is_refusal(error) else "crash": f"{type(error).__name__}: {error}"[:150]}
-    ends = np.ravel(found.pieces or [np.nan] * 2)
-    width, slack = (ends[-1] - ends[0]) / 3.92, 1e-9
+        return {"form": name, "differs": described(error)}
+    gap, found = differences(FORMS[name], result, again)
+    return {"form": name, "gap": gap, "differs": "; ".join(found)}
 
-    def holds(value):
-        return any(low - slack <= value <= high + slack for low, high in found.pieces or ())
 
-    tested = found.null is not None and c["effect"]
-    return row | {
-        "covers": np.nan if found.pieces is None else float(holds(found.truth)),
-        "miss": (found.estimate - found.truth) / width if 0 < width < np.inf else np.nan,
-        "rejects": float(not holds(found.null)) if tested else np.nan,
-        "alarms": false_alarms(c, found.threats),
+def judged(study):
+    """The scores of the study's answer, and of all that stands beside it."""
+    found = run(study)
+    result = study.asked[0][1] if study.asked else found.result
+    row = score(found)
+    row["related"] = [{"quantity": name} | score(one) for name, one in found.related.items()]
+    row["alarms"] = false_alarms(study.levels, found.threats)
+    if result is not None:
+        row["incoherent"] = "; ".join(incoherences(result))
+    if found.null is not None and study.levels["effect"]:
+        row["rejects"] = float(not holds(found.pieces, found.null))
+    return row
+
+
+def audit_one(seed, only):
+    start = time.process_time()
+    study = study_of(levels_of(seed, only), seed)
+    row = study.levels | {"seed": seed}
+    try:
+        row |= judged(study)
+        if study.asked:
+            row |= in_another_form(study, seed, only.get("form", ()))
+    except Exception as error:
+        row["refusal" if is_refusal(error) else "crash"] = described(error)
+    return row | {"seconds": time.process_time() - start}
+
+
+def audit(seeds, only=None, n_jobs=1):
+    """A row for each study. With `only={"form": ["none"]}`, no question is put a second time."""
+    rows = Parallel(n_jobs, batch_size=10)(delayed(audit_one)(seed, only or {}) for seed in seeds)
+    columns = [*SHOWN, "seed", *SCORES, "rejects", "related", "form", "gap", *FAULTS, "seconds"]
+    table = pd.DataFrame(rows, columns=columns).set_index("seed")
+    return table.astype(dict.fromkeys(FAULTS, object)).fillna(dict.fromkeys(FAULTS, ""))
+
+
+def related_scores(table):
+    """A row for each estimate that stood beside a headline."""
+    scores = table.related.explode().dropna()
+    return pd.DataFrame(scores.tolist(), scores.index, ["quantity", *SCORES])
+
+
+def coverage(table):
+    """How a set of intervals fares. Bias is the mean miss in standard errors."""
+    count = table.covers.count()
+    flags = []
+    if binom.cdf(table.covers.sum(), count, LEAST_COVERAGE) < BEYOND_CHANCE:
+        flags.append("coverage")
+    for end in ("too_low", "too_high"):
+        if binom.sf(table[end].sum() - 1, count, MOST_AT_ONE_END) < BEYOND_CHANCE:
+            flags.append(end)
+    return {
+        "intervals": count,
+        "coverage": table.covers.mean(),
+        "too_low": table.too_low.mean(),
+        "too_high": table.too_high.mean(),
+        "bias": table.miss.mean(),
+        "flags": " ".join(flags),
     }
 
 
-def audit(seeds, only=None, n_jobs=1, partitions=True):
-    rows = Parallel(n_jobs, batch_size=10)(
-        map(delayed(partial(audit_one, only=only, partitions=partitions)), seeds)
-    )
-    columns = [*SHOWN, "seed", "crash", "refusal", "covers", "miss", "rejects", "alarms", "dask", *MOVES]
-    return pd.DataFrame(rows, columns=columns).set_index("seed").fillna({"alarms": ""})
+def by_level(table):
+    """The headlines' coverage at each level of each factor, and that of each kind of related estimate."""
+    rows = {(factor, str(level)): coverage(own) for factor in SHOWN for level, own in table.groupby(factor)}
+    rows |= {("related", name): coverage(own) for name, own in related_scores(table).groupby("quantity")}
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def summary(table):
-    """Bias is the mean miss in standard errors, and power the share of true effects that are found."""
-    answered, covered = table.covers.count(), table.covers.sum()
-    return pd.Series(
-        {
-            "studies": len(table),
-            "crashes": (table.crash != "").sum(),
-            "refusals": (table.refusal != "").sum(),
-            "beyond 4": (table.miss.abs() > 4).sum(),
-            "bias": table.miss.mean(),
-            "coverage": table.covers.mean(),
-            "power": table.rejects.mean(),
-            "false alarms": (table.alarms != "").mean(),
-            "low": binom.cdf(covered, answered, LEAST_COVERAGE) < 0.025,  # beyond the error of simulation
-        }
-    )
+def by_form(table):
+    forms = table.assign(differ=table.differs != "").groupby("form")
+    return forms.agg(studies=("differ", "size"), differ=("differ", "sum"), largest_gap=("gap", "max"))
 
 
-def by_factor(table):
-    parts = {(factor, str(level)): summary(own) for factor in SHOWN for level, own in table.groupby(factor)}
-    return pd.DataFrame({("all", ""): summary(table)} | parts).T.infer_objects()
+def figures(table):
+    """The rows of the table on the audit's page."""
+    related = related_scores(table)
+    levels = by_level(table)
+
+    def flagged(*flags):
+        found = levels.index[levels["flags"].str.contains("|".join(flags))]
+        return ", ".join(f"{factor} {level}" for factor, level in found) or "none"
+
+    def count(fault):
+        return f"{(table[fault] != '').sum():,}"
+
+    def ends(scores):
+        return f"{scores.covers.mean():.1%}; {scores.too_low.mean():.1%} and {scores.too_high.mean():.1%}"
+
+    return {
+        "Studies; those of over 3,000 rows": f"{len(table):,}; {(table['size'] > 3000).sum():,}",
+        "Crashes": count("crash"),
+        "Refusals": count("refusal"),
+        "Coverage of the headlines' 95% intervals; too low and too high": ends(table),
+        f"The same for the {related.covers.count():,} estimates beside them": ends(related),
+        "Levels that cover under 92%, beyond the error of simulation": flagged("coverage"),
+        "Levels where one end misses over 4%, likewise": flagged("too_low", "too_high"),
+        "Headlines that miss by over four standard errors": f"{(table.miss.abs() > FAR).sum()}",
+        "Their mean miss, in standard errors": f"{table.miss.mean():.2f}",
+        "True effects that are found": f"{table.rejects.mean():.0%}",
+        "Studies with a false alarm": f"{(table.alarms != '').mean():.1%}",
+        "Results that contradict themselves": count("incoherent"),
+        "Answers that differ in another form": f"{count('differs')} of {table.form.count():,}",
+    }
 
 
-def report(table):
-    print(by_factor(table).round(3).to_string())
-    print("\nFrom a Dask frame; estimates move in standard errors, and widths as a share")
-    print(table.groupby("dask")[MOVES].agg(["count", "mean", "max"]).astype(float).T.round(4).to_string())
-    kinds = table.alarms.str.split().explode().value_counts()
-    print("\nFalse alarms in 1,000 studies; * marks a test at a stated level")
-    print((1000 * kinds / len(table)).round(1).rename(lambda kind: kind + "*" * (kind in TESTS)).to_string())
-    for failure in ("refusal", "crash"):
-        causes = table[failure][table[failure] != ""].str.replace(r"-?\d[\d.,e-]*", "N", regex=True).str[:110]
-        print(f"\nEach {failure}: its count and first seeds")
-        for cause, seeds in causes.groupby(causes).groups.items():
-            print(f"{len(seeds):4} {cause} {seeds[:4].tolist()}")
-    print("\n", table.loc[table.miss.abs() > 4, [*SHOWN, "miss"]].round(1).to_string())
+def print_faults(table):
+    """Each kind of fault, with its count and the first seeds that show it."""
+    for fault in FAULTS:
+        texts = table[fault][table[fault] != ""]
+        if fault in ("alarms", "incoherent"):
+            texts = texts.str.split("; ").explode()
+        if fault == "differs" and len(texts):
+            texts = table.form[texts.index] + ": " + texts
+        causes = texts.astype(str).str.replace(r"-?\d[\d.,e-]*", "N", regex=True).str[:130]
+        for cause, seeds in causes.groupby(causes.to_numpy()).groups.items():
+            print(f"{fault:10} {len(seeds):4} {cause} {seeds[:4].tolist()}")
+
+
+def print_if_any(title, table):
+    if len(table):
+        print(f"\n{title}\n{table.round(3).to_string()}")
+
+
+def report(table, every_level=False):
+    print("| Figure | Value |\n|---|---|")
+    for name, value in figures(table).items():
+        print(f"| {name} | {value} |")
+    print()
+    print_faults(table)
+    levels = by_level(table)
+    if every_level:
+        print_if_any("Every level", levels)
+        print_if_any("Every form", by_form(table))
+    print_if_any("Flagged levels", levels[levels["flags"] != ""])
+    scores = pd.concat([table[SCORES].assign(quantity="headline"), related_scores(table)])
+    far = scores.loc[scores.miss.abs() > FAR, ["quantity", "miss"]]
+    print_if_any("Misses of over four standard errors", far.join(table[SHOWN]))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=int, default=[0, 10_000])
-    parser.add_argument("--only", nargs="+", default=[])
-    parser.add_argument("--save")
+    parser.add_argument("seeds", nargs="*", type=int, default=[0, 3000])
+    parser.add_argument("--only", nargs="+", default=[], help="levels of factors, or of option, call or form")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one for each core")
+    parser.add_argument("--levels", action="store_true", help="print every level, not only the flagged ones")
+    parser.add_argument("--save", help="a CSV file for the table of studies")
     given = parser.parse_args()
     only = {factor: levels.split(",") for factor, levels in (text.split("=") for text in given.only)}
-    found = audit(range(*given.seeds), only, n_jobs=-1)
+    found = audit(range(*given.seeds), only, given.jobs)
     if given.save:
         found.to_csv(given.save)
-    report(found)
+    report(found, given.levels)

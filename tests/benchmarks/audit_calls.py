@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from audit_studies import HORIZON, OPTIONS, TIMES, expected, on_scale
+from audit_studies import BY_REFERENCE, COMPETING, HORIZON, OPTIONS, TIMES, expected, on_scale, sizes
 from scipy.special import expit
 
 import super_dummy as sd
 
 ROLES = ("y", "d", "z")
+STATES = ("untreated", "treated")
 TREES = 100
 
 
@@ -22,17 +23,92 @@ class Answer:
     truth: float
     threats: list = field(default_factory=list)
     null: float | None = 0.0  # The value for no effect, where the call tests one
-    tests: dict = field(default_factory=dict)
+    result: object = None  # All that the call shows
+    related: dict = field(default_factory=dict)  # By name, the other answers in it whose truth is known
 
 
-def answer(fit, truth, at=0, null=True):
-    """From one term of a result; with several arms, from the first arm's own, and with visits, the last."""
-    at = fit.details["visits"].index("2") if "visits" in fit.details else at
-    own = fit.related.get(fit.terms[at], fit) if len(fit.terms) > 1 else fit
-    at = at if own is fit else 0
-    return Answer(
-        own.values[at], own.shown_sets()[at], truth, fit.threats, fit.null if null else None, fit.tests
-    )
+def own_part(fit, at=0):
+    """The result that holds a term of the last visit, and the term's place in it. Arms have their own."""
+    if visits := fit.details.get("visits"):
+        at += visits.index(visits[-1])
+    if len(fit.terms) > 1 and fit.terms[at] in fit.related:
+        return fit.related[fit.terms[at]], 0
+    return fit, at
+
+
+def answer(fit, truth, at=0, null=True, related=None):
+    """From one term of a result, at the last visit."""
+    own, at = own_part(fit, at)
+    null = fit.null if null else None
+    return Answer(own.values[at], own.shown_sets()[at], truth, fit.threats, null, fit, related or {})
+
+
+def beside(fit, truths):
+    """The answers of those related results that are there."""
+    related = own_part(fit)[0].related
+    return {name: answer(related[name], truth) for name, truth in truths.items() if name in related}
+
+
+def by_assumption(study, truth):
+    """What each assumption about dropout should find, where it holds."""
+    truths = {"mar": truth(assumption="mar")}
+    if study.levels["loss"] in ("at_random", "heavy"):
+        truths |= dict.fromkeys(["complete", "latent"], truths["mar"])
+    if study.levels["option"] in BY_REFERENCE:
+        truths["jump_to_reference"] = truth(assumption="jump")
+        truths["information_anchored"] = truth()
+    if study.levels["option"] == "copy":
+        truths["copy_reference"] = truth(assumption="copy")
+    return truths
+
+
+def bounded(table, study):
+    """The intervals of a table of bounds, where their assumptions hold."""
+    loss = study.levels["loss"]
+    staying = study.rows.always_staying
+    truths = {"manski": study.difference(assumption="mar")}
+    if loss not in ("refusers", "by_visit"):
+        truths["lee"] = study.offer(assumption="mar", among=staying)
+    if loss not in ("refusers", "by_visit", "by_covariate", "by_block"):
+        truths["always_reporters"] = study.difference(assumption="mar", among=staying)
+    return {
+        f"bounds: {name}": Answer(np.nan, [(table.conf_low[name], table.conf_high[name])], truths[name])
+        for name in table.index.intersection(truths)
+    }
+
+
+def beside_an_effect(fit, study, group=None):
+    """The answers that stand beside the compliers' effect, in everyone or in one group."""
+    if study.levels["option"] == "super":  # its rows are weighted in its own way
+        return {}
+    if study.levels["arms"] == "crossovers":
+        return beside(fit, {"intention_to_treat": study.offer()})
+    truths = {"intention_to_treat": study.offer(group), "first_stage": study.first_stage(group)}
+    truths["control_mean"], truths["treated_mean"] = study.means(group)
+    if "scale" in study.arguments:
+        truths["difference"] = study.difference(group)
+    found = beside(fit, truths | by_assumption(study, partial(study.difference, group)))
+    if group is not None:
+        return {f"group: {name}": one for name, one in found.items()}
+    tables = own_part(fit)[0].tables
+    if "bounds" in tables:
+        found |= bounded(tables["bounds"], study)
+    if study.levels["arms"] == "three":
+        found["second arm"] = answer(fit, study.effect(state="second"), 1)
+    if "visits" in fit.details:  # the effect is the same at both
+        found["earlier visit"] = answer(fit.related[fit.terms[0]], study.effect())
+        found["mean of visits"] = answer(fit.related["mean"], study.effect())
+    return found
+
+
+def effect_of(fit, study):
+    return answer(fit, study.effect(), related=beside_an_effect(fit, study))
+
+
+def stages_of(fit, study):
+    """The two answers that stand beside a regression's effect."""
+    found = beside(fit, {"intention_to_treat": study.offer(), "first_stage": study.first_stage()})
+    return {f"regression: {name}": one for name, one in found.items()}
 
 
 def from_row(row, truth, threats=(), null=0.0):
@@ -55,78 +131,109 @@ def linear(study):
     return df, study.arguments
 
 
+def cace(study):
+    return effect_of(study.ask(sd.cace, study.df, *ROLES, **study.arguments), study)
+
+
+def intention_to_treat(study):
+    fit = study.ask(sd.intention_to_treat, study.df, *ROLES, **study.arguments)
+    truths = by_assumption(study, study.offer)
+    if study.levels["option"] not in BY_REFERENCE:
+        truths["control_mean"], truths["treated_mean"] = study.arm_means()
+    related = {f"offer: {name}": one for name, one in beside(fit, truths).items()}
+    return answer(fit, study.intention_to_treat(), related=related)
+
+
+def group_effects(study):
+    fit = study.ask(sd.group_effects, study.df, *ROLES, by="g", **grouped(study))
+    related = beside_an_effect(fit, study, 0) | {"second group": answer(fit, study.effect(1), 1)}
+    return answer(fit, study.effect(0), related=related)
+
+
+def partially_linear(study):
+    fit = study.ask(sd.partially_linear, study.df, *ROLES, **study.arguments)
+    return answer(fit, study.effect(), related=stages_of(fit, study))
+
+
 def tsls(study, **more):
     df, arguments = linear(study)
     if study.levels["design"] == "crossed":
         kept = [name for name in arguments["covariates"] if name not in ("room", "street")]
         arguments = arguments | {"covariates": kept or None, "absorb": ["room", "street"]}
-    fit = sd.tsls(df, *ROLES, **without(arguments, "n_jobs"), **more)
-    found = answer(fit, study.effect())
+    fit = study.ask(sd.tsls, df, *ROLES, **without(arguments, "n_jobs"), **more)
+    found = answer(fit, study.effect(), related=stages_of(fit, study))
     return replace(found, pieces=[fit.details["bootstrap_interval"]]) if "bootstrap" in more else found
 
 
 def effects_table(study):
-    table = sd.effects_table(study.df, ["y"], "d", "z", **study.arguments)
+    table = study.ask(sd.effects_table, study.df, ["y"], "d", "z", **study.arguments)
     (entry, *_), row = table.entries["All"].values(), table.tidy().iloc[0]
     assert "nan" not in repr(table) + (
         "" if table.panels["All"].studies[0].merged else repr(table.attrition())
     )
     if entry.scaled or entry.weak:
         return answer(entry.scaled or sd.cace(study.df, *ROLES, **study.arguments), study.effect())
-    margin = sd.inference.variance.critical_value(0.95, entry.effect.estimate.dof) * row.std_error
-    return Answer(
-        row.estimate, [(row.estimate - margin, row.estimate + margin)], study.effect(), entry.threats
-    )
+    return from_row(row, study.effect(), entry.threats)
 
 
 def analyze(study):
-    report = sd.analyze(study.df, *ROLES, forest=False, **study.arguments)
+    report = study.ask(sd.analyze, study.df, *ROLES, forest=False, **study.arguments)
     assert repr(report) and report.to_json()
-    found = answer(report.effect, study.effect())
-    return Answer(found.estimate, found.pieces, found.truth, report.threats, found.null)
+    return replace(effect_of(report.effect, study), threats=report.threats)
 
 
 def analyze_by(study):
-    report = sd.analyze(study.df, *ROLES, by="g", forest=False, **grouped(study))
-    return from_row(next(iter(report.findings.values())).subgroups.iloc[0], study.effect(0))
+    report = study.ask(sd.analyze, study.df, *ROLES, by="g", forest=False, **grouped(study))
+    groups = next(iter(report.findings.values())).subgroups
+    related = {"second group": from_row(groups.iloc[1], study.effect(1))}
+    return replace(from_row(groups.iloc[0], study.effect(0)), related=related)
 
 
 def subgroup_effect(study):
-    unsure = study.rng.random(len(study.df)) < 0.2 * (study.levels["loss"] != "by_group")
-    membership = study.df.g.mask(unsure).rename("member")
-    return answer(
-        sd.subgroup_effect(study.df, *ROLES, membership=membership, **grouped(study)), study.effect(1)
-    )
+    """Membership is unknown for a fifth, unless it decides who is lost."""
+    unsure = study.rng.random(len(study.df)) < (0 if study.levels["loss"] == "by_group" else 0.2)
+    df = study.df.assign(member=study.df.g.mask(unsure))
+    fit = study.ask(sd.subgroup_effect, df, *ROLES, membership="member", **grouped(study))
+    others = beside(fit, {"everyone_else": study.effect(0), "difference": study.effect(1) - study.effect(0)})
+    related = {f"membership: {name}": one for name, one in others.items()}
+    return answer(fit, study.effect(1), related=related | beside_an_effect(fit, study, 1))
 
 
 def quantile_effects(study):
-    truth = np.median(study.compliers("treated")) - np.median(study.compliers("untreated"))
-    return answer(sd.quantile_effects(study.df, *ROLES, quantiles=[0.5], **study.arguments), truth)
+    medians = {state: np.median(study.compliers(state)) for state in STATES}
+    fit = study.ask(sd.quantile_effects, study.df, *ROLES, quantiles=[0.5], **study.arguments)
+    related = {f"median: {name}": one for name, one in beside(fit, medians).items()}
+    return answer(fit, medians["treated"] - medians["untreated"], related=related)
 
 
 def complier_distribution(study):
-    low, high = (study.compliers(state) for state in ("untreated", "treated"))
-    cut = float(np.quantile(low, 0.6, method="lower")) if len(np.unique(low)) > 2 else 0.0
-    fit = sd.complier_distribution(study.df, *ROLES, at=[cut], **study.arguments)
-    return answer(fit, np.mean(high <= cut) - np.mean(low <= cut))
+    untreated = study.compliers("untreated")
+    cut = float(np.quantile(untreated, 0.6, method="lower")) if len(np.unique(untreated)) > 2 else 0.0
+    shares = {state: np.mean(study.compliers(state) <= cut) for state in STATES}
+    fit = study.ask(sd.complier_distribution, study.df, *ROLES, at=[cut], **study.arguments)
+    related = {f"distribution: {name}": one for name, one in beside(fit, shares).items()}
+    return answer(fit, shares["treated"] - shares["untreated"], related=related)
 
 
 def randomization_test(study):
-    test = sd.randomization_test(study.df, *ROLES, n_draws=499, **without(study.arguments, "n_jobs"))
+    test = study.ask(
+        sd.randomization_test, study.df, *ROLES, n_draws=499, **without(study.arguments, "n_jobs")
+    )
     return Answer(test.estimate, [test.conf_int()], study.effect(), test.threats)
 
 
 def survival_curves(study):
-    curves = sd.survival_curves(study.df, *ROLES, **without(study.arguments, "measure"))
-    row = curves.tidy().query("time == @HORIZON", local_dict={"HORIZON": HORIZON}).iloc[0]
+    curves = study.ask(sd.survival_curves, study.df, *ROLES, **without(study.arguments, "measure"))
+    rows = curves.tidy().query("time == @HORIZON", local_dict={"HORIZON": HORIZON})
     threats = [note for note in curves.notes if hasattr(note, "kind")]
-    risk = np.average(study.rows.control, weights=study.rows.weight)
-    return from_row(row, risk * study.kept() if "cause" in study.arguments else 1 - risk, threats, None)
+    control, assigned = (risk if "cause" in study.arguments else 1 - risk for risk in study.arm_means())
+    related = {"assigned arm's curve": from_row(rows.iloc[1], assigned)}
+    return replace(from_row(rows.iloc[0], control, threats, None), related=related)
 
 
 def tipping_grid(study):
     """The assigned arm's missing outcomes are raised, and the controls' are not."""
-    grid = sd.tipping_grid(study.df, *ROLES, shifts=[0, 0.2], **study.arguments)
+    grid = study.ask(sd.tipping_grid, study.df, *ROLES, shifts=[0, 0.2], **study.arguments)
     gain = 0.2 * np.average(study.rows.leaving, weights=study.rows.weight) / study.first_stage()
     return from_row(
         grid[(grid.iloc[:, 0] > 0) & (grid.iloc[:, 1] == 0)].iloc[0], study.effect() + gain, null=None
@@ -136,15 +243,19 @@ def tipping_grid(study):
 def win_probability(study):
     low, high = np.sort(study.compliers("untreated")), study.compliers("treated")
     truth = np.mean([np.searchsorted(low, high, side) for side in ("left", "right")]) / len(low)
-    return answer(sd.win_probability(study.df, *ROLES, **study.arguments), truth)
+    return answer(study.ask(sd.win_probability, study.df, *ROLES, **study.arguments), truth)
 
 
 def rate_ratio(study):
     """Each event is counted if it falls in the row's own share of the time."""
     seen = study.rng.uniform(0.3, 1, len(study.df))
     counted = study.rng.binomial(study.df.y.fillna(0).astype(int), seen) + 0 * study.df.y
-    fit = sd.rate_ratio(study.df.assign(y=counted, seen=seen), *ROLES, exposure="seen", **study.arguments)
-    return answer(fit, study.means()[1] / study.means()[0])
+    fit = study.ask(
+        sd.rate_ratio, study.df.assign(y=counted, seen=seen), *ROLES, exposure="seen", **study.arguments
+    )
+    low, high = study.means()
+    rates = beside(fit, {"control_mean": low, "treated_mean": high, "difference": high - low})
+    return answer(fit, high / low, related={f"rate: {name}": one for name, one in rates.items()})
 
 
 def switching_effect(study):
@@ -155,19 +266,21 @@ def switching_effect(study):
     ends = starts + (untreated - starts) * np.exp(-psi)
     df = df.assign(y=np.minimum(ends, cutoff), e=ends <= cutoff, cutoff=cutoff)
     given = without(study.arguments, "covariates") | {"event": "e", "follow_up": "cutoff"}
-    fit = sd.switching_effect(df.assign(on=(df.y - starts).clip(0)), "y", "on", "z", **given)
+    fit = study.ask(sd.switching_effect, df.assign(on=(df.y - starts).clip(0)), "y", "on", "z", **given)
     return Answer(fit.estimate, [fit.conf_int()], psi, fit.threats)
 
 
 def attrition_bounds(study):
-    bounds = sd.attrition_bounds(study.df, *ROLES, **study.arguments)
+    bounds = study.ask(sd.attrition_bounds, study.df, *ROLES, **study.arguments)
     threats = [note for note in bounds.notes if hasattr(note, "kind")]
-    return Answer(np.nan, [bounds.conf_int()], study.effect(), threats)
+    related = bounded(bounds.tidy(), study)
+    return replace(related.pop("bounds: always_reporters"), threats=threats, related=related)
 
 
 def attrition_sensitivity(study):
     return from_row(
-        sd.attrition_sensitivity(study.df, *ROLES, shifts=[0], **study.arguments).iloc[0], study.effect()
+        study.ask(sd.attrition_sensitivity, study.df, *ROLES, shifts=[0], **study.arguments).iloc[0],
+        study.effect(),
     )
 
 
@@ -175,12 +288,14 @@ def formula(study):
     df, arguments = linear(study)
     controls = [f"I(2 * {name})" if name == "noise" else name for name in arguments.get("covariates", ["1"])]
     text = f"y ~ {' + '.join(controls)} | {arguments.get('strata', 0)} | d ~ z"
-    fit = sd.tsls(df, formula=text, with_controls=True, **without(arguments, "covariates", "strata"))
+    fit = study.ask(
+        sd.tsls, df, formula=text, with_controls=True, **without(arguments, "covariates", "strata")
+    )
     return answer(fit, study.effect())
 
 
 def contrast(study):
-    fit = sd.group_effects(study.df, *ROLES, by="g", **grouped(study))
+    fit = study.ask(sd.group_effects, study.df, *ROLES, by="g", **grouped(study))
     return answer(fit.contrast(dict(zip(fit.terms, [-1, 1]))), study.effect(1) - study.effect(0), null=False)
 
 
@@ -189,8 +304,16 @@ def baselines(method, study):
     df, arguments = linear(study)
     before = df.noise + 10 * study.rows.untreated.to_numpy()
     df = df.assign(before=before.mask(study.rng.random(len(df)) < 0.2), other=df.y + df.noise)
-    table = sd.effects_table(
-        df, ["y", "other"], "d", "z", baselines={"y": "before"}, adjust="fdr", method=method, **arguments
+    table = study.ask(
+        sd.effects_table,
+        df,
+        ["y", "other"],
+        "d",
+        "z",
+        baselines={"y": "before"},
+        adjust="fdr",
+        method=method,
+        **arguments,
     )
     return from_row(table.tidy().iloc[0], study.effect())
 
@@ -198,7 +321,7 @@ def baselines(method, study):
 def exclusion(study):
     """The instrument adds a known amount to the outcome."""
     df = study.df.assign(y=study.df.y + 0.2 * study.df.z)
-    table = sd.exclusion_sensitivity(df, *ROLES, direct=0.2, **study.arguments)
+    table = study.ask(sd.exclusion_sensitivity, df, *ROLES, direct=0.2, **study.arguments)
     return from_row(table.iloc[0], study.effect(), table.attrs["threats"])
 
 
@@ -214,7 +337,9 @@ def confounding(method, study):
     # The mean of 1 / π(1 − π) is 4 without the confounder, and 2 + 2√e with it.
     shares = 1 - 4 / (2 + 2 * np.exp(0.5)), 1 - left[1] / left[0]
     df = df.assign(y=rest + effect * took, d=took, z=z)
-    row = sd.confounding_sensitivity(df, *ROLES, shares=[shares], method=method, **arguments).iloc[0]
+    row = study.ask(sd.confounding_sensitivity, df, *ROLES, shares=[shares], method=method, **arguments).iloc[
+        0
+    ]
     return Answer(np.nan, [(row.conf_low, row.conf_high)], effect)
 
 
@@ -224,11 +349,18 @@ def extrapolate(continuous, study):
     z, u = rng.normal(size=len(df)) if continuous else df.z, rng.random(len(df))
     p = expit((z if continuous else 2 * z - 1) + 0.3 * df.x * ("x" in study.arguments.get("covariates", [])))
     df = df.assign(y=df.y + 0.2 * u + (u < p) * slope * (1 - u), d=u < p, z=z)
-    fit = sd.extrapolate(
-        df, *ROLES, outcome_range=(-9, 99), **without(study.arguments, *["propensity"] * continuous)
+    fit = study.ask(
+        sd.extrapolate,
+        df,
+        *ROLES,
+        outcome_range=(-9, 99),
+        **without(study.arguments, *["propensity"] * continuous),
     )
-    share, mean = [(1, 0.5), (p, p / 2), (1 - p, (1 + p) / 2)][term := rng.integers(3)]
-    return answer(fit, np.average(slope * (1 - mean) + 0 * p, weights=study.rows.weight * share), term)
+    groups = {"ate": (1, 0.5), "att": (p, p / 2), "atu": (1 - p, (1 + p) / 2)}  # share, and mean resistance
+    related = {}
+    for at, (name, (share, mean)) in enumerate(groups.items()):
+        related[f"extrapolated: {name}"] = answer(fit, study.average(slope * (1 - mean) + 0 * p, share), at)
+    return replace(list(related.values())[rng.integers(3)], related=related)
 
 
 def share_of_compliers(call, study):
@@ -252,7 +384,9 @@ def marginal_effects(study):
     took, effect = resistance < expit(1.5 * push), 0.2 * study.levels["effect"]
     df = df.assign(y=df.y + effect * took + 0.1 * resistance, d=took, z=push)
     return answer(
-        sd.marginal_effects(df, *ROLES, degree=1, points=3, **without(arguments, "propensity")), effect, 1
+        study.ask(sd.marginal_effects, df, *ROLES, degree=1, points=3, **without(arguments, "propensity")),
+        effect,
+        1,
     )
 
 
@@ -269,24 +403,35 @@ def judges(study, estimator):
         y=df.y + effect * took + 0.2 * risk + month % 2, d=took, z=pd.Categorical(judge), month=month
     )
     return answer(
-        sd.tsls(df, *ROLES, absorb="month", estimator=estimator, **without(arguments, "propensity")), effect
+        study.ask(
+            sd.tsls, df, *ROLES, absorb="month", estimator=estimator, **without(arguments, "propensity")
+        ),
+        effect,
     )
 
 
-def fitted(forest, study, *roles):
-    """A forest, fitted to the study's columns."""
-    df, given = study.df, without(study.arguments, "covariates", "random_state", "n_jobs")
-    columns = ("cluster", "strata", "propensity", "weights", "event", "auxiliary")
-    given = {
-        name.replace("weights", "sample_weight"): df[v] if name in columns else v for name, v in given.items()
-    }
-    X = df[list(dict.fromkeys(["x", "g", *study.arguments.get("covariates", [])]))]
-    return forest.fit(X, *(df[role] for role in roles or ROLES), **given), X
+def fit_to_columns(forest, df, roles, arguments):
+    """The forest, fitted to a frame's columns as a call with these arguments would read them, and its X."""
+    given = without(arguments, "covariates", "random_state", "n_jobs")
+    for name in given.keys() & {"cluster", "strata", "propensity", "weights", "event", "auxiliary"}:
+        given[name] = df[given[name]]
+    if "weights" in given:
+        given["sample_weight"] = given.pop("weights")
+    X = df[list(dict.fromkeys(["x", "g", *arguments.get("covariates", [])]))]
+    return forest.fit(X, *(df[role] for role in roles), **given), X
+
+
+def fitted(forest, study):
+    return fit_to_columns(forest, study.df, ROLES, study.arguments)
+
+
+def forest_average(df, *roles, kind, **arguments):
+    return fit_to_columns(kind(TREES), df, roles, arguments)[0].average_effect()
 
 
 def average_effect(kind, study):
     roles = ROLES if kind in (sd.TransformedOutcomeForest, sd.InstrumentalForest) else ROLES[:2]
-    return answer(fitted(kind(TREES), study, *roles)[0].average_effect(), study.effect())
+    return effect_of(study.ask(forest_average, study.df, *roles, kind=kind, **study.arguments), study)
 
 
 def forest_subset(study):
@@ -352,7 +497,8 @@ def evaluate_rules(study):
     if "control" in study.arguments:
         rules = {name: np.where(rule, "a", "none") for name, rule in rules.items()}
     fit = sd.evaluate(df, *ROLES, rules=rules, lower_is_better=False, **study.arguments)
-    return answer(fit.related["differences"], truth, null=False)
+    gain = study.offer(among=rows.g) * study.average(rows.g)
+    return answer(fit.related["differences"], truth, null=False, related={"rule's gain": answer(fit, gain)})
 
 
 def evaluate_scores(study):
@@ -372,9 +518,11 @@ def ratio_metric(table, study):
     low, high = study.means()
     truth = on_scale(low / 2, high / 3, study.arguments.get("scale"))
     if table:
-        found = sd.effects_table(df, ["y"], "d", "z", denominators={"y": "views"}, **study.arguments)
+        found = study.ask(
+            sd.effects_table, df, ["y"], "d", "z", denominators={"y": "views"}, **study.arguments
+        )
         return from_row(found.tidy().iloc[0], truth, null=None)
-    return answer(sd.cace(df, *ROLES, denominator="views", **study.arguments), truth, null=False)
+    return answer(study.ask(sd.cace, df, *ROLES, denominator="views", **study.arguments), truth, null=False)
 
 
 def fourteen_looks(study):
@@ -449,7 +597,7 @@ def only(*options, **levels):
 
 
 UNTIMED = ["normal", "skewed", "spending", "count", "binary", "rare"]
-NO_VISIT = ["at_random", "none", "heavy", "by_covariate", "by_block", "by_group", "refusers"]
+NO_VISIT = ["at_random", "none", "heavy", "by_covariate", "by_block", "by_group", "refusers", "by_modifier"]
 DESIGN = ("randomized", "subset", "labels", "seed")
 TWO = {"arms": ["two"]}
 PLAIN = only(*DESIGN, **TWO, outcome=UNTIMED, loss=NO_VISIT)
@@ -458,9 +606,12 @@ OFFERED = only(
     *DESIGN, **TWO, outcome=["normal"], loss=["none"], compliance=["one_sided", "two_sided"], effect=[True]
 )
 SCALES = ("ratio", "odds_ratio", "lift")
-OVER_TIME = ("visits", "jump", "copy", "cause")
-ASKED = {"size": [300, 1000, 3000], "weights": ["none", "sampling"]}
-FOREST = only("randomized", "labels", "cause", **ASKED, arms=["two", "three"])
+OVER_TIME = ("visits", *BY_REFERENCE, *COMPETING)
+# Large studies are for the calls that are quick there, and whose truth is exact.
+LARGE = {"size": sizes(most=60_000)}
+HUGE = {"size": sizes(most=500_000)}
+ASKED = {"size": sizes(300), "weights": ["none", "sampling"]}
+FOREST = only("randomized", "labels", *COMPETING, **ASKED, arms=["two", "three"])
 ONE_ARM = FOREST | TWO
 UNBLOCKED = ["coin", "tenth", "known_odds", "clusters", "observational"]
 REBUILT = only(
@@ -472,49 +623,43 @@ NO_EFFECT = only(
 RANDOMIZED = ["coin", "tenth", "known_odds", "pairs", "blocks_of_4", "blocks_of_8", "sites", "clusters"]
 RANDOMIZED += ["paired_clusters", "lotteries", "classes"]
 CALLS = {
-    "cace": Call(
-        lambda s: answer(sd.cace(s.df, *ROLES, **s.arguments), s.effect()), {"option": list(OPTIONS)}, 12
-    ),
-    "intention_to_treat": Call(
-        lambda s: answer(sd.intention_to_treat(s.df, *ROLES, **s.arguments), s.intention_to_treat()),
-        only(*DESIGN, *SCALES, *OVER_TIME, "complete"),
-        3,
-    ),
-    "effects_table": Call(effects_table, only(*DESIGN, *SCALES, "latent", "complete"), 2),
-    "analyze": Call(analyze, only(*DESIGN, *SCALES, *OVER_TIME, "latent", "complete", "dose"), 3),
-    "analyze_by": Call(analyze_by, only(*DESIGN, arms=["two", "three"], size=[100, 300, 1000, 3000]), 2),
+    "cace": Call(cace, {"option": list(OPTIONS)} | HUGE, 12),
+    "intention_to_treat": Call(intention_to_treat, only(*DESIGN, *SCALES, *OVER_TIME, "complete") | HUGE, 3),
+    "effects_table": Call(effects_table, only(*DESIGN, *SCALES, "latent", "complete") | HUGE, 2),
+    "analyze": Call(analyze, only(*DESIGN, *SCALES, *OVER_TIME, "latent", "complete", "dose") | LARGE, 3),
+    "analyze_by": Call(analyze_by, only(*DESIGN, arms=["two", "three"], size=sizes(100)), 2),
     "group_effects": Call(
-        lambda s: answer(sd.group_effects(s.df, *ROLES, by="g", **grouped(s)), s.effect(0)),
-        only(*DESIGN, "complete", "learners", "visits", "cause", **TWO, size=[100, 300, 1000, 3000]),
+        group_effects,
+        only(*DESIGN, "complete", "learners", "visits", *COMPETING, **TWO, size=sizes(100, 60_000)),
         2,
     ),
     "subgroup_effect": Call(subgroup_effect, PLAIN | ASKED),
-    "first_stage": Call(partial(share_of_compliers, sd.first_stage), OFFERED),
+    "first_stage": Call(partial(share_of_compliers, sd.first_stage), OFFERED | HUGE),
     "complier_profile": Call(partial(share_of_compliers, sd.complier_profile), OFFERED),
     "compliance_model": Call(partial(share_of_compliers, sd.compliance_model), OFFERED),
     "type_dummies": Call(type_dummies, OFFERED),
-    "tsls": Call(tsls, COMPLETE | {"arms": ["two"]}, 2),
+    "tsls": Call(tsls, COMPLETE | TWO | HUGE, 2),
     "tsls_judges": Call(
-        partial(judges, estimator=None), REBUILT | {"size": [1000, 3000], "effect_made": True}
+        partial(judges, estimator=None), REBUILT | {"size": sizes(1000), "effect_made": True}
     ),
     "tsls_liml": Call(partial(judges, estimator="liml"), REBUILT | {"size": [3000], "effect_made": True}),
     "tsls_bootstrap": Call(
         partial(tsls, bootstrap=499), COMPLETE | TWO | {"design": ["clusters", "paired_clusters"]}
     ),
-    "partially_linear": Call(
-        lambda s: answer(sd.partially_linear(s.df, *ROLES, **s.arguments), s.effect()), COMPLETE | TWO
-    ),
+    "partially_linear": Call(partially_linear, COMPLETE | TWO | LARGE),
     "marginal_effects": Call(marginal_effects, REBUILT | {"design": UNBLOCKED, "effect_made": True}),
     "quantile_effects": Call(quantile_effects, PLAIN | {"outcome": ["normal", "skewed"]}),
     "complier_distribution": Call(complier_distribution, PLAIN),
     "randomization_test": Call(randomization_test, COMPLETE | TWO | {"design": RANDOMIZED}),
-    "survival_curves": Call(survival_curves, only(*DESIGN, "cause", outcome=["risk"], arms=["two", "three"])),
+    "survival_curves": Call(
+        survival_curves, only(*DESIGN, *COMPETING, outcome=["risk"], arms=["two", "three"]) | LARGE
+    ),
     "switching_effect": Call(
         switching_effect,
         OFFERED
         | only("seed", design=[name for name in RANDOMIZED if name not in ("known_odds", "classes")])
         | {
-            "size": [100, 300, 1000],
+            "size": sizes(100, 1000),
             "weights": ["none", "sampling"],
             "effect": [False, True],
             "effect_made": True,
@@ -526,8 +671,8 @@ CALLS = {
         tipping_grid,
         PLAIN | ASKED | only(*DESIGN, "visits", outcome=["normal"], loss=["at_random", "by_group"]),
     ),
-    "tsls_formula": Call(formula, COMPLETE | TWO | {"design": RANDOMIZED}),
-    "contrast": Call(contrast, only(*DESIGN, "complete", **TWO, size=[300, 1000, 3000])),
+    "tsls_formula": Call(formula, COMPLETE | TWO | LARGE | {"design": RANDOMIZED}),
+    "contrast": Call(contrast, only(*DESIGN, "complete", **TWO, size=sizes(300))),
     **{
         f"baselines_{method}": Call(
             partial(baselines, method), COMPLETE | TWO | ASKED | only("seed", "labels")
@@ -553,21 +698,29 @@ CALLS = {
         )
         for method in ("adjusted", "tsls")
     },
-    "extrapolate": Call(partial(extrapolate, False), REBUILT | {"loss": NO_VISIT[:6], "effect_made": True}),
+    "extrapolate": Call(
+        partial(extrapolate, False),
+        REBUILT | {"loss": NO_VISIT[:6], "size": sizes(300, 500_000), "effect_made": True},
+    ),
     "extrapolate_continuous": Call(
         partial(extrapolate, True), REBUILT | {"design": UNBLOCKED, "effect_made": True}
     ),
-    "attrition_bounds": Call(attrition_bounds, COMPLETE | TWO),
+    "attrition_bounds": Call(
+        attrition_bounds,
+        COMPLETE | TWO | HUGE | {"loss": ["at_random", "none", "heavy", "by_group", "by_modifier"]},
+    ),
     "attrition_sensitivity": Call(
         attrition_sensitivity, PLAIN | ASKED | {"loss": ["at_random", *NO_VISIT[2:6]]}
     ),
-    "TransformedOutcomeForest": Call(partial(average_effect, sd.TransformedOutcomeForest), FOREST),
+    "TransformedOutcomeForest": Call(
+        partial(average_effect, sd.TransformedOutcomeForest), FOREST | {"size": sizes(300, 120_000)}
+    ),
     "InstrumentalForest": Call(partial(average_effect, sd.InstrumentalForest), ONE_ARM),
     "forest_subset": Call(forest_subset, ONE_ARM),
     "forest_projection": Call(forest_projection, ONE_ARM),
-    "forest_policy": Call(forest_policy, ONE_ARM | {"size": [1000, 3000]}),
+    "forest_policy": Call(forest_policy, ONE_ARM | {"size": sizes(1000)}),
     "forest_population": Call(forest_population, FOREST),
-    "forest_costs": Call(forest_costs, FOREST | {"size": [1000, 3000]}),
+    "forest_costs": Call(forest_costs, FOREST | {"size": sizes(1000)}),
     "evaluate_rules": Call(evaluate_rules, FOREST),
     "evaluate_scores": Call(evaluate_scores, ONE_ARM),
     **{

@@ -3,22 +3,51 @@
 A new option of the package gets a level in OPTIONS, or a factor of its own, and a line in `draw`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+
+# Each size, and how often it is drawn. Beside it is what the package does differently from the size before.
+SIZES = {
+    40: 100,
+    100: 100,  # enough rows for the checks of selection, and for a report's forest
+    300: 100,
+    600: 60,
+    1000: 60,  # forests' neighbourhoods are tuned on a sample from here on
+    2000: 40,  # 50 clusters; alike rows are condensed, and a survival curve's times thinned
+    3000: 40,  # 2,000 units, past which slopes cost no degrees of freedom
+    8000: 10,  # the propensity's folds are drawn once
+    16_000: 6,  # splines are first sought on a sample, and so are signs of switching
+    25_000: 4,  # classes and repeated values are screened in 20,000 rows
+    40_000: 4,  # the learner screens its covariates, and trains on a share
+    60_000: 2,  # an index is learned from 50,000 rows
+    120_000: 2,  # rows are read in blocks, trees are thinned, and censoring times are grouped
+    250_000: 1,  # the learner's share reaches its floor
+    500_000: 1,  # splines and partitions learn from a sample of 400,000
+}
+
+
+def sizes(least=0, most=3000):
+    return [size for size in SIZES if least <= size <= most]
+
 
 FACTORS = {
     "design": [
         *("coin", "tenth", "known_odds", "pairs", "blocks_of_4", "blocks_of_8", "sites", "clusters"),
         *("paired_clusters", "lotteries", "classes", "observational", "crossed"),
     ],
-    "size": [40, 100, 300, 1000, 3000],
+    "size": sizes(),  # a call that is quick takes larger ones too
     "compliance": ["full", "one_sided", "two_sided"],
     "arms": ["two", "two", "two", "three", "crossovers"],
     "outcome": ["normal", "skewed", "spending", "count", "binary", "rare", "risk", "restricted_mean"],
-    "loss": ["none", "at_random", "heavy", "by_covariate", "by_block", "by_group", "refusers", "by_visit"],
+    "loss": [
+        *("none", "at_random", "heavy", "by_covariate", "by_block", "by_group", "refusers", "by_visit"),
+        *("by_modifier", "by_modifier_with_visit"),
+    ],
+    "outlier": ["none", "none", "none", "none", "respondent", "nonrespondent"],
     "weights": ["none", "none", "sampling", "counts"],
     "adjusted": [False, True],
     "effect": [False, True],
@@ -45,13 +74,21 @@ OPTIONS = {
     "jump": {"attrition": "jump_to_reference"},
     "copy": {"attrition": "copy_reference", "auxiliary": ["visit"]},
     "cause": {"cause": 1},
+    "censored": {"cause": "relapse", "censored": ["alive", "lost"]},
 }
 CARRIED, OWN_CAUSE = 0.5, 0.6  # of an effect from one visit to the next; of the events
 TIMES, HORIZON = ("risk", "restricted_mean"), 1.0
 BLOCKS = {"pairs": 2, "blocks_of_4": 4, "blocks_of_8": 8, "lotteries": 4}
 RECODED = ("labels", "threshold", "dose", "probability")
+COMPETING = ("cause", "censored")
+BY_REFERENCE = ("jump", "copy")
+BY_MODIFIER = ("by_modifier", "by_modifier_with_visit")  # x moves both the effect and dropout
+WITH_VISIT = ("by_visit", "by_modifier_with_visit")
+DOSE = 5.0
+OUTLYING = 25.0  # standard deviations
 CONFOUNDED = ("observational", "crossed")
 FEWEST_ROWS = {"tenth": 100, "clusters": 100, "paired_clusters": 100, "classes": 1000, "crossed": 300}
+MOST_ROWS = {"crossed": 8000, "lotteries": 60_000}  # past which their many levels are slow
 LOSSES = {
     "none": lambda t: 0 * t.x,
     "at_random": lambda t: 0.2 + 0 * t.x,
@@ -61,23 +98,27 @@ LOSSES = {
     "by_group": lambda t: 0.05 + 0.45 * t.g,
     "refusers": lambda t: 0.1 + 0.45 * t.z * (1 - t.d),
     "by_visit": lambda t: 0.5 * expit(2 * (t.visit - t.visit.mean()) / t.visit.std()),
+    **dict.fromkeys(BY_MODIFIER, lambda t: 0.75 * expit(3 * t.x)),
 }
+
+
+def uses_x(c):
+    return c["adjusted"] or c["design"] == "observational" or c["loss"] in ("by_covariate", *BY_MODIFIER)
 
 
 def made_valid(c):
     """The drawn levels, with any that would break an assumption, or mean nothing, set to a plain one."""
-    design, timed, blocked = (
-        c["design"],
-        c["outcome"] in TIMES,
-        c["design"] in (*BLOCKS, "sites", "paired_clusters"),
-    )
-    by_reference = c["option"] in ("jump", "copy")
+    design = c["design"]
+    timed = c["outcome"] in TIMES
+    blocked = design in (*BLOCKS, "sites", "paired_clusters")
+    by_reference = c["option"] in BY_REFERENCE
     rules = [
+        ("design", c["size"] > MOST_ROWS.get(design, np.inf), "coin"),
         ("option", timed and (by_reference or c["option"] == "visits"), "default"),
         ("weights", c["option"] == "visits" and c["weights"] == "counts", "none"),
-        ("outcome", c["option"] == "cause", "risk"),
+        ("outcome", c["option"] in COMPETING, "risk"),
         ("outcome", c["option"] == "copy", "normal"),
-        ("loss", by_reference and c["loss"] not in ("heavy", "by_group"), "at_random"),
+        ("loss", by_reference and c["loss"] not in ("heavy", "by_group", *BY_MODIFIER), "at_random"),
         ("size", c["size"] < FEWEST_ROWS.get(design, 0), FEWEST_ROWS.get(design)),
         ("size", c["outcome"] in ("rare", "spending") and c["size"] < 300, 300),
         (
@@ -90,11 +131,13 @@ def made_valid(c):
         ("arms", c["arms"] == "crossovers" and c["compliance"] == "full", "three"),
         ("loss", c["loss"] == "by_block" and (not blocked or (timed and design != "sites")), "at_random"),
         ("loss", c["loss"] == "refusers" and c["compliance"] == "full", "none"),
-        ("loss", c["loss"] == "by_visit" and (timed or c["option"] in ("learners", "dose")), "at_random"),
+        ("loss", c["loss"] == "by_modifier_with_visit" and timed, "by_modifier"),
+        ("loss", c["loss"] in WITH_VISIT and (timed or c["option"] in ("learners", "dose")), "at_random"),
         ("loss", c["option"] in ("latent", "complete", "super") and c["loss"] != "none", "at_random"),
         (
             "loss",
-            c["option"] in ("standard", "dose") and c["loss"] in ("by_covariate", "by_group", "refusers"),
+            c["option"] in ("standard", "dose")
+            and c["loss"] in ("by_covariate", "by_group", "refusers", *BY_MODIFIER),
             "none",
         ),
         ("loss", c["option"] == "probability" and c["loss"] not in ("none", "at_random"), "none"),
@@ -112,6 +155,10 @@ def made_valid(c):
             c["arms"] == "crossovers" and c["option"] not in ("randomized", "subset", "complete"),
             "default",
         ),
+        # With crossovers the estimates are coefficients, which weigh the values of x in their own way.
+        ("loss", c["arms"] == "crossovers" and c["loss"] in BY_MODIFIER, "at_random"),
+        ("outlier", c["outlier"] == "nonrespondent" and c["loss"] == "none", "respondent"),
+        ("outlier", not uses_x(c), "none"),
     ]
     for factor, broken, level in rules:
         if broken and c[factor] != level:
@@ -192,6 +239,19 @@ def expected(kind, level):
     return level * {"count": 5, "rare": 1 / 8}.get(kind, 1)
 
 
+@dataclass(frozen=True)
+class Question:
+    """One call on a frame, kept so that it can be put again in another form."""
+
+    call: Callable
+    df: pd.DataFrame
+    roles: tuple
+    arguments: dict
+
+    def ask(self):
+        return self.call(self.df, *self.roles, **self.arguments)
+
+
 @dataclass
 class Study:
     """A frame, the arguments that describe it, and what is known of its rows."""
@@ -199,37 +259,66 @@ class Study:
     levels: dict
     df: pd.DataFrame
     arguments: dict
-    rows: pd.DataFrame  # Weight, group, the probability of complying, the level untreated and treated
+    rows: (
+        pd.DataFrame
+    )  # Weight, group, the probabilities of complying and leaving, and the level in each state
     rng: np.random.Generator  # For whatever a call draws besides
+    asked: list = field(default_factory=list)  # Each question, with its result
 
-    def means(self, group=None):
-        """The compliers' means without and with the first arm's treatment."""
-        rows = self.rows if group is None else self.rows[self.rows.g == group]
-        kind, weights = self.levels["outcome"], rows.weight * rows.complying
-        return [
-            np.average(expected(kind, rows[state]), weights=weights) for state in ("untreated", "treated")
-        ]
+    def ask(self, call, df, *roles, **arguments):
+        question = Question(call, df, roles, arguments)
+        result = question.ask()
+        self.asked.append((question, result))
+        return result
 
-    def effect(self, group=None):
-        return on_scale(*self.means(group), self.arguments.get("scale")) * self.kept()
+    def average(self, values, among=1, group=None):
+        """The mean of a value for each row, in those of one group, with `among` as a further weight."""
+        weights = self.rows.weight * among
+        if group is not None:
+            weights = weights * (self.rows.g == group)
+        return np.average(values, weights=weights)
 
     def kept(self):
-        """The share of the effect that the option's estimand keeps."""
-        left = np.average(self.rows.leaving, weights=self.rows.weight * self.rows.complying)
-        shares = {"dose": 1 / 5, "cause": OWN_CAUSE, "jump": 1 - left, "copy": 1 - left * (1 - CARRIED)}
-        return shares.get(self.levels["option"], 1)
+        """The share of the events that the option's estimand counts."""
+        return OWN_CAUSE if self.levels["option"] in COMPETING else 1
 
-    def first_stage(self):
-        return np.average(self.rows.complying, weights=self.rows.weight)
+    def retained(self, assumption=None):
+        """The share of each row's own effect that dropout leaves; by default, as the option assumes."""
+        lost = {"jump": 1, "copy": 1 - CARRIED}.get(assumption or self.levels["option"], 0)
+        return 1 - lost * self.rows.leaving
+
+    def means(self, group=None, assumption=None, state="treated", among=1):
+        """The compliers' means without and with a treatment, by default the first arm's."""
+        untreated = expected(self.levels["outcome"], self.rows.untreated)
+        gain = (expected(self.levels["outcome"], self.rows[state]) - untreated) * self.retained(assumption)
+        if self.levels["option"] == "copy":
+            untreated = CARRIED * untreated
+        among = among * self.rows.complying
+        return [self.average(mean, among, group) * self.kept() for mean in (untreated, untreated + gain)]
+
+    def difference(self, group=None, **which):
+        low, high = self.means(group, **which)
+        return (high - low) / self.dose()
+
+    def effect(self, group=None, **which):
+        return on_scale(*self.means(group, **which), self.arguments.get("scale")) / self.dose()
+
+    def dose(self):
+        return DOSE if self.levels["option"] == "dose" else 1
+
+    def first_stage(self, group=None):
+        return self.average(self.rows.complying, group=group) * self.dose()
+
+    def offer(self, group=None, assumption=None, among=1):
+        """The intention to treat, as a difference."""
+        return self.average(self.rows.offered * self.retained(assumption), among, group) * self.kept()
+
+    def arm_means(self):
+        control = self.average(self.rows.control) * self.kept()
+        return control, control + self.offer()
 
     def intention_to_treat(self):
-        offered = self.rows.offered
-        if "scale" not in self.arguments:
-            return np.average(offered, weights=self.rows.weight) * self.kept()
-        control = np.average(self.rows.control, weights=self.rows.weight)
-        return on_scale(
-            control, control + np.average(offered, weights=self.rows.weight), self.arguments["scale"]
-        )
+        return on_scale(*self.arm_means(), self.arguments.get("scale"))
 
     def compliers(self, state, count=100_000):
         """A large sample of the compliers' outcomes, in one state."""
@@ -244,7 +333,7 @@ def on_scale(low, high, scale):
     return {None: high - low, "ratio": high / low, "lift": high / low - 1, "odds_ratio": odds}[scale]
 
 
-def _with_option(c, df, arguments, rng):
+def _with_option(c, df, arguments, lost, rng):
     option = c["option"]
     arguments |= OPTIONS[option]
     if option == "randomized" and c["design"] in (*CONFOUNDED, "known_odds"):
@@ -256,89 +345,137 @@ def _with_option(c, df, arguments, rng):
     elif option == "labels":
         df = df.assign(d=np.where(df.d, "blue", "red"), z=np.where(df.z, "heads", "tails"))
     elif option in ("threshold", "dose"):
-        df = df.assign(d=5.0 * df.d + (option == "threshold") * rng.random(len(df)))
+        df = df.assign(d=DOSE * df.d + (option == "threshold") * rng.random(len(df)))
     elif option == "cause":
         df = df.assign(e=df.e * (1 + (rng.random(len(df)) > OWN_CAUSE)))
+    elif option == "censored":
+        cause = np.where(rng.random(len(df)) > OWN_CAUSE, "death", "relapse")
+        df = df.assign(e=np.where(df.e, cause, np.where(lost, "lost", "alive")))
+        # Only levels that occur can be named.
+        arguments["censored"] = [level for level in arguments["censored"] if (df.e == level).any()]
     elif option == "subset":
         others = df.sample(len(df) // 3, random_state=0).assign(y=lambda t: t.y * (1 + (t.z == t.z.iloc[0])))
         df = pd.concat([df.assign(kept=True), others.assign(kept=False)], ignore_index=True)
     return df
 
 
+def _with_outlier(df, among):
+    """The highest x among those rows, moved far out. Its effects have levelled off, so no truth moves."""
+    if not among.any():
+        return df
+    df = df.copy()
+    df.loc[df.x[among].idxmax(), ["x", "noise"]] = OUTLYING
+    return df
+
+
+def _covariates(c):
+    covariates = ["x"] if uses_x(c) else []
+    if c["adjusted"]:
+        covariates.append("noise")
+    if c["loss"] == "by_group":
+        covariates.append("g")
+    return covariates
+
+
+def _counted(df, arguments):
+    """One row for each combination of the columns that are used, with its count."""
+    used = ["y", "d", "z", "g", *df.columns.intersection(["e", "kept", "strata", "cluster", "propensity"])]
+    used += arguments.get("auxiliary", []) + arguments.get("covariates", [])
+    return df.groupby(list(dict.fromkeys(used)), dropna=False, observed=True).size().rename("w").reset_index()
+
+
+def long_of(df):
+    """A row for each visit that took place."""
+    df = df.assign(id=np.arange(len(df)))
+    return pd.concat([df.assign(week=1, y=df.visit), df.assign(week=2).dropna(subset="y")], ignore_index=True)
+
+
+def _with_arm_means(rows, c, always):
+    """Adds each row's mean in the control arm, and what an offer of the first arm adds to it."""
+    kind = c["outcome"]
+    untreated = expected(kind, rows.untreated)
+    never_treated = expected(kind, rows.untreated + 0.05)
+    always_treated = expected(kind, rows.treated + 0.05)
+    control = rows.complying * untreated + (1 - rows.complying - always) * never_treated
+    offered = rows.complying * (expected(kind, rows.treated) - untreated)
+    if c["arms"] == "crossovers":
+        offered += 0.02 * (expected(kind, rows.second + 0.05) - never_treated)
+    return rows.assign(control=control + always * always_treated, offered=offered)
+
+
 def draw(c, rng):
     """A study with these levels."""
-    n, kind, several = c["size"], c["outcome"], c["arms"] != "two"
-    x, g, u = rng.normal(size=n), rng.permutation(n) % 2, rng.random(n)
-    arm, block, columns, needed = assign(c["design"], rng, x, 2 + several)
+    n = c["size"]
+    kind = c["outcome"]
+    several = c["arms"] != "two"
+    x = rng.normal(size=n)
+    g = rng.permutation(n) % 2
+    resistance = rng.random(n)
+    arm, block, columns, needed = assign(c["design"], rng, x, 3 if several else 2)
+
     frail = 0 * g if block is None or c["design"] == "clusters" else block % 2
     level = 0.05 + 0.2 * frail + 0.2 * expit(2 * x) + 0.1 * (needed.get("street", 0) % 2)
-    for shared in (codes for codes in (block, columns.get("cluster")) if codes is not None):
-        level = level + 0.06 * rng.random(shared.max() + 1)[shared]
+    for shared in (block, columns.get("cluster")):
+        if shared is not None:
+            level = level + 0.06 * rng.random(shared.max() + 1)[shared]
+
     complying = np.ones(n) if c["compliance"] == "full" else 0.5 + 0.3 * expit(2 * x)
-    always = 0.12 * (c["compliance"] == "two_sided")
-    took = np.where(u < complying, arm, u > 1 - always)
+    always = 0.12 if c["compliance"] == "two_sided" else 0
+    took = np.where(resistance < complying, arm, resistance > 1 - always)
     if c["arms"] == "crossovers":
-        took = np.where((arm == 1) & (u > complying) & (u < complying + 0.02), 2, took)
+        took = np.where((arm == 1) & (resistance > complying) & (resistance < complying + 0.02), 2, took)
+
+    effect = 0.03 * g + 0.3 * expit(3 * x) if c["loss"] in BY_MODIFIER else 0.1 + 0.1 * g
+    effect = effect * c["effect"]
     # The second arm's effect differs by block, unless a block's response does too.
-    effect, second = c["effect"] * (0.1 + 0.1 * g), 0.05 + 0.15 * frail * (c["loss"] != "by_block")
-    y = drawn(kind, level + 0.05 * (u > complying) + effect * (took == 1) + second * (took == 2), rng)
+    second = 0.05 + 0.15 * frail * (c["loss"] != "by_block")
+    gain = effect * (took == 1) + second * (took == 2)
+    y = drawn(kind, level + 0.05 * (resistance > complying) + gain, rng)
     df = pd.DataFrame({"x": x, "g": g, "z": 1 * (arm > 0), "d": 1 * (took > 0), "y": y} | columns | needed)
     df = df.assign(visit=y + y.std() * rng.normal(size=n), noise=rng.normal(size=n))
     if c["option"] == "copy":
-        gain = (1 - CARRIED) * (effect * (took == 1) + second * (took == 2))
-        df["visit"], y = y, CARRIED * y + gain + rng.normal(0, 0.15, n)
+        df["visit"] = y
+        y = CARRIED * y + (1 - CARRIED) * gain + rng.normal(0, 0.15, n)
     if c["option"] == "probability":  # for a fifth of the rows, only the odds are known
         df["d"] = df.d.where(rng.random(n) < 0.8, complying * df.z + always)
-    leaving = LOSSES[c["loss"]](df.assign(frail=frail, timed=kind in TIMES))
+
+    causes_of_loss = df.assign(frail=frail, timed=kind in TIMES)
+    leaving = LOSSES[c["loss"]](causes_of_loss)
     lost = rng.random(n) < leaving
-    arguments = {name: name for name in columns} | (
-        {"auxiliary": ["visit"]} if c["loss"] == "by_visit" else {}
-    )
+    arguments = {name: name for name in columns}
+    if c["loss"] in WITH_VISIT:
+        arguments["auxiliary"] = ["visit"]
     if kind in TIMES:
         end = np.where(lost, rng.random(n), 2) * HORIZON
         df = df.assign(y=np.minimum(y, end), e=1 * (y <= end))
         arguments |= {"event": "e", "horizon": HORIZON, "measure": kind}
     else:
         df = df.assign(y=np.where(lost, np.nan, y))
+    if c["outlier"] != "none":
+        df = _with_outlier(df, lost if c["outlier"] == "nonrespondent" else ~lost)
+
     if several:
         names = np.array(["none", "a", "b"])
-        df, arguments["control"] = df.assign(z=names[arm], d=names[took * 1]), "none"
-    weight = rng.uniform(1, 2, n) * (1 + g) if c["weights"] == "sampling" else np.ones(n)
-    if c["weights"] != "none":
-        argument = {"sampling": "weights", "counts": "counts"}[c["weights"]]
-        df, arguments[argument] = df.assign(w=weight), "w"
-    uses_x = c["adjusted"] or c["design"] == "observational" or c["loss"] == "by_covariate"
-    covariates = ["x"] * uses_x + ["noise"] * c["adjusted"] + ["g"] * (c["loss"] == "by_group") + list(needed)
-    arguments |= {"covariates": covariates} if covariates else {}
-    df = _with_option(
-        c, df.astype(dict.fromkeys({"room", "street"} & set(needed), "category")), arguments, rng
-    )
+        df = df.assign(z=names[arm], d=names[took * 1])
+        arguments["control"] = "none"
+    weight = np.ones(n)
+    if c["weights"] == "sampling":
+        weight = rng.uniform(1, 2, n) * (1 + g)
+        df = df.assign(w=weight)
+        arguments["weights"] = "w"
+    if covariates := _covariates(c) + list(needed):
+        arguments["covariates"] = covariates
+    df = df.astype(dict.fromkeys({"room", "street"} & set(needed), "category"))
+    df = _with_option(c, df, arguments, lost, rng)
     if c["weights"] == "counts":
-        used = [
-            "y",
-            "d",
-            "z",
-            "g",
-            *(df.columns.intersection(["e", "kept"])),
-            *columns,
-            *(["visit"] if c["option"] == "visits" else arguments.get("auxiliary", [])),
-        ]
-        used = list(dict.fromkeys(used + covariates))
-        df = df.groupby(used, dropna=False, observed=True).size().rename("w").reset_index()
-    if c["option"] == "visits":  # someone who left has no second row
-        df, _ = df.assign(id=np.arange(len(df))), arguments.pop("auxiliary", None)
-        df = pd.concat(
-            [df.assign(week=1, y=df.visit), df.assign(week=2).dropna(subset="y")], ignore_index=True
-        )
-    others = expected(kind, level + 0.05)
-    rows = pd.DataFrame({"weight": weight, "g": g, "x": x, "complying": complying, "untreated": level})
-    rows["leaving"] = leaving
-    rows["treated"], rows["offered"] = (
-        level + effect,
-        complying * (expected(kind, level + effect) - expected(kind, level)),
-    )
-    rows["control"] = complying * expected(kind, level) + (1 - complying - always) * others
-    rows["control"] += always * expected(kind, level + 0.05 + effect)
-    if c["arms"] == "crossovers":
-        rows["offered"] += 0.02 * (expected(kind, level + 0.05 + second) - others)
-    return Study(c, df, arguments, rows, rng)
+        df = _counted(df, arguments)
+        arguments["counts"] = "w"
+    if c["option"] == "visits":
+        df = long_of(df)
+        arguments.pop("auxiliary", None)
+
+    rows = pd.DataFrame({"weight": weight, "g": g, "x": x, "complying": complying, "leaving": leaving})
+    rows = rows.assign(untreated=level, treated=level + effect, second=level + second)
+    # Where the arm moves dropout at all it lowers it, so whoever stays as a control stays in either arm.
+    rows["always_staying"] = 1 - LOSSES[c["loss"]](causes_of_loss.assign(z=0))
+    return Study(c, df, arguments, _with_arm_means(rows, c, always), rng)
