@@ -144,7 +144,7 @@ class Result(Estimated):
 
     @property
     def _risks(self) -> Risks | None:
-        "For a ratio of risks with few events, what its intervals and tests are made from."
+        "For an odds ratio, or a risk ratio with few events, what its robust set is made from."
         return Risks.from_dict(self.details["risks"]) if "risks" in self.details else None
 
     def _inverted(self, at: int, robust: bool) -> "Result | None":

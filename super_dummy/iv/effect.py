@@ -164,11 +164,13 @@ class Question:
             form.first_stage_f < WEAK_F and not result.weak
         )
         details = {key: value for key, value in result.details.items() if key != "possible"}
-        if top.added_variances.any() or bottom.added_variances.any():
+        few_events = top.added_variances.any() or bottom.added_variances.any()
+        odds = scale == "odds_ratio"
+        if few_events:
             details["few_events"] = True
-            if study.two_values == (0, 1) and strength(self.means.first_stage) >= WEAK_F:
-                scores = in_use(self.scores, self.attrition)
-                details["risks"] = asdict(risks_of(self.means, scores, self.average, scale == "odds_ratio"))
+        if (few_events or odds) and study.two_values == (0, 1) and strength(self.means.first_stage) >= WEAK_F:
+            risks = risks_of(self.means, in_use(self.scores, self.attrition), self.average, odds)
+            details["risks"] = asdict(risks)
         related = {"difference": self.bare()} | result.related
         found = replace(
             scaled,

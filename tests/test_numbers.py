@@ -1,0 +1,174 @@
+"""Each end of an interval holds its level, one odd covariate moves little, and no range is guessed."""
+
+import io
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+
+import super_dummy as sd
+from super_dummy.inference.events import Events
+from super_dummy.inference.result import Result
+
+ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
+
+
+def two_by_two(events, n, control_events, m):
+    y = np.r_[np.arange(n) < events, np.arange(m) < control_events]
+    return pd.DataFrame({"y": 1 * y, "z": np.repeat([1, 0], [n, m])})
+
+
+def likely_counts(n, risk):
+    return range(int(binom.ppf(0.001, n, risk)), int(binom.ppf(0.999, n, risk)) + 1)
+
+
+@pytest.mark.parametrize(
+    "scale, n, treated, untreated, truth",
+    [
+        ("odds_ratio", 20, 0.8, 0.2, 16),
+        ("ratio", 60, 0.97, 0.1, 9.7),
+        ("lift", 60, 0.1, 0.97, 0.1 / 0.97 - 1),
+    ],
+)
+def test_each_end_of_a_ratio_holds_its_level(scale, n, treated, untreated, truth):
+    missed = np.zeros(2)
+    for a in likely_counts(n, treated):
+        for b in likely_counts(n, untreated):
+            if b == 0 or (scale == "odds_ratio" and a == n):
+                continue  # there is no ratio
+            low, high = sd.cace(two_by_two(a, n, b, n), "y", "z", scale=scale).conf_int()
+            missed += (
+                binom.pmf(a, n, treated) * binom.pmf(b, n, untreated) * np.array([low > truth, high < truth])
+            )
+    assert 0.01 < missed.max() < 0.035
+
+
+def test_each_end_of_a_lopsided_difference_holds_its_level():
+    "The other arm is taken to have no variance."
+    n, risk, missed = 1000, 0.035, np.zeros(2)
+    for count in range(5, 80):
+        events = Events.of(1.0 * (np.arange(n) < count), np.ones(n), (0, 1))
+        variance = count * (n - count) / n**2 / (n - 1) + events.variance(np.full((n, 1), 1 / n))[0]
+        t = (count / n - risk) / variance**0.5
+        missed += binom.pmf(count, n, risk) * np.array([t > 1.96, t < -1.96])
+    assert missed.max() < 0.035
+
+
+@pytest.mark.parametrize("scale", ["ratio", "odds_ratio", "lift"])
+@pytest.mark.parametrize("events", [0, 2, 19])
+def test_a_ratios_tests_agree_with_its_interval(scale, events):
+    fit = sd.cace(two_by_two(events, 50, 9, 70), "y", "z", scale=scale)
+    assert fit.test(fit.conf_int(level=0.9)[1], "less").p_value == pytest.approx(0.05)
+    assert fit.test(fit.null).p_value == pytest.approx(fit.p_value)
+    assert fit.robust_set() == [pytest.approx(fit.conf_int())]
+    restored = Result.from_dict(json.loads(json.dumps(fit.to_dict(), allow_nan=False)))
+    assert restored.conf_int() == pytest.approx(fit.conf_int())
+
+
+@pytest.mark.parametrize("scale", ["ratio", "odds_ratio"])
+def test_a_ratios_interval_does_not_jump_at_thirty_events(scale):
+    fits = [sd.cace(two_by_two(count, 500, 60, 500), "y", "z", scale=scale) for count in (29, 30)]
+    before, after = (np.array(fit.conf_int()) / fit.estimate for fit in fits)
+    np.testing.assert_allclose(before, after, rtol=0.04)
+
+
+def test_a_ratio_of_few_events_is_the_same_from_counts():
+    rows = two_by_two(3, 80, 11, 90)
+    counted = rows.value_counts().reset_index()
+    fit = sd.cace(counted, "y", "z", counts="count", scale="odds_ratio")
+    assert fit.conf_int() == pytest.approx(sd.cace(rows, "y", "z", scale="odds_ratio").conf_int())
+
+
+def test_a_groups_number_needed_to_treat_has_its_own_interval():
+    rng = np.random.default_rng(0)
+    w, d = rng.integers(2, size=(2, 8000))
+    df = pd.DataFrame({"w": w, "d": d, "y": 1 * (rng.random(8000) < 0.2 + d * (0.2 + 0.1 * w))})
+    fit = sd.subgroup_effect(df, "y", "d", membership="w")
+    ends = re.search(r"Number needed.*\[([\d.]+), ([\d.]+)\]", str(fit)).groups()
+    assert [float(end) for end in ends] == pytest.approx(1 / np.array(fit.conf_int())[::-1], rel=0.02)
+
+
+def pupils(n):
+    rng = np.random.default_rng(n)
+    age, z = rng.normal(12.5, 1.3, n).round(), rng.integers(2, size=n)
+    d = z * (rng.random(n) < 0.8)
+    y = d + 0.3 * age + rng.normal(size=n)
+    y[rng.random(n) < 0.4 + 0.05 * (age - 12.5) - 0.05 * d] = np.nan
+    return pd.DataFrame({"age": age, "girl": rng.integers(2, size=n), "z": z, "d": d, "y": y})
+
+
+def estimates_and_errors(df):
+    design = ROLES | {"covariates": ["age", "girl"], "n_jobs": 1}
+    fit, bounds = sd.cace(df, **design), sd.attrition_bounds(df, **design)
+    fits = [fit, fit.related["latent"], fit.related["complete"], sd.group_effects(df, **design, by="girl")]
+    fits.append(sd.quantile_effects(df, **design, quantiles=[0.5]))
+    table = pd.concat([one.tidy() for one in fits])
+    return np.r_[table.estimate, bounds.lower, bounds.upper], np.r_[table.std_error, bounds.std_errors]
+
+
+@pytest.mark.parametrize(
+    "n, arm, responded", [(300, 0, True), (300, 1, False), (2300, 0, False), (2300, 1, True)]
+)
+def test_one_odd_covariate_moves_little(n, arm, responded):
+    df = pupils(n)
+    values, errors = estimates_and_errors(df)
+    df.loc[df.index[(df.z == arm) & (df.y.notna() == responded)][0], "age"] = 820
+    odd_values, odd_errors = estimates_and_errors(df)
+    assert (np.abs(odd_values - values) < 0.5 * errors).all()
+    np.testing.assert_allclose(odd_errors, errors, rtol=0.2)
+
+
+def test_the_test_of_response_does_not_depend_on_the_outcomes_values():
+    df = pupils(2300).assign(passed=lambda df: (df.y > 4).where(df.y.notna()).astype(float))
+    fits = [sd.cace(df, y, "d", "z", covariates=["age", "girl"], n_jobs=1) for y in ("y", "passed")]
+    assert np.ptp([fit.tests["response"].statistic for fit in fits]) < 0.05
+
+
+@pytest.fixture
+def scale_seen_from_2_to_6():
+    y = np.r_[np.tile([2, 4, 4, 4, 6], 20), np.tile([2, 4, 5, 5, 6], 20)].astype(float)
+    y[85:100] = np.nan
+    return pd.DataFrame({"z": np.repeat([0, 1], 100), "y": y})
+
+
+def test_only_a_stated_range_limits_a_shift(scale_seen_from_2_to_6):
+    df = scale_seen_from_2_to_6
+    points = sd.cace(df, "y", "z").tables["tipping_points"]
+    assert points.to_zero["control"] == pytest.approx(0.4 / 0.15)
+    free, stated = (
+        sd.attrition_sensitivity(df, "y", "z", shifts=[4], outcome_range=given).estimate[0]
+        for given in (None, (1, 7))
+    )
+    assert (free, stated) == pytest.approx((0.4 - 0.15 * 4, 0.4 - 0.15 * 3))
+
+
+def test_worst_cases_over_an_observed_range_say_so(scale_seen_from_2_to_6):
+    observed = sd.attrition_bounds(scale_seen_from_2_to_6, "y", "z")
+    stated = sd.attrition_bounds(scale_seen_from_2_to_6, "y", "z", outcome_range=(1, 7))
+    assert "observed" in observed.related["manski"].assumes and observed.limit == np.inf
+    assert "observed" not in stated.related["manski"].assumes
+    assert stated.related["manski"].lower == pytest.approx(0.4 - 0.15 * 3)
+
+
+def test_a_stated_range_overrules_two_observed_values():
+    df = two_by_two(20, 40, 10, 40).astype(float)
+    df.loc[20:39, "y"] = np.nan
+    df.loc[0, "y"] = 0
+    curve = sd.attrition_sensitivity(df, "y", "z", shifts=[3], outcome_range=(0, 5))
+    assert curve.estimate[0] == pytest.approx(0.95 + 0.5 * 3 - 0.25)
+
+
+def test_an_unmixed_effect_states_its_assumption():
+    df = pupils(600).assign(w=lambda df: np.where(df.girl, 0.7, 0.1))
+    assert "calibrated" in sd.subgroup_effect(df, **ROLES, membership="w").estimand
+
+
+def test_a_distribution_far_from_zero_has_distinct_terms_and_prints_on_windows():
+    fit = sd.complier_distribution(pupils(300).eval("y = y + 1e9"), **ROLES)
+    assert len(set(fit.terms)) == 9
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    print(fit, fit.joint_test(), fit.contrast({fit.terms[0]: 1, fit.terms[1]: -1}), file=stream, flush=True)
+    assert b"<= 1000000" in stream.buffer.getvalue()
