@@ -296,6 +296,8 @@ website:
               - storage/inspection.ipynb
           - section: Reports
             contents:
+              - report/flags.ipynb
+              - report/sources.ipynb
               - report/design_tables.ipynb
               - report/effect_rows.ipynb
               - report/baselines.ipynb

@@ -15,7 +15,7 @@ import pytest
 
 import super_dummy as sd
 from super_dummy.report.cli import main, parser
-from super_dummy.report.flags import in_flags
+from super_dummy.report.flags import _CURES, in_flags
 
 RNG = np.random.default_rng(0)
 TRIAL = sd.simulate_trial(300, attrition="mar").assign(
@@ -26,6 +26,7 @@ TRIAL = sd.simulate_trial(300, attrition="mar").assign(
     CNSR=RNG.integers(2, size=300),
     offer=RNG.choice(["none", "cash", "loan"], 300),
     ticked=RNG.choice(["yes", None], 300),
+    site=np.arange(300) % 12,
 )
 WHO = np.repeat(np.arange(60), 4)
 LONG = pd.DataFrame({"patient": WHO, "z": WHO % 2, "y": RNG.normal(0, 3, 60)[WHO] + RNG.normal(size=240)})
@@ -122,7 +123,7 @@ def test_a_column_comes_before_a_comparison_of_its_name(run):
         ("--outcome y --treatment 'z = 1'", "--treatment 'z = 1' is no column"),
         ("--outcome y --treatment z --exposure days --html r.html", "--html has no use with --exposure"),
         ("--outcome y --treatment z --table t.md --margin 1", "--margin has no use in a table"),
-        ("--formula 'y ~ z' --method adjusted", "--method has no use with --formula"),
+        ("--formula 'y ~ z' --method adjusted", "--method cannot be used with --formula"),
         ("--outcome days --treatment z --on-treatment x0", "--event, --on-treatment and --follow-up"),
     ],
 )
@@ -176,6 +177,18 @@ def test_messages_name_flags_that_exist(folder):
     assert named and named <= set(re.findall(r"--[a-z][a-z-]*", parser().format_help()))
 
 
+def test_every_reworded_cure_is_still_in_a_message():
+    """One that was reworded at its source would reach the command in Python's terms."""
+    texts = " ".join(
+        node.value.lower()
+        for path in Path(sd.__file__).parent.glob("*/*.py")
+        if path.name != "flags.py"
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    assert not [phrase for phrase in _CURES if phrase.lower() not in texts]
+
+
 def test_the_saved_report_speaks_of_flags(run):
     LONG.to_csv("long.csv", index=False)
     assert run("long.csv --outcome y --treatment z --html r.html")[0] == 0
@@ -199,7 +212,7 @@ def test_a_console_that_lacks_some_symbols(run, monkeypatch, encoding):
 def folder(request, run, monkeypatch):
     monkeypatch.setattr("super_dummy.files.frames.MOST_COLLECTED", request.param)
     Path("days/_temporary").mkdir(parents=True)
-    trial = TRIAL[["y", "d", "z", "x0", "dose"]].astype({"d": float})
+    trial = TRIAL[["y", "d", "z", "x0", "dose", "site"]].astype({"d": float})
     trial[:100].astype({"d": int}).to_parquet("days/a.parquet")
     trial[100:].to_parquet("days/b")
     trial.to_parquet("days/_temporary/c.parquet")
@@ -214,6 +227,7 @@ def folder(request, run, monkeypatch):
         ("--treatment d --subset 'x0 > 0'", {"subset": "x0 > 0"}),
         ("--treatment d --as-measured Y --missing 999", {}),
         ("--treatment d --html r.html", {}),
+        ("--treatment d --cluster site", {"cluster": "site"}),
     ],
 )
 def test_a_folder_takes_the_flags_of_a_file(run, folder, flags, options):

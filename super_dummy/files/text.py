@@ -131,9 +131,12 @@ def _evened(content: bytes, separator: str, layout: Layout, footer_rows: int) ->
 def _may_hide_rows(table: Any, separator: str) -> bool:
     "Whether any cell has a line break, and separators enough for a row."
     for column in table.columns:
-        broken = column.filter(pc.match_substring_regex(column, r"[\r\n]"))
-        if len(broken) and pc.max(pc.count_substring(broken, separator)).as_py() >= table.num_columns - 1:
-            return True
+        for cells in column.chunks:
+            characters = cells.buffers()[-1].to_pybytes()  # far quicker to search than cell by cell
+            if b"\n" in characters or b"\r" in characters:
+                broken = cells.filter(pc.match_substring_regex(cells, r"[\r\n]"))
+                if pc.max(pc.count_substring(broken, separator)).as_py() >= table.num_columns - 1:
+                    return True
     return False
 
 

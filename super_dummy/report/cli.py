@@ -15,6 +15,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,6 +36,7 @@ from .effects_table import effects_table
 from .flags import ARGUMENTS, USAGES, flag, in_flags, page_in_flags
 from .sources import Flags, load
 from .typeset import table_format
+from ..scores.chunks import NeedsRows
 from ..study.options import OPTIONS
 
 # %% ../../nbs/report/cli.ipynb #738063b7
@@ -214,6 +216,15 @@ def _report(source: str, flags: Flags) -> None:
         if path is not None:
             print(f"Saved {what} to {path}", file=sys.stderr)
 
+# %% ../../nbs/report/cli.ipynb #1327c9a0
+def _answer(source: str, flags: Flags, ask: Callable[..., Any], by_partition: bool) -> Any:
+    "What a call gives on the data. As with `load`, the flags gain an example's roles."
+    if by_partition and Path(source).is_dir():
+        own = dict(flags)
+        with suppress(NeedsRows):
+            return ask(load(source, own, by_partition=True), **own)
+    return ask(load(source, flags), **flags)
+
 # %% ../../nbs/report/cli.ipynb #875e00a7
 def _design_tables(flags: Flags) -> list[str]:
     "Those that the study has."
@@ -236,12 +247,14 @@ def _tabulate(source: str, flags: Flags) -> None:
     if path is not None:
         table_format(path)
         _check_targets(source, [path])
-    data = load(source, flags, by_partition=not beside)
+
+    def ask(data: Any, outcome: Any, **options: Any) -> Any:
+        return effects_table(data, families or outcome, **options)
+
+    table = _answer(source, flags, ask, by_partition=not beside)
     names = _design_tables(flags) if beside else []
     targets = {name: Path(path).with_stem(f"{Path(path).stem}_{name}") for name in names}
     _check_targets(source, list(targets.values()))
-    outcomes = flags.pop("outcome")
-    table = effects_table(data, families or outcomes, **flags)
     tables = {path: table} | {target: getattr(table, name)() for name, target in targets.items()}
     for target, one in tables.items():
         if target is not None:
@@ -264,11 +277,16 @@ _ESTIMATES: dict[str, Callable[..., Any]] = {
 }  # By the flag that asks for each in place of the report
 
 
+def _switching_effect(data: Any, treatment: str, **options: Any) -> Any:
+    "The same call, in which the arm is the instrument."
+    return switching_effect(data, instrument=treatment, **options)
+
+
 def _one_estimate(source: str, flags: Flags, call: Callable[..., Any], reason: str) -> None:
     as_json = flags.pop("json", False)
     flags.pop("no_forest", None)
-    if call is tsls and flags.get("method") == "tsls":
-        del flags["method"]
+    if flags.pop("method", None) == ("adjusted" if call is tsls else "tsls"):
+        raise ValueError(f"That --method cannot be used {reason}. Leave out one of the two.")
     if "lower_is_better" in flags:  # which would pass for the argument of win_probability
         raise ValueError(f"--lower-is-better has no use {reason}. Leave it out.")
     if call is win_probability:
@@ -282,10 +300,9 @@ def _one_estimate(source: str, flags: Flags, call: Callable[..., Any], reason: s
         raise ValueError(f"--outcome takes one column {reason}. Run the command for each.")
     if "outcome" in flags:
         (flags["outcome"],) = flags["outcome"]
-    data = load(source, flags, by_partition=call in (cace, tsls) and "formula" not in flags)
-    if call is switching_effect:
-        flags["instrument"] = flags.pop("treatment")
-    _show(call(data, **flags), as_json)
+    ask = _switching_effect if call is switching_effect else call
+    by_partition = call in (cace, tsls) and "formula" not in flags
+    _show(_answer(source, flags, ask, by_partition), as_json)
 
 # %% ../../nbs/report/cli.ipynb #283a08c4
 _OF_REPORT = {"html", "effects", "id", "margin", "alternative", "outcome_range"}

@@ -90,12 +90,12 @@ def flag(argument: str) -> str:
 # %% ../../nbs/report/flags.ipynb #3eb3c448
 _CURES = {
     # Arguments whose values are typed another way
-    "randomized=True": "--randomized yes",
     "randomized=False": "--randomized no",
     "censored=[]": "--censored with no level",
     "decimal=','": "--decimal ,",
     "propensity= must be a dict with a value": "--propensity must be ARM=P,ARM=P with a value",
     "A dict of propensities": "A list of ARM=P",
+    "center=, scale= and ddof=": "center=, scale= and ddof=",  # which stand inside a formula
     # Other calls
     "with sd.as_measured": "with --as-measured",
     "use switching_effect": "use --on-treatment and --follow-up",
@@ -110,6 +110,10 @@ _CURES = {
     "use survival_curves, or cace": "leave it out, or ask for the report",
     "use cace, or leave it out": "leave it out, or ask for the report",
     "use cace, or another assumption": "use another assumption",
+    "use cace with": "leave out any --exposure, and use",
+    "use effects_table": "use --table",
+    "outcome_range= to attrition_bounds or analyze": "--outcome-range",
+    "a sample in memory gives them": "with --html, the report has them",
     "use cace": "use --method adjusted",
     "cace and attrition_bounds allow": "--method adjusted allows",
     "cace with control=": "--method adjusted with --control",
@@ -121,8 +125,7 @@ _CURES = {
     ".astype('category')": "--categorical",
     ", or convert them with pd.to_datetime": "",
     "convert it with pd.to_datetime": "give --date-format",
-    ", or pass a mask": "",
-    "a mask, or a query": "a query",
+    ", or a mask": "",
     "make it NaN, or read the file with": "use",
     "recode it as 1 for one of them and 0 for the other": "say which counts as 1, as in --outcome "
     "\"NAME == 'LABEL'\"",
@@ -130,7 +133,11 @@ _CURES = {
     "cut it into groups": 'give a comparison, as in --by "NAME >= 65"',
     "number them, or make them an ordered category": "number them in the file",
     "make it missing": "blank those cells in the file",
-    "make them missing": "blank them in the file",
+    "make that value missing": "blank that cell in the file",
+    "make their outcomes missing": "blank their outcomes in the file",
+    "multiply the share": "in the file, multiply the share",
+    "number them, make them an ordered category,": "number them in the file,",
+    "filter the data to": "cut the file down to",
     "filter the data first": "take those rows out of the file",
     "filter the Dask frame to two arms": "keep two arms with --subset",
 }
