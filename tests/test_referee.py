@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from docx import Document
 
@@ -211,3 +212,30 @@ def test_the_command_saves_a_table_with_baselines_and_labels(tmp_path, monkeypat
     assert (
         "| Pay |" in (tmp_path / "main.md").read_text() and "x0" in (tmp_path / "main_balance.md").read_text()
     )
+
+
+def selected(n, seed):
+    "The average effect is 1, and the outcome bends in x."
+    rng = np.random.default_rng(seed)
+    u, z, x = rng.random(n), rng.integers(2, size=n), rng.normal(size=n)
+    d = 1 * (u < 0.1 + 0.4 * z)
+    y = u + d * (3 - 4 * u) + 2 * x**2 + rng.normal(size=n)
+    return pd.DataFrame(
+        {"y": y, "d": d, "z": z, "x": x, "noise": rng.normal(size=n), "site": np.arange(n) % 4}
+    )
+
+
+@pytest.mark.parametrize("strata", [None, "site"])
+def test_rounding_in_a_large_trial_is_no_covariate(strata):
+    for seed in range(3):
+        fit = sd.extrapolate(selected(60_000, seed), *ROLES, strata=strata)
+        assert fit.estimate["ate"] == pytest.approx(1, abs=0.35)
+
+
+def test_a_covariate_bends_on_both_sides_of_80_rows_for_each():
+    fewer, more = (
+        sd.extrapolate(selected(160, 0)[:n], *ROLES, covariates=["x", "noise"]) for n in (159, 160)
+    )
+    assert fewer.std_error["ate"] == pytest.approx(more.std_error["ate"], rel=0.2)
+    table = sd.confounding_sensitivity(selected(159, 0), *ROLES, covariates=["x", "noise"])
+    assert table.set_index("benchmark").r2_outcome["x"] > 0.5

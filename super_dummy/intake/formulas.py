@@ -26,6 +26,7 @@ from super_dummy.study.columns import (
     find_columns,
     holds_numbers,
     is_measured,
+    is_numeric,
     positive_level,
     read_groups,
     read_numbers,
@@ -41,6 +42,8 @@ _FORM = "Write it like 'y ~ x1 + x2 | site | d ~ z'."
 
 def _terms(text: str, has_effects: bool) -> list[Term]:
     "The terms of a sum. Fixed effects hold an intercept, so beside them 0 and -1 change nothing."
+    if not text:
+        raise ValueError(f"A part of the formula is empty. {_FORM}")
     parts = cut(text, "+", "-")
     if len(parts) > 1 and not parts[0][1]:  # a leading sign
         parts = parts[1:]
@@ -138,6 +141,11 @@ def _check_roles(formula: Formula, more_controls: list[Term]) -> None:
                 "Leave it out."
             )
     for treatment in formula.treatments:
+        if treatment in formula.effects:
+            raise ValueError(
+                f"{term_text(treatment)!r} is also a fixed effect, which absorbs it. Leave it out, and for "
+                "a*b write a:b. Instruments follow a second ~, as in 'y ~ x | d ~ z'."
+            )
         if not formula.instruments or treatment in formula.instruments:  # it is its own instrument
             continue
         columns = set(term_columns(treatment))
@@ -182,12 +190,14 @@ class _Values:
         (outcome,) = formula.outcome
         read = {outcome: read_factor(reader, outcome)}
         reader = replace(reader, needed=read[outcome].known)
+        uses = Counter(chain(*formula.terms))
         for factor in chain(*formula.treatments, *formula.instruments, *formula.controls):
+            is_lone_control = (factor,) in formula.controls and uses[factor] == 1
             if factor not in read:
-                read[factor] = read_factor(reader, factor)
+                read[factor] = _read_whole(reader, factor) if is_lone_control else read_factor(reader, factor)
         for factor in chain(*formula.effects):
             if factor not in read:
-                read[factor] = _read_groups(reader, factor)
+                read[factor] = _read_whole(reader, factor)
         measures = [factor for factor in chain(*computed) if isinstance(read[factor], Amounts)]
         for values in map(reader.column, term_columns(tuple(measures))):
             if holds_numbers(values) and not is_measured(values):
@@ -258,10 +268,10 @@ class _Values:
         return None if is_open and among_several else column
 
 
-def _read_groups(reader: Reader, factor: Factor) -> Amounts | Levels:
-    "A fixed effect's factor. A column is taken as ids, whatever it holds."
-    if isinstance(factor.tree, ast.Name):
-        return Levels(factor.tree.id, read_groups([reader.column(factor.tree.id)], ids=False), [])
+def _read_whole(reader: Reader, factor: Factor) -> Amounts | Levels:
+    "A factor that needs no dummies here. The study reads a column of text itself, so only its gaps count."
+    if isinstance(factor.tree, ast.Name) and not is_numeric(values := reader.column(factor.tree.id)):
+        return Levels(factor.tree.id, read_groups([values]), [])
     return read_factor(reader, factor)
 
 
@@ -306,7 +316,10 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
     def role(terms: list[Term], beside: list[Term], reported: bool) -> list[pd.Series]:
         return list(map(on_every_row, values.role(terms, beside, formula.effects, reported)))
 
-    outcomes = role([formula.outcome], [], reported=False)
+    if _is_column(formula.outcome):
+        outcomes = [on_every_row(reader.column(term_columns(formula.outcome)[0]))]
+    else:
+        outcomes = role([formula.outcome], [], reported=False)
     if len(outcomes) != 1:
         raise ValueError(f"The outcome {term_text(formula.outcome)} must be one column. {_FORM}")
     treatments = role(formula.treatments, formula.controls, reported=True)

@@ -52,7 +52,7 @@ def term_columns(term: Term) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(factor.columns for factor in term)))
 
 # %% ../../nbs/intake/terms.ipynb #9ad6c88a
-_PIECES = re.compile(rf"{QUOTED}|{NAME}|[\d.]+[eE][+-]\d+|\*\*|%in%|[<>=!]=|.", re.S)
+_PIECES = re.compile(rf"{QUOTED}|{NAME}|[\d.]+[eE][+-]\d+|(?:\^|\*\*)\s*-|\*\*|%in%|[<>=!]=|.", re.S)
 
 
 def cut(text: str, *signs: str) -> list[tuple[str, str]]:

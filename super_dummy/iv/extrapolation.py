@@ -37,6 +37,7 @@ from ..study.study import Study
 _TERMS = ("ate", "att", "atu")
 _MOST_CROSSED = 50  # columns that may each have their own slope in each arm; more are slow
 _FEWEST = 10  # rows of each treatment for a dummy of their own, and in each cell for a further column
+_ROUNDING = 1e-9  # of an instrument's range: predictions of it that vary less are constant
 
 
 def _controls(study: Study, propensity: Floats | None) -> Floats:
@@ -51,8 +52,9 @@ def _controls(study: Study, propensity: Floats | None) -> Floats:
         )
         columns.append(dummies([np.where(large, np.cumsum(large), 0)[codes]], n))
     expected = study.instruments - Controls.of(study.with_covariates(~numbers)).residuals(study.instruments)
-    columns.append(expected[:, np.ptp(expected, axis=0) > 1e-9 * np.ptp(study.instruments, axis=0)])
-    columns += [] if propensity is None or study.absorbed is not None else [logit(propensity)[:, None]]
+    columns.append(expected[:, np.ptp(expected, axis=0) > _ROUNDING * np.ptp(study.instruments, axis=0)])
+    if propensity is not None and np.ptp(propensity) > _ROUNDING:
+        columns.append(logit(propensity)[:, None])
     return unit_columns(np.hstack(columns), study.weights)
 
 

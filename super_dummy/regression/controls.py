@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import betainc, ndtri
 
 from ..checks.balance import loss_threats
 from ..inference.result import Result
@@ -146,6 +146,8 @@ def control_columns(study: Study) -> dict[str, Floats]:
 # %% ../../nbs/regression/controls.ipynb #9b758154
 _MOST_BENT = 30  # covariates; the time grows with the square of the columns
 _ROWS_PER_COLUMN, _FEWEST_VALUES = 20, 6  # for a cubic to be worth its three columns
+_EVIDENT = 0.01  # a p-value; a bend with less evidence than this changes little when it is left out
+_LEAST_BEND = 1e-12  # of a target's variance: less is rounding
 
 
 def normal_scores(columns: Floats) -> Floats:
@@ -154,19 +156,54 @@ def normal_scores(columns: Floats) -> Floats:
     return np.hstack([scores, scores**2, scores**3])
 
 
+def _evidence_of_bend(x: Floats, study: Study) -> float:
+    "The smaller p-value of a cubic against a line, for the outcome and for the assignment."
+    least = 1.0
+    for target in (study.y, study.z):
+        known = ~np.isnan(target) & ~np.isnan(x)
+        spare = int(known.sum()) - 5  # beside the intercept, the line and the cubic
+        if spare < _ROWS_PER_COLUMN or not np.ptp(target[known]):
+            continue
+        values = x[known, None]
+        columns = np.column_stack([values, normal_scores(values), target[known]])
+        # The triangle's last column holds what each earlier column explains of the target, and then the rest.
+        squares = np.asarray(np.linalg.qr(columns - columns.mean(axis=0), "r"))[:, -1] ** 2
+        cubic, rest = squares[1:4].sum(), squares[4]
+        if cubic > _LEAST_BEND * squares.sum():
+            least = min(least, float(betainc(spare / 2, 3 / 2, rest / (rest + cubic))))
+    return least
+
+
+def _bent(study: Study) -> set[str]:
+    "The covariates that get a cubic: all where there is room, and otherwise those that plainly bend."
+    columns = {
+        covariate.name: x
+        for covariate, x in zip(study.schema.covariates, study.x.T)
+        if not covariate.levels and len(pd.unique(x)) >= _FEWEST_VALUES
+    }
+    if study.x.shape[1] <= min(len(study) / 4 / _ROWS_PER_COLUMN, _MOST_BENT):
+        return set(columns)
+    evidence = {name: _evidence_of_bend(x, study) for name, x in columns.items()}
+    evident = [name for name in sorted(evidence, key=evidence.__getitem__) if evidence[name] < _EVIDENT]
+    return set(evident[: min(len(study) // (2 * _ROWS_PER_COLUMN), _MOST_BENT)])
+
+
 def filled_columns(study: Study, bend: bool) -> dict[str, Floats]:
     "For each covariate, its columns; none is missing."
-    found, bend = {}, bend and study.x.shape[1] <= min(len(study) / 4 / _ROWS_PER_COLUMN, _MOST_BENT)
+    bent = _bent(study) if bend else set()
+    found = {}
     for covariate, x in zip(study.schema.covariates, study.x.T):
         gaps = np.isnan(x)
         if covariate.levels or gaps.all():
             found[covariate.name] = dummies([np.unique(x, return_inverse=True)[1]], len(x))
             continue
         filled = np.where(gaps, x[~gaps].mean(), x)[:, None]
-        curved = bend and len(pd.unique(x)) >= _FEWEST_VALUES
-        found[covariate.name] = np.hstack(
-            [filled, *[gaps[:, None]] * bool(gaps.any()), *([normal_scores(filled)] if curved else [])]
-        )
+        parts = [filled]
+        if gaps.any():
+            parts.append(gaps[:, None].astype(float))
+        if covariate.name in bent:
+            parts.append(normal_scores(filled))
+        found[covariate.name] = np.hstack(parts)
     return found
 
 # %% ../../nbs/regression/controls.ipynb #52197d3b

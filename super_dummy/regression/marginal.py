@@ -18,16 +18,16 @@ from ..inference.hypothesis import wald_test
 from ..inference.result import Result
 from ..inference.robust import weak_threats
 from ..inference.variance import Estimate, Sampling
-from ..learn.linear import orthonormal
 from ..learn.logistic import fit_logistic
 from super_dummy.regression.controls import (
-    Controls,
     coefficients,
     complete_cases,
+    control_columns,
     dummies,
     normal_scores,
     on_complete_cases,
 )
+from .stages import independent
 from .tsls import two_stage
 from ..scores.steps import prepared
 from ..study.arguments import spell_checked
@@ -38,6 +38,7 @@ from ..study.study import Study
 
 # %% ../../nbs/regression/marginal.ipynb #1b4fcdfc
 _TRIMMED, _NARROWEST = 0.01, 0.02  # of each arm's tails; a narrower support leaves no curve to draw
+_FLAT = 1e-7  # of a column's length; a millionth of this is within a constant's rounding
 
 
 def unit_columns(columns: Floats, weights: Floats) -> Floats:
@@ -45,7 +46,12 @@ def unit_columns(columns: Floats, weights: Floats) -> Floats:
     centred = columns - weights @ columns / weights.sum()
     # A mean's rounding grows with the rows, and what it leaves of a constant would pass for a column.
     centred -= weights @ centred / weights.sum()
-    return np.asarray(orthonormal(centred, columns, weights) * np.sqrt(len(weights)))
+    triangle = np.asarray(np.linalg.qr(np.sqrt(weights)[:, None] * centred, "r"))
+    spreads = np.maximum(np.linalg.norm(triangle, axis=0), _FLAT * np.sqrt(weights @ columns**2))
+    kept = independent(triangle, np.ones(len(triangle)), spreads)
+    # Each is what a column adds to those before it, so neither units nor rounding can turn the basis.
+    turn = np.linalg.inv(np.asarray(np.linalg.qr(triangle[:, kept], "r"))) if kept else np.empty((0, 0))
+    return np.asarray(centred[:, kept] @ turn * np.sqrt(len(weights)))
 
 
 def fitted_logit(d: Floats, basis: Floats, sampling: Sampling) -> tuple[Floats, Estimate]:
@@ -90,8 +96,11 @@ def _common_support(p: Floats, d: Floats) -> tuple[float, float]:
 def _curve(study: Study, degree: int, points: int) -> tuple[Estimate, Estimate, Floats]:
     "The effects, the coefficients that bend them, and the resistances at which they are taken."
     w, n = study.weights, len(study)
-    sampling, controls = Sampling(w, study.clusters), Controls.of(study)
-    x = unit_columns(np.hstack([controls.columns, dummies([controls.groups], n)]), w)
+    sampling = Sampling(w, study.clusters)
+    controls = [*control_columns(study).values(), dummies([study.stratum], n)]
+    if study.propensity is not None:
+        controls.append(study.propensity)
+    x = unit_columns(np.column_stack(controls), w)
     terms = np.hstack([x, study.instruments, normal_scores(study.instruments)])
     first_basis = np.column_stack([np.ones(n), unit_columns(terms, w)])
     p, first = fitted_logit(study.d, first_basis, sampling)
@@ -146,7 +155,8 @@ def marginal_effects(
     _check_levels(study)
     curve, shape, grid = _curve(study, degree, points)
     estimand = "Marginal treatment effect on $outcome at resistance u, at the covariates' means"
-    result = Result.of(curve, study, estimand, [f"u = {u:.3f}" for u in grid]).adding(
+    digits = max(3, int(np.ceil(-np.log10(grid[1] - grid[0]))))  # so that no two points share a name
+    result = Result.of(curve, study, estimand, [f"u = {u:.{digits}f}" for u in grid]).adding(
         related={"tsls": linear},
         tests={"flat": wald_test(shape, "the effect is the same at every resistance")},
         details={"resistance": grid.tolist()},

@@ -171,7 +171,12 @@ def _as_label(values: pd.Series, value: Any, ordered: bool) -> tuple[pd.Series, 
 
 def _with_value(values: pd.Series, value: Any, ordered: bool) -> tuple[pd.Series, Any]:
     "A column and a value, in terms that can be compared."
-    kind, text = _kind(values), label(value)
+    text = label(value)
+    if values.dtype.kind == "m":
+        if not parse_labels([text])[1][0]:
+            raise ValueError(f"{values.name!r} holds durations. Give {value!r} a unit, as in '30 days'.")
+        return values, pd.Timedelta(text)
+    kind = _kind(values)
     if kind == "label":
         return _as_label(values, value, ordered)
     if isinstance(values.dtype, pd.PeriodDtype):

@@ -1,0 +1,199 @@
+"""A formula's terms mean what they say, or are refused with the spelling that works."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import super_dummy as sd
+from super_dummy.study.expressions import truth
+from super_dummy.study.subset import subset_rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def people(n=600):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"z": np.arange(n) % 2, "age": rng.uniform(20, 60, n), "x": rng.normal(size=n)})
+    df["d"] = df.z * (rng.random(n) < 0.7)
+    df["race"] = pd.Categorical(rng.choice([1, 2, 3, np.nan], n, p=[0.4, 0.3, 0.2, 0.1]))
+    df["site"] = rng.choice(["east", "north", "west"], n)
+    df["sex"] = rng.choice(["female", "male"], n)
+    df["smoker"] = rng.choice(["Yes", "no", "NA"], n, p=[0.4, 0.5, 0.1])
+    df["grade"] = pd.Categorical(rng.choice(["low", "mid", "top"], n), ["low", "mid", "top"], ordered=True)
+    df["joined"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(300, size=n), "D")
+    df["left"] = df.joined + pd.to_timedelta(rng.integers(300, size=n), "D")
+    df["stay"] = df.left - df.joined
+    df["hours"] = rng.integers(5, size=n)
+    df["y"] = df.d + (df.age / 20) ** 2 + df.x + (df.race == 2) + rng.normal(size=n)
+    odd_names = {"week 1": df.x, "week 12": df.x**2, "yield": df.age, "1": df.x, "a.b": df.x, "it's": df.x}
+    return df.assign(**odd_names).set_axis(np.arange(n)[::-1] // 2)
+
+
+DF = people()
+SAME = {
+    "age^2": DF.age**2,
+    "age**2": DF.age**2,
+    "I(x + age^2 / 10**3)": DF.x + DF.age**2 / 1000,
+    "I(-x^2 + age)": DF.age - DF.x**2,
+    "{x * age}": DF.x * DF.age,
+    "log(age)^2": np.log(DF.age) ** 2,
+    "I(`week 12` - `week 1`)": DF.x**2 - DF.x,
+    "log(yield)": np.log(DF.age),
+    "`1`": DF.x,
+    "a.b": DF.x,
+    "exp(`it's`)": np.exp(DF.x),
+    "I(left - joined)": (DF.left - DF.joined).dt.days,
+    "(age > 40)": DF.age > 40,
+    "(site %in% c('east', 'west'))": DF.site != "north",
+    "I(smoker * x)": DF.smoker.map({"Yes": 1, "no": 0}) * DF.x,
+    "np.where(hours > 0, log(hours), -1)": np.log(DF.hours.where(DF.hours > 0)).fillna(-1),
+    "I(center(age)**2)": (DF.age - DF.age.mean()) ** 2,
+    "factor(hours)": DF.hours.astype("category"),
+    "C(age // 10)": (DF.age // 10).astype("category"),
+    "x + age - x": DF.age,
+}
+
+
+@pytest.mark.parametrize("term", SAME)
+def test_a_term_is_the_column_that_it_describes(term):
+    ours = sd.tsls(DF, formula=f"y ~ {term} | d ~ z")
+    plain = sd.tsls(DF, "y", "d", "z", covariates=SAME[term].rename("control"))
+    np.testing.assert_allclose(ours.tidy(), plain.tidy(), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("query", "holds", "unknown"),
+    [
+        ("race == 2", DF.race == 2, DF.race.isna()),
+        ("race != 2", DF.race != 2, DF.race.isna()),
+        ("smoker == 'yes'", DF.smoker == "Yes", DF.smoker == "NA"),
+        ("smoker.isna()", DF.smoker == "NA", False),
+        ("grade >= 'mid'", DF.grade != "low", False),
+        ("site == 'East'", DF.site == "east", False),
+        ("joined > '2024-06-30'", DF.joined > "2024-06-30", False),
+        ("stay > '30 days'", DF.stay.dt.days > 30, False),
+        ("x > 0 & race == 2", (DF.x > 0) & (DF.race == 2), (DF.x > 0) & DF.race.isna()),
+    ],
+)
+def test_a_comparison_means_the_same_in_a_term_and_in_a_subset(query, holds, unknown):
+    right = holds.astype(float).mask(np.broadcast_to(unknown, len(DF))).rename("control")
+    np.testing.assert_array_equal(truth(DF, query).to_numpy(float, na_value=np.nan), right)
+    np.testing.assert_array_equal(subset_rows(DF, query), right == 1)
+    fit = sd.tsls(DF, formula=f"y ~ I({query}) | d ~ z")
+    assert fit.estimate == pytest.approx(sd.tsls(DF, "y", "d", "z", covariates=right).estimate)
+    assert fit.n_used == right.count()
+
+
+def test_a_term_knows_a_stata_column_by_its_codes_and_its_labels(tmp_path):
+    coded = DF[["y", "d", "z"]].assign(arm=DF.hours % 3 + 1)
+    coded.to_stata(tmp_path / "t.dta", value_labels={"arm": {1: "East", 2: "West", 3: "Pilot"}})
+    table, right = sd.read_table(tmp_path / "t.dta"), sd.tsls(coded, formula="y ~ I(arm == 3) | d ~ z")
+    for query in ("arm == 3", "arm > 2", "arm == 'Pilot'"):
+        assert sd.tsls(table, formula=f"y ~ I({query}) | d ~ z").estimate == pytest.approx(right.estimate)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cure"),
+    [
+        ("y ~ d + age*age", "I(age**2)"),
+        ("y ~ d + age:age", "I(age**2)"),
+        ("y ~ d + age - x", "I(a - b)"),
+        ("y ~ d + age/10", "I(income / 1000)"),
+        ("y ~ d + age^-1", "I(age^-1)"),
+        ("y ~ d + I(stay > 30)", "'30 days'"),
+        ("y ~ d + 2*age", "inside I()"),
+        ("y ~ d + age > 40", "I(age > 40)"),
+        ("y ~ d + site^sex", "site:sex"),
+        ("y + x ~ d", "I(y + x)"),
+        ("y ~ d - 1", "Leave the 0 or -1 out"),
+        ("y ~ 0 + d", "Leave the 0 or -1 out"),
+        ("y ~ d | site[x]", "C(site):x"),
+        ("y ~ d + I(site == 'nroth')", "Did you mean 'north'"),
+        ("y ~ d + log(site)", "compare the column"),
+        ("y ~ d + log(hours)", "np.log1p"),
+        ("y ~ d + x | z + x", "Instruments follow a second ~"),
+        ("y ~ d + I(2 * x) + x + age", "The treatment 'x' does not vary"),
+        ("y ~ d + poly(x, 10**6)", "100 at most"),
+        ("y ~ d + I(x * 9**9**9)", "can be computed"),
+        ("y ~ d + " + "*".join(f"x{k}" for k in range(40)), "Cross fewer"),
+        ("y ~ d + I(" + " + ".join(["x"] * 2000) + ")", "column"),
+        ("y ~ sex + d:sex | d ~ z", "control 'd:sex' holds the treatment"),
+        ("y ~ d:x | i(site, d) ~ i(site, z)", "control 'd:x' holds the treatment"),
+        ("y ~ age | log(age) ~ z", "control 'age' holds the treatment"),
+        ("y ~ x | site^d | d ~ z", "fixed effect 'site:d' holds the treatment"),
+        ("y ~ x | d ~ z + z:d", "instrument 'z:d' holds the treatment"),
+        ("exp(y) ~ y | d ~ z", "control 'y' holds the outcome"),
+        ("y ~ d + I(y > 0)", "'I(y > 0)' holds the outcome"),
+        ("y ~ x | d ~ z:y", "instrument 'z:y' holds the outcome"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_formula_is_refused_with_its_cure(formula, cure):
+    with pytest.raises(ValueError, match=re.escape(cure)):
+        sd.tsls(DF, formula=formula)
+
+
+def test_an_option_cannot_bring_back_what_a_term_hides():
+    with pytest.raises(ValueError, match="holds the outcome"):
+        sd.tsls(DF, formula="exp(y) ~ x | d ~ z", covariates="y")
+    with pytest.raises(ValueError, match="subset depends on 'y'"):
+        sd.tsls(DF, formula="log(y) ~ x | d ~ z", subset="y > 0")
+
+
+@pytest.mark.parametrize(
+    ("formula", "roles"),
+    [
+        ("y - x ~ x | d ~ z", {"covariates": "x"}),
+        ("y ~ x + x:z | d ~ z", {"covariates": ["x", (DF.x * DF.z).rename("slope")]}),
+        ("y ~ sex | d + d:sex ~ z + z:sex", {"subset": "sex == 'female'"}),
+    ],
+)
+def test_roles_may_share_an_innocent_column(formula, roles):
+    assert sd.tsls(DF, formula=formula).values[0] == pytest.approx(
+        sd.tsls(DF, "y", "d", "z", **roles).estimate
+    )
+
+
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("log(age) + d + sex", ["log(age)", "d", "sex[male]"]),
+        ("d:sex", ["d:sex[female]", "d:sex[male]"]),
+        ("sex/d", ["sex[male]", "sex[female]:d", "sex[male]:d"]),
+        ("d*sex", ["d", "sex[male]", "d:sex[male]"]),
+        ("C(d):sex | sex", ["d[1]:sex[female]", "d[1]:sex[male]"]),
+        ("relevel(factor(site), ref='west')", ["site[east]", "site[north]"]),
+        ("C(site, contr.treatment(base='north'))", ["site[east]", "site[west]"]),
+    ],
+)
+def test_labels_get_these_dummies(terms, names):
+    assert list(sd.tsls(DF, formula=f"y ~ {terms}").terms) == names
+
+
+@pytest.mark.parametrize("terms", ["site*sex", "site:sex", "site/sex", "i(site)*sex", "(site + sex)^2"])
+def test_crossed_labels_span_their_cells(terms):
+    cells = sd.tsls(DF, "y", "d", "z", strata=["site", "sex"])
+    assert sd.tsls(DF, formula=f"y ~ {terms} | d ~ z").estimate == pytest.approx(cells.estimate)
+
+
+def test_a_formula_in_a_subset_is_that_of_the_filtered_frame():
+    formula = "y ~ d*center(age) + log(hours) + bs(x, df=4) + site:hours | sex^grade"
+    ours = sd.tsls(DF, formula=formula, subset="hours > 0 and site != 'east'")
+    plain = sd.tsls(DF.query("hours > 0 and site != 'east'"), formula=formula)
+    pd.testing.assert_frame_equal(ours.tidy(), plain.tidy())
+
+
+@pytest.mark.parametrize("terms", ["g:x", "i(g)", "i(g, x)", "C(h):C(k)"])
+def test_too_many_dummies_are_refused_before_they_are_made(terms):
+    rows = np.arange(12_000)
+    df = people(12_000).assign(g=(rows // 2).astype(str).astype(object) + "L", h=rows % 101, k=rows % 103)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="past the limit"):
+            sd.tsls(df, formula=f"y ~ {terms} | d ~ z")
+        assert tracemalloc.get_traced_memory()[1] < 50e6  # the dummies would take over 500 MB
+    finally:
+        tracemalloc.stop()
