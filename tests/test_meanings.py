@@ -143,7 +143,7 @@ def test_the_switching_figure_says_that_it_is_counterfactual():
 
 
 @pytest.mark.parametrize(
-    "values", [[0.00814, 0.00885], [0.814, 0.885], [814, 885], [12.31, 12.9], [0.08, 0.08, 0.09, 0.09]]
+    "values", [[0.00814, 0.00885], [0.814, 0.885], [814, 885], [12.31, 12.9], [0.08, 0.08, 0.07, 0.09]]
 )
 @pytest.mark.parametrize("options", [{}, {"covariates": ["x"]}])
 def test_a_summary_is_not_everybodys_value(values, options):

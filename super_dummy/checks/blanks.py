@@ -8,6 +8,7 @@ __all__ = ['check_blanks', 'check_blank_times', 'treatment_threats', 'are_for_no
 # %% ../../nbs/checks/blanks.ipynb #ff84bdc8
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from ..files.labels import listing
 from ..study.columns import Floats, Mask, is_dummy, is_measured
@@ -26,19 +27,21 @@ def check_blanks(values: pd.Series, numbers: Floats) -> None:
         )
 
 # %% ../../nbs/checks/blanks.ipynb #4133bb75
-_BY_CHANCE = 1e-3  # the probability that blanks at random would all miss the events
+_BY_CHANCE = 2e-3  # the probability that blanks at random would fall on so many non-events
 
 
 def check_blank_times(time: Floats, events: Floats, name: str | None, event: object) -> None:
     "Refuse times that seem to be blank because no event came."
-    blank, known = np.isnan(time), ~np.isnan(events)
-    if not blank.any():
+    blank = np.isnan(time)
+    without, among = (int((blank & (events == status)).sum()) for status in (0, 1))
+    if not without:
         return
-    without, among = (blank[events == status].sum() / max((events == status).sum(), 1) for status in (0, 1))
-    only_there = not among and np.mean(events[known] == 0) ** (blank & known).sum() < _BY_CHANCE
-    if only_there or without > max(0.5, 2 * among):
+    non_events, all_events = (int((events == status).sum()) for status in (0, 1))
+    chance = bdtrc(without - 1, without + among, non_events / (non_events + all_events))
+    mostly = without / non_events > max(0.5, 2 * among / max(all_events, 1))
+    if chance < _BY_CHANCE and (mostly or not among):
         raise ValueError(
-            f"{name!r} is blank in {(blank & (events == 0)).sum():,} rows where {event!r} shows no event. "
+            f"{name!r} is blank in {without:,} rows where {event!r} shows no event. "
             "If they were followed without one, give the time for which they were. If they were never "
             "followed, give 0."
         )

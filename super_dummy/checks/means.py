@@ -15,12 +15,14 @@ from ..study.study import Study
 
 # %% ../../nbs/checks/means.ipynb #88da388a
 _MANY_ALIKE = 10  # people in a row; fewer can share a value that nobody in another arm has
-_RATE_BASE = 100  # people in a row, among whom a fraction is far more often a rate than a score
+_RATE_BASE = 100  # people in a row; a real score of so many would turn up in even a small other arm
 
 
 def check_not_means(study: Study) -> None:
     "Refuse an outcome that seems to sum up each row's people."
-    if not study.design_names.counts or study.merged or not study.instrument_names or is_dummy(study.y):
+    if not study.design_names.counts or not study.instrument_names:
+        return
+    if study.outcome_name in study.vouched or is_dummy(study.y):
         return
     known = ~np.isnan(study.y)
     _, first, row = np.unique(study.positions[known], return_index=True, return_inverse=True)
@@ -29,9 +31,8 @@ def check_not_means(study: Study) -> None:
     arms = pd.Series(study.z[known][first])
     in_one_arm = arms.groupby(y).transform("nunique").to_numpy() == 1
     suspect = in_one_arm & (people >= _MANY_ALIKE)
-    if y.min() > 0 and y.max() < 1:
-        suspect |= people >= _RATE_BASE
-    if people[suspect].sum() > people.sum() / 2:
+    are_rates = y.min() > 0 and y.max() < 1 and (people[suspect] >= _RATE_BASE).any()
+    if are_rates or people[suspect].sum() > people.sum() / 2:
         at = np.argmax(people * suspect)
         raise ValueError(
             f"{study.outcome_name!r} seems to be a rate, a mean or a total, but with counts= it says that "

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .means import check_not_means
 from ..files.frames import as_pandas
 from ..files.labels import label
 from ..study.columns import MEASURED, Codes, Floats, Mask, find_columns
@@ -117,8 +116,6 @@ def check_columns(study: Study, real: set[str]) -> None:
     for name, values in numbers.items():
         if name not in real:
             check_codes(name, values, study.counts)
-    if study.outcome_name not in real:
-        check_not_means(study)
     if study.treatment_names and len(study) >= _FEWEST_TO_MATCH:
         for name, x in zip(study.schema.names, study.x.T):
             for role, values in roles.items():

@@ -35,10 +35,12 @@ from super_dummy.study.columns import (
     is_measured,
     read_levels,
     stored_codes,
+    with_gaps,
 )
 from ..study.options import Options
 from ..study.request import Request, checked_frame
 from ..study.study import Study
+from ..study.subset import subset_rows
 
 # %% ../../nbs/iv/outcomes.ipynb #a1d04264
 def _midway(outcomes: Distribution, y: Floats) -> Floats:
@@ -72,21 +74,30 @@ def _wins(scores: Scores, lower_is_better: bool) -> Result:
     )
 
 
-def _as_ranks(values: pd.Series) -> tuple[pd.Series, list[str]]:
-    "An outcome as numbers in its own order; and a note of that order, where labels gave it."
+def _has_order(values: pd.Series) -> bool:
+    return bool(stored_codes(values) or getattr(values.dtype, "ordered", False))
+
+
+def _as_ranks(values: pd.Series) -> pd.Series:
+    if not _has_order(values):
+        return values
+    codes = read_levels(values)[0]
+    return pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name)
+
+
+def _order_notes(values: pd.Series) -> list[str]:
+    "A note of the order that labels gave an outcome, or a refusal if they have none."
     book = stored_codes(values)
     if book and not is_measured(values):  # "Don't know", coded 9, would otherwise be the top rank
         check_codes(str(values.name), values.astype(object).map(book).to_numpy(float))
-    if book or getattr(values.dtype, "ordered", False):
-        codes, levels = read_levels(values)
-        ranks = pd.Series(np.where(codes < 0, np.nan, codes), values.index, name=values.name)
-        return ranks, [f"From lowest to highest, {values.name!r} is {listing(levels, 12)}."]
+    if _has_order(values):
+        return [f"From lowest to highest, {values.name!r} is {listing(read_levels(values)[1], 12)}."]
     if not holds_numbers(values) and len(levels := read_levels(values)[1]) > 2:
         raise ValueError(
             f"{values.name!r} has the labels {listing(levels)}, in no known order. Number them, or make them "
             "an ordered category."
         )
-    return values, []
+    return []
 
 
 @spell_checked
@@ -102,7 +113,8 @@ def win_probability(
     "The probability that a treated complier does better than an untreated one."
     check_choice("lower_is_better", lower_is_better, [True, False])
     df = checked_frame(df)
-    ranks, notes = _as_ranks(find_column(df, outcome, "outcome"))
+    notes = _order_notes(find_column(df, outcome, "outcome", subset_rows(df, options.get("subset"))))
+    ranks = _as_ranks(find_column(df, with_gaps(outcome, df.index), "outcome"))
     request = Request.of("win_probability", df, [ranks], treatment, instrument, options)
     attrition = request.options["attrition"]
 

@@ -52,7 +52,9 @@ def _band(value: Floats, margin: Floats, least: Floats) -> tuple[Floats, Floats]
     log = np.log(np.where(inside, value, 0.5))
     power = np.exp(np.minimum(margin / (np.exp(log) * -log), 50))
     reach = np.maximum(margin, least)
-    at_edge = np.clip([value - reach, value + reach], 0, 1)
+    at_edge = np.array([value - reach, value + reach])
+    possible = (value > -1e-9) & (value < 1 + 1e-9)  # a compliers' curve may stray, and takes its band along
+    at_edge = np.where(possible, at_edge.clip(0, 1), at_edge)
     low, high = np.where(inside, np.exp([log * power, log / power]), at_edge)
     return low, high
 
