@@ -237,7 +237,7 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
 def _response(scores: Scores) -> tuple[list[float], float]:
     "The control's and the arm's share with an outcome, and the p-value for their being the same."
     lost = without_outcome(scores.study)
-    control, assigned = scores.unadjusted_arms(1.0 - lost)
+    control, assigned = scores.unadjusted_arms((~lost).astype(float))
     rates = [scores.sampling.mean(side).value[0] for side in (control, assigned)]
     if not lost.any():
         return rates, np.nan

@@ -153,7 +153,7 @@ def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -
         errors = [f.effect.std_error for f in findings if f.study.outcome_name == study.outcome_name]
         known = study.weights * ~np.isnan(study.y)
         means = {
-            arm: known[rows] @ np.nan_to_num(study.y[rows]) / (known[rows].sum() or np.nan)
+            arm: float(known[rows] @ np.nan_to_num(study.y[rows]) / (known[rows].sum() or np.nan))
             for arm, rows in arm_rows(study, arms).items()
         }
         measure = f"{study.measure.replace('_', ' ')}:" if study.measure else "mean"

@@ -30,8 +30,10 @@ class Shown:
 def _robust_p_value(fit: Result) -> float:
     "Anderson and Rubin's p-value for no effect, with any number of instruments."
     assert fit.reduced_form
-    form = fit.reduced_form.shifted(-fit.null)
+    form = fit.reduced_form
     count = len(form.outcome)
+    if count == 1:
+        return fit.test(fit.null).p_value
     covariance = form.covariance[:count, :count]
     if not np.isfinite(covariance).all():
         return np.nan

@@ -157,7 +157,7 @@ def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> t
     outcomes = [Verbatim(_outcome(fit, labels)) for fit in fits]
     known = [isinstance(fit, Result) for fit in fits]
     strengths = list(map(_strengths, fits))
-    rows = {
+    rows: dict[str, Sequence[str]] = {
         "Outcome": outcomes * (len(set(outcomes)) > 1),
         **{name: rounded([own.get(name, np.nan) for own in strengths], 2) for name in chain(*strengths)},
         "Controls": [marks.get(frozenset(own), "No") * shown for own, shown in zip(controls.values(), known)]
