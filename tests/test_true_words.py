@@ -102,6 +102,15 @@ def test_a_table_of_effects_adjusts_upward_and_agrees_with_its_intervals(adjust,
     assert "in each group on its own" in words(table)
 
 
+@pytest.mark.parametrize("scale", ["ratio", "odds_ratio"])
+def test_a_table_of_effects_shows_the_ratios_own_p_value_where_events_are_few(scale):
+    df = trial(90).assign(other=lambda df: (df.y > 1) * 1)
+    numbers = sd.effects_table(df, ["event", "other"], "z", scale=scale, adjust="holm").tidy()
+    own = pd.Series([sd.cace(df, name, "z", scale=scale).p_value for name in ("event", "other")])
+    np.testing.assert_allclose(numbers.p_value, own)
+    np.testing.assert_allclose(numbers.p_adjusted, holm(own))
+
+
 def test_a_weak_arm_shows_its_robust_set_and_that_sets_test():
     df = three_arms(low_takes=0.02)
     fit = sd.cace(df, "y", **ARMS)

@@ -62,6 +62,13 @@ class Entry:
         return [tuple(effect.value + critical_value(level, effect.dof) * effect.std_error * [-1, 1])]
 
     @property
+    def p_value(self) -> float:
+        "For no effect, by the test that its interval inverts."
+        if self.scaled is not None:
+            return self.scaled.test(self.scaled.null).p_value
+        return float(p_values(self.tested.estimate)[0])
+
+    @property
     def tested(self) -> Linked:
         "What a test of no effect rests on: under a weak instrument or with few events, Anderson and Rubin's."
         unsure_ratio = self.scaled is not None and (self.scaled.weak or "few_events" in self.scaled.details)
@@ -277,7 +284,7 @@ ADJUSTMENTS = {
 def adjusted_p_values(entries: list[Entry], whole: Study, seed: int, adjust: str, looks: Looks) -> Floats:
     "For testing all these entries, by one of the `ADJUSTMENTS`."
     tested = [entry.tested for entry in entries]
-    plain = looks.p_value(np.concatenate([p_values(part.estimate) for part in tested]))
+    plain = looks.p_value(np.array([entry.p_value for entry in entries]))
     if adjust == "stepdown":
         return stepdown(plain, joint(tested, whole).estimate.covariance, seed)
     return {"holm": holm, "fdr": false_discovery}[adjust](pd.Series(plain)).to_numpy()

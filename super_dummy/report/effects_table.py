@@ -17,7 +17,7 @@ import pandas as pd
 from ..checks.selection import check_chosen
 from ..files.frames import is_partitioned
 from ..files.labels import label, listing
-from ..inference.hypothesis import equality_test, p_values
+from ..inference.hypothesis import equality_test
 from ..inference.joint import joint
 from ..inference.looks import Looks, every_look
 from ..intake.arms import Arms
@@ -81,7 +81,7 @@ def _numbers(panel: Panel, entries: dict[Key, Entry], adjust: str) -> pd.DataFra
                 "sets": (sets := entry.interval(panel.looks.level(0.95))),
                 "conf_low": np.ravel(sets or np.nan)[0],
                 "conf_high": np.ravel(sets or np.nan)[-1],
-                "p_value": panel.looks.p_value(p_values(entry.tested.estimate)[0]),
+                "p_value": panel.looks.p_value(entry.p_value),
                 "p_adjusted": np.nan,
                 "n_obs": entry.n_obs,
             }
