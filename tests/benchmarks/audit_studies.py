@@ -16,10 +16,10 @@ SIZES = {
     100: 100,  # enough rows for the checks of selection, and for a report's forest
     300: 100,
     600: 60,
-    1000: 60,  # forests' neighbourhoods are tuned on a sample from here on
-    2000: 40,  # 50 clusters; alike rows are condensed, and a survival curve's times thinned
+    1000: 60,
+    2000: 40,  # 50 clusters; a local linear forest is tuned on a sample; alike rows are condensed
     3000: 40,  # 2,000 units, past which slopes cost no degrees of freedom
-    8000: 10,  # the propensity's folds are drawn once
+    8000: 10,  # the propensity's folds are drawn once, and a survival curve's times are thinned
     16_000: 6,  # splines are first sought on a sample, and so are signs of switching
     25_000: 4,  # classes and repeated values are screened in 20,000 rows
     40_000: 4,  # the learner screens its covariates, and trains on a share
