@@ -92,7 +92,7 @@ def test_value_labels_outrank_their_codes_and_either_names_a_level():
         np.testing.assert_array_equal(read_status(status, **stated).codes, [1, 0])
 
 
-def test_censored_goes_wherever_event_does():
+def test_censored_goes_wherever_event_does(tmp_path):
     df = competing((0, 0, 1, 2), 600).rename(columns={"status": "CNSR"})
     df = df.assign(died=df.CNSR == 0, on=df.t * df.z)
     calls = [
@@ -104,10 +104,15 @@ def test_censored_goes_wherever_event_does():
         np.testing.assert_allclose(call(event="CNSR", censored=[1, 2]), call(event="died"))
     stated = sd.SurvivalForest(20, n_jobs=1).fit(df[["x"]], df.t, df.CNSR, censored=[1, 2])
     plain = sd.SurvivalForest(20, n_jobs=1).fit(df[["x"]], df.t, df.died)
+    stated.save(tmp_path / "model.forest", rows=True)
+    stated = sd.load(tmp_path / "model.forest")
     np.testing.assert_allclose(stated.predict(df[["x"]]), plain.predict(df[["x"]]))
     by_outcome = {"event": {"t": "CNSR"}, "censored": {"t": [1, 2]}, "horizon": {"t": 20}}
-    table = sd.effects_table(df, ["t", "x"], "z", **by_outcome).tidy()
-    assert table.estimate.iloc[0] == pytest.approx(sd.cace(df, "t", "z", event="died", horizon=20).estimate)
+    table = sd.effects_table(df, ["t", "x"], "z", **by_outcome)
+    assert "'1', '2' as censoring" in " ".join(str(table).split())
+    assert table.tidy().estimate.iloc[0] == pytest.approx(
+        sd.cace(df, "t", "z", event="died", horizon=20).estimate
+    )
 
 
 def switchers(n=600):

@@ -21,6 +21,7 @@ from ..inference.hypothesis import equality_test
 from ..inference.joint import joint
 from ..inference.looks import Looks, every_look
 from ..intake.arms import Arms
+from ..intake.status import Reading
 from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
 from ..iv.ratios import numerator_and_denominator
 from .baselines import with_baselines
@@ -301,6 +302,7 @@ def _tabulated(
     header, lines = layout.of(numbers, whole)
     design = [
         *design_notes(whole, with_itt=layout.columns is None),
+        *dict.fromkeys(note for study in whole.studies for note in study.notes if isinstance(note, Reading)),
         *left_out_notes(whole, overall, labels),
         *notes,
     ]
