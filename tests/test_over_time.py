@@ -53,7 +53,7 @@ def test_a_small_trial_is_the_chain_of_regressions():
     long = visits(120).query("week < 12")
     wide = long.pivot(index=["id", "z", "x"], columns="week", values="y").reset_index()
     first = np.column_stack([np.ones(120), wide.z, wide.x])
-    design, seen = np.column_stack([first, wide[2]]), wide[4].notna()
+    design, seen = np.column_stack([first, wide[2], wide.z * wide.x, wide.z * wide[2]]), wide[4].notna()
     filled = wide[4].where(seen, design @ np.linalg.lstsq(design[seen], wide[4][seen])[0])
     for seed in (0, 1):
         fit = sd.cace(long, "y", "z", covariates=["x"], random_state=seed, **LONG)

@@ -6,88 +6,127 @@
 __all__ = ['lost_by_reference', 'anchoring']
 
 # %% ../../nbs/iv/reference.ipynb #4bc1da71
-from dataclasses import replace
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from ..inference.variance import Estimate
-from ..learn.linear import whitening
 from ..scores.aipw import Average, Scores
+from ..scores.carrying import Carrying, last_seen, linear_score
 from ..scores.nuisances import once
-from ..scores.pseudo_outcomes import response_groups
-from ..scores.visit_regressions import baseline_columns, with_history
-from ..study.columns import Codes, Floats
+from ..study.columns import Floats
 from ..study.strata import cell_means
-from ..study.study import Study
 
-# %% ../../nbs/iv/reference.ipynb #fdfeb753
-def _last_seen(study: Study) -> Codes:
-    "How many earlier visits came before each dropout left; −1 for those who did not."
-    visits = np.zeros((len(study), 0)) if study.auxiliary is None else study.auxiliary
-    left = np.isnan(study.y) & (True if study.returned is None else ~study.returned)
-    return np.where(left, (~np.isnan(visits) * np.arange(1, visits.shape[1] + 1)).max(axis=1, initial=0), -1)
+# %% ../../nbs/iv/reference.ipynb #bfc12b9c
+_LEAST_COMPLIANCE = 0.1  # of its mean; an effect per complier is too noisy to follow where fewer comply
 
 
-def _left_treatment(scores: Scores, after: int | None) -> Floats:
-    "The score of having left while treated, at any time or after so many visits."
-    last = _last_seen(scores.study)
-    return scores.of(scores.nuisances.d() * (last >= 0 if after is None else last == after))
+def _learned(scores: Scores, score: Floats) -> Floats:
+    "How a score departs from its mean along the covariates and the strata, predicted out of sample."
+    study = scores.study
+    weights = scores.sampling.weights
+    if study.counts is None:
+        predicted = scores.models.predict(score, scores.overlap, thin=True)
+    else:  # rows stand for many people only where there are no covariates, and the strata are large
+        predicted = cell_means(score, weights, study.stratum)
+    return predicted - np.average(predicted, weights=weights)
+
+
+def _left_over(scores: Scores, score: Floats) -> Floats:
+    "What is left of a score once every complier is given the same share of it."
+    weights = scores.sampling.weights
+    stage = weights @ scores.treatment()
+    return np.asarray(score - scores.treatment() * (weights @ score) / (stage or np.inf))
 
 
 @once
-def _visit_scores(scores: Scores) -> list[Scores]:
-    study, visits = scores.study, np.asarray(scores.study.auxiliary)
-    each = (
-        replace(study, y=visit, auxiliary=visits[:, :k] if k else None) for k, visit in enumerate(visits.T)
-    )
-    return [Scores(scores.nuisances, one) for one in each]
+def _left_treatment(scores: Scores) -> Floats:
+    "The score of having left while treated."
+    return linear_score(scores, scores.nuisances.d() * (last_seen(scores.study) >= 0))
 
 
-def _carried(scores: Scores, after: int, average: Average) -> Estimate:
-    "The part of the intention to treat that the first visits carry forward to the outcome."
-    study, sampling = scores.study, scores.sampling
-    visits, first = (
-        np.asarray(study.auxiliary)[:, :after],
-        baseline_columns(study, response_groups(study, scores.overlap)[0]),
-    )
-    stayed = (last := _last_seen(study)) < 0
-    h, history = (
-        1.0 * (stayed | (last > after)),
-        with_history(first, visits, scores.overlap)[:, first.shape[1] :],
-    )
-    # The slopes are those of what the baseline and the strata leave of the visits.
-    weights = sampling.weights * h
-    left, base = (
-        np.column_stack([v - cell_means(v, weights, study.stratum) for v in part.T])
-        for part in (np.column_stack([history, scores.y()]), first)
-    )
-    left -= (
-        base @ np.linalg.lstsq(base * weights[:, None] ** 0.5, left * weights[:, None] ** 0.5, rcond=1e-10)[0]
-    )
-    axes = whitening(left[:, :-1], weights, 1e-7 * np.sqrt(weights @ history**2))
-    effects = [
-        own.mean(Scores.outcome, average=average, sampling=sampling) for own in _visit_scores(scores)[:after]
-    ]
-    if not axes.size:
-        return effects[0].mapped(0 * effects[0].value, 0.0)
-    slopes = sampling.project(left[:, -1], None, left[:, :-1] @ axes, h.astype(np.float64)).transform(axes)
-    return reduce(Estimate.__add__, (effect * slopes[k] for k, effect in enumerate(effects)))
+@once
+def _directions(scores: Scores) -> tuple[Floats, Floats]:
+    "A column for each direction; and the matrix that turns a score into their coefficients, per complier."
+    study = scores.study
+    weights = scores.sampling.weights
+    stage = np.average(scores.treatment(), weights=weights) or np.inf
+    compliance = np.ones(len(study))  # relative to its mean
+    if study.instrumented:
+        compliance = np.maximum(1 + _learned(scores, scores.treatment()) / stage, _LEAST_COMPLIANCE)
+    columns = []
+    for score in (scores.outcome(), _left_treatment(scores)):
+        left_over = _left_over(scores, score)
+        spread = np.sqrt(np.average(left_over**2, weights=weights))
+        column = _learned(scores, left_over) / compliance / (spread or np.inf)
+        columns.append(column - np.average(column, weights=weights * compliance))
+    basis = np.column_stack(columns)
+    # A penalty of one person lets a direction that was barely learned move nothing.
+    products = (basis.T * weights * compliance) @ basis + np.eye(2) * weights.sum() / study.count()
+    return basis, np.linalg.solve(products, basis.T * weights) / stage
+
+
+def _by_covariates(scores: Scores, score: Floats) -> Floats:
+    "How far the compliers' mean of something lies from its average, at each row's covariates."
+    basis, to_coefficients = _directions(scores)
+    return np.asarray(basis @ (to_coefficients @ _left_over(scores, score)))
+
+# %% ../../nbs/iv/reference.ipynb #0cdffef1
+class _Product(NamedTuple):
+    "The three scores whose means give the effect on those who left."
+
+    covariance: Floats
+    effect: Floats
+    leaving: Floats
+
+    @classmethod
+    def of(cls, scores: Scores, effect: Floats, leaving: Floats) -> "_Product":
+        own_effect = _by_covariates(scores, effect)
+        own_share = _by_covariates(scores, leaving)
+        effect_left = effect - own_effect * scores.treatment()
+        leaving_left = leaving - own_share * scores.treatment()
+        return cls(own_effect * leaving + own_share * effect_left, effect_left, leaving_left)
+
+
+@once
+def _lost(scores: Scores) -> _Product:
+    return _Product.of(scores, scores.outcome(), _left_treatment(scores))
+
+
+def _lost_score(scores: Scores, part: int) -> Floats:
+    return _lost(scores)[part]
+
+
+@once
+def _kept(scores: Scores) -> tuple[list[_Product], Floats]:
+    "A product for each visit after which people left; and the score of the slopes' own error."
+    carrying = Carrying.of(scores)
+    products = [_Product.of(scores, *pair) for pair in zip(carrying.effects, carrying.leaving)]
+    return products, carrying.slopes_error
 
 
 def lost_by_reference(
     assumption: str, scores: Scores, average: Average, itt: Estimate, stage: Estimate
 ) -> Estimate:
     "What the intention to treat loses, beside its value under missing at random."
-    lost = itt / stage * scores.mean(_left_treatment, None, average=average)
-    for after in np.setdiff1d(_last_seen(scores.study), [-1, 0]).tolist() * (assumption == "copy_reference"):
-        lost = lost - _carried(scores, after, average) / stage * scores.mean(
-            _left_treatment, after, average=average
+    study = scores.study
+    if study.merged and study.schema.covariates:
+        raise ValueError(
+            f"attrition={assumption!r} with covariates cannot be done by partition. Bring the rows into "
+            "memory."
         )
-    return lost
+    covariance, effect, leaving = (scores.mean(_lost_score, part, average=average) for part in range(3))
+    lost = covariance + effect * leaving / stage
+    if assumption == "jump_to_reference" or study.auxiliary is None:
+        return lost
+    products, slopes_error = _kept(scores)
+    for product in products:
+        covariance, effect, leaving = (average(scores.sampling, score) for score in product)
+        lost = lost - covariance - effect * leaving / stage
+    return lost - scores.sampling.mean(slopes_error)
 
 
 def anchoring(scores: Scores, average: Average, itt: Estimate, stage: Estimate) -> Floats:
     "The information-anchored variance of the offer's effect: that under missing at random, and of who left."
-    left = scores.mean(_left_treatment, None, average=average) / stage
+    left = scores.mean(_left_treatment, average=average) / stage
     return np.asarray(itt.std_error**2 + (itt.value * left.std_error) ** 2)

@@ -224,12 +224,13 @@ class Learner:
                 fits[t] = self._finish(targets[:, t], (weights, learned), scales[k], models[k], smooth[:, k])
         return fits
 
-    def shows_nothing(self, target: Array) -> bool:
-        "Whether a quick look finds no smooth term or spline in `target`."
-        left = target - np.average(target, weights=self.weights)
-        return not may_predict(self.basis, self.rows, left, self.weights) and not worth_fitting(
-            self.rows, self.columns, left, self.weights, self.seed
-        )
+    def shows_nothing(self, target: Array, train: Array | None = None) -> bool:
+        "Whether a quick look at some rows, or at all, finds no smooth term or spline in `target`."
+        weights = self.weights if train is None else self.weights * train
+        left = target - np.average(target, weights=weights)
+        if may_predict(self.basis, self.rows, left, weights):
+            return False
+        return not worth_fitting(self.rows, self.columns, left, weights, self.seed)
 
     def log_odds(self, event: Array, train: Array, start: Array) -> Array:
         "(rows, 2): how far each part, held out, moves the log odds of `event` from `start`."

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.balance import moved_in
-from ..checks.structure import with_hidden_design
+from ..checks.structure import many_levelled, with_hidden_design
 from ..ensemble.workers import one_blas_thread
 from ..files.labels import listing
 from ..inference.estimand import Estimand, conditioned
@@ -25,11 +25,12 @@ from ..inference.joint import over_all_rows
 from ..inference.variance import FEW_CLUSTERS, Estimate, Sampling
 from ..learn.cross_fitting import CrossFitting
 from ..learn.held_out import HeldOut
+from ..learn.learner import shrink_slope
+from ..learn.linear import linear_columns
 from .censoring import events_in
 from .inverse_weights import joined_sampling
 from .nuisances import Kept, Nuisances, once
 from .pseudo_outcomes import pseudo_outcome
-from .visit_regressions import spare_share
 from ..study.columns import Floats, Mask
 from ..study.strata import ROWS_TO_LEARN, cell_means, if_many
 from ..study.study import Study
@@ -71,7 +72,7 @@ class Scores:
 
     def pseudo(self, values: Floats, role: str | None = None) -> Floats:
         "Pseudo-outcomes for `values` that are missing where the outcome is, such as a function of it."
-        return pseudo_outcome(self.models, self.study, values, self.overlap, role)
+        return pseudo_outcome(self.models, self.study, values, self.overlap, role, self.propensity)
 
     def arms(
         self,
@@ -202,37 +203,60 @@ def _augmented(
     return inverse.augmented(scores.study, residual, control, assigned)
 
 
-def _least_varying(sampling: Sampling, first: Floats, second: Floats) -> float:
-    "The share of `second` in the mixture of two scores that has the least variance."
-    weights, terms = sampling.weights, np.column_stack([first, second - first])
+def _least_varying(sampling: Sampling, first: Floats, second: Floats, doubt: float = 0.0) -> float:
+    "The share of `second` in the least varying mixture of two scores; none if its t is under `doubt`."
+    weights = sampling.weights
+    terms = np.column_stack([first, second - first])
     terms = weights[:, None] * (terms - weights @ terms / weights.sum())
     if sampling.effective_clusters(weights[:, None]) >= FEW_CLUSTERS:  # or it would fit their noise
         terms = sampling.totals(terms)
     own, gap = terms.T
-    return float(np.clip(-(own * gap).sum() / ((gap * gap).sum() or 1), 0, 1))
+    size = gap @ gap or 1
+    share = -(own @ gap) / size
+    if doubt:
+        share = shrink_slope(share, np.sum((gap * (own + share * gap)) ** 2) / size**2, doubt)
+    return float(np.clip(share, 0, 1))
 
 
-_CLEARLY = 1.1  # times the learner's variance; a smaller gain in a small trial with visits is mostly chance
+def _linear_scores(scores: Scores, values: Floats, means: tuple[Floats, Floats], held_out: bool) -> Floats:
+    study = scores.study
+    with one_blas_thread:
+        part = scores.nuisances.linear().predict(values, held_out)
+    levels = (cell_means(mean, scores.sampling.weights, study.stratum) for mean in means)
+    # An arm that is constant, as take-up is where controls cannot be treated, has nothing to adjust.
+    varies = (np.ptp(values[scores.overlap & (study.z == arm)]) > 0 for arm in (0, 1))
+    return _augmented(scores, values, [level + part * moves for level, moves in zip(levels, varies)])
 
 
 def _mixed_with_linear(
     scores: Scores, values: Floats, means: tuple[Floats, Floats], learned: Floats
 ) -> Floats:
-    study = scores.study
-    spare = spare_share(study) if scores.is_balanced_by_strata else None
-    with one_blas_thread:
-        part = scores.nuisances.linear().predict(values, held_out=spare is None)
-    levels = (cell_means(mean, scores.sampling.weights, study.stratum) for mean in means)
-    # An arm that is constant, as take-up is where controls cannot be treated, has nothing to adjust.
-    varies = (np.ptp(values[scores.overlap & (study.z == arm)]) > 0 for arm in (0, 1))
-    linear = _augmented(scores, values, [level + part * moves for level, moves in zip(levels, varies)])
-    if spare:
-        centre = np.average(linear, axis=1, weights=scores.sampling.weights, keepdims=True)
-        linear = centre + (linear - centre) / spare
-        if np.diff(linear, axis=0).var() < _CLEARLY * np.diff(learned, axis=0).var():
-            return np.asarray(linear)
+    if (spare := _spare_share(scores)) is not None:
+        return _from_ancova(scores, _linear_scores(scores, values, means, held_out=False), learned, spare)
+    linear = _linear_scores(scores, values, means, held_out=True)
     share = _least_varying(scores.sampling, learned[1] - learned[0], linear[1] - linear[0])
     return learned + share * (linear - learned)
+
+# %% ../../nbs/scores/aipw.ipynb #724670cb
+_MOSTLY_SPARE = 0.9  # of the units; with more slopes than that leaves, a line that is held out is the safer
+_CLEAR_GAIN = 2.0  # a t statistic, which chance passes about once in 40 times
+
+
+@once
+def _spare_share(scores: Scores) -> float | None:
+    "In a trial with visits: the share of its units that the covariates' slopes leave, if that is most."
+    study = scores.study
+    if study.auxiliary is None or many_levelled(study) or not scores.is_balanced_by_strata:
+        return None
+    spare = 1 - linear_columns(study, []).shape[1] / (study.whole_units.max() + 1)
+    return float(spare) if spare > _MOSTLY_SPARE else None
+
+
+def _from_ancova(scores: Scores, linear: Floats, learned: Floats, spare: float) -> Floats:
+    centre = np.average(linear, axis=1, weights=scores.sampling.weights, keepdims=True)
+    widened = centre + (linear - centre) / spare
+    share = _least_varying(scores.sampling, widened[1] - widened[0], learned[1] - learned[0], _CLEAR_GAIN)
+    return np.asarray(widened + share * (learned - widened))
 
 # %% ../../nbs/scores/aipw.ipynb #9d1bcb3d
 def _filled_as_one(study: Study, rows: Mask) -> Mask:

@@ -1,0 +1,109 @@
+"""Dropout that earlier visits predict, at every size and under each assumption."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import super_dummy as sd
+
+ASSUMPTIONS = ["mar", "jump_to_reference", "copy_reference"]
+VISITS = {"auxiliary": ["y0", "y1"]}
+
+
+def trial(n, moderator=lambda x: x, early=1.0, late=1.0, seed=0):
+    """A covariate moves the effect, and the log odds of leaving after each visit. Also the three truths."""
+    rng = np.random.default_rng(seed)
+    z = np.arange(n) % 2
+    site = rng.integers(8, size=n)
+    x = (site - 3.5) / 2
+    effects = np.outer([1 / 3, 2 / 3, 1], 1 + 2 * moderator(x))
+    noise = rng.normal(size=(3, n))
+    for visit in (1, 2):
+        noise[visit] = 0.8 * noise[visit - 1] + 0.6 * noise[visit]
+    stays = rng.random((2, n)) > expit(-1.5 + np.outer([early, late], moderator(x)) - noise[:2] / 2)
+    seen = np.vstack([np.ones(n), stays]).cumprod(axis=0) == 1
+    last = seen.sum(axis=0) - 1
+    df = pd.DataFrame(np.where(seen, x + noise + effects * z, np.nan).T).add_prefix("y")
+    carried = effects[last, np.arange(n)] * 0.8 ** (2 - last)
+    truths = [effects[2].mean(), (effects[2] * seen[2]).mean(), carried.mean()]
+    return df.assign(z=z, x=x, site=site), dict(zip(ASSUMPTIONS, truths))
+
+
+def check_each_assumption(fit, truths):
+    for name, truth in truths.items():
+        assert abs(fit.related[name].estimate - truth) < 3 * fit.related[name].std_error, name
+
+
+@pytest.mark.parametrize("n", [300, 600, 602, 12_000])
+def test_a_covariate_may_move_both_the_effect_and_dropout(n):
+    df, truths = trial(n)
+    check_each_assumption(sd.cace(df, "y2", "z", covariates=["x"], **VISITS), truths)
+
+
+def test_so_may_a_stratum():
+    df, truths = trial(12_000)
+    check_each_assumption(sd.cace(df, "y2", "z", strata="site", **VISITS), truths)
+
+
+def test_both_may_follow_a_curve():
+    df, truths = trial(12_000, lambda x: x**2 - 1.3)
+    check_each_assumption(sd.cace(df, "y2", "z", covariates=["x"], **VISITS), truths)
+
+
+def test_the_covariate_may_move_when_people_leave():
+    df, truths = trial(12_000, early=1.0, late=-1.0)
+    check_each_assumption(sd.cace(df, "y2", "z", covariates=["x"], **VISITS), truths)
+
+
+def test_never_takers_have_no_effect_to_lose():
+    df, truths = trial(12_000)
+    refusers = trial(6000, seed=1)[0].query("z == 0")
+    refusers = refusers.assign(z=np.arange(len(refusers)) % 2, d=0)
+    both = pd.concat([df.assign(d=df.z), refusers], ignore_index=True)
+    check_each_assumption(sd.cace(both, "y2", "d", "z", covariates=["x"], **VISITS), truths)
+
+
+@pytest.mark.parametrize("attrition", ASSUMPTIONS)
+def test_two_more_rows_change_little(attrition):
+    df = trial(602)[0]
+    fits = [sd.cace(df[:n], "y2", "z", covariates=["x"], attrition=attrition, **VISITS) for n in (600, 602)]
+    assert fits[1].estimate == pytest.approx(fits[0].estimate, abs=0.25 * fits[0].std_error)
+    assert fits[1].std_error == pytest.approx(fits[0].std_error, rel=0.03)
+
+
+def test_the_outcomes_units_do_not_matter():
+    df = trial(400)[0]
+    moved = df.assign(**{name: 1e9 + 1e3 * df[name] for name in ("y0", "y1", "y2")})
+    fits = [sd.cace(one, "y2", "z", covariates=["x"], **VISITS) for one in (df, moved)]
+    for name in ASSUMPTIONS:
+        assert fits[1].related[name].estimate == pytest.approx(1e3 * fits[0].related[name].estimate, rel=1e-3)
+
+
+def test_one_patient_who_stops_hardly_moves_any_assumption():
+    df = trial(800)[0].reset_index(names="id")
+    long = pd.wide_to_long(df, "y", "id", "visit").dropna().reset_index().eval("d = z")
+    stopped = long.copy()
+    stopped.loc[long.query("visit == 2 and z == 1").index[0], "d"] = 0
+    fits = [sd.cace(one, "y", "d", "z", subject="id", visit="visit").related["2"] for one in (long, stopped)]
+    for name in ASSUMPTIONS:
+        before, after = (fit.related[name] for fit in fits)
+        assert after.estimate == pytest.approx(before.estimate, abs=0.15 * before.std_error), name
+        assert after.std_error == pytest.approx(before.std_error, rel=0.05), name
+
+
+def test_counts_and_partitions_lose_each_stratums_own_effect(monkeypatch):
+    df = trial(12_000)[0]
+    df = df[["z", "site", "x"]].assign(y=df.y2.round())
+    how = {"strata": "site", "attrition": "jump_to_reference"}
+    counted = df.groupby(["z", "site", "y"], dropna=False).size().reset_index(name="people")
+    whole = sd.cace(df, "y", "z", **how)
+    assert whole.estimate < whole.related["mar"].estimate * df.y.notna().mean() - 0.3
+    monkeypatch.setattr("super_dummy.files.frames.MOST_COLLECTED", 0)
+    ddf = dd.from_pandas(df, 3)
+    for fit in sd.cace(counted, "y", "z", counts="people", **how), sd.cace(ddf, "y", "z", **how):
+        assert fit.estimate == pytest.approx(whole.estimate, abs=0.25 * whole.std_error)
+        assert fit.std_error == pytest.approx(whole.std_error, rel=0.05)
+    with pytest.raises(ValueError, match="by partition"):
+        sd.cace(ddf, "y", "z", covariates=["x"], attrition="jump_to_reference")
