@@ -9,6 +9,7 @@ import zipfile
 from dataclasses import dataclass, replace
 from datetime import timedelta, timezone
 from functools import partial
+from unittest.mock import patch
 
 import dask.dataframe as dd
 import joblib
@@ -215,9 +216,11 @@ def from_visits():
 
 def from_partitions():
     ddf = dd.from_pandas(PEOPLE, 2)
-    return sd.TransformedOutcomeForest(40).fit(
-        ddf[["age", "income"]], ddf.y, ddf.d, ddf.z, cluster=ddf.family
-    )
+    with (
+        patch("super_dummy.forest.partitioned._MOST_ROWS", 150),
+        patch("super_dummy.files.frames.MOST_COLLECTED", 0),
+    ):
+        return sd.TransformedOutcomeForest(40).fit(ddf[["age", "income"]], ddf.y, ddf.d, ddf.z)
 
 
 WITHOUT_ROWS = {
@@ -230,6 +233,9 @@ WITHOUT_ROWS = {
     "causal": lambda: effect_forest(sd.CausalForest, instrument=None, sample_weight=PEOPLE.weight),
     "instrumental": lambda: effect_forest(sd.InstrumentalForest, "gaps", cluster=PEOPLE.family),
     "default": lambda: effect_forest(y="gaps", strata=PEOPLE.block),
+    "left_out": lambda: effect_forest(
+        cluster=PEOPLE.family.mask(PEOPLE.age > 50, "SECRET").mask(PEOPLE.age < 23)
+    ),
     "subset": lambda: effect_forest(subset=PEOPLE.age > 30),
     "transformed": lambda: effect_forest(partial(sd.TransformedOutcomeForest, alpha="age")),
     "censored": lambda: effect_forest(y="time", event=PEOPLE.weight < 3, horizon=1),

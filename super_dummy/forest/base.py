@@ -153,7 +153,7 @@ class Forest(ForestOptions, Savable):
         light = copy.copy(self)
         light.n_jobs = 1
         for name in ("whole_", "_arms_of", "outside_"):
-            vars(light).pop(name, None)
+            light.__dict__.pop(name, None)
         if self.arms_:
             light.arms_ = {arm: forest._light() for arm, forest in self.arms_.items()}
         elif self.training_ is not None and self._predicts_from_rows:

@@ -651,7 +651,7 @@ def _gain_factors(
     terms_with_level = np.column_stack([terms, np.ones(len(values))])
 
     def fitted(columns: Floats) -> Floats | None:
-        factors = np.linalg.lstsq(columns, values, rcond=None)[0]
+        factors = np.asarray(np.linalg.lstsq(columns, values, rcond=None)[0], float)
         return factors if np.abs(columns @ factors - values).max() <= _ROUNDING * values.std() else None
 
     factors = fitted(terms_with_level)
