@@ -295,3 +295,43 @@ def test_recoded_roles_ignore_the_rows_outside_the_subset():
     ]:
         found = sd.cace(df, "y", *roles, subset="itt == 'Y'", **options)
         assert_same(found, sd.cace(df[inside], "y", *roles, **options))
+
+
+def test_an_earlier_treatment_is_coded_as_the_last_one_is():
+    long = visits().assign(d=lambda df: df.d * ((df.visit < 4) | (df.id % 8 != 1)))
+    right = sd.cace(long, **LONG, attrition="copy_reference")
+    for d, options in [
+        (long.d.map({0: "white", 1: "red"}), {"treated": "red"}),
+        (5 * long.d, {"threshold": 2}),
+    ]:
+        found = sd.cace(long.assign(d=d), **LONG, attrition="copy_reference", **options)
+        np.testing.assert_allclose(found.values, right.values)
+
+
+TRIAL = visits(60).query("visit == 0")
+
+
+@pytest.mark.parametrize(
+    "wrong", [TRIAL, [TRIAL, TRIAL], {"y": TRIAL}, [["y"], {}]], ids=lambda v: type(v).__name__
+)
+@pytest.mark.parametrize(
+    "call, argument",
+    [
+        *((sd.cace, name) for name in ("outcome", "treatment", "instrument", "weights", "subset")),
+        *((sd.cace, name) for name in ("control", "treated", "denominator", "scale", "cluster")),
+        (sd.rate_ratio, "exposure"),
+        (sd.quantile_effects, "quantiles"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_gets_a_brief_message(call, argument, wrong):
+    with pytest.raises(ValueError, match=r"(?i)" + argument) as refusal:
+        call(TRIAL, **ROLES | {argument: wrong})
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_baseline_score_picks_subjects_by_the_chosen_parameters():
+    long = visits()
+    query = "param == 'HAMD' and x > 0 and visit > 0"
+    assert_same(
+        sd.cace(stacked(long), **LONG, subset=query), sd.cace(long[long.x > 0], **LONG, subset="visit > 0")
+    )

@@ -26,7 +26,7 @@ from super_dummy.study.columns import (
     means_no,
     read_levels,
     read_probabilities,
-    with_gaps,
+    whole_column,
 )
 from ..study.request import Request
 from ..study.study import Study
@@ -117,9 +117,7 @@ class Arms:
         rows = subset_rows(df, options["subset"])
         took = as_in_subset(request, request.treatment, "treatment")
         given = request.treatment if instrument is None else instrument
-        assignment = find_column(
-            df, with_gaps(given, df.index), "treatment" if instrument is None else "instrument"
-        )
+        assignment = whole_column(df, given, "treatment" if instrument is None else "instrument")
         if instrument is not None:
             find_column(df, instrument, "instrument", rows)  # a Series may lack only the other rows
         codes, levels = read_levels(assignment)

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from ..checks.means import check_not_means
 from ..checks.missing import check_codes
 from ..checks.repeats import repeat_threats
 from ..checks.selection import check_selection
@@ -45,7 +46,7 @@ from super_dummy.study.columns import (
     is_measured,
     parse_labels,
     renamed,
-    with_gaps,
+    whole_columns,
 )
 from ..study.covariates import Schema, as_frame
 from ..study.names import unused_name
@@ -78,7 +79,7 @@ def _subset_columns(request: Request) -> list[str]:
 def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list[str]) -> None:
     df, used = request.df, _subset_columns(request)
     roles = outcome, request.treatment, request.instrument
-    outcomes, d, z = (find_columns(df, with_gaps(role, df.index), "role") for role in roles)
+    outcomes, d, z = (whole_columns(df, role, "role") for role in roles)
     y = None
     if outcomes:  # rows outside the study were never checked, so they may hold text
         codes, labels = distinct_labels(values := outcomes[0])
@@ -124,6 +125,9 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     studies = [with_outcome(design, whole, frame) for whole in wholes]
     if checks:
         studies = [checked(study, not k, request.is_linear) for k, study in enumerate(studies)]
+        if not request.merged:  # a partitioned study's rows are means by design
+            for study in studies:
+                check_not_means(study)
         used = {*design.schema.inputs, *(str(c.name) for c in [*measured, *d, *z] if c is not None)}
         threats = repeat_threats(df, used, design)
         if threats:

@@ -40,7 +40,7 @@ from super_dummy.study.columns import (
     read_numbers,
     read_probabilities,
     stored_codes,
-    with_gaps,
+    whole_column,
 )
 from ..study.request import Request
 from ..study.strata import a_row_of_each
@@ -98,6 +98,9 @@ def _read_role(
         raise ValueError(
             f"treated={level!r} picks a level of a binary treatment, not of a {kind}. Leave it out."
         )
+    if kind == "binary" and len(columns) > 1:
+        names = listing(values.name for values in columns)
+        raise ValueError(f"There are several {role.lower()}s: {names}. Name one column. {_NOT_BINARY[role]}")
     read: dict[str, Floats] = {}
     for values in columns:
         if kind in ("probability", "dose"):
@@ -119,8 +122,6 @@ def _read_role(
         raise ValueError(
             f"Two {role.lower()}s share a name: {listing(c.name for c in columns)}. Give each once."
         )
-    if kind == "binary" and len(read) > 1:
-        raise ValueError(f"There are several {role.lower()}s: {listing(read)}. {_NOT_BINARY[role]}")
     first, *others = read.values()
     matrix = np.column_stack([first, *others]) if others else first[:, None]
     if kind == "probability":
@@ -299,7 +300,7 @@ def as_in_subset(request: Request, given: ColumnLike, role: str) -> pd.Series:
     inside = find_column(request.df, given, role, rows)
     if rows is None:
         return inside
-    whole = find_column(request.df, with_gaps(given, request.df.index), role)
+    whole = whole_column(request.df, given, role)
     return whole.where(whole.isin(inside))
 
 # %% ../../nbs/intake/roles.ipynb #9bfc5292

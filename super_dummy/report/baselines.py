@@ -21,11 +21,10 @@ from super_dummy.study.columns import (
     Codes,
     ColumnLike,
     Mask,
-    find_columns,
     holds_numbers,
     read_levels,
     read_numbers,
-    with_gaps,
+    whole_columns,
 )
 from ..study.options import BY_OUTCOME, Options
 from ..study.request import Request
@@ -74,9 +73,7 @@ def _alone(request: Request, k: int) -> Request:
     filled = _filled(
         as_in_subset(request, baseline, "baselines"), subset_rows(request.df, request.options["subset"])
     )
-    shared = find_columns(
-        request.df, with_gaps(request.options["covariates"], request.df.index), "covariates"
-    )
+    shared = whole_columns(request.df, request.options["covariates"], "covariates")
     return alone.changing(covariates=[*(one for one in shared if one.name != filled[0].name), *filled])
 
 

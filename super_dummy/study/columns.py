@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MEASURED', 'MOST_TYPED_LABELS', 'shown', 'check_number', 'number_list',
-           'check_choice', 'check_unique_names', 'with_gaps', 'by_position', 'judged', 'is_measured', 'renamed',
-           'is_name', 'find_column', 'find_columns', 'as_series', 'distinct_labels', 'spellings', 'parse_labels',
-           'first_row', 'is_numeric', 'read_numbers', 'read_probabilities', 'read_quantiles', 'check_shares',
-           'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level', 'level_position', 'is_dummy',
-           'holds_numbers', 'read_arms', 'label_key', 'read_groups']
+           'check_choice', 'check_unique_names', 'by_position', 'judged', 'is_measured', 'renamed', 'is_name',
+           'find_column', 'whole_column', 'find_columns', 'whole_columns', 'as_series', 'distinct_labels', 'spellings',
+           'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities', 'read_quantiles',
+           'check_shares', 'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level', 'level_position',
+           'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
@@ -86,16 +86,6 @@ def _aligned(values: pd.Series, index: pd.Index, needed: Mask | None) -> pd.Seri
         )
     return values.reindex(index)
 
-# %% ../../nbs/study/columns.ipynb #ddffcd41
-def with_gaps(role: ColumnLike, index: pd.Index) -> ColumnLike:
-    "A role on every row: a Series may lack those that the subset leaves out."
-    if isinstance(role, list | tuple) and any(isinstance(part, pd.Series) for part in role):
-        return [with_gaps(part, index) for part in role]
-    if not isinstance(role, pd.Series | pd.DataFrame) or len(role) >= len(index):
-        return role
-    can_align = role.index.is_unique and role.index.isin(index).all()
-    return role.reindex(index) if can_align else role
-
 # %% ../../nbs/study/columns.ipynb #7409d001
 def by_position(values: ColumnLike, index: pd.Index) -> ColumnLike:
     "Polars or Arrow data as pandas, under `index` if they have as many rows; anything else as it is."
@@ -144,15 +134,14 @@ def _as_array(column: ColumnLike, role: str) -> NDArray[Any]:
         raise ValueError(f"{role} must be one column: a name, or a value for each row.") from error
 
 
-def find_column(frame: pd.DataFrame, column: ColumnLike, role: str, rows: Mask | None = None) -> pd.Series:
-    "The named Series that `column` stands for, in the order of `frame`."
+def _located(frame: pd.DataFrame, column: ColumnLike, role: str, needed: Mask | None) -> pd.Series:
     if isinstance(column, list) and len(column) == 1 < len(frame):
         column = column[0]
     column = by_position(column, frame.index)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]
     if isinstance(column, pd.Series):
-        found = _aligned(column.rename(role) if column.name is None else column, frame.index, rows)
+        found = _aligned(column.rename(role) if column.name is None else column, frame.index, needed)
     elif isinstance(column, pd.DataFrame | Mapping):
         raise ValueError(
             f"{role} must be one column, and not a {type(column).__name__}. Give its name or a Series."
@@ -175,27 +164,48 @@ def find_column(frame: pd.DataFrame, column: ColumnLike, role: str, rows: Mask |
                 f"{role} must be one column: a name, or {len(frame):,} values. Its shape is {values.shape}."
             )
         found = pd.Series(values, index=frame.index, name=role)
+    return found
+
+
+def find_column(frame: pd.DataFrame, column: ColumnLike, role: str, rows: Mask | None = None) -> pd.Series:
+    "The named Series that `column` stands for, in the order of `frame`."
+    found = _located(frame, column, role, rows)
     return judged(in_pandas_types(found if rows is None else found[rows]))
 
+
+def whole_column(frame: pd.DataFrame, column: ColumnLike, role: str) -> pd.Series:
+    "The same on every row, before the subset is taken: with gaps where a Series lacks rows, and not judged."
+    return in_pandas_types(_located(frame, column, role, np.zeros(len(frame), bool)))
+
 # %% ../../nbs/study/columns.ipynb #18d14c06
-def find_columns(
-    frame: pd.DataFrame, columns: ColumnLike, role: str, rows: Mask | None = None
-) -> list[pd.Series]:
-    "The Series that `columns` stands for."
+def _parts(frame: pd.DataFrame, columns: ColumnLike, role: str) -> list[tuple[ColumnLike, str]]:
+    "Each of several columns, with a name for it if it has none."
     if columns is None:
         return []
     columns = by_position(columns, frame.index)
     if isinstance(columns, np.ndarray) and columns.ndim == 2:
-        return [find_column(frame, c, f"{role}{j}", rows) for j, c in enumerate(columns.T)]
+        return [(column, f"{role}{j}") for j, column in enumerate(columns.T)]
     if isinstance(columns, pd.DataFrame):
-        return [find_column(frame, c, role, rows) for _, c in columns.items()]
+        return [(column, role) for _, column in columns.items()]
     if isinstance(columns, np.ndarray) and len(columns) != len(frame) and columns.dtype.kind in "OU":
         columns = columns.tolist()
     if isinstance(columns, set | frozenset):
         columns = sorted(columns, key=str)
     if isinstance(columns, list | tuple | pd.Index):
-        return [found for c in columns for found in find_columns(frame, c, role, rows)]
-    return [find_column(frame, columns, role, rows)]
+        return [part for column in columns for part in _parts(frame, column, role)]
+    return [(columns, role)]
+
+
+def find_columns(
+    frame: pd.DataFrame, columns: ColumnLike, role: str, rows: Mask | None = None
+) -> list[pd.Series]:
+    "The Series that `columns` stands for."
+    return [find_column(frame, column, name, rows) for column, name in _parts(frame, columns, role)]
+
+
+def whole_columns(frame: pd.DataFrame, columns: ColumnLike, role: str) -> list[pd.Series]:
+    "Each of them as a `whole_column`."
+    return [whole_column(frame, column, name) for column, name in _parts(frame, columns, role)]
 
 # %% ../../nbs/study/columns.ipynb #12ab1333
 def as_series(values: Any, role: str) -> pd.Series:
@@ -253,6 +263,8 @@ def read_numbers(values: pd.Series, cure: str = "Correct it, or make it missing.
     "The column as finite numbers, with NaN where it is missing."
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: give {values.name!r} as real numbers.")
+    if values.dtype.kind == "m":
+        raise ValueError(f"{values.name!r} holds lengths of time. Give them in one unit, as with .dt.days.")
     if is_numeric(values):
         numbers = values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     else:

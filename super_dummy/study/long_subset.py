@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..files.labels import listing
 from .columns import Codes, ColumnLike, Mask, find_column, is_known
+from .expressions import written
 from .subset import parsed_query, queried, subset_rows
 
 # %% ../../nbs/study/long_subset.ipynb #bb6f5aec
@@ -37,16 +38,6 @@ def _parts(node: ast.expr) -> Iterator[ast.expr]:
         yield node
 
 
-def _queries(subset: str) -> list[str]:
-    "Each condition of a query, as a query of its own."
-    tree = parsed_query(subset)
-    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node not in called:
-            node.id = f"`{node.id}`"
-    return [ast.unparse(part) for part in _parts(tree)]
-
-
 def _conditions(df: pd.DataFrame, subset: ColumnLike) -> Iterator[Condition]:
     if not isinstance(subset, str) or subset in df.columns:
         name = subset if isinstance(subset, str) else getattr(subset, "name", None)
@@ -54,7 +45,7 @@ def _conditions(df: pd.DataFrame, subset: ColumnLike) -> Iterator[Condition]:
         known = is_known(find_column(df, subset, "subset"))
         yield Condition([] if name is None else [str(name)], False, holds, known)
         return
-    for query in _queries(subset):
+    for query in map(written, _parts(parsed_query(subset))):
         holds = np.asarray(subset_rows(df, query))
         columns = queried(query)
         known = np.all([is_known(find_column(df, name, "subset")) for name in columns], axis=0)
@@ -117,6 +108,15 @@ class Layout:
             self._refuse_open(fails)
         return ~fails
 
+    def _staying_under_all(self, conditions: list[Mask], usable: Mask, in_study: Mask) -> Mask:
+        "Less those who meet each condition only in different rows, as another parameter's baseline may."
+        holds = np.all(conditions, axis=0)
+        attended = _any_in(self.subjects, _any_in(self.visits, holds))
+        fails = in_study & attended & ~_any_in(self.subjects, holds)
+        if (fails & usable).any():
+            self._refuse_open(fails & usable)
+        return in_study & _any_in(self.subjects, usable)
+
     def _refuse_open(self, rows: Mask) -> None:
         raise ValueError(
             f"subset= leaves no row of {self.who.name!r} {listing(self.who[rows][:1])}, who may be a dropout "
@@ -142,18 +142,23 @@ class Layout:
         chosen, in_study, usable = everyone, everyone, everyone
         columns: list[str] = []
         only_visits = True
+        of_rows: list[Mask] = []
         for condition in _conditions(df, subset):
             kept = self._kept(condition)
             picks_subjects = self._picks_subjects(condition)
             if picks_subjects:
                 in_study = in_study & _any_in(self.subjects, condition.holds)
             else:
-                in_study = in_study & self._staying(condition, kept)
                 chosen = chosen & condition.holds
+                if (condition.holds == kept).all():
+                    continue  # it leaves out whole visits, and no more
+                in_study = in_study & self._staying(condition, kept)
+                of_rows.append(condition.holds)
                 usable = usable & (condition.holds | ~kept)
-            if picks_subjects or (condition.holds != kept).any():
-                columns += condition.columns
-                only_visits = False
+            columns += condition.columns
+            only_visits = False
+        if len(of_rows) > 1:
+            in_study = self._staying_under_all(of_rows, usable, in_study)
         if not (chosen & in_study).any():
             described = f"subset={subset!r}" if isinstance(subset, str) else "subset"
             raise ValueError(f"{described} selects no rows. Check it against the data.")

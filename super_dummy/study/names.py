@@ -15,12 +15,11 @@ import pandas as pd
 
 from super_dummy.study.columns import (
     ColumnLike,
-    find_column,
-    find_columns,
     is_name,
     is_numeric,
     renamed,
-    with_gaps,
+    whole_column,
+    whole_columns,
 )
 
 # %% ../../nbs/study/names.ipynb #fc1606d8
@@ -48,11 +47,11 @@ def _each_column(
     if isinstance(given, list | tuple):
         return [_each_column(df, part, role, change) for part in given]
     if role == "outcome":
-        columns = [find_column(df, with_gaps(given, df.index), role)]
+        columns = [whole_column(df, given, role)]
     elif given is df:
         columns = list(df.columns)
     else:
-        columns = find_columns(df, with_gaps(given, df.index), role)
+        columns = whole_columns(df, given, role)
     changed = [change(column, role) for column in columns]
     if all(new is old for new, old in zip(changed, columns)):
         return given
@@ -102,7 +101,7 @@ class _Register:
         return role if name is None else str(name)
 
     def _values(self, column: ColumnLike, role: str) -> pd.Series:
-        return find_column(self.df, with_gaps(column, self.df.index), role)
+        return whole_column(self.df, column, role)
 
     def claim(self, column: ColumnLike, role: str) -> ColumnLike:
         self.claims.setdefault(self._name(column, role), []).append((column, role))

@@ -20,8 +20,7 @@ from super_dummy.study.columns import (
     check_choice,
     check_number,
     check_unique_names,
-    find_column,
-    with_gaps,
+    whole_column,
 )
 from .names import told_apart
 from .options import CALLS, LIMITS, OPTIONS, Call, Options, is_given
@@ -116,7 +115,7 @@ class Request:
         for name in _ONE_COLUMN:
             given = self.own.get(name)
             if isinstance(given, list | tuple | pd.DataFrame | np.ndarray):
-                find_column(self.df, with_gaps(given, self.df.index), name)
+                whole_column(self.df, given, name)
 
     def _with_own_names(self) -> Self:
         "The same request, in which no two different columns have one name."
@@ -144,6 +143,9 @@ class Request:
     def _by_visit(self) -> Self:
         "The same request, on a frame with a row for each subject. It asks about each outcome's last visit."
         options = dict[str, Any](self.options)
+        for role, given in [("treatment", self.treatment), ("instrument", self.instrument)]:
+            if isinstance(given, str) and any(isinstance(one, str) and one == given for one in self.outcomes):
+                raise ValueError(f"{given!r} is both the outcome and the {role}. Name another column.")
         long = LongData.of(self.df, options["subject"], options["visit"], self.outcomes, options["subset"])
         options |= {"subject": None, "visit": None}
         for name, value in options.items():
@@ -204,7 +206,7 @@ class Request:
         outcome = self.outcomes[k]
         if isinstance(outcome, str):
             return [outcome]
-        return [str(find_column(self.df, with_gaps(outcome, self.df.index), "outcome").name)]
+        return [str(whole_column(self.df, outcome, "outcome").name)]
 
     @property
     def outcome_columns(self) -> list[str]:

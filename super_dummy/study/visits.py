@@ -27,15 +27,16 @@ from super_dummy.study.columns import (
     is_known,
     is_measured,
     is_name,
-    is_numeric,
     read_groups,
     read_levels,
     renamed,
-    with_gaps,
+    whole_column,
+    whole_columns,
 )
 from .long_subset import Layout, Selection
 from .names import unused_name
 from .schedule import in_time
+from .strata import a_row_of_each
 
 # %% ../../nbs/study/visits.ipynb #1ec39441
 class Source(NamedTuple):
@@ -93,10 +94,6 @@ def _check_once(who: pd.Series, when: pd.Series, cells: Codes) -> None:
         )
 
 
-def _on_every_row(df: pd.DataFrame, given: ColumnLike, role: str) -> pd.Series:
-    return find_column(df, with_gaps(given, df.index), role)
-
-
 def _value_codes(column: pd.Series) -> Codes:
     if column.dtype.kind in "biufmM":
         return pd.factorize(column)[0]
@@ -131,17 +128,18 @@ class LongData:
             raise ValueError(
                 "Long data need both subject= and visit=. To pool a subject's rows, use cluster= instead."
             )
-        who = _on_every_row(df, subject, "subject")
-        when = _on_every_row(df, visit, "visit")
-        measured = [_on_every_row(df, one, "outcome") for one in outcomes if one is not None]
+        who = whole_column(df, subject, "subject")
+        when = whole_column(df, visit, "visit")
+        measured = [whole_column(df, one, "outcome") for one in outcomes if one is not None]
         ids = read_groups([who])
         codes = pd.factorize(ids)[0]
         visit_codes = read_levels(when)[0] + 1
         has_outcome = np.any([np.zeros(len(df), bool), *map(is_known, measured)], axis=0)
         selection = Layout(who, str(when.name), codes, visit_codes, has_outcome).selected(df, subset)
         used = selection.chosen & selection.in_study
-        for one in (one for one in outcomes if one is not None):
-            find_column(df, one, "outcome", used)  # a Series may lack only the other rows
+        for role, given in [("subject", subject), ("visit", visit), *(("outcome", one) for one in outcomes)]:
+            if given is not None:
+                find_column(df, given, role, used)  # only these rows are judged, and must be there
         _check_present(who, (ids < 0) & (used | (selection.set_aside & selection.in_study & has_outcome)))
         _check_present(when, (visit_codes == 0) & used)
         times, labels = in_time(when[used])
@@ -152,7 +150,7 @@ class LongData:
         placed = np.flatnonzero(selection.chosen & (time_of[visit_codes] >= 0))
         rows = np.full((codes.max() + 1, len(labels)), -1)
         rows[codes[placed], time_of[visit_codes[placed]]] = placed
-        a_row = np.unique(codes, return_index=True)[1]
+        a_row = a_row_of_each(codes)
         stays = (selection.in_study & (ids >= 0))[a_row]
         words = f"where {subset}" if isinstance(subset, str) and not selection.only_visits else None
         schedule = Schedule(str(when.name), labels, {}, {}, {}, {}, words, selection.columns)
@@ -165,8 +163,11 @@ class LongData:
         values.attrs.pop("threshold", None)  # the dose that it was cut from is not reshaped with it
         if (rows >= 0).all():
             return values
-        is_plain_number = is_numeric(values) and isinstance(values.dtype, np.dtype)
-        return (values.astype(float) if is_plain_number else values).where(rows >= 0)
+        if values.dtype == bool:
+            values = values.astype(float)
+        elif values.dtype.kind in "iu":  # a float would merge long ids
+            values = values.convert_dtypes()
+        return values.where(rows >= 0)
 
     def _known_rows(self, values: Codes, among: Mask) -> Codes:
         "For each subject, one of these rows in which a column is known, or −1."
@@ -182,7 +183,7 @@ class LongData:
 
     def is_fixed(self, given: ColumnLike) -> bool:
         "Whether these columns are the same at all of each subject's visits."
-        columns = find_columns(self.df, with_gaps(given, self.df.index), "treatment")
+        columns = whole_columns(self.df, given, "treatment")
         return not any(self._changes(_value_codes(one), self.selection.chosen).any() for one in columns)
 
     def _refuse_change(self, column: pd.Series, role: str, differs: Mask) -> None:
@@ -218,18 +219,17 @@ class LongData:
             return given
         if isinstance(given, Mapping):
             return {key: self.fixed(part, role) for key, part in given.items()}
-        if is_name(given):
-            self.columns[given] = self._by_subject(find_column(self.df, given, role), role, may_change)
-            return given
         if isinstance(given, list | tuple):
             if len(given) != len(self.df) or not all(map(is_name, given)):
                 return [self.fixed(part, role, may_change) for part in given]
             given = find_column(self.df, given, role)
         has_chosen = (self.rows >= 0).any(axis=1)[self.codes]
-        needed = self.selection.chosen | (self.selection.set_aside & ~has_chosen)
-        find_columns(self.df, given, role, needed & self.stays[self.codes])  # a Series may lack only the rest
-        columns = find_columns(self.df, with_gaps(given, self.df.index), role)
-        found = [self._by_subject(column, role, may_change) for column in columns]
+        needed = (self.selection.chosen | (self.selection.set_aside & ~has_chosen)) & self.stays[self.codes]
+        find_columns(self.df, given, role, needed)  # only these rows are judged, and must be there
+        found = [self._by_subject(column, role, may_change) for column in whole_columns(self.df, given, role)]
+        if is_name(given):
+            self.columns[given] = found[0]
+            return given
         return found[0] if len(found) == 1 else found
 
     def _spread(self, column: pd.Series, times: Sequence[int]) -> dict[int, str]:
@@ -249,8 +249,9 @@ class LongData:
 
     def _spread_outcome(self, column: pd.Series, taken: dict[int, str]) -> dict[int, str]:
         "`_spread`, at the visits where an outcome is known, with a record of what goes before each."
-        seen = np.append(is_known(column), False)[self.rows]
-        times = np.flatnonzero(seen[self.stays].any(axis=0)).tolist()
+        seen = (self.rows >= 0) & self.stays[:, None]
+        seen[seen] = is_known(column.iloc[self.rows[seen]])
+        times = np.flatnonzero(seen.any(axis=0)).tolist()
         if not times:
             raise ValueError(
                 f"The outcome {column.name!r} is missing in every row. Check the column and subset."
@@ -280,7 +281,7 @@ class LongData:
             treatments = dict.fromkeys(every, self.fixed(treatment, "treatment", may_change=instrumented))
             taken = {}
         else:
-            column = _on_every_row(self.df, treatment, "treatment")
+            column = whole_column(self.df, treatment, "treatment")
             self.check_not_chosen_by([column])
             treatments = self._spread(column, every)
             taken = treatments
