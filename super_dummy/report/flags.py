@@ -126,6 +126,7 @@ _CURES = {
     ", or convert them with pd.to_datetime": "",
     "convert it with pd.to_datetime": "give --date-format",
     ", or a mask": "",
+    "a mask, or a query": "a query",
     "make it NaN, or read the file with": "use",
     "recode it as 1 for one of them and 0 for the other": "say which counts as 1, as in --outcome "
     "\"NAME == 'LABEL'\"",

@@ -10,13 +10,12 @@ import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from .flags import ARGUMENTS, flag
-from ..study.expressions import truth
 
 from ..checks.missing import as_measured
 from ..checks.selection import check_selection
@@ -26,6 +25,8 @@ from ..files.frames import fits_in_memory
 from ..files.labels import listing, suggestion
 from ..files.tables import Chooser, Reading, read_chosen
 from ..intake.formulas import Formula
+from .flags import ARGUMENTS, flag
+from ..study.expressions import truth
 from ..study.options import LIMITS, OPTIONS, is_given
 from ..study.subset import queried, subset_rows
 
@@ -43,7 +44,7 @@ _COLUMNS = (
 
 def _given(flags: Flags, *arguments: str) -> list[str]:
     "The names and comparisons that were given for these arguments."
-    found = []
+    found: list[Any] = []
     for argument in arguments:
         given = flags.get(argument)
         if isinstance(given, Mapping):
@@ -119,7 +120,11 @@ def _chooser(flags: Flags, categorical: Sequence[str], ids: Sequence[str]) -> Ch
     columns = _given(flags, *(name for name in _COLUMNS if name not in _LABELS))
     if "formula" in flags:
         columns += Formula.parse(flags["formula"]).columns
-    labels = [name for name in [*_given(flags, *_LABELS), *ids] if name not in columns]
+    typed = set(columns)  # a column with another use keeps its type
+    for text in columns:
+        with suppress(Refusal):  # it may yet be a column's name
+            typed.update(_columns_in(flags, text))
+    labels = [name for name in [*_given(flags, *_LABELS), *ids] if name not in typed]
     return Chooser(columns, [*categorical, *labels], parts_of=lambda text: _columns_in(flags, text))
 
 
