@@ -180,6 +180,13 @@ def test_the_censored_are_not_said_to_have_an_outcome():
     assert "For Risk of died by 8, censoring is taken" in words(table)
 
 
+def test_a_comparison_says_how_a_status_was_read():
+    rng, df = np.random.default_rng(0), trial()
+    df = df.assign(time=rng.exponential(10, 600), status=rng.choice(["relapse", "death", "alive"], 600))
+    fit = sd.cace(df, "time", "z", event="status", cause="relapse", censored="alive", horizon=8)
+    assert "'alive' as censoring" in words(sd.compare({"a": fit}))
+
+
 def test_arms_that_differ_are_not_said_to_look_alike():
     df = trial().assign(d=lambda df: (df.x + df.y > 0) * 1)
     text = words(analyzed(df, "event", "d", covariates=["x"], randomized=False))

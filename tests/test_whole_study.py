@@ -126,7 +126,7 @@ def test_a_report_of_several_arms():
     fit = sd.cace(DATA, "y", **ROLES, covariates=["x"], subset="site < 2")
     np.testing.assert_allclose(report.tidy().estimate["y"], fit.estimate)
     text = " ".join(repr(report).split())
-    assert text.count("site < 2") == 1 and text.index("mean y") < text.index("estimate") and "b − a" in text
+    assert text.count("site < 2") == 1 and text.index("mean y") < text.index("estimate") and "b - a" in text
     assert json.loads(report.to_json())["estimate"].keys() == {"a", "b"} and "<svg" not in text
     assert report.findings["y: b"].variation.percentiles is None and "y: a" in report.to_html()
 

@@ -20,6 +20,7 @@ from ..inference.display import intervals, number, rounded
 from ..inference.looks import Looks, every_look
 from ..inference.result import Result
 from ..inference.variance import check_level
+from ..intake.status import Reading
 from ..iv.bounds import Bounds
 from .fitting import Detail, Row, Verbatim
 from .shown import as_difference, shown_terms
@@ -197,7 +198,8 @@ def _sentences(result: Result | Bounds) -> list[str]:
         found += [f"Standard errors, in parentheses, are {errors}."] * (
             bool(clusters) or "n_clusters" not in result.details
         )
-    return [*found, *threats_in(result.notes)]
+    readings = [note for note in result.notes if isinstance(note, Reading)]
+    return [*found, *readings, *threats_in(result.notes)]
 
 
 def _notes(results: Results, labels: Labels) -> list[str]:
