@@ -191,6 +191,7 @@ website:
               - learn/held_out.ipynb
               - learn/cross_fitting.ipynb
               - learn/linear.ipynb
+              - learn/group_regression.ipynb
               - learn/strays.ipynb
               - learn/absorb.ipynb
               - learn/learner.ipynb
@@ -217,6 +218,7 @@ website:
               - scores/probabilities.ipynb
               - scores/pseudo_outcomes.ipynb
               - scores/visit_regressions.ipynb
+              - scores/carrying.ipynb
               - scores/respondents.ipynb
               - scores/chunks.ipynb
               - scores/partitioned.ipynb
