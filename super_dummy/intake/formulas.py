@@ -144,7 +144,7 @@ def _check_roles(formula: Formula, more_controls: list[Term]) -> None:
         if treatment in formula.effects:
             raise ValueError(
                 f"{term_text(treatment)!r} is also a fixed effect, which absorbs it. Leave it out, and for "
-                "a*b write a:b. Instruments follow a second ~, as in 'y ~ x | d ~ z'."
+                "a*b write a + a:b. Instruments follow a second ~, as in 'y ~ x | d ~ z'."
             )
         if not formula.instruments or treatment in formula.instruments:  # it is its own instrument
             continue

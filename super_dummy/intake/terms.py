@@ -101,7 +101,9 @@ def _crossed(first: list[Term], second: list[Term], text: str) -> list[Term]:
 def _check_apart(first: list[Term], second: list[Term], text: str) -> None:
     "Refuse to cross a number with a term, or a factor with itself."
     if not (first and second) or () in first + second:
-        raise ValueError(f"{text!r} crosses a term with a number. For arithmetic, write I({text}).")
+        raise ValueError(
+            f"{text!r} crosses a term with a number. Arithmetic goes inside I(), as in I(1 / x)."
+        )
     for factor in chain(*second):
         if any(factor in term for term in first):
             raise ValueError(

@@ -256,7 +256,7 @@ def _link(left: Any, kind: type, right: Any) -> pd.Series:
 def as_amounts(values: pd.Series) -> Floats:
     "A column as numbers: yes and no as 1 and 0, and dates and durations in days."
     if values.dtype.kind == "m":
-        return np.asarray(values / pd.Timedelta(days=1), float)
+        return np.asarray(values.to_numpy() / np.timedelta64(1, "D"), dtype=np.float64)
     kind = _kind(values)
     if kind == "date":
         return as_amounts(read_dates(values) - pd.Timestamp(0, unit="s"))
