@@ -35,7 +35,7 @@ from super_dummy.study.columns import (
     is_measured,
     read_levels,
     stored_codes,
-    with_gaps,
+    whole_column,
 )
 from ..study.options import Options
 from ..study.request import Request, checked_frame
@@ -89,7 +89,7 @@ def _order_notes(values: pd.Series) -> list[str]:
     "A note of the order that labels gave an outcome, or a refusal if they have none."
     book = stored_codes(values)
     if book and not is_measured(values):  # "Don't know", coded 9, would otherwise be the top rank
-        check_codes(str(values.name), values.astype(object).map(book).to_numpy(float))
+        check_codes(str(values.name), np.asarray(values.astype(object).map(book), float))
     if _has_order(values):
         return [f"From lowest to highest, {values.name!r} is {listing(read_levels(values)[1], 12)}."]
     if not holds_numbers(values) and len(levels := read_levels(values)[1]) > 2:
@@ -114,7 +114,7 @@ def win_probability(
     check_choice("lower_is_better", lower_is_better, [True, False])
     df = checked_frame(df)
     notes = _order_notes(find_column(df, outcome, "outcome", subset_rows(df, options.get("subset"))))
-    ranks = _as_ranks(find_column(df, with_gaps(outcome, df.index), "outcome"))
+    ranks = _as_ranks(whole_column(df, outcome, "outcome"))
     request = Request.of("win_probability", df, [ranks], treatment, instrument, options)
     attrition = request.options["attrition"]
 
