@@ -13,6 +13,7 @@ import numpy as np
 from ..inference.variance import Estimate
 from ..scores.aipw import Average, Scores
 from ..scores.carrying import Carrying, last_seen, linear_score
+from ..scores.chunks import unfit
 from ..scores.nuisances import once
 from ..study.columns import Floats
 from ..study.strata import cell_means
@@ -111,10 +112,7 @@ def lost_by_reference(
     "What the intention to treat loses, beside its value under missing at random."
     study = scores.study
     if study.merged and study.schema.covariates:
-        raise ValueError(
-            f"attrition={assumption!r} with covariates cannot be done by partition. Bring the rows into "
-            "memory."
-        )
+        raise unfit(f"attrition={assumption!r} is given with covariates")
     covariance, effect, leaving = (scores.mean(_lost_score, part, average=average) for part in range(3))
     lost = covariance + effect * leaving / stage
     if assumption == "jump_to_reference" or study.auxiliary is None:
