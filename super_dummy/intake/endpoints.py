@@ -125,7 +125,7 @@ def _earlier_treatments(request: Request, study: Study) -> Floats | None:
     if not names:
         return None
     columns = study.columns(request.df, [*names, request.treatment], "treatment")
-    together = pd.concat(columns, ignore_index=True).rename(columns[-1].name)
+    together = pd.concat(columns, ignore_index=True).rename(str(columns[-1].name))
     together.attrs = columns[-1].attrs
     if request.options["threshold"] is not None:
         together = dose_dummy(together, request.options["threshold"])

@@ -49,7 +49,7 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 }
 
 
-_LISTS = list | tuple | Set | range | np.ndarray | pd.Series | pd.Index | ValuesView | str
+_LISTS = (list, tuple, Set, range, np.ndarray, pd.Series, pd.Index, ValuesView, str)
 
 
 def _allowed(hint: Any) -> tuple[Any, str] | None:
@@ -61,7 +61,7 @@ def _allowed(hint: Any) -> tuple[Any, str] | None:
     if origin is Mapping:
         return Mapping | pd.Series, "a dict"
     if origin in (Sequence, Collection):
-        return (_LISTS | Real if get_args(hint) == (float,) else _LISTS), "a list"
+        return ((*_LISTS, Real) if get_args(hint) == (float,) else _LISTS), "a list"
     return _KINDS.get(str if origin is Literal else hint)
 
 # %% ../../nbs/study/arguments.ipynb #132a1603

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MEASURED', 'MOST_TYPED_LABELS', 'shown', 'check_number', 'number_list',
            'check_choice', 'check_unique_names', 'by_position', 'judged', 'is_measured', 'renamed', 'is_name',
-           'find_column', 'whole_column', 'find_columns', 'with_gaps', 'whole_columns', 'as_series', 'distinct_labels',
-           'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities',
-           'read_quantiles', 'check_shares', 'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level',
-           'level_position', 'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
+           'find_column', 'whole_column', 'find_columns', 'whole_columns', 'as_series', 'distinct_labels', 'spellings',
+           'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities', 'read_quantiles',
+           'check_shares', 'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level', 'level_position',
+           'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
@@ -201,11 +201,6 @@ def find_columns(
 ) -> list[pd.Series]:
     "The Series that `columns` stands for."
     return [find_column(frame, column, name, rows) for column, name in _parts(frame, columns, role)]
-
-
-def with_gaps(role: ColumnLike, index: pd.Index) -> ColumnLike:
-    "One role on every row."
-    return whole_column(pd.DataFrame(index=index), role, "outcome") if isinstance(role, pd.Series) else role
 
 
 def whole_columns(frame: pd.DataFrame, columns: ColumnLike, role: str) -> list[pd.Series]:

@@ -80,7 +80,7 @@ class Layout:
 
     @cached_property
     def _cells(self) -> Codes:
-        return pd.factorize(self.subjects * (self.visits.max() + 1) + self.visits)[0]
+        return np.asarray(pd.factorize(self.subjects * (self.visits.max() + 1) + self.visits)[0])
 
     def _kept(self, condition: Condition) -> Mask:
         "The rows of the visits at which it holds for anyone."

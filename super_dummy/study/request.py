@@ -188,7 +188,7 @@ class Request:
             return self.schedule.sources[name].column
         return name
 
-    def for_outcome(self, k: int) -> Self:
+    def for_outcome(self, k: int) -> "Request":
         "Long data's request for one of its outcomes, at the visits where that is known."
         source = self.source_of(self.outcomes[k])
         each = [

@@ -215,7 +215,7 @@ class LongData:
 
     def fixed(self, given: ColumnLike, role: str, may_change: bool = False) -> ColumnLike:
         "A role that has one value for each subject, in the form in which it was given."
-        if given is None or (isinstance(given, Real) and given not in self.df.columns):
+        if given is None or (isinstance(given, Real) and given not in list(self.df.columns)):
             return given
         if isinstance(given, Mapping):
             return {key: self.fixed(part, role) for key, part in given.items()}
@@ -223,7 +223,7 @@ class LongData:
             if len(given) != len(self.df) or not all(map(is_name, given)):
                 return [self.fixed(part, role, may_change) for part in given]
             given = find_column(self.df, given, role)
-        has_chosen = (self.rows >= 0).any(axis=1)[self.codes]
+        has_chosen = (self.rows.max(axis=1) >= 0)[self.codes]
         needed = (self.selection.chosen | (self.selection.set_aside & ~has_chosen)) & self.stays[self.codes]
         find_columns(self.df, given, role, needed)  # only these rows are judged, and must be there
         found = [self._by_subject(column, role, may_change) for column in whole_columns(self.df, given, role)]
@@ -261,7 +261,7 @@ class LongData:
             before = times[:place]
             self.schedule.history[name] = [names[j] for j in before]
             self.schedule.treatments[name] = [taken[j] for j in before if taken]
-            self.schedule.returned[name] = seen[:, k + 1 :].any(axis=1)
+            self.schedule.returned[name] = np.asarray(seen[:, k + 1 :].any(axis=1))
         return names
 
     def check_not_chosen_by(self, columns: Sequence[pd.Series]) -> None:
@@ -277,14 +277,14 @@ class LongData:
         "The visits at which any outcome is known. Only beside an instrument may the treatment change."
         every = range(len(self.schedule.labels))
         self.check_not_chosen_by(self.outcomes)
+        taken: dict[int, str] = {}
         if not instrumented or self.is_fixed(treatment):
             treatments = dict.fromkeys(every, self.fixed(treatment, "treatment", may_change=instrumented))
-            taken = {}
         else:
             column = whole_column(self.df, treatment, "treatment")
             self.check_not_chosen_by([column])
-            treatments = self._spread(column, every)
-            taken = treatments
+            taken = self._spread(column, every)
+            treatments = dict(taken)
         distinct = {column.name: column for column in self.outcomes}
         spread = {name: self._spread_outcome(column, taken) for name, column in distinct.items()}
         visits = [
