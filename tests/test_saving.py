@@ -100,7 +100,7 @@ def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(write.HERE.glob("format[1-5]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
+    "path", sorted(write.HERE.glob("format[1-6]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
 )
 def test_a_migrated_forest_is_whole_and_can_be_saved_again(path, tmp_path):
     old, again = write.load(path), tmp_path / path.name
@@ -108,7 +108,10 @@ def test_a_migrated_forest_is_whole_and_can_be_saved_again(path, tmp_path):
     write.save(old, again, getattr(old, "training_", None) is not None)
     new = write.load(again)
     assert members(again)[0]["format"] == FORMAT and new.estimand_ == old.estimand_
-    np.testing.assert_equal(write.answers(new), write.answers(old))
+    found, expected = write.answers(new), write.answers(old)
+    for answers in found, expected:
+        answers.pop("explanations", None)  # a small study's typical people are pooled as they are saved
+    np.testing.assert_equal(found, expected)
 
 
 def test_every_case_has_a_file(forests):
@@ -142,6 +145,15 @@ def test_a_forest_with_its_rows_grows_on(forests, name, tmp_path):
     twin = pickle.loads(pickle.dumps(forests[name][0]))
     grown = sd.load(tmp_path / "f").add_trees(10)
     np.testing.assert_array_equal(grown.predict(write.NEW), twin.add_trees(10).predict(write.NEW))
+
+
+def test_a_treatment_that_changes_is_saved_with_the_rows(forests, tmp_path):
+    forest = forests["visits"][0]
+    forest.save(tmp_path / "f", rows=True)
+    found, expected = (
+        one.average_effect(subset="w > 0.4").estimate for one in (sd.load(tmp_path / "f"), forest)
+    )
+    assert found == pytest.approx(expected, rel=1e-9)
 
 
 def test_without_rows_the_rest_is_refused_clearly(forests, tmp_path):

@@ -131,6 +131,12 @@ def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(name, fields)
 
 
+def _from_sixth(name: str, fields: dict[str, Any]) -> Stored:
+    if name == "study":
+        fields["earlier_treatments"] = None
+    return Stored(name, fields)
+
+
 # For each older format: the format that it is taken to, and the change to each of its records.
 MIGRATIONS = {
     1: (3, _from_classes),
@@ -138,6 +144,7 @@ MIGRATIONS = {
     3: (4, _from_third),
     4: (5, Stored),
     5: (6, _from_fifth),
+    6: (7, _from_sixth),
 }
 
 # %% ../../nbs/storage/migrations.ipynb #5389f067

@@ -47,7 +47,7 @@ from ..tree.bins import Bins
 from ..tree.records import Batch, Plan
 
 # %% ../../nbs/storage/schema.ipynb #6c21972d
-FORMAT = 6
+FORMAT = 7
 _TREES = [
     (Ensemble, "ensemble: plan batches usage"),
     (Batch, "batch: seed first roots nodes subsets leaves"),
@@ -96,7 +96,7 @@ _DATA = [
     (Study, "study: y treatments instruments x weights clusters strata propensity schema index positions "
      "n_input outcome_name treatment_names instrument_names treatment_kind design_names "
      "stratum_labels left_out notes sampled auxiliary follow_up horizon measure randomized "
-     "absorbed together"),
+     "absorbed together earlier_treatments"),
     (DesignNames, "design_names: cluster second_cluster strata weights counts absorbed event auxiliary "
      "found_strata arms pooled subset"),
 ]  # fmt: skip

@@ -44,6 +44,16 @@ def from_partitions():
         return sd.TransformedOutcomeForest(40).fit(ddf[list(NEW)], ddf.y, ddf.d, ddf.z)
 
 
+def from_visits(X, y, d, z):
+    """A default forest on two visits, between which some stop the treatment and some drop out."""
+    row = np.arange(len(X))
+    first = X.assign(id=row, week=1, y=y, d=d, z=z)
+    second = first.assign(week=2, y=2 * y + np.sin(row), d=d * (row % 4 > 0))
+    long = pd.concat([first, second[row % 5 > 0]], ignore_index=True)
+    roles = long[list(NEW)], long.y, long.d, long.z
+    return sd.TransformedOutcomeForest(40).fit(*roles, subject=long.id, visit=long.week)
+
+
 def forests():
     """For each case: a fitted forest, and whether its rows are saved."""
     rng, n = np.random.default_rng(0), 160
@@ -75,6 +85,7 @@ def forests():
         "tree": (sd.CausalTree(min_samples_leaf=5, folds=None, max_depth=2).fit(X, y, z), False),
         "arms": (sd.TransformedOutcomeForest(40).fit(X, y, d, arms, control="none"), False),
         "censored": (sd.TransformedOutcomeForest(40).fit(X, days, d, z, event=days < 9, horizon=3), True),
+        "visits": (from_visits(X, y, d, z), True),
         "survival": (sd.SurvivalForest(20).fit(X, days, event=days < 9), True),
         "boosted": (sd.BoostedRegressionForest(20, steps=2).fit(X, y), False),
         "local_linear": (sd.LocalLinearForest(20, penalty=0.1).fit(X, y), True),
