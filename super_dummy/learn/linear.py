@@ -137,7 +137,7 @@ class LinearAdjustment:
         for k, (place, ordinary) in enumerate(pulled.items()):
             excess[:, k] = columns[:, place] - ordinary
             columns[:, place] = ordinary
-        stray = excess.any(axis=1)
+        stray = np.asarray(excess.any(axis=1))
         if all(np.average(stray, weights=weights * (study.z == arm)) < _MOST_STRAYS for arm in (0, 1)):
             # A trace of weight leaves a mean to a stratum that has no other rows.
             weights = np.where(stray, _TRACE * weights, weights)
