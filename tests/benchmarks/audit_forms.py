@@ -180,8 +180,8 @@ def as_formula(question, rng):
         terms.append(term.format(name))
     df["arm"] = (df.pop("z") + 1).astype("category")
     instrument = one_of(["I(arm == 2)", "(arm == 2)"], rng)
-    text = f"y ~ {' + '.join(terms) or 1} | {question.arguments.get('strata', 0)} | d ~ {instrument}"
-    return replace(changed(question, df, formula=text, covariates=None, strata=None), roles=())
+    text = f"y ~ {' + '.join(terms) or 1} | 0 | d ~ {instrument}"
+    return replace(changed(question, df, formula=text, covariates=None), roles=())
 
 
 def _flags(arguments):
@@ -277,6 +277,9 @@ def can_be_reshaped(question, c):
 
 
 def names_roles(question, c):
+    """Two Series with one name and the same values are one column, so d must differ from z."""
+    if question.df.d.equals(question.df.z):
+        return False
     return takes_frame(question, c) and bool(question.roles) and question.call is not sd.effects_table
 
 
