@@ -220,7 +220,10 @@ class QuestionedForest(EffectForest):
         if untuned is None:
             self._refuse_own("The ranking", values)
             return Ranking(values, held_out=False)
-        # They were learned from the same outcomes, so they are dealt out again in the held-out order.
+        # They were learned from the same outcomes, so the held-out order stands in for theirs.
+        if len(np.unique(values)) >= min(len(np.unique(output)) for output in self._own_outputs()):
+            return self._ranked(untuned)
+        # Groups that were cut from its predictions keep their sizes.
         return self._ranked(np.sort(values)[np.searchsorted(np.sort(untuned), untuned)])
 
     def average_effect(
