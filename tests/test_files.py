@@ -436,3 +436,24 @@ def test_an_option_that_makes_no_sense(tmp_path, options, cause):
     CLEAN.to_parquet(tmp_path / "t.parquet")
     with pytest.raises(ValueError, match=cause):
         read_table(tmp_path / "t.parquet", **options)
+
+
+def test_a_parquet_folder_may_hold_documents_but_no_other_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"y": [1, 2, 3], "site": ["a", "a", "b"]}).to_parquet("study", partition_cols=["site"])
+    for name in ("README", "README.md", "site=a/notes.txt"):
+        (tmp_path / "study" / name).write_text("About the study")
+    for path in ("study", "./study/", tmp_path / "study"):
+        assert read_table(path).to_dict("list") == {"y": [1, 2, 3], "site": ["a", "a", "b"]}
+    (tmp_path / "study" / "late.csv").write_text("y,site\n4,b\n")
+    with pytest.raises(ValueError, match=r"late\.csv"):
+        read_table("study")
+
+
+def test_a_thermometer_is_a_scale_although_it_has_gaps(tmp_path):
+    frame = pd.DataFrame({"warmth": [0, 15, 50, 70, 100], "visits": [0, 1, 5, 30, 99]})
+    labels = {"warmth": {0: "Cold", 50: "Neither", 100: "Warm"}, "visits": {0: "None", 99: "Refused"}}
+    frame.to_stata(path := tmp_path / "t.dta", value_labels=labels)
+    assert read_table(path, columns="warmth").warmth.mean() == 47
+    with pytest.raises(ValueError, match="--missing=99"):
+        read_table(path, columns="visits")

@@ -197,3 +197,27 @@ def test_too_many_dummies_are_refused_before_they_are_made(terms):
         assert tracemalloc.get_traced_memory()[1] < 50e6  # the dummies would take over 500 MB
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("subset", [None, "age > 30"])
+@pytest.mark.parametrize("terms", ["a*b", "a*x", "a:b", "I(2*z - 1)", "z*wave"])
+def test_two_numbers_in_a_product_are_not_recoded(terms, subset):
+    df = DF.assign(a=2 * DF.z - 1, b=np.where(DF.sex == "male", 1, -1), wave=1 + (DF.site == "east"))
+    fit = sd.tsls(df, formula=f"y ~ {terms}", subset=subset)
+    df = df.query(subset) if subset else df
+    columns = {
+        "a*b": [df.a, df.b, df.a * df.b],
+        "a*x": [df.a, df.x, df.a * df.x],
+        "a:b": [df.a * df.b],
+        "I(2*z - 1)": [df.a],
+        "z*wave": [df.z, df.wave, df.z * df.wave],
+    }
+    expected = np.linalg.lstsq(np.column_stack([np.ones(len(df)), *columns[terms]]), df.y)[0]
+    np.testing.assert_allclose(fit.values, expected[1:])
+    assert not any("counts as 1" in note for note in fit.notes)
+    assert not df.a.attrs
+
+
+def test_only_the_terms_with_gaps_are_said_to_be_missing():
+    fit = sd.tsls(DF.assign(gappy=DF.x.where(DF.age > 25)), formula="y ~ z + gappy")
+    assert any(note.endswith("missing treatment 'gappy'.") for note in fit.notes)

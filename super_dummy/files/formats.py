@@ -17,6 +17,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -172,23 +173,33 @@ def statistical_frame(
     return frame.astype(dict.fromkeys(single, "float32")), about.variable_value_labels
 
 # %% ../../nbs/files/formats.ipynb #871dca1c
+_DOCUMENTS = {".md", ".txt", ".rst", ".pdf", ".html", ".docx", ".tex", ".json", ".yaml", ".yml", ".log"}
+
+
+def _is_document(path: Path) -> bool:
+    return path.suffix.lower() in _DOCUMENTS or path.name in ("README", "LICENSE")
+
+
 def parquet_folder(folder: Path) -> Any:
     "Arrow's view of a folder of Parquet files, whose subfolders may be named as `site=north`."
     import pyarrow.dataset as ds
 
+    listed = ds.dataset(folder, pa.schema([]), "parquet").files  # given a schema, it opens no file
+    files = [name for name in listed if not _is_document(Path(name))]
+    if not files:
+        raise Refusal(f"There are no Parquet files in {str(folder)!r}.")
+    view = partial(ds.dataset, files, format="parquet", partitioning="hive", partition_base_dir=str(folder))
     try:
-        found = ds.dataset(folder, format="parquet", partitioning="hive")
+        found = view()
         schemas = [piece.physical_schema for piece in found.get_fragments()]
         # By itself Arrow takes the columns and types of the first file for those of all.
         schema = pa.unify_schemas([found.schema, *schemas], promote_options="permissive")
     except (pa.ArrowException, OSError) as error:
         raise Refusal(
-            f"The folder {str(folder)!r} must hold Parquet files of one table, and nothing else. Move out "
-            f"or mend what Arrow cannot read: {error}"
+            f"The folder {str(folder)!r} must hold Parquet files of one table. Move out or "
+            f"mend what Arrow cannot read: {error}"
         ) from error
-    if not schemas:
-        raise Refusal(f"There are no Parquet files in {str(folder)!r}.")
-    return found if schema == found.schema else ds.dataset(folder, schema, "parquet", partitioning="hive")
+    return found if schema == found.schema else view(schema)
 
 
 def folder_columns(folder: Any, choose: Choose) -> list[str]:

@@ -116,8 +116,8 @@ def layout_of(
     top, *below = (cells for _, cells in head)
     if not header_row and 2 * sum(map(is_value, top)) > len(_filled(top)):
         raise Refusal(
-            f"Row {head[0][0]}, {top[:5]}, does not look like column names. If another row has them, "
-            "say which with --header-row; if none does, add them."
+            f"Row {head[0][0]}, {top[:5]}, does not look like column names. If it has them, or another "
+            "row does, say which with --header-row; if none does, add them."
         )
     common = np.bincount([j for cells in below for j in _filled(cells)]) > len(below) / 2
     used = sorted({*_filled(top), *np.flatnonzero(common).tolist()})

@@ -125,6 +125,7 @@ def _r_frame(frames: dict[str, pd.DataFrame], choose: Chooser, sheet: str | None
 
 # %% ../../nbs/files/tables.ipynb #8f64005f
 _WIDEST_STEP = 2  # between the values of a scale, one of which nobody may have chosen
+_ROUND_SCALES = ((0, 10), (1, 10), (0, 100))  # whose top is no code for missing, however far from the rest
 
 
 def _is_scale(present: list[float], labels: dict[Any, str]) -> bool:
@@ -132,7 +133,9 @@ def _is_scale(present: list[float], labels: dict[Any, str]) -> bool:
     codes = sorted(code for code in labels if not isinstance(code, str))  # Stata labels .a to .z too
     below = [code for code in codes if code <= present[0]]
     above = [code for code in codes if code >= present[-1]]
-    if not below or not above or np.diff(present).max() > _WIDEST_STEP:
+    if not below or not above:
+        return False
+    if np.diff(present).max() > _WIDEST_STEP and (below[-1], above[0]) not in _ROUND_SCALES:
         return False
     steps = np.diff([code for code in codes if below[-1] <= code <= above[0]])
     return bool(np.ptp(steps) <= 1)  # the middle of 1 to 10 is not a whole number

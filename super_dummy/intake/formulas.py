@@ -22,6 +22,7 @@ from .model_matrix import Amounts, Factors, Levels, model_columns, read_factor
 from .terms import Factor, Term, cut, expanded, split, term_columns, term_text
 from super_dummy.study.columns import (
     MEASURED,
+    UNCODED,
     Mask,
     find_columns,
     holds_numbers,
@@ -230,6 +231,9 @@ class _Values:
                 for column in columns:
                     column.attrs[MEASURED] = None
             found[term] = columns
+        for term in terms:
+            if self._is_arithmetic(term):
+                found[term] = list(map(_uncoded, found[term]))
         return [column for term in terms for column in found[term]]
 
     def effect(self, term: Term) -> pd.Series:
@@ -248,6 +252,13 @@ class _Values:
             return columns[0]
         codes = read_groups(columns, ids=False)
         return pd.Series(codes, name=" by ".join(str(column.name) for column in columns)).mask(codes < 0)
+
+    def _is_arithmetic(self, term: Term) -> bool:
+        "Whether a term is computed, or is a column from which another term is."
+        if not _is_column(term):
+            return True
+        (name,) = term_columns(term)
+        return any(name in term_columns(other) for other in self.factors if other != term)
 
     def _is_amount(self, term: Term) -> bool:
         return isinstance(self.factors[term][0], Amounts)
@@ -273,6 +284,13 @@ def _read_whole(reader: Reader, factor: Factor) -> Amounts | Levels:
     if isinstance(factor.tree, ast.Name) and not is_numeric(values := reader.column(factor.tree.id)):
         return Levels(factor.tree.id, read_groups([values]), [])
     return read_factor(reader, factor)
+
+
+def _uncoded(column: pd.Series) -> pd.Series:
+    "A column of numbers, marked so that the study keeps them even if there are only two."
+    if holds_numbers(column) and not isinstance(column.dtype, pd.CategoricalDtype):
+        column.attrs[UNCODED] = None
+    return column
 
 
 def _as_labels(one: Amounts | Levels) -> Levels:
@@ -308,7 +326,8 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
     def on_every_row(column: pd.Series) -> pd.Series:
         "The frame's own column where it is that, so that the subset can be checked against it."
         if id(column) in originals:
-            return cast(pd.Series, df[column.name])
+            own = cast(pd.Series, df[column.name].copy(deep=False))
+            return _uncoded(own) if UNCODED in column.attrs else own
         if rows is not None:
             column = column.set_axis(np.flatnonzero(rows)).reindex(range(len(df)))
         return column.set_axis(df.index)
