@@ -275,3 +275,52 @@ def test_a_frame_in_the_wrong_place_gets_a_message(call):
     with pytest.raises(ValueError, match=r"must be|Pass th"):
         call(df, sd.cace(df, "y", "d", "z"))
     plt.close("all")
+
+
+def test_a_study_is_not_called_a_trial_unless_the_call_says_so():
+    df, doubt = trial(), "no data can show that a study is one"
+    assert doubt in words(analyzed(df, "y", "d"))
+    assert doubt in words(analyzed(three_arms(), "y", **ARMS))
+    for design in [{"randomized": True}, {"propensity": 0.5}]:
+        text = words(analyzed(df, "y", "d", "z", **design))
+        assert "ICH E9" in text and doubt not in text
+    assert "ICH E9" not in words(analyzed(df, "y", "d", randomized=False))
+
+
+def test_subjects_and_counted_people_are_not_called_rows():
+    df = trial(200)
+    long = pd.concat([df.assign(week=1), df.assign(week=2, y=df.y + df.x**2)]).reset_index(names="id")
+    for method in ("adjusted", "tsls"):
+        report = analyzed(long, "y", "d", "z", subject="id", visit="week", randomized=False, method=method)
+        assert "The study has 200 subjects." in words(report)
+    cells = df.groupby(["z", "d", "event"]).size().reset_index(name="n")
+    assert "The study has 200 people." in words(
+        analyzed(cells, "event", "d", "z", counts="n", randomized=False)
+    )
+    table = sd.effects_table(long, ["y"], "d", "z", subject="id", visit="week")
+    assert "over the outcomes at every visit." in words(table)
+
+
+def test_the_arms_means_keep_their_digits_under_a_weak_instrument():
+    df = trial(compliance=0.01)
+    (table, *_) = tables_in(analyzed(df, "event", "d", "z"), "The answer")
+    assert list(table["mean event"]) == [f"{mean:.3f}" for mean in df.groupby("z").event.mean()]
+
+
+def test_a_figure_of_risks_is_not_captioned_as_one_of_times():
+    df = trial().assign(days=lambda t: np.exp(3 - t.y / 3))
+    report = analyzed(df, "days", "d", "z", event=df.days < 40, horizon=20)
+    assert section(report, "Estimates")[-1].caption.startswith("Effects on the risk of")
+
+
+def test_a_regression_on_several_arms_keeps_every_key_at_the_top_of_its_json():
+    for report in [analyzed(three_arms(), "y", method="tsls", **ARMS), analyzed(crossed_arms(), "y", **ARMS)]:
+        saved = report.to_dict()
+        assert saved.keys() >= saved["outcomes"]["y"].keys()
+        assert saved["flow"]["all"]["rows"] == 900
+
+
+def test_a_missing_treatment_is_not_said_to_depend_on_itself_at_random():
+    df = trial().assign(d=lambda t: t.d.mask(t.index % 7 == 0))
+    assert "may depend on covariates and assignment (missing at" in words(analyzed(df, "y", "d", "z"))
+    assert "covariates, assignment and treatment (missing at" in words(analyzed(df, "gappy", "d", "z"))

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -55,6 +56,7 @@ class Report:
     arms: Arms | None
     headlines: dict[str, Result]  # By outcome, with a term for each arm
     visits: dict[str, Result] = field(default_factory=dict)  # By outcome, for long data
+    is_long: bool = False  # Whether a subject has a row for each visit
 
     @property
     def _first(self) -> Findings:
@@ -122,11 +124,10 @@ class Report:
         for name, found in self.findings.items():
             rows = table.loc[str(found.study.outcome_name)]
             outcomes[name] = found.to_dict() | _p_values(rows.loc[[found.arm]] if found.arm else rows)
-        if self.arms and len(self.effect.terms) > 1:
-            first = {"flow": plain(flow(self.studies[0], self.arms))}
-        else:
-            first = next(iter(outcomes.values()))
+        first = {} if self._first.arm else next(iter(outcomes.values()))
         first = first | self.effect.to_dict()
+        if self.arms and len(self.effect.terms) > 1:
+            first["flow"] = plain(flow(self.studies[0], self.arms))
         first |= _p_values(table.loc[str(self._first.study.outcome_name)])
         first |= {"threats": self.threats, "outcomes": outcomes}
         if self.arms:
@@ -255,12 +256,14 @@ def _page(report: Report) -> Page:
     ]
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
     page = Page(title, [(heading, content) for heading, content in parts if content])
-    return page.reworded(_of_people) if first.is_trial else page
+    if first.is_trial or first.study.design_names.counts:
+        return page.reworded(partial(_counting, "people"))
+    return page.reworded(partial(_counting, "subjects")) if report.is_long else page
 
 
-def _of_people(text: str) -> str:
-    "A sentence with people for rows. What is quoted is the user's own."
-    return re.sub(r"(?<!\w)'[^']*'|\b(rows)\b", lambda found: "people" if found[1] else found[0], text)
+def _counting(units: str, text: str) -> str:
+    "A sentence with another word for rows. What is quoted is the user's own."
+    return re.sub(r"(?<!\w)'[^']*'|\b(rows)\b", lambda found: units if found[1] else found[0], text)
 
 # %% ../../nbs/report/analyze.ipynb #cc917122
 @spell_checked
@@ -300,6 +303,7 @@ def analyze(
         report = _of_regressions(request, studies, arms)
     else:
         report = _of_scores(request, studies, arms, findings_of)
+    report = replace(report, is_long=bool(request.visit))
     if request.visit and not request.is_linear:
         courses = (
             at_each_visit(request.for_outcome(k), lambda one: complier_effect(one, *prepared(one)))

@@ -157,7 +157,14 @@ def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
     outcomes = dict.fromkeys(found.headline.definition.phrases["outcome"] for found in findings.values())
     variables = f"{'Variable' if len(outcomes) == 1 else 'Variables'}: {'; '.join(outcomes)}."
     attributes = {name: _attributes(found, compared) for name, found in findings.items()}
-    return [[variables, *said_once(attributes)]]
+    terms = [variables, *said_once(attributes)]
+    study = next(iter(findings.values())).study
+    if study.randomized is None and study.propensity is None:
+        terms.append(
+            "These terms are for a randomized trial, and no data can show that a study is one. If this is "
+            "not, pass randomized=False."
+        )
+    return [terms]
 
 # %% ../../nbs/report/clinical.ipynb #5c00e18c
 def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:

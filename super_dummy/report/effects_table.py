@@ -261,6 +261,8 @@ def _family_notes(
     "What the p-values are adjusted over, and what an index is."
     whole, *groups = panels.values()
     tested = "each family's outcomes" if any(families) else "the outcomes"
+    if whole.request.schedule:
+        tested += " at every visit"
     if whole.arms:
         tested += " and the arms"
     if groups:

@@ -150,7 +150,9 @@ def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -
         return []
     table = pd.DataFrame({"rows": sizes})
     for study in whole:
-        errors = [f.effect.std_error for f in findings if f.study.outcome_name == study.outcome_name]
+        effects = [found.effect for found in findings if found.study.outcome_name == study.outcome_name]
+        # The gap between the arms is known as well as the intention to treat, however weak the instrument.
+        errors = [effect.related.get("intention_to_treat", effect).std_error for effect in effects]
         known = study.weights * ~np.isnan(study.y)
         means = {
             arm: float(known[rows] @ np.nan_to_num(study.y[rows]) / (known[rows].sum() or np.nan))
@@ -281,7 +283,8 @@ def estimates(found: Findings) -> list[Part]:
     parts += [effect.tests["overidentification"].summary] if "overidentification" in effect.tests else []
     drawn = {key: result for key, result in results.items() if key != "First stage"}
     height = 0.9 + 0.4 * sum(len(result.terms) for result in drawn.values())
-    return [*parts, Chart(f"Effects on {found.study.outcome_name}.", partial(plot_estimates, drawn), height)]
+    caption = f"Effects on {effect.definition.phrases['outcome']}."
+    return [*parts, Chart(caption, partial(plot_estimates, drawn), height)]
 
 # %% ../../nbs/report/sections.ipynb #412fd08e
 _SHIFTED = {
@@ -291,19 +294,29 @@ _SHIFTED = {
 }
 
 
+def _ways_to_be_missing(effect: Result) -> str:
+    "What each assumption about missing values allows."
+    at_random = "Dropping out may depend on covariates, assignment and treatment"
+    if "outcome" not in effect.definition.missing:
+        at_random = "Whether a treatment is missing may depend on covariates and assignment"
+    text = (
+        f"{at_random} (missing at random), or on compliance type and treatment, or on nothing "
+        "(complete cases). The data cannot tell which."
+    )
+    if "copy_reference" in effect.related:
+        text += (
+            " Those who leave may also lose the effect (jump to reference), or go on as controls would "
+            "(copy reference)."
+        )
+    return text
+
+
 def attrition(found: Findings) -> list[Part]:
     "The estimate under each assumption, the bounds, and what would overturn it."
     effect, bounds = found.effect, found.bounds
     parts: list[Part] = [effect.tests["response"].summary] if "response" in effect.tests else []
     if results := by_assumption(effect):
-        parts += [
-            "Dropping out may depend on covariates, assignment and treatment (missing at random), "
-            "or on compliance type and treatment, or on nothing (complete cases). "
-            "The data cannot tell which."
-            + " Those who leave may also lose the effect (jump to reference), or go on as controls "
-            "would (copy reference)." * ("Copy reference" in results),
-            *_as_differences(found, estimates_table(results)),
-        ]
+        parts += [_ways_to_be_missing(effect), *_as_differences(found, estimates_table(results))]
     if bounds is not None:
         kinds = {"Always-respondents": bounds} | {name.title(): kind for name, kind in bounds.related.items()}
         rows = {
@@ -322,8 +335,7 @@ def attrition(found: Findings) -> list[Part]:
         table = effect.tables["tipping_points"][["to_zero", "to_insignificance"]].rename(index=_SHIFTED)
         table = table.map(lambda shift: number(shift) or "not possible")
         parts += [
-            "How much higher the missing outcomes would have to be than those of similar people who "
-            "reported:",
+            "How much higher the missing outcomes would have to be than the estimate takes them to be:",
             table.set_axis(["for an effect of zero", "for an interval that includes zero"], axis=1),
             Chart(
                 "The effect if the missing outcomes were shifted.",
