@@ -107,3 +107,17 @@ def test_counts_and_partitions_lose_each_stratums_own_effect(monkeypatch):
         assert fit.std_error == pytest.approx(whole.std_error, rel=0.05)
     with pytest.raises(ValueError, match="by partition"):
         sd.cace(ddf, "y", "z", covariates=["x"], attrition="jump_to_reference")
+
+
+def test_those_who_leave_while_on_a_treatment_that_may_stop_lose_its_effect():
+    rng = np.random.default_rng(0)
+    n = 20_000
+    z = np.arange(n) % 2
+    d = z * (rng.random((3, n)) < 0.75).cumprod(axis=0)
+    leaves = rng.random((2, n)) < 0.5 * d[:2]
+    seen = np.vstack([np.ones(n), ~leaves]).cumprod(axis=0) == 1
+    visit, subject = np.nonzero(seen)
+    y = 2 * d + 0.1 * rng.normal(size=(3, n))
+    long = pd.DataFrame({"id": subject, "visit": visit, "z": z[subject], "d": d[seen], "y": y[seen]})
+    fit = sd.cace(long, "y", "d", "z", subject="id", visit="visit").related["2"]
+    check_each_assumption(fit, {"mar": 2, "jump_to_reference": 2 * 0.5**2})

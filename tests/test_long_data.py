@@ -335,3 +335,20 @@ def test_a_baseline_score_picks_subjects_by_the_chosen_parameters():
     assert_same(
         sd.cace(stacked(long), **LONG, subset=query), sd.cace(long[long.x > 0], **LONG, subset="visit > 0")
     )
+
+
+def test_an_order_that_is_only_the_alphabets_is_refused(tmp_path):
+    long = visits(labels=("Baseline", "Week 4", "Week 12"))
+    long.astype({"visit": "category"}).to_stata(tmp_path / "encoded.dta", write_index=False)
+    for reader in (pd.read_stata, sd.read_table):
+        with pytest.raises(ValueError, match="order of the alphabet"):
+            sd.cace(reader(tmp_path / "encoded.dta"), **LONG)
+
+
+def test_a_files_codes_order_its_visits_when_they_are_made_text(tmp_path):
+    labels = ["Intake", "Discharge", "Follow-up"]
+    long = visits(labels=labels)
+    coded = long.assign(visit=pd.Categorical(long.visit, labels))
+    coded.to_stata(tmp_path / "coded.dta", write_index=False)
+    text = sd.read_table(tmp_path / "coded.dta").astype({"visit": str})
+    assert list(sd.cace(text, **LONG).terms) == labels

@@ -80,14 +80,10 @@ def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> 
                 "not. Use attrition='mar'."
             )
         mar = under("mar", scores, average)
-        return (
-            Ratio(
-                mar.itt - lost_by_reference(assumption, scores, average, mar.itt, mar.first_stage),
-                mar.first_stage,
-            )
-            if study.n_missing
-            else mar
-        )
+        if not study.n_missing:
+            return mar
+        lost = lost_by_reference(assumption, scores, average, mar.first_stage)
+        return Ratio(mar.itt - lost, mar.first_stage)
     scores = in_use(scores, assumption)
     itt = scores.mean(Scores.outcome, average=average, sampling=scores.outcome_sampling())
     return Ratio(itt, scores.mean(Scores.treatment, average=average))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..inference.variance import Estimate
 from ..scores.aipw import Average, Scores
-from ..scores.carrying import Carrying, last_seen, linear_score
+from ..scores.carrying import Carrying, last_seen, treated_among
 from ..scores.chunks import unfit
 from ..scores.nuisances import once
 from ..study.columns import Floats
@@ -43,7 +43,7 @@ def _left_over(scores: Scores, score: Floats) -> Floats:
 @once
 def _left_treatment(scores: Scores) -> Floats:
     "The score of having left while treated."
-    return linear_score(scores, scores.nuisances.d() * (last_seen(scores.study) >= 0))
+    return treated_among(scores, last_seen(scores.study) >= 0)
 
 
 @once
@@ -106,9 +106,7 @@ def _kept(scores: Scores) -> tuple[list[_Product], Floats]:
     return products, carrying.slopes_error
 
 
-def lost_by_reference(
-    assumption: str, scores: Scores, average: Average, itt: Estimate, stage: Estimate
-) -> Estimate:
+def lost_by_reference(assumption: str, scores: Scores, average: Average, stage: Estimate) -> Estimate:
     "What the intention to treat loses, beside its value under missing at random."
     study = scores.study
     if study.merged and study.schema.covariates:

@@ -122,6 +122,13 @@ class Step:
     handed_on: Floats  # The weight of each row that leaves here
     carried: Floats  # All the weight of each row that stays
 
+    @classmethod
+    def of(cls, n_visits: int, regression: GroupRegression, stays: Mask, arriving: Floats) -> Self:
+        "Hand on the weights with which the rows arrive."
+        handed_on = arriving * ~stays
+        carried = arriving * stays + regression.stand_ins(handed_on)
+        return cls(n_visits, regression, stays, handed_on, carried)
+
     def inflation(self, rows: Mask) -> Floats:
         "For each row, how much smaller than its error a residual is, as far as it stands for other rows."
         groups = self.regression.groups
@@ -137,10 +144,8 @@ def _steps(history: History, contrast: Floats) -> list[Step]:
         stays = history.stayed[n_visits + 1]
         if (stays == history.stayed[n_visits]).all():
             continue
-        regression = history.regression(width, stays)
-        handed_on = carried * ~stays
-        carried = carried * stays + regression.stand_ins(handed_on)
-        steps.append(Step(n_visits, regression, stays, handed_on, carried))
+        steps.append(Step.of(n_visits, history.regression(width, stays), stays, carried))
+        carried = steps[-1].carried
     return steps
 
 # %% ../../nbs/scores/visit_regressions.ipynb #94183149
@@ -213,6 +218,21 @@ class Chain:
         models: HeldOut | None = None,  # To learn what the lines miss
     ) -> Floats:
         "The pseudo-outcomes."
+        fitted, corrections = self._fitted_and_corrections(values, models)
+        return fitted + corrections
+
+    def pseudo_among(self, rows: Mask, values: Floats) -> Floats:
+        "By the lines alone, those of a variable that is `values` in some rows and zero in the rest."
+        steps = []
+        carried = self.contrast * rows
+        for step in self.steps:
+            steps.append(Step.of(step.n_visits, step.regression, step.stays, carried))
+            carried = steps[-1].carried
+        fitted, corrections = replace(self, steps=steps)._fitted_and_corrections(values, None)
+        return rows * fitted + corrections
+
+    def _fitted_and_corrections(self, values: Floats, models: HeldOut | None) -> tuple[Floats, Floats]:
+        "Q₀, and the sum that a pseudo-outcome adds to it."
         rows = self.history.stayed[0]
         reported = self.history.stayed[-1]
         centre = values[reported].mean()  # so that a large constant costs no accuracy
@@ -226,10 +246,10 @@ class Chain:
                 fitted, carried = _fitted_and_carried(models, self.history, step, target)
             weighted_residuals += carried * step.inflation(rows) * (target - fitted)
             target = fitted
-        return np.asarray(centre + target + weighted_residuals / np.where(rows, self.contrast, np.inf))
+        return centre + target, weighted_residuals / np.where(rows, self.contrast, np.inf)
 
     def pseudo_at(self, number: int, values: Floats) -> Floats:
-        "The same by the lines alone, for a column of the history that is known from visit `number` on."
+        "By the lines alone, the pseudo-outcomes of a column that is known from visit `number` on."
         history = replace(self.history, stayed=self.history.stayed[: number + 1])
         steps = [step for step in self.steps if step.n_visits < number]
         return replace(self, history=history, steps=steps).pseudo(values)

@@ -57,6 +57,7 @@ def _numbers_in(labels: list[str]) -> list[tuple[float, ...]] | None:
 
 # %% ../../nbs/study/schedule.ipynb #6822a3dd
 _BEFORE_TREATMENT = {"screening": (-np.inf,), "baseline": (0.0, -np.inf)}
+_ROUNDS = {"midline": (1.0,), "endline": (2.0,)}
 
 
 def _places_of_words(labels: list[str]) -> list[Any] | None:
@@ -66,16 +67,39 @@ def _places_of_words(labels: list[str]) -> list[Any] | None:
     numbers = _numbers_in(later) if later else []
     if numbers is None and len(later) == 1:
         numbers = [(np.inf,)]
+    if set(later) == set(_ROUNDS):
+        numbers = [_ROUNDS[word] for word in later]
     if numbers is None:
         return None
     places = _BEFORE_TREATMENT | {word: (*own, 0.0) for word, own in zip(later, numbers)}
     return [places[word] for word in words]
 
 
+def _check_not_alphabetical(name: str, stated: list[str]) -> None:
+    "Refuse an order that software gave the labels, where they have another of their own."
+    words = [folded(text) for text in stated]
+    places = _places_of_words(stated)
+    if words == sorted(words) and places is not None and places != sorted(places):
+        raise ValueError(
+            f"The visits in {name!r} are stored in the order of the alphabet, {listing(stated)}, though "
+            "their labels give another. Number them in the order of time."
+        )
+
+
+def _stated_places(visits: pd.Series) -> list[int] | None:
+    "The places that an ordered category or a file's codes give."
+    if getattr(visits.dtype, "ordered", False):
+        return list(visits.cat.codes)
+    codes = stored_codes(visits)
+    return [codes[text] for text in visits] if codes else None
+
+
 def _places(visits: pd.Series, labels: list[str]) -> list[Any] | None:
-    "The same for a column's distinct values, which are of any type."
-    if getattr(visits.dtype, "ordered", False) or stored_codes(visits):
-        return list(range(len(labels)))
+    "For each of a column's distinct values, which are of any type, something that sorts as its visit does."
+    stated = _stated_places(visits)
+    if stated is not None:
+        _check_not_alphabetical(str(visits.name), [labels[k] for k in np.argsort(stated)])
+        return stated
     kind = pd.api.types.infer_dtype(visits.astype(object))
     if kind in ("date", "datetime", "time", "timedelta", "period", "interval"):
         return list(visits)
