@@ -115,6 +115,23 @@ def test_censored_goes_wherever_event_does(tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", ["OS_CNSR", "PFSCNSR", "cnsr.os", "os_censored", "isCensored"])
+def test_a_censoring_flag_is_known_beside_its_endpoints_name(name):
+    df = switchers()
+    right = sd.cace(df, "t", "z", event="e", horizon=50).estimate
+    df = df.assign(**{name: 1 - df.e, "not_censored": df.e, "uncensored": df.e})
+    with pytest.raises(ValueError, match="seems to mark censoring"):
+        sd.cace(df, "t", "z", event=name, horizon=50)
+    for options in [{"event": name, "censored": 1}, {"event": "not_censored"}, {"event": "uncensored"}]:
+        assert sd.cace(df, "t", "z", horizon=50, **options).estimate == right
+
+
+@pytest.mark.parametrize("blank", ["", None, np.nan, pd.NA])
+def test_blanks_can_be_named_as_censoring(blank):
+    status = pd.Series(["relapse", None, "lost"], name="status")
+    assert read_status(status, censored=["lost", blank]).codes.tolist() == [1, 0, 0]
+
+
 def switchers(n=600):
     rng = np.random.default_rng(0)
     z = np.arange(n) % 2
@@ -140,6 +157,82 @@ def test_a_treatment_that_lasts_one_unit_is_a_time():
     df = switchers()
     df = df.assign(t=df.t / 60, on=(df.on / 60).clip(upper=1))
     assert switching(df).estimate < 0
+
+
+@pytest.mark.parametrize(("course", "unit"), [(182, 365.25), (365, 365.25), (100, 1)])
+def test_a_short_course_that_starts_some_days_late_is_a_time(course, unit):
+    rng = np.random.default_rng(0)
+    z = np.arange(600) % 2
+    days = np.ceil(rng.exponential(500, 600)).clip(max=1500)
+    on = z * (days - rng.integers(1, 8, 600)).clip(0, course)
+    df = pd.DataFrame({"z": z, "t": days / unit, "on": on / unit, "e": days < 1500})
+    roles = {"event": "e", "follow_up": 1500 / unit}
+    stated = sd.switching_effect(sd.as_measured(df), "t", "on", "z", **roles)
+    assert sd.switching_effect(df, "t", "on", "z", **roles).estimate == stated.estimate
+    with pytest.raises(ValueError, match="may be a share"):
+        sd.switching_effect(df.assign(on=on / days), "t", "on", "z", **roles)
+
+
+def test_the_share_of_a_treatment_that_starts_late_is_no_time():
+    years = np.random.default_rng(0).exponential(2, 600)
+    df = pd.DataFrame({"z": np.arange(600) % 2, "t": years, "e": 1})
+    with pytest.raises(ValueError, match="may be a share"):
+        switching(df.assign(on=df.z * (1 - 0.4 / years).clip(0)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda df: sd.cace(df, "t", "z", event="e", horizon=50, subset="e == 1"),
+        lambda df: sd.cace(df, "t", "z", event={"t": "e"}, horizon=50, subset=df.e.to_numpy()),
+        lambda df: sd.survival_curves(df, "t", "z", event="e", subset=df.e.rename("died")),
+        lambda df: sd.survival_curves(df, "t", "z", event=df.status == "dead", subset="status != 'lost'"),
+        lambda df: sd.group_effects(df, "t", "z", event="e", horizon=150, by="e"),
+        lambda df: sd.group_effects(df, "t", "z", event="e", horizon=50, by="status"),
+        lambda df: sd.group_effects(df, "t", "z", event="e", horizon=50, by=(df.t > 20).rename("late")),
+        lambda df: sd.switching_effect(
+            df, "t", "on", "z", event="e", follow_up=150, subset="z == 1 or on == 0"
+        ),
+    ],
+)
+def test_rows_are_not_chosen_by_how_their_follow_up_went(call):
+    df = switchers()
+    df["status"] = np.where(df.e, "dead", np.where(df.index % 3, "alive", "lost"))
+    with pytest.raises(ValueError, match="depends on"):
+        call(df)
+
+
+def test_late_enrolment_is_no_selection_on_the_time():
+    rng = np.random.default_rng(0)
+    entry, life = rng.uniform(0, 2, 1000), rng.exponential(5, 1000)
+    df = pd.DataFrame({"t": np.minimum(life, 3 - entry), "e": life < 3 - entry, "z": np.arange(1000) % 2})
+    roles = {"event": "e", "horizon": 1}
+    late = sd.cace(df, "t", "z", subset=entry > 1, **roles)
+    assert late.estimate == pytest.approx(sd.cace(df[entry > 1], "t", "z", **roles).estimate)
+    with pytest.raises(ValueError, match="depends on 't'"):
+        sd.cace(df, "t", "z", subset=(entry < 1.5) & (df.t > 0.5).to_numpy(), **roles)
+
+
+def test_stacked_endpoints_with_their_own_labels_can_be_told_apart():
+    df = switchers()
+    overall = df.assign(endpoint="OS", status=np.where(df.e, "dead", "alive"))
+    progression = df.assign(endpoint="PFS", t=df.t / 2, status=np.where(df.e, "progression", "censored"))
+    both = pd.concat([overall, progression], ignore_index=True)
+    fit = sd.cace(both, "t", "z", event="status", horizon=50, subset="endpoint == 'OS'")
+    assert fit.estimate == pytest.approx(sd.cace(df, "t", "z", event="e", horizon=50).estimate)
+
+
+def test_a_status_is_matched_with_arrays_by_position():
+    df = switchers(200).sample(frac=1, random_state=0)
+    x, time = df[["on"]].to_numpy(), df.t.to_numpy()
+    trees = {"n_estimators": 20, "n_jobs": 1}
+
+    def predictions(event):
+        curves = sd.SurvivalForest(**trees).fit(x, time, event)
+        effects = sd.CausalForest(**trees).fit(x, time, df.z.to_numpy(), event=event, horizon=100)
+        return np.column_stack([curves.predict_survival(x, [100]), effects.predict(x)])
+
+    np.testing.assert_array_equal(predictions(df.e), predictions(df.e.to_numpy()))
 
 
 def test_the_switching_figure_says_that_it_is_counterfactual():

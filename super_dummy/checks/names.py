@@ -13,10 +13,13 @@ import pandas as pd
 from ..study.columns import is_measured
 
 # %% ../../nbs/checks/names.ipynb #dd9183a9
+_CENSORING = re.compile(r"(?<!un)(?<!no[tn])(?<!no[tn].)(cnsr|censored)", re.IGNORECASE)
+
+
 def check_not_censoring(event: pd.Series) -> None:
     "Refuse an event column whose name says that it marks censoring."
     name = str(event.name)
-    if re.fullmatch(r"(is.?)?(cnsr|censored)", name, re.IGNORECASE) and not is_measured(event):
+    if _CENSORING.search(name) and not is_measured(event):
         raise ValueError(
             f"{name!r} seems to mark censoring, so which rows had the event? Name the levels that are "
             "censoring: censored=1 if that is 1 or yes, and censored=0 if it is 0 or no."

@@ -7,12 +7,12 @@ __all__ = ['FEWEST_TO_TELL', 'FEWEST_IN_ALL', 'cuts_in', 'edge_of', 'follows_tre
            'direction', 'is_a_covariates', 'is_made_from']
 
 # %% ../../nbs/checks/selection.ipynb #92b70caf
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from ..study.columns import Codes, Floats, Mask
+from ..study.columns import Codes, Floats, Mask, distinct_labels
 from ..study.study import Study
 
 # %% ../../nbs/checks/selection.ipynb #471a6e38
@@ -83,6 +83,16 @@ def follows_treatment(treatment: pd.Series, instrument: pd.Series, rows: Mask) -
     crossed = np.isin(d, d[rows]) & np.isin(z, z[rows]) & ~np.isin(pair, pair[rows])
     return bool(crossed.sum() > (~rows).sum() / 2)
 
+
+def _keeps_one_value(values: pd.Series, rows: Mask) -> bool:
+    "Whether the rows that stay are exactly those with one of the values."
+    codes = distinct_labels(values)[0]
+    kept = codes[rows & (codes >= 0)]
+    dropped = codes[~rows & (codes >= 0)]
+    if min(len(kept), len(dropped)) < FEWEST_TO_TELL or len(kept) + len(dropped) < FEWEST_IN_ALL:
+        return False
+    return bool((kept == kept[0]).all() and kept[0] not in dropped)
+
 # %% ../../nbs/checks/selection.ipynb #2642641d
 def check_selection(
     rows: Mask,
@@ -92,26 +102,32 @@ def check_selection(
     instruments: list[pd.Series],
     fixed: list[str],  # The columns that are declared to be fixed at assignment
     what: str = "The subset",
+    follow_up: Sequence[pd.Series] = (),  # Any status beside a time, and any time on treatment
 ) -> None:
     "Refuse a subset that depends on what assignment can change."
     if rows.all() or (used and set(used) <= set(fixed)):
         return
     arms = {c.name for c in instruments}
     taken = [c for c in treatments if instruments and c.name not in arms]
-    later = [c for c in [outcome, *taken] if c is not None]
+    later = [c for c in [outcome, *taken, *follow_up] if c is not None]
     blamed = [c for c in later if {str(c.name), c.attrs.get("dose")} & set(used)]
     if outcome is not None and not set(used) & {str(c.name) for c in instruments or treatments}:
         y = outcome.to_numpy(float)
         is_cut = any(_runs_on(*sides) for sides in cuts_in(y, rows))
-        blamed += [outcome] * (is_cut or (not used and edge_of(y, rows) is not None))
-    if len(taken) == len(instruments) == 1:
-        blamed += taken * follows_treatment(taken[0], instruments[0], rows)
+        edge = None if used else edge_of(y, rows)
+        if follow_up and edge is not None and edge[np.nanargmin(y)]:
+            edge = None  # those who enrol late have only short times
+        if is_cut or edge is not None:
+            blamed.append(outcome)
+    if len(taken) == len(instruments) == 1 and follows_treatment(taken[0], instruments[0], rows):
+        blamed += taken
+    blamed += [column for column in follow_up if _keeps_one_value(column, rows)]
     if blamed:
+        complete = "" if follow_up else ", and attrition='complete' gives the complete cases"
         raise ValueError(
             f"{what} depends on {blamed[0].name!r}, so the arms would no longer be alike. Choose it by what "
-            "was fixed at assignment: noncompliers and dropouts belong in the study, and "
-            "attrition='complete' gives the complete cases. For a biased comparison on purpose, filter the "
-            "data first."
+            f"was fixed at assignment: noncompliers and dropouts belong in the study{complete}. For a biased "
+            "comparison on purpose, filter the data first."
         )
 
 # %% ../../nbs/checks/selection.ipynb #3aa7a447
@@ -120,7 +136,13 @@ def check_chosen(study: Study, rows: Mask, name: Hashable, what: str = "The subs
     names = study.outcome_name, study.treatment_names[0], study.instrument_names[0]
     y, d, z = (pd.Series(values, name=own) for values, own in zip((study.y, study.d, study.z), names))
     used = [] if name is None else [str(name)]
-    check_selection(rows, used, y, [d], [z] * study.instrumented, study.schema.names, what)
+    statuses = []
+    if study.follow_up is not None:  # the group was chosen from the time itself, and not from its stand-in
+        time, status = study.follow_up.T
+        y = pd.Series(time, name=study.outcome_name)
+        statuses.append(pd.Series(status, name=study.design_names.event))
+    instruments = [z] if study.instrumented else []
+    check_selection(rows, used, y, [d], instruments, study.schema.names, what, statuses)
 
 # %% ../../nbs/checks/selection.ipynb #556f9bfa
 def direction(values: Floats, source: Floats) -> int:

@@ -25,7 +25,7 @@ from ..intake.reading import array_request, matched_as, read
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, Mask, check_number
-from ..study.options import ANY_KIND
+from ..study.options import ANY_KIND, Options
 from ..study.order import in_order
 
 # %% ../../nbs/forest/survival.ipynb #340aa82e
@@ -95,7 +95,8 @@ class SurvivalForest(Forest):
         sample_weight: Any = None,  # Sampling weights
     ) -> Self:
         "Grow the forest."
-        request = array_request(ANY_KIND, X, y, None, None, sample_weight, {"cluster": cluster})
+        options = Options(cluster=cluster, event=event)
+        request = array_request(ANY_KIND, X, y, None, None, sample_weight, options)
         study = with_follow_up(request.df, matched_as(read(request)[0][0], X), event, censored=censored)
         (study,) = in_order([study])
         study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")

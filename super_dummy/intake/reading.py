@@ -85,7 +85,11 @@ def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list
         codes, labels = distinct_labels(values := outcomes[0])
         numbers = parse_labels(labels)[0] if len(labels) > 2 else np.arange(len(labels))
         y = pd.Series(np.append(numbers, np.nan)[codes], name=values.name)
-    check_selection(rows, used, y, d, z, fixed)
+    event = request.options["event"]
+    events = list(event.values()) if isinstance(event, Mapping) else event
+    follow_up = whole_columns(df, events, "event")
+    follow_up += whole_columns(df, request.own.get("on_treatment"), "on_treatment")
+    check_selection(rows, used, y, d, z, fixed, follow_up=follow_up)
 
 # %% ../../nbs/intake/reading.ipynb #93a16877
 def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
@@ -263,7 +267,8 @@ def array_request(
     has_labels, frame = isinstance(X, pd.DataFrame | pd.Series) or is_partitioned(X), as_frame(X)
     given = {"outcome": y, "treatment": treatment, "instrument": instrument, "weights": sample_weight}
     given |= {role: options.get(role) for role in ("cluster", "strata", "propensity")}
-    labelled = [v for v in given.values() if isinstance(v, pd.Series | pd.DataFrame) and len(v) == len(frame)]
+    columns = [*given.values(), *options.values()]
+    labelled = [v for v in columns if isinstance(v, pd.Series | pd.DataFrame) and len(v) == len(frame)]
     if labelled and not has_labels:
         frame = frame.set_axis(labelled[0].index)
     y, d, z, weights, cluster, strata, known = (_as_role(frame, v, role) for role, v in given.items())

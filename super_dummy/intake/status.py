@@ -65,7 +65,7 @@ def _stated_levels(censored: Any) -> list[Any]:
         raise ValueError("censored= must be a level of the event's column, or a list of its levels.")
     if len(named) > _MOST_LEVELS:
         raise ValueError("censored= takes levels of the event's column, and not a value for each row.")
-    return named
+    return ["" if pd.isna(level) else level for level in named]
 
 
 def _check_stated(named: list[Any], stored: pd.Series) -> None:

@@ -137,16 +137,30 @@ class SwitchingEffect(Result):
 
 # %% ../../nbs/iv/switching.ipynb #9b5d12bd
 _SLACK = 1e-6  # of a time; more than single precision leaves of a difference
+_NEARLY_ALL = 0.9  # of a follow-up; doses start some days after it does, and end some days before
+_BY_CHANCE = 1e-4  # a share that is read as a time gives a wrong number, so the evidence must be strong
 
 
-def _check_not_a_share(column: pd.Series, on: Floats, time: Floats, outcome: str | None) -> None:
+def _is_stopped_by(on: Floats, time: Floats) -> bool:
+    "Whether short follow-ups cut treatment short: it comes close to them, and would pass them by chance."
+    treated = on > 0
+    on = on[treated]
+    time = time[treated]
+    fitting = np.searchsorted(np.sort(on), time, "right") / len(on)
+    return bool((on >= _NEARLY_ALL * time).any() and fitting.prod() < _BY_CHANCE)
+
+
+def _check_not_a_share(column: pd.Series, on: Floats, time: Floats, study: Study) -> None:
     "Refuse a time on treatment that may be a share of the outcome, or a percentage of it."
     top = np.round(np.fmax.reduce(on), 5)
+    if is_measured(column) or not (top == 100 or 0 < top <= 1):
+        return
     whole = 1 if top <= 1 else 100
-    could_be = top == 100 or 0 < top <= 1
-    shows_unit = ((on == time) & (on > 0) & (on < whole)).any() and not (on > time).any()
-    fits_as_time = time.max() <= whole and not (on > time).any()
-    if could_be and not (shows_unit or fits_as_time or is_measured(column)):
+    outcome = study.outcome_name
+    # A late switcher's share rises with the time, and so keeps below it. Only the other arm can tell.
+    arm = max((study.z == 0, study.z == 1), key=lambda rows: np.nan_to_num(on[rows]).mean())
+    shows_unit = ((on == time) & (on > 0) & (on < whole)).any() or _is_stopped_by(on[arm], time[arm])
+    if (on > time).any() or not (shows_unit or time.max() <= whole):
         raise ValueError(
             f"{column.name!r} is never above {whole}, so it may be a share of {outcome!r}. on_treatment= is "
             f"a time: multiply the share{' (over 100)' if whole == 100 else ''} by {outcome!r}. If it is a "
@@ -172,7 +186,7 @@ def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_
     name = study.outcome_name
     on_column = _one_column(request, study, on_treatment, "on_treatment")
     on = _snapped(on_column, time)
-    _check_not_a_share(on_column, on, time, name)
+    _check_not_a_share(on_column, on, time, study)
     odd = ~((on >= 0) & (on <= time))
     if odd.any():
         raise ValueError(
