@@ -248,3 +248,16 @@ def test_files_whose_reads_dask_joins(run, monkeypatch):
     fit = sd.cace(trial, "y", "z")
     assert_same(run("wide --outcome y --treatment z --json"), fit)
     assert sd.cace(narrow, "y", "z").std_error == pytest.approx(fit.std_error)
+
+
+def test_a_comparison_does_not_hide_a_code_for_missing(run):
+    rating = pd.Series(np.arange(300) % 5 + 1).where(np.arange(300) % 7 > 0)
+    TRIAL.assign(rating=rating.fillna(-99)).to_csv("t.csv", index=False)
+    line = "t.csv --outcome 'rating > 3' --treatment z --no-forest --json"
+    status, _, err = run(line)
+    assert status == 2 and "--missing=-99" in err
+    for cure, good in [
+        ("--missing=-99", (rating > 3).where(rating.notna())),
+        ("--as-measured rating", rating > 3),
+    ]:
+        assert_same(run(f"{line} {cure}"), sd.cace(TRIAL, good.astype(float), "z"))

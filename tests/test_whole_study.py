@@ -290,3 +290,20 @@ def test_the_design_tables_compare_within_absorbed_effects():
     )
     for name in ("balance", "attrition"):
         pd.testing.assert_frame_equal(getattr(absorbed, name)().tidy(), getattr(stratified, name)().tidy())
+
+
+def test_two_way_errors_from_few_clusters_are_no_smaller_than_one_way():
+    rng = np.random.default_rng(0)
+    replaced = 0
+    for _ in range(10):
+        df = pd.DataFrame({"state": rng.integers(12, size=600), "year": rng.integers(12, size=600)})
+        df = df.assign(d=df.state % 2, y=rng.normal(size=600))
+        fit = sd.tsls(df, "y", "d", cluster=["state", "year"])
+        d = df.d - df.d.mean()
+        scores = d * (df.y - df.y.mean() - fit.estimate * d) / (d @ d)
+        one_way = max((scores.groupby(by).sum() ** 2).sum() for by in (df.state, df.year))
+        assert 1.05 * fit.std_error >= np.sqrt(one_way * 12 / 11 * 599 / 598)
+        if "stata" in fit.related:
+            replaced += 1
+            assert fit.related["stata"].std_error < fit.std_error
+    assert replaced

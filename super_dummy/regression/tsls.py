@@ -134,6 +134,20 @@ def _by_clusters(stages: Stages, second: Floats, value: Floats) -> list[Estimate
     return parts[:2] + [replace(part, dof=dof) for part in parts[2:]]
 
 
+def _at_least_one_way(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Estimate]:
+    "Two-way errors that are no smaller than either way's alone, where clusters are few."
+    if len(stages.ways) == 1 or np.isinf(usual[0].dof):
+        return usual
+    one_way = [_fit(stages, second, usual[0].value, partial(stages.usual, way=k)) for k in (0, 1)]
+    parts = []
+    for part, one, other in zip(usual, *one_way):
+        larger = np.maximum(one.std_error, other.std_error)
+        is_short = (part.std_error > 0) & (larger > (1 + _MATERIAL) * part.std_error)
+        factors = np.divide(larger, part.std_error, out=np.ones(len(larger)), where=is_short)
+        parts.append(part.mapped(part.value, factors) if is_short.any() else part)
+    return parts
+
+
 def _careful(stages: Stages, second: Floats, usual: list[Estimate]) -> list[Estimate]:
     "The same with errors that can be trusted, which may be the usual ones."
     few = stages.sampling.effective_clusters(stages.loadings) < FEW_CLUSTERS
@@ -201,7 +215,8 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
     second, value, kappa = _k_class(stages, liml)
     # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
     if (confined := any(stages.confined)) or len(stages.ways) > 1:
-        effects, itt, *first = usual = _by_clusters(stages, second, value)
+        usual = _by_clusters(stages, second, value)
+        effects, itt, *first = _at_least_one_way(stages, second, usual)
     else:
         usual = _fit(stages, second, value, stages.usual)
         if study.merged:

@@ -12,12 +12,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..checks.missing import as_measured
+from ..checks.missing import as_measured, check_compared
 from ..checks.selection import check_selection
 from ..datasets.examples import EXAMPLES, example
 from ..files.formats import Refusal, folder_columns, parquet_folder
@@ -89,6 +90,10 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
                 except ValueError as error:
                     raise ValueError(f"{flag(role)} {text!r}: {error}") from None
     _check_sources(table, flags, sources)
+    if sources:
+        rows = subset_rows(table, flags.get("subset"))
+        for name in dict.fromkeys(chain(*sources.values())):
+            check_compared(table[name], rows)
     return table
 
 # %% ../../nbs/report/sources.ipynb #70ec1121
@@ -209,4 +214,5 @@ def load(
         raise ValueError(
             f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
         )
-    return as_measured(with_comparisons(table, flags), flags.pop("as_measured", []))
+    vouched = flags.pop("as_measured", [])
+    return with_comparisons(as_measured(table, vouched), flags)

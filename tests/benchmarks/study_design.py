@@ -160,7 +160,8 @@ def peers(runs):
         theirs, their_time = timed(
             partial(pyfixest.feols, "y ~ x | firm + year | d ~ z", df, vcov=errors, weights=weights)
         )
-        ratios = ours.estimate / theirs.coef()["d"], ours.std_error / theirs.se()["d"], our_time / their_time
+        error = ours.related.get("stata", ours).std_error
+        ratios = ours.estimate / theirs.coef()["d"], error / theirs.se()["d"], our_time / their_time
         found[f"pyfixest, {n:,} rows, clusters {cluster}"] = *ratios, our_time
     df = workers(3000, 100).assign(one=1.0)
     ours = sd.tsls(df, "y", "d", ["z", "z2"], covariates="x", estimator="liml")
