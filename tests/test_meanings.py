@@ -210,7 +210,7 @@ def test_late_enrolment_is_no_selection_on_the_time():
     late = sd.cace(df, "t", "z", subset=entry > 1, **roles)
     assert late.estimate == pytest.approx(sd.cace(df[entry > 1], "t", "z", **roles).estimate)
     with pytest.raises(ValueError, match="depends on 't'"):
-        sd.cace(df, "t", "z", subset=(entry < 1.5) & (df.t > 0.5).to_numpy(), **roles)
+        sd.cace(df, "t", "z", subset=(df.index % 10 > 0) & (df.t > 0.5).to_numpy(), **roles)
 
 
 def test_stacked_endpoints_with_their_own_labels_can_be_told_apart():
