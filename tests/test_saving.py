@@ -201,6 +201,7 @@ def people():
     df["family"], df["village"] = [f"SECRET family {k // 3}" for k in row], [f"SECRET {k // 9}" for k in row]
     df["block"] = [f"SECRET block {k // 2}" for k in row]  # the last has one arm, which a threat reports
     df["weight"] = rng.lognormal(size=N)
+    df["address"] = df.name.mask(row < 30, "unknown")
     return df.set_axis([f"SECRET row {k}" for k in row])
 
 
@@ -263,10 +264,10 @@ WITH_ROWS = {
     "local_linear_causal": lambda: effect_forest(sd.LocalLinearCausalForest, instrument=None),
     "arms": lambda: sd.LocalLinearCausalForest(40).fit(COVARIATES, PEOPLE.y, PEOPLE.arm, control="none"),
     "moment": lambda: MedianForest(40).fit(COVARIATES, PEOPLE.y),
-    "families": lambda: sd.RegressionForest(40).fit(PEOPLE[["age", "family"]], PEOPLE.y),
-    "tree": lambda: sd.CausalTree().fit(PEOPLE[["village"]], PEOPLE.y, PEOPLE.z, cluster=PEOPLE.village),
-    "clusters": lambda: sd.CausalForest(40).fit(
-        PEOPLE[["age", "village"]], PEOPLE.y, PEOPLE.arm, cluster=PEOPLE.village, control="none"
+    "addresses": lambda: sd.RegressionForest(40).fit(PEOPLE[["age", "address"]], PEOPLE.y),
+    "tree": lambda: sd.CausalTree().fit(PEOPLE[["age", "address"]], PEOPLE.y, PEOPLE.z),
+    "addresses_and_arms": lambda: sd.CausalForest(40).fit(
+        PEOPLE[["age", "address"]], PEOPLE.y, PEOPLE.arm, control="none"
     ),
 }
 
@@ -316,12 +317,26 @@ def test_a_forest_that_needs_its_rows_asks_for_them(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_policy_holds_no_identifier(tmp_path):
-    X = PEOPLE[["age", "family", "village"]]
+    X = PEOPLE[["age", "address"]]
     forest = sd.CausalForest(40).fit(X, PEOPLE.y, PEOPLE.z, cluster=PEOPLE.village)
     forest.policy_tree().save(tmp_path / "p")
     assert b"SECRET" not in (tmp_path / "p").read_bytes()
-    with pytest.raises(ValueError, match=r"'family'.*Leave that out"):
-        forest.policy_tree(covariates=["age", "family"])
+    with pytest.raises(ValueError, match=r"'address'.*Leave that out"):
+        forest.policy_tree(covariates=["age", "address"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("years", [3, 20])
+def test_a_state_that_is_a_covariate_and_the_cluster_is_saved(years, tmp_path):
+    rng, row = np.random.default_rng(0), np.arange(50 * years)
+    X = pd.DataFrame({"state": [f"state {k // years}" for k in row], "year": row % years})
+    d = rng.integers(2, size=len(row))
+    y = d + rng.normal(size=len(row))
+    forest = sd.CausalForest(40).fit(X, y, d, cluster=X.state)
+    policy = forest.policy_tree(covariates=["state"])
+    for model in forest, policy, sd.CausalTree().fit(X, y, d, cluster=X.state):
+        model.save(tmp_path / "f")
+        np.testing.assert_array_equal(sd.load(tmp_path / "f").predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize(

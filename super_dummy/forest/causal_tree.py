@@ -15,7 +15,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..effects.privacy import identifiers
 from super_dummy.ensemble.partition import (
     Branch,
     Criterion,
@@ -160,7 +159,6 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         tree = self._choose(grouped.take(training), scores.models.seed, rng)
         tree = _supported(tree, np.flatnonzero(estimating), grouped)
         self.tree_ = as_printed(tree, study.schema, study.x)
-        self.identifiers_ = tuple(identifiers(study))
         self.nodes_ = _nodes(self.tree_, scores, estimating)
         self.possible_ = effect_range(study)
         self.schema_, self.n_features_in_ = study.schema, len(study.schema.inputs)

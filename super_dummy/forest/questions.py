@@ -622,7 +622,7 @@ class QuestionedForest(EffectForest):
         choices = Choices.of(
             whole, evidence, control, frame, cost, self._better(lower_is_better), self._is_an_arm
         )
-        used = self._usable(covariates, identifiers(whole))
+        used = self._usable(covariates, identifiers(whole.schema, len(whole)))
         return learn_policy(choices, used, depth, min_samples_leaf, first.seed_, float(budget))
 
     def _usable(self, covariates: Sequence[str] | None, barred: list[str]) -> Mask:
@@ -635,8 +635,8 @@ class QuestionedForest(EffectForest):
         names = [str(column.name) for column in columns]
         if refused := [name for name in names if name in barred]:
             raise ValueError(
-                f"The labels of {listing(refused)} each stand for a few people or for one cluster, so a "
-                "rule on them says nothing of anyone else. Leave that out of covariates=."
+                f"Most rows have a label of their own in {listing(refused)}, so a rule on it says nothing "
+                "of anyone else. Leave that out of covariates=."
             )
         return np.isin(self.schema_.names, names)
 

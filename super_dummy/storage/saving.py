@@ -19,7 +19,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..effects.policy import PolicyTree
-from ..effects.privacy import identifiers, pooled_people, sparse_covariates
+from ..effects.privacy import identifiers, pooled_people
 from ..files.labels import listing
 from ..files.outputs import check_target, replacing
 from ..forest.base import Forest
@@ -95,27 +95,25 @@ def load(
 
 # %% ../../nbs/storage/saving.ipynb #f66c1a22
 def _n_rows(model: Any) -> int | None:
-    "The size of the study behind a model that does not hold it, where that is known."
+    "The size of the study behind a model, where that is known."
     if isinstance(model, PolicyTree):
         return model.value.n_obs
     if isinstance(model, CausalTree):
         return model.n_obs_
+    state = vars(model)
+    if state.get("whole_") is not None:
+        return len(state["whole_"])
+    if state.get("training_") is not None:
+        return len(state["training_"].study)
     average = model._saved_answer("average_effect")
     return None if average is None else int(average.n_obs)
 
 
 def _identifiers(model: Any) -> list[str]:
     "The covariates whose labels would put people's identifiers in the file."
-    state = vars(model)
-    if "identifiers_" in state:
-        return list(state["identifiers_"])
-    if state.get("whole_") is not None:
-        return identifiers(state["whole_"])
-    if state.get("training_") is not None:
-        return identifiers(state["training_"].study)
     schema = model.schema if isinstance(model, PolicyTree) else model.schema_
     n_rows = _n_rows(model)
-    return [] if n_rows is None else sparse_covariates(schema, n_rows)
+    return [] if n_rows is None else identifiers(schema, n_rows)
 
 
 def _check_rows(model: Any, rows: bool) -> None:
@@ -139,8 +137,8 @@ def _check_rows(model: Any, rows: bool) -> None:
         if not has_lost_rows and not isinstance(model, PolicyTree):
             cure += ", or pass rows=True to save it with them"
         raise ValueError(
-            f"The labels of {listing(names)} each stand for a few people or for one cluster, and the model "
-            f"cannot predict without them. {cure}."
+            f"Most rows have a label of their own in {listing(names)}, and the file would list those "
+            f"labels. {cure}."
         )
 
 # %% ../../nbs/storage/saving.ipynb #8d6d01e4
