@@ -352,3 +352,24 @@ def test_a_files_codes_order_its_visits_when_they_are_made_text(tmp_path):
     coded.to_stata(tmp_path / "coded.dta", write_index=False)
     text = sd.read_table(tmp_path / "coded.dta").astype({"visit": str})
     assert list(sd.cace(text, **LONG).terms) == labels
+
+
+def three_arms():
+    long = visits()
+    return long.assign(z=np.where(long.z == 0, "usual", np.where(long.id % 4 == 1, "low", "high")))
+
+
+def test_several_arms_may_have_begun_no_treatment_at_the_baseline():
+    long = three_arms()
+    long.loc[long.visit == 0, "d"] = 0
+    blank = long.assign(d=long.d.mask(long.visit == 0))
+    assert_same(*(sd.cace(one, **LONG, control="usual", subset="visit > 0") for one in (long, blank)))
+
+
+def test_several_arms_whose_treatment_changes_are_compared_one_at_a_time():
+    long = three_arms()
+    long.loc[(long.visit == 8) & (long.id % 5 == 0), "d"] = 0
+    with pytest.raises(ValueError, match="one arm with the control at a time"):
+        sd.cace(long, **LONG, control="usual")
+    pair = sd.cace(long, **LONG, subset="z != 'high'", assigned="low")
+    assert_same(pair, sd.cace(long.query("z != 'high'"), **LONG, assigned="low"))

@@ -30,15 +30,15 @@ def _courses(
     terms: list[str], last: Result, whole: Study, arms: Arms | None
 ) -> dict[str, tuple[list[str], str]]:
     "For each line of a figure: the terms that it runs through, and which of their means it takes."
-    names = (
-        [arms.names[0], *arms.present(whole)] if arms else whole.design_names.arm_labels or whole.arm_names
-    )
-    if last.definition.label == "CACE":
-        names = (
-            ["compliers, untreated", *(f"{name} compliers" for name in names[1:])]
-            if arms
-            else ["compliers, untreated", "compliers, treated"]
-        )
+    of_compliers = last.definition.label == "CACE"
+    if arms and of_compliers:
+        names = ["compliers, untreated", *(f"{name} compliers" for name in arms.present(whole))]
+    elif arms:
+        names = [arms.names[0], *arms.present(whole)]
+    elif of_compliers:
+        names = ["compliers, untreated", "compliers, treated"]
+    else:
+        names = list(whole.design_names.arm_labels or whole.arm_names)
     count = len(last.terms)
     return {
         name: (terms[max(k - 1, 0) :: count], "treated_mean" if k else "control_mean")
@@ -92,8 +92,11 @@ def across_visits(request: Request, results: dict[str, Result], whole: Study, ar
     threats = [
         t.about(f"{name} {visit}") for visit, fit in results.items() for t in fit.threats if t not in shared
     ]
-    notes = [*threats, *shared, *[_LASTING] * (len(treatments) > 1 and last.definition.compliers)]
-    notes += ["The standard errors are the frequentist ones."] * (estimand.attrition in BY_REFERENCE)
+    notes = [*threats, *shared]
+    if len(treatments) > 1 and last.definition.compliers:
+        notes.append(_LASTING)
+    if estimand.attrition in BY_REFERENCE:
+        notes.append("The standard errors are the frequentist ones.")
     first = next(iter(results))
     if is_before_treatment(first):
         notes.append(
@@ -109,11 +112,8 @@ def across_visits(request: Request, results: dict[str, Result], whole: Study, ar
         "visits": [visit for visit, _, _ in own.values()],
         "n_missing": [fit.n_missing for _, _, fit in own.values()],
     }
-    details |= (
-        {"courses": _courses(list(own), last, whole, arms)}
-        if "control_mean" in next(iter(related.values())).related
-        else {}
-    )
+    if "control_mean" in next(iter(related.values())).related:
+        details["courses"] = _courses(list(own), last, whole, arms)
     return result.adding(
         related=related,
         tests={"joint": wald_test(tested, "there is no effect at any visit")},

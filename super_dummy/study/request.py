@@ -153,7 +153,12 @@ class Request:
                 options[name] = long.fixed(value, name)
         own = self.own | {name: long.fixed(self.own[name], name) for name in _OWN_COLUMNS if name in self.own}
         instrument = long.fixed(self.instrument, "instrument")
-        visits = long.visits(self.treatment, instrument is not None and options["control"] is None)
+        if instrument is not None and options["control"] is not None and not long.is_fixed(self.treatment):
+            raise ValueError(
+                "With control=, the treatment must be the same at all of a subject's visits. Compare one arm "
+                "with the control at a time: pick the two with subset=, and name that arm with assigned=."
+            )
+        visits = long.visits(self.treatment, instrument is not None)
         options["subset"] = None if long.stays.all() else long.stays
         wide = replace(
             self,
