@@ -221,3 +221,14 @@ def test_two_numbers_in_a_product_are_not_recoded(terms, subset):
 def test_only_the_terms_with_gaps_are_said_to_be_missing():
     fit = sd.tsls(DF.assign(gappy=DF.x.where(DF.age > 25)), formula="y ~ z + gappy")
     assert any(note.endswith("missing treatment 'gappy'.") for note in fit.notes)
+
+
+def test_a_subset_keeps_no_row_for_the_size_of_a_missing_code():
+    df = DF.assign(age=DF.age.where(DF.hours > 0, -99), clinic=DF.hours.replace(0, 99))
+    with pytest.raises(ValueError, match="'age' is -99"):
+        sd.cace(df, "y", "z", subset="age < 40")
+    with pytest.raises(ValueError, match="'age' is -99"):
+        sd.tsls(df, formula="y ~ z", subset="not age >= 40")
+    assert sd.tsls(df, "y", "z", subset="0 <= age < 40").n_used == df.age.between(0, 40).sum()
+    assert sd.tsls(sd.as_measured(df, "age"), "y", "z", subset="age < 40").n_used == (df.age < 40).sum()
+    assert sd.tsls(df, "y", "z", subset="clinic != 1").n_used == (df.clinic != 1).sum()

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.means import check_not_means
-from ..checks.missing import check_codes
+from ..checks.missing import check_codes, check_compared
 from ..checks.repeats import repeat_threats
 from ..checks.selection import check_selection
 from ..files.frames import as_pandas, check_size, is_partitioned
@@ -54,7 +54,7 @@ from ..study.options import ANY_KIND, BINARY, Call, Options
 from ..study.order import in_order
 from ..study.request import Request
 from ..study.study import Study
-from ..study.subset import queried, subset_rows
+from ..study.subset import measured_by, queried, subset_rows
 
 # %% ../../nbs/intake/reading.ipynb #f293fa3f
 def _design(df: pd.DataFrame, rows: Mask | None, **fields: Any) -> Study:
@@ -74,6 +74,15 @@ def _subset_columns(request: Request) -> list[str]:
         return [subset] if subset in request.df.columns else queried(subset)
     name = getattr(subset, "name", None)
     return [] if name is None else [str(name)]
+
+
+def _check_subset_codes(request: Request, rows: Mask) -> None:
+    "Refuse a query that keeps rows for the size of a code for missing."
+    df, subset = request.df, request.options["subset"]
+    if isinstance(subset, str) and subset not in df.columns and not request.schedule:
+        for name in measured_by(subset):
+            if name in df.columns:
+                check_compared(df[name], rows)
 
 
 def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list[str]) -> None:
@@ -117,6 +126,8 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     frame = covariate_frame(x, design.index, _roles_taken(outcomes, measured, d, z))
     if checks and weights and not is_measured(weights[0]):
         check_codes(str(weights[0].name), design.weights)
+    if checks and chosen is not None:
+        _check_subset_codes(request, chosen)
     if chosen is not None:
         fixed = [str(c.name) for c in x + find_columns(df, options["strata"], "strata", rows)]
         for one in outcomes:
