@@ -316,6 +316,17 @@ def test_a_forest_that_needs_its_rows_asks_for_them(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_several_arms_saved_with_their_rows_give_other_averages(tmp_path):
+    forest = WITHOUT_ROWS["arms"]()
+    forest.save(tmp_path / "f", rows=True)
+    loaded = sd.load(tmp_path / "f")
+    for whom in {}, {"subset": "age > 40"}, {"target": "overlap"}, {"population": PEOPLE.head(100)}:
+        pd.testing.assert_frame_equal(
+            loaded.average_effect(**whom).tidy(), forest.average_effect(**whom).tidy()
+        )
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_a_policy_holds_no_identifier(tmp_path):
     X = PEOPLE[["age", "address"]]
     forest = sd.CausalForest(40).fit(X, PEOPLE.y, PEOPLE.z, cluster=PEOPLE.village)

@@ -120,7 +120,7 @@ class Forest(ForestOptions, Savable):
         self._plan()
         self._check_unused()
         training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-        of_arms = ("arms_", "outputs_", "_arms_of", "whole_") if self.arms_ else ()
+        of_arms = ("arms_", "outputs_", "whole_") if self.arms_ else ()
         for name in ("feature_names_in_", "answers_", "control_", *of_arms):
             self.__dict__.pop(name, None)
         self.definition_ = Estimand.named(study, estimand)
@@ -152,7 +152,7 @@ class Forest(ForestOptions, Savable):
         check_is_fitted(self, "schema_")
         light = copy.copy(self)
         light.n_jobs = 1
-        for name in ("whole_", "_arms_of", "outside_"):
+        for name in ("whole_", "outside_"):
             light.__dict__.pop(name, None)
         if self.arms_:
             light.arms_ = {arm: forest._light() for arm, forest in self.arms_.items()}

@@ -170,7 +170,7 @@ class EffectForest(Forest):
             first.schema_,
             first.n_features_in_,
         )
-        self.definition_, self._arms_of = for_each_arm(first.definition_, study, arms), (study, arms)
+        self.definition_ = for_each_arm(first.definition_, study, arms.names[0])
         self.whole_, self.control_ = study, arms.names[0]
         return self
 

@@ -40,7 +40,7 @@ from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..inference.variance import Sampling
 from ..intake.reading import read_study
-from ..iv.arms import across_arms
+from ..iv.arms import side_by_side
 from ..learn.learner import Learner, Predictor
 from ..partitions.tasks import by_partition
 from ..scores.steps import ByArm
@@ -239,18 +239,19 @@ class QuestionedForest(EffectForest):
                 f"target must be 'all', 'treated', 'control' or 'overlap', not a {type(target).__name__}. "
                 "Pass other people's covariates as population=, and a mask as subset=."
             )
-        if self.arms_ and (arms_of := vars(self).get("_arms_of")):
+        is_plain = target == "all" and subset is None and population is None
+        if is_plain and (kept := self._saved_answer("average_effect")):
+            return kept  # type: ignore[no-any-return]
+        if self.arms_ and vars(self).get("whole_") is not None:
             each = {
                 arm: f.average_effect(target, subset=subset, population=population)
                 for arm, f in self.arms_.items()
             }
-            return across_arms(each, *arms_of)
+            return side_by_side(each, self.whole_, self.control_)
         if population is not None:
             if target != "all" or subset is not None:
                 raise ValueError("population= says whom the average is for. Leave out target and subset=.")
             return self._in_population(population)
-        if target == "all" and subset is None and (kept := self._saved_answer("average_effect")):
-            return kept  # type: ignore[no-any-return]
         return average_of(
             self._evidence("This average"), target, None if subset is None else self._subset(subset)
         )
