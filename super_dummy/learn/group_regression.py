@@ -87,7 +87,7 @@ class GroupRegression:
             factored = levels.factored(weights)
             shared = np.hstack(by_level)
             products -= shared.T @ factored.solve(shared)
-        inverse = np.linalg.inv(products + _penalty(n_groups, width, weights.sum()))
+        inverse = np.asarray(np.linalg.inv(products + _penalty(n_groups, width, weights.sum())), float)
         spent = (inverse * products).sum(axis=1).reshape(n_groups, width).sum(axis=1)
         sizes = np.bincount(groups, weights > 0, n_groups)
         return cls(columns, groups, weights, levels, factored, inverse, spent / np.maximum(sizes, 1))

@@ -155,7 +155,7 @@ _CLEAR_CURVE = 2.0  # a held-out t statistic, which chance passes about once in 
 def _curves(models: HeldOut, history: History, step: Step, residuals: Floats) -> list[Floats]:
     "The learner's prediction of a step's residuals, for each arm in which it finds anything."
     study = history.study
-    features = [step.regression.smoothed(np.abs(step.handed_on)), 1.0 * history.groups]
+    features: list[Floats] = [step.regression.smoothed(np.abs(step.handed_on)), 1.0 * history.groups]
     if step.n_visits:
         features.append(history.visit(step.n_visits))
     learner = replace(models, extra=(*models.extra, *features)).learner
@@ -176,8 +176,8 @@ def clear_part(regression: GroupRegression, column: Floats, residuals: Floats) -
     size = weights @ new**2
     if size <= 1e-12 * (weights @ residuals**2):
         return new, 0.0, 0.0
-    slope = (weights * new) @ residuals / size
-    variance = np.sum((weights * new * (residuals - slope * new)) ** 2) / size**2
+    slope = float((weights * new) @ residuals / size)
+    variance = float(np.sum((weights * new * (residuals - slope * new)) ** 2) / size**2)
     return new, slope, shrink_slope(slope, variance, _CLEAR_CURVE) / (slope or 1)
 
 
