@@ -27,7 +27,7 @@ def _gaps(study: Study) -> dict[str, Any]:
     "The rows that lack each part of the design, by reason."
     role, names = study.assigned_role, study.design_names
     unknown = np.isnan(study.instruments)
-    lacking = [name for name, has_gap in zip(study.instrument_names, unknown.any(axis=0)) if has_gap]
+    lacking = [name for name, column in zip(study.instrument_names, unknown.T) if column.any()]
     gaps = {f"missing {role} {listing(lacking)}": unknown.any(axis=1)}
     absorbed = None if study.absorbed is None else study.absorbed.min(axis=1)
     for role, name, codes in [
