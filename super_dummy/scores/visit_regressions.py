@@ -155,7 +155,7 @@ _CLEAR_CURVE = 2.0  # a held-out t statistic, which chance passes about once in 
 def _curves(models: HeldOut, history: History, step: Step, residuals: Floats) -> list[Floats]:
     "The learner's prediction of a step's residuals, for each arm in which it finds anything."
     study = history.study
-    features: list[Floats] = [step.regression.smoothed(np.abs(step.handed_on)), 1.0 * history.groups]
+    features = [step.regression.smoothed(np.abs(step.handed_on)), history.groups.astype(np.float64)]
     if step.n_visits:
         features.append(history.visit(step.n_visits))
     learner = replace(models, extra=(*models.extra, *features)).learner
