@@ -121,6 +121,29 @@ def test_one_odd_covariate_moves_little(n, arm, responded):
     np.testing.assert_allclose(odd_errors, errors, rtol=0.2)
 
 
+@pytest.mark.parametrize("level, effect", [(50, -30), (10, 30)])
+def test_an_effect_among_strays_is_kept(level, effect):
+    "Only the few accounts with 50 seats respond to the treatment."
+    rng = np.random.default_rng(0)
+    seats = np.repeat([0, 1, 2, 3, 50], [800, 600, 400, 170, 30])
+    z = np.arange(2000) % 2
+    y = np.where(seats == 50, level + effect * z, seats) + rng.normal(size=2000)
+    fit = sd.cace(pd.DataFrame({"seats": seats, "z": z, "y": y}), "y", "z", covariates=["seats"], n_jobs=1)
+    assert fit.estimate == pytest.approx(effect * 30 / 2000, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_large_customers_on_the_line_cost_no_precision(seed):
+    rng = np.random.default_rng(seed)
+    before = np.r_[100, 300, 900, rng.lognormal(size=397)]
+    z = np.arange(400) % 2
+    df = pd.DataFrame({"before": before, "z": z, "y": before + z + rng.normal(size=400)})
+    least = 0.1  # the standard error if the line were known
+    assert sd.cace(df, "y", "z", covariates=["before"], n_jobs=1).std_error < 1.3 * least
+    exact = sd.randomization_test(df, "y", "z", covariates=["before"], n_draws=499)
+    assert np.ptp(exact.conf_int()) < 1.3 * 3.92 * least
+
+
 def test_the_test_of_response_does_not_depend_on_the_outcomes_values():
     df = pupils(2300).assign(passed=lambda df: (df.y > 4).where(df.y.notna()).astype(float))
     fits = [sd.cace(df, y, "d", "z", covariates=["age", "girl"], n_jobs=1) for y in ("y", "passed")]

@@ -15,7 +15,7 @@ from ..inference.variance import stack
 from ..scores.aipw import Scores
 from ..scores.pseudo_outcomes import pseudo_by_arm
 from ..study.columns import Floats, read_numbers
-from ..study.threats import Threat
+from ..study.threats import ALARM, Threat
 
 # %% ../../nbs/dummies/dose.ipynb #09c4527c
 def threshold_first_stages(scores: Scores, dose: Floats, threshold: float) -> tuple[pd.DataFrame, list[str]]:
@@ -33,7 +33,7 @@ def threshold_first_stages(scores: Scores, dose: Floats, threshold: float) -> tu
     stages = stack(effects)
     columns = {"first_stage": stages.value, "std_error": stages.std_error, "p_value": p_values(stages)}
     table = pd.DataFrame(columns, index=[f"≥ {cut:.6g}" for cut in cuts])
-    moved = (cuts != chosen) & (columns["p_value"] < 0.05 / max(len(cuts) - 1, 1))
+    moved = (cuts != chosen) & (columns["p_value"] < ALARM / max(len(cuts) - 1, 1))
     return table, [Threat("other_thresholds", cuts=", ".join(table.index[moved]))] if moved.any() else []
 
 # %% ../../nbs/dummies/dose.ipynb #fb8ea6f6

@@ -6,7 +6,7 @@
 __all__ = ['ROUNDING', 'whitening', 'orthonormal', 'linear_columns', 'LinearAdjustment']
 
 # %% ../../nbs/learn/linear.ipynb #063e1a66
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -82,14 +82,20 @@ def _as_given(study: Study, skipped: list[int]) -> tuple[Floats, dict[int, Float
     return np.array(columns, float).reshape(-1, len(study)).T, pulled
 
 
-def linear_columns(study: Study, skipped: list[int]) -> Floats:
-    "The covariates as regressors, with strays pulled in and dummies for those and for gaps; or none."
-    columns, pulled = _as_given(study, skipped)
-    dummies = []
-    for place, ordinary in pulled.items():
-        dummies.append(columns[:, place] != ordinary)
+def _pull_in(columns: Floats, pulled: dict[int, Floats]) -> Floats:
+    "Pull in the strays of `columns`, in place, and give what each such column loses."
+    excess = np.zeros((len(columns), len(pulled)))
+    for k, (place, ordinary) in enumerate(pulled.items()):
+        excess[:, k] = columns[:, place] - ordinary
         columns[:, place] = ordinary
-    return np.column_stack([columns, *dummies]) if dummies else columns
+    return excess
+
+
+def linear_columns(study: Study, skipped: list[int]) -> Floats:
+    "The covariates as regressors, with a slope of their own for strays, and dummies for gaps; or none."
+    columns, pulled = _as_given(study, skipped)
+    excess = _pull_in(columns, pulled)
+    return np.hstack([columns, excess]) if pulled else columns
 
 
 def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Codes) -> Floats:
@@ -110,6 +116,7 @@ class _Fold:
     by_arm: Floats  # (2, rows): each row's weight in its own arm
     scales: Floats  # Restore each arm's weight once these rows are left out
     strays: Codes  # Its rows that have a stray value
+    kinds: Codes  # For each of those: alike where the same covariates stray to the same side
     moves: Floats  # (readings, strays, columns): what each reading of a stray adds to its row of the basis
 
     def gram(self) -> Floats:
@@ -117,6 +124,12 @@ class _Fold:
 
     def products(self, values: Floats) -> Floats:
         return np.asarray((self.by_arm * values[self.rows]) @ self.basis)
+
+
+def _best_reading(readings: Floats, values: Floats, kinds: Codes) -> Floats:
+    "Of the rows of `readings`, the nearest to `values` over all the strays of each kind."
+    errors = np.array([np.bincount(kinds, (reading - values) ** 2) for reading in readings])
+    return np.asarray(np.choose(errors.argmin(axis=0)[kinds], readings))
 
 # %% ../../nbs/learn/linear.ipynb #ac5ccd42
 @dataclass(frozen=True, eq=False)
@@ -128,16 +141,26 @@ class LinearAdjustment:
     folds: list[_Fold]
     inverses: list[Floats]  # Of the other folds' cross products
     arm: Floats  # What the strata and the covariates leave of the instrument
+    as_given: "LinearAdjustment | None" = None  # Where there are strays: the fit that learns from them too
 
     @classmethod
     def of(cls, study: Study, weights: Floats, seed: int) -> Self:
         "Do the work that every variable shares."
         columns, pulled = _as_given(study, list(many_levelled(study)))
-        excess = np.zeros((len(study), len(pulled)))
-        for k, (place, ordinary) in enumerate(pulled.items()):
-            excess[:, k] = columns[:, place] - ordinary
-            columns[:, place] = ordinary
+        as_given = cls._fit(study, weights, seed, columns, {})
+        if not pulled:
+            return as_given
+        return replace(cls._fit(study, weights, seed, columns, pulled), as_given=as_given)
+
+    @classmethod
+    def _fit(
+        cls, study: Study, weights: Floats, seed: int, columns: Floats, pulled: dict[int, Floats]
+    ) -> Self:
+        excess = _pull_in(columns, pulled)
         stray = np.asarray(excess.any(axis=1))
+        kinds = np.zeros(len(study), np.intp)
+        if stray.any():
+            kinds[stray] = np.unique(np.sign(excess[stray]), axis=0, return_inverse=True)[1].ravel()
         if all(np.average(stray, weights=weights * (study.z == arm)) < _MOST_STRAYS for arm in (0, 1)):
             # A trace of weight leaves a mean to a stratum that has no other rows.
             weights = np.where(stray, _TRACE * weights, weights)
@@ -154,7 +177,8 @@ class LinearAdjustment:
             outward = excess[strays]
             inward = -centred[strays][:, list(pulled)] * (outward != 0)
             moves = np.array([0 * outward, outward, inward]) @ turn[list(pulled)]
-            folds.append(_Fold(rows, basis[rows], by_arm[:, rows], 1 / np.maximum(left, 1e-3), strays, moves))
+            scales = 1 / np.maximum(left, 1e-3)
+            folds.append(_Fold(rows, basis[rows], by_arm[:, rows], scales, strays, kinds[strays], moves))
         grams = [fold.gram() for fold in folds]
         total, ridge = np.sum(grams, axis=0), 1e-6 * np.eye(basis.shape[1])
         inverses: list[Any] = [
@@ -165,6 +189,15 @@ class LinearAdjustment:
 
     def predict(self, values: Floats, held_out: bool = True) -> Floats:
         "The covariates' part of `values`, about each stratum's mean; if held out, from the other folds."
+        fitted, residuals = self._predicted(values, held_out)
+        if self.as_given is None:
+            return fitted
+        rival, rival_residuals = self.as_given._predicted(values, held_out)
+        weights = self.as_given.weights
+        return rival if weights @ rival_residuals**2 < weights @ residuals**2 else fitted
+
+    def _predicted(self, values: Floats, held_out: bool) -> tuple[Floats, Floats]:
+        "This fit's predictions, and what they leave."
         study, weights, fitted = self.study, self.weights, np.zeros(len(values))
         values = np.nan_to_num(values - values[weights.argmax()])
         effect = (weights * self.arm) @ values / max(float(weights @ self.arm**2), 1e-9)
@@ -173,14 +206,17 @@ class LinearAdjustment:
         factors = list(many_levelled(study).values())
         units = study.units if not factors or (blocks := study.blocks) is None else blocks
         effects = np.zeros((len(factors), len(values)))
+        strays = np.concatenate([fold.strays for fold in self.folds])
+        kinds = np.concatenate([fold.kinds for fold in self.folds])
         for _ in range(_PASSES if factors else 1):
             total = np.sum(products := [f.products(rest - effects.sum(axis=0)) for f in self.folds], axis=0)
+            readings = []
             for fold, inverse, own in zip(self.folds, self.inverses, products):
                 slopes = inverse @ (fold.scales @ (total - own)) if held_out else total.sum(axis=0)
                 fitted[fold.rows] = fold.basis @ slopes
-                readings = fitted[fold.strays] + fold.moves @ slopes
-                nearest = np.abs(readings - rest[fold.strays]).argmin(axis=0)
-                fitted[fold.strays] = np.choose(nearest, readings)
+                readings.append(fitted[fold.strays] + fold.moves @ slopes)
+            fitted[strays] = _best_reading(np.hstack(readings), rest[strays], kinds)
             for k, levels in enumerate(factors):
                 effects[k] = _level_effects(rest - fitted - effects[:k].sum(axis=0), weights, levels, units)
-        return np.asarray(fitted + effects.sum(axis=0))
+        fitted += effects.sum(axis=0)
+        return fitted, rest - fitted
