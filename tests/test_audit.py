@@ -246,6 +246,17 @@ def test_condensed_outcomes_keep_their_joint_tests(arms, monkeypatch):
     pd.testing.assert_frame_equal(few, table().tidy(), rtol=1e-8)
 
 
+@pytest.mark.parametrize("arms", [2, 3])
+def test_condensed_groups_keep_their_test_of_equal_effects(arms, monkeypatch):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"z": rng.integers(arms, size=6000), "group": rng.choice(3, 6000, p=[0.5, 0.4, 0.1])})
+    df["y"] = rng.normal(size=6000) + 0.1 * df.z * df.group
+    table = partial(sd.effects_table, df, ["y"], "z", by="group", control=0 if arms > 2 else None)
+    few = table().tidy()
+    monkeypatch.setattr(condensing, "_WORTH_CONDENSING", np.inf)
+    pd.testing.assert_frame_equal(few, table().tidy(), rtol=1e-8)
+
+
 def test_every_public_call_is_timed():
     timed = (Path(__file__).parent / "benchmarks/calls.py").read_text(encoding="utf-8")
     results = {"Result", "HypothesisTest", "Bounds", "PolicyTree", "Report", "EffectsTable", "Table"}

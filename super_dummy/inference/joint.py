@@ -60,7 +60,7 @@ class Linked:
                 column[rows] = levels.take(cells[rows]) + slopes.take(cells[rows]) * (
                     study.y[rows] - few.y[0]
                 )
-        return Linked(replace(self.estimate, influence=columns.T), study.positions, whole.units)
+        return Linked(replace(self.estimate, influence=columns.T), study.positions, study.units)
 
 
 def over_all_rows(study: Study, name: Hashable, estimate: Estimate) -> Estimate:
