@@ -261,3 +261,24 @@ def test_a_comparison_does_not_hide_a_code_for_missing(run):
         ("--as-measured rating", rating > 3),
     ]:
         assert_same(run(f"{line} {cure}"), sd.cace(TRIAL, good.astype(float), "z"))
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        "--outcome 'y > 0' --treatment z --by y",
+        "--outcome 'y > 1' --treatment z --by 'y > 0'",
+        "--outcome y --treatment 'dose > 0' --instrument z --by 'dose > 20'",
+    ],
+)
+def test_a_comparison_does_not_let_what_came_later_choose_the_subgroups(run, roles):
+    status, _, err = run(f"trial.csv {roles} --no-forest")
+    assert status == 2 and "Take it out of --by" in err
+
+
+def test_arithmetic_on_value_labels_names_the_flag_that_allows_it(run):
+    labels = {"site": {code: f"Clinic {code}" for code in range(12)}}
+    TRIAL[["y", "z", "site"]].to_stata("t.dta", write_index=False, value_labels=labels)
+    formula = "y ~ z + I(site**2)"
+    assert "--codes" in run(f"t.dta --formula '{formula}'")[2]
+    assert run(f"t.dta --formula '{formula}' --codes")[0] == 0

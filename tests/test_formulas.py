@@ -232,3 +232,73 @@ def test_a_subset_keeps_no_row_for_the_size_of_a_missing_code():
     assert sd.tsls(df, "y", "z", subset="0 <= age < 40").n_used == df.age.between(0, 40).sum()
     assert sd.tsls(sd.as_measured(df, "age"), "y", "z", subset="age < 40").n_used == (df.age < 40).sum()
     assert sd.tsls(df, "y", "z", subset="clinic != 1").n_used == (df.clinic != 1).sum()
+
+
+@pytest.mark.parametrize(
+    "typed, meant",
+    [
+        ("y ~ x | d ~ z*x", "y ~ x | d ~ z + z:x"),
+        ("y ~ site | d ~ z*site", "y ~ site | d ~ z + z:site"),
+        ("y ~ x | site | d ~ z*site", "y ~ x | site | d ~ z + z:site"),
+        ("y ~ x + age | d ~ z + x + age", "y ~ x + age | d ~ z"),
+    ],
+)
+def test_a_control_among_the_instruments_stays_a_control(typed, meant):
+    found, expected = (sd.tsls(DF, formula=formula) for formula in (typed, meant))
+    assert (found.estimate, found.std_error) == pytest.approx((expected.estimate, expected.std_error))
+
+
+def test_some_instrument_must_be_no_control():
+    with pytest.raises(ValueError, match="'z' is the instrument"):
+        sd.tsls(DF, formula="y ~ z + x | d ~ z")
+
+
+@pytest.mark.parametrize("formula", ["y ~ d + code", "y ~ x | d ~ z + code", "y ~ code | d ~ z"])
+def test_padded_codes_are_labels_in_every_role(formula):
+    df = DF.assign(code=DF.hours.map("0{}".format))
+    found, expected = (sd.tsls(one, formula=formula) for one in (df, df.astype({"code": "category"})))
+    assert found.terms == expected.terms
+    np.testing.assert_allclose(found.values, expected.values)
+
+
+def test_padded_codes_are_in_the_order_of_their_numbers():
+    df = DF.assign(month=DF.joined.dt.strftime("%m"))
+    for query in ("month >= 6", "month >= '06'"):
+        np.testing.assert_array_equal(subset_rows(df, query), DF.joined.dt.month >= 6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ d + C(age > 40)", "y ~ d | I(age > 40)", "y ~ i(age > 40, d)"])
+def test_a_code_for_missing_is_in_no_band(formula):
+    with pytest.raises(ValueError, match="'age' is -99"):
+        sd.tsls(DF.assign(age=DF.age.where(DF.hours > 0, -99)), formula=formula)
+
+
+@pytest.mark.parametrize(
+    "formula, level",
+    [
+        ("y ~ d + hours", {"treated": 1}),
+        ("y ~ sex*x", {"treated": "female"}),
+        ("y ~ site + x", {"control": "north"}),
+        ("y ~ x | d ~ z + hours", {"assigned": 1}),
+    ],
+)
+def test_a_level_of_one_term_does_not_recode_the_others(formula, level):
+    with pytest.raises(ValueError, match="name the level in the term"):
+        sd.tsls(DF, formula=formula, **level)
+
+
+def test_a_random_effect_is_refused_by_name():
+    for term in ("(1 | site)", "(1 + x|site)"):
+        with pytest.raises(ValueError, match="is a random effect"):
+            sd.tsls(DF, formula=f"y ~ d + {term}")
+
+
+def test_labels_in_arithmetic_are_refused_with_their_own_row():
+    with pytest.raises(ValueError, match=f"in row {DF.index[0]}\\."):
+        sd.tsls(DF, formula="y ~ d + I(site + 1)")
+
+
+def test_only_one_clustering_is_said_to_have_a_jackknife():
+    df = DF.assign(row=np.arange(600) % 12, column=np.arange(600) // 50)
+    one, two = (" ".join(sd.tsls(df, "y", "x", cluster=way).notes) for way in ("row", ["row", "column"]))
+    assert "jackknife" in one and "t quantiles" in two and "jackknife" not in two

@@ -71,7 +71,7 @@ class Result(Estimated):
             details["design"] = design
         if possible is not None:
             details["possible"] = list(possible)
-        cautions = _cautions(estimate, reduced_form, bool(study.n_clusters))
+        cautions = _cautions(estimate, reduced_form, study)
         notes = (*impossible_threats(estimate.value, possible), *cautions, *study.notes)
         return cls(
             values=estimate.value,
@@ -406,8 +406,9 @@ class Result(Estimated):
         return dict(plain({"estimand": self.estimand} | headline | fields | records))
 
 # %% ../../nbs/inference/result.ipynb #57ce3c53
-def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: bool) -> list[str]:
-    units, undefined = "clusters" if clustered else "rows", np.isnan(estimate.value).any()
+def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study) -> list[str]:
+    units = "clusters" if study.n_clusters else "rows"
+    undefined = np.isnan(estimate.value).any()
     notes: list[str] = [Threat("zero_first_stage", what="the effect")] if undefined else []
     if reduced_form is not None and reduced_form.first_stage_f < WEAK_F:
         why = ". It is unbounded because a first stage of zero cannot be ruled out"
@@ -416,7 +417,9 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, clustered: b
     if estimate.dof < FEWEST_DOF:
         notes.append(Threat("few_units", units=units, what="the estimate"))
     elif np.isfinite(estimate.dof):
-        how = "intervals use t quantiles, and the jackknife where it matters"
+        how = "intervals use t quantiles"
+        if study.crossed_clusters is None:
+            how += ", and the jackknife where it matters"
         notes.append(f"About {estimate.dof + 1:.0f} effective {units}: {how}.")
     if (estimate.added_variances > _NOTABLE * estimate.std_error**2).any():
         notes.append(

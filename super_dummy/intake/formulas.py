@@ -35,7 +35,7 @@ from super_dummy.study.columns import (
 from ..study.expressions import Reader
 from ..study.options import Options
 from ..study.request import Request, checked_frame
-from ..study.subset import queried, subset_rows
+from ..study.subset import measured_by, queried, subset_rows
 
 # %% ../../nbs/intake/formulas.ipynb #32bb9cff
 _FORM = "Write it like 'y ~ x1 + x2 | site | d ~ z'."
@@ -64,6 +64,18 @@ def _outcome(text: str) -> Term:
             "fit each and use compare."
         )
     return (Factor.of(text),)
+
+
+def _excluded(instruments: list[Term], treatments: list[Term], controls: list[Term]) -> list[Term]:
+    "The instruments that are not controls too, as x is in `y ~ x | d ~ z*x`."
+    included = set(map(frozenset, controls))
+    excluded = [term for term in instruments if frozenset(term) not in included or term in treatments]
+    if instruments and not excluded:
+        raise ValueError(
+            f"{term_text(instruments[0])!r} is the instrument, so it cannot be a control or a fixed effect. "
+            "Remove it from them."
+        )
+    return excluded
 
 
 def _effects(text: str) -> list[Term]:
@@ -109,6 +121,7 @@ class Formula:
         terms = _terms(" + ".join(part for part in right if part not in bracketed) or "1", bool(effects))
         if stages:
             treatments, instruments = (_terms(side, bool(effects)) for side in stages[0])
+            instruments = _excluded(instruments, treatments, terms + effects)
             formula = cls(_outcome(sides[0]), treatments, instruments, terms, effects)
         else:
             formula = cls(_outcome(sides[0]), terms, [], [], effects)
@@ -199,8 +212,9 @@ class _Values:
         for factor in chain(*formula.effects):
             if factor not in read:
                 read[factor] = _read_whole(reader, factor)
-        measures = [factor for factor in chain(*computed) if isinstance(read[factor], Amounts)]
-        for values in map(reader.column, term_columns(tuple(measures))):
+        measures = term_columns(tuple(one for one in chain(*computed) if isinstance(read[one], Amounts)))
+        measures += [name for factor in read for name in measured_by(factor.text)]
+        for values in map(reader.column, dict.fromkeys(measures)):
             if holds_numbers(values) and not is_measured(values):
                 check_codes(str(values.name), read_numbers(values))
         complete = reduce(np.logical_and, (one.known for one in read.values()))
@@ -343,10 +357,29 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
         raise ValueError(f"The outcome {term_text(formula.outcome)} must be one column. {_FORM}")
     treatments = role(formula.treatments, formula.controls, reported=True)
     instruments = role(formula.instruments, formula.controls, reported=True)
+    _check_levels(df, options, treatments, instruments)
     covariates = given["covariates"] + role(formula.controls, [], reported=False)
     absorbed = given["absorb"] + [on_every_row(values.effect(term)) for term in formula.effects]
     options = options | Options(covariates=covariates or None, absorb=absorbed or None)
     return Request.of("tsls", df, outcomes, treatments, instruments or None, options, **own)
+
+
+def _check_levels(
+    df: pd.DataFrame, options: Options, treatments: list[pd.Series], instruments: list[pd.Series]
+) -> None:
+    "Refuse an option that picks a level of one column, where it would recode other terms too."
+    arguments = [("treated", treatments), ("assigned", instruments)]
+    arguments += [("control", treatments), ("control", instruments)]
+    for argument, columns in arguments:
+        if options.get(argument) is None or len(columns) < 2:
+            continue
+        are_binary = all(column.name in df.columns and column.nunique() <= 2 for column in columns)
+        if argument == "control" or not are_binary:
+            raise ValueError(
+                f"{argument}= picks a level of one column, and the formula has several terms in that role. "
+                "Leave it out, and name the level in the term, as in I(arm == 'drug') or "
+                "i(arm, ref='placebo')."
+            )
 
 
 def _is_own(df: pd.DataFrame, column: pd.Series) -> bool:

@@ -182,6 +182,11 @@ def _unit(text: str, whole: str) -> list[Term]:
         return [()]
     if text.startswith("(") and text.endswith(")"):
         inner = text[1:-1]
+        if re.match(r"\s*[01]\s*(\+[^|]*)?\|", inner):
+            raise ValueError(
+                f"{text} is a random effect, which a formula here cannot hold. Name the groups in cluster=, "
+                "or as fixed effects, as in 'y ~ x | site'."
+            )
         if len(split(inner, *_COMPARING)) > 1 or re.search(r"%in%\s*(c\(|\[)", inner):
             return [(Factor.of(f"I({inner})"),)]
         return expanded(inner)

@@ -98,8 +98,12 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
 
 # %% ../../nbs/report/sources.ipynb #70ec1121
 def _check_sources(table: pd.DataFrame, flags: Flags, sources: dict[str, list[str]]) -> None:
-    assigned = {name for text in _given(flags, "instrument") for name in sources.get(text, [text])}
-    covariates = {name for text in _given(flags, "covariates") for name in sources.get(text, [text])}
+    def columns_of(role: str) -> set[str]:
+        return {name for text in _given(flags, role) for name in sources.get(text, [text])}
+
+    assigned = columns_of("instrument")
+    covariates = columns_of("covariates")
+    grouped = columns_of("by")
     for role in ("outcome", "event", "treatment") if assigned else ("outcome", "event"):
         for text in _given(flags, role):
             names = set(sources.get(text, [text]))
@@ -109,6 +113,11 @@ def _check_sources(table: pd.DataFrame, flags: Flags, sources: dict[str, list[st
             if name in covariates and (text in sources or name not in _given(flags, "covariates")):
                 raise ValueError(
                     f"{name!r} is in the {role}, so it cannot be a covariate. Take it out of --covariates."
+                )
+            if name in grouped and (text in sources or name not in _given(flags, "by")):
+                raise ValueError(
+                    f"{name!r} is in the {role}, so the arms would not be alike within its groups. Take it "
+                    "out of --by."
                 )
             if text in sources and role != "event" and "subset" in flags:
                 _check_subset(table, flags["subset"], table[text].astype(float).rename(name))

@@ -22,6 +22,7 @@ from ..inference.display import Block, Displayed, rounded
 from .fitting import ANY_PAGE, OWN_PAGE, Detail, Heading, sheets_of
 from .latex import latex_table
 from .word import write_word
+from ..study.arguments import spell_checked
 from ..study.columns import check_number
 
 # %% ../../nbs/report/typeset.ipynb #8819ab35
@@ -121,6 +122,7 @@ class Table(Displayed):
             [line(self.header), "|:--|" + "--:|" * (len(self.header) - 1), *map(line, self.rows), "", *notes]
         )
 
+    @spell_checked
     def to_latex(
         self,
         *,

@@ -8,7 +8,7 @@ __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MEASURED', 'UNCODED', 'MOST
            'is_name', 'find_column', 'whole_column', 'find_columns', 'whole_columns', 'as_series', 'distinct_labels',
            'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities',
            'read_quantiles', 'check_shares', 'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level',
-           'level_position', 'is_dummy', 'holds_numbers', 'read_arms', 'label_key', 'read_groups']
+           'level_position', 'is_dummy', 'holds_numbers', 'has_several_codes', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from ..files.frames import as_pandas, in_pandas_types, is_partitioned
 from ..files.labels import MISSING_WORDS, folded, label, listing, suggestion
+from ..files.written import are_padded_codes
 
 # %% ../../nbs/study/columns.ipynb #ecc1c0a1
 Floats: TypeAlias = NDArray[np.float64]
@@ -399,6 +400,16 @@ def holds_numbers(values: pd.Series) -> bool:
     return is_numeric(values) or not parse_labels(distinct_labels(values)[1])[1].any()
 
 
+def has_several_codes(values: pd.Series) -> bool:
+    "Whether a column has over two levels that are labels even if they look like numbers, as 01, 02 and 03."
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.nunique() > 2
+    if is_numeric(values):
+        return False
+    levels = read_levels(values)[1]
+    return len(levels) > 2 and are_padded_codes(levels)
+
+
 def _numeric_dummy(values: pd.Series) -> tuple[Floats, str | None]:
     numbers = read_numbers(values)
     if is_dummy(numbers) or UNCODED in values.attrs:
@@ -417,8 +428,7 @@ def read_arms(
 ) -> tuple[dict[str, Floats], str | None]:  # Columns by name, and how they were coded if not as given
     "Two levels as a dummy, more labels as a dummy for each but the baseline, and other numbers as they are."
     name = str(values.name)
-    several = isinstance(values.dtype, pd.CategoricalDtype) and values.nunique() > 2
-    if level is None and not several and holds_numbers(values):
+    if level is None and holds_numbers(values) and not has_several_codes(values):
         numbers, coding = _numeric_dummy(values)
         return {name: numbers}, coding
     codes, levels = read_levels(values)

@@ -177,6 +177,8 @@ def _with_value(values: pd.Series, value: Any, ordered: bool) -> tuple[pd.Series
             raise ValueError(f"{values.name!r} holds durations. Give {value!r} a unit, as in '30 days'.")
         return values, pd.Timedelta(text)
     kind = _kind(values)
+    if kind == "label" and ordered and holds_numbers(values):  # codes such as the months 01 to 12
+        kind = "written number"
     if kind == "label":
         return _as_label(values, value, ordered)
     if isinstance(values.dtype, pd.PeriodDtype):
@@ -253,7 +255,10 @@ def _link(left: Any, kind: type, right: Any) -> pd.Series:
     return _compared(left, _COMPARISONS[kind], right)
 
 # %% ../../nbs/study/expressions.ipynb #e47d62dc
-def as_amounts(values: pd.Series) -> Floats:
+def as_amounts(
+    values: pd.Series,
+    index: pd.Index | None = None,  # The rows' own labels, for messages
+) -> Floats:
     "A column as numbers: yes and no as 1 and 0, and dates and durations in days."
     if values.dtype.kind == "m":
         return np.asarray(values.to_numpy() / np.timedelta64(1, "D"), dtype=np.float64)
@@ -262,7 +267,10 @@ def as_amounts(values: pd.Series) -> Floats:
         return as_amounts(read_dates(values) - pd.Timestamp(0, unit="s"))
     if kind == "label" and (answers := truth_of(values)) is not None:
         return answers.to_numpy(float, na_value=np.nan)
-    return read_numbers(values, "Correct it; or if these are labels, compare the column with one of them.")
+    cure = "Correct it; or if these are labels, compare the column with one of them."
+    if kind == "label" and stored_codes(values):
+        cure = "To use the codes behind its labels, read the file with --codes."
+    return read_numbers(values if index is None else values.set_axis(index), cure)
 
 
 _OPERATORS: dict[type, np.ufunc] = {
@@ -366,7 +374,7 @@ class Reader:
         "A number for each row, or one for all."
         values = self.value(node)
         if isinstance(values, pd.Series):
-            return as_amounts(values)
+            return as_amounts(values, self.index)
         if isinstance(values, str | list):
             raise ValueError(f"{written(node)} is not a number. A column's name takes no quotes.")
         return np.asarray(float(str(values)) if type(values) is int else values, float)  # huge ones overflow
