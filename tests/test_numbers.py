@@ -195,3 +195,54 @@ def test_a_distribution_far_from_zero_has_distinct_terms_and_prints_on_windows()
     stream = io.TextIOWrapper(io.BytesIO(), "cp1252")
     print(fit, fit.joint_test(), fit.contrast({fit.terms[0]: 1, fit.terms[1]: -1}), file=stream, flush=True)
     assert b"<= 1000000" in stream.buffer.getvalue()
+
+
+@pytest.fixture
+def three_arms():
+    rng, n = np.random.default_rng(1), 600
+    df = pd.DataFrame({"arm": np.tile(["c", "a", "b"], n // 3), "g": rng.choice(["f", "m"], n)})
+    df["z"] = 1 * (df.arm != "c")
+    df["d"] = df.z * (rng.random(n) < 0.7)
+    df["y"] = 5 + 0.5 * df.d + rng.normal(size=n)
+    df["lossy"] = df.y.mask((df.arm == "b") & (rng.random(n) < 0.3))
+    return df
+
+
+@pytest.mark.parametrize("method", ["adjusted", "tsls"])
+def test_an_index_has_a_robust_set_under_a_weak_instrument(three_arms, method):
+    rng = np.random.default_rng(2)
+    df = three_arms.assign(d=1 * (rng.random(600) < 0.2 + 0.08 * three_arms.z))
+    df["other"] = df.y + rng.normal(size=600)
+    index = sd.effects_table(df, {"F": ["y", "other"]}, "d", "z", method=method).numbers.iloc[-1]
+    outcomes = df[["y", "other"]]
+    by_hand = (sd.tsls if method == "tsls" else sd.cace)(
+        df, (outcomes / outcomes[df.z == 0].std()).mean(axis=1), "d", "z"
+    )
+    assert by_hand.weak
+    np.testing.assert_allclose([[index.conf_low, index.conf_high]], by_hand.robust_set(), rtol=1e-6)
+
+
+def test_arms_name_the_assumption_that_only_a_later_arm_needs(three_arms):
+    fit = sd.cace(three_arms, "lossy", "d", "arm", control="c")
+    assert fit.definition.attrition == fit.related["contrasts"].definition.attrition == "mar"
+
+
+def test_a_box_that_is_ticked_or_blank_can_be_a_covariate(three_arms):
+    df = three_arms.assign(ticked=np.where(three_arms.g == "f", 1, np.nan))
+    assert "ticked" in str(sd.analyze(df, **ROLES, covariates=["ticked"], forest=False))
+    with pytest.raises(ValueError, match="'ticked' makes no two groups"):
+        sd.analyze(df, **ROLES, by="ticked", forest=False)
+
+
+def test_extrapolate_does_not_cut_intervals_at_two_values_of_a_wider_range(three_arms):
+    df = three_arms.assign(y=three_arms.d).iloc[:150].copy()
+    df.loc[df.index[df.d == 1][0], "y"] = 0
+    assert sd.extrapolate(df, **ROLES).conf_int()[1]["att"] == 1
+    assert sd.extrapolate(df, **ROLES, outcome_range=(0, 5)).conf_int()[1]["att"] > 1
+
+
+def test_arms_count_the_rows_that_have_no_denominator(three_arms):
+    df = three_arms.assign(k=three_arms.y.round())
+    rates = sd.rate_ratio(df, "k", "d", "arm", exposure="lossy", control="c")
+    metric = sd.cace(df, "k", "d", "arm", denominator="lossy", control="c")
+    assert rates.n_missing == metric.n_missing == df.lossy.isna().sum() > 0

@@ -23,6 +23,7 @@ from ..inference.robust import weak_threats
 from ..inference.variance import Estimate, stack
 from ..intake.arms import Arms
 from .effect import BESIDE_A_RATIO
+from .ratios import numerator_and_denominator
 from ..regression.tsls import two_stage
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.pseudo_outcomes import pseudo_by_arm
@@ -104,10 +105,12 @@ def side_by_side(
         return first
     linked = joint([r.linked for r in results.values()], whole)
     effects, several = linked.estimate, any(len(r.terms) > 1 for r in results.values())
+    # An arm with no missing values does not name the assumption about them.
+    named = next((r.definition for r in results.values() if r.definition.attrition), first.definition)
     result = Result.of(
         effects,
         whole,
-        for_each_arm(first.definition, whole, control),
+        for_each_arm(named, whole, control),
         [f"{arm}: {term}" for arm, r in results.items() for term in r.terms] if several else list(results),
         None,
         first.details.get("possible"),
@@ -136,7 +139,7 @@ def side_by_side(
         result = result.adding(
             Legend("Each arm's response, bounds and rival estimates are in `related`, under its name.")
         )
-    definition = for_each_arm(first.definition, whole, control, "")
+    definition = for_each_arm(named, whole, control, "")
     if any("few_events" in r.details for r in results.values()):
         gaps = joint([r.related["difference"].linked for r in results.values()], whole).estimate
         plain = _compared(result, gaps, whole, replace(definition, scale="difference"))
@@ -185,9 +188,15 @@ def of_each_arm(request: Request, question: Callable[[Study], Result], of_compli
     "The same, straight from a request."
 
     def answer(studies: list[Study], arms: Arms | None) -> Result:
+        study = studies[0]
         if of_compliers:
-            check_own_arms(studies[0], arms)
-        return each_arm(request, studies[0], arms, question)
+            check_own_arms(study, arms)
+        for role in ("denominator", "exposure"):
+            if arms and request.own.get(role) is not None:  # a row without it has no outcome
+                study = replace(
+                    study, y=numerator_and_denominator(request.df, study, request.own[role], role)[0]
+                )
+        return each_arm(request, study, arms, question)
 
     return answered(request, answer, averages_only=request.call.sums and not request.against("every row"))
 

@@ -189,14 +189,14 @@ def _beyond(request: Request, study: Study, outcome_range: Range | None) -> Resu
     estimand = replace(
         conditioned(estimand, whole, attrition=attrition), overlap=None if rows.all() else len(used)
     )
-    result = Result.of(effects, whole, estimand, _TERMS, possible=effect_range(whole), units=used.blocks)
+    possible = effect_range(whole, stated=outcome_range)
+    result = Result.of(effects, whole, estimand, _TERMS, possible=possible, units=used.blocks)
     result = replace(result.without("zero_first_stage"), linked=None).adding(
         *weak_threats(strength(stage)), *_unknown_note(study, known), details={"n_used": len(used)}
     )
     if scores:
-        result = result.adding(
-            *moved_covariates(scores), *scores.threats, related={"cace": question_of(scores).bare()}
-        )
+        cace = question_of(scores, outcome_range=outcome_range).bare()
+        result = result.adding(*moved_covariates(scores), *scores.threats, related={"cace": cace})
     if not np.isfinite(limits).all():
         return result.adding(
             "Without the assumption there are no bounds, unless outcome_range= limits the outcome."

@@ -18,6 +18,7 @@ from ..inference.hypothesis import p_values
 from ..inference.joint import Linked, false_discovery, holm, joint, people_in, stepdown
 from ..inference.looks import Looks
 from ..inference.result import Result
+from ..inference.robust import ReducedForm
 from ..inference.variance import critical_value
 from ..intake.arms import Arms
 from .arms import regression_of_arms, with_crossovers
@@ -53,11 +54,14 @@ class Entry:
     scaled: Result | None = None  # The effect as a ratio, where that is asked for
     left_out: dict[str, int] = field(default_factory=dict)  # Rows, by reason
     result: Result | None = None  # The effect, where it is one result of its own
+    reduced_form: ReducedForm | None = None  # Of an index under a weak instrument
 
     def interval(self, level: float) -> list[tuple[float, float]]:
         "That of what is shown; under a weak instrument, the robust set."
         if shown := self.scaled or self.result:
             return shown.shown_sets(level)[0]
+        if self.reduced_form:
+            return self.reduced_form.confidence_set(level)
         effect = self.effect.estimate
         return [tuple(effect.value + critical_value(level, effect.dof) * effect.std_error * [-1, 1])]
 
@@ -271,7 +275,12 @@ def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
         if whole.merged or any(e.effect.condensed for e in entries)
         else counted
     )
-    return Entry(effect, itt, None, people, n_obs, any(entry.weak for entry in entries), ())
+    if not any(entry.weak for entry in entries):
+        return Entry(effect, itt, None, people, n_obs, False, ())
+    stages = [entry.first_stage.linked for entry in entries if entry.first_stage]
+    both = joint([itt, *stages], whole).estimate
+    stage = both[1:].transform(np.full((1, len(stages)), 1 / len(stages)))
+    return Entry(effect, itt, None, people, n_obs, True, (), reduced_form=ReducedForm.of(both[0], stage))
 
 
 ADJUSTMENTS = {

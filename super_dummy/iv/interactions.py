@@ -31,7 +31,7 @@ def _groups(study: Study, covariate: Covariate, x: Floats, most: int = _MOST_LEV
     if covariate.levels:
         shown = np.flatnonzero(nameable(study, x) & (len(covariate.levels) <= most))
         return {f"= {covariate.levels[k]}": x == k for k in shown}
-    if len(values := np.unique(x[~np.isnan(x)])) == 2:
+    if len(values := np.unique(x[~np.isnan(x)])) <= 2:
         return {f"= {number(float(value))}": x == value for value in values}
     cut = min(float(np.nanmedian(x)), values[-2])
     text = pd.Timestamp(cut, unit="D").date() if covariate.kind == "date" else number(cut)
