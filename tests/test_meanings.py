@@ -321,3 +321,72 @@ def test_results_can_be_printed_to_a_file_on_windows():
     for result in results:
         text = str(result)
         assert text.encode("cp1252", "replace").decode("cp1252") == text
+
+
+def test_a_censoring_flag_is_asked_about_wherever_it_comes_from():
+    df = switchers().assign(x=np.random.default_rng(1).normal(size=600))
+    df["CNSR"] = 1 - df.e
+
+    def survival(event, **stated):
+        forest = sd.SurvivalForest(20, n_jobs=1).fit(df[["x"]], df.t, event, **stated)
+        return forest.predict_survival(df[["x"]].head(), 50)
+
+    for call in [
+        lambda: survival(df.CNSR),
+        lambda: survival(~df.e.rename("is_censored")),
+        lambda: sd.CausalForest(20, n_jobs=1).fit(df[["x"]], df.t, df.z, event=df.CNSR, horizon=50),
+        lambda: sd.cace(df[["t", "z"]], "t", "z", event=df.CNSR, horizon=50),
+        lambda: sd.cace(df, "t", "z", event=df.CNSR.astype(float), horizon=50),
+    ]:
+        with pytest.raises(ValueError, match="seems to mark censoring"):
+            call()
+    np.testing.assert_array_equal(survival(df.CNSR, censored=1), survival(df.e))
+    np.testing.assert_array_equal(survival(df.CNSR == 0), survival(df.e))
+
+
+def test_a_computed_event_is_not_called_by_its_sources_name():
+    df = switchers()
+    df = df.assign(CNSR=1 - df.e, status=1 + df.e, state=np.where(df.e, "dead", "alive"))
+    df["level"] = df.index + 1000 * df.e
+    right = sd.cace(df, "t", "z", event="e", horizon=50).estimate
+    for event, name in [
+        (df.CNSR == 0, "CNSR = 0"),
+        (1 - df.CNSR, "CNSR = 0"),
+        (df.status == 2, "status = 2"),
+        (df.state != "alive", "state = dead"),
+        (df.level >= 1000, "event"),
+        (df.e.astype(int), "e"),
+    ]:
+        fit = sd.cace(df, "t", "z", event=event, horizon=50)
+        assert fit.estimate == right
+        assert f"the risk of {name!r}" in fit.estimand
+
+
+def test_the_event_cannot_be_adjusted_for_under_another_name():
+    df = switchers().assign(x=np.random.default_rng(1).normal(size=600))
+    df["state"] = np.where(df.e, "dead", "alive")
+    for call in [
+        lambda: sd.cace(df, "t", "z", event="e", horizon=50, covariates=["x", "state"]),
+        lambda: sd.cace(df, "t", "z", event="e", horizon=50, strata="e"),
+        lambda: sd.SurvivalForest(20, n_jobs=1).fit(df[["x", "e"]].to_numpy(float), df.t, df.e.to_numpy()),
+    ]:
+        with pytest.raises(ValueError, match="tells exactly who had the event"):
+            call()
+
+
+def test_three_arms_are_offered_only_the_cures_that_switching_takes():
+    df = switchers()
+    three = pd.concat([df, df[df.z == 1].assign(z=2)], ignore_index=True)
+    with pytest.raises(ValueError, match="keep two with subset=") as refusal:
+        switching(three)
+    assert "control=" not in str(refusal.value) and "treatment_kind" not in str(refusal.value)
+    kept = sd.switching_effect(three, "t", "on", "z", event="e", follow_up=150, subset="z < 2")
+    assert kept.estimate == switching(df).estimate
+
+
+def test_a_regression_on_an_amount_speaks_of_no_arms():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["y", "income"])
+    df["y"] = df.y.where(rng.random(1000) > 0.3 * (df.income > 0))
+    (threat,) = sd.tsls(df, "y", "income").threats
+    assert "differ from the rest in 'income'" in threat

@@ -49,7 +49,7 @@ _UNEVEN = 0.002  # a p-value
 
 
 def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
-    "A threat if the rows that are `lost` for some `reason` fall unevenly on the arms."
+    "A threat if the rows that are `lost` for some `reason` fall unevenly on the arms, or on an amount."
     # Gaps in the design's own columns cannot be compared within them.
     strata = study.strata if study.stratum.min() >= 0 else None
     units = np.where(study.units >= 0, study.units, len(study) + np.arange(len(study)))
@@ -61,12 +61,14 @@ def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
         return values - cell_means(values, people, study.stratum)
 
     gone = within(lost[armed].astype(float))
-    for instrument in study.instruments.T:
+    for name, instrument in zip(study.instrument_names, study.instruments.T):
         z = within(instrument - instrument[0])
         least_variance = people @ z**2 * (people @ gone**2) / people.sum()
         limit = ndtri(1 - _UNEVEN / 2 / study.instruments.shape[1])
         if abs(z_score(people * z * gone, study, least_variance)) > limit:
-            return [Threat("uneven_loss", reason=reason)]
+            if is_dummy(study.instruments):
+                return [Threat("uneven_loss", reason=reason)]
+            return [Threat("related_loss", reason=reason, name=name)]
     return []
 
 # %% ../../nbs/checks/balance.ipynb #ee0a3222

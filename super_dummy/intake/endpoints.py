@@ -16,11 +16,22 @@ import pandas as pd
 from ..checks.balance import loss_threats
 from ..checks.blanks import check_blank_times
 from ..checks.missing import check_codes
-from ..checks.names import check_not_censoring
+from ..checks.names import check_not_censoring, is_compared_flag
+from ..checks.selection import FEWEST_IN_ALL, FEWEST_TO_TELL
 from ..files.labels import listing
 from .roles import dose_dummy, read_outcome, read_treatments
-from .status import read_status
-from ..study.columns import ColumnLike, Floats, check_choice, check_number, first_row, is_measured
+from .status import Status, read_status
+from super_dummy.study.columns import (
+    ColumnLike,
+    Floats,
+    Mask,
+    check_choice,
+    check_number,
+    first_row,
+    is_measured,
+    is_numeric,
+    read_levels,
+)
 from ..study.options import BY_OUTCOME
 from ..study.request import Request
 from ..study.study import Study
@@ -38,12 +49,67 @@ def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
         time = np.where(np.abs(time - mark) <= _AT_HORIZON * mark, mark, time)
     return time
 
+# %% ../../nbs/intake/endpoints.ipynb #50f92a4e
+_MOST_NAMED = 4  # levels; an event that stands for more was cut from an amount
+
+
+def _source(df: pd.DataFrame, study: Study, event: pd.Series) -> pd.Series | None:
+    "The frame's column that the event was computed from, where it has kept that name and not its meaning."
+    if event.name not in df:
+        return None
+    stored = study.columns(df, event.name, "event")[0]
+    if stored.equals(event):
+        return None
+    # Another type, or blanks that were filled, change no meaning.
+    if is_numeric(stored) and is_numeric(event):
+        ours, theirs = (column.to_numpy(float, na_value=np.nan) for column in (event, stored))
+        is_changed = (np.abs(ours - theirs) > 0).any()
+    else:
+        is_changed = set(read_levels(event)[1]).isdisjoint(read_levels(stored)[1])
+    return stored if is_changed else None
+
+
+def _name_by_levels(source: pd.Series, happened: Mask) -> str:
+    "A computed event's name: the levels of its source that it stands for, if it stands for a few."
+    codes, levels = read_levels(source)
+    own = np.unique(codes[happened])
+    if 0 < len(own) <= _MOST_NAMED and own[0] >= 0 and not np.isin(codes[~happened], own).any():
+        return f"{source.name} = {' or '.join(levels[code] for code in own)}"
+    return "event"
+
+
+def _status_of(df: pd.DataFrame, study: Study, event: pd.Series, status: Status) -> Status:
+    "The status under a name that is true of it, unless its name leaves its meaning open."
+    source = _source(df, study, event)
+    if source is not None:
+        return status._replace(name=_name_by_levels(source, status.codes == 1))
+    if status.is_explicit:
+        return status
+    if event.name not in df and is_compared_flag(event):
+        return status._replace(name="event")
+    check_not_censoring(event)
+    return status
+
+# %% ../../nbs/intake/endpoints.ipynb #80b24e0d
+def _check_no_other_role(study: Study, name: str, codes: Floats) -> None:
+    if name in (*study.schema.names, *study.treatment_names):
+        raise ValueError(f"{name!r} is the event, so it can have no other role. Remove it from the others.")
+    known = ~np.isnan(codes)
+    happened = codes[known] == 1
+    if min(happened.sum(), (~happened).sum()) < FEWEST_TO_TELL or len(happened) < FEWEST_IN_ALL:
+        return
+    columns = dict(zip(study.schema.names, study.x.T))
+    if study.strata is not None:
+        columns[str(study.design_names.strata)] = study.strata
+    for other, column in columns.items():
+        values = column[known]
+        if np.array_equal(values == values[happened.argmax()], happened):
+            raise ValueError(
+                f"{other!r} tells exactly who had the event, so it was not fixed before follow-up. Remove it "
+                "from the covariates or the strata."
+            )
+
 # %% ../../nbs/intake/endpoints.ipynb #bf55d9bb
-def _is_as_stored(df: pd.DataFrame, study: Study, event: pd.Series) -> bool:
-    "Whether a column is the frame's own, and not one that was computed from it and kept its name."
-    return event.name in df and study.columns(df, event.name, "event")[0].equals(event)
-
-
 def _blank_notes(study: Study, events: Floats, event: str) -> list[str]:
     "What becomes of the rows that have no status, or no time."
     no_status = np.isnan(events)
@@ -81,9 +147,7 @@ def with_follow_up(
     if event.name == study.outcome_name:  # as from a comparison on the time
         event = event.rename("event")
     stored = df[given] if isinstance(given, str) else event
-    status = read_status(event, cause, censored, stored)
-    if not status.is_explicit and (isinstance(given, str) or _is_as_stored(df, study, event)):
-        check_not_censoring(event)
+    status = _status_of(df, study, event, read_status(event, cause, censored, stored))
     negative = study.y < 0
     if negative.any():
         where = first_row(pd.Series(study.y, study.index), negative)
@@ -91,10 +155,7 @@ def with_follow_up(
             f"The time {study.outcome_name!r} is negative: {where}. Count it from assignment, or make it "
             "missing."
         )
-    if str(event.name) in (*study.schema.names, *study.treatment_names):
-        raise ValueError(
-            f"{event.name!r} is the event, so it can have no other role. Remove it from the others."
-        )
+    _check_no_other_role(study, str(event.name), status.codes)
     notes = _blank_notes(study, status.codes, str(event.name))
     time = settled(np.where(np.isnan(status.codes), np.nan, study.y), marks)
     timed = replace(study, follow_up=np.array([time, status.codes]).T, sampled=None)

@@ -42,6 +42,7 @@ from super_dummy.study.columns import (
     stored_codes,
     whole_column,
 )
+from ..study.options import BINARY, Call
 from ..study.request import Request
 from ..study.strata import a_row_of_each
 from ..study.study import DesignNames, Study
@@ -75,12 +76,22 @@ def read_outcome(values: pd.Series, notes: list[str]) -> Floats:
     return y
 
 # %% ../../nbs/intake/roles.ipynb #0949fdb6
-_NOT_BINARY = {
-    "Treatment": "Pass treatment_kind='dose' for an amount, or 'probability' for a probability. "
-    "For several arms name the control arm with control=, keep two with subset=, or use tsls.",
-    "Instrument": "For several arms name the control arm with control=, or keep two with subset=. "
-    "For continuous or several instruments use tsls.",
-}
+def _binary_cures(role: str, call: Call) -> str:
+    "What to do about a role that is not binary, with no argument that the call would refuse."
+    cures = []
+    if role == "Treatment" and "treatment_kind" not in call.refused:
+        cures.append("Pass treatment_kind='dose' for an amount, or 'probability' for a probability.")
+    if "control" in call.refused:
+        cures.append("Of several arms, keep two with subset=.")
+    elif role == "Treatment":
+        cures.append(
+            "For several arms name the control arm with control=, keep two with subset=, or use tsls."
+        )
+    else:
+        cures.append("For several arms name the control arm with control=, or keep two with subset=.")
+    if role == "Instrument":
+        cures.append("For continuous or several instruments use tsls.")
+    return " ".join(cures)
 
 
 def _is_amount(values: pd.Series) -> bool:
@@ -92,15 +103,16 @@ def _is_amount(values: pd.Series) -> bool:
 
 
 def _read_role(
-    columns: list[pd.Series], role: str, kind: str | None, level: Any, notes: list[str]
+    columns: list[pd.Series], role: str, kind: str | None, level: Any, notes: list[str], call: Call
 ) -> tuple[tuple[str, ...], Floats]:
     if kind in ("probability", "dose") and level is not None:
         raise ValueError(
             f"treated={level!r} picks a level of a binary treatment, not of a {kind}. Leave it out."
         )
+    cures = _binary_cures(role, call)
     if kind == "binary" and len(columns) > 1:
         names = listing(values.name for values in columns)
-        raise ValueError(f"There are several {role.lower()}s: {names}. Name one column. {_NOT_BINARY[role]}")
+        raise ValueError(f"There are several {role.lower()}s: {names}. Name one column. {cures}")
     read: dict[str, Floats] = {}
     for values in columns:
         if kind in ("probability", "dose"):
@@ -117,7 +129,7 @@ def _read_role(
             notes.append(f"{role} {values.name!r}: {coding}.")
         if kind == "binary" and (len(dummies) > 1 or not is_dummy(next(iter(dummies.values())))):
             found = listing(values.dropna().unique()[:1000], 5)
-            raise ValueError(f"{role} {values.name!r} must be binary, but holds {found}. {_NOT_BINARY[role]}")
+            raise ValueError(f"{role} {values.name!r} must be binary, but holds {found}. {cures}")
     if len(read) < len(columns):
         raise ValueError(
             f"Two {role.lower()}s share a name: {listing(c.name for c in columns)}. Give each once."
@@ -159,16 +171,17 @@ def read_treatments(
     levels: tuple[Any, Any],  # `treated` and `assigned`
     n_rows: int,
     notes: list[str],
+    call: Call = BINARY,  # Whose arguments a refusal may offer
 ) -> dict[str, Any]:
     "The study's fields for the treatments and the instruments."
     if instruments and not treatments:
         raise ValueError("An instrument needs a treatment: pass treatment= as well.")
     (treated, assigned), d_names, d = levels, tuple[str, ...](), np.empty((n_rows, 0))
     if treatments:
-        d_names, d = _read_role(treatments, "Treatment", kinds[0], treated, notes)
+        d_names, d = _read_role(treatments, "Treatment", kinds[0], treated, notes, call)
     z_names, z = d_names, d
     if instruments and not _same_columns(instruments, treatments):
-        z_names, z = _read_role(instruments, "Instrument", kinds[1], assigned, notes)
+        z_names, z = _read_role(instruments, "Instrument", kinds[1], assigned, notes, call)
         z_names = tuple(f"{name} (instrument)" for name in z_names) if z_names == d_names else z_names
     return {
         "treatments": d,

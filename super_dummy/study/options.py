@@ -170,6 +170,11 @@ class Call(NamedTuple):
     instruments: str | None = "binary"
     sums: bool = False
 
+    @property
+    def refused(self) -> set[str]:
+        "The arguments that its limits rule out."
+        return {name for limit in self.limits for name in LIMITS[limit].arguments.split()}
+
 
 BINARY, ANY_KIND = Call(()), Call((), None, None)  # for a study that is read outside these calls
 _REGRESSION, _DESCRIPTION = ("complete cases", "no learner"), ("scores", "no outcome")
@@ -229,5 +234,5 @@ def is_given(argument: str, values: Mapping[str, Any]) -> bool:
 def options_of(call: str) -> list[str]:
     "The options that a call takes, with one of its methods or another."
     rows = [row for name, row in CALLS.items() if name.split(",")[0] == call]
-    refused = [{name for limit in row.limits for name in LIMITS[limit].arguments.split()} for row in rows]
+    refused = [row.refused for row in rows]
     return [name for name in OPTIONS if any(name not in names for names in refused)]

@@ -16,6 +16,8 @@ THREATS = {
     "sample_ratio": "{name!r} is 1 in {found:.1%} of rows; the propensity says {expected:.1%}. " + _DESIGN,
     "propensity_slope": "{name!r} does not rise with the propensity as it should. " + _DESIGN,
     "uneven_loss": "Rows left out for a {reason} fall unevenly on the arms, so the rest may not be alike.",
+    "related_loss": "Rows left out for a {reason} differ from the rest in {name!r}, so leaving them out may "
+    "bias the estimate.",
     "no_overlap": "Left out: {rows:,} rows ({percent:.2g}%) {where}.",
     "imbalance": "The arms differ by more than chance, most in {worst}. If assignment was random within "
     "groups, name them as strata. If it was not random, the estimate holds only if the covariates "

@@ -33,6 +33,7 @@ TESTS = {
     "assumptions_disagree": lambda c: c["loss"] in AT_RANDOM,
     "unequal_response": lambda c: c["loss"] in ALIKE,
     "uneven_loss": lambda c: c["loss"] in ALIKE,
+    "related_loss": lambda c: c["loss"] in ALIKE,
     "imbalance": lambda c: c["design"] not in (*CONFOUNDED, "classes"),
     **dict.fromkeys(["defiers", "impossible_risk", "invalid_instrument"], lambda c: True),
 }
