@@ -94,6 +94,7 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
         rows = subset_rows(table, flags.get("subset"))
         for name in dict.fromkeys(chain(*sources.values())):
             check_compared(table[name], rows)
+        table = as_measured(table, list(sources))  # "CNSR == 0" states the event, whatever its name suggests
     return table
 
 # %% ../../nbs/report/sources.ipynb #70ec1121
