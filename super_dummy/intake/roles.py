@@ -27,6 +27,7 @@ from super_dummy.study.columns import (
     find_column,
     find_columns,
     first_row,
+    has_several_codes,
     holds_numbers,
     is_dummy,
     is_measured,
@@ -96,7 +97,11 @@ def _binary_cures(role: str, call: Call) -> str:
 
 def _is_amount(values: pd.Series) -> bool:
     "Whether coding these as 0 and 1 would change the effect's unit, as for doses of 0 and 50."
-    if isinstance(values.dtype, pd.CategoricalDtype) or not holds_numbers(values):
+    if (
+        isinstance(values.dtype, pd.CategoricalDtype)
+        or not holds_numbers(values)
+        or has_several_codes(values)
+    ):
         return False
     numbers = pd.Series(read_numbers(values))
     return bool(numbers.max() - numbers.min() > 1 and (numbers.min(), numbers.max()) != (-1, 1))
