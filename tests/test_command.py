@@ -282,3 +282,7 @@ def test_arithmetic_on_value_labels_names_the_flag_that_allows_it(run):
     formula = "y ~ z + I(site**2)"
     assert "--codes" in run(f"t.dta --formula '{formula}'")[2]
     assert run(f"t.dta --formula '{formula}' --codes")[0] == 0
+
+
+def test_a_label_whose_quotes_the_shell_took(run):
+    assert "Text needs quotes" in run("trial.csv --outcome y --treatment z --subset 'offer == cash'")[2]

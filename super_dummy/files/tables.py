@@ -68,6 +68,11 @@ class Chooser:
         for text in [*(exact if self.columns is None else self.columns), *self.categorical]:
             parts = self.parts_of(text) if self.parts_of and not matching(text) else []
             for name in parts or [text]:
+                if parts and not matching(name):
+                    raise _Absent(
+                        f"The file has no column {name!r}, which {text!r} names. "
+                        f"{suggestion(name, self.names)} Text needs quotes, as in \"site == 'North'\"."
+                    )
                 self.renamed[self._only(name, matching(name))] = name
         return list(self.renamed)
 
