@@ -33,6 +33,12 @@ _MOVES_AN_END = 0.74  # (2z² + 1)/6z at z = 1.96: the share of the margin, for 
 _TOLERATED = 0.066  # a share of the margin that takes one end's misses from 2.5% to 3.3%
 
 
+def _share_for_skew(skewness: Floats) -> Floats:
+    "The share by which a variance must grow for the worse end of its interval to hold."
+    wider = 1 + np.maximum(_MOVES_AN_END * np.abs(skewness) - _TOLERATED, 0)
+    return np.asarray(wider**2 - 1)
+
+
 def _lopsided_variance(totals: Floats, rows: Floats, risks: Floats) -> Floats:
     "What a difference in risks must gain for its worse end to hold. Each argument has a row for each arm."
     risks = risks.clip(0, 1)
@@ -42,8 +48,7 @@ def _lopsided_variance(totals: Floats, rows: Floats, risks: Floats) -> Floats:
     cubed = variance**1.5
     skewness = np.divide(np.abs(thirds[0] - thirds[1]), cubed, out=np.zeros(len(cubed)), where=cubed > 0)
     # Past a skewness of 1 there is under one event, and the expansion says nothing.
-    wider = 1 + np.maximum(_MOVES_AN_END * np.minimum(skewness, 1) - _TOLERATED, 0)
-    return np.asarray(variance * (wider**2 - 1))
+    return np.asarray(variance * _share_for_skew(np.minimum(skewness, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +141,6 @@ def impossible_threats(values: Floats, possible: Range | None) -> list[str]:
     return [Threat("impossible_estimate", value=number(beyond[0]), limits=intervals([possible]))]
 
 # %% ../../nbs/inference/events.ipynb #4ebdf41c
-_EDGEWORTH, _NEGLIGIBLE = 2.2, 0.05  # (z⁴ + 2z² − 3)/9 at z = 1.96; and a share that costs half a point
-
-
 @dataclass(frozen=True, eq=False)
 class Skew:
     "The residuals of an outcome, and their skewness."
@@ -164,5 +166,5 @@ class Skew:
         each = signed if counts is None else signed / counts[:, None]
         squares = signed * each
         lean = np.einsum("ij,ij->j", squares, each) / np.maximum(squares.sum(axis=0) ** 1.5, 1e-300)
-        share = np.maximum(_EDGEWORTH * (self.skewness * lean) ** 2 - _NEGLIGIBLE, 0)
+        share = _share_for_skew(self.skewness * lean)
         return np.asarray(share * (self.residuals**2 @ squares))

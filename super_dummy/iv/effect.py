@@ -212,7 +212,7 @@ def _two_means(question: Question) -> dict[str, Result]:
     whom = "$among, {} $treatment" if question.per_complier else ", {} $instrument"
     weighted = ["with the rows weighted as in the effect"] * (question.average is not Sampling.mean)
     for key, word, mean in zip(
-        ("control_mean", "treated_mean"), ("without", "with"), question.means.values if question.means else ()
+        ("control_mean", "treated_mean"), ("without", "with"), question.means.alone if question.means else ()
     ):
         estimand = scores.qualified(
             Estimand.of(study, "the mean of $outcome" + whom.format(word), *weighted), question.attrition

@@ -20,7 +20,7 @@ from .attrition import latent_means, under
 from ..scores.aipw import Average, Scores, in_use
 from ..scores.censoring import events_in
 from ..scores.nuisances import once
-from ..study.columns import Floats
+from ..study.columns import Floats, Mask
 from ..study.study import Study
 
 # %% ../../nbs/iv/scales.ipynb #013383cb
@@ -46,6 +46,15 @@ def _everyone(scores: Scores) -> Floats:
     return np.ones(len(scores.study))
 
 
+def _skew_variance(scores: Scores, average: Average, rows: Mask) -> Floats | float:
+    "What the outcome's long tail adds to the variance of a mean that rests on these rows."
+    skew = scores.outcome_sampling().skew
+    if skew is None:
+        return 0.0
+    sampling = replace(scores.sampling, skew=replace(skew, signs=skew.signs * rows))
+    return average(sampling, _everyone(scores)).added_variances
+
+
 @dataclass(frozen=True)
 class Means:
     "Two means, each times one first stage."
@@ -53,6 +62,7 @@ class Means:
     untreated: Estimate
     treated: Estimate
     first_stage: Estimate
+    for_skew: tuple[Floats | float, ...] = (0.0, 0.0)  # Variance that each mean needs when it stands alone
 
     @classmethod
     def of(cls, scores: Scores, attrition: str, average: Average, per_complier: bool = True) -> Self:
@@ -74,17 +84,29 @@ class Means:
         scores = in_use(scores, attrition)
         state = study.d if (of_compliers := per_complier and study.instrumented) else study.z
         sides = []
+        for_skew = []
         for treated in (0, 1):
             events = events_in(study, scores.arm_signs * (state == treated))
             sampling = replace(scores.sampling, events=events and replace(events, lopsided=False))
             sides.append(scores.mean(_side, of_compliers, treated, average=average, sampling=sampling))
+            for_skew.append(_skew_variance(scores, average, state == treated))
         low, high = sides
-        return cls(low, high, scores.mean(Scores.treatment if of_compliers else _everyone, average=average))
+        stage = scores.mean(Scores.treatment if of_compliers else _everyone, average=average)
+        return cls(low, high, stage, tuple(for_skew))
 
     @property
     def values(self) -> tuple[Estimate, Estimate]:
         "The means themselves."
         return self.untreated / self.first_stage, self.treated / self.first_stage
+
+    @property
+    def alone(self) -> list[Estimate]:
+        "The same, for intervals of their own. In a ratio of the two, their long tails mostly cancel."
+        sides = zip((self.untreated, self.treated), self.for_skew)
+        return [
+            replace(side, added_variance=side.added_variance + more) / self.first_stage
+            for side, more in sides
+        ]
 
 # %% ../../nbs/iv/scales.ipynb #04ce2a36
 def terms_of(means: Means, scale: str, study: Study, whose: str) -> tuple[Estimate, Estimate]:
@@ -101,9 +123,10 @@ def terms_of(means: Means, scale: str, study: Study, whose: str) -> tuple[Estima
             < value
             < (1 - 1e-9 if scale == "odds_ratio" else np.inf)
         ):
+            shown = number(0.0 if abs(value) <= rounding else value)
             raise ValueError(
                 f"There is no {scale.replace('_', ' ')} for {study.outcome_name!r}: the {state} {whose} "
-                f"{'risk' if is_risk else 'mean'} comes out at {number(value) or 'undefined'}, and must be "
+                f"{'risk' if is_risk else 'mean'} comes out at {shown or 'undefined'}, and must be "
                 f"{'between 0 and 1' if scale == 'odds_ratio' else 'positive'}. Use scale='difference'."
             )
     low, high, stage = means.untreated, means.treated, means.first_stage

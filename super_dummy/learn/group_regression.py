@@ -94,11 +94,11 @@ class GroupRegression:
 
     def fitted(self, target: Floats) -> Floats:
         "Every row's fitted value. The target must be finite, even in the rows with no weight."
-        return self.smoothed(self.weights * target)
+        return self._smoothed(self.weights * target)
 
     def stand_ins(self, counted: Floats) -> Floats:
         "The weights that give the targets the same sum as `counted` gives the fitted values."
-        return np.asarray(self.weights * self.smoothed(counted))
+        return np.asarray(self.weights * self._smoothed(counted))
 
     def _level_effects(self, totals: Floats) -> Floats | float:
         if self.levels is None:
@@ -106,11 +106,15 @@ class GroupRegression:
         dummies = self.levels.dummies
         return np.asarray(dummies @ self.factored_levels.solve(dummies.T @ totals))
 
-    def smoothed(self, totals: Floats) -> Floats:
-        "The matrix S, times a vector."
+    def line(self, totals: Floats) -> Floats:
+        "The part of S times a vector that the columns give, without the levels' effects."
         rows = np.arange(len(totals))
         by_group = np.zeros((len(self.leverage), len(totals)))
         by_group[self.groups, rows] = totals - self.weights * self._level_effects(totals)
         coefficients = self.inverse @ (by_group @ self.columns).ravel()
-        line = (coefficients.reshape(len(by_group), -1) @ self.columns.T)[self.groups, rows]
+        return np.asarray((coefficients.reshape(len(by_group), -1) @ self.columns.T)[self.groups, rows])
+
+    def _smoothed(self, totals: Floats) -> Floats:
+        "S times a vector."
+        line = self.line(totals)
         return np.asarray(line + self._level_effects(totals - self.weights * line))

@@ -17,7 +17,7 @@ from ..learn.held_out import HeldOut
 from ..learn.learner import shrink_slope
 from ..learn.linear import linear_columns
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import crossing
+from ..study.strata import FEWEST_RESPONDENTS, crossing
 from ..study.study import Study
 
 # %% ../../nbs/scores/visit_regressions.ipynb #06b22de5
@@ -36,12 +36,19 @@ def standardized(values: Floats) -> Floats:
     return np.asarray((values - known.mean()) / known.std())
 
 
+def _cells(study: Study, groups: Codes) -> Codes:
+    "Each group within each stratum. Those too small for a level of their own share one code for each group."
+    cells = crossing(study.stratum, groups)
+    small = np.bincount(cells)[cells] < FEWEST_RESPONDENTS
+    return crossing(np.where(small, 0, cells + 1), groups)
+
+
 def _levels(study: Study, groups: Codes) -> Levels | None:
-    "The strata, each group within each stratum, and the categories that have too many levels for columns."
+    "The strata, the groups within them, and the categories that have too many levels for columns."
     categories = []
     if study.strata is not None:
         categories.append((study.strata, _STRATUM_PENALTY))
-        categories.append((crossing(study.strata, groups), _LEVEL_PENALTY))
+        categories.append((_cells(study, groups), _LEVEL_PENALTY))
     absorbed = [] if study.absorbed is None else list(study.absorbed.T)
     crossed = [(codes, _STRATUM_PENALTY) for codes in absorbed]
     crossed += [(codes, _LEVEL_PENALTY) for codes in many_levelled(study).values()]
@@ -129,12 +136,15 @@ class Step:
         carried = arriving * stays + regression.stand_ins(handed_on)
         return cls(n_visits, regression, stays, handed_on, carried)
 
-    def inflation(self, rows: Mask) -> Floats:
+    def inflation(self, history: History) -> Floats:
         "For each row, how much smaller than its error a residual is, as far as it stands for other rows."
-        groups = self.regression.groups
-        gone = 1 - np.bincount(groups, self.stays) / np.maximum(np.bincount(groups, rows), 1)
-        shortfall = np.minimum(self.regression.leverage * gone, _MOST_LEVERAGE)
-        return np.asarray((1 - shortfall[groups]) ** -0.5)
+        groups = history.groups
+        leverage = self.regression.leverage[groups]
+        if history.study.strata is not None:
+            cells = _cells(history.study, groups)
+            leverage = leverage + 1 / (np.bincount(cells, self.stays)[cells] + _LEVEL_PENALTY)
+        gone = 1 - np.bincount(groups, self.stays) / np.maximum(np.bincount(groups, history.stayed[0]), 1)
+        return np.asarray((1 - np.minimum(leverage * gone[groups], _MOST_LEVERAGE)) ** -0.5)
 
 
 def _steps(history: History, contrast: Floats) -> list[Step]:
@@ -150,12 +160,13 @@ def _steps(history: History, contrast: Floats) -> list[Step]:
 
 # %% ../../nbs/scores/visit_regressions.ipynb #94183149
 _CLEAR_CURVE = 2.0  # a held-out t statistic, which chance passes about once in 40 times
+_STEEPEST = 1.5  # the prediction is on the residuals' own scale, so a far larger slope is noise
 
 
 def _curves(models: HeldOut, history: History, step: Step, residuals: Floats) -> list[Floats]:
     "The learner's prediction of a step's residuals, for each arm in which it finds anything."
     study = history.study
-    features = [step.regression.smoothed(np.abs(step.handed_on)), history.groups.astype(np.float64)]
+    features = [step.regression.line(np.abs(step.handed_on)), history.groups.astype(np.float64)]
     if step.n_visits:
         features.append(history.visit(step.n_visits))
     learner = replace(models, extra=(*models.extra, *features)).learner
@@ -178,7 +189,7 @@ def clear_part(regression: GroupRegression, column: Floats, residuals: Floats) -
         return new, 0.0, 0.0
     slope = float((weights * new) @ residuals / size)
     variance = float(np.sum((weights * new * (residuals - slope * new)) ** 2) / size**2)
-    return new, slope, shrink_slope(slope, variance, _CLEAR_CURVE) / (slope or 1)
+    return new, slope, min(shrink_slope(slope, variance, _CLEAR_CURVE), _STEEPEST) / (slope or 1)
 
 
 def _fitted_and_carried(
@@ -244,7 +255,7 @@ class Chain:
                 carried = step.carried
             else:
                 fitted, carried = _fitted_and_carried(models, self.history, step, target)
-            weighted_residuals += carried * step.inflation(rows) * (target - fitted)
+            weighted_residuals += carried * step.inflation(self.history) * (target - fitted)
             target = fitted
         return centre + target, weighted_residuals / np.where(rows, self.contrast, np.inf)
 
