@@ -373,3 +373,45 @@ def test_several_arms_whose_treatment_changes_are_compared_one_at_a_time():
         sd.cace(long, **LONG, control="usual")
     pair = sd.cace(long, **LONG, subset="z != 'high'", assigned="low")
     assert_same(pair, sd.cace(long.query("z != 'high'"), **LONG, assigned="low"))
+
+
+def with_ages():
+    long = visits()
+    return long.assign(age=np.where(long.id % 25 == 0, -99, 20 + long.id % 50))
+
+
+@pytest.mark.parametrize("query", ["age < 40", "age < 100 and visit > 0", "not age.between(30, 60)"])
+def test_a_subset_keeps_no_subject_for_the_size_of_a_missing_code(query):
+    long = with_ages()
+    with pytest.raises(ValueError, match="'age' is -99 in 12 rows"):
+        sd.cace(long, **LONG, subset=query)
+    assert_same(
+        sd.cace(sd.as_measured(long, "age"), **LONG, subset=query),
+        sd.cace(long.assign(age=long.age.replace(-99, 0)), **LONG, subset=query),
+    )
+
+
+def test_a_subset_may_keep_one_old_subject_and_a_visit_numbered_99():
+    long = visits(labels=(0, 1, 2, 3, 4, 99), drop=0)
+    long["age"] = np.where(long.id == 0, 99, 20 + long.id % 50)
+    fit = sd.cace(long, **LONG, subset="age >= 30 and visit > 0")
+    assert_same(fit, sd.cace(long.query("age >= 30 and visit > 0"), **LONG))
+
+
+def test_no_rule_or_forest_picks_people_for_the_size_of_a_missing_code():
+    long = with_ages()
+    with pytest.raises(ValueError, match="'age' is -99"):
+        sd.evaluate(long, **LONG, rules={"young": "age < 40"})
+    with pytest.raises(ValueError, match="'age' is -99"):
+        sd.CausalForest().fit(long[["age"]], long.y, long.z, subject=long.id, visit=long.visit)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_forest_takes_a_column_of_folds_in_long_data(form):
+    long = visits()
+    wide = widened(long)
+    forest = sd.CausalForest(n_estimators=20, n_jobs=1)
+    forest.fit(form(long[["x"]]), long.y, long.z, subject=long.id, visit=long.visit, folds=long.id % 3)
+    from_long = forest.predict()
+    forest.fit(form(wide[["x"]]), wide.y8, wide.z, auxiliary=[wide.y0, wide.y4], folds=wide.index.values % 3)
+    np.testing.assert_allclose(from_long, forest.predict())

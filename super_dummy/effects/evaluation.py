@@ -16,6 +16,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 import pandas as pd
 
+from ..checks.missing import check_query
 from .calibration import Ranking
 from .choices import Choices, better_sign
 from .evidence import Evidence
@@ -73,7 +74,9 @@ def _values(
     elif hasattr(given, "predict") or callable(given):
         raise ValueError(f"{role} is a {type(given).__name__}. Pass what it gives for each row of the study.")
     elif is_text and (re.search("[<>=]", given) if control is not None else not given.isidentifier()):
-        given = subset_rows(df, given)
+        offered = subset_rows(df, given)
+        check_query(df, given, offered)
+        given = offered
     elif isinstance(given, bool | np.bool_):
         given = np.full(len(df), given)
     elif np.isscalar(given) and given not in df.columns and (control is not None or isinstance(given, Real)):

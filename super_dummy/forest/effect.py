@@ -118,7 +118,7 @@ class EffectForest(Forest):
         centring: Any = None,  # For a plain forest: your own learner, or learners or predictions by role
         **options: Unpack[Options],  # For a plain forest, `folds` are those to centre on
     ) -> Self:
-        "Centre the study and grow the forest."
+        "Centre the study and grow the forest. With long data, its rows are the subjects at the last visit."
         self._plan()
         make = request_on_partitions if is_partitioned(X) else array_request
         request = make("EffectForest.fit", X, y, treatment, instrument, sample_weight, options)
@@ -137,7 +137,10 @@ class EffectForest(Forest):
         if study.instrumented and study.instruments.shape[1] > 1 == study.treatments.shape[1]:
             study = with_one_instrument(study, request.seed, self.n_jobs)
         if own_centres:
-            centres = read_centres(study, X, centring, options.get("folds"), request.seed, self.n_jobs)
+            folds = options.get("folds")
+            if request.schedule and not np.isscalar(folds) and folds is not None:
+                folds = np.asarray(request.options["folds"])  # with a value for each subject
+            centres = read_centres(study, X, centring, folds, request.seed, self.n_jobs)
         return self._fit(study, X, centres)._labelled(request.df.index)
 
     def _labelled(self, index: pd.Index) -> Self:

@@ -230,7 +230,7 @@ class QuestionedForest(EffectForest):
         self,
         target: str = "all",  # Or "treated", "control" or "overlap"
         *,
-        subset: ColumnLike = None,  # A mask over the rows given to `fit`, or a query on the covariates
+        subset: ColumnLike = None,  # A mask over the rows or subjects of `fit`; or a query on the covariates
         population: Any = None,  # The covariates of other people, whose average is wanted
     ) -> Result:
         "The doubly robust average effect: the CACE, where there is an instrument."

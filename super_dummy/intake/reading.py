@@ -7,6 +7,7 @@ __all__ = ['read', 'read_study', 'array_request', 'as_fitted', 'matched_as', 're
 
 # %% ../../nbs/intake/reading.ipynb #3d93d18a
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks.means import check_not_means
-from ..checks.missing import check_codes, check_compared
+from ..checks.missing import check_codes, check_compared, check_query
 from ..checks.repeats import repeat_threats
 from ..checks.selection import check_selection
 from ..files.frames import as_pandas, check_size, is_partitioned
@@ -54,7 +55,7 @@ from ..study.options import ANY_KIND, BINARY, Call, Options
 from ..study.order import in_order
 from ..study.request import Request
 from ..study.study import Study
-from ..study.subset import measured_by, queried, subset_rows
+from ..study.subset import queried, subset_rows
 
 # %% ../../nbs/intake/reading.ipynb #f293fa3f
 def _design(df: pd.DataFrame, rows: Mask | None, **fields: Any) -> Study:
@@ -76,13 +77,14 @@ def _subset_columns(request: Request) -> list[str]:
     return [] if name is None else [str(name)]
 
 
-def _check_subset_codes(request: Request, rows: Mask) -> None:
+def _check_subset_codes(request: Request, rows: Mask | None) -> None:
     "Refuse a query that keeps rows for the size of a code for missing."
-    df, subset = request.df, request.options["subset"]
-    if isinstance(subset, str) and subset not in df.columns and not request.schedule:
-        for name in measured_by(subset):
-            if name in df.columns:
-                check_compared(df[name], rows)
+    subset = request.options["subset"]
+    if request.schedule:
+        for values, kept in request.schedule.compared:
+            check_compared(values, kept)
+    elif isinstance(subset, str) and subset not in request.df.columns:
+        check_query(request.df, subset, rows)
 
 
 def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list[str]) -> None:
@@ -126,7 +128,7 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     frame = covariate_frame(x, design.index, _roles_taken(outcomes, measured, d, z))
     if checks and weights and not is_measured(weights[0]):
         check_codes(str(weights[0].name), design.weights)
-    if checks and chosen is not None:
+    if checks:
         _check_subset_codes(request, chosen)
     if chosen is not None:
         fixed = [str(c.name) for c in x + find_columns(df, options["strata"], "strata", rows)]
@@ -261,8 +263,10 @@ def _as_role(frame: pd.DataFrame, values: Any, role: str) -> Any:
     values = by_position(values, frame.index)
     if values is None or np.isscalar(values) or isinstance(values, pd.DataFrame | Mapping):
         return values
-    if role in ("treatment", "instrument", "strata") and np.ndim(values) == 2:
-        return np.asarray(values)
+    if role in ("treatment", "instrument", "strata"):
+        with suppress(ValueError):  # a ragged list, which find_column refuses in plainer words
+            if np.ndim(values) == 2:
+                return np.asarray(values)
     found = find_column(frame, values, role)
     if found.name in frame.columns and not found.equals(frame[found.name]):
         return renamed(found, unused_name(str(found.name), role, set(map(str, frame.columns))))

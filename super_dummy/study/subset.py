@@ -37,6 +37,8 @@ def measured_by(query: str) -> list[str]:
         match node:
             case ast.Compare(ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE(), *_]):
                 names += names_in(node)
+            case ast.Call(ast.Attribute(_, "between")):
+                names += names_in(node)
     return list(dict.fromkeys(names))
 
 # %% ../../nbs/study/subset.ipynb #4e0025c2
