@@ -11,6 +11,7 @@ from scipy.stats import binom
 
 import super_dummy as sd
 from super_dummy.inference.events import Events
+from super_dummy.inference.joint import false_discovery, holm
 from super_dummy.inference.result import Result
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
@@ -246,3 +247,36 @@ def test_arms_count_the_rows_that_have_no_denominator(three_arms):
     rates = sd.rate_ratio(df, "k", "d", "arm", exposure="lossy", control="c")
     metric = sd.cace(df, "k", "d", "arm", denominator="lossy", control="c")
     assert rates.n_missing == metric.n_missing == df.lossy.isna().sum() > 0
+
+
+@pytest.mark.parametrize("one_arm_stratum", [False, True])
+def test_every_result_counts_the_complete_cases_that_it_uses(three_arms, one_arm_stratum):
+    apart = one_arm_stratum & (three_arms.z == 1) & (three_arms.index < 90)
+    df = three_arms.assign(y=three_arms.lossy, site=1 * apart)
+    options = ROLES | {"attrition": "complete", "strata": "site" if one_arm_stratum else None}
+    results = [
+        sd.cace(df, **options),
+        sd.quantile_effects(df, **options),
+        sd.win_probability(df, **options),
+        sd.group_effects(df, **options, by="g", scale="ratio"),
+    ]
+    if not one_arm_stratum:
+        results.append(results[0].related["intention_to_treat"])
+        results.append(sd.cace(df, **options | {"instrument": "arm"}, control="c"))
+    assert {result.n_used for result in results} == {(df.y.notna() & ~apart).sum()}
+
+
+def test_rounding_leaves_no_adjusted_p_value_below_its_own():
+    for seed in range(100):
+        p_values = pd.Series(np.random.default_rng(seed).random(7))
+        assert (false_discovery(p_values) >= p_values).all()
+    np.testing.assert_allclose(holm(pd.Series([0.01, np.nan, 0.04])), [0.02, np.nan, 0.04])
+
+
+def test_a_group_in_which_nobody_is_treated_has_a_blank_row(three_arms):
+    men = three_arms.g == "m"
+    df = three_arms.assign(d=three_arms.d * ~men, y=three_arms.y + men * three_arms.z)
+    report = sd.analyze(df, **ROLES, by="g", forest=False)
+    table = report.findings["y"].subgroups.set_index("group")
+    assert table.loc["= m", ["estimate", "conf_low", "conf_high"]].isna().all()
+    assert table.conf_low["= f"] < 0.5 < table.conf_high["= f"]

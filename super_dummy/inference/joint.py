@@ -120,14 +120,15 @@ _DRAWS = 20_000  # a p-value near 0.05 is then good to 0.0015
 
 def holm(p_values: pd.Series) -> pd.Series:
     "Holm's adjusted p-values."
-    rising = p_values.sort_values()
+    rising = p_values.dropna().sort_values()
     return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p_values.index)
 
 
 def false_discovery(p_values: pd.Series) -> pd.Series:
     "Benjamini and Hochberg's adjusted p-values."
     falling = p_values.dropna().sort_values(ascending=False)
-    return (falling * len(falling) / np.arange(len(falling), 0, -1)).cummin().reindex(p_values.index)
+    factors = len(falling) / np.arange(len(falling), 0, -1)  # first, so that rounding lowers no p-value
+    return (falling * factors).cummin().reindex(p_values.index)
 
 
 def stepdown(plain: Floats, covariance: Floats, seed: int = 0) -> Floats:

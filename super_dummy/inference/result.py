@@ -71,13 +71,16 @@ class Result(Estimated):
             details["design"] = design
         if possible is not None:
             details["possible"] = list(possible)
+        definition = Estimand.named(study, estimand)
+        if (n_used := _rows_used(study, definition)) < study.count():
+            details["n_used"] = n_used
         cautions = _cautions(estimate, reduced_form, study)
         notes = (*impossible_threats(estimate.value, possible), *cautions, *study.notes)
         return cls(
             values=estimate.value,
             covariance=estimate.covariance,
             terms=tuple(study.treatment_names if terms is None else terms),
-            definition=Estimand.named(study, estimand),
+            definition=definition,
             n_obs=study.count(),
             n_missing=study.n_missing,
             dof=estimate.dof,
@@ -426,6 +429,13 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study
             "An arm has few events, or few rows for so skewed an outcome. The standard error allows for that."
         )
     return notes + [Threat("no_spread")] * bool((estimate.std_error == 0).any())
+
+
+def _rows_used(study: Study, definition: Estimand) -> int:
+    "The rows that the estimand keeps. Where it has both conditions, only the estimator can count them."
+    if definition.attrition == "complete":
+        return min(study.count(study.observed), definition.overlap or study.count())
+    return definition.overlap or study.count()
 
 
 def _design_of(study: Study) -> dict[str, Any]:

@@ -79,7 +79,8 @@ def _rows(scores: Scores, attrition: str, groups: dict[str, Mask], asked: bool) 
         effect, weak = ratio.effect, strength(ratio.first_stage) < WEAK_F
         ends = effect.value + np.array([-1, 1]) * critical_value(0.95, effect.dof) * effect.std_error
         if weak and asked:
-            ends = np.ravel(ReducedForm.of(ratio.itt, ratio.first_stage).confidence_set())[[0, -1]]
+            pieces = ReducedForm.of(ratio.itt, ratio.first_stage).confidence_set()
+            ends = np.ravel(pieces or np.nan)[[0, -1]]  # where nobody is moved, the set may be empty
         if asked or not weak:
             effects.append(effect)
             rows.append((name, scores.study.count(members), effect.value[0], effect.std_error[0], *ends))

@@ -69,6 +69,8 @@ def _wins(scores: Scores, lower_is_better: bool) -> Result:
     )
     estimand = (scores.whole or scores).qualified(estimand, "complete" if scores.whole else "mar")
     result = Result.of(wins, study, estimand, None, None, (0, 1), scores.sampling.clusters)
+    if not scores.overlap.all():
+        result = result.adding(details={"n_used": study.count(scores.overlap)})
     return result.adding(
         *weak_threats(strength(stage)), *moved_covariates(scores), *scores.threats, details={"null": 0.5}
     )

@@ -90,6 +90,8 @@ def _result(scores: Scores, effect: Estimate, sides: list[Estimate], what: str, 
         estimand = qualified(f"the {what} of $outcome if {name}, among {who}")
         related[name] = Result.of(side, study, estimand, terms, None, limits[1])
     result = result.adding(*weak_threats(strength(first)))
+    if not scores.overlap.all():
+        result = result.adding(details={"n_used": study.count(scores.overlap)})
     table = pd.DataFrame({name: part.values for name, part in related.items()}, index=terms)
     return result.adding(*scores.threats, related=related, tables={"levels": table})
 

@@ -177,7 +177,9 @@ def _on_scale(question: Question, result: Result, scale: str) -> Result:
         *result.notes,
     ]
     related = own | {"difference": question.bare()} | result.related
-    return replace(scaled, notes=(*notes, BESIDE_A_RATIO), related=related, tests=tests, tables=result.tables)
+    details = {key: value for key, value in result.details.items() if key != "possible"}
+    scaled = replace(scaled, notes=(*notes, BESIDE_A_RATIO), details=details)
+    return scaled.adding(related=related, tests=tests, tables=result.tables)
 
 
 def _table(question: Question, scale: str) -> Result:
