@@ -19,7 +19,7 @@ __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'grou
            'simulate_trial', 'true_cace']
 
 # %% ../nbs/api.ipynb #7a570c26
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # %% ../nbs/api.ipynb #71038b28
 from .inference.hypothesis import HypothesisTest
