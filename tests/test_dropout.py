@@ -121,3 +121,32 @@ def test_those_who_leave_while_on_a_treatment_that_may_stop_lose_its_effect():
     long = pd.DataFrame({"id": subject, "visit": visit, "z": z[subject], "d": d[seen], "y": y[seen]})
     fit = sd.cace(long, "y", "d", "z", subject="id", visit="visit").related["2"]
     check_each_assumption(fit, {"mar": 2, "jump_to_reference": 2 * 0.5**2})
+
+
+def test_pairs_with_a_long_tail_keep_their_coverage():
+    """Whether someone's partner stayed must not look like a curve in the outcome."""
+    errors = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(600) < 0.15) * rng.lognormal(size=600)
+        visit = y + y.std() * rng.normal(size=600)
+        leaves = rng.random(600) < expit(2 * (visit - visit.mean()) / visit.std()) / 2
+        df = pd.DataFrame({"y": np.where(leaves, np.nan, y), "visit": visit, "pair": np.arange(600) // 2})
+        fit = sd.cace(df.assign(z=df.index % 2), "y", "z", strata="pair", auxiliary=["visit"])
+        errors.append(abs(fit.estimate) / fit.std_error)
+    assert max(errors) < 3.5 and np.mean(np.array(errors) < 1.96) > 0.85
+
+
+@pytest.mark.parametrize("attrition", ASSUMPTIONS[1:])
+def test_someone_who_is_seen_at_a_later_visit_has_not_left(attrition):
+    """Nobody leaves, so the whole effect of 1 remains at visits that a third of them miss."""
+    rng = np.random.default_rng(0)
+    z = np.arange(1500) % 2
+    df = pd.DataFrame(rng.normal(size=(1500, 3)) + z[:, None]).add_prefix("y")
+    visits = list(df)
+    df[["y0", "y1"]] = df[["y0", "y1"]].mask(rng.random((1500, 2)) < 1 / 3)
+    wide = sd.effects_table(df.assign(z=z), visits, "z", auxiliary=visits, attrition=attrition).tidy()
+    np.testing.assert_allclose(wide.estimate, 1, atol=0.15)
+    rows = df.assign(z=z, id=df.index).melt(["id", "z"], var_name="visit")
+    long = sd.effects_table(rows, ["value"], "z", subject="id", visit="visit", attrition=attrition).tidy()
+    np.testing.assert_allclose(wide.estimate, long.estimate)

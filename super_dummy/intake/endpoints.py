@@ -162,21 +162,29 @@ def with_follow_up(
     return timed.naming(event=status.name).noting(*status.notes, *notes)
 
 # %% ../../nbs/intake/endpoints.ipynb #c8846caa
+def _read_visit(visit: pd.Series) -> Floats:
+    values = read_outcome(visit, [])
+    if not is_measured(visit):
+        check_codes(str(visit.name), values)
+    return values
+
+
 def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
     names = [str(visit.name) for visit in visits]
     count = names.index(study.outcome_name) if study.outcome_name in names else len(names)
+    later = [_read_visit(visit) for visit in visits[count + 1 :] if visit.notna().any()]
+    if later:
+        study = replace(study, returned=~np.isnan(later).all(axis=0))
     if not count:
         return study
     for name in set(names) & {*study.schema.names, *study.treatment_names, *study.instrument_names}:
         raise ValueError(
             f"{name!r} is in auxiliary=, as measured after assignment, so it can have no other role."
         )
-    columns = [read_outcome(visit, []) for visit in visits[:count]]
+    columns = [_read_visit(visit) for visit in visits[:count]]
     for visit, values in zip(visits, columns):
         if np.isnan(values).all():
             raise ValueError(f"{visit.name!r} is missing in every row. Take it out of auxiliary=.")
-        if not is_measured(visit):
-            check_codes(str(visit.name), values)
     return replace(study, auxiliary=np.column_stack(columns)).naming(auxiliary=listing(names[:count], 12))
 
 # %% ../../nbs/intake/endpoints.ipynb #a82da6c3

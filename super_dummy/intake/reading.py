@@ -116,7 +116,8 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     d = find_columns(df, request.treatment, "treatment", rows)
     z = find_columns(df, request.instrument, "instrument", rows)
     levels = options["treated"], assigned_level(d, z, options["treated"], options["assigned"])
-    fields = read_treatments(d, z, _kinds(request), levels, n, notes) | read_design(request, rows)
+    fields = read_treatments(d, z, _kinds(request), levels, n, notes, request.call)
+    fields |= read_design(request, rows)
     weights = find_columns(df, options["weights"], "weights", rows) if fields["design_names"].weights else []
     vouched = tuple(str(c.name) for c in [*measured, *d, *z, *x] if c is not None and is_measured(c))
     design = _design(
