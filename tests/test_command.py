@@ -286,3 +286,16 @@ def test_arithmetic_on_value_labels_names_the_flag_that_allows_it(run):
 
 def test_a_label_whose_quotes_the_shell_took(run):
     assert "Text needs quotes" in run("trial.csv --outcome y --treatment z --subset 'offer == cash'")[2]
+
+
+def test_a_comparison_for_the_treatment_is_checked_like_any_column(run):
+    rng = np.random.default_rng(0)
+    z = np.arange(2000) % 2
+    lost = rng.random(2000) < 0.4
+    dose = 5 * z * (rng.random(2000) < 0.6) * ~lost  # a zero stands for unknown
+    y = np.where(lost, np.nan, dose + rng.normal(size=2000))
+    pd.DataFrame({"z": z, "dose": dose, "y": y}).to_csv("survey.csv", index=False)
+    line = "survey.csv --outcome y --treatment 'dose > 0' --instrument z --json"
+    status, _, err = run(line)
+    assert status == 2 and "depends on what a 0 means" in err
+    assert run(f"{line} --as-measured dose")[0] == 0

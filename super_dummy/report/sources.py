@@ -27,6 +27,7 @@ from ..files.labels import listing, suggestion
 from ..files.tables import Chooser, Reading, read_chosen
 from ..intake.formulas import Formula
 from .flags import ARGUMENTS, flag
+from ..study.columns import is_measured
 from ..study.expressions import truth
 from ..study.options import LIMITS, OPTIONS, is_given
 from ..study.subset import queried, subset_rows
@@ -94,7 +95,10 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
         rows = subset_rows(table, flags.get("subset"))
         for name in dict.fromkeys(chain(*sources.values())):
             check_compared(table[name], rows)
-        table = as_measured(table, list(sources))  # "CNSR == 0" states the event, whatever its name suggests
+        # "CNSR == 0" states the event, whatever its name suggests. Other roles are as sure as their columns.
+        stated = [text for text in _given(flags, "event") if text in sources]
+        vouched = [text for text, names in sources.items() if any(is_measured(table[n]) for n in names)]
+        table = as_measured(table, stated + vouched)
     return table
 
 # %% ../../nbs/report/sources.ipynb #70ec1121
