@@ -174,7 +174,7 @@ def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
     count = names.index(study.outcome_name) if study.outcome_name in names else len(names)
     later = [_read_visit(visit) for visit in visits[count + 1 :] if visit.notna().any()]
     if later:
-        study = replace(study, returned=~np.isnan(later).all(axis=0))
+        study = replace(study, returned=np.asarray(~np.isnan(later).all(axis=0)))
     if not count:
         return study
     for name in set(names) & {*study.schema.names, *study.treatment_names, *study.instrument_names}:

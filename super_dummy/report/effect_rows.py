@@ -21,24 +21,21 @@ from .typeset import Style
 from .wording import Labels
 
 # %% ../../nbs/report/effect_rows.ipynb #74908910
+def _effect_heading(whole: Panel) -> str:
+    study = whole.studies[0]
+    scale = whole.request.options["scale"]
+    if scale != "difference":
+        return scale.replace("_", " ").capitalize()
+    if not study.instrumented:
+        return "Effect"
+    if whole.request.is_linear or whole.crossed:
+        return "2SLS"
+    return "Effect per unit" if study.treatment_kind == "dose" else "Complier\neffect"
+
+
 def _header(whole: Panel) -> list[str]:
-    study, scale = whole.studies[0], whole.request.options["scale"]
-    effect = (
-        "2SLS"
-        if whole.request.is_linear or whole.crossed
-        else "Complier\neffect"
-        if study.treatment_kind != "dose"
-        else "Effect per unit"
-    )
-    effect = effect if scale == "difference" else scale.replace("_", " ").capitalize()
-    return [
-        "",
-        "Control\nmean",
-        *(["ITT", effect] if study.instrumented else ["Effect" if scale == "difference" else effect]),
-        "p",
-        "Adjusted\np",
-        "N",
-    ]
+    itt = ["ITT"] if whole.studies[0].instrumented else []
+    return ["", "Control\nmean", *itt, _effect_heading(whole), "p", "Adjusted\np", "N"]
 
 # %% ../../nbs/report/effect_rows.ipynb #721b8460
 @dataclass(frozen=True)
@@ -72,24 +69,24 @@ class Arrangement:
             for name in across
         ]
         header = ["", *(name[:1].upper() + name[1:] for name in names)] if self.columns else _header(whole)
-        header += ["p, equal\neffects"] * (self.columns == "groups")
-        panels, rows = (
-            numbers.groupby(
-                numbers.group if self.columns != "groups" else np.zeros(len(numbers)), sort=False
-            ),
-            list[Row](),
-        )
-        for place, (group, panel) in enumerate(panels):
-            rows += [[panel_heading(place, str(group), self.labels)]] * (len(panels) > 1)
+        if self.columns == "groups":
+            header.append("p, equal\neffects")
+            panels = {"All": numbers}
+        else:
+            panels = {str(group): panel for group, panel in numbers.groupby("group", sort=False)}
+        rows: list[Row] = []
+        for place, (group, panel) in enumerate(panels.items()):
+            if len(panels) > 1:
+                rows.append([panel_heading(place, group, self.labels)])
             for family, own in panel.groupby("family", sort=False):
-                rows += [[self.labels(family)]] * bool(family)
+                if family:
+                    rows.append([self.labels(family)])
                 for _, records in own.groupby(["row", "arm"], sort=False):
                     found = cast(list[dict[str, Any]], records.to_dict("records"))
-                    rows += (
-                        self._across(found, across)
-                        if self.columns
-                        else self._statistics(found[0], whole.studies[0].instrumented)
-                    )
+                    if self.columns:
+                        rows += self._across(found, across)
+                    else:
+                        rows += self._statistics(found[0], whole.studies[0].instrumented)
         if len(panels) > 1:
             rows.append([Heading("Test that the groups' effects are equal")])
             for _, own in numbers[numbers.group == "All"].groupby(["family", "row", "arm"], sort=False):
@@ -108,22 +105,22 @@ class Arrangement:
         (error,) = rounded([record["std_error"]], precision)
         cells = [
             self.style.estimate(record["estimate"], record["p_value"], precision),
-            f"({error})" * bool(error),
+            f"({error})" if error else "",
         ]
-        return cells + [intervals(record["sets"], precision) * bool(error)] * self.intervals
+        if self.intervals:
+            cells.append(intervals(record["sets"], precision) if error else "")
+        return cells
 
     def _statistics(self, record: dict[str, Any], instrumented: bool) -> list[Row]:
         mean, itt, error = rounded(
             [record[key] for key in ("control_mean", "itt", "itt_std_error")], record["precision"]
         )
         tests = [p_cell(record["p_value"]), p_cell(record["p_adjusted"]), f"{record['n_obs']:,}"]
-        columns = [
-            [record["name"]],
-            [mean],
-            *[[itt, f"({error})" * bool(error)]] * instrumented,
-            self._effect(record),
-            *([cell] for cell in tests),
-        ]
+        columns = [[record["name"]], [mean]]
+        if instrumented:
+            columns.append([itt, f"({error})" if error else ""])
+        columns.append(self._effect(record))
+        columns += [[cell] for cell in tests]
         return [list(row) for row in zip_longest(*columns, fillvalue="")]
 
     def _across(self, records: list[dict[str, Any]], across: list[str]) -> list[Row]:
@@ -136,12 +133,8 @@ class Arrangement:
             ]
             for record in records
         }
-        names = [
-            records[0]["name"],
-            "",
-            *[""] * self.intervals,
-            *map(Detail, ["adjusted p", "control mean", "N"]),
-        ]
+        blanks = ["", ""] if self.intervals else [""]  # beside the standard error and any interval
+        names = [records[0]["name"], *blanks, *map(Detail, ["adjusted p", "control mean", "N"])]
         tests = [[p_cell(records[0]["p_difference"])]] if self.columns == "groups" else []
         rows = zip_longest(names, *(cells.get(name, []) for name in across), *tests, fillvalue="")
         return [list(row) for row in rows if any(row[1:])]
