@@ -299,3 +299,27 @@ def test_a_comparison_for_the_treatment_is_checked_like_any_column(run):
     status, _, err = run(line)
     assert status == 2 and "depends on what a 0 means" in err
     assert run(f"{line} --as-measured dose")[0] == 0
+
+
+def test_a_labelled_refusal_is_not_a_high_answer(run):
+    health = np.resize([1, 2, 3, 4, 5, 9, 3], len(TRIAL))
+    labels = {1: "Poor", 2: "Fair", 3: "Good", 4: "Very good", 5: "Excellent", 9: "Refused"}
+    survey = TRIAL[["y", "z"]].assign(health=health)
+    survey.to_stata("survey.dta", write_index=False, value_labels={"health": labels})
+    line = "survey.dta --outcome 'health >= 4' --treatment z --with-controls --json"
+    assert "--missing=9" in run(line)[2]
+    well = pd.Series(health >= 4, dtype=float).mask(health == 9)
+    assert_same(run(f"{line} --missing=9"), sd.tsls(survey, well, "z"))
+    assert run("survey.dta --outcome y --treatment z --covariates 'health == 1' --with-controls")[0] == 0
+
+
+@pytest.mark.parametrize("outcomes", ["site days", "days site"])
+def test_an_event_is_never_given_to_an_outcome_by_a_guess(run, outcomes):
+    line = f"trial.csv --outcome {outcomes} --treatment z --horizon 9 --table t.md --json"
+    status, _, err = run(f"{line} --event 'CNSR == 0'")
+    assert status == 2 and "TIME=EVENT" in err
+    status, out, err = run(f"{line} --event 'days=CNSR == 0'")
+    assert status == 0, err
+    df = TRIAL.assign(died=1 - TRIAL.CNSR)
+    table = sd.effects_table(df, outcomes.split(), "z", event={"days": "died"}, horizon=9)
+    assert [row["estimate"] for row in json.loads(out)] == pytest.approx(list(table.tidy().estimate))

@@ -240,6 +240,8 @@ def test_a_subset_keeps_no_row_for_the_size_of_a_missing_code():
         ("y ~ x | d ~ z*x", "y ~ x | d ~ z + z:x"),
         ("y ~ site | d ~ z*site", "y ~ site | d ~ z + z:site"),
         ("y ~ x | site | d ~ z*site", "y ~ x | site | d ~ z + z:site"),
+        ("y ~ x | site | d ~ z*C(site)", "y ~ x | site | d ~ z + z:C(site)"),
+        ("y ~ C(site) | d ~ z*site", "y ~ C(site) | d ~ z + z:site"),
         ("y ~ x + age | d ~ z + x + age", "y ~ x + age | d ~ z"),
     ],
 )
@@ -302,3 +304,20 @@ def test_only_one_clustering_is_said_to_have_a_jackknife():
     df = DF.assign(row=np.arange(600) % 12, column=np.arange(600) // 50)
     one, two = (" ".join(sd.tsls(df, "y", "x", cluster=way).notes) for way in ("row", ["row", "column"]))
     assert "jackknife" in one and "t quantiles" in two and "jackknife" not in two
+
+
+@pytest.mark.parametrize("stored_as", ["labels", "text", "category"])
+def test_a_code_for_missing_has_no_size_however_it_is_stored(stored_as, tmp_path):
+    health = np.resize([1, 2, 3, 4, 5, 9, 3], len(DF))
+    df = DF[["y", "z"]].assign(health=health)
+    if stored_as == "labels":
+        labels = {1: "Poor", 2: "Fair", 3: "Good", 4: "Very good", 5: "Excellent", 9: "Refused"}
+        df.to_stata(tmp_path / "survey.dta", write_index=False, value_labels={"health": labels})
+        df = sd.read_table(tmp_path / "survey.dta")
+    else:
+        df = df.astype({"health": str if stored_as == "text" else "category"})
+    with pytest.raises(ValueError, match="'health' is 9"):
+        sd.cace(df, "y", "z", subset="health >= 4")
+    with pytest.raises(ValueError, match="'health' is 9"):
+        sd.tsls(df, formula="I(health >= 4) ~ z")
+    assert sd.tsls(df, "y", "z", subset="health <= 2").n_used == (health <= 2).sum()

@@ -14,7 +14,19 @@ import pandas as pd
 
 from ..files.frames import as_pandas
 from ..files.labels import label
-from ..study.columns import MEASURED, Codes, Floats, Mask, find_columns, is_measured, is_numeric
+from super_dummy.study.columns import (
+    MEASURED,
+    Codes,
+    Floats,
+    Mask,
+    distinct_labels,
+    find_columns,
+    holds_numbers,
+    is_measured,
+    is_numeric,
+    parse_labels,
+    stored_codes,
+)
 from ..study.study import Study
 from ..study.subset import measured_by
 
@@ -102,12 +114,27 @@ def check_codes(name: str, values: Floats, people: Floats | None = None) -> None
         )
 
 # %% ../../nbs/checks/missing.ipynb #c7a16cf4
+def _sizes(values: pd.Series) -> Floats | None:
+    "The numbers that a comparison by size sees: a column's own, those in its text, or its labels' codes."
+    if values.dtype.kind in "mM":
+        return None
+    if is_numeric(values):
+        numbers = values.to_numpy(float, na_value=np.nan)
+    elif holds_numbers(values):
+        codes, labels = distinct_labels(values)
+        numbers = np.append(parse_labels(labels)[0], np.nan)[codes]
+    elif book := stored_codes(values):
+        numbers = np.asarray(pd.to_numeric(values.astype(object).map(book), errors="coerce"), float)
+    else:
+        return None
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def check_compared(values: pd.Series, rows: Mask | None) -> None:
     "Refuse a column that holds a code for missing in any of these rows, or of all."
-    if not is_numeric(values) or is_measured(values) or values.empty:
+    numbers = _sizes(values)
+    if numbers is None or is_measured(values) or values.empty:
         return
-    numbers = values.to_numpy(float, na_value=np.nan)
-    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     if np.isin(numbers if rows is None else numbers[rows], list(missing_codes(numbers))).any():
         check_codes(str(values.name), numbers)
 

@@ -16,7 +16,7 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
-from ..checks.missing import check_codes
+from ..checks.missing import check_codes, check_compared
 from ..files.frames import check_size, fits_in_memory, is_partitioned
 from .model_matrix import Amounts, Factors, Levels, model_columns, read_factor
 from .terms import Factor, Term, cut, expanded, split, term_columns, term_text
@@ -213,17 +213,23 @@ class _Values:
             if factor not in read:
                 read[factor] = _read_whole(reader, factor)
         measures = term_columns(tuple(one for one in chain(*computed) if isinstance(read[one], Amounts)))
-        measures += [name for factor in read for name in measured_by(factor.text)]
         for values in map(reader.column, dict.fromkeys(measures)):
             if holds_numbers(values) and not is_measured(values):
                 check_codes(str(values.name), read_numbers(values))
+        for name in dict.fromkeys(name for factor in read for name in measured_by(factor.text)):
+            check_compared(reader.column(name), None)
         complete = reduce(np.logical_and, (one.known for one in read.values()))
         if not complete.any():
             raise ValueError("No row has a value for every term of the formula. Drop those with most gaps.")
         return cls(reader, {term: [read[factor] for factor in term] for term in formula.terms}, complete)
 
     def role(
-        self, terms: list[Term], beside: list[Term], effects: list[Term], reported: bool
+        self,
+        terms: list[Term],
+        beside: list[Term],
+        effects: list[Term],
+        reported: bool,
+        may_repeat: bool = False,
     ) -> list[pd.Series]:
         "The columns of some terms, without those that the others and the fixed effects make redundant."
         uses = Counter(one.name for term in terms for one in self.factors[term])
@@ -237,14 +243,15 @@ class _Values:
         others += [[_as_labels(one) for one in self.factors[term]] for term in effects]
         rest = {term: self.factors[term] for term in terms if term not in found}
         for term, columns in model_columns(rest, others, self.complete).items():
-            if reported and not columns:
-                raise ValueError(
-                    f"{term_text(term)!r} has one level, or the other terms already hold it. Leave it out."
-                )
             if any(is_measured(self.reader.column(name)) for name in term_columns(term)):
                 for column in columns:
                     column.attrs[MEASURED] = None
             found[term] = columns
+        empty = [term for term in terms if not found[term]]
+        if reported and empty and (empty == terms or not may_repeat):
+            raise ValueError(
+                f"{term_text(empty[0])!r} has one level, or the other terms already hold it. Leave it out."
+            )
         for term in terms:
             if self._is_arithmetic(term):
                 found[term] = list(map(_uncoded, found[term]))
@@ -346,8 +353,10 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
             column = column.set_axis(np.flatnonzero(rows)).reindex(range(len(df)))
         return column.set_axis(df.index)
 
-    def role(terms: list[Term], beside: list[Term], reported: bool) -> list[pd.Series]:
-        return list(map(on_every_row, values.role(terms, beside, formula.effects, reported)))
+    def role(
+        terms: list[Term], beside: list[Term], reported: bool, may_repeat: bool = False
+    ) -> list[pd.Series]:
+        return list(map(on_every_row, values.role(terms, beside, formula.effects, reported, may_repeat)))
 
     if _is_column(formula.outcome):
         outcomes = [on_every_row(reader.column(term_columns(formula.outcome)[0]))]
@@ -356,7 +365,7 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
     if len(outcomes) != 1:
         raise ValueError(f"The outcome {term_text(formula.outcome)} must be one column. {_FORM}")
     treatments = role(formula.treatments, formula.controls, reported=True)
-    instruments = role(formula.instruments, formula.controls, reported=True)
+    instruments = role(formula.instruments, formula.controls, reported=True, may_repeat=True)
     _check_levels(df, options, treatments, instruments)
     covariates = given["covariates"] + role(formula.controls, [], reported=False)
     absorbed = given["absorb"] + [on_every_row(values.effect(term)) for term in formula.effects]

@@ -47,6 +47,7 @@ _DESCRIPTION = """Estimate a treatment's effect when people drop out or do not c
       --covariates age sex --strata site --cluster household --html report.html
 
 A role that is a yes or no may be a comparison: --event "CNSR == 0", --outcome "status == 'good'".
+Where only some outcomes are times, --event takes TIME=EVENT.
 With several arms, --propensity takes ARM=P,ARM=P."""
 
 # %% ../../nbs/report/cli.ipynb #12cc55a8
@@ -127,6 +128,15 @@ def _events(flags: Flags) -> Any:
     events, outcomes = flags["event"], flags.get("outcome", [])
     if len(events) > max(len(outcomes), 1):
         raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
+    named = {}
+    for text in events:
+        time, _, event = text.partition("=")
+        if time.strip() in outcomes and event and not event.startswith("="):  # "days == 0" is a comparison
+            named[time.strip()] = event.strip()
+    if len(named) == len(events):
+        return named if len(outcomes) > 1 else named[outcomes[0]]
+    if named or len(events) < len(outcomes):
+        raise ValueError("With several outcomes, say whose event it is: write each of --event as TIME=EVENT.")
     return dict(zip(outcomes, events)) if len(outcomes) > 1 else events[0]
 
 

@@ -27,10 +27,10 @@ from ..files.labels import listing, suggestion
 from ..files.tables import Chooser, Reading, read_chosen
 from ..intake.formulas import Formula
 from .flags import ARGUMENTS, flag
-from ..study.columns import is_measured
+from ..study.columns import is_measured, is_numeric
 from ..study.expressions import truth
 from ..study.options import LIMITS, OPTIONS, is_given
-from ..study.subset import queried, subset_rows
+from ..study.subset import measured_by, queried, subset_rows
 
 # %% ../../nbs/report/sources.ipynb #eea2d9a6
 Flags = dict[str, Any]  # What was typed, by the arguments' names
@@ -93,8 +93,10 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
     _check_sources(table, flags, sources)
     if sources:
         rows = subset_rows(table, flags.get("subset"))
+        by_size = set(chain(*map(measured_by, sources)))
         for name in dict.fromkeys(chain(*sources.values())):
-            check_compared(table[name], rows)
+            if is_numeric(table[name]) or name in by_size:  # among labels, 9 may well be "Other"
+                check_compared(table[name], rows)
         # "CNSR == 0" states the event, whatever its name suggests. Other roles are as sure as their columns.
         stated = [text for text in _given(flags, "event") if text in sources]
         vouched = [text for text, names in sources.items() if any(is_measured(table[n]) for n in names)]
