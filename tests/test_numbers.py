@@ -280,3 +280,26 @@ def test_a_group_in_which_nobody_is_treated_has_a_blank_row(three_arms):
     table = report.findings["y"].subgroups.set_index("group")
     assert table.loc["= m", ["estimate", "conf_low", "conf_high"]].isna().all()
     assert table.conf_low["= f"] < 0.5 < table.conf_high["= f"]
+
+
+@pytest.mark.parametrize("attrition", ["latent", "jump_to_reference", "copy_reference"])
+def test_each_risk_has_its_own_pseudo_events_under_every_assumption(attrition):
+    df = two_by_two(6, 150, 2, 150).astype(float)
+    df.loc[[149, 299], "y"] = np.nan  # so few that the assumption hardly matters
+    mar = sd.cace(df, "y", "z")
+    found = sd.cace(df, "y", "z", attrition=attrition)
+    for mean in ("control_mean", "treated_mean"):
+        assert found.related[mean].std_error == pytest.approx(mar.related[mean].std_error, rel=0.02)
+
+
+def test_a_share_of_a_distribution_is_as_unsure_as_the_same_risk():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"z": np.arange(160) % 2})
+    df["d"] = df.z * (rng.random(160) < 0.8)
+    df["y"] = rng.normal(size=160) + 3 * df.d
+    shares = sd.complier_distribution(df, **ROLES, at=[-1]).related
+    risks = sd.cace(df.assign(y=1 * (df.y <= -1)), **ROLES).related
+    assert shares["treated"].estimate == pytest.approx(0)
+    assert shares["treated"].conf_int()[1] > 0.03
+    for share, risk in [("treated", "treated_mean"), ("untreated", "control_mean")]:
+        assert shares[share].std_error == pytest.approx(risks[risk].std_error, rel=0.02)

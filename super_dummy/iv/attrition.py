@@ -55,10 +55,9 @@ def _latent_score(scores: Scores, treated: int, part: int) -> Floats:
     return _latent_scores(scores)[treated][part]
 
 
-def latent_means(scores: Scores, average: Average) -> list[Estimate]:
+def latent_means(scores: Scores, average: Average, samplings: list[Sampling]) -> list[Estimate]:
     "The compliers' mean without and with treatment, less the respondents' overall mean."
     mean = partial(scores.mean, _latent_score, average=average)
-    samplings = scores.sampling, scores.outcome_sampling()
     return [mean(d, 0, sampling=sampling) / mean(d, 1) for d, sampling in enumerate(samplings)]
 
 # %% ../../nbs/iv/attrition.ipynb #58d943e7
@@ -71,7 +70,9 @@ def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> 
             f"{study.treatment_kind}. Use attrition='mar'."
         )
     if assumption == "latent" and not reported.all():
-        stage, means = scores.mean(Scores.treatment, average=average), latent_means(scores, average)
+        stage = scores.mean(Scores.treatment, average=average)
+        # The difference's allowance for few events or a long tail is added once, with the treated mean.
+        means = latent_means(scores, average, [scores.sampling, scores.outcome_sampling()])
         return Ratio((means[1] - means[0]) * stage, stage)
     if assumption in BY_REFERENCE:
         if study.treatment_kind != "binary":

@@ -144,6 +144,19 @@ def _distinct_labels(cuts: Floats) -> list[str]:
     return next(labels for labels in tried if len(set(labels)) == len(cuts))
 
 
+def _for_few_rows(scores: Scores, cuts: Floats, treated: int | None = None) -> Floats:
+    "The variance to add where few rows lie on one side of a cut: to the effect, or else to one share."
+    study, weights = scores.study, scores.sampling.weights
+    signs = scores.arm_signs if treated is None else scores.arm_signs * (study.d == treated)
+    loadings = weights[:, None] / (weights @ scores.treatment())
+    added = []
+    for cut in cuts:
+        events = Events.of(np.where(np.isnan(study.y), np.nan, study.y <= cut), signs, (0, 1))
+        assert events is not None
+        added.append(replace(events, lopsided=treated is None).variance(loadings))
+    return np.concatenate(added)
+
+
 def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
     from scipy.optimize import isotonic_regression
 
@@ -168,9 +181,9 @@ def _distribution_effects(scores: Scores, at: Sequence[float] | None) -> Result:
         notes += impossible_risk(f"The share of {name} compliers {where} {labels[k]}", share, (0, 1))
     if any((np.abs(shown.value - side.value) > 1e-9).any() for shown, side in zip(sides, raw)):
         notes.append("The shares are shown as the nearest possible ones; the effects are from before that.")
-    events = (Events.of(np.where(np.isnan(y), np.nan, y <= cut), scores.arm_signs, (0, 1)) for cut in cuts)
-    loadings = scores.sampling.weights[:, None] / (scores.sampling.weights @ scores.treatment())
-    effect = replace(
-        raw[1] - raw[0], added_variance=np.concatenate([e.variance(loadings) for e in events if e])
-    )
+    effect = replace(raw[1] - raw[0], added_variance=_for_few_rows(scores, cuts))
+    sides = [
+        replace(side, added_variance=_for_few_rows(scores, cuts, treated))
+        for treated, side in enumerate(sides)
+    ]
     return _result(scores, effect, sides, "distribution", terms).adding(*notes, details={"at": cuts.tolist()})

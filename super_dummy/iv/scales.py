@@ -15,8 +15,9 @@ from ..inference.display import number
 from ..inference.estimand import BY_REFERENCE
 from ..inference.events import UnitVariance
 from ..inference.risks import Risks
-from ..inference.variance import Estimate
+from ..inference.variance import Estimate, Sampling
 from .attrition import latent_means, under
+from .reference import lost_by_reference
 from ..scores.aipw import Average, Scores, in_use
 from ..scores.censoring import events_in
 from ..scores.nuisances import once
@@ -46,6 +47,12 @@ def _everyone(scores: Scores) -> Floats:
     return np.ones(len(scores.study))
 
 
+def _with_events(scores: Scores, rows: Mask) -> Sampling:
+    "The sampling of a mean that rests on these rows, which allows for few events among them."
+    events = events_in(scores.study, scores.arm_signs * rows)
+    return replace(scores.sampling, events=events and replace(events, lopsided=False))
+
+
 def _skew_variance(scores: Scores, average: Average, rows: Mask) -> Floats | float:
     "What the outcome's long tail adds to the variance of a mean that rests on these rows."
     skew = scores.outcome_sampling().skew
@@ -67,32 +74,26 @@ class Means:
     @classmethod
     def of(cls, scores: Scores, attrition: str, average: Average, per_complier: bool = True) -> Self:
         "Among compliers, or else in the two arms."
-        study, incomplete = scores.study, not scores.study.observed.all()
-        if attrition == "latent" and incomplete:
-            stage = scores.mean(Scores.treatment, average=average)
-            low, high = (
-                m.mapped(m.value + study.outcome_moments[0]) * stage for m in latent_means(scores, average)
-            )
-            return cls(low, high, stage)
+        study = scores.study
         if attrition in BY_REFERENCE and study.n_missing:
             mar = cls.of(scores, "mar", average, per_complier)
-            return replace(
-                mar,
-                treated=mar.treated
-                - (under("mar", scores, average).itt - under(attrition, scores, average).itt),
-            )
+            lost = lost_by_reference(attrition, scores, average, under("mar", scores, average).first_stage)
+            return replace(mar, treated=mar.treated - lost)
         scores = in_use(scores, attrition)
-        state = study.d if (of_compliers := per_complier and study.instrumented) else study.z
-        sides = []
-        for_skew = []
-        for treated in (0, 1):
-            events = events_in(study, scores.arm_signs * (state == treated))
-            sampling = replace(scores.sampling, events=events and replace(events, lopsided=False))
-            sides.append(scores.mean(_side, of_compliers, treated, average=average, sampling=sampling))
-            for_skew.append(_skew_variance(scores, average, state == treated))
-        low, high = sides
+        of_compliers = per_complier and study.instrumented
+        state = study.d if of_compliers else study.z
+        samplings = [_with_events(scores, state == treated) for treated in (0, 1)]
+        for_skew = tuple(_skew_variance(scores, average, state == treated) for treated in (0, 1))
         stage = scores.mean(Scores.treatment if of_compliers else _everyone, average=average)
-        return cls(low, high, stage, tuple(for_skew))
+        if attrition == "latent" and not study.observed.all():
+            centred = latent_means(scores, average, samplings)
+            low, high = (mean.mapped(mean.value + study.outcome_moments[0]) * stage for mean in centred)
+        else:
+            low, high = (
+                scores.mean(_side, of_compliers, treated, average=average, sampling=sampling)
+                for treated, sampling in enumerate(samplings)
+            )
+        return cls(low, high, stage, for_skew)
 
     @property
     def values(self) -> tuple[Estimate, Estimate]:
