@@ -390,3 +390,23 @@ def test_a_regression_on_an_amount_speaks_of_no_arms():
     df["y"] = df.y.where(rng.random(1000) > 0.3 * (df.income > 0))
     (threat,) = sd.tsls(df, "y", "income").threats
     assert "differ from the rest in 'income'" in threat
+
+
+@pytest.mark.parametrize("stored_as", [str, object, "category"])
+def test_one_minus_a_flag_is_the_event_however_the_flag_is_stored(stored_as):
+    df = switchers()
+    df["CNSR"] = (1 - df.e).astype(stored_as)
+    fit = sd.cace(df, "t", "z", event=1 - df.CNSR.astype(int), horizon=50)
+    assert fit.estimate == sd.cace(df, "t", "z", event="e", horizon=50).estimate
+    assert "the risk of 'CNSR = 0'" in fit.estimand
+    with pytest.raises(ValueError, match="seems to mark censoring"):
+        sd.cace(df, "t", "z", event=df.CNSR.astype(int), horizon=50)
+
+
+def test_a_reversed_flag_outside_the_frame_is_told_its_own_cure():
+    df = switchers()
+    reversed_flag = 1 - (1 - df.e).rename("CNSR")
+    with pytest.raises(ValueError, match="one minus such a flag needs censored=0"):
+        sd.cace(df, "t", "z", event=reversed_flag, horizon=50)
+    fit = sd.cace(df, "t", "z", event=reversed_flag, censored=0, horizon=50)
+    assert fit.estimate == sd.cace(df, "t", "z", event="e", horizon=50).estimate

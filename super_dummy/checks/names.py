@@ -22,17 +22,23 @@ def is_compared_flag(event: pd.Series) -> bool:
     return event.dtype.kind == "b" and bool(_ADAM_FLAG.search(str(event.name)))
 
 
-def check_not_censoring(event: pd.Series) -> None:
+def check_not_censoring(
+    event: pd.Series,
+    may_be_reversed: bool = False,  # Whether there is no stored column to compare it with
+) -> None:
     "Refuse an event column whose name says that it marks censoring."
     name = str(event.name)
     if _CENSORING.search(name) and not is_measured(event):
         levels = read_levels(event)[1]
         is_pair_of_labels = len(levels) == 2 and not is_numeric(event)
         no, yes = map(repr, levels) if is_pair_of_labels else ("0", "1")
-        raise ValueError(
+        question = (
             f"{name!r} seems to mark censoring, so which rows had the event? Name the level that is "
             f"censoring: censored={yes} if that is {yes}, and censored={no} if it is {no}."
         )
+        if may_be_reversed and is_numeric(event):
+            question += " That is of the values as you pass them: one minus such a flag needs censored=0."
+        raise ValueError(question)
 
 # %% ../../nbs/checks/names.ipynb #79ec9747
 _DEATH = re.compile(r"(?<![a-z])(died|dead|deaths?|deceased|mortality)(?![a-z])", re.IGNORECASE)

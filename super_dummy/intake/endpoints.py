@@ -18,7 +18,7 @@ from ..checks.blanks import check_blank_times
 from ..checks.missing import check_codes
 from ..checks.names import check_not_censoring, is_compared_flag
 from ..checks.selection import FEWEST_IN_ALL, FEWEST_TO_TELL
-from ..files.labels import listing
+from ..files.labels import folded, listing
 from .roles import dose_dummy, read_outcome, read_treatments
 from .status import Status, read_status
 from super_dummy.study.columns import (
@@ -53,6 +53,15 @@ def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
 _MOST_NAMED = 4  # levels; an event that stands for more was cut from an amount
 
 
+def _labels_differ(first: pd.Series, second: pd.Series) -> bool:
+    "Whether any row that has a label in both columns has two different ones."
+    ours, our_levels = read_levels(first)
+    theirs, their_levels = read_levels(second)
+    known = (ours >= 0) & (theirs >= 0)
+    pairs = np.unique([ours[known], theirs[known]], axis=1).T
+    return any(folded(our_levels[j]) != folded(their_levels[k]) for j, k in pairs)
+
+
 def _source(df: pd.DataFrame, study: Study, event: pd.Series) -> pd.Series | None:
     "The frame's column that the event was computed from, where it has kept that name and not its meaning."
     if event.name not in df:
@@ -65,7 +74,7 @@ def _source(df: pd.DataFrame, study: Study, event: pd.Series) -> pd.Series | Non
         ours, theirs = (column.to_numpy(float, na_value=np.nan) for column in (event, stored))
         is_changed = (np.abs(ours - theirs) > 0).any()
     else:
-        is_changed = set(read_levels(event)[1]).isdisjoint(read_levels(stored)[1])
+        is_changed = _labels_differ(event, stored)
     return stored if is_changed else None
 
 
@@ -87,7 +96,7 @@ def _status_of(df: pd.DataFrame, study: Study, event: pd.Series, status: Status)
         return status
     if event.name not in df and is_compared_flag(event):
         return status._replace(name="event")
-    check_not_censoring(event)
+    check_not_censoring(event, may_be_reversed=event.name not in df)
     return status
 
 # %% ../../nbs/intake/endpoints.ipynb #80b24e0d
