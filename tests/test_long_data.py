@@ -415,3 +415,19 @@ def test_a_forest_takes_a_column_of_folds_in_long_data(form):
     from_long = forest.predict()
     forest.fit(form(wide[["x"]]), wide.y8, wide.z, auxiliary=[wide.y0, wide.y4], folds=wide.index.values % 3)
     np.testing.assert_allclose(from_long, forest.predict())
+
+
+@pytest.mark.parametrize("first_id", [0, 1001])
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_forest_says_how_to_turn_a_mask_of_visits_into_one_of_subjects(form, first_id):
+    long = visits().sample(frac=1, random_state=0)
+    long["id"] += first_id
+    forest = sd.CausalForest(n_estimators=20, n_jobs=1)
+    forest.fit(form(long[["x"]]), long.y, long.z, subject=long.id, visit=long.visit)
+    mask = long.x > 0
+    with pytest.raises(ValueError, match=r"for 300 rows.*\.groupby\(data\['id'\]\)\.first\(\)") as refusal:
+        forest.average_effect(subset=mask)
+    assert "to_numpy" not in str(refusal.value)
+    cured = forest.average_effect(subset=mask.groupby(long["id"]).first())
+    by_query = forest.average_effect(subset=f"{forest.schema_.names[0]} > 0")
+    assert cured.estimate == pytest.approx(by_query.estimate)

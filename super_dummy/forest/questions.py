@@ -133,7 +133,9 @@ class QuestionedForest(EffectForest):
         index = self._training(what).index
         if self.schema_.named or not index.equals(pd.RangeIndex(len(index))):
             return
-        if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index):
+        if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != len(index):
+            return  # another length is refused when the values are read
+        if not values.index.equals(index):
             raise ValueError(
                 f"{what} has labels of its own, and the forest was fitted on a matrix, which has none. "
                 "Put it in the order of that matrix, and pass .to_numpy()."

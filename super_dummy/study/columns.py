@@ -70,20 +70,33 @@ def check_unique_names(frame: pd.DataFrame) -> None:
         raise ValueError(f"Duplicate column names: {repeated}. Rename or drop the copies.")
 
 # %% ../../nbs/study/columns.ipynb #449df6a9
+def _how_to_align(values: pd.Series, index: pd.Index) -> str:
+    "The cure for labels that do not match. Positions can serve only where the lengths agree."
+    if len(values) == len(index):
+        return "Give both the same index, or pass .to_numpy() to match by position."
+    lengths = f"It has {len(values):,} values for {len(index):,} rows."
+    if len(values) > len(index) and index.name is not None and index.is_unique:  # as long data's subjects are
+        return (
+            f"{lengths} Give one value for each {index.name!r}, labelled by it. From a value for each "
+            f"visit, .groupby(data[{index.name!r}]).first() makes that."
+        )
+    return f"{lengths} Give both the same index."
+
+
 def _aligned(values: pd.Series, index: pd.Index, needed: Mask | None) -> pd.Series:
     if values.index.equals(index):
         return values
     if values.index.has_duplicates or index.has_duplicates:
         raise ValueError(
             f"{values.name!r} cannot be aligned: its index differs from the data's and labels repeat. "
-            "Give both the same index, or pass .to_numpy() to match by position."
+            + _how_to_align(values, index)
         )
     absent = (index if needed is None else index[needed]).difference(values.index, sort=False)
     strays = [*absent[:3], *values.index.difference(index, sort=False)[:3]]
     if strays:
         raise ValueError(
             f"{values.name!r} has different index labels from the data, such as {listing(strays)}. "
-            "Give both the same index, or pass .to_numpy() to match by position."
+            + _how_to_align(values, index)
         )
     return values.reindex(index)
 
