@@ -410,3 +410,17 @@ def test_a_reversed_flag_outside_the_frame_is_told_its_own_cure():
         sd.cace(df, "t", "z", event=reversed_flag, horizon=50)
     fit = sd.cace(df, "t", "z", event=reversed_flag, censored=0, horizon=50)
     assert fit.estimate == sd.cace(df, "t", "z", event="e", horizon=50).estimate
+
+
+def test_an_arm_called_int_is_not_read_as_the_control():
+    z = np.arange(200) % 2
+    df = pd.DataFrame({"y": 2 * z + np.random.default_rng(0).normal(size=200), "z": z})
+    right = sd.cace(df, "y", "z").estimate
+    for labels in [("CON", "INT"), ("Holdout", "InTreatment")]:
+        df["arm"] = np.array(labels)[z]
+        with pytest.raises(ValueError, match="in no known order"):
+            sd.cace(df, "y", "arm")
+        assert sd.cace(df, "y", "arm", treated=labels[1]).estimate == right
+    for labels in [("CTRL", "INT"), ("inactive", "active"), ("Ineligible", "Eligible")]:
+        df["arm"] = np.array(labels)[z]
+        assert sd.cace(df, "y", "arm").estimate == right

@@ -335,11 +335,12 @@ def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
 _YES = {"1", "yes", "y", "true", "t", "on", "treated", "treatment", "treat", "active", "intervention"}
 _YES |= {"exposed", "assigned", "selected", "offered", "encouraged", "enrolled", "eligible"}
 _NO = {"0", "no", "n", "false", "f", "off", "control", "ctrl", "c", "placebo", "none", "usual care"}
+_NO |= {"inactive", "ineligible"}  # "in" negates no other of these words: INT is an intervention
 
 
 def means_no(level: str) -> bool:
     word = folded(level)
-    return word in _NO or word in {prefix + yes for yes in _YES for prefix in ("not ", "un", "in", "non-")}
+    return word in _NO or word in {prefix + yes for yes in _YES for prefix in ("not ", "un", "non-")}
 
 
 def read_levels(
