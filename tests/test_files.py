@@ -457,3 +457,17 @@ def test_a_thermometer_is_a_scale_although_it_has_gaps(tmp_path):
     assert read_table(path, columns="warmth").warmth.mean() == 47
     with pytest.raises(ValueError, match="--missing=99"):
         read_table(path, columns="visits")
+
+
+def test_na_is_north_america_among_regions(tmp_path):
+    table = read(tmp_path, "y,region,named\n1,NA,NA\n2,EMEA,AMER\n3,APAC,APAC\n")
+    assert list(table.region) == ["NA", "EMEA", "APAC"]
+    assert list(table.named.isna()) == [True, False, False]
+
+
+def test_na_among_other_two_letter_codes_must_be_settled(tmp_path):
+    text = "y,response\n1,CR\n2,NA\n3,PD\n"
+    with pytest.raises(ValueError, match=r"row 2 has 'NA'.*--missing=NA"):
+        read(tmp_path, text)
+    assert list(read(tmp_path, text, missing=["NA"]).response.isna()) == [False, True, False]
+    assert list(read(tmp_path, text, categorical=["response"]).response) == ["CR", "NA", "PD"]

@@ -41,6 +41,16 @@ _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?[^\W\d]+\.?|[A-Z]{3} [+-]?\d[\d.,]*")
 _DATE_NAME, _SERIALS = re.compile(r"(^|(?<!to)[\W_])(date|dob)($|[\W_])", re.I), (32874, 54789)
 
 
+def _are_regions(texts: list[str]) -> bool:
+    "Whether these are regions of the world, among which North America has no other name."
+    codes = set(texts)
+    return bool(codes & {"EU", "EMEA", "APAC", "APJ", "LATAM"}) and not codes & {"US", "USA", "AMER", "NAM"}
+
+
+def _are_two_letters(texts: list[str]) -> bool:
+    return bool(texts) and all(re.fullmatch(r"[A-Z]{2}", text) for text in texts)
+
+
 class Ambiguity(ValueError):
     "A message about a column, and the place among its distinct values of one that it is about."
 
@@ -68,8 +78,8 @@ class Cells:
             )
         marks = _MISSING | {mark.strip().casefold() for mark in missing}
         others = [str(value) for value in distinct if str(value).casefold() not in marks]
-        if others and "NA" not in missing and all(re.fullmatch(r"[A-Z]{2}", text) for text in others):
-            marks -= {"na"}  # North America, or Namibia
+        if "NA" not in missing and (_are_regions(others) or _are_two_letters(others)):
+            marks -= {"na"}
         present = np.array([str(value).casefold() not in marks for value in distinct], bool)
         places = np.append(np.where(present, present.cumsum() - 1, -1), -1)
         return cls(name, places[codes], list(compress(distinct, present)), thousands)
@@ -160,6 +170,12 @@ def _typed(cells: Cells, settled: set[str], semicolons: bool, date_format: str |
     numbers = cells.readings[_decimal_mark(cells, settled, semicolons)]
     if None in numbers:
         _check_text(cells, numbers)
+        if "NA" in texts and not _are_regions(texts):
+            raise Ambiguity(
+                f"In column {cells.name!r}, {cells.place(texts.index('NA'))}, which could be a gap or a code "
+                f"like the others. Use --missing=NA if it is a gap, or --categorical {cells.name} if not.",
+                texts.index("NA"),
+            )
         return _words(texts)
     return pd.Series(numbers, dtype=object if numbers else float)
 
