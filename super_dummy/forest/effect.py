@@ -118,7 +118,10 @@ class EffectForest(Forest):
         centring: Any = None,  # For a plain forest: your own learner, or learners or predictions by role
         **options: Unpack[Options],  # For a plain forest, `folds` are those to centre on
     ) -> Self:
-        "Centre the study and grow the forest. With long data, its rows are the subjects at the last visit."
+        """Centre the study and grow the forest.
+
+        With long data, it learns the last visit's effect. Its rows are the subjects, as they first appear.
+        """
         self._plan()
         make = request_on_partitions if is_partitioned(X) else array_request
         request = make("EffectForest.fit", X, y, treatment, instrument, sample_weight, options)
