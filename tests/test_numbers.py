@@ -303,3 +303,9 @@ def test_a_share_of_a_distribution_is_as_unsure_as_the_same_risk():
     assert shares["treated"].conf_int()[1] > 0.03
     for share, risk in [("treated", "treated_mean"), ("untreated", "control_mean")]:
         assert shares[share].std_error == pytest.approx(risks[risk].std_error, rel=0.02)
+
+
+def test_a_quantile_with_hardly_a_row_beyond_it_is_a_threat():
+    df = pd.DataFrame({"y": np.random.default_rng(0).lognormal(size=200), "z": np.arange(200) % 2})
+    (threat,) = sd.quantile_effects(df, "y", "z", quantiles=[0.03, 0.5, 0.97, 0.99]).threats
+    assert threat.kind == "few_units" and "0.99" in threat

@@ -28,6 +28,7 @@ from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, number_list, read_quantiles
 from ..study.options import Options
 from ..study.request import Request
+from ..study.threats import Threat
 
 # %% ../../nbs/iv/quantiles.ipynb #1698a12a
 def _share_below(scores: Scores, treated: int, cut: float, guess: float) -> Estimate:
@@ -71,6 +72,17 @@ def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float
     if margin > 0 and max((y == value).mean() for value in (least, middle, most)) > max(_TIED, 3 / len(y)):
         slope = max(most - middle, middle - least) / margin * (1 + 1e-9)  # the interval reaches the jump
     return Estimate(np.array([middle]), -slope * below.influence, below.dof)
+
+
+_FEWEST_BEYOND = 3  # expected rows; with fewer, none at all lies beyond the quantile in over 5% of studies
+
+
+def _thin_tails(scores: Scores, levels: Floats) -> list[str]:
+    "A threat for each quantile that has too few rows beyond it."
+    study = scores.study
+    rows = min(study.count(scores.overlap & study.observed & (study.d == treated)) for treated in (0, 1))
+    thin = levels[np.round(rows * np.minimum(levels, 1 - levels), 9) < _FEWEST_BEYOND]
+    return [Threat("few_units", units="rows", what=f"the tail beyond the quantile {u:g}") for u in thin]
 
 
 def _answer(request: Request, question: Callable[[Scores], Result]) -> Result:
@@ -120,7 +132,7 @@ def _quantile_effects(scores: Scores, levels: Floats) -> Result:
     if len(levels) > 1:
         alike = equality_test(sides[1] - sides[0], "the quantiles all move alike")
         result = result.adding(tests={"constant": alike})
-    return result.adding(details={"quantiles": levels.tolist()})
+    return result.adding(*_thin_tails(scores, levels), details={"quantiles": levels.tolist()})
 
 # %% ../../nbs/iv/quantiles.ipynb #4d90a8fd
 @spell_checked
