@@ -309,3 +309,31 @@ def test_a_quantile_with_hardly_a_row_beyond_it_is_a_threat():
     df = pd.DataFrame({"y": np.random.default_rng(0).lognormal(size=200), "z": np.arange(200) % 2})
     (threat,) = sd.quantile_effects(df, "y", "z", quantiles=[0.03, 0.5, 0.97, 0.99]).threats
     assert threat.kind == "few_units" and "0.99" in threat
+
+
+def few_refusals(refusals):
+    df = pd.DataFrame({"z": np.repeat([1, 0], 60), "y": np.random.default_rng(0).normal(size=120), "t": 2.0})
+    df["d"] = df.z * (df.index >= refusals)
+    return df
+
+
+def test_a_first_stage_allows_for_few_noncompliers_wherever_it_is_shown():
+    df = few_refusals(1)
+    stage = sd.first_stage(df, "d", "z")
+    # At the lower limit, so few refusals have a mid-p of under 4%. Without the allowance it is 12%.
+    refusing = 1 - stage.conf_int()[0]
+    assert 0.02 < binom.cdf(1, 60, refusing) - binom.pmf(1, 60, refusing) / 2 < 0.04
+    beside = [sd.cace(df, **ROLES), sd.cace(df, **ROLES, denominator="t"), sd.tsls(df, **ROLES)]
+    for fit in beside:
+        assert fit.related["first_stage"].std_error == pytest.approx(stage.std_error, rel=0.01)
+    np.testing.assert_allclose(sd.complier_profile(df, "d", "z").std_error, stage.std_error, rtol=0.01)
+    assert sd.first_stage(few_refusals(0), "d", "z").std_error == pytest.approx(0, abs=1e-9)
+
+
+def test_the_first_stage_f_makes_no_allowance():
+    df = few_refusals(1)
+    plain = 59 * 60  # (59/60)² over (59/60)(1/60)/60
+    table = sd.effects_table(df, ["y"], "d", "z").first_stage().tidy()
+    assert table.std_error.iloc[0] == pytest.approx(sd.first_stage(df, "d", "z").std_error)
+    assert table.f_statistic.iloc[0] == pytest.approx(sd.cace(df, **ROLES).reduced_form.first_stage_f)
+    assert table.f_statistic.iloc[0] == pytest.approx(plain, rel=0.03)

@@ -79,6 +79,18 @@ class Events:
                 return cls(happened, size, False, signs * known)
         return None
 
+    @classmethod
+    def of_take_up(cls, study: Study, signs: Floats) -> Self | None:
+        "Who is treated, in the arms where that varies; None if it varies in neither, or is not yes or no."
+        if not study.has_types:
+            return None
+        known, varying = ~np.isnan(study.d) & (signs != 0), np.zeros(len(study))
+        for arm in (study.z == 0, study.z == 1):
+            if (taken := study.d[arm & known]).any() and not taken.all():
+                # Where treatments are missing, each known one stands for more rows.
+                varying[arm & known] = study.count(arm & (signs != 0)) / study.count(arm & known)
+        return cls(study.d == 1, 1.0, True, signs * varying) if varying.any() else None
+
     def variance(self, loadings: Floats, counts: Floats | None = None) -> Floats:
         "What the pseudo-events add to each estimate, given each row's weight in it."
         signed, share = (

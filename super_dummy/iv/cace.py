@@ -21,14 +21,14 @@ from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
 from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
-from ..inference.result import Result
+from ..inference.result import Result, shown_stage
 from ..inference.variance import Estimate, as_influences, stack
 from ..intake.arms import Arms
 from ..intake.reading import read
 from ..intake.roles import dose_behind
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
 from .attrition import Ratio, Shifts, sensitivity_curve, sensitivity_grid, under
-from .effect import Question, adjustment, average_effect, weighted_by
+from .effect import Question, adjustment, average_effect, for_few_noncompliers, weighted_by
 from .ratios import ratio_metric
 from .visits import at_each_visit
 from ..regression.partially_linear import partially_linear_of
@@ -262,7 +262,7 @@ def _stage(scores: Scores) -> Result:
     result = Result.of(
         stage, study, scores.qualified(estimand), terms, None, stage_range(study), sampling.clusters
     )
-    return result.adding(*scores.threats, *reversal_notes(scores))
+    return shown_stage(result, for_few_noncompliers(scores)).adding(*scores.threats, *reversal_notes(scores))
 
 
 @spell_checked

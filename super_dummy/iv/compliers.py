@@ -12,14 +12,15 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from ..inference.result import Result
+from ..inference.result import Result, shown_stage
 from ..inference.variance import stack
 from .arms import of_each_arm
 from .distribution import orientation
+from .effect import for_few_noncompliers
 from ..scores.aipw import Scores, once_for_all_outcomes
 from ..scores.steps import scored
 from ..study.arguments import spell_checked
-from ..study.columns import ColumnLike, Floats
+from ..study.columns import ColumnLike, Floats, Mask
 from ..study.options import Options
 from ..study.request import Request
 from ..study.study import Study, nameable
@@ -81,12 +82,18 @@ def _all_means(scores: Scores) -> dict[str, dict[str, float]]:
 def profile_from(scores: Scores) -> Result:
     "The complier profile of a study that is already scored."
     study, types = scores.study, _type_scores(scores)
+    encouraged = (study.z == 1) == (orientation(scores) > 0)
+    seen_in: dict[str, Mask | bool] = {
+        "compliers": True,
+        "always-takers": ~encouraged,
+        "never-takers": encouraged,
+    }
+    allowances = np.concatenate([for_few_noncompliers(scores, rows=seen_in[name]) for name in types])
     shares = stack([scores.sampling.mean(score) for score in types.values()])
     estimand = scores.qualified("shares of the compliance types, if nobody defies")
     estimand = replace(estimand, missing=("treatment",), attrition="mar" if np.isnan(study.d).any() else None)
-    result = Result.of(shares, study, estimand, list(types), None, (0, 1), scores.sampling.clusters).adding(
-        *scores.threats
-    )
+    result = Result.of(shares, study, estimand, list(types), None, (0, 1), scores.sampling.clusters)
+    result = shown_stage(result, allowances).adding(*scores.threats)
     if absent := [name for name in ("always-takers", "never-takers") if name not in types]:
         result = result.without("no_spread").adding(f"The data show no {' and no '.join(absent)}.")
     means = _all_means(scores)

@@ -14,8 +14,8 @@ import numpy as np
 from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
 from ..inference.display import number
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
-from ..inference.events import Range, effect_range, outside, stage_range
-from ..inference.result import Result
+from ..inference.events import Events, Range, effect_range, outside, stage_range
+from ..inference.result import Result, shown_stage
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import Estimate, Sampling, critical_value
 from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
@@ -24,7 +24,7 @@ from .reference import anchoring
 from .scales import Means, risks_of, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
-from ..study.columns import Codes, Floats
+from ..study.columns import Codes, Floats, Mask
 from ..study.study import Study
 from ..study.threats import ALARM, Legend, Threat
 
@@ -186,6 +186,18 @@ class Question:
         )
 
 # %% ../../nbs/iv/effect.ipynb #675f54ae
+def for_few_noncompliers(
+    scores: Scores, average: Average = Sampling.mean, rows: Mask | bool = True
+) -> Floats:
+    "The variance that few noncompliers among these rows add to a first stage."
+    study = scores.study
+    signs = (2 * study.z - 1) * scores.nuisances.inverse().scaled * (scores.overlap & rows)
+    events = Events.of_take_up(study, signs)
+    if events is None:
+        return np.zeros(1)
+    return average(replace(scores.sampling, events=events), np.ones(len(study))).added_variances
+
+
 def reduced_forms(question: Question) -> dict[str, Result]:
     "The intention to treat and the first stage behind an effect."
     scores, study, related = question.scores, question.scores.study, {}
@@ -204,7 +216,8 @@ def reduced_forms(question: Question) -> dict[str, Result]:
         estimand = scores.qualified(estimand, question.attrition)
         terms = question.terms or study.instrument_names
         related[key] = Result.of(part, study, estimand, terms, possible=possible, units=question.units)
-    return related
+    allowance = for_few_noncompliers(in_use(scores, question.attrition), question.average)
+    return related | {"first_stage": shown_stage(related["first_stage"], allowance)}
 
 # %% ../../nbs/iv/effect.ipynb #f8f8ec8a
 def _two_means(question: Question) -> dict[str, Result]:

@@ -280,6 +280,7 @@ def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:
     stages = [entry.first_stage.linked for entry in entries if entry.first_stage]
     both = joint([itt, *stages], whole).estimate
     stage = both[1:].transform(np.full((1, len(stages)), 1 / len(stages)))
+    stage = replace(stage, added_variance=0.0)  # a robust set makes no allowance for few noncompliers
     return Entry(effect, itt, None, people, n_obs, True, (), reduced_form=ReducedForm.of(both[0], stage))
 
 

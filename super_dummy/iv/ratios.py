@@ -14,11 +14,11 @@ import pandas as pd
 
 from ..checks.missing import check_codes
 from ..inference.estimand import Estimand
-from ..inference.result import Result
+from ..inference.result import Result, shown_stage
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, Sampling
 from .distribution import orientation
-from .effect import adjustment
+from .effect import adjustment, for_few_noncompliers
 from .scales import Means
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.steps import scored
@@ -97,7 +97,8 @@ def ratio_metric(
         related["intention_to_treat"] = worded(
             assigned - control, "the effect of $instrument on $outcome", label="Intention to treat"
         )
-        related["first_stage"] = worded(stage, "the effect of $instrument on $treatment", label="First stage")
+        take_up = worded(stage, "the effect of $instrument on $treatment", label="First stage")
+        related["first_stage"] = shown_stage(take_up, for_few_noncompliers(in_use(top, attrition)))
     result = worded(high - low, effect := f"the effect of {cause} on $outcome{among}")
     if scale != "difference":
         if scale == "odds_ratio" or not min(low.value[0], high.value[0]) > 0:

@@ -18,10 +18,10 @@ from ..checks.balance import MISMATCH_Z, z_score
 from ..files.labels import listing
 from ..inference.display import intervals
 from ..inference.estimand import Estimand
-from ..inference.events import effect_range
+from ..inference.events import Events, effect_range
 from ..inference.hypothesis import wald_test
 from ..inference.joint import over_all_rows
-from ..inference.result import Result
+from ..inference.result import Result, shown_stage
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import FEW_CLUSTERS, Estimate, dof_of, stack, two_way
 from ..intake.arms import Arms
@@ -89,6 +89,9 @@ def _diagnosed(result: Result, stages: Stages, itt: Estimate, first: list[Estima
         result = result.adding(
             related={key: replace(Result.of(part, study, estimand, z_names, units=units), notes=())}
         )
+    if take_up := Events.of_take_up(study, np.ones(len(study))):
+        allowance = take_up.variance(stages.loadings / stages.z_size, study.counts)
+        result = result.adding(related={"first_stage": shown_stage(result.related["first_stage"], allowance)})
     if k > 1:
         table = pd.DataFrame({"conditional F": _conditional_f(first, gram)}, index=list(names))
         weak = table.index[table["conditional F"] < WEAK_F]

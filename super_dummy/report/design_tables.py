@@ -18,6 +18,7 @@ from ..files.labels import listing
 from ..inference.display import intervals, number, p_cell, rounded
 from ..inference.estimand import Estimand, conditioned
 from ..inference.hypothesis import t_test
+from ..inference.result import stage_f
 from ..iv.attrition import response_by_arm
 from ..iv.bounds import bounds_from
 from ..iv.diagnostics import balance_of
@@ -211,10 +212,9 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
                 used = used & ~np.isnan(pair.x).any(axis=1)
             controls = used & (pair.z == 0) & ~np.isnan(pair.d)
             taken = np.average(pair.d[controls], weights=pair.weights[controls])
-            f = (stage.estimate / stage.std_error) ** 2 if stage.std_error else np.inf
             # With crossovers the effect rests on every arm, and a first stage still on two.
             n_obs = pair.count(used) if panel.crossed else entry.n_obs
-            rows.append((name, arm, taken, stage.estimate, stage.std_error, f, n_obs))
+            rows.append((name, arm, taken, stage.estimate, stage.std_error, stage_f(stage), n_obs))
     numbers = pd.DataFrame(
         rows, columns=["outcome", "arm", "control_mean", "estimate", "std_error", "f_statistic", "n_obs"]
     )

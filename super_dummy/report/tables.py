@@ -18,7 +18,7 @@ import pandas as pd
 from ..files.labels import label, listing
 from ..inference.display import intervals, number, rounded
 from ..inference.looks import Looks, every_look
-from ..inference.result import Result
+from ..inference.result import Result, stage_f
 from ..inference.variance import check_level
 from ..intake.status import Reading
 from ..iv.bounds import Bounds
@@ -136,7 +136,7 @@ def _strengths(result: Result | Bounds) -> dict[str, float]:
     if "conditional F" in (table := result.tables.get("first_stage", pd.DataFrame())):
         return {"Least conditional F": float(table["conditional F"].min())}
     if "denominator" in result.details and (stage := result.related.get("first_stage")):
-        values = list(np.atleast_1d(stage.estimate / stage.std_error) ** 2)
+        values = [stage_f(stage)]
     else:
         fits = [result.related.get(term, result) for term in result.terms]
         forms = [as_difference(fit).reduced_form for fit in fits]
