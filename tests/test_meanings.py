@@ -424,3 +424,42 @@ def test_an_arm_called_int_is_not_read_as_the_control():
     for labels in [("CTRL", "INT"), ("inactive", "active"), ("Ineligible", "Eligible")]:
         df["arm"] = np.array(labels)[z]
         assert sd.cace(df, "y", "arm").estimate == right
+
+
+def arms_by_number(drug, placebo):
+    rng = np.random.default_rng(0)
+    offered = rng.random(600) < 0.5
+    took = offered & (rng.random(600) < 0.7)
+    codes = {"arm": np.where(offered, drug, placebo), "got": np.where(took, drug, placebo)}
+    return pd.DataFrame({"y": 2 * took + rng.normal(size=600), "z": offered, "d": took, **codes})
+
+
+@pytest.mark.parametrize("call", [sd.cace, sd.tsls])
+def test_the_code_of_the_control_arm_never_counts_as_treated(call):
+    df = arms_by_number(drug=1, placebo=3)
+    expected = call(df, "y", "d", "z").tidy().iloc[0, 0]
+    assert call(df, "y", "got", "arm", control=3).tidy().iloc[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("drug", [0, 1])
+def test_one_column_in_both_roles_has_one_control(drug):
+    df = arms_by_number(drug, placebo=drug + 1)
+    found = sd.cace(df, "y", "arm", "arm", control=drug + 1).tidy().iloc[0, 0]
+    assert found == pytest.approx(df.y[df.z].mean() - df.y[~df.z].mean())
+
+
+@pytest.mark.parametrize("stated", [{"control": 2}, {"assigned": 1}])
+def test_a_treatment_of_one_and_two_is_asked_about_where_arm_one_was_offered(stated):
+    df = arms_by_number(drug=1, placebo=2)
+    expected = sd.cace(df, "y", "d", "z").tidy().iloc[0, 0]
+    with pytest.raises(ValueError, match="treated=1 if it has the arms' codes"):
+        sd.cace(df, "y", "got", "arm", **stated)
+    for treatment, treated in [(df.got, 1), (df.d + 1, 2)]:
+        found = sd.cace(df, "y", treatment, "arm", treated=treated, **stated).tidy().iloc[0, 0]
+        assert found == pytest.approx(expected)
+
+
+def test_the_code_of_the_assigned_arm_counts_as_treated():
+    df = arms_by_number(drug=1, placebo=3)
+    expected = sd.cace(df, "y", "d", "z").tidy().iloc[0, 0]
+    assert sd.cace(df, "y", "got", "arm", assigned=1).tidy().iloc[0, 0] == pytest.approx(expected)

@@ -93,12 +93,8 @@ def many_levelled(study: Study) -> dict[int, Codes]:
 
 # %% ../../nbs/checks/structure.ipynb #544ab694
 _NESTED = 1.5  # combinations to a level, up to which a category lies mostly within the strata
-
-
-_FAINTLY, _CHEAP = (
-    1.5,
-    5,
-)  # a z statistic; and rows to a level, at which its effect adds a quarter to a variance
+_FAINTLY = 1.5  # a z statistic, which is enough for fixed effects
+_CHEAP = 5  # rows to a level, at which its effect adds a quarter to a variance
 
 
 def _stratified(study: Study, position: int, codes: Codes, clearly: bool) -> Study:
@@ -118,10 +114,8 @@ def _stratified(study: Study, position: int, codes: Codes, clearly: bool) -> Stu
     return replace(study, strata=strata, stratum_labels=labels).noting(note)
 
 # %% ../../nbs/checks/structure.ipynb #21c54a5a
-_SHARED, _ONE_ARMED = (
-    0.25,
-    0.3,
-)  # a correlation, and a share of rows, that four classes to a school still give
+_SHARED = 0.25  # a correlation that four classes to a school still give
+_ONE_ARMED = 0.3  # a share of rows, likewise
 _SCREENED, _BANDS = 20_000, 10  # rows in which classes are sought; ranges of a covariate for its own effect
 
 
@@ -149,8 +143,7 @@ def _with_classes(study: Study) -> Study:
             if (correlation := _classes(some, sites[screened], some.x[:, j])[0]) > best:
                 note = (
                     f"Rows of one site that share {name!r} mostly share their arm, as classmates do. If "
-                    "whole "
-                    "classes were assigned, or their outcomes are alike, name them as cluster=."
+                    "whole classes were assigned, or their outcomes are alike, name them as cluster=."
                 )
                 best, found = correlation, replace(study, together=_classes(study, sites, study.x[:, j])[1])
                 found = found.noting(note)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..files.labels import folded, label, listing
-from .roles import as_in_subset
+from .roles import as_in_subset, check_not_one_or_two
 from super_dummy.study.columns import (
     Codes,
     Floats,
@@ -55,11 +55,29 @@ def _control_level(assignment: pd.Series, levels: list[str], taken: list[str], c
     return bare[0] if stands_in else levels[level_position(assignment, levels, control, "control")]
 
 
+def _is_assignment(treatment: pd.Series, assignment: pd.Series) -> bool:
+    "Whether one column was given for both roles."
+    known = treatment.notna()
+    return treatment.name == assignment.name and treatment[known].tolist() == assignment[known].tolist()
+
+
+def _are_arm_codes(treatment: pd.Series, levels: list[str], names: list[str]) -> bool:
+    "Whether one or two numbers name arms, where counting the higher as treated would count the control."
+    if len(levels) < 2 or not set(levels) <= set(names) or set(levels) == {"0", "1"}:
+        return False
+    if max(levels, key=float) != names[0]:
+        return False
+    check_not_one_or_two(treatment, "the control arm is 2")
+    return True
+
+
 def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     "The arm whose treatment each row took, if the column is labelled so."
     (codes, levels), arms = read_levels(treatment), {folded(name): k for k, name in enumerate(names)}
     numbers = [arms.get(folded(level), 0) for level in levels]
-    if not any(numbers) or (len(levels) <= 2 and holds_numbers(treatment)):
+    if not any(numbers):
+        return None
+    if len(levels) <= 2 and holds_numbers(treatment) and not _are_arm_codes(treatment, levels, names):
         return None
     others = [level for level in levels if folded(level) not in arms]
     if (odd := [level for level in others if not means_no(level)]) and numbers.count(0) > 1:
@@ -130,7 +148,12 @@ class Arms:
                 "With control= and no instrument the treatment is the arm. Leave out treated= and "
                 "treatment_kind=."
             )
-        taken = assigned if instrument is None else _taken(took, names) if binary else None
+        if not binary:
+            taken = None
+        elif instrument is None or _is_assignment(took, assignment):
+            taken = assigned
+        else:
+            taken = _taken(took, names)
         if rows is not None and not (assigned[rows] == 0).any():
             raise ValueError(
                 f"The subset has no row of the control arm, {first!r}. Name another with control=."
