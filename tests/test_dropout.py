@@ -150,3 +150,21 @@ def test_someone_who_is_seen_at_a_later_visit_has_not_left(attrition):
     rows = df.assign(z=z, id=df.index).melt(["id", "z"], var_name="visit")
     long = sd.effects_table(rows, ["value"], "z", subject="id", visit="visit", attrition=attrition).tidy()
     np.testing.assert_allclose(wide.estimate, long.estimate)
+
+
+@pytest.mark.parametrize("by_outcome", [0, 0.7])
+def test_copy_reference_follows_the_controls_own_slopes(by_outcome):
+    """The lasting effect varies by person, so a treated patient's visits are more alike than a control's."""
+    rng, n = np.random.default_rng(0), 20_000
+    z = np.arange(n) % 2
+    noise = rng.normal(size=(3, n))
+    for visit in (1, 2):
+        noise[visit] = 0.5 * noise[visit - 1] + noise[visit]
+    y = noise + z * rng.normal(2, 2, n)
+    stays = rng.random((2, n)) > expit(-1 + by_outcome * (y[:2] - 2))
+    seen = np.vstack([np.ones(n), stays]).cumprod(axis=0) == 1
+    last = seen.sum(axis=0) - 1
+    truth = (y[last, np.arange(n)] * 0.5 ** (2 - last))[z == 1].mean()
+    df = pd.DataFrame(np.where(seen, y, np.nan).T).add_prefix("y").assign(z=z)
+    fit = sd.cace(df, "y2", "z", attrition="copy_reference", **VISITS)
+    assert abs(fit.estimate - truth) < 3 * fit.std_error

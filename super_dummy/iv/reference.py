@@ -99,11 +99,10 @@ def _lost_score(scores: Scores, part: int) -> Floats:
 
 
 @once
-def _kept(scores: Scores) -> tuple[list[_Product], Floats]:
-    "A product for each visit after which people left; and the score of the slopes' own error."
+def _kept(scores: Scores) -> tuple[list[_Product], Carrying]:
+    "A product for each visit after which people left, and the scores that they are made of."
     carrying = Carrying.of(scores)
-    products = [_Product.of(scores, *pair) for pair in zip(carrying.effects, carrying.leaving)]
-    return products, carrying.slopes_error
+    return [_Product.of(scores, *pair) for pair in zip(carrying.effects, carrying.leaving)], carrying
 
 
 def lost_by_reference(assumption: str, scores: Scores, average: Average, stage: Estimate) -> Estimate:
@@ -115,11 +114,11 @@ def lost_by_reference(assumption: str, scores: Scores, average: Average, stage: 
     lost = covariance + effect * leaving / stage
     if assumption == "jump_to_reference" or study.auxiliary is None:
         return lost
-    products, slopes_error = _kept(scores)
+    products, carrying = _kept(scores)
     for product in products:
         covariance, effect, leaving = (average(scores.sampling, score) for score in product)
         lost = lost - covariance - effect * leaving / stage
-    return lost - scores.sampling.mean(slopes_error)
+    return lost - average(scores.sampling, carrying.departures) - scores.sampling.mean(carrying.slopes_error)
 
 
 def anchoring(scores: Scores, average: Average, itt: Estimate, stage: Estimate) -> Floats:

@@ -30,6 +30,9 @@ def last_seen(study: Study) -> Codes:
 
 # %% ../../nbs/scores/carrying.ipynb #d87f29c1
 _SLOPE_PENALTY = 0.1  # rows; a visit that only repeats a covariate then gets no slope
+_ROWS_PER_SLOPE = (
+    2  # a side with no more than this takes the shared slopes; with ten times as many, 1% of them
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,31 +40,48 @@ class _NextVisit:
     "The regression of one visit, or of the outcome, on the visits before it."
 
     slopes: Floats
-    errors: Floats  # (rows, slopes): a score whose mean is the slopes' error
+    errors: Floats  # (rows, slopes): each row's part in the slopes' error
 
     @classmethod
-    def of(cls, history: History, n_visits: int) -> Self:
-        study = history.study
-        is_last = n_visits == len(history.widths) - 1
-        if is_last:
-            came = history.stayed[-1]
-            target = np.where(came, study.y - study.outcome_moments[0], 0)
-        else:
-            came = history.stayed[0] & ~np.isnan(np.asarray(study.auxiliary)[:, n_visits])
-            target = history.visit(n_visits + 1)
-        columns = [history.visit(number) for number in range(1, n_visits + 1)]
-        if study.earlier_treatments is not None:
-            columns += [history.treatment(number) for number in range(1, n_visits + 1)]
-            columns.append(np.nan_to_num(study.d) if is_last else history.treatment(n_visits + 1))
-        baseline = history.regression(history.widths[0], came)
-        design = np.column_stack([column - baseline.fitted(column) for column in columns])
-        target = target - baseline.fitted(target)
-        weighted = design.T * baseline.weights
-        inverse = np.linalg.inv(weighted @ design + _SLOPE_PENALTY * np.eye(len(columns)))
+    def of(cls, design: Floats, target: Floats, weights: Floats, n_visits: int) -> Self:
+        "From a design whose first columns are the visits."
+        weighted = design.T * weights
+        inverse = np.linalg.inv(weighted @ design + _SLOPE_PENALTY * np.eye(design.shape[1]))
         slopes = inverse @ (weighted @ target)
-        residuals = came * (target - design @ slopes)
-        errors = residuals[:, None] * (design @ inverse[:, :n_visits]) * (study.weights @ history.stayed[0])
-        return cls(slopes[:n_visits], errors)
+        residuals = weights * (target - design @ slopes)
+        return cls(slopes[:n_visits], residuals[:, None] * (design @ inverse[:, :n_visits]))
+
+    def toward(self, other: Self, share: float) -> Self:
+        slopes = self.slopes + share * (other.slopes - self.slopes)
+        return replace(self, slopes=slopes, errors=self.errors + share * (other.errors - self.errors))
+
+
+def _next_visit(history: History, n_visits: int) -> tuple[_NextVisit, _NextVisit]:
+    "The regression on the first `n_visits`, for the untreated and for the treated."
+    study = history.study
+    taken = study.d
+    if n_visits == len(history.widths) - 1:
+        came = history.stayed[-1]
+        target = np.where(came, study.y - study.outcome_moments[0], 0)
+    else:
+        came = history.stayed[0] & ~np.isnan(np.asarray(study.auxiliary)[:, n_visits])
+        target = history.visit(n_visits + 1)
+        if study.earlier_treatments is not None:
+            taken = study.earlier_treatments[:, n_visits]
+    columns = [history.visit(number) for number in range(1, n_visits + 1)]
+    if study.earlier_treatments is not None:
+        columns += [history.treatment(number) for number in range(1, n_visits + 1)]
+        columns.append(np.nan_to_num(taken))
+    baseline = history.regression(history.widths[0], came)
+    design = np.column_stack([column - baseline.fitted(column) for column in columns])
+    target = target - baseline.fitted(target)
+    shared = _NextVisit.of(design, target, baseline.weights, n_visits)
+    fewest = _ROWS_PER_SLOPE * (len(columns) + history.widths[0])
+    sides = []
+    for rows in (came & (taken == 0), came & (taken == 1)):
+        own = _NextVisit.of(design, target, baseline.weights * rows, n_visits)
+        sides.append(shared.toward(own, 1 - (fewest / max(rows.sum(), fewest)) ** 2))
+    return sides[0], sides[1]
 
 
 def _carried_on(regressions: list[_NextVisit], effects: Floats) -> Floats:
@@ -127,12 +147,48 @@ def _visit_effect(scores: Scores, chain: Chain, number: int) -> Floats:
     return effect * stage_now / stage_then if stage_then > stage_now else effect
 
 # %% ../../nbs/scores/carrying.ipynb #47da0223
+def _departures(scores: Scores, chain: Chain, leavers: dict[int, Mask]) -> dict[int, Floats]:
+    "By the leavers' last visit, (visits, rows): how far a treated leaver lay from their own arm's mean."
+    history = chain.history
+    baseline = history.regression(history.widths[0], scores.overlap)
+    treated = scores.nuisances.d().clip(0, 1)
+    own = []
+    everyones = []  # these have mean zero, and carry the error of the arm's mean
+    for number in range(1, max(leavers) + 1):
+        filled = chain.pseudo_at(number, history.visit(number))
+        mean = baseline.fitted(filled)
+        own.append(treated * (history.visit(number) - mean))
+        everyones.append(treated * (filled - mean))
+    weights = scores.sampling.weights * treated
+    departures = {}
+    for number, rows in leavers.items():
+        share = weights @ rows / (weights.sum() or 1)
+        departures[number] = rows * np.array(own[:number]) - share * np.array(everyones[:number])
+    return departures
+
+
+def _slopes_error(regressions: list[_NextVisit], carried: dict[int, Floats]) -> Floats:
+    "By the delta method: each regression's error, times what passes through it on the way to the outcome."
+    passing = np.zeros(len(regressions) + 1)  # what all who have left so far carry, visit by visit
+    error = np.zeros(len(regressions[0].errors))
+    for number, regression in enumerate(regressions, 1):
+        if number in carried:
+            passing += _carried_on(regressions, carried[number])
+        if number == len(regressions):
+            on_outcome = 1.0
+        else:
+            on_outcome = _carried_on(regressions, np.eye(number + 1)[-1])[-1]
+        error += on_outcome * (regression.errors @ passing[:number])
+    return error
+
+# %% ../../nbs/scores/carrying.ipynb #93500155
 @dataclass(frozen=True, eq=False)
 class Carrying:
     "For each visit after which people left: the scores of what they carry forward, and of their leaving."
 
     effects: list[Floats]
     leaving: list[Floats]
+    departures: Floats  # The score of the term for their departures from their arm's mean
     slopes_error: Floats  # A score with mean zero, for what the error in the slopes adds to all that is kept
 
     @classmethod
@@ -140,38 +196,32 @@ class Carrying:
         "From the scores of a study with earlier visits."
         study = scores.study
         last = np.where(scores.overlap, last_seen(study), -1)
-        numbers = np.unique(last[last > 0]).tolist()
-        if not numbers:
-            return cls([], [], np.zeros(len(study)))
+        leavers = {number: last == number for number in np.unique(last[last > 0]).tolist()}
+        if not leavers:
+            return cls([], [], np.zeros(len(study)), np.zeros(len(study)))
         chain = _chain_with_curve(scores)
-        n_visits = len(chain.history.widths) - 1
-        regressions = [_NextVisit.of(chain.history, number) for number in range(1, n_visits + 1)]
-        by_visit = np.array([_visit_effect(scores, chain, number) for number in range(1, numbers[-1] + 1)])
+        pairs = [_next_visit(chain.history, number) for number in range(1, len(chain.history.widths))]
+        untreated, treated = (list(side) for side in zip(*pairs))
+        by_visit = np.array([_visit_effect(scores, chain, number) for number in range(1, max(leavers) + 1)])
+        shares = scores.sampling.weights / scores.sampling.weights.sum()
+        stage = scores.treatment() @ shares or np.inf
+
         effects = []
         leaving = []
-        for number in numbers:
-            slopes = _carried_on(regressions, np.eye(number))[-1]
-            effects.append(slopes @ by_visit[:number])
-            leaving.append(treated_among(scores, last == number))
-        error = _slopes_error(scores, regressions, by_visit, dict(zip(numbers, leaving)))
-        return cls(effects, leaving, error)
+        carried = {}
+        for number, rows in leavers.items():
+            effects.append(_carried_on(untreated, np.eye(number))[-1] @ by_visit[:number])
+            leaving.append(treated_among(scores, rows))
+            carried[number] = by_visit[:number] @ shares * (leaving[-1] @ shares) / stage
+        error = _slopes_error(untreated, carried)
 
-
-def _slopes_error(
-    scores: Scores, regressions: list[_NextVisit], by_visit: Floats, leaving: dict[int, Floats]
-) -> Floats:
-    "By the delta method: each regression's error, times what passes through it on the way to the outcome."
-    weights = scores.sampling.weights
-    effects = by_visit @ weights / weights.sum()
-    stage = weights @ scores.treatment() or np.inf
-    passing = np.zeros(len(regressions) + 1)  # the effects of all who have left so far, visit by visit
-    error = np.zeros(len(weights))
-    for number, regression in enumerate(regressions, 1):
-        if number in leaving:
-            passing += _carried_on(regressions, effects[:number]) * (weights @ leaving[number]) / stage
-        if number == len(regressions):
-            on_outcome = 1.0
-        else:
-            on_outcome = _carried_on(regressions, np.eye(number + 1)[-1])[-1]
-        error += on_outcome * (regression.errors @ passing[:number])
-    return error - np.average(error, weights=weights)
+        departures = _departures(scores, chain, leavers)
+        further = np.zeros(len(study))
+        for number, own in departures.items():
+            gap = _carried_on(untreated, np.eye(number))[-1] - _carried_on(treated, np.eye(number))[-1]
+            further += gap @ own
+        contrast = chain.contrast / scores.sampling.weights.sum()
+        means = {number: own @ contrast for number, own in departures.items()}
+        error += _slopes_error(untreated, means) - _slopes_error(treated, means)
+        as_score = (error - error.sum() * shares) / np.where(shares > 0, shares, np.inf)
+        return cls(effects, leaving, linear_score(scores, further), as_score)

@@ -143,8 +143,9 @@ class Step:
         if history.study.strata is not None:
             cells = _cells(history.study, groups)
             leverage = leverage + 1 / (np.bincount(cells, self.stays)[cells] + _LEVEL_PENALTY)
-        gone = 1 - np.bincount(groups, self.stays) / np.maximum(np.bincount(groups, history.stayed[0]), 1)
-        return np.asarray((1 - np.minimum(leverage * gone[groups], _MOST_LEVERAGE)) ** -0.5)
+        stayed = np.bincount(groups, self.stays) / np.maximum(np.bincount(groups, history.stayed[0]), 1)
+        for_others = 1 - stayed[groups] ** 2  # the share of a squared weight that is not the row's own
+        return np.asarray((1 - np.minimum(leverage * for_others, _MOST_LEVERAGE)) ** -0.5)
 
 
 def _steps(history: History, contrast: Floats) -> list[Step]:
