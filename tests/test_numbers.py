@@ -337,3 +337,20 @@ def test_the_first_stage_f_makes_no_allowance():
     assert table.std_error.iloc[0] == pytest.approx(sd.first_stage(df, "d", "z").std_error)
     assert table.f_statistic.iloc[0] == pytest.approx(sd.cace(df, **ROLES).reduced_form.first_stage_f)
     assert table.f_statistic.iloc[0] == pytest.approx(plain, rel=0.03)
+
+
+def test_a_lift_and_a_ratio_metric_allow_for_a_long_tail_as_the_difference_does():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"y": rng.lognormal(0, 1.5, 2000), "z": 1 * (np.arange(2000) < 200), "visits": 1.0})
+    arms = df.groupby("z").y
+    plain = arms.sem()
+    lift = sd.cace(df, "y", "z", scale="lift")
+    widening = lift.related["difference"].std_error / np.hypot(*plain)
+    assert widening > 1.15
+    assert lift.std_error / (1 + lift.estimate) == pytest.approx(
+        widening * np.hypot(*(plain / arms.mean())), rel=0.01
+    )
+    metric = sd.cace(df, "y", "z", denominator="visits", scale="lift")
+    assert metric.std_error == pytest.approx(lift.std_error, rel=0.01)
+    for part in ("difference", "control_mean", "treated_mean"):
+        assert metric.related[part].std_error == pytest.approx(lift.related[part].std_error, rel=0.01)

@@ -21,7 +21,7 @@ from ..inference.variance import Estimate, Sampling, critical_value
 from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
 from .bounds import bounds_from
 from .reference import anchoring
-from .scales import Means, risks_of, terms_of
+from .scales import Means, for_long_tail, risks_of, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
 from ..study.columns import Codes, Floats, Mask
@@ -157,6 +157,11 @@ class Question:
         top, bottom = terms_of(
             self.means, scale, study, "compliers'" if study.instrumented and self.per_complier else "arm's"
         )
+        few_events = top.added_variances.any() or bottom.added_variances.any()
+        used = in_use(self.scores, self.attrition)
+        # The two means' long tails cancel only where the arms are of one size.
+        for_skew = for_long_tail(top / bottom, used.outcome_sampling().skew, used, self.average)
+        top = replace(top, added_variance=top.added_variance + for_skew * bottom.value**2)
         ratio, form, shift = top / bottom, ReducedForm.of(top, bottom), -1.0 * (scale == "lift")
         estimand = replace(result.definition, scale=scale)
         scaled = Result.of(ratio.mapped(ratio.value + shift), study, estimand, result.terms, units=self.units)
@@ -164,12 +169,11 @@ class Question:
             form.first_stage_f < WEAK_F and not result.weak
         )
         details = {key: value for key, value in result.details.items() if key != "possible"}
-        few_events = top.added_variances.any() or bottom.added_variances.any()
         odds = scale == "odds_ratio"
         if few_events:
             details["few_events"] = True
         if (few_events or odds) and study.two_values == (0, 1) and strength(self.means.first_stage) >= WEAK_F:
-            risks = risks_of(self.means, in_use(self.scores, self.attrition), self.average, odds)
+            risks = risks_of(self.means, used, self.average, odds)
             details["risks"] = asdict(risks)
         related = {"difference": self.bare()} | result.related
         found = replace(

@@ -14,15 +14,16 @@ import pandas as pd
 
 from ..checks.missing import check_codes
 from ..inference.estimand import Estimand
+from ..inference.events import Skew
 from ..inference.result import Result, shown_stage
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, Sampling
 from .distribution import orientation
 from .effect import adjustment, for_few_noncompliers
-from .scales import Means
+from .scales import Means, for_long_tail
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.steps import scored
-from ..study.columns import ColumnLike, Floats, first_row, is_measured, read_numbers
+from ..study.columns import ColumnLike, Floats, Mask, first_row, is_measured, read_numbers
 from ..study.order import orders_of
 from ..study.request import Request
 from ..study.study import Study
@@ -56,6 +57,18 @@ def _levels(
     return top.untreated / bottom.untreated, top.treated / bottom.treated, top.first_stage
 
 
+def _skew_of(top: Scores, bottom: Scores) -> Skew | None:
+    "That of the numerator less the metric times the denominator; None for a yes/no numerator."
+    if (own := top.outcome_sampling().skew) is None:
+        return None
+    study, weights = top.study, top.sampling.weights
+    metric = (weights @ top.y()) / (weights @ bottom.y())
+    score = top.outcome() - metric * bottom.outcome()
+    score = score - np.average(score, weights=weights)
+    residuals = np.divide(score, own.signs, out=np.zeros(len(score)), where=own.signs != 0)
+    return Skew.of(residuals, own.signs, study.z == 1, study.counts)
+
+
 def ratio_metric(
     request: Request, study: Study, denominator: ColumnLike, scale: str, per_complier: bool = True
 ) -> Result:
@@ -73,6 +86,15 @@ def ratio_metric(
     low, high, stage = _levels(parts, attrition, per_complier, name)
     cause, among = ("$treatment", "$among") if per_complier else ("$instrument", "")
 
+    skew = _skew_of(*(in_use(part, attrition) for part in parts))
+    state = study.d if per_complier else study.z
+
+    def widened(estimate: Estimate, rows: Mask | bool = True) -> Estimate:
+        "With the allowance for a long tail in the rows that it rests on."
+        own = skew and replace(skew, signs=skew.signs * rows)
+        more = for_long_tail(estimate, own, in_use(top, attrition), Sampling.mean)
+        return replace(estimate, added_variance=estimate.added_variance + more)
+
     def worded(estimate: Estimate, wording: str, **fields: Any) -> Result:
         metric = "$outcome per " + repr(name).replace("$", "$$")
         estimand = Estimand.of(study, wording.replace("$outcome", metric), *adjustment(study), **fields)
@@ -89,17 +111,17 @@ def ratio_metric(
         return found if used.all() else found.adding(details={"n_used": study.count(used)})
 
     related = {
-        "control_mean": worded(low, f"$outcome without {cause}{among}"),
-        "treated_mean": worded(high, f"$outcome with {cause}{among}"),
+        "control_mean": worded(widened(low, state == 0), f"$outcome without {cause}{among}"),
+        "treated_mean": worded(widened(high, state == 1), f"$outcome with {cause}{among}"),
     }
     if per_complier and study.instrumented:
         control, assigned, _ = _levels(parts, attrition, False, name)
         related["intention_to_treat"] = worded(
-            assigned - control, "the effect of $instrument on $outcome", label="Intention to treat"
+            widened(assigned - control), "the effect of $instrument on $outcome", label="Intention to treat"
         )
         take_up = worded(stage, "the effect of $instrument on $treatment", label="First stage")
         related["first_stage"] = shown_stage(take_up, for_few_noncompliers(in_use(top, attrition)))
-    result = worded(high - low, effect := f"the effect of {cause} on $outcome{among}")
+    result = worded(widened(high - low), effect := f"the effect of {cause} on $outcome{among}")
     if scale != "difference":
         if scale == "odds_ratio" or not min(low.value[0], high.value[0]) > 0:
             raise ValueError(
@@ -107,7 +129,7 @@ def ratio_metric(
                 "a lift needs it to be above zero on both sides. For the difference, use cace with "
                 f"denominator={name!r} and scale='difference'."
             )
-        related["difference"], ratio = result, high / low
+        related["difference"], ratio = result, widened(high / low)
         result = worded(ratio.mapped(ratio.value - (scale == "lift")), effect, scale=scale)
     return result.adding(
         *weak_threats(strength(stage)), *moved_covariates(top), *top.threats, related=related
