@@ -168,3 +168,20 @@ def test_copy_reference_follows_the_controls_own_slopes(by_outcome):
     df = pd.DataFrame(np.where(seen, y, np.nan).T).add_prefix("y").assign(z=z)
     fit = sd.cace(df, "y2", "z", attrition="copy_reference", **VISITS)
     assert abs(fit.estimate - truth) < 3 * fit.std_error
+
+
+@pytest.mark.parametrize("unknown", ["five people", "the leavers"])
+def test_copy_reference_with_noncompliance_and_some_treatments_unknown(unknown):
+    """Within an arm the treated lie above the rest at every visit, and that is no slope."""
+    rng, n = np.random.default_rng(0), 10_000
+    z = np.arange(n) % 2
+    d = z * (rng.random(n) < 0.6)
+    noise = rng.normal(size=(3, n))
+    for visit in (1, 2):
+        noise[visit] += 0.5 * noise[visit - 1]
+    last = rng.integers(3, size=n)
+    y = np.where(np.arange(3)[:, None] <= last, noise + 4 * d, np.nan)
+    hidden = np.arange(n) < 5 if unknown == "five people" else last < 2
+    df = pd.DataFrame(y.T).add_prefix("y").assign(z=z, d=np.where(hidden, np.nan, d))
+    fit = sd.cace(df, "y2", "d", "z", attrition="copy_reference", **VISITS)
+    assert abs(fit.estimate - 4 * (1 / 4 + 1 / 2 + 1) / 3) < 3 * fit.std_error

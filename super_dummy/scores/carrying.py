@@ -30,9 +30,8 @@ def last_seen(study: Study) -> Codes:
 
 # %% ../../nbs/scores/carrying.ipynb #d87f29c1
 _SLOPE_PENALTY = 0.1  # rows; a visit that only repeats a covariate then gets no slope
-_ROWS_PER_SLOPE = (
-    2  # a side with no more than this takes the shared slopes; with ten times as many, 1% of them
-)
+# A side with no more rows than this takes the shared slopes; with ten times as many, 1% of them.
+_ROWS_PER_SLOPE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,22 @@ class _NextVisit:
         return replace(self, slopes=slopes, errors=self.errors + share * (other.errors - self.errors))
 
 
+def _as_the_arm(taken: Floats, arms: Floats) -> Floats:
+    "The treatments, where an unknown one is its arm's if all the known ones there agree."
+    for arm in (arms == 0, arms == 1):
+        known = np.unique(taken[arm & ~np.isnan(taken)])
+        if len(known) == 1:
+            taken = np.where(arm, known[0], taken)
+    return taken
+
+
+def _among(history: History, rows: Mask, columns: list[Floats], target: Floats, n_visits: int) -> _NextVisit:
+    "The regression among some rows, with an intercept and slopes on the covariates that are their own."
+    baseline = history.regression(history.widths[0], rows)
+    design = np.column_stack([column - baseline.fitted(column) for column in columns])
+    return _NextVisit.of(design, target - baseline.fitted(target), baseline.weights, n_visits)
+
+
 def _next_visit(history: History, n_visits: int) -> tuple[_NextVisit, _NextVisit]:
     "The regression on the first `n_visits`, for the untreated and for the treated."
     study = history.study
@@ -68,19 +83,19 @@ def _next_visit(history: History, n_visits: int) -> tuple[_NextVisit, _NextVisit
         target = history.visit(n_visits + 1)
         if study.earlier_treatments is not None:
             taken = study.earlier_treatments[:, n_visits]
+    taken = _as_the_arm(taken, study.z)
     columns = [history.visit(number) for number in range(1, n_visits + 1)]
     if study.earlier_treatments is not None:
         columns += [history.treatment(number) for number in range(1, n_visits + 1)]
-        columns.append(np.nan_to_num(taken))
-    baseline = history.regression(history.widths[0], came)
-    design = np.column_stack([column - baseline.fitted(column) for column in columns])
-    target = target - baseline.fitted(target)
-    shared = _NextVisit.of(design, target, baseline.weights, n_visits)
     fewest = _ROWS_PER_SLOPE * (len(columns) + history.widths[0])
+    shared = _among(history, came, [*columns, np.nan_to_num(taken)], target, n_visits)
     sides = []
     for rows in (came & (taken == 0), came & (taken == 1)):
-        own = _NextVisit.of(design, target, baseline.weights * rows, n_visits)
-        sides.append(shared.toward(own, 1 - (fewest / max(rows.sum(), fewest)) ** 2))
+        if rows.sum() <= fewest:
+            sides.append(shared)
+        else:
+            own = _among(history, rows, columns, target, n_visits)
+            sides.append(shared.toward(own, 1 - (fewest / rows.sum()) ** 2))
     return sides[0], sides[1]
 
 
