@@ -463,3 +463,36 @@ def test_the_code_of_the_assigned_arm_counts_as_treated():
     df = arms_by_number(drug=1, placebo=3)
     expected = sd.cace(df, "y", "d", "z").tidy().iloc[0, 0]
     assert sd.cace(df, "y", "got", "arm", assigned=1).tidy().iloc[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("call", [sd.cace, sd.tsls])
+@pytest.mark.parametrize("stated", [{"control": False}, {"control": 0}, {"assigned": True}, {"assigned": 1}])
+def test_true_and_false_in_both_roles_are_read_as_one_and_zero(call, stated):
+    df = arms_by_number(drug=1, placebo=0)
+    expected = call(df, "y", "got", "arm").tidy().iloc[0, 0]
+    assert call(df, "y", "d", "z", **stated).tidy().iloc[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("control", [0, 1])
+def test_the_treated_level_does_not_reverse_a_named_control(control):
+    df = arms_by_number(drug=1 - control, placebo=control)
+    df["refused"] = 1 - df.d
+    found = sd.intention_to_treat(df, "y", "refused", "arm", treated=0, control=control).tidy().iloc[0, 0]
+    assert found == pytest.approx(df.y[df.z].mean() - df.y[~df.z].mean())
+
+
+def test_earlier_visits_have_the_last_visits_treated_level():
+    rng = np.random.default_rng(0)
+    offered = rng.random(400) < 0.5
+    took, gone, y, visits = offered, np.zeros(400, bool), rng.normal(size=400), []
+    for week in (1, 2, 3):
+        took = took & (rng.random(400) < 0.85)
+        y = 0.7 * y + took + rng.normal(size=400)
+        visit = pd.DataFrame({"id": range(400), "week": week, "y": y, "d": 1 * took, "z": 1 * offered})
+        visits.append(visit[~gone])
+        gone = gone | (rng.random(400) < 0.15)
+    df = pd.concat(visits, ignore_index=True)
+    options = {"subject": "id", "visit": "week", "attrition": "copy_reference"}
+    expected = sd.cace(df, "y", "d", "z", **options).estimate
+    coded = df.assign(d=3 - 2 * df.d, z=3 - 2 * df.z)
+    np.testing.assert_allclose(sd.cace(coded, "y", "d", "z", assigned=1, **options).estimate, expected)

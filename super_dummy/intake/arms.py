@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..files.labels import folded, label, listing
-from .roles import as_in_subset, check_not_one_or_two
+from .roles import as_in_subset, check_not_one_or_two, two_codes
 from super_dummy.study.columns import (
     Codes,
     Floats,
@@ -61,11 +61,10 @@ def _is_assignment(treatment: pd.Series, assignment: pd.Series) -> bool:
     return treatment.name == assignment.name and treatment[known].tolist() == assignment[known].tolist()
 
 
-def _are_arm_codes(treatment: pd.Series, levels: list[str], names: list[str]) -> bool:
-    "Whether one or two numbers name arms, where counting the higher as treated would count the control."
-    if len(levels) < 2 or not set(levels) <= set(names) or set(levels) == {"0", "1"}:
-        return False
-    if max(levels, key=float) != names[0]:
+def _are_arm_codes(treatment: pd.Series, names: list[str]) -> bool:
+    "Whether two numbers name arms, where counting the higher as treated would count the control."
+    codes = two_codes(treatment)
+    if not codes or codes[0] not in names or codes[1] != names[0]:
         return False
     check_not_one_or_two(treatment, "the control arm is 2")
     return True
@@ -77,7 +76,7 @@ def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     numbers = [arms.get(folded(level), 0) for level in levels]
     if not any(numbers):
         return None
-    if len(levels) <= 2 and holds_numbers(treatment) and not _are_arm_codes(treatment, levels, names):
+    if len(levels) <= 2 and holds_numbers(treatment) and not _are_arm_codes(treatment, names):
         return None
     others = [level for level in levels if folded(level) not in arms]
     if (odd := [level for level in others if not means_no(level)]) and numbers.count(0) > 1:

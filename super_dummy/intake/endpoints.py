@@ -19,7 +19,7 @@ from ..checks.missing import check_codes
 from ..checks.names import check_not_censoring, is_compared_flag
 from ..checks.selection import FEWEST_IN_ALL, FEWEST_TO_TELL
 from ..files.labels import folded, listing
-from .roles import dose_dummy, read_outcome, read_treatments
+from .roles import dose_dummy, read_outcome, read_treatments, treated_level
 from .status import Status, read_status
 from super_dummy.study.columns import (
     ColumnLike,
@@ -207,8 +207,13 @@ def _earlier_treatments(request: Request, study: Study) -> Floats | None:
     together.attrs = columns[-1].attrs
     if request.options["threshold"] is not None:
         together = dose_dummy(together, request.options["threshold"])
-    kinds, levels = (study.treatment_kind, None), (request.options["treated"], None)
-    taken: Floats = read_treatments([together], [], kinds, levels, len(together), [])["treatments"]
+    kind = study.treatment_kind
+    instruments = study.columns(request.df, request.instrument, "instrument")
+    treated = treated_level(
+        together, instruments, kind, request.options["treated"], request.options["assigned"]
+    )
+    fields = read_treatments([together], [], (kind, None), (treated, None), len(together), [])
+    taken: Floats = fields["treatments"]
     return taken.reshape(len(columns), len(study))[:-1].T
 
 

@@ -115,7 +115,9 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
     measured = [None if one is None else find_column(df, one, "outcome", rows) for one in outcomes]
     d = find_columns(df, request.treatment, "treatment", rows)
     z = find_columns(df, request.instrument, "instrument", rows)
-    levels = options["treated"], assigned_level(d, z, options["treated"], options["assigned"])
+    # With control=, the instrument is already coded, and its level is not the treatment's to pick.
+    assigned = None if arms else assigned_level(d, z, options["treated"], options["assigned"])
+    levels = options["treated"], assigned
     fields = read_treatments(d, z, _kinds(request), levels, n, notes, request.call)
     fields |= read_design(request, rows)
     weights = find_columns(df, options["weights"], "weights", rows) if fields["design_names"].weights else []
