@@ -185,3 +185,17 @@ def test_copy_reference_with_noncompliance_and_some_treatments_unknown(unknown):
     df = pd.DataFrame(y.T).add_prefix("y").assign(z=z, d=np.where(hidden, np.nan, d))
     fit = sd.cace(df, "y2", "d", "z", attrition="copy_reference", **VISITS)
     assert abs(fit.estimate - 4 * (1 / 4 + 1 / 2 + 1) / 3) < 3 * fit.std_error
+
+
+def test_leavers_whose_treatment_is_unknown_and_who_left_for_their_outcome():
+    """The chance of having been treated is far from a line in the visit, and leavers lie at its end."""
+    rng, n = np.random.default_rng(0), 10_000
+    z = np.arange(n) % 2
+    kind = rng.choice(["complier", "always", "never"], n, p=[0.6, 0.2, 0.2])
+    d = np.where(kind == "complier", z, kind == "always")
+    first, last = rng.normal(size=(2, n)) + 3 * d
+    leaves = rng.random(n) < expit(first - 3.5)
+    df = pd.DataFrame({"z": z, "first": first, "d": d, "last": last})
+    df[["d", "last"]] = df[["d", "last"]].mask(pd.Series(leaves), axis=0)
+    fit = sd.cace(df, "last", "d", "z", auxiliary=["first"], attrition="jump_to_reference")
+    assert abs(fit.estimate - 3 * (1 - leaves[d == 1].mean())) < 3 * fit.std_error

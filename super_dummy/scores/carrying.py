@@ -125,7 +125,8 @@ def treated_among(scores: Scores, rows: Mask) -> Floats:
     study = scores.study
     if study.auxiliary is None or not np.isnan(study.d).any():
         return linear_score(scores, scores.nuisances.d() * rows)
-    return linear_score(scores, _treatment_chain(scores).pseudo_among(rows, study.d))
+    # A chance of being treated is bounded, so a line would misjudge the leavers whose visits are extreme.
+    return linear_score(scores, _treatment_chain(scores).pseudo_among(rows, study.d, scores.models))
 
 
 def _chain_with_curve(scores: Scores) -> Chain:

@@ -233,14 +233,14 @@ class Chain:
         fitted, corrections = self._fitted_and_corrections(values, models)
         return fitted + corrections
 
-    def pseudo_among(self, rows: Mask, values: Floats) -> Floats:
-        "By the lines alone, those of a variable that is `values` in some rows and zero in the rest."
+    def pseudo_among(self, rows: Mask, values: Floats, models: HeldOut) -> Floats:
+        "The pseudo-outcomes of a variable that is `values` in some rows and zero in the rest."
         steps = []
         carried = self.contrast * rows
         for step in self.steps:
             steps.append(Step.of(step.n_visits, step.regression, step.stays, carried))
             carried = steps[-1].carried
-        fitted, corrections = replace(self, steps=steps)._fitted_and_corrections(values, None)
+        fitted, corrections = replace(self, steps=steps)._fitted_and_corrections(values, models)
         return rows * fitted + corrections
 
     def _fitted_and_corrections(self, values: Floats, models: HeldOut | None) -> tuple[Floats, Floats]:
