@@ -496,3 +496,13 @@ def test_earlier_visits_have_the_last_visits_treated_level():
     expected = sd.cace(df, "y", "d", "z", **options).estimate
     coded = df.assign(d=3 - 2 * df.d, z=3 - 2 * df.z)
     np.testing.assert_allclose(sd.cace(coded, "y", "d", "z", assigned=1, **options).estimate, expected)
+
+
+@pytest.mark.parametrize("call", [sd.cace, sd.tsls])
+@pytest.mark.parametrize("no, yes", [("No", "Yes"), ("N", "Y"), ("FALSE", "TRUE"), (False, True)])
+def test_a_yes_is_treated_where_yes_also_marks_the_holdout(call, no, yes):
+    df = arms_by_number(drug=1, placebo=0)
+    expected = call(df, "y", "d", "z").tidy().iloc[0, 0]
+    df["took"] = df.d.map({True: yes, False: no}).astype(object)
+    df["holdout"] = df.z.map({True: no, False: yes}).astype(object)
+    assert call(df, "y", "took", "holdout", control=yes).tidy().iloc[0, 0] == pytest.approx(expected)

@@ -70,6 +70,12 @@ def _are_arm_codes(treatment: pd.Series, names: list[str]) -> bool:
     return True
 
 
+def _is_yes_or_no(levels: list[str]) -> bool:
+    "Whether these answer a question, such as whether the offer was taken up."
+    words = set(map(folded, levels))
+    return any(words <= pair for pair in ({"yes", "no"}, {"y", "n"}, {"true", "false"}))
+
+
 def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     "The arm whose treatment each row took, if the column is labelled so."
     (codes, levels), arms = read_levels(treatment), {folded(name): k for k, name in enumerate(names)}
@@ -77,6 +83,8 @@ def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     if not any(numbers):
         return None
     if len(levels) <= 2 and holds_numbers(treatment) and not _are_arm_codes(treatment, names):
+        return None
+    if _is_yes_or_no(levels) and not means_no(names[0]):
         return None
     others = [level for level in levels if folded(level) not in arms]
     if (odd := [level for level in others if not means_no(level)]) and numbers.count(0) > 1:
