@@ -354,3 +354,41 @@ def test_a_lift_and_a_ratio_metric_allow_for_a_long_tail_as_the_difference_does(
     assert metric.std_error == pytest.approx(lift.std_error, rel=0.01)
     for part in ("difference", "control_mean", "treated_mean"):
         assert metric.related[part].std_error == pytest.approx(lift.related[part].std_error, rel=0.01)
+
+
+def test_bounds_and_extrapolation_allow_for_few_events():
+    "With nothing missing and no always-takers, all of these are the complier effect."
+    trial = pd.DataFrame({"z": [0] * 200 + [1] * 200, "d": [0] * 250 + [1] * 150, "y": [0] * 396 + [1] * 4})
+    ends = ["conf_low", "conf_high"]
+    expected = sd.cace(trial, **ROLES).tidy()[ends].iloc[0]
+    beyond = sd.extrapolate(trial, **ROLES)
+    manski = sd.attrition_bounds(trial, **ROLES).tidy().loc["manski"]
+    for row in (beyond.tidy().loc["att"], beyond.tables["bounds"].loc["att"], manski):
+        np.testing.assert_allclose(row[ends], expected, atol=5e-4)
+
+
+def test_extrapolation_allows_for_a_long_tail():
+    rng = np.random.default_rng(0)
+    z = rng.random(1000) < 0.1
+    trial = pd.DataFrame({"z": z, "d": z & (rng.random(1000) < 0.8), "y": rng.lognormal(0, 1.5, 1000)})
+    error = sd.extrapolate(trial, **ROLES).std_error["att"]
+    assert error == pytest.approx(sd.cace(trial, **ROLES).std_error, rel=0.05)
+
+
+def test_the_overall_compliance_score_is_the_first_stage():
+    trial = pd.DataFrame({"z": [0] * 60 + [1] * 60, "d": [0] * 61 + [1] * 59})
+    overall = sd.compliance_model(trial, "d", "z").overall
+    np.testing.assert_allclose(overall.tidy(), sd.first_stage(trial, "d", "z").tidy())
+
+
+def test_preferring_not_to_answer_is_no_report():
+    reports = pd.Series(["F", "M", "Prefer not to answer", "Declined to answer"])
+    assert sd.membership(reports, "F").tolist() == [1, 0, 0.5, 0.5]
+
+
+def test_extrapolation_takes_a_horizon_with_a_continuous_instrument():
+    rng = np.random.default_rng(1)
+    z, time, end = rng.normal(size=600), rng.exponential(30, 600), rng.uniform(0, 8, 600)
+    trial = pd.DataFrame({"z": z, "d": z > rng.normal(size=600), "y": np.minimum(time, end), "e": time < end})
+    fit = sd.extrapolate(trial, **ROLES, event="e", horizon=3)
+    assert (fit.estimate.abs() < 3 * fit.std_error).all()

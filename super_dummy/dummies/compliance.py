@@ -18,10 +18,11 @@ from ..files.frames import as_pandas
 from ..files.labels import folded, label
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
-from ..inference.result import Result
+from ..inference.events import Events, stage_range
+from ..inference.result import Result, shown_stage
 from ..inference.variance import Sampling
 from ..learn.learner import Predictor, shrink_slope
-from ..scores.aipw import Scores
+from ..scores.aipw import Average, Scores
 from ..scores.nuisances import once
 from ..scores.probabilities import PREDICTS, evidence
 from ..scores.steps import by_arm, scored
@@ -115,6 +116,18 @@ def held_out_compliance(scores: Scores) -> Floats:
         values = Compliance.fit(scores, scores.overlap).values
     return np.clip(values, *compliance_range(scores, values))
 
+# %% ../../nbs/dummies/compliance.ipynb #3624a496
+def for_few_noncompliers(
+    scores: Scores, average: Average = Sampling.mean, rows: Mask | bool = True
+) -> Floats:
+    "The variance that few noncompliers among these rows add to a first stage."
+    study = scores.study
+    signs = (2 * study.z - 1) * scores.nuisances.inverse().scaled * (scores.overlap & rows)
+    events = Events.of_take_up(study, signs)
+    if events is None:
+        return np.zeros(1)
+    return average(replace(scores.sampling, events=events), np.ones(len(study))).added_variances
+
 # %% ../../nbs/dummies/compliance.ipynb #9c647ae0
 @dataclass(frozen=True, eq=False, repr=False)
 class ComplianceModel(Displayed):
@@ -175,8 +188,9 @@ def _model(request: Request, study: Study) -> ComplianceModel:
     limits = compliance_range(scores, fitted.values)
     layers = [str(column.name) for column in study.columns(request.df, request.options["strata"], "strata")]
     layers += study.design_names.found_strata
+    overall = Result.of(scores.sampling.mean(scores.treatment()), study, title, possible=stage_range(study))
     return ComplianceModel(
-        overall=Result.of(scores.sampling.mean(scores.treatment()), study, title).adding(*notes),
+        overall=shown_stage(overall, for_few_noncompliers(scores)).adding(*notes),
         scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance").iloc[
             study.as_given
         ],

@@ -18,7 +18,7 @@ from ..inference.events import Range
 from ..inference.hypothesis import upper_tail
 from ..inference.looks import Looks
 from ..inference.robust import WEAK_F, strength
-from ..inference.variance import FEWEST_DOF, Estimate, critical_value, stack
+from ..inference.variance import FEWEST_DOF, Estimate, Sampling, critical_value, stack
 from .attrition import outcome_limits
 from .distribution import Distribution, contrast_weights, orientation
 from ..scores.aipw import Scores, on_everyone
@@ -160,11 +160,13 @@ def _trimmed(
     return found, float(share), strength(light)
 
 # %% ../../nbs/iv/bounds.ipynb #a5186dc1
-def _worst_cases(scores: Scores, sign: float, values: Floats, low: float, high: float) -> list[Estimate]:
+def _worst_cases(
+    scores: Scores, sampling: Sampling, sign: float, values: Floats, low: float, high: float
+) -> list[Estimate]:
     "The least and the greatest effect of the instrument on a partly missing variable."
     missing, encouraged = np.isnan(values), (scores.study.z == 1) == (sign > 0)
     filled = (np.where(missing, np.where(encouraged, a, b), values) for a, b in [(low, high), (high, low)])
-    return [scores.sampling.mean(sign * scores.of(v)) for v in filled]
+    return [sampling.mean(sign * scores.of(v)) for v in filled]
 
 
 _SCALE_POINTS = 11  # as on a scale from 0 to 10
@@ -187,10 +189,10 @@ def _worst_case_range(study: Study, possible: Range) -> tuple[Range, str] | None
 
 
 def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | None:
-    least, most = _worst_cases(scores, sign, scores.study.y - low, 0, high - low)
+    least, most = _worst_cases(scores, scores.outcome_sampling(), sign, scores.study.y - low, 0, high - low)
     fewest = largest = scores.sampling.mean(sign * scores.treatment())
     if np.isnan(scores.study.d).any():
-        fewest, largest = _worst_cases(scores, sign, scores.study.d, 0, 1)
+        fewest, largest = _worst_cases(scores, scores.sampling, sign, scores.study.d, 0, 1)
     if fewest.value[0] <= 0:
         return None
     lower = least / (largest if least.value[0] > 0 else fewest)

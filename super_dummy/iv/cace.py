@@ -14,7 +14,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from ..dummies.compliance import reversal_notes
+from ..dummies.compliance import for_few_noncompliers, reversal_notes
 from ..dummies.dose import with_thresholds
 from ..dummies.instrument import super_weights
 from ..files.frames import is_partitioned
@@ -28,7 +28,7 @@ from ..intake.reading import read
 from ..intake.roles import dose_behind
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
 from .attrition import Ratio, Shifts, sensitivity_curve, sensitivity_grid, under
-from .effect import Question, adjustment, average_effect, for_few_noncompliers, weighted_by
+from .effect import Question, adjustment, average_effect, weighted_by
 from .ratios import ratio_metric
 from .visits import at_each_visit
 from ..regression.partially_linear import partially_linear_of

@@ -12,11 +12,11 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from ..dummies.compliance import for_few_noncompliers
 from ..inference.result import Result, shown_stage
 from ..inference.variance import stack
 from .arms import of_each_arm
 from .distribution import orientation
-from .effect import for_few_noncompliers
 from ..scores.aipw import Scores, once_for_all_outcomes
 from ..scores.steps import scored
 from ..study.arguments import spell_checked

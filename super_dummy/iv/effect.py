@@ -11,10 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..dummies.compliance import defier_notes, held_out_compliance, reversal_notes
+from super_dummy.dummies.compliance import (
+    defier_notes,
+    for_few_noncompliers,
+    held_out_compliance,
+    reversal_notes,
+)
 from ..inference.display import number
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
-from ..inference.events import Events, Range, effect_range, outside, stage_range
+from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result, shown_stage
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import Estimate, Sampling, critical_value
@@ -24,7 +29,7 @@ from .reference import anchoring
 from .scales import Means, for_long_tail, risks_of, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
-from ..study.columns import Codes, Floats, Mask
+from ..study.columns import Codes, Floats
 from ..study.study import Study
 from ..study.threats import ALARM, Legend, Threat
 
@@ -190,18 +195,6 @@ class Question:
         )
 
 # %% ../../nbs/iv/effect.ipynb #675f54ae
-def for_few_noncompliers(
-    scores: Scores, average: Average = Sampling.mean, rows: Mask | bool = True
-) -> Floats:
-    "The variance that few noncompliers among these rows add to a first stage."
-    study = scores.study
-    signs = (2 * study.z - 1) * scores.nuisances.inverse().scaled * (scores.overlap & rows)
-    events = Events.of_take_up(study, signs)
-    if events is None:
-        return np.zeros(1)
-    return average(replace(scores.sampling, events=events), np.ones(len(study))).added_variances
-
-
 def reduced_forms(question: Question) -> dict[str, Result]:
     "The intention to treat and the first stage behind an effect."
     scores, study, related = question.scores, question.scores.study, {}

@@ -15,7 +15,7 @@ from scipy.special import logit
 
 from ..inference.display import intervals
 from ..inference.estimand import Estimand, conditioned
-from ..inference.events import Range, effect_range
+from ..inference.events import Range, Skew, effect_range
 from ..inference.result import Result
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, Sampling, critical_value, stack
@@ -26,6 +26,7 @@ from .effect import adjustment
 from ..regression.controls import Controls, coefficients, dummies, filled_columns, normal_scores
 from ..regression.marginal import fitted_logit, unit_columns
 from ..scores.aipw import Scores, fit_scores, moved_covariates
+from ..scores.censoring import events_in
 from ..scores.steps import by_arm, scored
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, Mask
@@ -69,6 +70,16 @@ def _propensity(study: Study, x: Floats, sampling: Sampling, free: Mask) -> tupl
     return np.where(free, p, study.d), fit.influence, basis * (p * (1 - p) * free)[:, None]
 
 # %% ../../nbs/iv/extrapolation.ipynb #702c80df
+def _allowance(study: Study, loadings: Floats, residuals: Floats) -> Floats | float:
+    "The variance that few events or a long tail add, given each row's weight in each effect."
+    known = 1.0 - np.isnan(study.y)
+    events = events_in(study, known)
+    added = events.variance(loadings) if events else 0.0
+    if study.two_values or study.censored:
+        return added
+    return added + Skew.of(residuals, known, study.d == 1).variance(loadings)
+
+
 def _extrapolated(
     study: Study, y: Floats, propensity: Floats | None
 ) -> tuple[Estimate, Estimate, list[bool]]:
@@ -87,6 +98,7 @@ def _extrapolated(
     shares = np.array([np.ones(n), study.d, 1 - study.d]) * study.weights
     shares /= shares.sum(axis=1, keepdims=True)
     effects, influence, dof, known = np.zeros(n), 0.0, np.inf, []
+    loadings, residuals = np.zeros((n, len(_TERMS))), np.zeros(n)
     for d, sign in [(0, -1), (1, 1)]:
         own = (study.d == d) & ~np.isnan(y)
         if (count := np.count_nonzero(own)) < x.shape[1] + _FEWEST:
@@ -104,12 +116,16 @@ def _extrapolated(
             replace(sampling, weights=weights), np.where(own, y, 0), basis, shares @ at
         )
         slope, loaded = fit.value[0] * known[-1], basis.T * weights
-        through_p = slope * (sign * shares - shares @ at @ np.linalg.solve(loaded @ basis, loaded)) @ moves
+        on_outcomes = shares @ at @ np.linalg.solve(loaded @ basis, loaded)
+        loadings += on_outcomes.T
+        residuals[own] = (y - basis @ fit.value)[own]
+        through_p = slope * (sign * shares - on_outcomes) @ moves
         influence = influence + fit.influence @ (shares @ at).T + on_p @ through_p.T
         effects, dof = effects + at @ fit.value, min(dof, own_dof)
     means = stack([sampling.mean(effects, rows) for rows in (None, study.d, 1 - study.d)])
     unknown = np.where([all(known), known[0], known[1]], 1, np.nan)
     found = Estimate(means.value * unknown, (means.influence + influence) * unknown, min(dof, means.dof))
+    found = replace(found, added_variance=_allowance(study, loadings, residuals))
     basis = np.column_stack([study.instruments, np.ones(n), x])
     return found, sampling.project(study.d, None, basis)[: study.instruments.shape[1]], known
 
@@ -136,12 +152,18 @@ def _bounds(ends: list[tuple[Scores, int]], limits: Range) -> pd.DataFrame:
         for state, (scores, arm) in enumerate(ends)
     )
     sampling, y, rows = replace(high.sampling, weights=high.sampling.weights * low.overlap), high.y(), {}
-    for term, treated, untreated, whom in [
-        ("ate", under, without, np.ones(len(d))),
-        ("att", [y, y], without, d),
-        ("atu", under, [y, y], 1 - d),
+    # How far each row's outcome moves those scores, which the allowance for few events needs.
+    moves_without, moves_under = (
+        np.abs(scores.arm_signs) * (scores.study.z == arm) * (d == state)
+        for state, (scores, arm) in enumerate(ends)
+    )
+    for term, treated, untreated, whom, signs in [
+        ("ate", under, without, np.ones(len(d)), moves_under - moves_without),
+        ("att", [y, y], without, d, 1 - moves_without),
+        ("atu", under, [y, y], 1 - d, moves_under - 1),
     ]:
-        both = stack([sampling.ratio(treated[k] - untreated[1 - k], whom) for k in (0, 1)])
+        with_events = replace(sampling, events=events_in(high.study, signs))
+        both = stack([with_events.ratio(treated[k] - untreated[1 - k], whom) for k in (0, 1)])
         both = both[both.value.argsort().tolist()]  # where they meet, chance may cross them
         margins = critical_value(0.95, both.dof) * both.std_error * [-1, 1]
         rows[term] = np.clip([*both.value, *both.value + margins], -np.ptp(limits), np.ptp(limits))

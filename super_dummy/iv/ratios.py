@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ..checks.missing import check_codes
+from ..dummies.compliance import for_few_noncompliers
 from ..inference.estimand import Estimand
 from ..inference.events import Skew
 from ..inference.result import Result, shown_stage
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Estimate, Sampling
 from .distribution import orientation
-from .effect import adjustment, for_few_noncompliers
+from .effect import adjustment
 from .scales import Means, for_long_tail
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.steps import scored

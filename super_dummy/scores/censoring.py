@@ -336,7 +336,8 @@ def event_moments(study: Study, arms: Codes) -> Floats:
 @once
 def _moments(study: Study) -> Floats:
     if study.origin is None or study.origin.events is None:
-        return event_moments(study, study.z.astype(np.intp))
+        arms = study.z if study.has_two_arms else np.zeros(len(study))
+        return event_moments(study, arms.astype(np.intp))
     return study.origin.events[:, study.origin.cells[study.positions]]
 
 
