@@ -506,3 +506,14 @@ def test_a_yes_is_treated_where_yes_also_marks_the_holdout(call, no, yes):
     df["took"] = df.d.map({True: yes, False: no}).astype(object)
     df["holdout"] = df.z.map({True: no, False: yes}).astype(object)
     assert call(df, "y", "took", "holdout", control=yes).tidy().iloc[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("call", [sd.cace, sd.tsls])
+@pytest.mark.parametrize("no, yes", [(0, 1), ("no", "Yes")])
+def test_a_yes_or_blank_treatment_is_asked_about_its_blanks(call, no, yes):
+    df = arms_by_number(drug=1, placebo=0)
+    expected = call(df, "y", "d", "z").tidy().iloc[0, 0]
+    df["took"] = df.d.map({True: yes})
+    with pytest.raises(ValueError, match=r"'took' is blank .* fill it with 0 or no"):
+        call(df, "y", "took", "z")
+    assert call(df.fillna({"took": no}), "y", "took", "z").tidy().iloc[0, 0] == pytest.approx(expected)

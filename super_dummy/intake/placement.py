@@ -113,6 +113,11 @@ def _check_roles(study: Study) -> None:
     for name, d in zip(study.treatment_names, study.treatments.T):
         if np.isnan(d).all():
             raise ValueError(f"The treatment {name!r} is missing in every row. Check the column and subset.")
+        if np.nanmin(d) == np.nanmax(d) == 1 and np.isnan(d).any():
+            raise ValueError(
+                f"The treatment {name!r} is blank wherever it does not show a treatment. If a blank means "
+                "untreated, fill it with 0 or no. The study needs treated and untreated rows."
+            )
         if np.nanmin(d) == np.nanmax(d):
             who = {0.0: "Nobody is treated", 1.0: "Everybody is treated"}.get(np.nanmax(d), "Nothing varies")
             raise ValueError(f"{who}: {name!r} is constant. The study needs treated and untreated rows.")
