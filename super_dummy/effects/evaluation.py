@@ -144,7 +144,7 @@ _FLATTERED = (
     "has `value` and a forest has ranking_curve."
 )
 
-
+# %% ../../nbs/effects/evaluation.ipynb #66fe8668
 def _has_seen(model: Any, request: Request, study: Study) -> bool:
     "Whether a policy or a forest is known to have learned from this study's rows."
     if isinstance(model, PolicyTree):

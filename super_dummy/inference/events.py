@@ -50,7 +50,7 @@ def _lopsided_variance(totals: Floats, rows: Floats, risks: Floats) -> Floats:
     # Past a skewness of 1 there is under one event, and the expansion says nothing.
     return np.asarray(variance * _share_for_skew(np.minimum(skewness, 1)))
 
-
+# %% ../../nbs/inference/events.ipynb #4527524b
 @dataclass(frozen=True, eq=False)
 class Events:
     "Which rows have an event, and how large one is."

@@ -299,7 +299,7 @@ class _Values:
         is_open = len(one.labels) == 2 and positive_level(column, one.labels) is None
         return None if is_open and among_several else column
 
-
+# %% ../../nbs/intake/formulas.ipynb #da8492ce
 def _read_whole(reader: Reader, factor: Factor) -> Amounts | Levels:
     "A factor that needs no dummies here. The study reads a column of text itself, so only its gaps count."
     if isinstance(factor.tree, ast.Name) and not is_numeric(values := reader.column(factor.tree.id)):

@@ -69,7 +69,7 @@ def _skew_of(top: Scores, bottom: Scores) -> Skew | None:
     residuals = np.divide(score, own.signs, out=np.zeros(len(score)), where=own.signs != 0)
     return Skew.of(residuals, own.signs, study.z == 1, study.counts)
 
-
+# %% ../../nbs/iv/ratios.ipynb #4b132c2c
 def ratio_metric(
     request: Request, study: Study, denominator: ColumnLike, scale: str, per_complier: bool = True
 ) -> Result:

@@ -305,7 +305,7 @@ def _rows_of(
     columns = {"time": grid, "estimate": 1 - risk, "std_error": error, "conf_low": low, "conf_high": high}
     return pd.DataFrame(columns)
 
-
+# %% ../../nbs/iv/survival.ipynb #4ac83c1f
 def curves_of(
     study: Study,
     arms: Arms | None,

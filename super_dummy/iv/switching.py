@@ -211,7 +211,7 @@ def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_
     mixed = np.array([np.ptp(share) > 0 for share in shares])
     return Histories(study, on, np.where(mixed[study.z.astype(np.intp)], planned, np.inf))
 
-
+# %% ../../nbs/iv/switching.ipynb #ef4f14f9
 @spell_checked
 def switching_effect(
     df: Any,  # A data frame, with one row per patient

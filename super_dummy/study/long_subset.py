@@ -67,7 +67,7 @@ def _any_in(groups: Codes, marks: Mask) -> Mask:
     "For each row, whether any row of its group is marked."
     return np.asarray(np.bincount(groups, marks) > 0)[groups]
 
-
+# %% ../../nbs/study/long_subset.ipynb #05f2071a
 @dataclass(frozen=True, eq=False)
 class Layout:
     "Whose row each is, and of which visit."
