@@ -392,3 +392,18 @@ def test_extrapolation_takes_a_horizon_with_a_continuous_instrument():
     trial = pd.DataFrame({"z": z, "d": z > rng.normal(size=600), "y": np.minimum(time, end), "e": time < end})
     fit = sd.extrapolate(trial, **ROLES, event="e", horizon=3)
     assert (fit.estimate.abs() < 3 * fit.std_error).all()
+
+
+def test_not_knowing_is_no_report_with_a_curly_apostrophe():
+    reports = pd.Series(["F", "M", "Don\N{RIGHT SINGLE QUOTATION MARK}t know"])
+    assert sd.membership(reports, "F").tolist() == [1, 0, 0.5]
+
+
+def test_a_quantile_at_the_top_of_a_scale_is_as_uncertain_as_one_at_the_bottom():
+    "Of 200 treated, 21 give the top mark. With 19 the 90th percentile would be 4, and the effect 0."
+    marks = np.repeat([1, 2, 3, 4, 5] * 2, [30, 50, 70, 46, 4, 30, 50, 60, 39, 21])
+    trial = pd.DataFrame({"d": np.repeat([0, 1], 200), "y": marks, "reversed": 6 - marks})
+    top = sd.quantile_effects(trial, "y", "d", quantiles=[0.9]).tidy().iloc[0]
+    bottom = sd.quantile_effects(trial, "reversed", "d", quantiles=[0.1]).tidy().iloc[0]
+    assert top.estimate == 1 and top.conf_low <= 0
+    assert top.std_error == pytest.approx(bottom.std_error)

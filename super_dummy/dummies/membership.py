@@ -30,7 +30,7 @@ from super_dummy.study.columns import (
 # %% ../../nbs/dummies/membership.ipynb #54066e75
 NO_ANSWER = {"unknown", "refused", "declined", "missing", "no answer", "not reported", "prefer not to say"}
 NO_ANSWER |= {"don't know", "dont know", "do not know", "not sure", "unsure", "?"}
-NO_ANSWER |= {"prefer not to answer", "declined to answer"}
+NO_ANSWER |= {"prefer not to answer", "declined to answer", "don\N{RIGHT SINGLE QUOTATION MARK}t know"}
 
 # %% ../../nbs/dummies/membership.ipynb #c43c684c
 def _per_row(reports: pd.Series, given: ColumnLike, role: str) -> pd.Series:

@@ -59,8 +59,26 @@ def _cumulative(outcomes: Distribution, cut: float) -> float:
 _TIED = 0.02  # a value that holds this share of the rows is a jump, not a slope
 
 
-def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float) -> Estimate:
+def _is_jump(scores: Scores, value: float) -> bool:
+    y = scores.study.y[~np.isnan(scores.study.y)]
+    return bool((y == value).mean() > max(_TIED, 3 / len(y)))
+
+
+def _deciding_cut(scores: Scores, outcomes: Distribution, level: float) -> float:
+    "The value whose share decides the quantile: itself or, near the foot of a jump, the value before it."
     cut = outcomes.quantile(level)
+    earlier = outcomes.values[outcomes.values < cut]
+    if not len(earlier) or not _is_jump(scores, cut):
+        return cut
+    foot, top = _cumulative(outcomes, earlier[-1]), _cumulative(outcomes, cut)
+    # The share up to the greatest value is 1, without error, so it decides nothing.
+    if np.isclose(top, 1) or level - foot < top - level:
+        return float(earlier[-1])
+    return cut
+
+
+def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float) -> Estimate:
+    cut = _deciding_cut(scores, outcomes, level)
     weighted = _cumulative(outcomes, cut)
     below = _share_below(scores, treated, cut, weighted)
     moved = level + weighted - below.value[0]
@@ -68,8 +86,7 @@ def _quantile(scores: Scores, treated: int, outcomes: Distribution, level: float
     low, high = np.clip([moved - margin, moved + margin], 0, 1)
     least, middle, most = (outcomes.quantile(share) for share in (low, moved, high))
     slope = (most - least) / (high - low) if high > low else 0.0
-    y = scores.study.y[~np.isnan(scores.study.y)]
-    if margin > 0 and max((y == value).mean() for value in (least, middle, most)) > max(_TIED, 3 / len(y)):
+    if margin > 0 and any(_is_jump(scores, value) for value in (least, middle, most)):
         slope = max(most - middle, middle - least) / margin * (1 + 1e-9)  # the interval reaches the jump
     return Estimate(np.array([middle]), -slope * below.influence, below.dof)
 
