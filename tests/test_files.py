@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from super_dummy.files.tables import read_table
+from super_dummy.report.cli import main
 from super_dummy.study.columns import find_columns
 
 CLEAN = pd.DataFrame({"z": [1, 0, 1], "y": [1234.5, np.nan, -0.25], "town": ["Köln", "Bonn", "Bonn"]})
@@ -471,3 +472,41 @@ def test_na_among_other_two_letter_codes_must_be_settled(tmp_path):
         read(tmp_path, text)
     assert list(read(tmp_path, text, missing=["NA"]).response.isna()) == [False, True, False]
     assert list(read(tmp_path, text, categorical=["response"]).response) == ["CR", "NA", "PD"]
+
+
+@pytest.mark.parametrize("labels", [("CR", "PD"), ("EU", "Home"), ("ZA", "BW"), ("EMEA", "APAC")])
+def test_a_bare_na_among_quoted_labels_is_a_gap(tmp_path, labels):
+    text = '"y","code"\n1,"{}"\n2,NA\n3,"{}"\n'.format(*labels)
+    assert list(read(tmp_path, text).code.isna()) == [False, True, False]
+
+
+def test_na_is_a_gap_where_other_columns_write_gaps_so(tmp_path):
+    text = "y,state,region,country\nNA,NY,EU,ZA\n2,NA,NA,NA\n3,TX,SA,BW\n"
+    table = read(tmp_path, text, categorical="country")
+    assert list(table.state.isna()) == [False, True, False]
+    assert table.region[2] == table.country[2] == "NA"
+    with pytest.raises(ValueError, match=r"'country'.*--missing=NA"):
+        read(tmp_path, text)
+
+
+def test_eu_among_words_does_not_make_na_a_region(tmp_path):
+    with pytest.raises(ValueError, match="--missing=NA"):
+        read(tmp_path, "y,fees\n1,EU\n2,NA\n3,Home\n")
+    assert list(read(tmp_path, "y,fees\nNA,EU\n2,NA\n3,Home\n").fees.isna()) == [False, True, False]
+
+
+@pytest.mark.parametrize("role", ["absorb", "strata", "cluster"])
+def test_the_command_makes_no_group_of_a_gap(tmp_path, capsys, role):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.normal(size=200), "d": rng.integers(0, 2, 200)})
+    frame["site"] = rng.choice(["NY", "TX", "CA", None], 200)
+    command = [str(path := tmp_path / "t.csv"), "--formula", "y ~ d", f"--{role}", "site"]
+    frame.to_csv(path, index=False)
+    assert main(command) == 0
+    clean = capsys.readouterr().out
+    frame.to_csv(path, index=False, na_rep="NA")
+    assert main(command) == 2
+    assert "--missing=NA" in capsys.readouterr().err
+    frame.assign(other=np.nan).to_csv(path, index=False, na_rep="NA")
+    assert main(command) == 0
+    assert capsys.readouterr().out == clean

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from string import ascii_lowercase
 from typing import Any, Self, cast
@@ -41,14 +41,18 @@ _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]*\s?[^\W\d]+\.?|[A-Z]{3} [+-]?\d[\d.,]*")
 _DATE_NAME, _SERIALS = re.compile(r"(^|(?<!to)[\W_])(date|dob)($|[\W_])", re.I), (32874, 54789)
 
 
-def _are_regions(texts: list[str]) -> bool:
-    "Whether these are regions of the world, among which North America has no other name."
-    codes = set(texts)
-    return bool(codes & {"EU", "EMEA", "APAC", "APJ", "LATAM"}) and not codes & {"US", "USA", "AMER", "NAM"}
+_REGIONS = {"EMEA", "APAC", "APJ", "LATAM"}
+_NORTH_AMERICA = {"US", "USA", "AMER", "NAM"}
 
 
 def _are_two_letters(texts: list[str]) -> bool:
     return bool(texts) and all(re.fullmatch(r"[A-Z]{2}", text) for text in texts)
+
+
+def _may_hold_na(texts: list[str]) -> bool:
+    "Whether NA could be one more of these labels."
+    codes = set(texts)
+    return _are_two_letters(texts) or (bool(codes & {"EU", *_REGIONS}) and not codes & _NORTH_AMERICA)
 
 
 class Ambiguity(ValueError):
@@ -78,7 +82,7 @@ class Cells:
             )
         marks = _MISSING | {mark.strip().casefold() for mark in missing}
         others = [str(value) for value in distinct if str(value).casefold() not in marks]
-        if "NA" not in missing and (_are_regions(others) or _are_two_letters(others)):
+        if "NA" not in missing and _may_hold_na(others):
             marks -= {"na"}
         present = np.array([str(value).casefold() not in marks for value in distinct], bool)
         places = np.append(np.where(present, present.cumsum() - 1, -1), -1)
@@ -158,6 +162,38 @@ def _dates(cells: Cells, texts: list[str], form: str | None) -> pd.Series | None
         )
     return dates
 
+# %% ../../nbs/files/cells.ipynb #d309e12f
+# Namibia's neighbours, and others that few lists of countries lack. None is the code of a US state.
+_COUNTRIES = {"ZA", "BW", "ZM", "ZW", "AO", "KE", "NG", "US", "GB", "FR"}
+
+
+def _are_regions(texts: list[str]) -> bool:
+    "Whether these are regions of the world, among which North America has no other name."
+    codes = set(texts)
+    is_regional = bool(codes & _REGIONS) or ("EU" in codes and _are_two_letters(texts))
+    return is_regional and not codes & _NORTH_AMERICA
+
+
+def _are_places(cells: Cells) -> bool:
+    texts = list(map(str, cells.values))
+    return _are_regions(texts) or not _COUNTRIES.isdisjoint(texts)
+
+
+def _holds_na(column: Any) -> bool:
+    if isinstance(column, pd.Series):
+        return bool(column.eq("NA").any())
+    return bool(pc.any(pc.equal(column, "NA")).as_py())
+
+
+def _check_na(cells: Cells) -> None:
+    if "NA" in cells.values and not _are_regions(list(map(str, cells.values))):
+        at = cells.values.index("NA")
+        raise Ambiguity(
+            f"In column {cells.name!r}, {cells.place(at)}, which could be a gap or a code like the others. "
+            f"Use --missing=NA if it is a gap, or --categorical {cells.name} if not.",
+            at,
+        )
+
 # %% ../../nbs/files/cells.ipynb #83658b6c
 def _typed(cells: Cells, settled: set[str], semicolons: bool, date_format: str | None) -> pd.Series:
     texts = [str(value) for value in cells.values]
@@ -170,12 +206,6 @@ def _typed(cells: Cells, settled: set[str], semicolons: bool, date_format: str |
     numbers = cells.readings[_decimal_mark(cells, settled, semicolons)]
     if None in numbers:
         _check_text(cells, numbers)
-        if "NA" in texts and not _are_regions(texts):
-            raise Ambiguity(
-                f"In column {cells.name!r}, {cells.place(texts.index('NA'))}, which could be a gap or a code "
-                f"like the others. Use --missing=NA if it is a gap, or --categorical {cells.name} if not.",
-                texts.index("NA"),
-            )
         return _words(texts)
     return pd.Series(numbers, dtype=object if numbers else float)
 
@@ -258,6 +288,8 @@ def typed_columns(
     thousands: str | None = None,
     date_format: str | None = None,
     semicolons: bool = False,  # Whether they separated the cells
+    categorical: Collection[str] = (),  # Those of `ids` in which the user takes every code for a label
+    bare_na: bool = False,  # Whether the file quotes its codes, and never NA
 ) -> tuple[dict[str, pd.Series], dict[str, tuple[Any, str]]]:
     "Each column as numbers, dates or text; and for each ambiguous one, a value that raises it and why."
     decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
@@ -281,8 +313,22 @@ def typed_columns(
         if typed.get(name) is None:
             cells[name] = Cells.of(name, column, missing, thousands)
     known = settled()
+
+    @cache
+    def writes_gaps_as_na() -> bool:
+        return any("NA" not in cells[name].values and _holds_na(column) for name, column in columns.items())
+
+    def is_gap(own: Cells) -> bool:
+        if bare_na:
+            return True
+        return own.name not in categorical and not _are_places(own) and writes_gaps_as_na()
+
     for name, own in ((name, own) for name, own in cells.items() if typed.get(name) is None):
+        if "NA" in own.values and is_gap(own):
+            own = Cells.of(name, columns[name], [*missing, "NA"], thousands)
         try:
+            if name not in categorical:
+                _check_na(own)
             values = _ids(own) if name in ids else _typed(own, known, semicolons, date_format)
         except ValueError as reason:
             values = _words([str(value) for value in own.values])

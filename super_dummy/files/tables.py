@@ -28,7 +28,7 @@ from .frames import as_numbers
 from .labels import folded, label, listing, suggestion
 from .layout import SAMPLE_LINES, check_footer, layout_of, sheet_columns, trimmed
 from .outputs import protect
-from .text import likeliest_separator, text_columns
+from .text import leaves_na_bare, likeliest_separator, text_columns
 from .written import GROUPING, written_numbers
 
 # %% ../../nbs/files/tables.ipynb #c43668bc
@@ -46,6 +46,7 @@ class Chooser:
 
     columns: Sequence[str] | None  # None for all
     categorical: Sequence[str] = ()  # More columns, which are read as categories
+    groups: Sequence[str] = ()  # Likewise, but for their role and not on the user's word
     rest: bool = False  # Whether to take the others too, apart from any that share a name
     parts_of: Callable[[str], list[str]] | None = None  # The columns in an expression that is no column
     names: list[str] = field(default_factory=list)  # All of the file's
@@ -65,7 +66,7 @@ class Chooser:
         self.renamed = {}
         if self.rest:
             self.renamed = {same[0]: name for name, same in exact.items() if len(same) == 1}
-        for text in [*(exact if self.columns is None else self.columns), *self.categorical]:
+        for text in [*(exact if self.columns is None else self.columns), *self.categorical, *self.groups]:
             parts = self.parts_of(text) if self.parts_of and not matching(text) else []
             for name in parts or [text]:
                 if parts and not matching(name):
@@ -276,6 +277,7 @@ class _Stored(NamedTuple):
     columns: dict[str, Any]
     labels: ValueLabels | None = None  # None for cells that have no types yet
     separator: str | None = None
+    bare_na: bool = False
 
 
 def _stored(file: Any, ending: str, choose: Chooser, reading: Reading) -> _Stored:
@@ -286,7 +288,8 @@ def _stored(file: Any, ending: str, choose: Chooser, reading: Reading) -> _Store
         if codecs.lookup(encoding).name != "utf-8" or not content.isascii():
             content = content.decode(encoding).removeprefix("\ufeff").encode()
         separator = reading.delimiter or likeliest_separator(content)
-        return _Stored(text_columns(content, separator, choose, *rows), separator=separator)
+        columns = text_columns(content, separator, choose, *rows)
+        return _Stored(columns, separator=separator, bare_na=leaves_na_bare(content))
     if "header_row" in _OPTIONS[ending]:
         sheets = formats.xls_sheets(file) if ending == ".xls" else formats.xlsx_sheets(file)
         cells = _sheet(sheets, choose, reading.sheet, reading.header_row)
@@ -329,7 +332,13 @@ def _framed(stored: _Stored, choose: Chooser, reading: Reading) -> pd.DataFrame:
     if stored.labels is None:
         written = reading.decimal, reading.thousands, reading.date_format
         columns, ambiguities = typed_columns(
-            columns, choose.categorical, reading.missing, *written, semicolons=stored.separator == ";"
+            columns,
+            [*choose.categorical, *choose.groups],
+            reading.missing,
+            *written,
+            semicolons=stored.separator == ";",
+            categorical=choose.categorical,
+            bare_na=stored.bare_na,
         )
     else:
         numbers += _marked_numbers(reading.missing, ".")
@@ -337,11 +346,12 @@ def _framed(stored: _Stored, choose: Chooser, reading: Reading) -> pd.DataFrame:
     for own, name in choose.renamed.items():
         labels = (stored.labels or {}).get(own, {})
         column = _without_marks(columns[name].rename(name), reading.missing, numbers, labels)
+        is_category = name in choose.categorical or (name in choose.groups and name not in ambiguities)
         if labels and not reading.codes:
             if stray := _stray_label(column, labels):
                 ambiguities[name] = stray
             column, books[name] = _labelled(column, labels)
-        if name in choose.categorical:
+        if is_category:
             column = column.astype("category")
         columns[name] = column.copy()  # Arrow's own memory cannot be written to
     table = pd.DataFrame(columns, copy=len(columns) > _MOST_APART)  # joining them costs two more copies

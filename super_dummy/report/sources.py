@@ -146,7 +146,7 @@ def _chooser(flags: Flags, categorical: Sequence[str], ids: Sequence[str]) -> Ch
         with suppress(Refusal):  # it may yet be a column's name
             typed.update(_columns_in(flags, text))
     labels = [name for name in [*_given(flags, *_LABELS), *ids] if name not in typed]
-    return Chooser(columns, [*categorical, *labels], parts_of=lambda text: _columns_in(flags, text))
+    return Chooser(columns, categorical, labels, parts_of=lambda text: _columns_in(flags, text))
 
 
 def _check_roles(path: Path, flags: Flags, reading: Reading) -> None:
