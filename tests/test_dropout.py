@@ -199,3 +199,18 @@ def test_leavers_whose_treatment_is_unknown_and_who_left_for_their_outcome():
     df[["d", "last"]] = df[["d", "last"]].mask(pd.Series(leaves), axis=0)
     fit = sd.cace(df, "last", "d", "z", auxiliary=["first"], attrition="jump_to_reference")
     assert abs(fit.estimate - 3 * (1 - leaves[d == 1].mean())) < 3 * fit.std_error
+
+
+@pytest.mark.parametrize("n", [120, 121])
+def test_copy_reference_in_matched_pairs(n):
+    """Each control is alone in its pair, or all but two are. The visits carry 0.9 of the effect forward."""
+    rng = np.random.default_rng(0)
+    z = np.arange(n) % 2
+    first = rng.normal(size=n)
+    last = 0.9 * first + 0.4 * rng.normal(size=n)
+    leaves = (z == 1) & (rng.random(n) < 0.4)
+    df = pd.DataFrame({"z": z, "first": first + 4 * z, "last": np.where(leaves, np.nan, last + 4 * z)})
+    df["pair"] = np.minimum(df.index // 2, 59)
+    fit = sd.cace(df, "last", "z", strata="pair", auxiliary=["first"], attrition="copy_reference")
+    assert abs(fit.estimate - 4 * (1 - 0.1 * leaves[z == 1].mean())) < 0.4
+    assert fit.std_error < 0.3

@@ -64,6 +64,14 @@ def _as_the_arm(taken: Floats, arms: Floats) -> Floats:
     return taken
 
 
+def _mostly_alone(study: Study, rows: Mask) -> bool:
+    "Whether most of these rows have no other of them in their stratum."
+    if study.strata is None:
+        return False
+    alone = np.sum(np.bincount(study.strata[rows]) == 1)
+    return bool(alone > rows.sum() / 2)
+
+
 def _among(history: History, rows: Mask, columns: list[Floats], target: Floats, n_visits: int) -> _NextVisit:
     "The regression among some rows, with an intercept and slopes on the covariates that are their own."
     baseline = history.regression(history.widths[0], rows)
@@ -94,7 +102,8 @@ def _next_visit(history: History, n_visits: int) -> tuple[_NextVisit, _NextVisit
         if rows.sum() <= fewest:
             sides.append(shared)
         else:
-            own = _among(history, rows, columns, target, n_visits)
+            own_history = replace(history, levels=None) if _mostly_alone(study, rows) else history
+            own = _among(own_history, rows, columns, target, n_visits)
             sides.append(shared.toward(own, 1 - (fewest / rows.sum()) ** 2))
     return sides[0], sides[1]
 
