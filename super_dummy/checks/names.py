@@ -13,7 +13,7 @@ import pandas as pd
 from ..study.columns import is_measured, is_numeric, read_levels
 
 # %% ../../nbs/checks/names.ipynb #dd9183a9
-_CENSORING = re.compile(r"(?<!un)(?<!no[tn])(?<!no[tn].)(cnsr|censored)", re.IGNORECASE)
+_CENSORING = re.compile(r"(?<!un)(?<!no[tn])(?<!no[tn].)(cnsr|^censored|censored(.?flag)?$)", re.IGNORECASE)
 _ADAM_FLAG = re.compile("cnsr", re.IGNORECASE)
 
 

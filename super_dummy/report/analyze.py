@@ -36,6 +36,7 @@ from .findings import Findings, Variation, flow
 from .fitting import Verbatim
 from .page import Page, Part
 from .shown import shown_terms
+from .wording import said_once
 from ..scores.aipw import Scores
 from ..scores.pairs import paired
 from ..scores.steps import prepared, scored
@@ -214,7 +215,7 @@ def _notes(report: Report) -> list[str]:
         for note in fit.notes
         if note not in said and not isinstance(note, Threat | Legend)
     ]
-    return [*sections.said_once(own), *dict.fromkeys(joined)]
+    return [*said_once(own), *dict.fromkeys(joined)]
 
 
 def _page(report: Report) -> Page:

@@ -17,10 +17,11 @@ from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
 from ..intake.arms import Arms
 from ..iv.compliers import traits
-from .findings import Findings, arm_rows, took_another, without_outcome
+from .findings import Findings, arm_rows, took_another
 from .page import Chart, Part
-from .sections import estimates_table, said_once
+from .sections import estimates_table
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
+from .wording import said_once
 from ..study.columns import Floats, Mask, is_dummy
 from ..study.study import Study
 
@@ -43,7 +44,7 @@ def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -
             "Treatment unknown": np.isnan(study.d),
         }
         allocated += _lines(study, rows, states)
-    lost = without_outcome(study)
+    lost = study.without_outcome
     if study.follow_up is None:
         followed = [f"No outcome: {study.count(rows & lost):,}"]
     else:

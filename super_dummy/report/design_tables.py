@@ -24,11 +24,9 @@ from ..iv.bounds import bounds_from
 from ..iv.diagnostics import balance_of
 from ..iv.effect import average_effect
 from ..iv.families import Entry, Panel
-from .findings import without_outcome
 from .fitting import Heading
-from .sections import said_once
 from .typeset import Table
-from .wording import Labels, without_code
+from .wording import Labels, said_once, without_code
 from ..scores.aipw import Scores, on_everyone
 from ..study.study import Study
 from ..study.threats import Threat, threats_in
@@ -236,7 +234,7 @@ def first_stage_table(panel: Panel, entries: dict[tuple[str, str], Entry], label
 # %% ../../nbs/report/design_tables.ipynb #1b44ead1
 def _response(scores: Scores) -> tuple[list[float], float]:
     "The control's and the arm's share with an outcome, and the p-value for their being the same."
-    lost = without_outcome(scores.study)
+    lost = scores.study.without_outcome
     control, assigned = scores.unadjusted_arms((~lost).astype(float))
     rates = [scores.sampling.mean(side).value[0] for side in (control, assigned)]
     if not lost.any():

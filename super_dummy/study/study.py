@@ -129,6 +129,14 @@ class Study:
         "The rows that have both an outcome and a treatment."
         return ~np.isnan(self.y) & ~np.isnan(self.d)
 
+    @property
+    def without_outcome(self) -> Mask:
+        "The rows whose outcome is missing, or whose follow-up is censored before the horizon."
+        if self.follow_up is None:
+            return np.isnan(self.y)
+        time, event = self.follow_up.T
+        return np.asarray(~((event > 0) | (time >= self.horizon)) | np.isnan(time))
+
     @cached_property
     def two_values(self) -> tuple[float, float] | None:
         "The two values that the outcome can take, where it is of that kind."
