@@ -48,33 +48,33 @@ website:
           - section: Average effects
             contents:
               - iv/cace.ipynb
-              - iv/subgroups.ipynb
+              - iv/averages/subgroups.ipynb
               - iv/arms.ipynb
               - iv/visits.ipynb
-              - iv/scales.ipynb
-              - iv/ratios.ipynb
-              - iv/quantiles.ipynb
-              - iv/outcomes.ipynb
-              - iv/survival.ipynb
-              - iv/switching.ipynb
-              - iv/randomization.ipynb
-              - iv/power.ipynb
+              - iv/averages/scales.ipynb
+              - iv/averages/ratios.ipynb
+              - iv/averages/quantiles.ipynb
+              - iv/averages/outcomes.ipynb
+              - iv/time/survival.ipynb
+              - iv/time/switching.ipynb
+              - iv/averages/randomization.ipynb
+              - iv/averages/power.ipynb
               - inference/looks.ipynb
-              - regression/tsls.ipynb
-              - regression/partially_linear.ipynb
-              - regression/marginal.ipynb
-              - iv/extrapolation.ipynb
+              - iv/regression/tsls.ipynb
+              - iv/regression/partially_linear.ipynb
+              - iv/regression/marginal.ipynb
+              - iv/averages/extrapolation.ipynb
               - inference/result.ipynb
               - inference/hypothesis.ipynb
           - section: Attrition and checks
             contents:
-              - iv/attrition.ipynb
-              - iv/reference.ipynb
-              - iv/bounds.ipynb
-              - iv/exclusion.ipynb
-              - iv/confounding.ipynb
-              - iv/diagnostics.ipynb
-              - iv/compliers.ipynb
+              - iv/attrition/assumptions.ipynb
+              - iv/attrition/reference.ipynb
+              - iv/attrition/bounds.ipynb
+              - iv/sensitivity/exclusion.ipynb
+              - iv/sensitivity/confounding.ipynb
+              - iv/sensitivity/diagnostics.ipynb
+              - iv/averages/compliers.ipynb
               - study/threats.ipynb
           - section: Super dummies
             contents:
@@ -85,7 +85,7 @@ website:
           - section: Forests
             contents:
               - forest/transformed.ipynb
-              - forest/questions.ipynb
+              - forest/questions/methods.ipynb
               - forest/options.ipynb
               - forest/base.ipynb
               - forest/causal.ipynb
@@ -100,12 +100,12 @@ website:
               - forest/survival.ipynb
               - forest/moment.ipynb
               - forest/partitioned.ipynb
-              - effects/policy.ipynb
-              - effects/shapley.ipynb
-              - effects/population.ipynb
-              - effects/evaluation.ipynb
-              - storage/saving.ipynb
-              - ensemble/workers.ipynb
+              - forest/questions/policy.ipynb
+              - forest/questions/shapley.ipynb
+              - forest/questions/population.ipynb
+              - forest/questions/evaluation.ipynb
+              - forest/storage/saving.ipynb
+              - tree/ensemble/workers.ipynb
           - section: Reports and figures
             contents:
               - report/analyze.ipynb
@@ -124,7 +124,7 @@ website:
               - study/visits.ipynb
               - study/schedule.ipynb
               - study/long_subset.ipynb
-              - checks/missing.ipynb
+              - study/checks/missing.ipynb
               - datasets/examples.ipynb
               - datasets/simulate.ipynb
       - section: Internals
@@ -153,26 +153,26 @@ website:
               - study/progress.ipynb
           - section: Guesses about the data
             contents:
-              - checks/balance.ipynb
-              - checks/selection.ipynb
-              - checks/structure.ipynb
-              - checks/repeats.ipynb
-              - checks/switching.ipynb
-              - checks/blanks.ipynb
-              - checks/names.ipynb
-              - checks/means.ipynb
+              - study/checks/balance.ipynb
+              - study/checks/selection.ipynb
+              - study/checks/structure.ipynb
+              - study/checks/repeats.ipynb
+              - study/checks/switching.ipynb
+              - study/checks/blanks.ipynb
+              - study/checks/names.ipynb
+              - study/checks/means.ipynb
           - section: Reading a study
             contents:
-              - intake/reading.ipynb
-              - intake/arms.ipynb
-              - intake/counts.ipynb
-              - intake/endpoints.ipynb
-              - intake/status.ipynb
-              - intake/placement.ipynb
-              - intake/roles.ipynb
-              - intake/formulas.ipynb
-              - intake/terms.ipynb
-              - intake/model_matrix.ipynb
+              - study/reading.ipynb
+              - study/arms.ipynb
+              - study/counts.ipynb
+              - study/endpoints.ipynb
+              - study/status.ipynb
+              - study/placement.ipynb
+              - study/roles.ipynb
+              - study/formulas.ipynb
+              - study/terms.ipynb
+              - study/model_matrix.ipynb
           - section: Inference
             contents:
               - inference/estimand.ipynb
@@ -211,7 +211,7 @@ website:
               - scores/nuisances.ipynb
               - scores/pairs.ipynb
               - scores/censoring.ipynb
-              - scores/condensing.ipynb
+              - scores/partitions/condensing.ipynb
               - scores/residuals.ipynb
               - scores/propensity.ipynb
               - scores/inverse_weights.ipynb
@@ -220,38 +220,38 @@ website:
               - scores/visit_regressions.ipynb
               - scores/carrying.ipynb
               - scores/respondents.ipynb
-              - scores/chunks.ipynb
-              - scores/partitioned.ipynb
-              - scores/sample_fits.ipynb
+              - scores/partitions/chunks.ipynb
+              - scores/partitions/partitioned.ipynb
+              - scores/partitions/sample_fits.ipynb
           - section: Partitions
             contents:
-              - partitions/merging.ipynb
-              - partitions/sampling.ipynb
-              - partitions/tasks.ipynb
+              - scores/partitions/merging.ipynb
+              - scores/partitions/sampling.ipynb
+              - scores/partitions/tasks.ipynb
           - section: Regressions
             contents:
-              - regression/controls.ipynb
-              - regression/stages.ipynb
-              - regression/leave_out.ipynb
-              - regression/bootstrap.ipynb
+              - iv/regression/controls.ipynb
+              - iv/regression/stages.ipynb
+              - iv/regression/leave_out.ipynb
+              - iv/regression/bootstrap.ipynb
           - section: Averages
             contents:
               - iv/effect.ipynb
-              - iv/families.ipynb
-              - iv/interactions.ipynb
-              - iv/distribution.ipynb
+              - iv/averages/families.ipynb
+              - iv/averages/interactions.ipynb
+              - iv/averages/distribution.ipynb
               - dummies/dose.ipynb
           - section: Questions about effects
             contents:
-              - effects/evidence.ipynb
-              - effects/targets.ipynb
-              - effects/calibration.ipynb
-              - effects/projection.ipynb
-              - effects/ranking.ipynb
-              - effects/choices.ipynb
-              - effects/policy_search.ipynb
-              - effects/fingerprint.ipynb
-              - effects/privacy.ipynb
+              - forest/questions/evidence.ipynb
+              - forest/questions/targets.ipynb
+              - forest/questions/calibration.ipynb
+              - forest/questions/projection.ipynb
+              - forest/questions/ranking.ipynb
+              - forest/questions/choices.ipynb
+              - forest/questions/policy_search.ipynb
+              - forest/questions/fingerprint.ipynb
+              - forest/questions/privacy.ipynb
           - section: Forests
             contents:
               - forest/pipeline.ipynb
@@ -268,10 +268,10 @@ website:
               - forest/dependence.ipynb
           - section: Ensembles
             contents:
-              - ensemble/trees.ipynb
-              - ensemble/neighbours.ipynb
-              - ensemble/influence.ipynb
-              - ensemble/partition.ipynb
+              - tree/ensemble/trees.ipynb
+              - tree/ensemble/neighbours.ipynb
+              - tree/ensemble/influence.ipynb
+              - tree/ensemble/pruning.ipynb
           - section: The tree kernel
             contents:
               - tree/records.ipynb
@@ -284,18 +284,18 @@ website:
               - tree/grow.ipynb
               - tree/predict.ipynb
               - tree/leaves.ipynb
-              - tree/sweep.ipynb
-              - tree/factors.ipynb
-              - tree/gibbs.ipynb
+              - learn/kernels/sweep.ipynb
+              - learn/kernels/factors.ipynb
+              - learn/kernels/gibbs.ipynb
               - tree/lanes.ipynb
               - tree/compile.ipynb
               - tree/linking.ipynb
           - section: The saved format
             contents:
-              - storage/schema.ipynb
-              - storage/migrations.ipynb
-              - storage/archive.ipynb
-              - storage/inspection.ipynb
+              - forest/storage/schema.ipynb
+              - forest/storage/migrations.ipynb
+              - forest/storage/archive.ipynb
+              - forest/storage/inspection.ipynb
           - section: Reports
             contents:
               - report/flags.ipynb

@@ -24,18 +24,18 @@ __version__ = "0.5.0"
 # %% ../nbs/api.ipynb #71038b28
 from .inference.hypothesis import HypothesisTest
 from .inference.result import Result
+from .iv.averages.extrapolation import extrapolate
+from .iv.averages.outcomes import rate_ratio, win_probability
+from .iv.averages.power import power
+from .iv.averages.quantiles import complier_distribution, quantile_effects
+from .iv.averages.randomization import randomization_test
+from .iv.averages.subgroups import group_effects, subgroup_effect
 from .iv.cace import cace, first_stage, intention_to_treat
-from .iv.extrapolation import extrapolate
-from .iv.outcomes import rate_ratio, win_probability
-from .iv.power import power
-from .iv.quantiles import complier_distribution, quantile_effects
-from .iv.randomization import randomization_test
-from .iv.subgroups import group_effects, subgroup_effect
-from .iv.survival import survival_curves
-from .iv.switching import switching_effect
-from .regression.marginal import marginal_effects
-from .regression.partially_linear import partially_linear
-from .regression.tsls import tsls
+from .iv.regression.marginal import marginal_effects
+from .iv.regression.partially_linear import partially_linear
+from .iv.regression.tsls import tsls
+from .iv.time.survival import survival_curves
+from .iv.time.switching import switching_effect
 
 _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
          "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
@@ -43,12 +43,12 @@ _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_
          "extrapolate", "power", "Result", "HypothesisTest"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #969d29a9
-from .iv.bounds import Bounds, attrition_bounds
+from .iv.attrition.bounds import Bounds, attrition_bounds
+from .iv.averages.compliers import complier_profile
 from .iv.cace import attrition_sensitivity, tipping_grid
-from .iv.compliers import complier_profile
-from .iv.confounding import confounding_sensitivity
-from .iv.diagnostics import diagnose
-from .iv.exclusion import exclusion_sensitivity
+from .iv.sensitivity.confounding import confounding_sensitivity
+from .iv.sensitivity.diagnostics import diagnose
+from .iv.sensitivity.exclusion import exclusion_sensitivity
 
 _all_ = [
     "attrition_bounds",
@@ -66,7 +66,7 @@ from .dummies.compliance import compliance_model, compliance_score
 from .dummies.instrument import super_instrument
 from .dummies.membership import category_probabilities, membership
 from .dummies.types import type_dummies
-from .intake.roles import dose_dummy
+from .study.roles import dose_dummy
 
 _all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrument",
          "membership", "category_probabilities", "dose_dummy"]  # fmt: skip
@@ -75,10 +75,10 @@ _all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrume
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .effects.evaluation import evaluate
-from .effects.policy import PolicyTree
-from .ensemble.workers import on_cluster
+from .forest.questions.evaluation import evaluate
+from .forest.questions.policy import PolicyTree
 from .inference.estimand import Savable
+from .tree.ensemble.workers import on_cluster
 
 
 def _models() -> Any:
@@ -127,9 +127,9 @@ _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_
          "plot_tipping", "plot_explanation"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #85d5fc3b
-from .checks.missing import as_measured
 from .datasets.examples import example
 from .datasets.simulate import simulate_trial, true_cace
 from .files.tables import read_table
+from .study.checks.missing import as_measured
 
 _all_ = ["read_table", "as_measured", "example", "simulate_trial", "true_cace"]

@@ -19,6 +19,7 @@ from .forest.moment import LinearMomentForest, MomentForest
 from .forest.probability import ProbabilityForest
 from .forest.quantile import QuantileForest
 from .forest.regression import RegressionForest
+from .forest.storage.saving import load, write
 from .forest.survival import SurvivalForest
 from .forest.transformed import TransformedOutcomeForest
 from .report.analyze import Report, analyze
@@ -30,7 +31,6 @@ from super_dummy.report.effect_plots import (
     plot_sorted_effects,
     plot_tree,
 )
-from .storage.saving import load, write
 
 _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest", "LocalLinearCausalForest",
          "LinearModelForest", "CausalTree", "RegressionForest", "BoostedRegressionForest",

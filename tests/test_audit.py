@@ -15,8 +15,8 @@ from audit_results import incoherences
 from audit_studies import OPTIONS, SIZES
 
 import super_dummy as sd
-from super_dummy.iv import survival
-from super_dummy.scores import condensing
+from super_dummy.iv.time import survival
+from super_dummy.scores.partitions import condensing
 from super_dummy.study.threats import Threat
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

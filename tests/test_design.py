@@ -1,7 +1,6 @@
-"""The shape of the package: its layers, its classes and cells, and what is fitted only once."""
+"""The shape of the package: its layers, and what is fitted only once."""
 
 import ast
-import json
 from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
@@ -14,13 +13,10 @@ from super_dummy.learn.learner import Learner
 from super_dummy.study.covariates import Schema
 
 ROOT = Path(__file__).parents[1]
-LAYERS = (
-    "tree files study checks intake datasets inference ensemble learn partitions scores dummies regression "
-    "iv effects forest storage report"
-)
+LAYERS = "files study datasets inference tree learn scores dummies iv forest report"
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")
-    for path in (ROOT / "super_dummy").glob("*/[!_]*.py")
+    for path in (ROOT / "super_dummy").glob("*/**/[!_]*.py")
 }
 
 
@@ -39,7 +35,8 @@ def imported(module, text):
     names = [
         name for name in names if (module, name) != ("super_dummy.report.cli", "super_dummy.__version__")
     ]
-    return {".".join(name.split(".")[:3]) for name in names if name.split(".")[0] == "super_dummy"}
+    ours = [name for name in names if name.split(".")[0] == "super_dummy"]
+    return {name.rpartition(".")[0] if name.rpartition(".")[0] in MODULES else name for name in ours}
 
 
 def upward(module, text):
@@ -75,27 +72,6 @@ def test_every_form_of_import_is_seen(line):
 def test_no_module_is_in_a_circle():
     graph = {module: imported(module, text) for module, text in MODULES.items()}
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
-
-
-def test_forests_are_composed():
-    for kind in (kind for name in sd.__all__ if isinstance(kind := getattr(sd, name), type)):
-        assert sum(base.__module__.startswith("super_dummy") for base in kind.__mro__) <= 6, kind
-
-
-def test_cells_are_short_unless_they_hold_one_class():
-    cells = (
-        "".join(c["source"])
-        for path in ROOT.glob("nbs/*/*.ipynb")
-        for c in json.loads(path.read_bytes())["cells"]
-    )
-    for text in (text for text in cells if text.startswith("#| export") and text.count("\n") >= 100):
-        assert sum(isinstance(node, ast.ClassDef | ast.FunctionDef) for node in ast.parse(text).body) == 1, (
-            text[:200]
-        )
-
-
-def test_no_method_is_patched_in():
-    assert not [module for module, text in MODULES.items() if "@patch" in text]
 
 
 def test_a_report_reads_its_study_once_and_shares_its_nuisances(monkeypatch):

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import super_dummy as sd
-from super_dummy.intake.reading import read_study
-from super_dummy.iv.distribution import contrast_weights, response_weights
+from super_dummy.iv.averages.distribution import contrast_weights, response_weights
 from super_dummy.scores.aipw import fit_scores
+from super_dummy.study.reading import read_study
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 DESIGN = {"weights": "weight", "strata": "stratum", "cluster": "cluster"}

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import super_dummy as sd
-from super_dummy.checks.missing import missing_codes
-from super_dummy.intake.status import read_status
+from super_dummy.study.checks.missing import missing_codes
+from super_dummy.study.status import read_status
 
 
 def competing(labels, n=4000):

@@ -76,10 +76,10 @@ def test_package_is_what_the_notebooks_export(tmp_path):
     assert modules(tmp_path / "super_dummy") == modules(PACKAGE)
 
 
-def test_only_the_kernel_folder_compiles():
-    # The compile cache is keyed on that folder's text, so a kernel elsewhere could go stale unseen.
+def test_only_the_kernel_folders_compile():
+    # The compile cache is keyed on those folders' text, so a kernel elsewhere could go stale unseen.
     for name, text in modules(PACKAGE).items():
-        assert name.startswith("tree") or not (
+        assert Path(name).parent.as_posix() in ("tree", "learn/kernels") or not (
             "import numba" in text or "from numba" in text or "@kernel" in text
         )
 

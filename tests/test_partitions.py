@@ -30,7 +30,7 @@ DESIGNS = {
 def never_collected(monkeypatch):
     """These frames are small, and are to be summed as large ones are."""
     monkeypatch.setattr("super_dummy.files.frames.MOST_COLLECTED", 0)
-    monkeypatch.setattr("super_dummy.scores.chunks.SAMPLE_ROWS", 16_000)
+    monkeypatch.setattr("super_dummy.scores.partitions.chunks.SAMPLE_ROWS", 16_000)
     monkeypatch.setattr("super_dummy.forest.partitioned._MOST_ROWS", 2400)
 
 

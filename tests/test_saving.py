@@ -22,9 +22,9 @@ from saved import write
 import super_dummy as sd
 from super_dummy.forest.base import Forest
 from super_dummy.forest.solvers import Solver
-from super_dummy.storage import saving
-from super_dummy.storage.migrations import MIGRATIONS
-from super_dummy.storage.schema import FORMAT, SCHEMA
+from super_dummy.forest.storage import saving
+from super_dummy.forest.storage.migrations import MIGRATIONS
+from super_dummy.forest.storage.schema import FORMAT, SCHEMA
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")  # the test rows have a new level
 CURRENT = write.HERE / f"format{FORMAT}"

@@ -15,8 +15,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import super_dummy as sd
-from super_dummy.ensemble import trees, workers
 from super_dummy.study import progress
+from super_dummy.tree.ensemble import trees, workers
 
 TRIAL = sd.simulate_trial(1500, effect=lambda x: 1 + x.x0, clusters=100, assign_clusters=False)
 X = TRIAL.filter(regex="^x")

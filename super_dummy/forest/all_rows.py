@@ -12,8 +12,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..ensemble.trees import Rows
-from ..ensemble.workers import in_threads, one_blas_thread
 from .covariance import Centred
 from .pipeline import Stacked, grow_stacked
 from .solvers import Fitted, Grower, Points
@@ -23,17 +21,19 @@ from ..learn.learner import LEAST_COMPLIANCE, Learner, shrink_slope
 from ..learn.spline_rounds import Ending, Round, ended, noisiness, standardizing, sums_of, unbinned
 from ..learn.spline_search import Posterior, Sample, search
 from ..learn.splines import Spline, Splines
-from ..partitions.sampling import HALF, keys_of
-from ..partitions.tasks import on_each, total_of
-from ..scores.chunks import WEIGHTLESS, Chunk, Coding
-from ..scores.partitioned import Partitioned
+from ..scores.partitions.chunks import WEIGHTLESS, Chunk, Coding
+from ..scores.partitions.partitioned import Partitioned
+from ..scores.partitions.sample_fits import TwoFold
+from ..scores.partitions.sampling import HALF, keys_of
+from ..scores.partitions.tasks import on_each, total_of
 from ..scores.probabilities import evidence
 from ..scores.propensity import Assignment
-from ..scores.sample_fits import TwoFold
 from ..study.columns import Floats, Mask
 from ..study.covariates import Schema
 from ..tree.bins import Bins
 from ..tree.compile import Array
+from ..tree.ensemble.trees import Rows
+from ..tree.ensemble.workers import in_threads, one_blas_thread
 
 # %% ../../nbs/forest/all_rows.ipynb #453421c9
 _NOISE_RANGE = 0.5, 10  # over its mean; wide, since inverse weights make scores very noisy in places

@@ -18,8 +18,6 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ..ensemble.neighbours import in_leaves, leaf_blocks
-from ..ensemble.trees import Ensemble, Rows
 from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
 from .options import ForestOptions
@@ -28,13 +26,15 @@ from .support import Support
 from .training import TrainingRows, needed, row_labels
 from ..inference.estimand import Estimand, Savable
 from ..inference.variance import FEWEST_DOF, critical_value
-from ..partitions.tasks import by_partition
+from ..scores.partitions.tasks import by_partition
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, check_number
 from ..study.progress import one_line, with_progress
 from ..study.study import Study
 from ..study.threats import Threat, threats_in
 from ..tree.compile import Array
+from ..tree.ensemble.neighbours import in_leaves, leaf_blocks
+from ..tree.ensemble.trees import Ensemble, Rows
 
 # %% ../../nbs/forest/base.ipynb #186a3664
 class Forest(ForestOptions, Savable):

@@ -9,11 +9,11 @@ __all__ = ['BoostedRegressionForest']
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NoReturn
 
-from ..ensemble.trees import Ensemble, mean_of, mean_terms
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points, Solver
 from ..study.arguments import estimator
 from ..study.columns import Floats, check_number
+from ..tree.ensemble.trees import Ensemble, mean_of, mean_terms
 
 # %% ../../nbs/forest/boosted.ipynb #f4e1ab2c
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@
 __all__ = ['InstrumentalForest', 'CausalForest']
 
 # %% ../../nbs/forest/causal.ipynb #10581e0a
-from .questions import QuestionedForest
+from .questions.methods import QuestionedForest
 
 # %% ../../nbs/forest/causal.ipynb #dc4b4ff8
 class InstrumentalForest(QuestionedForest):

@@ -15,7 +15,23 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from super_dummy.ensemble.partition import (
+from ..files.frames import is_partitioned
+from .training import row_labels
+from ..inference.display import Block, as_html, as_text
+from ..inference.estimand import Savable
+from ..inference.events import effect_range
+from ..inference.robust import WEAK_F, strength
+from ..inference.variance import FEWEST_DOF, critical_value
+from ..learn.cross_fitting import deal_folds
+from ..scores.aipw import Scores, fit_scores
+from ..scores.partitions.tasks import by_partition
+from ..scores.steps import prepared
+from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.columns import Codes, Floats, Mask, check_number
+from ..study.options import Options
+from ..study.reading import array_request, matched_as
+from ..study.study import Study
+from super_dummy.tree.ensemble.pruning import (
     Branch,
     Criterion,
     as_printed,
@@ -24,22 +40,6 @@ from super_dummy.ensemble.partition import (
     pruned_partition,
     score_terms,
 )
-from ..files.frames import is_partitioned
-from .training import row_labels
-from ..inference.display import Block, as_html, as_text
-from ..inference.estimand import Savable
-from ..inference.events import effect_range
-from ..inference.robust import WEAK_F, strength
-from ..inference.variance import FEWEST_DOF, critical_value
-from ..intake.reading import array_request, matched_as
-from ..learn.cross_fitting import deal_folds
-from ..partitions.tasks import by_partition
-from ..scores.aipw import Scores, fit_scores
-from ..scores.steps import prepared
-from ..study.arguments import all_or_nothing, estimator, spell_checked
-from ..study.columns import Codes, Floats, Mask, check_number
-from ..study.options import Options
-from ..study.study import Study
 
 # %% ../../nbs/forest/causal_tree.ipynb #a480ffb6
 _FEWEST_ROWS = 5  # of each arm, for a variance

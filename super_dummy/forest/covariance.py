@@ -11,13 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from ..ensemble.trees import Recipe
 from .solvers import Grower, Solver, spread
 from ..inference.robust import strength, weak_threats
 from ..inference.variance import Sampling
 from ..study.columns import Floats
 from ..study.study import Study
 from ..tree.compile import Array
+from ..tree.ensemble.trees import Recipe
 from ..tree.records import INSTRUMENT
 
 # %% ../../nbs/forest/covariance.ipynb #72928893

@@ -15,8 +15,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..checks.structure import with_hidden_design
-from ..effects.fingerprint import FORESTS
 from ..files.frames import is_partitioned
 from ..files.labels import listing
 from .base import Forest
@@ -30,26 +28,28 @@ from super_dummy.forest.covariance import (
 )
 from .partitioned import Whole, request_on_partitions
 from .pipeline import Stacked
+from .questions.fingerprint import FORESTS
 from .solvers import Fitted, Grower, Points
 from .tuning import tuned_recipe
 from ..inference.bags import holding, positive_mean, robust_sets, unbounded_where
 from ..inference.estimand import Estimand, conditioned
 from ..inference.variance import critical_value
-from ..intake.arms import Arms
-from ..intake.reading import array_request, as_fitted, matched_as
 from ..iv.arms import for_each_arm
 from ..learn.held_out import HeldOut
-from ..partitions.tasks import by_partition
 from ..scores.aipw import Scores
-from ..scores.chunks import unfit
 from ..scores.nuisances import Kept, Nuisances, once
 from ..scores.pairs import paired
+from ..scores.partitions.chunks import unfit
+from ..scores.partitions.tasks import by_partition
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre, with_one_instrument
 from ..scores.steps import check_own_arms, prepared
 from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.arms import Arms
+from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, is_dummy
 from ..study.options import Options
+from ..study.reading import array_request, as_fitted, matched_as
 from ..study.request import Request
 from ..study.study import Study
 from ..tree.compile import Array

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..checks.structure import with_hidden_design
 from ..files.labels import listing
 from .covariance import weak_stage_threats
 from .moment import LinearMomentForest, Observations
@@ -19,13 +18,14 @@ from ..inference.estimand import Estimand, conditioned
 from ..inference.events import Events, effect_range
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
-from ..intake.reading import read_arrays
 from ..learn.held_out import HeldOut
 from ..scores.aipw import fit_scores
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
 from ..study.arguments import all_or_nothing, spell_checked
+from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, is_dummy
+from ..study.reading import read_arrays
 
 # %% ../../nbs/forest/linear_model.ipynb #b1f74dd8
 class LinearModelForest(LinearMomentForest):

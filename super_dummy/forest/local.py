@@ -11,15 +11,15 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from ..ensemble.influence import bag_errors, draw_counts, warn_if_noisy
-from ..ensemble.neighbours import Neighbourhood, Neighbours
-from ..ensemble.trees import Rows
-from ..ensemble.workers import one_blas_thread
 from .solvers import Points, Solver
 from .training import needed
 from ..inference.bags import jackknife_variance, positive_mean
 from ..inference.variance import Sampling
 from ..study.columns import Floats
+from ..tree.ensemble.influence import bag_errors, draw_counts, warn_if_noisy
+from ..tree.ensemble.neighbours import Neighbourhood, Neighbours
+from ..tree.ensemble.trees import Rows
+from ..tree.ensemble.workers import one_blas_thread
 
 # %% ../../nbs/forest/local.ipynb #0413615c
 def neighbours_of(points: Points) -> Neighbours:

@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from ..ensemble.neighbours import Neighbourhood
-from ..ensemble.trees import mean_terms
-from ..ensemble.workers import one_blas_thread
 from ..files.labels import suggestion
 from .base import Forest
 from .covariance import Centred, effect_recipe
 from .local import NeighbourSolver, neighbours_of
 from .partitioned import Whole
-from .questions import QuestionedForest
+from .questions.methods import QuestionedForest
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points
 from .training import TrainingRows, needed
 from ..study.arguments import estimator
 from ..study.columns import Codes, Floats, check_choice, check_number
 from ..study.study import Study
+from ..tree.ensemble.neighbours import Neighbourhood
+from ..tree.ensemble.trees import mean_terms
+from ..tree.ensemble.workers import one_blas_thread
 from ..tree.records import RIDGE
 
 # %% ../../nbs/forest/local_linear.ipynb #e980a57a

@@ -12,18 +12,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..ensemble.neighbours import Neighbourhood
-from ..ensemble.trees import Recipe
 from .base import Forest
 from .local import NeighbourSolver
 from .regression import reported
 from .solvers import Fitted, Grower, Points, Solver
 from .training import needed
-from ..intake.reading import read_arrays
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Floats
+from ..study.reading import read_arrays
 from ..study.study import Study
 from ..tree.compile import Array
+from ..tree.ensemble.neighbours import Neighbourhood
+from ..tree.ensemble.trees import Recipe
 from ..tree.records import MOMENT
 
 # %% ../../nbs/forest/moment.ipynb #3b5947de

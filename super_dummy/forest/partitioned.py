@@ -16,11 +16,11 @@ from ..files.frames import collected, is_partitioned
 from .all_rows import AllRows, splines_of_all_rows
 from .training import TrainingRows
 from ..inference.result import Result
-from ..intake.reading import read
 from ..iv.cace import complier_effect
-from ..partitions.sampling import sample_of
-from ..scores.partitioned import Partitioned
+from ..scores.partitions.partitioned import Partitioned
+from ..scores.partitions.sampling import sample_of
 from ..study.options import CALLS, Options
+from ..study.reading import read
 from ..study.request import Request
 from ..study.study import Study
 

@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 from ..dummies.types import Types
-from ..ensemble.trees import Recipe, Rows, thinning
 from .covariance import Centred, effect_recipe, local_covariance
 from .solvers import Fitted, Grower, Points, Solver
 from super_dummy.forest.stacking import (
@@ -35,6 +34,7 @@ from ..scores.propensity import Assignment
 from ..study.columns import Floats
 from ..study.study import Study
 from ..tree.compile import Array
+from ..tree.ensemble.trees import Recipe, Rows, thinning
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/pipeline.ipynb #2930c7e3

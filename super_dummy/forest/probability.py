@@ -18,11 +18,11 @@ from .base import Forest
 from .regression import reported
 from .solvers import Solver
 from .support import least_error
-from ..intake.reading import read_arrays
-from ..partitions.tasks import by_partition
+from ..scores.partitions.tasks import by_partition
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Floats, find_column, first_row, is_numeric
 from ..study.covariates import as_frame
+from ..study.reading import read_arrays
 from ..tree.compile import Array
 
 # %% ../../nbs/forest/probability.ipynb #9bb5efaf

@@ -13,15 +13,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .local import NeighbourSolver
 from .regression import reported, standardized
 from .solvers import Points
 from .training import needed
-from ..intake.reading import read_arrays
 from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats, check_choice, read_quantiles
+from ..study.reading import read_arrays
+from ..tree.ensemble.neighbours import Neighbourhood
 from ..tree.records import QUANTILE
 
 # %% ../../nbs/forest/quantile.ipynb #67fc8b27

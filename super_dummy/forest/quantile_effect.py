@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .effect import EffectForest
 from .quantile import Quantiles
 from .solvers import Points
 from .training import needed
 from ..inference.estimand import Estimand, conditioned
-from ..iv.distribution import Distribution, orientation, response_weights
+from ..iv.averages.distribution import Distribution, orientation, response_weights
 from ..study.columns import Floats, Mask, read_quantiles
+from ..tree.ensemble.neighbours import Neighbourhood
 
 # %% ../../nbs/forest/quantile_effect.ipynb #1532c4e4
 @dataclass(frozen=True)

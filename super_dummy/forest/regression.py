@@ -13,14 +13,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from ..ensemble.trees import mean_terms
 from .base import Forest
 from .solvers import Fitted, Grower, Mean, spread
 from .tuning import tuned_recipe
-from ..intake.reading import read_arrays
 from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats
+from ..study.reading import read_arrays
 from ..study.study import Study
+from ..tree.ensemble.trees import mean_terms
 
 # %% ../../nbs/forest/regression.ipynb #667de78d
 def standardized(values: Floats) -> Floats:

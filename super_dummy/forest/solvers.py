@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ensemble.influence import gradients_of, jackknife_errors
-from ..ensemble.trees import Ensemble, Recipe, Rows, even_probabilities
 from .options import ForestOptions
 from .training import TrainingRows, needed
 from ..inference.bags import bag_variance, positive_mean
 from ..study.columns import Codes, Floats
 from ..tree.compile import Array
+from ..tree.ensemble.influence import gradients_of, jackknife_errors
+from ..tree.ensemble.trees import Ensemble, Recipe, Rows, even_probabilities
 
 # %% ../../nbs/forest/solvers.ipynb #6237baf6
 @dataclass(frozen=True)

@@ -14,8 +14,6 @@ import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from ..dummies.types import Types
-from ..ensemble.trees import Ensemble, Rows
-from ..ensemble.workers import one_blas_thread
 from .covariance import Centred
 from ..inference.robust import strength
 from ..inference.variance import Sampling, stack
@@ -28,6 +26,8 @@ from ..learn.splines import SplineFit, fit_splines
 from ..study.columns import Codes, Floats
 from ..study.strata import cell_means
 from ..tree.bins import Bins
+from ..tree.ensemble.trees import Ensemble, Rows
+from ..tree.ensemble.workers import one_blas_thread
 
 # %% ../../nbs/forest/stacking.ipynb #b11b4872
 @dataclass(frozen=True)

@@ -13,20 +13,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..ensemble.neighbours import Neighbourhood
 from .base import Forest
 from .local import NeighbourSolver
 from .solvers import Points
 from .stacking import guided_probabilities
 from .training import needed
 from ..inference.events import pseudo_variance
-from ..intake.endpoints import with_follow_up
-from ..intake.reading import array_request, matched_as, read
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, Mask, check_number
+from ..study.endpoints import with_follow_up
 from ..study.options import ANY_KIND, Options
 from ..study.order import in_order
+from ..study.reading import array_request, matched_as, read
+from ..tree.ensemble.neighbours import Neighbourhood
 
 # %% ../../nbs/forest/survival.ipynb #340aa82e
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
-from ..ensemble.trees import Recipe, Rows
 from ..inference.variance import dof_of
 from ..scores.aipw import Scores
 from ..scores.nuisances import Nuisances
 from ..study.columns import Floats
 from ..study.study import Study
+from ..tree.ensemble.trees import Recipe, Rows
 
 # %% ../../nbs/forest/training.ipynb #fd25f2f9
 def row_labels(X: Any, n_rows: int) -> pd.Index:

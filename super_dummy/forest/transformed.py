@@ -17,7 +17,6 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..dummies.types import Types
-from ..ensemble.trees import Ensemble
 from .all_rows import Refined, grow_refined
 from .base import Forest
 from .centring import Centres
@@ -25,7 +24,7 @@ from .covariance import Centred
 from .partitioned import Whole
 from .pipeline import grow_stacked
 from .quantile_effect import quantile_effect_forest
-from .questions import QuestionedForest
+from .questions.methods import QuestionedForest
 from .solvers import Fitted, Grower
 from .support import Support
 from ..inference.events import effect_range
@@ -36,6 +35,7 @@ from ..study.arguments import estimator
 from ..study.columns import Floats, check_choice, find_column, first_row, is_dummy, read_numbers
 from ..study.covariates import as_frame
 from ..study.study import Study
+from ..tree.ensemble.trees import Ensemble
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/transformed.ipynb #d242dd0b

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ensemble.trees import Recipe
 from .options import ForestOptions
 from .solvers import Grower, Solver
 from ..study.columns import Floats
+from ..tree.ensemble.trees import Recipe
 
 # %% ../../nbs/forest/tuning.ipynb #c3a9b084
 def _candidates(n_rows: int, n_covariates: int) -> dict[str, list[Any]]:

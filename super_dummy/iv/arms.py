@@ -21,13 +21,13 @@ from ..inference.joint import Linked, joint
 from ..inference.result import Result
 from ..inference.robust import weak_threats
 from ..inference.variance import Estimate, stack
-from ..intake.arms import Arms
+from .averages.ratios import numerator_and_denominator
 from .effect import BESIDE_A_RATIO
-from .ratios import numerator_and_denominator
-from ..regression.tsls import two_stage
+from .regression.tsls import two_stage
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.pseudo_outcomes import pseudo_by_arm
 from ..scores.steps import answered, check_own_arms, pairs_of
+from ..study.arms import Arms
 from ..study.columns import Codes, Mask
 from ..study.request import Request
 from ..study.strata import clusters_in

@@ -23,22 +23,22 @@ from ..inference.events import Range, effect_range, stage_range
 from ..inference.hypothesis import t_test
 from ..inference.result import Result, shown_stage
 from ..inference.variance import Estimate, as_influences, stack
-from ..intake.arms import Arms
-from ..intake.reading import read
-from ..intake.roles import dose_behind
 from .arms import across_arms, each_arm, of_each_arm, with_crossovers
-from .attrition import Ratio, Shifts, sensitivity_curve, sensitivity_grid, under
+from .attrition.assumptions import Ratio, Shifts, sensitivity_curve, sensitivity_grid, under
+from .averages.ratios import ratio_metric
 from .effect import Question, adjustment, average_effect, weighted_by
-from .ratios import ratio_metric
+from .regression.partially_linear import partially_linear_of
 from .visits import at_each_visit
-from ..regression.partially_linear import partially_linear_of
 from ..scores.aipw import Scores
 from ..scores.steps import answered, by_arm, pairs_of, scored
 from ..study.arguments import spell_checked
+from ..study.arms import Arms
 from ..study.columns import ColumnLike, Floats, check_choice, number_list
 from ..study.options import Options
 from ..study.order import in_order
+from ..study.reading import read
 from ..study.request import Request
+from ..study.roles import dose_behind
 from ..study.study import Study
 
 # %% ../../nbs/iv/cace.ipynb #85af2ef4

@@ -23,10 +23,17 @@ from ..inference.events import Range, effect_range, outside, stage_range
 from ..inference.result import Result, shown_stage
 from ..inference.robust import WEAK_F, ReducedForm, strength
 from ..inference.variance import Estimate, Sampling, critical_value
-from .attrition import Ratio, Shifts, disagreement, response_by_arm, tipping_points, under
-from .bounds import bounds_from
-from .reference import anchoring
-from .scales import Means, for_long_tail, risks_of, terms_of
+from super_dummy.iv.attrition.assumptions import (
+    Ratio,
+    Shifts,
+    disagreement,
+    response_by_arm,
+    tipping_points,
+    under,
+)
+from .attrition.bounds import bounds_from
+from .attrition.reference import anchoring
+from .averages.scales import Means, for_long_tail, risks_of, terms_of
 from ..scores.aipw import Average, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
 from ..study.columns import Codes, Floats

@@ -17,9 +17,9 @@ from ..inference.hypothesis import wald_test
 from ..inference.joint import joint
 from ..inference.result import Result
 from ..inference.variance import Estimate
-from ..intake.arms import Arms
-from ..intake.reading import read
+from ..study.arms import Arms
 from ..study.progress import with_progress
+from ..study.reading import read
 from ..study.request import Request
 from ..study.schedule import is_before_treatment
 from ..study.study import Study

@@ -12,11 +12,11 @@ from typing import Self
 
 import numpy as np
 
-from ..checks.structure import MOST_LEARNED_LEVELS
-from ..ensemble.trees import Rows
+from .kernels.sweep import fill_terms
 from .strays import ordinary_range
+from ..study.checks.structure import MOST_LEARNED_LEVELS
 from ..tree.compile import Array
-from ..tree.sweep import fill_terms
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/basis.ipynb #0fcab801
 LINE, QUADRATIC, COSINE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)

@@ -13,12 +13,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..ensemble.trees import Rows
 from .cross_fitting import CrossFitting, as_dummies
 from .learner import Learner
 from ..study.columns import Codes, Floats, Mask
 from ..study.strata import ROWS_TO_LEARN
 from ..study.study import Study
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/held_out.ipynb #f22810b3
 _MOST_STRATA, _MOST_SHARES = 20, 10  # trees cannot tell more strata apart; more shares would swamp the rest

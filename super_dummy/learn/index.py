@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ensemble.trees import Rows
 from .basis import LEVEL, LINE, Basis
 from .learner import Learner
 from .smooth import folds_of
 from ..tree.compile import Array
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/index.ipynb #f1b69385
 _CHUNK = 1 << 15  # rows at a time, which bounds the memory

@@ -13,7 +13,6 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import expit, logit
 
-from ..ensemble.trees import Rows
 from .basis import Basis
 from .logistic import fit_logistic
 from .smooth import Smooth, fit_smooth, may_predict
@@ -21,6 +20,7 @@ from .spline_prior import Columns
 from .splines import Splines, fit_splines, worth_fitting
 from ..tree.bins import Bins
 from ..tree.compile import Array
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/learner.ipynb #0b7093b4
 LEAST_COMPLIANCE = 0.05  # over its mean, where it weights a row; set by the accuracy benchmark

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..checks.structure import many_levelled
 from .cross_fitting import deal_folds
 from .smooth import finer_if_small
 from .strays import pulled_in
+from ..study.checks.structure import many_levelled
 from ..study.columns import Codes, Floats
 from ..study.strata import cell_means, crossing
 from ..study.study import Study

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ..ensemble.trees import Rows
-from ..ensemble.workers import in_threads
 from .basis import LEVEL, LINE, MOST_TERMS, QUADRATIC, Basis
+from .kernels.sweep import Problem, add_smooth, solve_sparse
 from ..study.progress import with_progress
 from ..tree.compile import Array
-from ..tree.sweep import Problem, add_smooth, solve_sparse
+from ..tree.ensemble.trees import Rows
+from ..tree.ensemble.workers import in_threads
 
 # %% ../../nbs/learn/smooth.ipynb #1165888a
 _THREADED = 150  # terms, below which a fold of few rows is solved sooner than a thread starts

@@ -11,10 +11,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..ensemble.trees import Rows
 from .basis import code_values
-from ..tree.compile import Array
-from super_dummy.tree.factors import (
+from super_dummy.learn.kernels.factors import (
     ABOVE,
     BELOW,
     DEPTH,
@@ -28,6 +26,8 @@ from super_dummy.tree.factors import (
     packed,
     unpacked,
 )
+from ..tree.compile import Array
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/spline_prior.ipynb #a26000bd
 def standardized(edges: Array, codes: Array) -> tuple[Array, float, float]:

@@ -13,8 +13,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..ensemble.trees import Rows
-from ..ensemble.workers import Additive
+from super_dummy.learn.kernels.factors import (
+    FALLING,
+    LEVEL,
+    LINE,
+    NONE,
+    RISING,
+    Search,
+    packed,
+    products,
+    scan_sums,
+    sums_by_code,
+)
 from .spline_prior import Columns, Prior, as_keys, distinct, standardized
 from super_dummy.learn.spline_search import (
     Linearized,
@@ -30,18 +40,8 @@ from super_dummy.learn.spline_search import (
 )
 from ..study.columns import Codes, Floats, Mask
 from ..tree.compile import Array
-from super_dummy.tree.factors import (
-    FALLING,
-    LEVEL,
-    LINE,
-    NONE,
-    RISING,
-    Search,
-    packed,
-    products,
-    scan_sums,
-    sums_by_code,
-)
+from ..tree.ensemble.trees import Rows
+from ..tree.ensemble.workers import Additive
 
 # %% ../../nbs/learn/spline_rounds.ipynb #747770f1
 _FEW_VALUES, _REACH = 20, 1.0  # edges; and on the columns' scale, whose unit is two standard deviations

@@ -14,9 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from .spline_prior import Columns, Prior, as_keys, depth_of, distinct, parents_of, variants
-from ..tree.compile import Array
-from super_dummy.tree.factors import (
+from super_dummy.learn.kernels.factors import (
     ABOVE,
     LEVEL,
     LINE,
@@ -27,7 +25,9 @@ from super_dummy.tree.factors import (
     scan,
     unpacked,
 )
-from ..tree.gibbs import Pool, sample_terms
+from .kernels.gibbs import Pool, sample_terms
+from .spline_prior import Columns, Prior, as_keys, depth_of, distinct, parents_of, variants
+from ..tree.compile import Array
 
 # %% ../../nbs/learn/spline_search.ipynb #d42ac861
 _CHUNK = 4096  # rows at a time, so that a pool's values stay in the cache

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ensemble.trees import Rows
-from ..ensemble.workers import in_threads
+from .kernels.factors import products
 from .smooth import folds_of
 from .spline_prior import Columns, as_keys
 from .spline_search import Posterior, Sample, search, shows_terms
 from ..study.progress import with_progress
 from ..tree.compile import Array
-from ..tree.factors import products
+from ..tree.ensemble.trees import Rows
+from ..tree.ensemble.workers import in_threads
 
 # %% ../../nbs/learn/splines.ipynb #0b1ac78d
 _CHUNK = 4096  # rows at a time

@@ -24,13 +24,11 @@ from ..inference.display import p_text, plain
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
-from ..intake.arms import Arms
-from ..intake.roles import dose_behind
 from ..iv.arms import across_arms
-from ..iv.attrition import outcome_limits
+from ..iv.attrition.assumptions import outcome_limits
 from ..iv.cace import complier_effect
+from ..iv.regression.tsls import regression_of
 from ..iv.visits import at_each_visit
-from ..regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings, Variation, flow
 from .fitting import Verbatim
@@ -41,9 +39,11 @@ from ..scores.aipw import Scores
 from ..scores.pairs import paired
 from ..scores.steps import prepared, scored
 from ..study.arguments import spell_checked
+from ..study.arms import Arms
 from ..study.columns import ColumnLike, check_choice
 from ..study.options import Options
 from ..study.request import Request
+from ..study.roles import dose_behind
 from ..study.study import Study
 from ..study.threats import Legend, Threat
 

@@ -13,10 +13,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ..checks.missing import as_measured
-from ..intake.arms import Arms
-from ..intake.roles import as_in_subset
 from ..scores.steps import prepared
+from ..study.arms import Arms
+from ..study.checks.missing import as_measured
 from super_dummy.study.columns import (
     Codes,
     ColumnLike,
@@ -28,6 +27,7 @@ from super_dummy.study.columns import (
 )
 from ..study.options import BY_OUTCOME, Options
 from ..study.request import Request
+from ..study.roles import as_in_subset
 from ..study.study import Study
 from ..study.subset import subset_rows
 

@@ -27,16 +27,16 @@ from ..datasets.examples import EXAMPLES
 from ..files.labels import label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
 from ..inference.display import plain
+from ..iv.averages.outcomes import rate_ratio, win_probability
 from ..iv.cace import cace
-from ..iv.outcomes import rate_ratio, win_probability
-from ..iv.switching import switching_effect
-from ..regression.tsls import tsls
+from ..iv.regression.tsls import tsls
+from ..iv.time.switching import switching_effect
 from .analyze import Report, analyze
 from .effects_table import effects_table
 from .flags import ARGUMENTS, USAGES, flag, in_flags, page_in_flags
 from .sources import Flags, load
 from .typeset import table_format
-from ..scores.chunks import NeedsRows
+from ..scores.partitions.chunks import NeedsRows
 from ..study.options import OPTIONS
 
 # %% ../../nbs/report/cli.ipynb #738063b7

@@ -15,13 +15,13 @@ from ..files.labels import listing
 from ..inference.display import intervals, p_text, rounded
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
-from ..intake.arms import Arms
-from ..iv.compliers import traits
+from ..iv.averages.compliers import traits
 from .findings import Findings, arm_rows, took_another
 from .page import Chart, Part
 from .sections import estimates_table
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
 from .wording import said_once
+from ..study.arms import Arms
 from ..study.columns import Floats, Mask, is_dummy
 from ..study.study import Study
 

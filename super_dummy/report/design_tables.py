@@ -19,11 +19,11 @@ from ..inference.display import intervals, number, p_cell, rounded
 from ..inference.estimand import Estimand, conditioned
 from ..inference.hypothesis import t_test
 from ..inference.result import stage_f
-from ..iv.attrition import response_by_arm
-from ..iv.bounds import bounds_from
-from ..iv.diagnostics import balance_of
+from ..iv.attrition.assumptions import response_by_arm
+from ..iv.attrition.bounds import bounds_from
+from ..iv.averages.families import Entry, Panel
 from ..iv.effect import average_effect
-from ..iv.families import Entry, Panel
+from ..iv.sensitivity.diagnostics import balance_of
 from .fitting import Heading
 from .typeset import Table
 from .wording import Labels, said_once, without_code

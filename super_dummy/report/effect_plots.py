@@ -23,8 +23,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..effects.policy import PolicyTree
 from ..forest.causal_tree import CausalTree
+from ..forest.questions.policy import PolicyTree
 from ..inference.display import intervals, number
 from ..inference.result import Result
 from super_dummy.report.canvas import (

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..inference.display import intervals, p_cell, rounded
-from ..iv.families import Panel
+from ..iv.averages.families import Panel
 from .design_tables import group_name, panel_heading, row_name
 from .fitting import Detail, Heading, Row
 from .typeset import Style

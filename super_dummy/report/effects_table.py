@@ -14,16 +14,13 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from ..checks.selection import check_chosen
 from ..files.frames import is_partitioned
 from ..files.labels import label, listing
 from ..inference.hypothesis import equality_test
 from ..inference.joint import joint
 from ..inference.looks import Looks, every_look
-from ..intake.arms import Arms
-from ..intake.status import Reading
-from ..iv.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
-from ..iv.ratios import numerator_and_denominator
+from ..iv.averages.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, index_of
+from ..iv.averages.ratios import numerator_and_denominator
 from .baselines import with_baselines
 from super_dummy.report.design_tables import (
     attrition_table,
@@ -40,9 +37,12 @@ from .typeset import Style, Table
 from .wording import Labels
 from ..scores.steps import answered, at_all_visits
 from ..study.arguments import spell_checked
+from ..study.arms import Arms
+from ..study.checks.selection import check_chosen
 from ..study.columns import ColumnLike, check_choice, find_column, read_levels
 from ..study.options import Options
 from ..study.request import Request, checked_frame
+from ..study.status import Reading
 from ..study.study import Study
 
 # %% ../../nbs/report/effects_table.ipynb #89bd70d2

@@ -22,17 +22,17 @@ from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..inference.sensitivity import Sensitivity
-from ..intake.arms import Arms
-from ..iv.attrition import Shifts, sensitivity_curve, sensitivity_grid, under
-from ..iv.bounds import Bounds, bounds_from
+from ..iv.attrition.assumptions import Shifts, sensitivity_curve, sensitivity_grid, under
+from ..iv.attrition.bounds import Bounds, bounds_from
+from ..iv.averages.compliers import profile_from
+from ..iv.averages.interactions import subgroup_table
 from ..iv.cace import cace_of, question_of
-from ..iv.compliers import profile_from
-from ..iv.confounding import confounders
-from ..iv.diagnostics import Diagnostics, diagnostics_from
-from ..iv.exclusion import direct_effects
-from ..iv.interactions import subgroup_table
-from ..iv.survival import SurvivalCurves, curves_of
+from ..iv.sensitivity.confounding import confounders
+from ..iv.sensitivity.diagnostics import Diagnostics, diagnostics_from
+from ..iv.sensitivity.exclusion import direct_effects
+from ..iv.time.survival import SurvivalCurves, curves_of
 from ..scores.aipw import Scores
+from ..study.arms import Arms
 from ..study.columns import Codes, Floats, Mask, is_dummy
 from ..study.study import Study
 from ..study.threats import ALARM, Legend, Threat

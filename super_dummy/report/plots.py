@@ -23,8 +23,8 @@ from numpy.typing import ArrayLike
 from ..dummies.compliance import ComplianceModel
 from ..inference.display import intervals, number
 from ..inference.result import Result
-from ..iv.bounds import Bounds
-from ..iv.power import power
+from ..iv.attrition.bounds import Bounds
+from ..iv.averages.power import power
 from super_dummy.report.canvas import (
     BLUE,
     GREEN,

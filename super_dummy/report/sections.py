@@ -16,8 +16,7 @@ import pandas as pd
 from ..inference.display import intervals, number, p_text, rounded
 from ..inference.estimand import Estimand
 from ..inference.result import Result, needed_text
-from ..intake.arms import Arms
-from ..iv.diagnostics import Diagnostics
+from ..iv.sensitivity.diagnostics import Diagnostics
 from . import effect_plots
 from .findings import Findings, arm_rows, flow
 from .fitting import Verbatim
@@ -27,6 +26,7 @@ from .shown import shown_terms
 from .tables import by_assumption
 from .trial_plots import plot_tipping
 from .wording import said_once
+from ..study.arms import Arms
 from ..study.study import Study, nameable
 from ..study.threats import ALARM
 

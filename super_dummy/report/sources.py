@@ -18,17 +18,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..checks.missing import as_measured, check_compared
-from ..checks.selection import check_selection
 from ..datasets.examples import EXAMPLES, example
 from ..files.formats import Refusal, folder_columns, parquet_folder
 from ..files.frames import fits_in_memory
 from ..files.labels import listing, suggestion
 from ..files.tables import Chooser, Reading, read_chosen
-from ..intake.formulas import Formula
 from .flags import ARGUMENTS, flag
+from ..study.checks.missing import as_measured, check_compared
+from ..study.checks.selection import check_selection
 from ..study.columns import is_measured, is_numeric
 from ..study.expressions import truth
+from ..study.formulas import Formula
 from ..study.options import LIMITS, OPTIONS, is_given
 from ..study.subset import measured_by, queried, subset_rows
 

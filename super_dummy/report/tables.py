@@ -20,14 +20,14 @@ from ..inference.display import intervals, number, rounded
 from ..inference.looks import Looks, every_look
 from ..inference.result import Result, stage_f
 from ..inference.variance import check_level
-from ..intake.status import Reading
-from ..iv.bounds import Bounds
+from ..iv.attrition.bounds import Bounds
 from .fitting import Detail, Row, Verbatim
 from .shown import as_difference, shown_terms
 from .typeset import Style, Table
 from .wording import Labels, quoted_names, without_code
 from ..study.arguments import spell_checked
 from ..study.columns import check_choice
+from ..study.status import Reading
 from ..study.threats import threats_in
 
 # %% ../../nbs/report/tables.ipynb #74c2d095

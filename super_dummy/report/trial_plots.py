@@ -16,7 +16,7 @@ from scipy.special import ndtri
 
 from ..inference.display import p_cell
 from ..inference.result import Result
-from ..iv.survival import SurvivalCurves
+from ..iv.time.survival import SurvivalCurves
 from super_dummy.report.canvas import (
     BLUE,
     GREEN,

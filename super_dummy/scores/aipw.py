@@ -15,9 +15,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..checks.balance import moved_in
-from ..checks.structure import many_levelled, with_hidden_design
-from ..ensemble.workers import one_blas_thread
 from ..files.labels import listing
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import Skew
@@ -31,9 +28,12 @@ from .censoring import events_in
 from .inverse_weights import joined_sampling
 from .nuisances import Kept, Nuisances, once
 from .pseudo_outcomes import pseudo_outcome
+from ..study.checks.balance import moved_in
+from ..study.checks.structure import many_levelled, with_hidden_design
 from ..study.columns import Floats, Mask
 from ..study.strata import ROWS_TO_LEARN, cell_means, if_many
 from ..study.study import Study
+from ..tree.ensemble.workers import one_blas_thread
 
 # %% ../../nbs/scores/aipw.ipynb #3fe499bb
 Average: TypeAlias = Callable[[Sampling, Floats], Estimate]  # How a score is averaged, such as Sampling.mean

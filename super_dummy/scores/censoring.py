@@ -14,16 +14,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ..checks.switching import check_switching, settled_notes
 from ..files.labels import label
 from ..inference.events import Events
-from ..intake.arms import Arms
-from ..intake.endpoints import with_endpoint_columns
 from ..learn.hazards import Frailty, Process, rounded_index
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .nuisances import once
+from ..study.arms import Arms
+from ..study.checks.switching import check_switching, settled_notes
 from ..study.columns import Codes, Floats, Mask, is_dummy
+from ..study.endpoints import with_endpoint_columns
 from ..study.order import in_order
 from ..study.request import Request
 from ..study.strata import a_row_of_each, cell_means, crossing, dummy_codes
@@ -252,7 +252,7 @@ class FollowUp:
 
 # %% ../../nbs/scores/censoring.ipynb #a30b972c
 def check_settled(study: Study, cells: Groups, horizon: float, measure: str = "risk") -> None:
-    "Refuse a study whose treatment seems to have [come during follow-up](../checks/switching.ipynb)."
+    "Refuse a study whose treatment seems to have [come during follow-up](../study/checks/switching.ipynb)."
     bare = HeldOut(replace(study.without_covariates(), strata=None, stratum_labels=()))
     arm = cells.arms
 

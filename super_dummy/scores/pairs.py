@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..checks.balance import mismatch_threats
-from ..checks.structure import with_hidden_design
-from ..intake.arms import Arms
 from ..learn.held_out import HeldOut
 from .probabilities import fit_probability
+from ..study.arms import Arms
+from ..study.checks.balance import mismatch_threats
+from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, Mask
 from ..study.order import orders_of
 from ..study.study import Study

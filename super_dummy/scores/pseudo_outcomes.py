@@ -11,7 +11,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ensemble.trees import Rows
 from ..learn.held_out import HeldOut
 from ..learn.learner import Learner
 from .probabilities import fit_probability
@@ -21,6 +20,7 @@ from .visit_regressions import Chain, History
 from ..study.columns import Codes, Floats, Mask
 from ..study.strata import cell_means, response_cells
 from ..study.study import Study
+from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #91d10896
 _LEAST_RESPONSE = 20  # a response probability is kept above its cell's rate over this, which caps a weight

@@ -14,15 +14,15 @@ import pandas as pd
 
 from ..files.frames import is_partitioned
 from ..inference.display import Block, Displayed
-from ..intake.arms import Arms
-from ..intake.reading import read
 from ..learn.cross_fitting import CrossFitting
 from .aipw import Scores, fit_scores
 from .censoring import with_endpoint
-from .condensing import condensed
 from .pairs import paired
-from .partitioned import Partitioned, Scorer, averages
+from .partitions.condensing import condensed
+from .partitions.partitioned import Partitioned, Scorer, averages
+from ..study.arms import Arms
 from ..study.columns import Codes
+from ..study.reading import read
 from ..study.request import Request
 from ..study.study import Study
 

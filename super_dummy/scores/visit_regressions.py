@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from ..checks.structure import many_levelled
 from ..learn.group_regression import GroupRegression, Levels
 from ..learn.held_out import HeldOut
 from ..learn.learner import shrink_slope
 from ..learn.linear import linear_columns
+from ..study.checks.structure import many_levelled
 from ..study.columns import Codes, Floats, Mask
 from ..study.strata import FEWEST_RESPONDENTS, crossing
 from ..study.study import Study

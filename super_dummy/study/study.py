@@ -295,7 +295,7 @@ class Study:
 
 # %% ../../nbs/study/study.ipynb #3f33ed16
 class Origin(NamedTuple):
-    "The study that a [condensed one](../scores/condensing.ipynb) stands for."
+    "The study that a [condensed one](../scores/partitions/condensing.ipynb) stands for."
 
     study: Study
     cells: np.typing.NDArray[np.int32]  # Of each input row

@@ -48,7 +48,7 @@ class Source(NamedTuple):
 
 
 class Compared(NamedTuple):
-    "A column of the long data, to be searched for [codes such as −99](../checks/missing.ipynb)."
+    "A column of the long data, to be searched for [codes such as −99](checks/missing.ipynb)."
 
     values: pd.Series  # Each of a subject's values once, so that one odd value is not taken for a pile
     kept: Mask  # Those that the subset keeps

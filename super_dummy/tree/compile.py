@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -28,7 +29,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    "Of a kernel's own folder and of this one, which are all that it may call."
+    paths = sorted({*folder.glob("*.py"), *Path(str(files("super_dummy.tree"))).glob("*.py")})
+    sources = b"".join(path.read_bytes() for path in paths)
     return hashlib.sha256(sources).hexdigest()[:12]
 
 # %% ../../nbs/tree/compile.ipynb #93d172c2

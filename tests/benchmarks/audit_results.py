@@ -8,7 +8,7 @@ import pandas as pd
 
 import super_dummy as sd
 from super_dummy.inference.resampling import ResamplingTest
-from super_dummy.iv.survival import SurvivalCurves
+from super_dummy.iv.time.survival import SurvivalCurves
 
 ROUNDING = 1e-9  # the numbers of these studies are about 1 in size
 AT_THE_LEVEL = (0.048, 0.052)  # p-values that may fall either way, where an interval's end is found by search

@@ -13,9 +13,9 @@ from scipy.special import expit
 import super_dummy as sd
 from super_dummy.datasets.simulate import simulate_trial
 from super_dummy.dummies.instrument import super_weights
-from super_dummy.intake.reading import read_study
 from super_dummy.iv.effect import Question, weighted_by
 from super_dummy.scores.aipw import fit_scores
+from super_dummy.study.reading import read_study
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 POPULATION = pd.DataFrame({"x0": np.random.default_rng(0).normal(size=2_000_000)})

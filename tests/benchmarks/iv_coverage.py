@@ -11,12 +11,12 @@ import pandas as pd
 from scipy.special import expit
 
 from super_dummy.datasets.simulate import simulate_trial, true_cace
-from super_dummy.iv.bounds import attrition_bounds
-from super_dummy.iv.compliers import complier_profile
-from super_dummy.iv.quantiles import quantile_effects
-from super_dummy.regression.marginal import marginal_effects
-from super_dummy.regression.partially_linear import partially_linear
-from super_dummy.regression.tsls import tsls
+from super_dummy.iv.attrition.bounds import attrition_bounds
+from super_dummy.iv.averages.compliers import complier_profile
+from super_dummy.iv.averages.quantiles import quantile_effects
+from super_dummy.iv.regression.marginal import marginal_effects
+from super_dummy.iv.regression.partially_linear import partially_linear
+from super_dummy.iv.regression.tsls import tsls
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 # name: (the simulator's arguments, the estimators')

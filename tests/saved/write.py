@@ -18,7 +18,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 import super_dummy as sd
-from super_dummy.storage.schema import FORMAT, MODEL, SCHEMA
+from super_dummy.forest.storage.schema import FORMAT, MODEL, SCHEMA
 
 HERE = Path(__file__).parent
 NEW = pd.DataFrame(
