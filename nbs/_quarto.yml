@@ -311,7 +311,6 @@ website:
               - report/findings.ipynb
               - report/sections.ipynb
               - report/clinical.ipynb
-              - report/page.ipynb
               - report/canvas.ipynb
           - entries.ipynb
           - models.ipynb

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 import super_dummy as sd
 from super_dummy.inference.display import p_text
 from super_dummy.inference.joint import holm
-from super_dummy.report.analyze import _page
 
 ARMS = {"treatment": "took", "instrument": "arm", "control": "Placebo"}
 
@@ -53,7 +52,7 @@ def words(shown):
 
 
 def section(report, heading):
-    return dict(_page(report).sections)[heading]
+    return {part.heading: part.blocks for part in report.blocks()[1:]}[heading]
 
 
 def tables_in(report, heading):

@@ -7,10 +7,8 @@ __all__ = ['Report', 'analyze']
 
 # %% ../../nbs/report/analyze.ipynb #82daf97b
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -20,7 +18,7 @@ import pandas as pd
 from ..dummies.dose import with_thresholds
 from ..files.labels import listing
 from ..files.outputs import replacing
-from ..inference.display import p_text, plain
+from ..inference.display import Block, Displayed, Section, as_page, p_text, plain
 from ..inference.events import Range
 from ..inference.joint import holm
 from ..inference.result import Result
@@ -31,8 +29,6 @@ from ..iv.regression.tsls import regression_of
 from ..iv.visits import at_each_visit
 from . import clinical, sections
 from .findings import Findings, Variation, flow
-from .fitting import Verbatim
-from .page import Page, Part
 from .shown import shown_terms
 from .wording import said_once
 from ..scores.aipw import Scores
@@ -49,7 +45,7 @@ from ..study.threats import Legend, Threat
 
 # %% ../../nbs/report/analyze.ipynb #3c4cff8d
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Displayed):
     "The analysis of a study, for one outcome or several."
 
     findings: dict[str, Findings]  # By outcome; with several arms, by "outcome: arm"
@@ -82,11 +78,8 @@ class Report:
             for threat, names in found.items()
         ]
 
-    def __repr__(self) -> str:
-        return _page(self).text()
-
-    def _repr_html_(self) -> str:
-        return _page(self).fragment()
+    def blocks(self) -> list[Block]:
+        return _page(self)
 
     def tidy(self) -> pd.DataFrame:
         """The headline for each outcome and term, with Holm's adjustment of all their p-values.
@@ -149,7 +142,7 @@ class Report:
         path: str | Path | None = None,  # Where to save it, if anywhere
     ) -> str:
         "The report as one HTML file that needs nothing else."
-        return _saved(_page(self).document(), path)
+        return _saved(as_page(self.blocks()), path)
 
 # %% ../../nbs/report/analyze.ipynb #22f9f6b3
 def _p_values(rows: Any) -> dict[str, Any]:
@@ -174,7 +167,7 @@ def _margin_tests(report: Report) -> list[str]:
     return sentences
 
 
-def _contrasts(effects: dict[str, Result]) -> list[Part]:
+def _contrasts(effects: dict[str, Result]) -> list[Block]:
     "One arm against another, for the outcomes that have such contrasts."
     gaps, tests = {}, []
     for name, effect in effects.items():
@@ -187,11 +180,11 @@ def _contrasts(effects: dict[str, Result]) -> list[Part]:
     return [f"One arm against another, as a {scales}:", sections.estimates_table(gaps), tests]
 
 
-def _lead(report: Report) -> list[Part]:
+def _lead(report: Report) -> list[Block]:
     first, effects = report._first, report.headlines
     parts = sections.arm_means(list(report.findings.values()), report.studies, report.arms)
     if subset := first.study.design_names.subset:
-        parts.insert(0, Verbatim(f"All of this is {subset}."))
+        parts.insert(0, f"All of this is {subset}.")
     estimands = [f"{sections.unscoped(effect.definition, first.study)}." for effect in effects.values()]
     margins = _margin_tests(report)
     adjusted = report.tidy().p_adjusted
@@ -218,7 +211,7 @@ def _notes(report: Report) -> list[str]:
     return [*said_once(own), *dict.fromkeys(joined)]
 
 
-def _page(report: Report) -> Page:
+def _page(report: Report) -> list[Block]:
     first, several = report._first, len(report.findings) > 1
     by_arm: dict[str, list[Findings]] = {}  # under the end of a heading
     for found in report.findings.values():
@@ -239,7 +232,7 @@ def _page(report: Report) -> Page:
         for heading, write in writers.items()
     ]
     notes = _notes(report)
-    parts: list[tuple[str, list[Part]]] = [
+    parts: list[tuple[str, list[Block]]] = [
         ("The answer", _lead(report)),
         ("What threatens it", [[*report.threats] or "No check finds a threat.", sections.assumptions(first)]),
         ("Who was assigned, treated and observed", sections.participants(report.studies, report.arms)),
@@ -256,15 +249,7 @@ def _page(report: Report) -> Page:
         ("Notes", [notes] if notes else []),
     ]
     title = f"The effect of {', '.join(report.studies[0].treatment_names)} on {', '.join(report.headlines)}"
-    page = Page(title, [(heading, content) for heading, content in parts if content])
-    if first.is_trial or first.study.design_names.counts:
-        return page.reworded(partial(_counting, "people"))
-    return page.reworded(partial(_counting, "subjects")) if report.is_long else page
-
-
-def _counting(units: str, text: str) -> str:
-    "A sentence with another word for rows. What is quoted is the user's own."
-    return re.sub(r"(?<!\w)'[^']*'|\b(rows)\b", lambda found: units if found[1] else found[0], text)
+    return [title, *(Section(heading, content) for heading, content in parts if content)]
 
 # %% ../../nbs/report/analyze.ipynb #cc917122
 @spell_checked

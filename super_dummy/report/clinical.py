@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 
 from ..files.labels import listing
-from ..inference.display import intervals, p_text, rounded
+from ..inference.display import Block, Chart, intervals, p_text, rounded
 from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
 from ..inference.result import Result
 from ..iv.averages.compliers import traits
 from .findings import Findings, arm_rows, took_another
-from .page import Chart, Part
 from .sections import estimates_table
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
 from .wording import said_once
@@ -60,7 +59,7 @@ def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -
     return ["\n".join(allocated), "\n".join(followed), f"In the analysis: {study.count(rows & used):,}"]
 
 
-def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> list[Part]:
+def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> list[Block]:
     "A CONSORT diagram for one outcome, from the findings of each arm."
     study = whole.sampled or whole
     groups = arm_rows(study, arms)
@@ -145,7 +144,7 @@ def _attributes(found: Findings, compared: str) -> list[str]:
     return [*terms, *_what_is_unseen(found)]
 
 
-def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
+def estimand_terms(findings: dict[str, Findings]) -> list[Block]:
     "A trial's estimands by their five attributes, for every outcome and arm."
     for found in findings.values():
         has_strategy = found.compliers is not None or not found.study.instrumented
@@ -168,7 +167,7 @@ def estimand_terms(findings: dict[str, Findings]) -> list[Part]:
     return [terms]
 
 # %% ../../nbs/report/clinical.ipynb #5c00e18c
-def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:
+def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Block]:
     "For a trial, each covariate by arm: its mean and standard deviation, or its count and share."
     study = whole.sampled or whole
     if not (found.is_trial and study.has_two_arms and (columns := traits(study))):
@@ -191,7 +190,7 @@ def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Part]:
     return [pd.DataFrame(cells, list(columns)).rename_axis(title)]
 
 
-def visits(fit: Result) -> list[Part]:
+def visits(fit: Result) -> list[Block]:
     "The effect at each visit, and the course of each arm."
     name, mean = fit.details["visit"], fit.related["mean"]
     table = (
@@ -201,13 +200,13 @@ def visits(fit: Result) -> list[Part]:
     )
     overall = estimates_table({"mean of all": mean}).assign(**{"no outcome": ""})
     chart = Chart(f"The mean of {fit.definition.outcome} at each visit.", partial(plot_visits, fit))
-    parts: list[Part] = [pd.concat([table, overall]).rename_axis(name), fit.tests["joint"].summary]
+    parts: list[Block] = [pd.concat([table, overall]).rename_axis(name), fit.tests["joint"].summary]
     # Those that every visit shares are among the headline's.
     parts.append([threat for threat in fit.threats if "outcomes" in threat.facts])
     return [*parts, chart] if "courses" in fit.details else parts
 
 
-def survival(found: Findings) -> list[Part]:
+def survival(found: Findings) -> list[Block]:
     "The curves, where the outcome is a time."
     if (curves := found.curves) is None:
         return []
@@ -226,7 +225,7 @@ def survival(found: Findings) -> list[Part]:
     return [f"{str(title).partition(';')[0]}:", *tables, *charts]
 
 
-def subgroups(found: Findings) -> list[Part]:
+def subgroups(found: Findings) -> list[Block]:
     "The effect in each group, with each interaction's p-value."
     if (table := found.subgroups) is None:
         return []

@@ -13,14 +13,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..inference.display import intervals, number, p_text, rounded
+from ..inference.display import Block, Chart, intervals, number, p_text, rounded
 from ..inference.estimand import Estimand
 from ..inference.result import Result, needed_text
 from ..iv.sensitivity.diagnostics import Diagnostics
 from . import effect_plots
 from .findings import Findings, arm_rows, flow
-from .fitting import Verbatim
-from .page import Chart, Part
 from .plots import plot_bounds, plot_compliance, plot_estimates, plot_sensitivity
 from .shown import shown_terms
 from .tables import by_assumption
@@ -81,7 +79,7 @@ def answer(found: Findings) -> str:
     )
 
 # %% ../../nbs/report/sections.ipynb #e29e56a3
-def further_answers(found: Findings) -> list[Part]:
+def further_answers(found: Findings) -> list[Block]:
     "The two means, the effect on any other scale, and the test against any margin."
     effect, headline, parts = found.effect, found.headline, []
     if "control_mean" in effect.related:
@@ -129,7 +127,7 @@ def assumptions(found: Findings) -> str:
     )
 
 # %% ../../nbs/report/sections.ipynb #b842aa1e
-def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -> list[Part]:
+def arm_means(findings: list[Findings], whole: list[Study], arms: Arms | None) -> list[Block]:
     "Each arm's size, and its respondents' mean of each outcome in the `whole` studies."
     everyone = whole[0].sampled or whole[0]
     sizes = {arm: everyone.count(rows) for arm, rows in arm_rows(everyone, arms).items()}
@@ -184,12 +182,12 @@ def _size(study: Study) -> str:
     return " ".join(sentences)
 
 
-def participants(whole: list[Study], arms: Arms | None) -> list[Part]:
+def participants(whole: list[Study], arms: Arms | None) -> list[Block]:
     "Who was assigned, treated and observed, in the `whole` studies of every outcome."
     studies = [study.sampled or study for study in whole]
-    parts: list[Part] = [_size(whole[0])]
+    parts: list[Block] = [_size(whole[0])]
     if covariates := whole[0].schema.names:
-        parts.append(Verbatim(f"Covariates: {', '.join(covariates)}."))
+        parts.append(f"Covariates: {', '.join(covariates)}.")
     tables = [table for study in studies if (table := flow(study, arms)) is not None]
     if not tables:
         return parts
@@ -232,12 +230,12 @@ _MEANINGS = {
 }
 
 # %% ../../nbs/report/sections.ipynb #64081314
-def _as_differences(found: Findings, table: pd.DataFrame) -> list[Part]:
+def _as_differences(found: Findings, table: pd.DataFrame) -> list[Block]:
     "A table of differences, which says so where the headline is a ratio."
     return [table if found.scaled is None else table.rename(columns={"estimate": "difference"})]
 
 
-def estimates(found: Findings) -> list[Part]:
+def estimates(found: Findings) -> list[Block]:
     "The headline, its intention to treat and first stage, and the super estimate, each with its meaning."
     effect, related = found.effect, found.effect.related
     name = "CACE" if effect.definition.label == "CACE" else "Effect"
@@ -247,7 +245,7 @@ def estimates(found: Findings) -> list[Part]:
     }
     shown |= {name: effect, "Super estimate": found.super_effect}
     results = {key: result for key, result in shown.items() if result is not None}
-    parts: list[Part] = [
+    parts: list[Block] = [
         *_as_differences(found, estimates_table(results)),
         [f"{key}: {_MEANINGS[key]}" for key in results if key in _MEANINGS],
     ]
@@ -298,10 +296,10 @@ def _ways_to_be_missing(effect: Result) -> str:
     return text
 
 
-def attrition(found: Findings) -> list[Part]:
+def attrition(found: Findings) -> list[Block]:
     "The estimate under each assumption, the bounds, and what would overturn it."
     effect, bounds = found.effect, found.bounds
-    parts: list[Part] = [effect.tests["response"].summary] if "response" in effect.tests else []
+    parts: list[Block] = [effect.tests["response"].summary] if "response" in effect.tests else []
     if results := by_assumption(effect):
         parts += [_ways_to_be_missing(effect), *_as_differences(found, estimates_table(results))]
     if bounds is not None:
@@ -336,7 +334,7 @@ def attrition(found: Findings) -> list[Part]:
     return parts
 
 # %% ../../nbs/report/sections.ipynb #afce25e2
-def violations(found: Findings) -> list[Part]:
+def violations(found: Findings) -> list[Block]:
     "How large a direct effect, or how strong a confounder, would overturn the headline."
     captions = {
         "exclusion": "The effect if the instrument acted directly.",
@@ -349,13 +347,13 @@ def violations(found: Findings) -> list[Part]:
     ]
 
 
-def checks(outcomes: list[Findings]) -> list[Part]:
+def checks(outcomes: list[Findings]) -> list[Block]:
     "Balance, overlap and signs of defiers, from one arm's findings for each outcome."
     study, diagnostics = outcomes[0].study, outcomes[0].diagnostics
     if diagnostics is None:
         return []
     balance = diagnostics.balance
-    parts: list[Part] = ["There is no covariate to compare the arms on."]
+    parts: list[Block] = ["There is no covariate to compare the arms on."]
     if len(balance):
         means = {arm: balance[arm].map(_mean_text) for arm in ("not assigned", "assigned")}
         table = balance.round({"standardized gap": 3}).assign(**means, p=balance.p.map(p_text))
@@ -385,13 +383,13 @@ def _verdict_on_balance(diagnostics: Diagnostics) -> str:
     return "The arms look alike."
 
 # %% ../../nbs/report/sections.ipynb #a69bbafa
-def compliers(found: Findings) -> list[Part]:
+def compliers(found: Findings) -> list[Block]:
     "The compliance types and what they are like."
     if found.compliers is None:
         return []
     profile = found.compliers
     shares = ", ".join(f"{share:.1%} {name}" for name, share in zip(profile.terms, profile.values))
-    parts: list[Part] = [f"If nobody defies, the study has {shares}."]
+    parts: list[Block] = [f"If nobody defies, the study has {shares}."]
     if (means := profile.tables.get("covariate_means")) is not None:
         cells = {
             n: means[n].map(_mean_text) + means[f"{n} s.e."].map(" ({:.2g})".format) for n in profile.terms
@@ -418,7 +416,7 @@ def _levels_to_show(study: Study, name: str) -> list[str] | None:
     return [levels[k] for k in np.flatnonzero(nameable(study, study.x[:, j]))]
 
 # %% ../../nbs/report/sections.ipynb #bbd4852a
-def variation(found: Findings) -> list[Part]:
+def variation(found: Findings) -> list[Block]:
     "Per-person effects, and what they vary with."
     if found.variation is None:
         return [f"No per-person effects were estimated. {found.no_variation}"]
@@ -427,7 +425,7 @@ def variation(found: Findings) -> list[Part]:
         return [f"No variation is detected, which does not prove that there is none. {varied.test.summary}"]
     error = float(people.std_error.median())
     spans = [intervals([pair], error) for pair in zip(people.conf_low, people.conf_high)]
-    parts: list[Part] = [
+    parts: list[Block] = [
         f"Effects seem to vary, most with {' and '.join(map(repr, _leading(varied.importance)))}. "
         f"{varied.test.summary}",
         f"{unscoped(varied.forest.definition_, found.study)}. "
