@@ -32,8 +32,7 @@ THREATS = {
     "and with defiers no estimate here is an average over compliers.",
     "invalid_instrument": "The outcomes contradict the instrument's assumptions: " + _EXCLUSION + "{also}.",
     "other_thresholds": "The instrument also moves the dose across other thresholds ({cuts}). That breaks "
-    "exclusion for the dummy, and tends to inflate its effect. "
-    "Use treatment_kind='dose' for the effect per unit.",
+    "exclusion for the dummy, and tends to inflate its effect.",
     "impossible_estimate": "An estimate of {value} is not possible, since the truth lies in {limits}. "
     "Either the data say very little, or the assumptions fail.",
     "impossible_risk": "{what} comes out at {value}, which is not possible: " + _EXCLUSION + ".",
@@ -43,44 +42,47 @@ THREATS = {
     "assumption about them that the data cannot test.{bounds}",
     "unequal_response": "Response differs between the arms, so their respondents may not be alike.",
     "assumptions_disagree": "The assumptions about missing values disagree: {ours}, but {others}.",
-    "no_respondent": "{rows:,} rows have no respondent with their assignment and treatment, so mar cannot "
-    "hold for them: the rest of their arm stands in.",
+    "no_respondent": "{rows:,} rows have no respondent with their assignment and treatment, so they cannot "
+    "be taken as missing at random: the rest of their arm stands in.",
     "few_respondents": "Few compliers always respond (F = {f:.2g}): the interval may not keep its coverage.",
     "unrecorded_treatment": "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the "
-    "respondents'. If 0 stands for unknown there, make it missing. If the treated really do not drop out, "
-    "say so with sd.as_measured.",
-    "crossovers": "{rows:,} rows took a treatment other than their own arm's, so no arm's complier effect is "
-    "identified. These are 2SLS coefficients, which are effects only if each treatment does the "
-    "same for all. "
-    "The intentions to treat hold. If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
+    "respondents'. If 0 stands for unknown there, make it missing.",
+    "crossovers": "{rows:,} rows took a treatment other than their own arm's, so no arm's complier effect is"
+    " identified. These are 2SLS coefficients, which are effects only if each treatment does the same for "
+    "all. The intentions to treat hold.",
     "contamination": "The arms' shares differ with the controls, and their effects vary, so the coefficient "
-    "of {names} takes in part of another arm's effect. cace with control= keeps the arms apart.",
+    "of {names} takes in part of another arm's effect.",
     "determined": "The covariates predict {share:.1%} of the variance of {name!r}, so the arms "
     "hardly overlap. The estimate rests on the little that is left, which may be the learner's error.",
     "switching": "Those with {name!r} = {level} are seldom lost early, as if they had switched to it during "
-    "follow-up. Censoring cannot then be modelled on it. If people switched, use switching_effect, or name "
-    "the "
-    "assignment alone for the intention to treat. If {name!r} was settled at the start, say so with "
-    "sd.as_measured.",
+    "follow-up. Censoring cannot then be modelled on it.",
     "censored_by_stratum": "Both censoring and the event differ between the strata of {name!r}, which are "
     "too small to allow for that in full. Add what sets those strata apart to the covariates.",
     "not_as_drawn": "The covariates predict {name!r}, so it does not look random within the strata, and "
     "re-drawing it so does not follow the design.",
     "weak_ratio": "The mean that this is a ratio to is poorly known (F = {f:.2g}): rely on the robust set.",
     "after_assignment": "Assignment clearly moves {names}, so that was probably measured afterwards, and "
-    "adjusting for it takes away part of the effect. Take it out of the covariates. If it is an "
-    "earlier visit "
-    "that predicts dropping out, pass it as auxiliary=.",
-    "cutoff": "The arms lie on two sides of one value of {name!r}, so they have no overlap in it. If a "
-    "cutoff decides assignment, keep that covariate and use tsls, as in the recipe for a discontinuity. If "
-    "assignment came first and moved it, it is an outcome and not a covariate.",
+    "adjusting for it takes away part of the effect. Take it out of the covariates.",
+    "cutoff": "The arms lie on two sides of one value of {name!r}, so they have no overlap in it.",
     "strangers": "The study has nobody like {share:.0%} of the new population{where}. Their effect is an "
     "extrapolation, and the interval does not allow for that.",
-    "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and "
-    "the interval may be too narrow. If they are one subject's visits, pass subject= and visit=. If they "
-    "were "
-    "assigned together, pass cluster=.",
+    "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and"
+    " the interval may be too narrow.",
     "stated": "{text}",
+}
+# Advice that names a call or an argument. It is for the analyst, so a table for a paper leaves it out.
+_ADVICE = {
+    "other_thresholds": "Use treatment_kind='dose' for the effect per unit.",
+    "unrecorded_treatment": "If the treated really do not drop out, say so with sd.as_measured.",
+    "crossovers": "If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
+    "contamination": "cace with control= keeps the arms apart.",
+    "switching": "If people switched, use switching_effect, or name the assignment alone for the intention "
+    "to treat. If {name!r} was settled at the start, say so with sd.as_measured.",
+    "after_assignment": "If it is an earlier visit that predicts dropping out, pass it as auxiliary=.",
+    "cutoff": "If a cutoff decides assignment, keep that covariate and use tsls, as in the recipe for a "
+    "discontinuity. If assignment came first and moved it, it is an outcome and not a covariate.",
+    "repeated_subjects": "If they are one subject's visits, pass subject= and visit=. If they were assigned "
+    "together, pass cluster=.",
 }
 
 # %% ../../nbs/study/threats.ipynb #feb3b503
@@ -89,11 +91,17 @@ class Threat(str):
 
     kind: str
     facts: dict[str, Any]
+    finding: str  # Its words, without any advice about code
 
     def __new__(cls, kind: str, **facts: Any) -> Self:
-        whose = "For {outcomes}: " * ("outcomes" in facts)  # where it concerns only some of a report's
-        threat = super().__new__(cls, (whose + THREATS[kind]).format(**facts))
-        threat.kind, threat.facts = kind, facts
+        finding = THREATS[kind].format(**facts)
+        if "outcomes" in facts:  # it concerns only some of a report's
+            finding = f"For {facts['outcomes']}: {finding}"
+        advice = _ADVICE.get(kind, "").format(**facts)
+        threat = super().__new__(cls, f"{finding} {advice}".strip())
+        threat.kind = kind
+        threat.facts = facts
+        threat.finding = finding
         return threat
 
     def about(self, whom: str) -> "Threat":

@@ -90,14 +90,21 @@ def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> 
     return Ratio(itt, scores.mean(Scores.treatment, average=average))
 
 # %% ../../../nbs/iv/attrition/assumptions.ipynb #65c9a093
+_IN_BRIEF = {
+    "mar": "missing at random",
+    "latent": "missing by compliance type",
+    "complete": "using complete cases",
+}
+
+
 def disagreement(effects: dict[str, Estimate], headline: str) -> list[str]:
     "A note if another assumption's estimate is clearly and materially not the headline's."
     lead, apart = effects[headline], []
     for name, other in effects.items():
         gap = np.abs(other.value - lead.value) / np.where(lead.std_error > 0, lead.std_error, np.inf)
         if (gap > 1).any() and wald_test(other - lead, "").p_value < ALARM / 2:
-            apart.append(f"{name} gives {', '.join(map(number, other.value))}")
-    ours = f"{headline} gives {', '.join(map(number, lead.value))}"
+            apart.append(f"{_IN_BRIEF[name]} gives {', '.join(map(number, other.value))}")
+    ours = f"{_IN_BRIEF[headline]} gives {', '.join(map(number, lead.value))}"
     return [Threat("assumptions_disagree", ours=ours, others=" and ".join(apart))] if apart else []
 
 # %% ../../../nbs/iv/attrition/assumptions.ipynb #3e466736
