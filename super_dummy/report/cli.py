@@ -24,7 +24,7 @@ import pandas as pd
 
 from .. import __version__
 from ..datasets.examples import EXAMPLES
-from ..files.labels import label, suggestion
+from ..files.labels import BadInput, label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
 from ..inference.display import plain
 from ..iv.averages.outcomes import rate_ratio, win_probability
@@ -362,7 +362,8 @@ def main(
     except BrokenPipeError:  # the reader, such as head, has seen enough
         return 0
     except (ValueError, ImportError, OSError, MemoryError) as error:
-        print(f"super-dummy: {in_flags(str(error)) or 'Out of memory: use fewer rows.'}", file=sys.stderr)
+        message = error.in_command if isinstance(error, BadInput) else in_flags(str(error))
+        print(f"super-dummy: {message or 'Out of memory: use fewer rows.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
