@@ -297,4 +297,5 @@ def _with_attrition(result: Result, question: Question) -> Result:
     return result
 
 # %% ../../nbs/iv/effect.ipynb #a75a424d
+FOR_A_RESULT = ()
 BESIDE_A_RATIO = "All that stands beside the estimate is on the scale of differences."
