@@ -105,6 +105,7 @@ website:
               - forest/questions/population.ipynb
               - forest/questions/evaluation.ipynb
               - forest/storage/saving.ipynb
+              - forest/storage/loading.ipynb
               - tree/ensemble/workers.ipynb
           - section: Reports and figures
             contents:
@@ -294,6 +295,7 @@ website:
             contents:
               - forest/storage/schema.ipynb
               - forest/storage/migrations.ipynb
+              - forest/storage/model_file.ipynb
               - forest/storage/archive.ipynb
               - forest/storage/inspection.ipynb
           - section: Reports

@@ -80,12 +80,9 @@ from .forest.questions.policy import PolicyTree
 from .inference.estimand import Savable
 from .tree.ensemble.workers import on_cluster
 
-
-def _models() -> Any:
-    return import_module("super_dummy.models")
-
-
-Savable.writer = lambda model, path, rows: _models().write(model, path, rows)
+Savable.writer = lambda model, path, rows: import_module("super_dummy.forest.storage.saving").Savable.save(
+    model, path, rows=rows
+)
 
 if TYPE_CHECKING:
     from super_dummy.models import *  # noqa: F403
@@ -94,7 +91,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in globals()["__all__"]:
             raise AttributeError(f"module 'super_dummy' has no attribute {name!r}")
-        return getattr(_models(), name)
+        return getattr(import_module("super_dummy.models"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *globals()["__all__"]})

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest', 'LinearModelForest',
            'CausalTree', 'RegressionForest', 'BoostedRegressionForest', 'LocalLinearForest', 'QuantileForest',
-           'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'SurvivalForest', 'load', 'write', 'analyze',
-           'Report', 'plot_dependence', 'plot_importance', 'plot_explanation', 'plot_ranking', 'plot_sorted_effects',
-           'plot_tree']
+           'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'SurvivalForest', 'load', 'analyze', 'Report',
+           'plot_dependence', 'plot_importance', 'plot_explanation', 'plot_ranking', 'plot_sorted_effects', 'plot_tree']
 
 # %% ../nbs/models.ipynb #6c94e669
 from .forest.boosted import BoostedRegressionForest
@@ -19,7 +18,7 @@ from .forest.moment import LinearMomentForest, MomentForest
 from .forest.probability import ProbabilityForest
 from .forest.quantile import QuantileForest
 from .forest.regression import RegressionForest
-from .forest.storage.saving import load, write
+from .forest.storage.loading import load
 from .forest.survival import SurvivalForest
 from .forest.transformed import TransformedOutcomeForest
 from .report.analyze import Report, analyze
@@ -35,5 +34,5 @@ from super_dummy.report.effect_plots import (
 _all_ = ["TransformedOutcomeForest", "CausalForest", "InstrumentalForest", "LocalLinearCausalForest",
          "LinearModelForest", "CausalTree", "RegressionForest", "BoostedRegressionForest",
          "LocalLinearForest", "QuantileForest", "ProbabilityForest", "LinearMomentForest", "MomentForest",
-         "SurvivalForest", "load", "write", "analyze", "Report", "plot_dependence", "plot_importance",
+         "SurvivalForest", "load", "analyze", "Report", "plot_dependence", "plot_importance",
          "plot_explanation", "plot_ranking", "plot_sorted_effects", "plot_tree"]  # fmt: skip

@@ -22,7 +22,7 @@ from saved import write
 import super_dummy as sd
 from super_dummy.forest.base import Forest
 from super_dummy.forest.solvers import Solver
-from super_dummy.forest.storage import saving
+from super_dummy.forest.storage import loading, model_file, schema
 from super_dummy.forest.storage.migrations import MIGRATIONS
 from super_dummy.forest.storage.schema import FORMAT, SCHEMA
 
@@ -63,7 +63,9 @@ def test_fields_change_only_with_the_format():
 
 
 def test_the_schema_leaves_no_field_out():
-    for name, (kind, fields) in SCHEMA.items():
+    classes = loading._classes(None)
+    for name, fields in SCHEMA.items():
+        kind = classes[name, ""]
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
         # Code, a regression's second clustering, single rows, and what the checks at intake were told.
         assert declared - set(fields.values()) <= {
@@ -94,7 +96,10 @@ def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):
 
     files = sorted(write.HERE.glob("format*/regression.forest"))
     expected = [sd.load(path).predict(write.NEW) for path in files]
-    monkeypatch.setitem(SCHEMA, "mean", (Average, {"centre": "level", "scale": "spread"}))
+    Average.__module__ = "super_dummy.forest.solvers"
+    monkeypatch.setitem(schema._LINES, "Average", ["mean", ""])
+    monkeypatch.delitem(schema._LINES, "Mean")
+    monkeypatch.setitem(SCHEMA, "mean", {"centre": "level", "scale": "spread"})
     assert isinstance(sd.load(files[0]).solver_, Average)
     np.testing.assert_allclose([sd.load(path).predict(write.NEW) for path in files], expected)
 
@@ -514,6 +519,18 @@ def test_cut_off_foreign_and_newer_files(tmp_path):
         sd.load(tmp_path / "absent")
 
 
+def test_no_record_escapes_inspection_under_another_name(tmp_path):
+    contents, arrays = members(CURRENT / "regression.forest")
+    model = contents["forest"]["record"][1]
+    trees = model["ensemble"]["record"][1]
+    as_solver = {"record": ["own_solver", {"kind": "Ensemble", "fields": {"dict": list(trees.items())}}]}
+    as_attribute = {"dict": [["ensemble_", model["ensemble"]]]}
+    for change in {"ensemble": as_solver}, {"solver": as_solver}, {"attributes": as_attribute}:
+        refused(
+            zipped(contents | {"forest": {"record": ["model", model | change]}}, arrays), "damaged", tmp_path
+        )
+
+
 def test_a_changed_byte_is_refused_or_harmless(tmp_path):
     whole, expected = (
         (CURRENT / "regression.forest").read_bytes(),
@@ -600,7 +617,7 @@ def test_no_bad_index_reaches_a_kernel(forests, path, change, tmp_path, monkeypa
     with pytest.raises(ValueError, match="would not load again"):
         forest.save(tmp_path / "f", rows=True)
     with monkeypatch.context() as patched:
-        patched.setattr(saving, "_read", lambda *arguments: None)
+        patched.setattr(model_file, "rebuilt", lambda *arguments: None)
         forest.save(tmp_path / "f", rows=True)
     with pytest.raises(ValueError, match="is not valid"):
         sd.load(tmp_path / "f")

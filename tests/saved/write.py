@@ -127,7 +127,7 @@ def answers(forest):
 
 def layout():
     """The names that a file may hold, whatever the classes and attributes are called."""
-    records = {name: fields for name, (_, fields) in SCHEMA.items()} | {"model": MODEL}
+    records = SCHEMA | {"model": MODEL}
     return {name: " ".join(sorted(fields)) for name, fields in sorted(records.items())}
 
 

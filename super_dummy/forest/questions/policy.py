@@ -24,8 +24,9 @@ from super_dummy.forest.questions.policy_search import (
     treats,
     within_budget,
 )
+from .privacy import check_no_identifiers
+from ..storage.model_file import write_model
 from ...inference.display import Block, Displayed
-from ...inference.estimand import Savable
 from ...inference.result import Result
 from ...learn.cross_fitting import deal_folds
 from ...scores.partitions.tasks import by_partition
@@ -77,7 +78,8 @@ class PolicyTree(Displayed):
         path: str | Path,  # The file to write or replace
     ) -> None:
         "Write the policy to a file that `load` reads. It holds no rows."
-        Savable.writer(self, path, False)
+        check_no_identifiers(self.schema, self.value.n_obs)
+        write_model(self, path, rows=False)
 
     def blocks(self) -> list[Block]:
         title, *rest = self.value.blocks()

@@ -34,6 +34,7 @@ class Packer:
     arrays: dict[int, tuple[int, Array]] = field(default_factory=dict)  # by identity: each is stored once
 
     def pack(self, value: Any) -> Any:
+        "The JSON of a value."
         if isinstance(value, np.number | np.bool_):
             return {"scalar": [value.dtype.str, self.pack(value.item())]}
         if isinstance(value, float) and not math.isfinite(value):
@@ -64,6 +65,7 @@ class Packer:
         return {"record": [name, {key: self.pack(item) for key, item in fields.items()}]}
 
     def _array(self, array: Array) -> Any:
+        "An array's JSON, which for numbers says which member holds them."
         dtype = array.dtype.newbyteorder("<").str
         if dtype not in _DTYPES:
             return {"objects": [array.dtype.kind == "U", self.pack(tuple(array.tolist()))]}
@@ -72,6 +74,7 @@ class Packer:
 
 # %% ../../../nbs/forest/storage/archive.ipynb #9b7df229
 def _index_parts(index: pd.Index) -> tuple[Any, ...]:
+    "An index's tag, and then what is stored of it."
     if isinstance(index, pd.RangeIndex):
         return "range", index.start, index.stop, index.step, index.name
     if isinstance(index, pd.MultiIndex):
@@ -112,6 +115,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def _dtype(name: str) -> np.dtype[Any]:
+    "A stored type in this machine's byte order, if it is a plain one."
     if name not in _DTYPES:
         raise ValueError(f"an array has the unknown type {name!r}")
     return np.dtype(name).newbyteorder("=")
@@ -141,6 +145,7 @@ class Unpacker:
     members: dict[int, bytearray] = field(default_factory=dict)
 
     def unpack(self, packed: Any) -> Any:
+        "The value of some JSON, with its records still as they are stored."
         if isinstance(packed, list):
             return tuple(self.unpack(item) for item in packed)
         if not isinstance(packed, dict):
@@ -153,6 +158,7 @@ class Unpacker:
         return _PARSERS[tag](parts) if tag in _PARSERS else _BUILDERS[tag](*self.unpack(parts))
 
     def _array(self, member: int, dtype: str, shape: list[int], order: Any) -> Array:
+        "The array in a member, which is read once."
         native = _dtype(dtype)
         if member not in self.members:
             self.members[member] = bytearray(self.archive.read(f"arrays/{member}"))
@@ -174,9 +180,7 @@ def write_archive(file: BinaryIO, contents: dict[str, Any], packer: Packer) -> N
 def read_contents(archive: zipfile.ZipFile, size: int) -> Any:
     "The JSON of an open archive that takes `size` bytes."
     members = archive.infolist()
-    if (
-        any(m.compress_type != zipfile.ZIP_STORED for m in members)
-        or sum(m.file_size for m in members) > size
-    ):
+    is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
+    if is_compressed or sum(member.file_size for member in members) > size:
         raise ValueError("it has been compressed again, or its members overlap")
     return json.loads(archive.read("contents.json"))

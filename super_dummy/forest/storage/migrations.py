@@ -13,6 +13,7 @@ import numpy as np
 
 from ..pipeline import Stacked
 from .archive import Stored
+from .schema import MODEL
 from ...study.columns import Floats
 from ...tree.ensemble.trees import Ensemble, Recipe, Rows, mean_of
 from ...tree.records import Plan
@@ -25,7 +26,8 @@ def _solver(state: dict[str, Any]) -> Stored:
         return Stored(record, {name: state.pop(f"{name}_") for name in names} | more)
 
     unit = float(state["scales_"][0] / state["scales_"][1]) if "scales_" in state else None
-    if tuned := state.pop("tuned_", None):
+    tuned = state.pop("tuned_", None)
+    if tuned:
         return Stored("stacked", tuned.fields | {"unit": unit})
     if "penalties_" in state:
         more = {name: state["training_"].fields.pop(name) for name in ("inputs", "y")}
@@ -33,11 +35,11 @@ def _solver(state: dict[str, Any]) -> Stored:
         more |= {"noisy_leaves": state.pop("floored_", False), "penalties": state["penalties_"]}
         return taken("local_ridge", "columns", "means", "spreads", causal=bool(unit), **more)
     if "overall_" in state:
-        linear = taken("linear_equations", "overall", "units", n_targets=len(state["outputs_"]) or 1)
+        n_targets = len(state["outputs_"]) or 1
         if "typical_" not in state:
-            return linear
-        shared = {name: linear.fields[name] for name in ("overall", "n_targets")}
-        return taken("newton_root", "typical", **shared)
+            return taken("linear_equations", "overall", "units", n_targets=n_targets)
+        del state["units_"]
+        return taken("newton_root", "overall", "typical", n_targets=n_targets)
     if "later_" in state:
         return taken("boosted", "later", first=taken("mean", "centre", "scale"))
     if "classes_" in state:
@@ -48,62 +50,66 @@ def _solver(state: dict[str, Any]) -> Stored:
 
 # %% ../../../nbs/forest/storage/migrations.ipynb #4bc28d7a
 def _estimand(text: str, transform: str | None = None) -> Stored:
-    unknown = dict.fromkeys(["outcome", "treatment", "instrument", "overlap", "attrition"])
-    empty = {"label": "", "qualifiers": (), "scope": (), "missing": ("outcome",)}
-    blank = empty | dict.fromkeys(["per_unit", "compliers", "reweighted"], False)
-    return Stored("estimand", {"wording": text.replace("$", "$$"), "transform": transform} | unknown | blank)
+    "An estimand of which only the sentence is known."
+    return Stored("estimand", {"wording": text.replace("$", "$$"), "transform": transform})
 
 
 def _model(kind: str, fields: dict[str, Any]) -> Stored:
+    "A model's record, from its options and attributes."
     state = {name: part for name, part in fields.items() if name.endswith("_")}
     options = {name: part for name, part in fields.items() if name not in state}
     model = {"kind": kind, "options": options, "covariates": state.pop("schema_")}
     model["estimand"] = _estimand(state.pop("estimand_"), state.pop("target_", None))
-    is_tree = "nodes_" in state
-    model |= {"possible": None} if is_tree else {"solver": _solver(state), "support": None, "threats": ()}
-    kept = "bins seed dof ensemble training outputs answers scales direction level baseline tree nodes notes"
-    for name in kept.split():
-        if f"{name}_" in state:
-            model[name] = state.pop(f"{name}_")
+    if "nodes_" in state:
+        model["possible"] = None
+    else:
+        model |= {"solver": _solver(state), "support": None, "threats": ()}
+    model |= {name: state.pop(f"{name}_") for name in MODEL if f"{name}_" in state}
     return Stored("model", model | {"attributes": state})
 
 # %% ../../../nbs/forest/storage/migrations.ipynb #acef4d81
-_RECORDS = {"Grove": "batch", "Schema": "covariates", "HypothesisTest": "test", "ReducedForm": "reduced_form"}
-_RECORDS |= {"TrainingRows": "training", "LinearTrainingRows": "training", "CentredStudy": "study"}
+_RECORDS = {
+    "Grove": "batch",
+    "Schema": "covariates",
+    "HypothesisTest": "test",
+    "ReducedForm": "reduced_form",
+    "TrainingRows": "training",
+    "LinearTrainingRows": "training",
+    "CentredStudy": "study",
+}
 _FIELDS = {"groves": "batches", "chances": "probabilities"}
 
 
 def _from_classes(name: str, fields: dict[str, Any]) -> Stored:
+    "A record of format 3, from one that had its class's names."
     if "estimand_" in fields:
         return _model(name, fields)
     if name == "CentredStudy":  # the user's centring was needed only while fitting
         fields = {key: part for key, part in fields.items() if not key.endswith("_centre")}
-    fields |= {"order": (), "zone": ""} if name == "Covariate" else {}
-    fields |= {"estimand": _estimand(fields["estimand"])} if name == "Result" else {}
+    if name == "Result":
+        fields["estimand"] = _estimand(fields["estimand"])
     renamed = {_FIELDS.get(key, key): part for key, part in fields.items()}
     return Stored(_RECORDS.get(name, name.lower()), renamed)
 
 
 def _from_third(name: str, fields: dict[str, Any]) -> Stored:
+    "A record of format 4, with retired parts in the place of splines."
     if name == "predictor":
         forest = fields.pop("forest")
-        fields["rough"] = forest and Stored("leaf_means", {"ensemble": forest})
+        fields["rough"] = Stored("leaf_means", {"ensemble": forest}) if forest else None
     elif name == "stacked":
-        name, fields["splines"] = "trend_and_forest", Stored("leaf_means", {"ensemble": None})
+        name = "trend_and_forest"
+        fields["splines"] = Stored("leaf_means", {"ensemble": None})
         fields |= {key: np.pad(fields[key], (0, 1)) for key in ("slopes", "slope_covariance")}
     elif name == "training" and fields["held_out"] is not None:
         fields["held_out"] = np.pad(fields["held_out"], [(0, 0), (0, 2)])
     elif name == "recipe" and fields["second_plan"] is None:
         del fields["second_plan"], fields["second_share"]
-    elif name == "estimand":
-        fields |= {"endpoint": None, "visits": None, "scale": "difference"}
-    elif name == "study":
-        fields |= {"auxiliary": None, "follow_up": None}
     elif name == "recipe":
         name = "mixed_recipe"
     return Stored(name, fields)
 
-
+# %% ../../../nbs/forest/storage/migrations.ipynb #967c17b7
 _DESIGN_NAMES = "cluster second_cluster strata weights counts absorbed event auxiliary arms pooled subset"
 _UNKNOWN_TREATMENT = (
     "{name!r} is 0 in {zeros:,} of the {missing:,} rows with no outcome, unlike the respondents'. That is "
@@ -111,18 +117,16 @@ _UNKNOWN_TREATMENT = (
     "sd.as_measured."
 )
 
-# %% ../../../nbs/forest/storage/migrations.ipynb #967c17b7
+
 def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
+    "A record of format 6, in which the names of a design are a record too."
     if name == "study":
-        fields |= dict.fromkeys(["randomized", "absorbed", "together"])
         names = fields["design_names"]
-        fields |= {
-            "horizon": float(names["horizon"]) if "horizon" in names else None,
-            "measure": names.get("measure"),
-        }
-        found = tuple(column for key, column in names.items() if key.startswith("found stratum"))
+        fields["horizon"] = float(names["horizon"]) if "horizon" in names else None
+        fields["measure"] = names.get("measure")
+        strata = tuple(column for key, column in names.items() if key.startswith("found stratum"))
         kept = {key: names.get(key) for key in _DESIGN_NAMES.split()}
-        fields["design_names"] = Stored("design_names", kept | {"found_strata": found})
+        fields["design_names"] = Stored("design_names", kept | {"found_strata": strata})
     elif name in ("stacked", "refined", "trend_and_forest"):
         first = [0.6, 0.4, 0.0] if name == "trend_and_forest" else [0.4, 0.3, 0.3]
         fields |= {"index": None, "first_slopes": np.array(first), "pull": 0.0}
@@ -131,11 +135,16 @@ def _from_fifth(name: str, fields: dict[str, Any]) -> Stored:
     return Stored(name, fields)
 
 
-def _from_sixth(name: str, fields: dict[str, Any]) -> Stored:
-    if name == "study":
-        fields["earlier_treatments"] = None
-    return Stored(name, fields)
-
+# What it meant when an older record lacked a field.
+_LACKING: dict[str, dict[str, Any]] = {
+    "covariate": {"order": (), "zone": ""},
+    "study": dict.fromkeys(
+        ["auxiliary", "follow_up", "randomized", "absorbed", "together", "earlier_treatments"]
+    ),
+    "estimand": {"label": "", "qualifiers": (), "scope": (), "missing": ("outcome",), "scale": "difference"}
+    | dict.fromkeys(["outcome", "treatment", "instrument", "overlap", "attrition", "endpoint", "visits"])
+    | dict.fromkeys(["per_unit", "compliers", "reweighted"], False),
+}
 
 # For each older format: the format that it is taken to, and the change to each of its records.
 MIGRATIONS = {
@@ -144,7 +153,7 @@ MIGRATIONS = {
     3: (4, _from_third),
     4: (5, Stored),
     5: (6, _from_fifth),
-    6: (7, _from_sixth),
+    6: (7, lambda name, fields: Stored(name, _LACKING.get(name, {}) | fields)),
 }
 
 # %% ../../../nbs/forest/storage/migrations.ipynb #5389f067
@@ -155,6 +164,7 @@ class LeafMeans:
     ensemble: Ensemble | None
 
     def predict(self, rows: Rows, n_jobs: int | None) -> tuple[Floats, Floats]:
+        "Each row's mean, and a variance of zero."
         zeros = np.zeros(len(rows))
         return mean_of(self.ensemble.sums(rows, n_jobs)) if self.ensemble else zeros, zeros
 
@@ -164,6 +174,7 @@ class TrendAndForest(Stacked):
     "A stack whose splines have no weight."
 
     def variance(self, parts: Floats, variances: Floats) -> Floats:
+        "That of each prediction, as it was made before there were splines."
         share = self.slopes[0] / (self.slopes.sum() or 1)
         of_stack = np.einsum("ij,jk,ik->i", parts, self.slope_covariance, parts)
         of_kind = share * (1 - share) * (parts[:, 0] - parts[:, 1]) ** 2
@@ -183,6 +194,7 @@ class MixedRecipe(Recipe):
     def grow(
         self, rows: Rows, count: int, seed: int, first: int = 0, n_jobs: int | None = -1
     ) -> tuple[Ensemble, Floats]:
+        "The trees of both plans, and their out-of-bag sums."
         n_second = self.plan.bag_size * round(self.second_share * count / self.plan.bag_size)
         kinds = [(self.second_plan, n_second, first), (self.plan, count - n_second, first + n_second)]
         terms = self.labels, self.moments, self.probabilities, self.parameters
