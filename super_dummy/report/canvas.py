@@ -6,14 +6,17 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'canvas', 'check_source', 'has_columns', 'name_rows', 'dots', 'band']
+__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'RULE', 'INTERVAL', 'line_style', 'canvas', 'check_source',
+           'has_columns', 'row_canvas', 'legend', 'note', 'dots', 'points', 'band']
 
 # %% ../../nbs/report/canvas.ipynb #82496e9d
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+from ..inference.display import ANY_HEIGHT
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,25 +24,36 @@ if TYPE_CHECKING:
 # %% ../../nbs/report/canvas.ipynb #a6cf5688
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+RULE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 0}  # a thin line behind the data
+INTERVAL = ["estimate", "conf_low", "conf_high"]
 
 
-def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.6, zero: bool = False) -> Axes:
+def line_style(place: int) -> dict[str, Any]:
+    "A colour and a dash for the line at that place. The first sixteen all differ."
+    turn, colour = divmod(place, 4)
+    dash = ["-", "--", ":", "-."][(colour + turn) % 4]
+    return {"color": [BLUE, ORANGE, GREEN, GREY][colour], "linestyle": dash}
+
+
+def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.4, zero: bool = False) -> Axes:
     "The given Axes or a new one, with these axis labels; with `zero`, a line across it at no effect."
     from matplotlib.axes import Axes
 
-    if not isinstance(ax, Axes | None):
-        raise ValueError(
-            f"ax= must be one matplotlib Axes, not {type(ax).__name__}. Leave it out for a new figure."
-        )
     if ax is None:
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=(6.4, height), layout="constrained")[1]
+        _, ax = plt.subplots(figsize=(6.4, height), layout="constrained")
+    elif not isinstance(ax, Axes):
+        raise ValueError(
+            f"ax= must be one matplotlib Axes, not {type(ax).__name__}. Leave it out for a new figure."
+        )
+    elif ax.figure.get_label() == ANY_HEIGHT:
+        ax.figure.set(figheight=height)
     ax.set_xlabel(textwrap.fill(x, 70), **LITERAL)
     ax.set_ylabel(textwrap.fill(y, 30), **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     if zero:
-        ax.axhspan(0, 0, color=GREY, linewidth=0.8, zorder=0)
+        ax.axhspan(0, 0, **RULE)
     return ax
 
 # %% ../../nbs/report/canvas.ipynb #e0c20f72
@@ -54,25 +68,47 @@ def has_columns(table: Any, *names: str) -> bool:
     return isinstance(table, pd.DataFrame) and all(isinstance(table.get(name), pd.Series) for name in names)
 
 # %% ../../nbs/report/canvas.ipynb #fa329d37
-def name_rows(ax: Axes, names: Iterable[Any]) -> None:
-    "Label the rows 0, 1, 2… from the top down."
+def row_canvas(ax: Axes | None, names: Collection[Any], x: str, y: str = "") -> Axes:
+    "A canvas with a row for each name, numbered 0, 1, 2… from the top down."
+    ax = canvas(ax, x, y, 1.1 + 0.35 * len(names))
     labels = [textwrap.fill(str(name), 32, max_lines=2, placeholder="…") for name in names]
-    ax.set_yticks(range(len(labels)), labels, **LITERAL)
-    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.set_yticks(range(len(names)), labels, **LITERAL)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
-
-# %% ../../nbs/report/canvas.ipynb #6868dc12
-def dots(ax: Axes | None, table: Any, names: Iterable[Any], x: str, y: str = "") -> Axes:
-    "A row for each `table.estimate`, with its interval."
-    ax, rows = canvas(ax, x, y, 1 + 0.3 * len(table)), range(len(table))
-    ax.hlines(rows, table.conf_low, table.conf_high, color=BLUE)
-    ax.plot(table.estimate, rows, "o", color=BLUE)
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    name_rows(ax, names)
     return ax
 
 
-def band(ax: Axes, x: Any, table: Any, label: str | None = None, color: str = BLUE, dash: str = "-") -> None:
-    "A line for `table.estimate`, in a band from `conf_low` to `conf_high`."
-    ax.fill_between(x, table.conf_low, table.conf_high, color=color, alpha=0.16, linewidth=0)
-    ax.plot(x, table.estimate, color=color, linestyle=dash, label=label)
+def legend(ax: Axes, *entries: Iterable[Any], above: bool = False) -> None:
+    "Name the lines, within the Axes or above it. Any `entries` are the lines and then their names."
+    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3} if above else {}
+    for text in ax.legend(*entries, frameon=False, columnspacing=1, **place).get_texts():
+        text.set(**LITERAL)
+
+
+def note(ax: Axes, text: str, point: Any, offset: Any, units: Any = "data", **style: Any) -> None:
+    "Write small text, at an `offset` in points from a `point` in those `units`."
+    ax.annotate(text, point, offset, units, "offset points", va="center", size="small", **style, **LITERAL)
+
+# %% ../../nbs/report/canvas.ipynb #6868dc12
+def dots(ax: Axes | None, table: Any, names: Collection[Any], x: str, y: str = "") -> Axes:
+    "A row for each `table.estimate`, with its interval."
+    ax = row_canvas(ax, names, x, y)
+    rows = range(len(table))
+    ax.hlines(rows, table.conf_low, table.conf_high, color=BLUE)
+    ax.plot(table.estimate, rows, "o", color=BLUE)
+    ax.axvline(0, **RULE)
+    return ax
+
+
+def points(ax: Axes, x: Any, table: Any, **style: Any) -> list[Any]:
+    "A dot for each `table.estimate`, with its interval upright. Gives the line, for a legend."
+    lines = ax.plot(x, table.estimate, "o", **style)
+    ax.vlines(x, table.conf_low, table.conf_high, color=style["color"])
+    return lines
+
+
+def band(ax: Axes, x: Any, table: Any, place: int = 0, step: str | None = None, **style: Any) -> list[Any]:
+    "A line for `table.estimate`, in a band from `conf_low` to `conf_high`. Gives the line, for a legend."
+    style |= line_style(place)
+    ax.fill_between(x, table.conf_low, table.conf_high, step=step, color=style["color"], alpha=0.16, lw=0)
+    return ax.plot(x, table.estimate, **style)

@@ -56,7 +56,7 @@ def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -
             "Followed to it, no event": ~came & ~competing & ~lost,
         }
         followed = [f"Event by the horizon: {study.count(rows & came):,}", *_lines(study, rows, states)]
-    return ["\n".join(allocated), "\n".join(followed), f"In the analysis: {study.count(rows & used):,}"]
+    return [allocated, followed, [f"In the analysis: {study.count(rows & used):,}"]]
 
 
 def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> list[Block]:
@@ -74,7 +74,7 @@ def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> l
         reasons = [f"Left out for a {reason}: {count:,}" for reason, count in left_out.items()]
         top = [f"Considered: {study.count() + sum(left_out.values()):,}", *reasons, *top]
     caption = f"The flow of participants, for {whole.outcome_name}."
-    return [Chart(caption, partial(plot_flow, "\n".join(top), columns), 4.2)]
+    return [Chart(caption, partial(plot_flow, top, columns))]
 
 # %% ../../nbs/report/clinical.ipynb #bc39a277
 def _summary(found: Findings, scale: str) -> str:
@@ -218,7 +218,6 @@ def survival(found: Findings) -> list[Block]:
         Chart(
             f"{'Cumulative incidence' if curves.incidence else 'Survival'} {words}.",
             partial(plot_survival, curves, among=among),
-            4.2,
         )
         for among, words in kinds.items()
     ]
@@ -242,6 +241,5 @@ def subgroups(found: Findings) -> list[Block]:
     chart = Chart(
         "The effect by subgroup; the dashed line is the overall effect.",
         partial(plot_subgroups, table, found.effect.estimate),
-        1 + 0.3 * len(table),
     )
     return [caution, pd.DataFrame(cells, table.covariate + " " + table.group), chart]

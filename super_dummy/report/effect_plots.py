@@ -5,48 +5,49 @@
 # %% ../../nbs/report/effect_plots.ipynb #ce6ab9d7
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from ..inference.display import rounded
-from .canvas import GREEN, dots
-from ..study.covariates import as_frame
-
 # %% auto #0
 __all__ = ['plot_sorted_effects', 'plot_dependence', 'plot_importance', 'plot_explanation', 'plot_ranking', 'plot_tree']
 
 # %% ../../nbs/report/effect_plots.ipynb #6a8d762c
 import textwrap
-from itertools import cycle
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..forest.causal_tree import CausalTree
 from ..forest.questions.policy import PolicyTree
-from ..inference.display import intervals, number
+from ..inference.display import intervals, number, rounded
 from ..inference.result import Result
 from super_dummy.report.canvas import (
     BLUE,
     GREY,
-    LITERAL,
+    INTERVAL,
     ORANGE,
+    RULE,
     band,
     canvas,
     check_source,
+    dots,
     has_columns,
-    name_rows,
+    legend,
+    line_style,
+    note,
+    points,
+    row_canvas,
 )
 from ..study.arguments import spell_checked
 from ..study.columns import is_numeric
+from ..study.covariates import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/report/effect_plots.ipynb #3ab55c8b
-_LINES = [(BLUE, "-"), (ORANGE, "--"), (GREEN, ":"), (GREY, "-.")]
-_INTERVAL = ["estimate", "conf_low", "conf_high"]
+def _percentiles(count: int) -> Any:
+    "The middle of each of that many equal shares, in percent."
+    return 100 * (np.arange(count) + 0.5) / count
 
 
 @spell_checked
@@ -57,29 +58,23 @@ def plot_sorted_effects(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "Everyone's estimated effect, from the lowest to the highest."
-    table = effects.tidy() if isinstance(effects, Result) else effects
-    check_source(has_columns(table, *_INTERVAL), "predict_interval for one arm, or of sorted_effects")
-    check_source(
-        average is None or (isinstance(average, Result) and len(average.terms) == 1),
-        "average_effect, as average=",
-    )
-    whose = "group" if isinstance(effects, Result) else "person"
-    order = (
-        "Percentile of the ranking" if isinstance(effects, Result) else "Percentile of the estimated effect"
-    )
-    ax = canvas(ax, order, f"Effect, with each {whose}'s interval", zero=True)
-    ordered = table if isinstance(effects, Result) else table[_INTERVAL].dropna().sort_values("estimate")
-    rank = 100 * (np.arange(len(ordered)) + 0.5) / len(ordered)
+    is_one = isinstance(average, Result) and len(average.terms) == 1
+    check_source(average is None or is_one, "average_effect, as average=")
     if isinstance(effects, Result):
-        ax.vlines(rank, ordered.conf_low, ordered.conf_high, color=BLUE)
-        ax.plot(rank, ordered.estimate, "o", color=BLUE, label="estimate")
+        ax = canvas(ax, "Percentile of the ranking", "Effect, with each group's interval", zero=True)
+        points(ax, _percentiles(len(effects.terms)), effects.tidy(), color=BLUE, label="estimate")
     else:
-        steps = ordered.assign(rank=rank).groupby(rank.astype(int)).median()
-        band(ax, steps["rank"], steps, "estimate")
+        check_source(has_columns(effects, *INTERVAL), "predict_interval for one arm, or of sorted_effects")
+        ax = canvas(
+            ax, "Percentile of the estimated effect", "Effect, with each person's interval", zero=True
+        )
+        people = effects[INTERVAL].dropna().sort_values("estimate")
+        people["place"] = _percentiles(len(people))
+        steps = people.groupby(people.place.to_numpy(int)).median()
+        band(ax, steps.place, steps, label="estimate")
     if average is not None:
-        legend = f"average, {number(average.estimate)}"
-        ax.axhline(average.estimate, color=ORANGE, linestyle="--", label=legend)
-        ax.legend(frameon=False, loc="upper left")
+        ax.axhline(average.estimate, label=f"average, {number(average.estimate)}", **line_style(1))
+        legend(ax)
     ax.set_xlim(0, 100)
     return ax
 
@@ -91,8 +86,9 @@ def plot_dependence(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The effect along one covariate, averaged over the others: a curve, or a dot for each level."
-    check_source(has_columns(dependence, *_INTERVAL), "partial_dependence")
-    values, effect = dependence.index, "Effect, with its interval"
+    check_source(has_columns(dependence, *INTERVAL), "partial_dependence")
+    values = dependence.index
+    effect = "Effect, with its interval"
     if values.dtype.kind in "iufM" and len(values) > 3:
         ax = canvas(ax, str(values.name), effect, zero=True)
         in_order = dependence[values.notna()].sort_index()
@@ -104,7 +100,7 @@ def plot_dependence(
         ends = [dependence.nsmallest(10, "estimate"), dependence.nlargest(10, "estimate")[::-1]]
         dependence = pd.concat(ends)
         effect += f" (the lowest and highest ten of {len(values):,} levels)"
-    return dots(ax, dependence, map(number, dependence.index), effect, str(values.name))
+    return dots(ax, dependence, dependence.index.map(number), effect, str(values.name))
 
 # %% ../../nbs/report/effect_plots.ipynb #5e2f27be
 @spell_checked
@@ -117,85 +113,69 @@ def plot_importance(
     "The covariates that move the predictions most."
     check_source(isinstance(importance, pd.Series) and is_numeric(importance), "variable_importance")
     shown = importance.nlargest(top)
-    ax = canvas(ax, "Share in how far the predicted effects differ", height=0.9 + 0.28 * len(shown))
-    ax.barh(np.arange(len(shown)), shown, color=BLUE, height=0.65)
-    name_rows(ax, shown.index)
+    ax = row_canvas(ax, shown.index, "Share in how far the predicted effects differ")
+    ax.barh(range(len(shown)), shown, 0.65, color=BLUE)
     return ax
 
 # %% ../../nbs/report/effect_plots.ipynb #0e3f05e7
-_MOST_DOTS = 1000  # people; more only hide one another
-
-
-def _one_person(values: pd.Series, own: pd.Series | None, top: int, ax: Axes | None) -> Axes:
-    baseline, ordered = values.attrs["baseline"], values.sort_values(key=np.abs, ascending=False)
-    steps = {
-        str(name) if own is None else f"{name} = {number(own[str(name)]) or 'missing'}": step
-        for name, step in ordered[:top].items()
-    }
-    steps |= {f"{len(ordered) - top} others": ordered[top:].sum()} if len(ordered) > top else {}
-    moves, total = np.array(list(steps.values())), baseline + values.sum()
-    ax = canvas(ax, "Predicted effect", height=1.3 + 0.32 * len(steps))
+def _one_person(parts: pd.Series, baseline: float, X: pd.DataFrame | None, top: int, ax: Axes | None) -> Axes:
+    "Bars that lead from a typical person's effect to this person's."
+    parts = parts.sort_values(key=np.abs, ascending=False)
+    steps = parts[:top].copy()
+    if X is not None:
+        steps.index = steps.index.map(lambda name: f"{name} = {number(X[name].iloc[0]) or 'missing'}")
+    if len(parts) > top:
+        steps[f"{len(parts) - top} more"] = parts[top:].sum()
+    ends = baseline + steps.cumsum()
+    ax = row_canvas(ax, steps.index, "Predicted effect")
     bars = ax.barh(
-        range(len(steps)),
-        moves,
-        0.6,
-        baseline + moves.cumsum() - moves,
-        color=np.where(moves > 0, ORANGE, BLUE).tolist(),
+        range(len(steps)), steps, 0.6, ends - steps, color=np.where(steps > 0, ORANGE, BLUE).tolist()
     )
-    start, end, *sizes = rounded([baseline, total, *moves], np.abs(moves).max() / 3)
-    ax.bar_label(bars, ["+" * (size[0] != "-") + size for size in sizes], padding=3, fontsize=8)
-    ax.axvline(baseline, color=GREY, linewidth=0.8, label=f"a typical person, {start}")
-    ax.axvline(total, color=GREY, linestyle="--", label=f"this person, {end}")
+    start, end, *sizes = rounded([baseline, ends.iloc[-1], *steps], steps.abs().max() / 3)
+    signed = [f"+{size}" if step > 0 else size for size, step in zip(sizes, steps)]
+    ax.bar_label(bars, signed, padding=3, fontsize=8)
+    ax.axvline(baseline, label=f"a typical person, {start}", **RULE)
+    ax.axvline(ends.iloc[-1], linestyle="--", label=f"this person, {end}", **RULE)
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    name_rows(ax, steps)
+    legend(ax, above=True)
     return ax
 
 # %% ../../nbs/report/effect_plots.ipynb #ffbee889
+_MOST_DOTS = 1000  # people; more only hide one another
+
+
 def _everyone(table: pd.DataFrame, X: pd.DataFrame | None, top: int, ax: Axes | None) -> Axes:
-    names, rng = table.abs().mean().nlargest(top).index, np.random.default_rng(0)
-    ax, rows = (
-        canvas(ax, "Part in the predicted effect", height=1.2 + 0.42 * len(names)),
-        rng.permutation(len(table))[:_MOST_DOTS],
-    )
-    for place, name in enumerate(names):
-        values, heights = table[name].to_numpy()[rows], place + rng.uniform(-0.3, 0.3, len(rows))
-        own = None if X is None else X[name].iloc[rows]
-        if own is None or not is_numeric(own):
-            ax.scatter(values, heights, 7, GREY if X is not None else BLUE, linewidths=0, alpha=0.6)
-            levels: Any = (
-                [] if own is None else pd.Series(values).groupby(own.to_numpy()).mean().sort_values()
-            )
-            for level, side in zip(levels.index[[0, -1]], ("right", "left")) if len(levels) > 1 else ():
-                ax.annotate(
-                    f" {level} ",
-                    (values.min() if side == "right" else values.max(), place),
-                    ha=side,
-                    va="center",
-                    fontsize=8,
-                    **LITERAL,
-                )
-        else:
-            ranks = own.astype(float).rank(method="dense")
-            shades = (ranks - 1) / max(ranks.max() - 1, 1)
-            ax.scatter(
-                values, heights, 7, shades, cmap=_shades(), vmin=0, vmax=1, linewidths=0, plotnonfinite=True
-            )
-    if X is not None:
-        for words, color in [("a low value", BLUE), ("a high value", ORANGE)]:
-            ax.plot([], [], "o", color=color, label=words)
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    ax.margins(x=0.12)
-    name_rows(ax, names)
-    return ax
-
-
-def _shades() -> Any:
+    "A row for each covariate, with a dot for its part in each person's effect."
     from matplotlib.colors import LinearSegmentedColormap
 
-    return LinearSegmentedColormap.from_list("low to high", [BLUE, "#BBBBBB", ORANGE]).with_extremes(bad=GREY)
+    shades = LinearSegmentedColormap.from_list("", [BLUE, "#BBBBBB", ORANGE]).with_extremes(bad=GREY)
+    names = table.abs().mean().nlargest(top).index
+    ax = row_canvas(ax, names, "Part in the predicted effect")
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(table))[:_MOST_DOTS]
+    for place, name in enumerate(names):
+        parts = table[name].iloc[rows]
+        values = None if X is None else X[name].iloc[rows]
+        if values is None:
+            colors: Any = BLUE
+        elif is_numeric(values):
+            ranks = values.astype(float).rank(method="dense")
+            colors = shades((ranks - 1) / max(ranks.max() - 1, 1))
+        else:
+            colors = GREY
+            levels = parts.groupby(values.to_numpy()).mean()
+            if len(levels) > 1:
+                note(ax, str(levels.idxmin()), (parts.min(), place), (-4, 0), ha="right")
+                note(ax, str(levels.idxmax()), (parts.max(), place), (4, 0))
+        ax.scatter(parts, place + rng.uniform(-0.3, 0.3, len(rows)), 7, colors, linewidths=0, alpha=0.8)
+    if X is not None:
+        ax.plot([], "o", color=BLUE, label="a low value")
+        ax.plot([], "o", color=ORANGE, label="a high value")
+        legend(ax, above=True)
+    ax.axvline(0, **RULE)
+    ax.margins(x=0.12)
+    return ax
 
 # %% ../../nbs/report/effect_plots.ipynb #2a4c309a
 @spell_checked
@@ -214,21 +194,16 @@ def plot_explanation(
     table = values.to_frame().T if isinstance(values, pd.Series) else values
     if X is not None:
         X = pd.DataFrame([X]) if isinstance(X, Mapping | pd.Series) else as_frame(X)
-        X = (
-            X
-            if len(X) == len(table) and len(table) == 1
-            else X.loc[X.index.isin(table.index)]
-            if not X.index.is_unique
-            else X.reindex(table.index)
-        )
+        if not X.index.is_unique:
+            X = X[X.index.isin(table.index)]
+        elif len(X) > 1 or len(table) > 1:
+            X = X.reindex(table.index)
         if len(X) != len(table) or X.isna().all(axis=None):
             raise ValueError("X must hold the people who were explained, under the same index.")
         X = X.rename(columns=str).reindex(columns=table.columns)
     if len(table) > 1:
         return _everyone(table, X, top, ax)
-    row = table.iloc[0]
-    row.attrs = values.attrs
-    return _one_person(row, None if X is None else X.astype(object).iloc[0], top, ax)
+    return _one_person(table.iloc[0], values.attrs["baseline"], X, top, ax)
 
 # %% ../../nbs/report/effect_plots.ipynb #e472a74d
 @spell_checked
@@ -242,50 +217,29 @@ def plot_ranking(
     curves = {name: part for name, part in parts.items() if "curve" in part.tables}
     check_source(curves, "ranking_curve, or of evaluate with scores")
     ax = canvas(ax, "Top share, by rank (%)", "Gain over the average, with 95% band", zero=True)
-    for (name, part), (color, dash) in zip(curves.items(), cycle(_LINES)):
-        curve, (area, error) = (
-            part.tables["curve"].rename(columns={"gain": "estimate"}),
-            rounded(part.tidy().iloc[0, :2], part.std_error.iloc[0]),
-        )
-        band(
-            ax,
-            100 * curve.share,
-            curve,
-            f"{name}{': ' * bool(name)}area {area} (std. error {error})".lstrip("_"),
-            color,
-            dash,
-        )
-    for text in ax.legend(frameon=False, loc="upper right").get_texts():
-        text.set(**LITERAL)
+    lines, labels = [], []
+    for place, (name, part) in enumerate(curves.items()):
+        curve = part.tables["curve"].rename(columns={"gain": "estimate"})
+        lines += band(ax, 100 * curve.share, curve, place)
+        area, error = rounded(part.tidy().iloc[0, :2], part.std_error.iloc[0])
+        label = f"area {area} (std. error {error})"
+        labels.append(f"{name}: {label}" if name else label)
+    legend(ax, lines, labels)
     return ax
-
-# %% ../../nbs/report/effect_plots.ipynb #859570ac
-def _layout(depths: list[int]) -> tuple[list[int], list[float]]:
-    "Each node's parent and row, for nodes listed parents first. Leaves take one row each."
-    parents = [
-        max((j for j in range(at) if depths[j] < depth), default=-1) for at, depth in enumerate(depths)
-    ]
-    leaves = [at for at in range(len(depths)) if at not in parents]
-    rows = {at: float(row) for row, at in enumerate(leaves)}
-    for at in reversed(range(len(depths))):
-        if at not in rows:
-            rows[at] = float(np.mean([rows[j] for j, parent in enumerate(parents) if parent == at]))
-    return parents, [rows[at] for at in range(len(depths))]
 
 # %% ../../nbs/report/effect_plots.ipynb #6522fa54
 def _boxes(tree: CausalTree | PolicyTree, level: float) -> tuple[pd.DataFrame, str]:
     "Each node's depth, condition and text; and what they show."
     if isinstance(tree, PolicyTree):
-        names = tree.arms or ("do not treat", "treat")
-        actions = [f"\n{names[arm]}" * leaf for arm, leaf in zip(tree.nodes.arm, tree.nodes.leaf)]
-        texts = [f"{share:.0%} of people{action}" for share, action in zip(tree.nodes.share, actions)]
-        return tree.nodes.assign(text=texts), "Whom to treat"
+        nodes = tree.nodes
+        actions = nodes.arm.map(dict(enumerate(tree.arms or ("do not treat", "treat"))))
+        shares = nodes.share.map("{:.0%} of people".format)
+        return nodes.assign(text=shares.mask(nodes.leaf, shares + "\n" + actions)), "Whom to treat"
     nodes = tree.tidy(level=level)
-    texts = [
-        f"{number(node.estimate) or 'undefined'} (n = "
-        f"{node.n_obs:,})\n{intervals([(node.conf_low, node.conf_high)])}"
-        for _, node in nodes.iterrows()
-    ]
+    texts = []
+    for _, node in nodes.iterrows():
+        interval = intervals([(node.conf_low, node.conf_high)])
+        texts.append(f"{number(node.estimate) or 'undefined'} (n = {node.n_obs:,})\n{interval}")
     return nodes.assign(text=texts), f"Effect in each group, with {100 * level:g}% interval"
 
 # %% ../../nbs/report/effect_plots.ipynb #521b6f75
@@ -301,22 +255,23 @@ def plot_tree(
     check_source(isinstance(tree, CausalTree | PolicyTree), "CausalTree().fit, or of policy_tree")
     nodes, title = _boxes(tree, level)
     nodes = nodes[nodes.depth <= max_depth]
-    depths = nodes.depth.tolist()
-    parents, rows = _layout(depths)
-    ax = canvas(ax, title, height=1.3 + 0.8 * max(rows))
-    for at, (parent, (_, node)) in enumerate(zip(parents, nodes.iterrows())):
-        if parent >= 0:
-            bend = node.depth - 0.5
-            x, y = [node.depth - 1, bend, bend, node.depth], [rows[parent]] * 2 + [rows[at]] * 2
-            ax.plot(x, y, color=GREY, linewidth=0.8)
-        condition = textwrap.fill(node.condition, 80 // (max(depths) + 1), max_lines=2, placeholder="…")
-        text = f"{condition}\n{node.text}"
-        box = {
-            "boxstyle": "round,pad=0.3",
-            "facecolor": "white" if at in parents else "#E3F0F8",
-            "edgecolor": BLUE,
-        }
-        ax.text(node.depth, rows[at], text, ha="center", va="center", fontsize=8, bbox=box, **LITERAL)
-    ax.set(xlim=(-0.5, max(depths) + 0.5), ylim=(max(rows) + 0.5, -0.5), xticks=[], yticks=[])
-    ax.spines[["left", "bottom"]].set_visible(False)
+    nodes = nodes.assign(leaf=nodes.depth >= nodes.depth.shift(-1, fill_value=0))
+    nodes["row"] = nodes.leaf.cumsum()
+    deepest, last = nodes.depth.max(), nodes.row.max()
+    ax = canvas(ax, title, height=0.5 + 0.8 * last)
+    # Nodes are listed parents first, so from the end, a node's children are the last two that still wait.
+    waiting: list[float] = []
+    for _, node in nodes[::-1].iterrows():
+        row = node.row
+        if not node.leaf:
+            children = waiting.pop(), waiting.pop()
+            row = np.mean(children)
+            for child in children:
+                ax.step([node.depth, node.depth + 1], [row, child], where="mid", **RULE)
+        waiting.append(row)
+        condition = textwrap.fill(node.condition, 80 // (deepest + 1), max_lines=2, placeholder="…")
+        box = {"boxstyle": "round", "facecolor": "#E3F0F8" if node.leaf else "white", "edgecolor": BLUE}
+        note(ax, f"{condition}\n{node.text}", (node.depth, row), (0, 0), ha="center", bbox=box)
+    ax.set(xlim=(-0.5, deepest + 0.5), ylim=(last + 0.5, 0.5), xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
     return ax

@@ -5,16 +5,13 @@
 # %% ../../nbs/report/plots.ipynb #676207a2
 from __future__ import annotations
 
-from ..study.columns import number_list
-
 # %% auto #0
-__all__ = ['plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_power']
+__all__ = ['SHIFTS', 'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_power']
 
 # %% ../../nbs/report/plots.ipynb #6c8dd197
 from collections.abc import Mapping
-from itertools import cycle
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,90 +24,96 @@ from ..iv.attrition.bounds import Bounds
 from ..iv.averages.power import power
 from super_dummy.report.canvas import (
     BLUE,
-    GREEN,
     GREY,
+    INTERVAL,
     LITERAL,
     ORANGE,
+    RULE,
     band,
     canvas,
     check_source,
     has_columns,
-    name_rows,
+    legend,
+    line_style,
+    note,
+    row_canvas,
 )
-from .shown import as_difference, shown_terms
+from .shown import as_difference, shown_rows
 from .tables import by_assumption, named
-from ..study.columns import Floats
+from ..study.columns import number_list
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/report/plots.ipynb #495023af
-def _rows(results: dict[str, Result | Bounds], level: float) -> list[tuple[str, list[float], Any, bool]]:
-    "Each row's name, its point or bounds, its interval's pieces, and whether those are a robust set."
-    rows: list[tuple[str, list[float], Any, bool]] = []
-    for name, result in results.items():
-        if isinstance(result, Bounds):
-            rows.append((name, [result.lower, result.upper], [result.conf_int(level=level)], False))
-            continue
-        for shown in shown_terms(result, level):
-            title = f"{name}: {shown.term}" if len(result.terms) > 1 else name
-            rows.append((title, [shown.estimate], shown.pieces, shown.robust))
-    return rows
+class _Row(NamedTuple):
+    "One row of the figure."
 
-# %% ../../nbs/report/plots.ipynb #e87b4249
-_FLATTENS = (
-    3  # times the span of the other rows: wider bounds run off the axis, with their values in the label
-)
+    name: str
+    middle: list[float]  # An estimate, or two bounds
+    pieces: list[tuple[float, float]]  # Of the interval
+    robust: bool = False
 
 
-def _extent(rows: list[tuple[str, list[float], Any, bool]]) -> Floats:
-    "The values that the axis must hold."
-    ends = [np.r_[0, middle, np.ravel(pieces)] for _, middle, pieces, _ in rows]
+_FLATTENS = 3  # times the span of the other rows: wider bounds run off the axis, and are given in the label
+
+
+def _limits(rows: list[_Row]) -> tuple[float, float]:
+    "The ends of the axis."
+    ends = [np.r_[0, row.middle, np.ravel(row.pieces)] for row in rows]
     ends = [values[np.isfinite(values)] for values in ends]
     widest = int(np.argmax([np.ptp(values) for values in ends]))
-    others = np.concatenate([[0.0], *ends[:widest], *ends[widest + 1 :]])
-    flattens = len(rows[widest][1]) == 2 and np.ptp(ends[widest]) > _FLATTENS * np.ptp(others) > 0
-    return others if flattens else np.concatenate(ends)
+    outer = ends.pop(widest)
+    held = np.r_[0, *ends]
+    if len(rows[widest].middle) == 1 or not np.ptp(outer) > _FLATTENS * np.ptp(held) > 0:
+        held = np.r_[held, outer]
+    margin = 0.1 * (np.ptp(held) or 1)
+    return held.min() - margin, held.max() + margin
 
 
+def _label(row: _Row, left: float, right: float) -> str:
+    "A row's name, with what the figure cannot show of it."
+    low, high = row.middle[0], row.middle[-1]
+    if low < left or high > right:
+        return f"{row.name} {intervals([(low, high)], (high - low) / 10)}"
+    return f"{row.name} (robust set)" if row.robust else row.name
+
+# %% ../../nbs/report/plots.ipynb #e87b4249
 def plot_estimates(
-    results: Mapping[str, Result | Bounds]
-    | Result,  # Each row's name, and its estimate or bounds; or one result
+    results: Mapping[str, Result | Bounds] | Result,  # Each row's name and its estimate or bounds; or one
     *,
     level: float = 0.95,  # The confidence level
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "Estimates and bounds side by side, with their intervals."
     results = named({"Estimate": results} if isinstance(results, Result) else results)
-    rows = _rows(results, level)
-    scales = dict.fromkeys(result.definition.scale for result in results.values())
-    measured = " or ".join(scales).replace("_", " ").capitalize()
-    measured = "Effect" if list(scales) == ["difference"] else measured
-    ax = canvas(ax, f"{measured}, with {100 * level:g}% interval", height=1 + 0.4 * len(rows))
-    shown = _extent(rows)
-    left, right = np.array([shown.min(), shown.max()]) + np.array([-0.1, 0.1]) * (np.ptp(shown) or 1)
-    for at, (_, middle, pieces, robust) in enumerate(rows):
-        color = BLUE if len(middle) == 1 else ORANGE
-        for low, high in pieces:
-            ends = np.clip([low, high], left, right)
-            ax.plot(ends, [at, at], color=color, linestyle="--" if robust else "-")
-            for end, edge, arrow in [(low, left, "<"), (high, right, ">")]:
-                if not left <= end <= right:
-                    ax.plot(edge, at, arrow, color=color, clip_on=False)
-        if len(middle) == 1:
-            ax.plot(middle, at, "o", color=color)
+    rows = []
+    for name, result in results.items():
+        if isinstance(result, Bounds):
+            rows.append(_Row(name, [result.lower, result.upper], [result.conf_int(level=level)]))
         else:
-            ax.plot(np.clip(middle, left, right), [at, at], color=color, linewidth=7, solid_capstyle="butt")
-    for null in {result.null if isinstance(result, Result) else 0.0 for result in results.values()}:
-        ax.axvline(null, color=GREY, linewidth=0.8, zorder=0)
+            rows += [_Row(s.term, [s.estimate], s.pieces, s.robust) for s in shown_rows(name, result, level)]
+    scales = list(dict.fromkeys(result.definition.scale for result in results.values()))
+    measured = "Effect" if scales == ["difference"] else " or ".join(scales).replace("_", " ").capitalize()
+    left, right = _limits(rows)
+    labels = [_label(row, left, right) for row in rows]
+    ax = row_canvas(ax, labels, f"{measured}, with {100 * level:g}% interval")
+    for at, row in enumerate(rows):
+        if len(row.middle) == 1:
+            color = BLUE
+            ax.plot(row.middle, at, "o", color=color)
+        else:
+            color = ORANGE
+            ax.hlines(at, *np.clip(row.middle, left, right), color, linewidth=7)
+        for low, high in row.pieces:
+            ax.plot(np.clip([low, high], left, right), [at, at], "--" if row.robust else "-", color=color)
+            if low < left:
+                ax.plot(left, at, "<", color=color, clip_on=False)
+            if high > right:
+                ax.plot(right, at, ">", color=color, clip_on=False)
+    for null in {getattr(result, "null", 0) for result in results.values()}:
+        ax.axvline(null, **RULE)
     ax.set_xlim(left, right)
-    cut = [
-        f" {intervals([(m[0], m[-1])], np.ptp(m) / 10)}" * bool(m[0] < left or m[-1] > right)
-        for _, m, _, _ in rows
-    ]
-    name_rows(
-        ax, [name + " (robust set)" * robust + values for (name, _, _, robust), values in zip(rows, cut)]
-    )
     return ax
 
 # %% ../../nbs/report/plots.ipynb #3774608b
@@ -134,76 +137,70 @@ def plot_bounds(
     return plot_estimates(rows, level=level, ax=ax)
 
 # %% ../../nbs/report/plots.ipynb #ec9c2b74
-_TURNS = {
-    "to_insignificance": ("the interval reaches zero", ORANGE, "--"),
-    "to_zero": ("the effect reaches zero", GREY, "-"),
+_TURNS: dict[str, dict[str, Any]] = {
+    "to_insignificance": {"label": "the interval reaches zero", "color": ORANGE, "linestyle": "--"},
+    "to_zero": {"label": "the effect reaches zero", "color": GREY},
 }
 _NAMED = 3  # covariates; more labels would overlap near the origin
+SHIFTS = {
+    "assigned": "in the assigned arm",
+    "control": "in the control arm",
+    "opposite": "assigned up, control down",
+}
 
 
 def _direct_effects(curve: pd.DataFrame, ax: Axes | None) -> Axes:
+    "The effect along the instrument's direct effect, with the points at which the conclusion turns."
     ax = canvas(ax, "The instrument's direct effect on the outcome", "Effect, with 95% band", zero=True)
-    band(ax, (curve := curve.sort_values("direct")).direct, curve)
-    for key, (words, color, dash) in _TURNS.items():
+    curve = curve.sort_values("direct")
+    band(ax, curve.direct, curve)
+    for key, style in _TURNS.items():
         if turn := curve.attrs.get(key):
-            ax.axvline(turn, color=color, linestyle=dash, label=words)
-            ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+            ax.axvline(turn, **style)
+            legend(ax, above=True)
     return ax
 
 
 def _confounders(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    "The strengths of a confounder at which the conclusion turns, beside those of the covariates."
     ax = canvas(ax, "Share of the assignment that a confounder explains", "Share of the outcome", 4.2)
-    like, whole = table[table.benchmark != ""], table.attrs["to_zero"]
-    width, height = (
-        min(1.25 * np.r_[1.6 * whole, like[name], 1e-4].max(), 1) for name in ("r2_assignment", "r2_outcome")
-    )
+    covariates = table[table.benchmark != ""].set_index("benchmark")[["r2_assignment", "r2_outcome"]]
+    farthest = np.max(covariates.to_numpy(), axis=0, initial=max(1.6 * table.attrs["to_zero"], 1e-4))
+    width, height = np.minimum(1.25 * farthest, 1)
     r_z = np.linspace(0, width, 400)[1:]
-    for key, (words, color, dash) in _TURNS.items():
-        if 0 < (share := table.attrs[key]) < 1:
-            ax.plot(r_z, share**2 / (1 - share) * (1 - r_z) / r_z, color=color, linestyle=dash, label=words)
-    ax.plot(
-        like.r2_assignment,
-        like.r2_outcome,
-        "o",
-        color=BLUE,
-        label="like a covariate" if len(like) else None,
-        clip_on=False,
-    )
-    for name, *point in like[["benchmark", "r2_assignment", "r2_outcome"]].head(_NAMED).to_numpy():
-        ax.annotate(name, tuple(point), (5, 4), textcoords="offset points", **LITERAL)
+    for key, style in _TURNS.items():
+        share = table.attrs[key]
+        if 0 < share < 1:
+            ax.plot(r_z, share**2 / (1 - share) * (1 - r_z) / r_z, **style)
+    if len(covariates):
+        ax.plot(*covariates.to_numpy().T, "o", color=BLUE, label="like a covariate", clip_on=False)
+    for name, *point in covariates.head(_NAMED).itertuples():
+        note(ax, name, point, (5, 7))
     ax.set(xlim=(0, width), ylim=(0, height))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, columnspacing=1)
+    legend(ax, above=True)
     return ax
 
 # %% ../../nbs/report/plots.ipynb #66c9cd26
-_SHIFTS = {
-    "assigned": ("assigned arm", BLUE, "-"),
-    "control": ("control arm", ORANGE, "--"),
-    "opposite": ("assigned up, control down", GREEN, ":"),
-}
-
-
 def plot_sensitivity(
     curve: pd.DataFrame,  # From `attrition_sensitivity`, or that of `exclusion` or `confounding`
     *,
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How the conclusion depends on the missing outcomes, on a direct effect, or on a confounder."
-    banded = has_columns(curve, "estimate", "conf_low", "conf_high")
-    if banded and has_columns(curve, "direct"):
+    if has_columns(curve, "direct", *INTERVAL):
         return _direct_effects(curve, ax)
     if has_columns(curve, "benchmark", "r2_outcome") and "to_zero" in curve.attrs:
         return _confounders(curve, ax)
     sources = "attrition_sensitivity, exclusion_sensitivity or confounding_sensitivity"
-    check_source(banded and has_columns(curve, "arm", "shift") and curve.arm.isin(_SHIFTS).all(), sources)
+    check_source(has_columns(curve, "arm", "shift", *INTERVAL) and curve.arm.isin(SHIFTS).all(), sources)
     ax = canvas(
         ax, "Shift in the missing outcomes, in the outcome's units", "Effect, with 95% band", zero=True
     )
-    for arm, rows in curve.groupby("arm", sort=False):
-        band(ax, rows["shift"], rows, *_SHIFTS[str(arm)])
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    for place, (arm, rows) in enumerate(curve.groupby("arm", sort=False)):
+        band(ax, rows["shift"], rows, place, label=SHIFTS[str(arm)])
+    legend(ax, above=True)
     return ax
 
 # %% ../../nbs/report/plots.ipynb #b4549140
@@ -214,17 +211,14 @@ def plot_compliance(
 ) -> Axes:
     "How the compliance score is spread over people."
     given = scores.scores if isinstance(scores, ComplianceModel) else scores
-    if isinstance(given, list | tuple):
-        check_source(all(isinstance(score, Real) for score in given), "compliance_score")
-    values = np.asarray(given)
-    check_source(values.ndim == 1 and values.dtype.kind in "iuf", "compliance_score")
+    values = pd.Series(given if isinstance(given, list | tuple) or np.ndim(given) == 1 else [])
+    check_source(values.dtype.kind in "iuf" and np.isfinite(values).any(), "compliance_score")
     values = values[np.isfinite(values)]  # a row outside the study has no score
-    check_source(len(values), "compliance_score")
     ax = canvas(ax, "Compliance score: how far the instrument moves the treatment", "Rows")
     edges = np.linspace(min(values.min(), 0), max(values.max(), 0), 41)
     ax.hist(values, edges.tolist(), color=BLUE, edgecolor="white")
     ax.axvline(values.mean(), color=ORANGE, linestyle="--", label=f"mean, {values.mean():.2f}")
-    ax.legend(frameon=False)
+    legend(ax)
     return ax
 
 # %% ../../nbs/report/plots.ipynb #edca4d1b
@@ -242,8 +236,7 @@ def plot_curve(
         raise ValueError("This result is not a curve. Use plot_estimates.")
     table = fit.tidy(level=level).assign(x=fit.details[along]).sort_values("x")
     ax = canvas(ax, axes[along], f"Effect, with {100 * level:g}% band", zero=True)
-    band(ax, table.x, table)
-    ax.plot(table.x, table.estimate, "o", color=BLUE, markersize=4)
+    band(ax, table.x, table, marker="o", markersize=4)
     ax.set_title(fit.estimand, fontsize="medium", wrap=True, **LITERAL)
     return ax
 
@@ -265,14 +258,15 @@ def plot_power(
     for name in design.keys() & {"n", "power"}:
         raise ValueError(f"The figure works out {name}= itself. Leave it out, or give the power as target=.")
     most = max(power(effect=size, power=max(_CURVE_TO, target), **design) for size in effects)
-    sizes = np.linspace(power(effect=1e9 * design.get("std", 1), power=target, **design), most, 100).tolist()
+    fewest = power(effect=1e9 * design.get("std", 1), power=target, **design)  # the least that a study can be
+    sizes = np.linspace(fewest, most, 100).tolist()
     ax = canvas(ax, "People in both arms", "Power")
-    for size, (color, dash) in zip(effects, cycle(zip([BLUE, ORANGE, GREEN, GREY], ["-", "--", ":", "-."]))):
+    for place, size in enumerate(effects):
         needed = power(effect=size, power=target, **design)
         label = f"effect {number(size)}: {np.ceil(needed):,.0f} people for {target:.0%}"
-        ax.plot(sizes, [power(n, size, **design) for n in sizes], color=color, linestyle=dash, label=label)
-        ax.plot(needed, target, "o", color=color)
-    ax.axhline(target, color=GREY, linewidth=0.8, zorder=0)
+        ax.plot(sizes, [power(n, size, **design) for n in sizes], label=label, **line_style(place))
+        ax.scatter(needed, target, **line_style(place))
+    ax.axhline(target, **RULE)
     ax.set(xlim=(0, most), ylim=(0, 1))
-    ax.legend(frameon=False, loc="lower right")
+    legend(ax)
     return ax

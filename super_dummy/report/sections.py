@@ -267,9 +267,8 @@ def estimates(found: Findings) -> list[Block]:
     parts += [effect.tables["first_stage"]] if "first_stage" in effect.tables else []
     parts += [effect.tests["overidentification"].summary] if "overidentification" in effect.tests else []
     drawn = {key: result for key, result in results.items() if key != "First stage"}
-    height = 0.9 + 0.4 * sum(len(result.terms) for result in drawn.values())
     caption = f"Effects on {effect.definition.phrases['outcome']}."
-    return [*parts, Chart(caption, partial(plot_estimates, drawn), height)]
+    return [*parts, Chart(caption, partial(plot_estimates, drawn))]
 
 # %% ../../nbs/report/sections.ipynb #412fd08e
 _SHIFTED = {
@@ -312,9 +311,7 @@ def attrition(found: Findings) -> list[Block]:
         parts += [
             pd.DataFrame(rows, index=[title, "95% interval"]).T,
             [f"{name}: {unscoped(b.definition, found.study)}. {b.assumes}" for name, b in kinds.items()],
-            Chart(
-                "The effect under each assumption, and its bounds.", partial(plot_bounds, bounds, effect), 2.8
-            ),
+            Chart("The effect under each assumption, and its bounds.", partial(plot_bounds, bounds, effect)),
         ]
     if len(effect.tables.get("tipping_points", ())) and found.sensitivity is not None:
         table = effect.tables["tipping_points"][["to_zero", "to_insignificance"]].rename(index=_SHIFTED)
@@ -328,9 +325,7 @@ def attrition(found: Findings) -> list[Block]:
             ),
         ]
         if found.tipping is not None:
-            parts.append(
-                Chart("The same, for a shift in each arm.", partial(plot_tipping, found.tipping), 4.4)
-            )
+            parts.append(Chart("The same, for a shift in each arm.", partial(plot_tipping, found.tipping)))
     return parts
 
 # %% ../../nbs/report/sections.ipynb #afce25e2
@@ -396,7 +391,7 @@ def compliers(found: Findings) -> list[Block]:
         }
         parts.append(means[["everyone"]].map(_mean_text).assign(**cells).rename_axis("mean (std. error)"))
     if found.compliance is not None and np.ptp(found.compliance) > 0:
-        chart = Chart("Each person's compliance score.", partial(plot_compliance, found.compliance), 2.6)
+        chart = Chart("Each person's compliance score.", partial(plot_compliance, found.compliance))
         parts.append(chart)
     return parts
 
@@ -439,7 +434,6 @@ def variation(found: Findings) -> list[Block]:
         ),
     ]
     given = "offered it" if varied.per_offer else "treated"
-    height = 0.9 + 0.28 * min(len(varied.importance), 15)
     return [
         *parts,
         "The average effect in each fifth, sorted by a prediction made without those people:",
@@ -452,12 +446,10 @@ def variation(found: Findings) -> list[Block]:
         Chart(
             f"How much more than on average the outcome rises, if the top ranks are {given}.",
             partial(effect_plots.plot_ranking, varied.ranking),
-            3,
         ),
         Chart(
             "What moves the predicted effects.",
             partial(effect_plots.plot_importance, varied.importance),
-            height,
         ),
         *(
             Chart(

@@ -6,9 +6,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
-from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,60 +17,42 @@ from ..inference.result import Result
 from ..iv.time.survival import SurvivalCurves
 from super_dummy.report.canvas import (
     BLUE,
-    GREEN,
     GREY,
     LITERAL,
     ORANGE,
+    RULE,
+    band,
     canvas,
     check_source,
     dots,
     has_columns,
+    legend,
+    line_style,
+    note,
+    points,
 )
 from ..study.arguments import spell_checked
 from ..study.columns import check_choice, parse_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
 
 # %% auto #0
 __all__ = ['plot_survival', 'plot_visits', 'plot_tipping', 'plot_flow', 'plot_subgroups']
 
 # %% ../../nbs/report/trial_plots.ipynb #88ca1329
-_COLOURS, _DASHES = [ORANGE, BLUE, GREEN, GREY], ["--", "-", "-.", ":"]
 _MOST_MARKS = 500  # of censoring on one curve; more would only thicken it
 
 
-def _styles() -> Iterator[tuple[str, str]]:
-    "A colour and a dash for each line; the first sixteen all differ."
-    for k in count():
-        turn, at = divmod(k, len(_COLOURS))
-        yield _COLOURS[at], _DASHES[(at + turn) % len(_DASHES)]
-
-
-def _draw_curve(ax: Axes, curves: SurvivalCurves, rows: pd.DataFrame, color: str, dash: str) -> list[Line2D]:
-    if not curves.between:  # nothing is known between the times that were named
-        ax.vlines(rows.time, rows.conf_low, rows.conf_high, color=color, linestyle=dash)
-        return ax.plot(rows.time, rows.estimate, "o", color=color, clip_on=False)
-    ax.fill_between(
-        rows.time, rows.conf_low, rows.conf_high, step="post", color=color, alpha=0.16, linewidth=0
-    )
-    marks = np.unique(curves.censored.get(rows.group.iloc[0], []))
-    if len(marks) <= _MOST_MARKS:
-        heights = rows.estimate.to_numpy()[np.searchsorted(rows.time, marks, "right") - 1]
-        ax.scatter(marks, heights, 24, color, marker="|", linewidths=0.8)
-    return ax.step(rows.time, rows.estimate, where="post", color=color, linestyle=dash)
-
-
 def _write_at_risk(ax: Axes, counts: pd.DataFrame) -> None:
-    style = {"textcoords": "offset points", "va": "top", "fontsize": "small", **LITERAL}
-    ax.annotate("Number at risk", (0, 0), (-22, -38), "axes fraction", ha="right", fontweight="bold", **style)
+    "Write each arm's numbers at risk below the axis."
+    note(ax, "Number at risk", (0, 0), (-22, -42), "axes fraction", ha="right", weight="bold")
     for line, (arm, row) in enumerate(counts.items(), 1):
-        below = -38 - 12 * line
-        name = str(arm) if len(str(arm)) <= 24 else f"{str(arm)[:23]}…"
-        ax.annotate(name, (0, 0), (-22, below), "axes fraction", ha="right", **style)
-        for time, number in row.items():
-            ax.annotate(f"{number:,}", (time, 0), (0, below), ("data", "axes fraction"), ha="center", **style)
+        below = -42 - 12 * line
+        name = f"{arm:.23}…" if len(str(arm)) > 24 else str(arm)
+        note(ax, name, (0, 0), (-22, below), "axes fraction", ha="right")
+        for time, count in row.items():
+            note(ax, f"{count:,}", (time, 0), (0, below), ("data", "axes fraction"), ha="center")
 
 
 @spell_checked
@@ -95,10 +75,17 @@ def plot_survival(
     if qualifiers := ", ".join(curves.definition.qualifiers):
         ax.set_title(qualifiers[0].upper() + qualifiers[1:], fontsize="medium", **LITERAL)
     lines = []
-    for (_, rows), style in zip(table.groupby("group", sort=False), _styles()):
-        lines += _draw_curve(ax, curves, rows, *style)
-    for text in ax.legend(lines, table.group.unique(), frameon=False, loc="best").get_texts():
-        text.set(**LITERAL)
+    for place, (group, rows) in enumerate(table.groupby("group", sort=False)):
+        color = line_style(place)["color"]
+        if not curves.between:  # nothing is known between the times that were named
+            lines += points(ax, rows.time, rows, color=color, clip_on=False)
+            continue
+        lines += band(ax, rows.time, rows, place, "post", drawstyle="steps-post")
+        marks = np.unique(curves.censored.get(str(group), []))
+        if len(marks) <= _MOST_MARKS:
+            heights = rows.estimate.iloc[np.searchsorted(rows.time, marks, "right") - 1]
+            ax.scatter(marks, heights, 24, color, marker="|", linewidths=0.8)
+    legend(ax, lines, table.group.unique())
     end = table.time.max() or 1
     ax.set_xlim(0, end)
     _write_at_risk(ax, curves.at_risk([tick for tick in ax.get_xticks() if 0 <= tick <= end]))
@@ -120,16 +107,13 @@ def plot_visits(
     numbers, words = parse_labels(visits)
     places = np.arange(len(visits)) if words.any() else numbers
     ax = canvas(ax, fit.details["visit"], f"Mean {fit.definition.outcome}, with {100 * level:g}% interval")
-    lines, courses = [], fit.details["courses"]
-    for k, ((terms, key), (color, dash)) in enumerate(zip(courses.values(), _styles())):
+    courses = fit.details["courses"]
+    lines = []
+    for place, (terms, key) in enumerate(courses.values()):
         means = pd.concat([fit.related[term].related[key].tidy(level=level) for term in terms])
-        x = places + 0.012 * np.ptp(places) * (
-            k - (len(courses) - 1) / 2
-        )  # so that no interval hides another
-        ax.vlines(x, means.conf_low, means.conf_high, color=color)
-        lines += ax.plot(x, means.estimate, "o", color=color, linestyle=dash)
-    for text in ax.legend(lines, list(courses), frameon=False).get_texts():
-        text.set(**LITERAL)
+        apart = 0.012 * np.ptp(places) * (place - (len(courses) - 1) / 2)
+        lines += points(ax, places + apart, means, **line_style(place))
+    legend(ax, lines, list(courses))
     ax.set_xticks(places, visits, **LITERAL)
     return ax
 
@@ -145,66 +129,40 @@ def plot_tipping(
         has_columns(grid, "assigned", "control", "estimate", "p_value") and len(grid) > 1, "tipping_grid"
     )
     ax = canvas(ax, "Shift in the assigned arm's missing outcomes", "Shift in the control arm's", 4.6)
-    effect, p = (grid.pivot_table(name, "control", "assigned") for name in ("estimate", "p_value"))
-    x, y, sureness = (
-        effect.columns,
-        effect.index,
-        -ndtri(p.to_numpy().clip(1e-15) / 2) * np.sign(effect.to_numpy()),
-    )
-    ax.contourf(
-        x, y, sureness, [-99, ndtri(0.025), ndtri(0.975), 99], colors=[ORANGE, "white", BLUE], alpha=0.22
-    )
-    ax.clabel(ax.contour(x, y, effect, colors=GREY, linewidths=0.8, linestyles="-"), fontsize="small")
-    ax.plot(0, 0, "o", color="black")
-    ax.annotate("as analysed", (0, 0), (6, 6), textcoords="offset points", fontsize="small")
+    grid = grid.assign(z=-ndtri(grid.p_value.clip(1e-15) / 2) * np.sign(grid.estimate))
+    effect, z = (grid.pivot_table(name, "control", "assigned") for name in ("estimate", "z"))
+    ax.contourf(z.columns, z.index, z, [-99, -1.96, 1.96, 99], colors=[ORANGE, "white", BLUE], alpha=0.22)
+    lines = ax.contour(effect.columns, effect.index, effect, colors=GREY, linewidths=0.8, linestyles="-")
+    ax.clabel(lines, fontsize="small")
+    ax.plot(0, 0, "ok")
+    note(ax, "as analysed", (0, 0), (6, 9))
     ax.set_title("Lines give the effect. It is shaded where p < 0.05.", fontsize="medium")
     return ax
 
 # %% ../../nbs/report/trial_plots.ipynb #d50be70d
-def plot_flow(top: str, columns: list[list[str]], *, ax: Axes | None = None) -> Axes:
-    "A box of text, above a column of boxes for each arm."
-    ax = canvas(ax, "", height=1.2 + len(columns[0]))
+def plot_flow(top: list[str], columns: list[list[list[str]]], *, ax: Axes | None = None) -> Axes:
+    "A box of lines, above a column of such boxes for each arm."
+    ax = canvas(ax, "", height=4.2)
     ax.set(xlim=(0, len(columns)), ylim=(len(columns[0]) + 0.5, -0.4))
     ax.set_axis_off()
-    style = {
-        "ha": "center",
-        "va": "center",
-        "fontsize": "small" if len(columns) < 4 else "x-small",
-        **LITERAL,
-    }
-    style["bbox"] = {"boxstyle": "square,pad=0.5", "facecolor": "white", "edgecolor": GREY}
-    ax.text(len(columns) / 2, 0, top, **style)
-    for at, boxes in enumerate(columns):
-        ax.plot(
-            [len(columns) / 2] * 2 + [at + 0.5] * 2,
-            [0, 0.42, 0.42, len(boxes)],
-            color=GREY,
-            linewidth=1,
-            zorder=0,
-        )
-        for row, text in enumerate(boxes, 1):
-            ax.text(
-                at + 0.5,
-                row,
-                "\n".join(textwrap.fill(line, 90 // len(columns)) for line in text.split("\n")),
-                **style,
-            )
+    middle = len(columns) / 2
+    boxes = {(middle, 0): top}
+    for at, column in enumerate(columns):
+        ax.step([middle, middle, at + 0.5], [0, 0.42, len(column)], where="post", **RULE)
+        for row, lines in enumerate(column, 1):
+            boxes[at + 0.5, row] = [textwrap.fill(line, 80 // len(columns)) for line in lines]
+    frame = {"boxstyle": "square,pad=0.5", "facecolor": "white", "edgecolor": GREY}
+    for point, lines in boxes.items():
+        note(ax, "\n".join(lines), point, (0, 0), ha="center", bbox=frame)
     return ax
 
 # %% ../../nbs/report/trial_plots.ipynb #a551fe09
 def plot_subgroups(table: pd.DataFrame, overall: float, *, ax: Axes | None = None) -> Axes:
     "Each group's effect, from a table by `covariate` and `group` with `p_interaction`."
     ax = dots(ax, table, table.covariate + " " + table.group, "Effect, with 95% interval")
-    rows, first = np.arange(len(table)), ~table.covariate.duplicated().to_numpy()
-    ax.axvline(overall, color=ORANGE, linestyle="--", linewidth=1, zorder=0)
-    beside: dict[str, Any] = {
-        "xycoords": ("axes fraction", "data"),
-        "textcoords": "offset points",
-        "va": "center",
-        "fontsize": "small",
-    }
-    ax.annotate("Interaction p", (1, -0.9), (8, 0), annotation_clip=False, fontweight="bold", **beside)
-    for row, p in zip(rows[first], table.p_interaction[first]):
-        ax.annotate(p_cell(p), (1, row), (8, 0), **beside)
-        ax.axhline(row - 0.5, color="0.9", linewidth=0.8, zorder=0)
+    ax.axvline(overall, zorder=0, **line_style(1))
+    note(ax, "Interaction p", (1, 1), (8, 8), "axes fraction", weight="bold")
+    for row in np.flatnonzero(~table.covariate.duplicated()):
+        note(ax, p_cell(table.p_interaction.iloc[row]), (1, row), (8, 0), ("axes fraction", "data"))
+        ax.axhline(row - 0.5, alpha=0.2, **RULE)
     return ax
