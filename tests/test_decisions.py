@@ -174,10 +174,12 @@ def test_a_missing_denominator_is_a_missing_outcome():
     assert "missing at random" in sd.effects_table(df, ["y"], "z", denominators={"y": "views"}).notes[0]
 
 
-def test_nor_are_its_predictions(forest):
+def test_a_plain_array_is_taken_on_trust_and_the_result_says_so(forest):
+    assumed = "'ours' to have been made without these rows' outcomes"
     for given in ({"rules": {"ours": forest.predict(FIRST) > 0}}, {"scores": {"ours": forest.predict()}}):
-        with pytest.raises(ValueError, match="learned from these rows"):
-            sd.evaluate(FIRST, *ROLES, **given)
+        assert any(assumed in note for note in sd.evaluate(FIRST, *ROLES, **given).notes)
+    checked = sd.evaluate(LATER, *ROLES, rules={"ours": forest, "everybody": True})
+    assert not any("these rows' outcomes" in note for note in checked.notes)
     fixed = {
         "true": 0.7 * FIRST.x + 1.2 * FIRST.flag > 0.4,
         "flag": FIRST.flag,

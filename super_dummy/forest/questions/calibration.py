@@ -11,17 +11,17 @@ from functools import cached_property
 
 import numpy as np
 
-from .evidence import Evidence
+from .evidence import EffectScores
 from ...inference.hypothesis import HypothesisTest, t_test
 from ...inference.result import Result
 from ...inference.variance import Estimate, stack
 from ...study.columns import Codes, Floats
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #1e495123
-def _above_and_tied(keys: Codes, shares: Floats) -> tuple[Floats, Floats]:
-    level = np.unique(keys, return_inverse=True)[1]
-    totals = np.asarray(np.bincount(level, shares), float)
-    return (totals.cumsum() - totals)[level], totals[level]
+def _above_and_tied(codes: Codes, shares: Floats) -> tuple[Floats, Floats]:
+    "For each row, the total share of the rows with a lower code, and of those with its own."
+    totals = np.asarray(np.bincount(codes, shares), float)
+    return (totals.cumsum() - totals)[codes], totals[codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +30,27 @@ class Ranking:
 
     values: Floats
     held_out: bool = True  # Learned from the study's other clusters; False if from other data, or fixed
-    cells: Codes | None = None  # Rows that share one have the same covariates, and so tie
+    cells: Codes | None = None  # Codes from 0. Rows that share one have the same covariates, and so tie
 
     @cached_property
     def filled(self) -> Floats:
         "The values, with undefined ones in the middle."
         known = np.isfinite(self.values)
+        if known.all():
+            return self.values
         return np.where(known, self.values, np.median(self.values[known]) if known.any() else 0.0)
 
     def spans(self, weights: Floats) -> tuple[Floats, Floats]:
         "For each row, the share of the weight that ranks above it, and that share with its ties."
-        level, shares = np.unique(-self.filled, return_inverse=True)[1], weights / weights.sum()
+        level = np.unique(-self.filled, return_inverse=True)[1]
+        shares = weights / weights.sum()
         above, tied = _above_and_tied(level, shares)
         if self.cells is not None:
-            before, whole = _above_and_tied(self.cells, shares)
-            ahead, alike = _above_and_tied(self.cells * len(level) + level, shares)
-            above, tied = above - (ahead - before), tied - alike + whole
+            level_in_cell = np.unique(self.cells * len(level) + level, return_inverse=True)[1]
+            before_cell, in_cell = _above_and_tied(self.cells, shares)
+            ahead, alike = _above_and_tied(level_in_cell, shares)
+            above = above - (ahead - before_cell)
+            tied = tied - alike + in_cell
         return np.clip(above, 0, 1), np.clip(above + tied, 0, 1)
 
     def varies(self, weights: Floats) -> bool:
@@ -58,42 +63,46 @@ class Ranking:
         return replace(contrast, influence=contrast.influence * np.sqrt(1 + self.held_out))
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #80038b76
-def heterogeneity_test(evidence: Evidence, ranking: Ranking) -> HypothesisTest:
+def heterogeneity_test(scores: EffectScores, ranking: Ranking) -> HypothesisTest:
     "Test that the effect is constant, against its rising with `ranking`."
-    null = f"{evidence.estimand('').phrases['effect']} does not vary with the covariates"
-    sampling = evidence.sampling
-    if not np.isfinite(evidence.ratio().value).all():
+    null = f"{scores.estimand('').phrases['effect']} does not vary with the covariates"
+    sampling = scores.sampling
+    if not np.isfinite(scores.ratio().value).all():
         return HypothesisTest(np.nan, np.nan, null, notes=("The first stage is zero.",))
     if not ranking.varies(sampling.weights):
         return HypothesisTest(0.0, 1.0, null, "z", ("The predicted effect is the same for every row.",))
-    h = evidence.precision
+    h = scores.precision
     rank = -np.add(*ranking.spans(sampling.weights * h))
     # Centred so that the error in the average effect drops out.
-    rank -= sampling.ratio(rank * evidence.treatment, evidence.treatment, h).value
-    return t_test(ranking.widened(sampling.mean(rank * evidence.residual(h), h)), null, one_sided=True)
+    rank -= sampling.ratio(rank * scores.treatment, scores.treatment, h).value
+    return t_test(ranking.widened(sampling.mean(rank * scores.residual(h), h)), null, one_sided=True)
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #d829c8e0
+_NOISE = "A negative slope, however significant, means only that the predicted differences are noise."
+_NULLS = {
+    "mean_prediction": "the mean prediction is right",
+    "differential_prediction": "the predicted differences are the right size",
+}
+
+
 def calibration(
-    evidence: Evidence,
+    scores: EffectScores,
     ranking: Ranking,  # Predictions that owe nothing to a row's own cluster
     predicted: Floats | None = None,  # The predictions to judge, where they were tuned after that
 ) -> Result:
     "The coefficients of the mean and the differential prediction, and tests that each is 1."
-    h, sampling, stage = evidence.overlap_weights, evidence.sampling, evidence.treatment
+    h = scores.overlap_weights
+    sampling = scores.sampling
+    stage = scores.treatment
     judged = ranking if predicted is None else replace(ranking, values=predicted)
     mean = sampling.ratio(judged.filled * stage, stage, h).value[0]
-    parts = [evidence.ratio(h).transform(np.array([[1 / mean if mean else np.nan]]))]
-    terms, notes = ["mean_prediction"], ["The prediction is the same for every row, so it has no slope."]
+    parts = [scores.ratio(h).transform(np.array([[1 / mean if mean else np.nan]]))]
+    notes = ["The prediction is the same for every row, so it has no slope."]
     if ranking.varies(sampling.weights) and judged.varies(sampling.weights):
         contrast = ranking.filled - sampling.ratio(ranking.filled * stage, stage, h).value
-        slope = sampling.ratio(contrast * evidence.residual(h), contrast * (judged.filled - mean) * stage, h)
-        parts, terms = [*parts, ranking.widened(slope)], [*terms, "differential_prediction"]
-        noise = "A negative slope, however significant, means only that the predicted differences are noise."
-        notes = [noise] * bool(slope.value[0] < 0 and ranking.held_out)
-    nulls = ["the mean prediction is right", "the predicted differences are the right size"]
-    tests = {
-        term: t_test(replace(part, value=part.value - 1), null)
-        for term, part, null in zip(terms, parts, nulls)
-    }
+        slope = sampling.ratio(contrast * scores.residual(h), contrast * (judged.filled - mean) * stage, h)
+        parts.append(ranking.widened(slope))
+        notes = [_NOISE] if slope.value[0] < 0 and ranking.held_out else []
+    tests = {term: t_test(part.mapped(part.value - 1), _NULLS[term]) for term, part in zip(_NULLS, parts)}
     name = "Calibration of the held-out predictions of $effect, where 1 is right"
-    return evidence.result(stack(parts), name, terms).adding(*notes, tests=tests)
+    return scores.result(stack(parts), name, list(tests)).adding(*notes, tests=tests)

@@ -7,7 +7,7 @@ __all__ = ['evaluate']
 
 # %% ../../../nbs/forest/questions/evaluation.ipynb #02a9ead6
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from numbers import Real
@@ -19,9 +19,9 @@ import pandas as pd
 from ...files.frames import is_partitioned
 from ...files.labels import label, listing
 from .calibration import Ranking
-from .choices import Choices, better_sign
-from .evidence import Evidence
-from .fingerprint import FORESTS, Fingerprint
+from .choices import Choices, better_sign, cost_words, costs_by_arm
+from .evidence import EffectScores
+from .fingerprint import Fingerprint
 from .policy import PolicyTree
 from .ranking import check_fixed, ranking_areas
 from ...inference.estimand import Estimand
@@ -48,59 +48,55 @@ from ...study.study import Study
 from ...study.subset import queried, subset_rows
 
 # %% ../../../nbs/forest/questions/evaluation.ipynb #3fb6e34e
-def _best_arm(forest: Any, df: pd.DataFrame, control: Any, cost: Any, lower_is_better: bool | None) -> Any:
-    "For each row, the arm that a forest of several expects to gain most."
-    costs = (
-        {label(arm): own for arm, own in cost.items()}
-        if isinstance(cost, Mapping)
-        else dict.fromkeys(forest.arms_, cost)
-    )
-    better = forest._better(lower_is_better)
-    gains = [own._gain(df, costs.get(arm, 0), better, own._arm_sign()) for arm, own in forest.arms_.items()]
-    return np.array([label(control), *forest.arms_], object)[np.argmax([np.zeros(len(df)), *gains], axis=0)]
+def _is_model(given: Any) -> bool:
+    "Whether a rule or a score is a policy or a forest of effects."
+    return isinstance(given, PolicyTree) or hasattr(given, "predict_gain")
 
 
-def _values(
-    df: pd.DataFrame, given: Any, role: str, ranks: bool, control: Any, model: dict[str, Any]
-) -> pd.Series:
-    "A rule's or a score's value for each row. `model` has what a forest needs to predict a gain."
-    is_text = isinstance(given, str) and given not in df.columns and not ranks
-    if getattr(given, "arms_", None) and control is not None and not ranks:
-        given = _best_arm(given, df, control, **model)
-    elif hasattr(given, "predict_gain"):
-        given = given.predict_gain(df, **model) if ranks else given.predict_gain(df, **model) > 0
-    elif isinstance(given, PolicyTree):
-        given = given.predict(df)
-    elif hasattr(given, "predict") or callable(given):
+def _from_model(
+    model: Any, df: pd.DataFrame, ranks: bool, control: Any, cost: Any, lower_is_better: bool | None
+) -> Any:
+    "What a policy or a forest chooses for each row; or if it `ranks`, the gain that it predicts."
+    if isinstance(model, PolicyTree):
+        return model.predict(df)
+    if ranks or control is None or not model.arms_:
+        gain = model.predict_gain(df, cost=cost, lower_is_better=lower_is_better)
+        return gain if ranks else gain > 0
+    costs = costs_by_arm(cost, model.arms_)
+    better = model._better(lower_is_better)
+    gains = [np.zeros(len(df))]
+    for arm, forest in model.arms_.items():
+        gains.append(forest._gain(df, costs.get(arm, 0), better, forest._arm_sign()))
+    return np.array([label(control), *model.arms_], object)[np.argmax(gains, axis=0)]
+
+
+def _for_each_row(given: Any, df: pd.DataFrame, role: str, ranks: bool, has_arms: bool) -> Any:
+    "A query's or a constant's value for each row. Any other rule or score is left as it is."
+    if hasattr(given, "predict") or callable(given):
         raise ValueError(f"{role} is a {type(given).__name__}. Pass what it gives for each row of the study.")
-    elif is_text and (re.search("[<>=]", given) if control is not None else not given.isidentifier()):
-        offered = subset_rows(df, given)
-        check_query(df, given, offered)
-        given = offered
-    elif isinstance(given, bool | np.bool_):
-        given = np.full(len(df), given)
-    elif np.isscalar(given) and given not in df.columns and (control is not None or isinstance(given, Real)):
-        given = np.full(len(df), given)  # one arm, or one chance, for everybody
-    return find_column(df, given, role)
+    if not np.isscalar(given) or (given in df.columns and not isinstance(given, bool | np.bool_)):
+        return given
+    if isinstance(given, str) and not ranks:
+        is_query = re.search("[<>=]", given) if has_arms else not given.isidentifier()
+        if is_query:
+            offered = subset_rows(df, given)
+            check_query(df, given, offered)
+            return offered
+    if has_arms or isinstance(given, Real | np.bool_):
+        return np.full(len(df), given)  # one arm, or one chance, for everybody
+    return given
 
 
-def _told(policies: list[PolicyTree], outcome: ColumnLike) -> list[dict[str, Any]]:
-    "What each policy for this outcome was told when it was grown."
-    name = outcome if isinstance(outcome, str) else getattr(outcome, "name", None)
-    return [one.value.details for one in policies if one.value.definition.outcome in (name, "outcome")]
-
-
-def _direction(told: list[dict[str, Any]]) -> bool | None:
-    "Which way those policies took to be better."
-    ways = {details.get("lower_is_better") for details in told}
+def _direction(settings: list[dict[str, Any]]) -> bool | None:
+    "Which way some policies took to be better, from the settings that they were grown with."
+    ways = {one.get("lower_is_better") for one in settings}
     if len(ways) > 1:
         raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
     return next(iter(ways), None)
 
 
-def _own_cost(told: list[dict[str, Any]]) -> Any:
-    "The cost that those policies were grown with; 0 if none is on record."
-    costs = [details["cost"] for details in told if "cost" in details]
+def _common_cost(costs: list[Any]) -> Any:
+    "The cost that some policies were grown with; 0 if none is on record."
     if None in costs:
         raise ValueError(
             "A policy was grown with a cost for each row. Give this study's as cost=, or cost=0."
@@ -113,127 +109,113 @@ def _own_cost(told: list[dict[str, Any]]) -> Any:
 
 
 def _is_chance(column: pd.Series, arms: Arms) -> bool:
-    "Whether a rule holds probabilities, and not the labels of arms."
+    "Whether a rule holds yes and no, or probabilities, and not the labels of arms."
     if column.dtype.kind != "f":
-        return False
+        return column.dtype.kind == "b"
     values = column.dropna().unique()
     return bool(((values > 0) & (values < 1)).any()) and not {label(v) for v in values} <= set(arms.names)
 
 
 def _chosen(column: pd.Series, arms: Arms | None, offered: list[str]) -> Floats:
     "(arms, rows): the chance that a rule offers each; NaN where it does not say."
-    names_no_arm = arms is None or column.dtype.kind == "b" or _is_chance(column, arms)
-    if arms and len(offered) > 1 and names_no_arm:
+    if arms and not _is_chance(column, arms):
+        codes, levels = read_levels(column)
+        names = [arms.names[0], *offered]
+        places = [level_position(column.rename("the arms"), names, one, str(column.name)) for one in levels]
+        place = np.array([*places, -1])[codes]
+        return np.where(place < 0, np.nan, place == np.arange(1, len(names))[:, None])
+    if arms and len(offered) > 1:
         raise ValueError(
             f"{column.name} does not say which arm, and there are several. Give each row its arm, as in "
             f"np.where(rule, {offered[0]!r}, {arms.names[0]!r})."
         )
-    if arms is None or names_no_arm:
-        truth = None if holds_numbers(column) else truth_of(column)
-        return (read_probabilities(column) if truth is None else truth.to_numpy(float, na_value=np.nan))[None]
-    codes, levels = read_levels(column)
-    names = [arms.names[0], *offered]
-    places = np.array(
-        [*(level_position(column.rename("the arms"), names, level, str(column.name)) for level in levels), -1]
-    )[codes]
-    return np.where(places < 0, np.nan, places == np.arange(1, len(names))[:, None])
-
-
-_FLATTERED = (
-    "was learned from these rows, so they would flatter it. Judge it on another study. On its own, a policy "
-    "has `value` and a forest has ranking_curve."
-)
+    truth = None if holds_numbers(column) else truth_of(column)
+    return (read_probabilities(column) if truth is None else truth.to_numpy(float, na_value=np.nan))[None]
 
 # %% ../../../nbs/forest/questions/evaluation.ipynb #66fe8668
 def _has_seen(model: Any, request: Request, study: Study) -> bool:
     "Whether a policy or a forest is known to have learned from this study's rows."
-    if isinstance(model, PolicyTree):
-        seen, schema = model.fingerprint, model.schema
-    else:
-        seen, schema = model._fingerprint(), model.schema_
+    is_policy = isinstance(model, PolicyTree)
+    seen = model.fingerprint if is_policy else model._fingerprint()
+    schema = model.schema if is_policy else model.schema_
     # Of long data, only the columns that are fixed within subjects are left.
     if seen is None or (request.visit and not set(schema.names) <= set(map(str, request.df.columns))):
         return False
     return bool(seen.overlaps(Fingerprint.of(schema.encode(request.df)[study.positions], study)))
 
 
-def _check_fair(name: str, given: Any, values: Floats, request: Request, study: Study) -> None:
-    "Refuse a rule or a score that has gaps, or knows this study's outcomes."
-    if (gaps := np.isnan(values[..., study.positions].reshape(-1, len(study))).any(axis=0)).any():
+def _is_on_trust(name: str, given: Any, values: Floats, request: Request, study: Study) -> bool:
+    "Whether a rule or a score could know this study's outcomes unseen. Refuse one that does, or has gaps."
+    values = np.atleast_2d(values)[:, study.positions]
+    gaps = np.flatnonzero(np.isnan(values).any(axis=0))
+    if len(gaps):
         raise ValueError(
-            f"{name!r} is missing in row {listing(study.index[np.flatnonzero(gaps)[:1]])}. Give it a value "
-            "for every row."
+            f"{name!r} is missing in row {listing(study.index[gaps[:1]])}. Give it a value for every row."
         )
-    if isinstance(given, PolicyTree) or hasattr(given, "predict_gain"):
+    if _is_model(given):
         if _has_seen(given, request, study):
-            raise ValueError(f"{name!r} {_FLATTERED}")
-        return
-    own = np.arange(1, len(parts := np.atleast_2d(values)) + 1) @ parts[:, study.positions]
-    if not np.ptp(own):
-        return
-    is_query = isinstance(given, str) and given not in request.df.columns
-    if not is_query and any(forest._made(parts[0], study) for forest in list(FORESTS)):
-        raise ValueError(f"{name!r} {_FLATTERED}")
-    used = queried(given) if is_query else [given if isinstance(given, str) else getattr(given, "name", None)]
-    for column in used:
-        check_fixed(study, own, column, repr(name))
+            raise ValueError(
+                f"{name!r} was learned from these rows, so they would flatter it. Judge it on another study. "
+                "On its own, a policy has `value` and a forest has ranking_curve."
+            )
+        return False
+    choice = np.arange(1, len(values) + 1) @ values
+    if not np.ptp(choice):
+        return False
+    if isinstance(given, str):
+        columns: Iterable[Any] = [given] if given in request.df.columns else queried(given)
+    else:
+        columns = [getattr(given, "name", None)]
+    for column in columns:
+        check_fixed(study, choice, column, repr(name))
+    return True
 
 # %% ../../../nbs/forest/questions/evaluation.ipynb #8bf36330
-def _paired(names: Iterable[str]) -> dict[str, tuple[str, str]]:
-    return {f"{one} − {other}": (one, other) for one, other in combinations(names, 2)}
+def _with_differences(
+    result: Result, choices: Choices, gap: Callable[[str, str], Linked], wording: str
+) -> Result:
+    "The result, with the `gap` between each two of its terms."
+    gaps = {f"{one} − {other}": gap(one, other) for one, other in combinations(result.terms, 2)}
+    if not gaps:
+        return result
+    differences = choices.result(gaps, wording)
+    return result.adding(related={"differences": differences}, tables={"differences": differences.tidy()})
 
 
 def _of_rules(choices: Choices, rules: dict[str, Floats]) -> Result:
-    action = "offering the treatment" if choices.whole.instrumented else "treating"
+    "Each rule's gain per person, and the share to whom it makes each offer."
+    study = choices.study
     gains = {name: choices.gain(rule) for name, rule in rules.items()}
-    result = choices.result(gains, f"the gain per person in $outcome from {action} by each rule, over nobody")
-    shares = {
-        name: np.average(rule[:, choices.whole.positions], 1, choices.whole.weights)
-        for name, rule in rules.items()
-    }
-    reach = pd.DataFrame(shares, list(choices.offers) if choices.control else ["share"]).T
-    gaps = {name: choices.gain(rules[one] - rules[other]) for name, (one, other) in _paired(rules).items()}
-    related = (
-        {
-            "differences": choices.result(
-                gaps, "the gain per person in $outcome by one rule, less that by another"
-            )
-        }
-        if gaps
-        else {}
-    )
-    return _with_differences(result.adding(related=related, tables={"offered": reach}))
+    shares = {name: np.average(rule[:, study.positions], 1, study.weights) for name, rule in rules.items()}
+    offered = pd.DataFrame(shares, list(choices.offers) if choices.control else ["share"]).T
+    result = choices.result(gains, f"{choices.gain_words} by each rule, over nobody")
+
+    def gap(one: str, other: str) -> Linked:
+        return choices.gain(rules[one] - rules[other])
+
+    wording = "the gain per person in $outcome by one rule, less that by another"
+    return _with_differences(result.adding(tables={"offered": offered}), choices, gap, wording)
 
 
 def _of_scores(choices: Choices, scores: dict[str, Floats], shares: Sequence[float] | None) -> Result:
-    offers, average = choices.first, "average gain per offer in $outcome" + choices.words
+    "The areas under each score's ranking curve."
+    offers = choices.first
+    average = f"average gain per offer in $outcome{cost_words(choices.cost)}"
     curves = {
         name: ranking_areas(offers, Ranking(values[offers.study.positions], held_out=False), shares, average)
         for name, values in scores.items()
     }
-    areas = {name: cast(Linked, curve.linked) for name, curve in curves.items()}
+    autoc, qini = ({name: cast(Linked, curve.linked)[k] for name, curve in curves.items()} for k in (0, 1))
     wording = (
         "how much more an offer gains in $outcome among those whom each score ranks first, than on average"
     )
-    result, qini = (
-        choices.result({name: area[k] for name, area in areas.items()}, wording, f"as {kind}")
-        for k, kind in enumerate(["AUTOC", "Qini"])
-    )
-    gaps = {
-        name: replace(areas[one], estimate=areas[one].estimate[0] - areas[other].estimate[0])
-        for name, (one, other) in _paired(scores).items()
-    }
-    related = (
-        {"differences": choices.result(gaps, "one score's AUTOC for $outcome, less another's")}
-        if gaps
-        else {}
-    )
-    return _with_differences(result.adding(related=curves | related | {"qini": qini}))
+    result = choices.result(autoc, wording, "as AUTOC").adding(related=curves)
 
+    def gap(one: str, other: str) -> Linked:
+        return replace(autoc[one], estimate=autoc[one].estimate - autoc[other].estimate)
 
-def _with_differences(result: Result) -> Result:
-    gaps = result.related.get("differences")
-    return result.adding(tables={"differences": gaps.tidy()}) if gaps else result
+    result = _with_differences(result, choices, gap, "one score's AUTOC for $outcome, less another's")
+    return result.adding(related={"qini": choices.result(qini, wording, "as Qini")})
 
 # %% ../../../nbs/forest/questions/evaluation.ipynb #5735c5a9
 @spell_checked
@@ -251,34 +233,45 @@ def evaluate(
     **options: Unpack[Options],
 ) -> Result:  # A term for each rule or score
     "What some rules or scores are worth on a study that did not make them."
-    given, ranks = scores if rules is None else rules, rules is None
-    if (rules is None) == (scores is None) or not isinstance(given, Mapping) or not given:
+    ranks = rules is None
+    given = scores if ranks else rules
+    if ranks == (scores is None) or not isinstance(given, Mapping) or not given:
         raise ValueError("Pass either rules= or scores=, as a dict by name, such as rules={'new': mask}.")
-    if taken := {"differences", "qini"} & set(given := {str(name): one for name, one in given.items()}):
+    given = {str(name): one for name, one in given.items()}
+    taken = given.keys() & {"differences", "qini"}
+    if taken:
         raise ValueError(f"{listing(taken)} names a part of the result. Choose another name.")
     if shares is not None and not ranks:
         raise ValueError("shares= is for scores=, which rank people. Leave it out.")
+
+    # What is not given is taken from the policies.
     policies = [one for one in given.values() if isinstance(one, PolicyTree)]
-    told = _told(policies, outcome)
+    outcome_name = outcome if isinstance(outcome, str) else getattr(outcome, "name", None)
+    settings = [
+        one.value.details for one in policies if one.value.definition.outcome in (outcome_name, "outcome")
+    ]
     if lower_is_better is None:
-        lower_is_better = _direction(told)
+        lower_is_better = _direction(settings)
     notes = []
     if cost is None:
-        cost = _own_cost(told)
-        if policies and not any("cost" in details for details in told):
+        costs = [one["cost"] for one in settings if "cost" in one]
+        cost = _common_cost(costs)
+        if policies and not costs:
             notes.append("No policy records a cost for this outcome, so none is counted. Pass cost= for one.")
     controls = [policy.arms[0] for policy in policies if policy.arms]
     if controls and options.get("control") is None:
         options["control"] = controls[0]
+
     df = checked_frame(df.compute() if is_partitioned(df) else df)
-    model = {"cost": cost, "lower_is_better": lower_is_better}
-    kind = "scores" if ranks else "rules"
-    columns = {
-        name: _values(df, one, f"{kind}[{name!r}]", ranks, options.get("control"), model).rename(
-            f"{kind}[{name!r}]"
-        )
-        for name, one in given.items()
-    }
+    control = options.get("control")
+    columns = {}
+    for name, one in given.items():
+        role = f"{'scores' if ranks else 'rules'}[{name!r}]"
+        if _is_model(one):
+            column = _from_model(one, df, ranks, control, cost, lower_is_better)
+        else:
+            column = _for_each_row(one, df, role, ranks, control is not None)
+        columns[name] = find_column(df, column, role).rename(role)
     request = Request.of("evaluate", df, [outcome], treatment, instrument, options, rules=columns, cost=cost)
     (study,), arms = prepared(request)
     if ranks and arms and len(arms.present(study)) > 1:
@@ -288,17 +281,23 @@ def evaluate(
     check_own_arms(study, arms)
     better = better_sign(Estimand.of(study, ""), lower_is_better)
     pairs = pairs_of(request, study, arms)
-    columns = request.own["rules"]  # for long data, with a row for each subject
     values = {
         name: read_numbers(column) if ranks else _chosen(column, arms, list(pairs))
-        for name, column in columns.items()
+        for name, column in request.own["rules"].items()  # for long data, with a row for each subject
     }
-    for name, one in given.items():
-        _check_fair(name, one, values[name], request, study)
-    evidence = {arm: Evidence(scored(request, pair)) for arm, pair in pairs.items()}
-    whole = study if len(evidence) > 1 else next(iter(evidence.values())).study
+    trusted = [name for name in given if _is_on_trust(name, given[name], values[name], request, study)]
+    if trusted:
+        notes.append(
+            f"This takes {listing(trusted, len(trusted))} to have been made without these rows' outcomes. "
+            "A model that was fitted to them would look better than it is: pass a forest or a policy "
+            "itself, to have it checked."
+        )
+
+    by_arm = {arm: EffectScores(scored(request, pair)) for arm, pair in pairs.items()}
+    if len(by_arm) == 1:
+        study = next(iter(by_arm.values())).study
     choices = Choices.of(
-        whole, evidence, arms.names[0] if arms else None, request.df, request.own["cost"], better
+        study, by_arm, arms.names[0] if arms else None, request.df, request.own["cost"], better
     )
     result = _of_scores(choices, values, shares) if ranks else _of_rules(choices, values)
     return result.adding(*notes)

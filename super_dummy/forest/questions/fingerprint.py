@@ -18,7 +18,8 @@ from ...study.study import Study
 
 # %% ../../../nbs/forest/questions/fingerprint.ipynb #08fcf6e9
 FORESTS: WeakSet[Any] = WeakSet()  # that this process has fitted, and still holds
-_FEWEST_MATCHES, _SAME_ARM = 20, 0.95  # in each arm; and the share of them that keep it
+_FEWEST_MATCHES = 20  # rows in each arm; fewer could all keep their arm by chance
+_SAME_ARM = 0.95  # the share of those that must keep it
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +37,14 @@ class Fingerprint:
         table = pd.DataFrame(np.nan_to_num(np.column_stack([x, y]), nan=np.inf).astype(np.float32) + 0)
         hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
         arms = pd.Series(study.z > study.z.mean(), hashes)
-        own = ~arms.index.duplicated(keep=False) & (True if rows is None else rows)
-        return cls(f"{int((hashes * (1 + 2 * arms.to_numpy(np.uint64))).sum()):x}", arms[own])
+        digest = (hashes * (1 + 2 * arms.to_numpy(np.uint64))).sum()
+        kept = ~arms.index.duplicated(keep=False)
+        return cls(f"{digest:x}", arms[kept if rows is None else kept & rows])
 
     def overlaps(self, other: "Fingerprint") -> bool:
         "Whether the two are known to share rows."
         if self.digest == other.digest or self.assigned is None or other.assigned is None:
             return self.digest == other.digest
         ours, theirs = self.assigned.align(other.assigned, join="inner")
-        return all(
-            len(kept := theirs[ours == arm] == arm) >= _FEWEST_MATCHES and kept.mean() >= _SAME_ARM
-            for arm in (False, True)
-        )
+        agreements = [theirs[ours == arm] == arm for arm in (False, True)]
+        return all(len(agree) >= _FEWEST_MATCHES and agree.mean() >= _SAME_ARM for agree in agreements)

@@ -6,8 +6,10 @@
 __all__ = ['Order', 'best_policy', 'leaf_arms', 'chosen_arms', 'treats', 'within_budget']
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #924ff540
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from ...study.columns import Codes, Floats, Mask
 from ...tree.ensemble.pruning import Branch
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #7d860962
-_BINS, _MOST_ORDERS = 32, 30  # the search is quadratic in both
+# The search is quadratic in both of these.
+_BINS = 32
+_MOST_ORDERS = 30
 
 
 @dataclass(frozen=True)
@@ -31,40 +35,43 @@ def _contrasts(rewards: Floats) -> list[Floats]:
     return [*rewards, *(one - other for one, other in combinations(rewards, 2))]
 
 
-def _orders(x: Floats, column: int, categorical: bool, rewards: Floats) -> list[Order]:
-    values, missing = x[:, column], np.isnan(x[:, column])
-    if categorical:
-        levels, codes = np.unique(np.nan_to_num(values, nan=-1).astype(np.intp), return_inverse=True)
-        found = []
-        for gains in _contrasts(rewards)[: 1 if len(levels) < 3 else None]:
-            means = np.bincount(codes, gains) / np.bincount(codes)
-            bins = np.argsort(np.argsort(means, kind="stable")) * min(len(levels), _BINS) // len(levels)
-            sides = (levels[bins <= b] for b in range(bins.max()))
-            splits = [Branch(column, levels=tuple(s[s >= 0].tolist()), missing_left=-1 in s) for s in sides]
-            found.append(Order(bins[codes], splits))
-        return found
-    if missing.all():
-        return []
-    cuts = np.unique(seen := values[~missing])
+def _category_orders(values: Floats, column: int, rewards: Floats) -> Iterator[Order]:
+    "A category's levels in the order of their mean reward, for each contrast."
+    levels, codes = np.unique(np.nan_to_num(values, nan=-1).astype(np.intp), return_inverse=True)
+    for gains in _contrasts(rewards) if len(levels) > 2 else rewards[:1]:
+        means = np.bincount(codes, gains) / np.bincount(codes)
+        bins = np.argsort(np.argsort(means, kind="stable")) * min(len(levels), _BINS) // len(levels)
+        sides = (levels[bins <= last] for last in range(bins.max()))
+        splits = [Branch(column, levels=tuple(s[s >= 0].tolist()), missing_left=-1 in s) for s in sides]
+        yield Order(bins[codes], splits)
+
+
+def _number_orders(values: Floats, column: int) -> Iterator[Order]:
+    "A number's bins in their own order, with any missing values last and then first."
+    missing = np.isnan(values)
+    cuts = np.unique(values[~missing])
     if len(cuts) > _BINS:
-        cuts = np.unique(np.quantile(seen, np.arange(1, _BINS + 1) / _BINS, method="lower"))
-    bins, edges = np.searchsorted(cuts, values), [*cuts[:-1].tolist(), np.inf]
+        cuts = np.unique(np.nanquantile(values, np.arange(1, _BINS + 1) / _BINS, method="lower"))
+    bins = np.searchsorted(cuts, values)
+    edges = cuts[:-1].tolist()
     if not missing.any():  # a missing value that comes later follows the larger side
         larger = np.bincount(bins).cumsum() > len(bins) / 2
-        return [Order(bins, [Branch(column, t, None, bool(left)) for t, left in zip(edges[:-1], larger)])]
-    branches = [Branch(column, t, None, True) for t in [-np.inf, *edges[:-1]]]
-    first = Order(np.where(missing, 0, bins + 1), branches)
-    return [Order(bins, [Branch(column, t) for t in edges]), first]
+        yield Order(bins, [Branch(column, edge, None, bool(left)) for edge, left in zip(edges, larger)])
+    elif not missing.all():
+        yield Order(bins, [Branch(column, edge) for edge in [*edges, np.inf]])
+        missing_left = [Branch(column, edge, None, True) for edge in [-np.inf, *edges]]
+        yield Order(np.where(missing, 0, bins + 1), missing_left)
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #b64d47c0
 def _worth(sums: Floats) -> Floats:
     "That of the best arm on the first axis, or of none."
-    return np.asarray(np.maximum(sums[0] if len(sums) == 1 else sums.max(axis=0), 0))
+    return np.asarray(np.maximum(sums.max(axis=0), 0))
 
 
 def _cut_values(sums: Floats, counts: Floats, fewest: int) -> Floats:
     "The worth of a cut after each bin on the last axis, from running totals; −inf where a side is too small."
-    left, n_left = sums[..., :-1], counts[..., :-1]
+    left = sums[..., :-1]
+    n_left = counts[..., :-1]
     worth = _worth(left) + _worth(sums[..., -1:] - left)
     return np.where(np.minimum(n_left, counts[..., -1:] - n_left) >= fewest, worth, -np.inf)
 
@@ -79,26 +86,31 @@ def _by_side(root: Order, order: Order, values: Floats | None) -> Floats:
 
 def _root_values(root: Order, below: list[Order], rewards: Floats, fewest: int) -> Floats:
     "The worth of each of `root`'s splits, when each side may be split once more by one of `below`."
-    sums = np.array([np.bincount(root.bins, own) for own in rewards]).cumsum(axis=1)
+    sums = np.array([np.bincount(root.bins, arm) for arm in rewards]).cumsum(axis=1)
     counts = np.bincount(root.bins).cumsum(dtype=float)
     sides = np.array([_worth(sums[:, :-1]), _worth(sums[:, -1:] - sums[:, :-1])])
     for order in below:
-        side_sums, side_counts = (
-            np.array([_by_side(root, order, own) for own in rewards]),
-            _by_side(root, order, None),
-        )
+        side_sums = np.array([_by_side(root, order, arm) for arm in rewards])
+        side_counts = _by_side(root, order, None)
         sides = np.maximum(sides, _cut_values(side_sums, side_counts, fewest).max(axis=2))
     return np.where(np.isfinite(_cut_values(sums, counts, fewest)), sides.sum(axis=0), -np.inf)
 
 
 def _promise(order: Order, rewards: Floats) -> float:
+    "How much of the variation in the rewards the order's best single split explains."
     counts = np.bincount(order.bins)[:-1].cumsum()
-    gaps = np.array([np.bincount(order.bins, own - own.mean())[:-1].cumsum() for own in _contrasts(rewards)])
+    gaps = np.array([np.bincount(order.bins, one - one.mean())[:-1].cumsum() for one in _contrasts(rewards)])
     return float(np.max(gaps**2 / np.maximum(counts * (len(order.bins) - counts), 1)))
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #87641fe1
 def _promising(x: Floats, n_levels: Codes, rewards: Floats) -> list[Order]:
-    orders = [o for j, levels in enumerate(n_levels) for o in _orders(x, j, levels > 0, rewards) if o.splits]
+    "The orders that are worth searching, the most promising first."
+    orders: list[Order] = []
+    for column, values in enumerate(x.T):
+        orders += (
+            _category_orders(values, column, rewards) if n_levels[column] else _number_orders(values, column)
+        )
+    orders = [order for order in orders if order.splits]
     return sorted(orders, key=lambda order: -_promise(order, rewards))[:_MOST_ORDERS]
 
 
@@ -114,12 +126,13 @@ def best_policy(
     if depth == 0 or len(x) < 2 * fewest:
         return leaf
     orders = _promising(x, n_levels, rewards)
-    values = [_root_values(order, orders * (depth > 1), rewards, fewest) for order in orders]
-    if not values or not np.isfinite(top := max(v.max() for v in values)):
+    below = orders if depth > 1 else []
+    values = np.array([value for order in orders for value in _root_values(order, below, rewards, fewest)])
+    if not np.isfinite(values).any():
         return leaf
     rounding = 1e-9 * np.abs(rewards).sum()
-    order, value = next((o, v) for o, v in zip(orders, values) if v.max() >= top - rounding)
-    split = order.splits[int(np.argmax(value >= top - rounding))]
+    splits = [split for order in orders for split in order.splits]
+    split = splits[np.argmax(values >= values.max() - rounding)]
     left = split.goes_left(x)
     children = tuple(
         best_policy(x[side], n_levels, rewards[:, side], depth - 1, fewest) for side in (left, ~left)
@@ -129,14 +142,10 @@ def best_policy(
     return tree if tree.gain > simpler.gain + rounding else simpler
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #4dcea574
-_HALVINGS = 10  # of the range of prices, after which the tree seldom changes
-
-
 def leaf_arms(tree: Branch, x: Floats, rewards: Floats) -> Codes:
     "For each node, parents first: its best arm, counted from 1; or 0 where it makes no offer."
-    return np.array(
-        [(1 + rewards[:, rows].sum(axis=1).argmax()) * (branch.gain > 0) for branch, rows in tree.walk(x)]
-    )
+    arms = [1 + rewards[:, rows].sum(axis=1).argmax() if node.gain > 0 else 0 for node, rows in tree.walk(x)]
+    return np.array(arms)
 
 
 def chosen_arms(tree: Branch, arms: Codes, x: Floats) -> Codes:
@@ -153,56 +162,56 @@ def treats(tree: Branch, x: Floats) -> Mask:
     return chosen_arms(tree, offers, x) > 0
 
 
+def _toward(split: Branch, side: int, child: Branch) -> Branch:
+    "A split that treats nobody on its other side."
+    return replace(split, children=(Branch(), child) if side else (child, Branch()), gain=child.gain)
+
+
 def _best_group(
     x: Floats, n_levels: Codes, rewards: Floats, shares: Floats, depth: int, fewest: int, budget: float
 ) -> Branch:
     "The tree that treats one leaf, is worth most, and fits the budget."
-    orders, best, nobody = _promising(x, n_levels, rewards), Branch(), Branch()
-
-    def toward(split: Branch, side: int, child: Branch) -> Branch:
-        return replace(split, children=(nobody, child) if side else (child, nobody), gain=child.gain)
-
+    orders = _promising(x, n_levels, rewards)
     pairs = combinations_with_replacement(orders, 2) if depth > 1 else zip(orders, orders)
-    for (root, order), own in product(pairs, rewards):
+    best = Branch()
+    for (root, order), arm in product(pairs, rewards):
         # By the first side and split, then the second. Left of the last bin is no second condition.
-        running = (_by_side(root, order, values) for values in (own, shares, None))
+        running = (_by_side(root, order, values) for values in (arm, shares, None))
         worth, share, count = (np.stack([part, part[..., -1:] - part], axis=2) for part in running)
         allowed = (share <= budget + 1e-12) & (count >= fewest)
         allowed[..., :-1] &= depth > 1
-        side, cut, inner_side, inner_cut = at = np.unravel_index(
-            np.where(allowed, worth, 0).argmax(), worth.shape
-        )
+        at = np.unravel_index(np.where(allowed, worth, 0).argmax(), worth.shape)
         if allowed[at] and worth[at] > best.gain:
-            leaf = Branch(gain=float(worth[at]))
-            is_whole = count[at] == count[side, cut, 0, -1]
-            best = toward(
-                root.splits[cut],
-                int(side),
-                leaf if is_whole else toward(order.splits[inner_cut], int(inner_side), leaf),
-            )
+            side, cut, inner_side, inner_cut = map(int, at)
+            child = Branch(gain=float(worth[at]))
+            if count[at] < count[side, cut, 0, -1]:
+                child = _toward(order.splits[inner_cut], inner_side, child)
+            best = _toward(root.splits[cut], side, child)
     return best
 
 # %% ../../../nbs/forest/questions/policy_search.ipynb #a9d5fe99
+_HALVINGS = 10  # of the range of prices, after which the tree seldom changes
+
+
 def within_budget(
     x: Floats, n_levels: Codes, rewards: Floats, weights: Floats, depth: int, fewest: int, budget: float
 ) -> Branch:
     "The best tree that is found to treat at most a share `budget` of the weight."
     shares = weights / weights.sum()
-    found, low, high = (
-        [_best_group(x, n_levels, rewards, shares, depth, fewest, budget)],
-        0.0,
-        np.abs(rewards).sum() / budget,
-    )
+    candidates = [_best_group(x, n_levels, rewards, shares, depth, fewest, budget)]
+    low = 0.0
+    high = np.abs(rewards).sum() / budget
     for _ in range(_HALVINGS):
         price = (low + high) / 2
         tree = best_policy(x, n_levels, rewards - price * shares, depth, fewest)
-        fits = shares @ treats(tree, x) <= budget + 1e-12
-        found, low, high = ([*found, tree], low, price) if fits else (found, price, high)
-    return max(
-        found,
-        key=lambda tree: sum(
-            _worth(rewards[:, rows].sum(axis=1))
-            for leaf, rows in tree.walk(x)
-            if leaf.gain > 0 and not leaf.children
-        ),
-    )
+        if shares @ treats(tree, x) <= budget + 1e-12:
+            candidates.append(tree)
+            high = price
+        else:
+            low = price
+
+    def worth(tree: Branch) -> Any:
+        treated = (rows for node, rows in tree.walk(x) if node.gain > 0 and not node.children)
+        return sum(_worth(rewards[:, rows].sum(axis=1)) for rows in treated)
+
+    return max(candidates, key=worth)

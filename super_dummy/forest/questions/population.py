@@ -7,13 +7,15 @@ __all__ = ['transported']
 
 # %% ../../../nbs/forest/questions/population.ipynb #0ee35952
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
-from .evidence import Evidence
+from .evidence import EffectScores
 from ...inference.events import effect_range
 from ...inference.result import Result
 from ...inference.robust import ReducedForm
+from ...inference.variance import Estimate, Sampling
 from ...iv.regression.controls import filled_columns, norms
 from ...iv.regression.stages import independent
 from ...learn.learner import Learner
@@ -25,104 +27,103 @@ from ...tree.ensemble.trees import Rows
 # %% ../../../nbs/forest/questions/population.ipynb #b8e1888c
 _MOST_COMPARED = 50_000  # new rows, which are enough to learn the odds from
 _ROWS_PER_MEAN = 20  # effective rows of the study, for each mean that is matched
-_FEWEST_ALIKE, _BEYOND, _NOTABLE = (
-    5,
-    0.25,
-    0.02,
-)  # rows in the study; standard deviations; a share of the new rows
+_FEWEST_ALIKE = 5  # rows in the study, for a kind of new row to count as seen
+_BEYOND = 0.25  # standard deviations outside the study's range, past which a value is strange
+_NOTABLE = 0.02  # a share of the new rows; fewer strangers barely move the average
 
 
-def _odds(study: Study, weights: Floats, new: Floats, seed: int, n_jobs: int | None) -> tuple[Floats, Floats]:
+def _fit_odds(scores: EffectScores, new: Floats) -> list[Floats]:
     "How much commoner each row's kind is among the new: for the study's rows, and for some new ones."
-    n, m = len(study), len(new)
+    study = scores.study
+    weights = scores.sampling.weights
+    models = scores.source.models
+    n = len(study)
+    m = len(new)
     units = np.r_[study.whole_units, study.whole_units.max() + 1 + np.arange(m)]
     rows = Rows.training(np.vstack([study.x, new]), study.schema.n_levels, units)
     both = np.r_[weights / weights.sum(), np.full(m, 1 / m)]
-    chance = Learner(rows, both / both.mean(), seed, n_jobs).fit(np.repeat([0.0, 1.0], [n, m])).held_out
+    learner = Learner(rows, both / both.mean(), models.seed, models.n_jobs)
+    chance = learner.fit(np.repeat([0.0, 1.0], [n, m])).held_out
     odds = chance / np.maximum(1 - chance, 1 / n)
-    odds /= np.average(odds[:n], weights=weights)
-    return odds[:n], odds[n:]
+    return np.split(odds / np.average(odds[:n], weights=weights), [n])
 
 
 def _matched(study: Study, weights: Floats, new: Floats) -> tuple[Floats, Floats]:
     "Columns whose means are to match, on the study's rows; and their means among the new."
-    pooled = replace(study, x=np.vstack([study.x, new]), y=np.zeros(len(study) + len(new)))
-    affordable = weights.sum() ** 2 / np.sum(np.bincount(study.whole_units, weights) ** 2) / _ROWS_PER_MEAN
+    n = len(study)
+    pooled = replace(study, x=np.vstack([study.x, new]), y=np.zeros(n + len(new)))
     columns = np.ones((len(pooled), 1))
-    if study.schema.n_levels.clip(1).sum() <= affordable:
-        columns = np.hstack([columns, *filled_columns(pooled, bend=False).values()])
-    own = columns[: len(study)]
-    centre = weights @ own[:, 1:] / weights.sum()
-    kept = independent(own[:, 1:] - centre, weights, norms(own[:, 1:], weights)) if len(centre) else []
-    columns = np.column_stack(
-        [columns[:, 0], ((columns[:, 1:] - centre) / np.maximum(own[:, 1:].std(axis=0), 1e-300))[:, kept]]
-    )
-    return columns[: len(study)], columns[len(study) :].mean(axis=0)
+    effective_rows = weights.sum() ** 2 / np.sum(np.bincount(study.whole_units, weights) ** 2)
+    if study.schema.n_levels.clip(1).sum() <= effective_rows / _ROWS_PER_MEAN:
+        terms = np.hstack([columns[:, :0], *filled_columns(pooled, bend=False).values()])
+        centred = terms - weights @ terms[:n] / weights.sum()
+        kept = independent(centred[:n], weights, norms(terms[:n], weights)) if terms.size else []
+        columns = np.hstack([columns, centred[:, kept] / terms[:n, kept].std(axis=0)])
+    return columns[:n], columns[n:].mean(axis=0)
 
 
 def _strangers(study: Study, used: Mask, new: Floats, odds: Floats) -> list[str]:
     "A threat if the study has nobody like a notable share of the new rows."
-    own, outside = study.x[used], {}
-    for covariate, seen, values in zip(study.schema.covariates, own.T, new.T):
-        known, margin = seen[~np.isnan(seen)], _BEYOND * np.nanstd(seen)
-        strange = (
-            ~np.isin(values, known)
-            if covariate.levels
-            else (values < known.min() - margin) | (values > known.max() + margin)
-        )
-        outside[covariate.name] = np.where(np.isnan(values), len(known) == len(seen), strange)
-    share = np.mean(np.any(list(outside.values()), axis=0) | (odds > len(own) / _FEWEST_ALIKE))
+    outside = {}
+    for covariate, seen, values in zip(study.schema.covariates, study.x[used].T, new.T):
+        if covariate.levels:
+            strange = ~np.isin(values, seen)
+        else:
+            margin = _BEYOND * np.nanstd(seen)
+            strange = (values < np.nanmin(seen) - margin) | (values > np.nanmax(seen) + margin)
+        outside[covariate.name] = np.where(np.isnan(values), not np.isnan(seen).any(), strange)
+    share = np.mean(np.any(list(outside.values()), axis=0) | (odds > used.sum() / _FEWEST_ALIKE))
     # In the same population, a new row is beyond all of the study's in one of two directions by chance.
-    if share <= _NOTABLE + 2 * len(outside) / len(own):
+    if share <= _NOTABLE + 2 * len(outside) / used.sum():
         return []
     worst = max(outside, key=lambda name: outside[name].mean())
-    return [
-        Threat(
-            "strangers", share=float(share), where=f", most of all in {worst!r}" * bool(outside[worst].any())
-        )
-    ]
+    where = f", most of all in {worst!r}" if outside[worst].any() else ""
+    return [Threat("strangers", share=float(share), where=where)]
 
 # %% ../../../nbs/forest/questions/population.ipynb #da08b76a
 def transported(
-    evidence: Evidence,
+    scores: EffectScores,
     new: Floats,  # The population's covariates, encoded
-    own: Floats,  # (2, rows): held-out predictions of the study's Γ[Y] and Γ[D]
-    theirs: Floats,  # The same for the new rows
+    in_study: Floats,  # (2, rows): held-out predictions of the study's Γ[Y] and Γ[D]
+    in_new: Floats,  # The same for the new rows
 ) -> Result:
     "The average effect in a new population."
-    study, sampling, models = evidence.study, evidence.sampling, evidence.scores.models
+    study = scores.study
+    sampling = scores.sampling
     order = np.lexsort(new.T)  # so that the order of the rows changes nothing
-    some = new[order[:: -(-len(new) // _MOST_COMPARED)]]
-    odds, their_odds = _odds(study, sampling.weights, some, models.seed, models.n_jobs)
-    basis, wanted = _matched(study, weights := sampling.weights * odds, new)
+    compared = new[order[:: ceil(len(new) / _MOST_COMPARED)]]
+    odds, new_odds = _fit_odds(scores, compared)
+
+    weights = sampling.weights * odds
+    basis, wanted = _matched(study, weights, new)
     inverse = np.linalg.inv((basis.T * weights) @ basis)
-    tilt, parts = odds * (basis @ inverse @ wanted), []
+    tilt = odds * (basis @ inverse @ wanted)
     spare = 1 - (basis.shape[1] - 1) * (weights @ weights) / weights.sum() ** 2
-    for score, predicted, mean, how in zip(
-        (evidence.outcome, evidence.treatment),
-        own,
-        theirs.mean(axis=1),
-        (evidence.outcome_sampling, sampling),
-    ):
-        slopes = inverse @ ((weights * (score - predicted)) @ basis)
-        left = how.mean((score - predicted - basis @ slopes) / np.sqrt(spare), tilt)
-        parts.append(left.mapped(np.array([mean + wanted @ slopes])))
-    effect, form = parts[0] / parts[1], ReducedForm.of(*parts)
-    among_new = np.cov(theirs) / len(new) if len(new) > 1 else np.zeros((2, 2))
-    slope = np.r_[1, -effect.value] / parts[1].value
-    form, added = replace(form, covariance=form.covariance + among_new), float(slope @ among_new @ slope)
-    words = (
+
+    def corrected(sampling: Sampling, residuals: Floats, predicted: Floats) -> Estimate:
+        slopes = inverse @ ((weights * residuals) @ basis)
+        unexplained = sampling.mean((residuals - basis @ slopes) / np.sqrt(spare), tilt)
+        return unexplained.mapped(np.array([predicted.mean() + wanted @ slopes]))
+
+    itt = corrected(scores.outcome_sampling, scores.outcome - in_study[0], in_new[0])
+    stage = corrected(sampling, scores.treatment - in_study[1], in_new[1])
+    effect = itt / stage
+
+    # The new rows are a sample of their population too.
+    among_new = np.cov(in_new) / len(new) if len(new) > 1 else np.zeros((2, 2))
+    slope = np.r_[1, -effect.value] / stage.value
+    effect = replace(effect, added_variance=effect.added_variance + slope @ among_new @ slope)
+    form = ReducedForm.of(itt, stage)
+    form = replace(form, covariance=form.covariance + among_new)
+
+    estimand = scores.estimand(
+        "the $average",
         f"in a new population of {len(new):,} rows",
         "if people with the same covariates respond alike in both",
     )
-    estimand = evidence.estimand("the $average", *words)
-    result = Result.of(effect, study, estimand, None, form, effect_range(study), sampling.clusters)
-    linked = result.linked and replace(
-        result.linked, estimate=replace(effect, added_variance=effect.added_variance + added)
-    )
     size = round(float((sampling.weights @ tilt) ** 2 / np.sum((sampling.weights * tilt) ** 2)))
-    return replace(result, covariance=result.covariance + added, linked=linked).adding(
-        *_strangers(study, sampling.weights > 0, some, their_odds),
+    return Result.of(effect, study, estimand, None, form, effect_range(study), sampling.clusters).adding(
+        *_strangers(study, sampling.weights > 0, compared, new_odds),
         f"Weighted to be like the new population, the study is worth {size:,} equal rows.",
         details={"n_population": len(new), "effective_rows": size},
     )

@@ -38,6 +38,7 @@ _FEWEST_SHARING = 5  # people; a usual least size for a cell of a published tabl
 
 
 def _pooled_column(values: Floats, fewest: int) -> Floats:
+    "The values in groups of at least `fewest`, each with its commonest value or else its mean."
     known = ~np.isnan(values)
     if known.sum() < fewest:
         return np.full(len(values), np.nan)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...files.labels import listing
-from .evidence import Evidence
+from .evidence import EffectScores
 from ...inference.hypothesis import wald_test
 from ...inference.result import Result
 from ...study.columns import Floats, check_choice
@@ -21,7 +21,9 @@ _MOST_TERMS = 500  # the covariance of more could be neither estimated nor read
 
 
 def _terms(covariate: Covariate, values: Floats, weights: Floats) -> dict[str, Floats]:
-    name, missing = covariate.name, np.isnan(values)
+    "The columns that stand for one covariate, by name."
+    name = covariate.name
+    missing = np.isnan(values)
     if covariate.kind == "category":
         masses = np.bincount(values[~missing].astype(np.intp), weights[~missing])
         codes = [code for code in np.flatnonzero(masses) if code != masses.argmax()]
@@ -30,25 +32,28 @@ def _terms(covariate: Covariate, values: Floats, weights: Floats) -> dict[str, F
         terms = {name: np.where(missing, np.average(values[~missing], weights=weights[~missing]), values)}
     else:
         terms = {}
-    return terms | ({f"{name} is missing": 1.0 * missing} if weights @ missing else {})
+    if weights @ missing:
+        terms[f"{name} is missing"] = 1.0 * missing
+    return terms
 
 # %% ../../../nbs/forest/questions/projection.ipynb #89b95d24
-def linear_projection(evidence: Evidence, covariates: pd.DataFrame, target: str = "all") -> Result:
+def linear_projection(scores: EffectScores, covariates: pd.DataFrame, target: str = "all") -> Result:
     "The coefficients of the effect on the covariates, and a test that the slopes are zero."
     check_choice("target", target, ["all", "overlap"])
-    schema, sampling = Schema.infer(covariates), evidence.sampling
-    if (count := int(np.maximum(schema.n_levels - 1, 1).sum())) > min(_MOST_TERMS, len(covariates) / 4):
+    schema = Schema.infer(covariates)
+    count = np.maximum(schema.n_levels - 1, 1).sum()
+    if count > min(_MOST_TERMS, len(covariates) / 4):
         raise ValueError(
             f"{count:,} terms are too many to project on. Name fewer covariates, or pool levels."
         )
     terms = [("intercept", np.ones(len(covariates)))]
     for covariate, values in zip(schema.covariates, schema.encode(covariates).T):
-        terms += _terms(covariate, values, sampling.weights).items()
+        terms += _terms(covariate, values, scores.sampling.weights).items()
     names, columns = zip(*terms)
-    h = evidence.overlap_weights if target == "overlap" else None
-    fit = evidence.outcome_sampling.project(evidence.outcome, evidence.treatment, np.column_stack(columns), h)
-    name = "the best linear projection of $effect" + ", weighted by overlap" * (h is not None)
-    result = evidence.result(fit, name, list(names))
+    h = scores.overlap_weights if target == "overlap" else None
+    fit = scores.outcome_sampling.project(scores.outcome, scores.treatment, np.column_stack(columns), h)
+    weighted = "" if h is None else ", weighted by overlap"
+    result = scores.result(fit, f"the best linear projection of $effect{weighted}", list(names))
     if schema.ignored:
         note = f"Left out as constant, all missing, copies or ids: {listing(schema.ignored, 50)}."
         result = result.adding(note)

@@ -15,7 +15,8 @@ from scipy.special import xlogy
 
 from ...files.labels import listing
 from .calibration import Ranking
-from .evidence import Evidence
+from .evidence import EffectScores
+from ...inference.events import effect_range
 from ...inference.hypothesis import equality_test, t_test
 from ...inference.result import Result
 from ...inference.robust import WEAK_F, strength
@@ -27,7 +28,12 @@ from ...study.study import Study
 from ...study.threats import Threat
 
 # %% ../../../nbs/forest/questions/ranking.ipynb #1f47c8fc
-def _spans(sampling: Sampling, ranking: Ranking) -> tuple[Floats, Floats]:
+_Spans = tuple[Floats, Floats]
+_FEWEST_IN_BAND = 10  # rows; the error of a mean of fewer cannot be judged
+
+
+def _spans(sampling: Sampling, ranking: Ranking) -> _Spans:
+    "Where each row's ties start and end, as shares of the weight from the top."
     if not ranking.varies(sampling.weights):
         raise ValueError(
             "Every row has the same rank, so none comes first. Use covariates or priorities that vary."
@@ -36,37 +42,38 @@ def _spans(sampling: Sampling, ranking: Ranking) -> tuple[Floats, Floats]:
     return above, np.maximum(through, above + 1e-12)
 
 
-def _inside(above: Floats, through: Floats, start: float, stop: float) -> Floats:
+def _inside(spans: _Spans, start: float, stop: float) -> Floats:
     "The share of each row's ties that lies in a band of ranks."
-    return np.asarray(
-        np.clip((np.minimum(through, stop) - np.maximum(above, start)) / (through - above), 0, 1)
-    )
+    above, through = spans
+    shared = np.minimum(through, stop) - np.maximum(above, start)
+    return np.asarray(np.clip(shared / (through - above), 0, 1))
 
 
-def _bands(
-    evidence: Evidence, ranking: Ranking, bands: dict[str, tuple[float, float]]
-) -> tuple[Estimate, Estimate, list[str]]:
-    "The effect in each band of ranks, its gap from the average, and a note on weak first stages."
-    (above, through), sampling, average = (
-        _spans(evidence.sampling, ranking),
-        evidence.sampling,
-        evidence.ratio(),
-    )
-    effects, weak = [], []
+def _gaps(
+    scores: EffectScores,
+    ranking: Ranking,
+    spans: _Spans,
+    bands: dict[str, tuple[float, float]],
+    jointly: bool,  # If not, only each gap's own variance is kept, and not its rows' influences
+) -> tuple[Estimate, list[str]]:
+    "How far the effect in each band of ranks is above the average, and a threat of weak first stages."
+    average = scores.ratio()
+    gaps = []
+    weak = []
     for name, (start, stop) in bands.items():
-        inside = _inside(above, through, start, stop)
-        if inside @ (sampling.weights > 0) < 10:
+        inside = _inside(spans, start, stop)
+        if inside @ (scores.sampling.weights > 0) < _FEWEST_IN_BAND:
             raise ValueError(f"{name!r} holds fewer than ten rows. Use fewer groups, or larger shares.")
-        stage = sampling.mean(evidence.treatment, inside)
-        effects.append(evidence.outcome_sampling.mean(evidence.outcome, inside) / stage)
-        weak += [name] if strength(stage) < WEAK_F else []
-    gaps = ranking.widened(stack([effect - average for effect in effects]))
-    added_variance = stack(effects).added_variances * [stop - start < 1 for start, stop in bands.values()]
-    gaps = replace(gaps, added_variance=added_variance)
-    note = Threat("weak_in_part", where=f"in {listing(weak)}", advice="those intervals may not hold")
-    notes: list[str] = [note] if weak else []
-    found = replace(stack(effects), influence=average.influence + gaps.influence, dof=gaps.dof)
-    return found, gaps, notes
+        stage = scores.sampling.mean(scores.treatment, inside)
+        effect = scores.outcome_sampling.mean(scores.outcome, inside) / stage
+        gap = ranking.widened(effect - average)
+        influence = gap.influence if jointly else np.linalg.norm(gap.influence, axis=0, keepdims=True)
+        added_variance = effect.added_variance if stop - start < 1 else 0.0
+        gaps.append(Estimate(gap.value, influence, gap.dof, added_variance))
+        if strength(stage) < WEAK_F:
+            weak.append(name)
+    threat = Threat("weak_in_part", where=f"in {listing(weak)}", advice="those intervals may not hold")
+    return stack(gaps), [threat] if weak else []
 
 
 def check_fixed(study: Study, values: Floats, name: Hashable, what: str) -> None:
@@ -78,73 +85,73 @@ def check_fixed(study: Study, values: Floats, name: Hashable, what: str) -> None
 
 
 def _ranked_by(ranking: Ranking) -> str:
+    "What made a ranking, for an estimand."
     return "held-out prediction" if ranking.held_out else "the given priorities"
 
 # %% ../../../nbs/forest/questions/ranking.ipynb #5e4b3810
 def covariate_means(study: Study, sampling: Sampling, ranking: Ranking, n_groups: int) -> pd.DataFrame:
     "Who is in the lowest and in the highest of some equal groups."
-    spans, rows = _spans(sampling, ranking), {}
-    ends = [_inside(*spans, *band) for band in [(1 - 1 / n_groups, 1), (0, 1 / n_groups)]]
+    spans = _spans(sampling, ranking)
+    ends = _inside(spans, 1 - 1 / n_groups, 1), _inside(spans, 0, 1 / n_groups)
+    rows = {}
     for name, x in traits(study).items():
         known = ~np.isnan(x)
         if all(end @ (known * sampling.weights) for end in ends):
             low, high = (sampling.mean(np.nan_to_num(x), end * known) for end in ends)
             gap = high - low
-            rows[name] = (
-                low.value[0],
-                high.value[0],
-                gap.value[0],
-                gap.std_error[0],
-                gap.value[0] / (np.nanstd(x) or 1),
-            )
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=["lowest", "highest", "difference", "std_error", "in_sd"]
-    )
+            rows[name] = np.r_[
+                low.value, high.value, gap.value, gap.std_error, gap.value / (np.nanstd(x) or 1)
+            ]
+    columns = ["lowest", "highest", "difference", "std_error", "in_sd"]
+    table = pd.DataFrame.from_dict(rows, "index", columns=columns)
     return table.sort_values("in_sd", key=np.abs, ascending=False, kind="stable")
 
 
-def sorted_groups(evidence: Evidence, ranking: Ranking, n_groups: int = 5) -> Result:
+def sorted_groups(scores: EffectScores, ranking: Ranking, n_groups: int = 5) -> Result:
     "The average effect in equal groups, from the lowest ranked to the highest."
     names = ["1 (lowest)", *map(str, range(2, n_groups)), f"{n_groups} (highest)"]
     edges = np.linspace(1, 0, n_groups + 1)
-    effects, _, notes = _bands(evidence, ranking, dict(zip(names, zip(edges[1:], edges))))
-    gap, equal = effects[-1] - effects[0], equality_test(effects, "the groups' effects are equal")
-    difference = evidence.result(gap, "The effect in the highest group, less that in the lowest")
+    bands = dict(zip(names, zip(edges[1:], edges)))
+    gaps, threats = _gaps(scores, ranking, _spans(scores.sampling, ranking), bands, jointly=True)
+    average = scores.ratio()
+    effects = replace(gaps, value=average.value + gaps.value, influence=average.influence + gaps.influence)
+    spread = scores.result(
+        effects[-1] - effects[0], "The effect in the highest group, less that in the lowest"
+    )
     name = f"the $average, in {n_groups} groups sorted by {_ranked_by(ranking)}"
-    result = evidence.result(effects, name, names, effects=True)
-    means = covariate_means(evidence.study, evidence.sampling, ranking, n_groups)
-    return result.adding(
-        *notes,
-        related={"highest_less_lowest": difference},
-        tests={"equality": equal},
-        tables={"covariate_means": means},
+    return scores.result(effects, name, names, effect_range(scores.study)).adding(
+        *threats,
+        related={"highest_less_lowest": spread},
+        tests={"equality": equality_test(effects, "the groups' effects are equal")},
+        tables={"covariate_means": covariate_means(scores.study, scores.sampling, ranking, n_groups)},
     )
 
 # %% ../../../nbs/forest/questions/ranking.ipynb #56ca1dae
-def _area(evidence: Evidence, ranking: Ranking, weight: Floats) -> Estimate:
-    sampling = evidence.sampling
-    stage = sampling.mean(evidence.treatment)
+def _area(scores: EffectScores, weight: Floats) -> Estimate:
+    "The average of each row's gap from the average effect, times a weight that depends on its rank."
+    stage = scores.sampling.mean(scores.treatment)
     # Centred so that the error in the average effect drops out.
-    weight = weight - (sampling.mean(weight * evidence.treatment) / stage).value
-    return ranking.widened(sampling.mean(weight * evidence.residual()) / stage)
+    weight = weight - (scores.sampling.mean(weight * scores.treatment) / stage).value
+    return scores.sampling.mean(weight * scores.residual()) / stage
 
 
 def ranking_areas(
-    evidence: Evidence, ranking: Ranking, shares: Sequence[float] | None = None, average: str = "$average"
+    scores: EffectScores, ranking: Ranking, shares: Sequence[float] | None = None, average: str = "$average"
 ) -> Result:
     "The areas under the ranking curve, with the curve itself in `tables['curve']`."
     tops = np.arange(1, 11) / 10 if shares is None else np.unique(number_list("shares", shares))
     if not len(tops) or not 0 < tops[0] <= tops[-1] <= 1:
         raise ValueError("shares must be above 0 and at most 1, such as [0.1, 0.25, 0.5].")
-    above, through = _spans(evidence.sampling, ranking)
+    above, through = spans = _spans(scores.sampling, ranking)
     mean_log = (xlogy(through, through) - xlogy(above, above)) / (through - above)
-    areas = stack([_area(evidence, ranking, w) for w in (-mean_log, 0.5 - (above + through) / 2)])
+    areas = ranking.widened(stack([_area(scores, -mean_log), _area(scores, 0.5 - (above + through) / 2)]))
     bands = {f"top {100 * q:.10g}%": (0.0, q if q < 1 else np.inf) for q in tops}
-    effects, gains, notes = _bands(evidence, ranking, bands)
-    curve = evidence.result(gains, "", list(bands)).tidy().drop(columns="p_value")
-    curve = curve.rename(columns={"estimate": "gain"}).assign(share=tops, effect=effects.value)
+    gains, threats = _gaps(scores, ranking, spans, bands, jointly=False)
+    curve = scores.result(gains, "", list(bands)).tidy().drop(columns="p_value")
+    curve.insert(0, "effect", scores.ratio().value + gains.value)
+    curve.insert(0, "share", tops)
     test = t_test(areas[0], "the ranking is no better than chance", one_sided=True)
     name = f"how far those ranked first by {_ranked_by(ranking)} exceed the {average}"
-    return evidence.result(areas, name, ["AUTOC", "Qini"], label="RATE").adding(
-        *notes, tests={"area": test}, tables={"curve": curve[["share", "effect", *curve.columns[:4]]]}
+    return scores.result(areas, name, ["AUTOC", "Qini"], label="RATE").adding(
+        *threats, tests={"area": test}, tables={"curve": curve.rename(columns={"estimate": "gain"})}
     )

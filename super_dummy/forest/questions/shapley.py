@@ -17,7 +17,26 @@ from ...study.progress import with_progress
 
 # %% ../../../nbs/forest/questions/shapley.ipynb #01c118a4
 _DRAWS = 100  # of who gets which slice; one alone would correlate so few people by chance
-_MOST_ROWS, _FEW_VALUES = 20_000, 50  # that are enough to read slices from; of a scale that is not averaged
+_MOST_ROWS = 20_000  # are enough to read slices from
+_FEW_VALUES = 50  # a column with no more is a scale, whose values are not averaged
+
+
+def _unit_ranks(x: Floats) -> Floats:
+    "Columns whose products are the rank correlations."
+    ranks = pd.DataFrame(x).rank(na_option="bottom").to_numpy() - (len(x) + 1) / 2
+    return np.asarray(ranks / np.linalg.norm(ranks, axis=0).clip(1e-9))
+
+
+def _slices(x: Floats, n_levels: Codes, count: int) -> Floats:
+    "(`count`, covariates): each column's typical value in equal slices of its sorted values."
+    edges = np.arange(count + 1) * len(x) // count
+    x = np.sort(x, axis=0)
+    middles = x[(edges[:-1] + edges[1:]) // 2]
+    means = np.add.reduceat(np.nan_to_num(x), edges[:-1]) / np.add.reduceat(
+        1.0 - np.isnan(x), edges[:-1]
+    ).clip(1)
+    is_averaged = (n_levels == 0) & [len(np.unique(values)) > _FEW_VALUES for values in x.T]
+    return np.where(is_averaged & ~np.isnan(middles), means, middles)
 
 
 def typical_people(x: Floats, n_levels: Codes, weights: Floats, count: int) -> Floats:
@@ -25,27 +44,18 @@ def typical_people(x: Floats, n_levels: Codes, weights: Floats, count: int) -> F
     rng = np.random.default_rng(0)
     if np.ptp(weights) or len(x) > _MOST_ROWS or len(x) < count:
         x = x[np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(_MOST_ROWS) + 0.5) / _MOST_ROWS)]
-    edges, slices = np.arange(count + 1) * len(x) // count, np.empty((count, x.shape[1]))
-    for j, values in enumerate(np.sort(x, axis=0).T):
-        slices[:, j] = middles = values[(edges[:-1] + edges[1:]) // 2]
-        if not n_levels[j] and len(np.unique(values)) > _FEW_VALUES:
-            totals, known = (
-                np.add.reduceat(v, edges[:-1]) for v in (np.nan_to_num(values), 1.0 - np.isnan(values))
-            )
-            slices[:, j] = np.where(np.isnan(middles), np.nan, totals / known.clip(1))
-    wanted, ranks = (own := _unit_ranks(x)).T @ own, _unit_ranks(slices)
+    slices = _slices(x, n_levels, count)
+    slice_ranks = _unit_ranks(slices)
+    ranks = _unit_ranks(x)
+    wanted = ranks.T @ ranks
+
+    def misfit(places: Codes) -> float:
+        dealt = np.take_along_axis(slice_ranks, places, 0)
+        return float(np.sum((dealt.T @ dealt - wanted) ** 2))
+
     root = as_influences(wanted)
     draws = ((rng.normal(size=slices.shape) @ root).argsort(axis=0).argsort(axis=0) for _ in range(_DRAWS))
-    places = min(
-        draws, key=lambda at: np.sum(((own := np.take_along_axis(ranks, at, 0)).T @ own - wanted) ** 2)
-    )
-    return np.take_along_axis(slices, places, 0)
-
-
-def _unit_ranks(x: Floats) -> Floats:
-    "Columns whose products are the rank correlations."
-    ranks = pd.DataFrame(x).rank(na_option="bottom").to_numpy() - (len(x) + 1) / 2
-    return np.asarray(ranks / np.linalg.norm(ranks, axis=0).clip(1e-9))
+    return np.take_along_axis(slices, min(draws, key=misfit), 0)
 
 # %% ../../../nbs/forest/questions/shapley.ipynb #f2e9a733
 _CELLS = 4_000_000  # of the mixed people that are predicted at once
@@ -55,16 +65,20 @@ def shapley_values(predict: Callable[[Floats], Floats], x: Floats, typical: Floa
     "(rows, covariates), and the baseline."
     count, width = typical.shape
     steps = np.random.default_rng(0).random((count, width)).argsort(axis=1)  # at which each covariate changes
-    steps, typical = np.vstack([steps, width - 1 - steps]), np.vstack([typical, typical])
+    steps = np.vstack([steps, width - 1 - steps])  # each order, and its reverse
+    typical = np.vstack([typical, typical])
     changed = steps[:, None, :] < np.arange(1, width)[:, None]  # (orders, steps between the ends, covariates)
-    starts, ends, values = predict(typical), predict(x), np.zeros(x.shape)
+    starts = predict(typical)
+    ends = predict(x)
+    values = np.zeros(x.shape)
     size = max(_CELLS // max(changed.size, 1), 1)
-    for first in with_progress(firsts := range(0, len(x), size), len(firsts), "Explaining"):
-        own = x[first : first + size]
-        mixed = np.where(changed, own[:, None, None, :], typical[:, None, :])
-        path = np.empty((len(own), len(typical), width + 1))
-        path[..., 0], path[..., -1] = starts, ends[first : first + size, None]
+    blocks = [slice(first, first + size) for first in range(0, len(x), size)]
+    for rows in with_progress(blocks, len(blocks), "Explaining"):
+        mixed = np.where(changed, x[rows, None, None, :], typical[:, None, :])
+        path = np.empty((len(mixed), len(typical), width + 1))
+        path[..., 0] = starts
+        path[..., -1] = ends[rows, None]
         if width > 1:
             path[..., 1:-1] = predict(mixed.reshape(-1, width)).reshape(mixed.shape[:-1])
-        values[first : first + size] = np.take_along_axis(np.diff(path), steps[None], axis=2).mean(axis=1)
+        values[rows] = np.take_along_axis(np.diff(path), steps[None], axis=2).mean(axis=1)
     return values, float(starts.mean())

@@ -10,37 +10,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from .evidence import Evidence, SlopeScores
+from .evidence import EffectScores, SlopeScores
 from ...inference.estimand import Estimand
 from ...inference.result import Result
 from ...inference.robust import ReducedForm
 from ...inference.variance import Estimate, Sampling
 from ...iv.cace import cace_of
-from ...iv.effect import Question, average_effect, weighted_by
-from ...scores.aipw import Average, Scores
+from ...iv.effect import FOR_A_RESULT, Question, average_effect, weighted_by
+from ...scores.aipw import Average, Scores, fit_further
 from ...study.columns import Floats, Mask, check_choice, is_dummy
 
 # %% ../../../nbs/forest/questions/targets.ipynb #f53b1eae
-def _tilted(evidence: Evidence, scores: Scores, target: str, rows: Floats) -> Average:
-    p = np.where(scores.overlap, scores.propensity, 0.5)
+def _tilted(source: Scores, target: str, rows: Floats) -> Average:
+    "How to average a score in some rows, with a weight that depends on the propensity."
+    p = np.where(source.overlap, source.propensity, 0.5)
     if target == "overlap":
-        h, slope = p * (1 - p), 1 - 2 * p
-    elif (target == "treated") == (evidence.sign > 0):
-        h, slope = p, np.ones(len(p))
+        h = p * (1 - p)
+        slope: Floats | int = 1 - 2 * p
     else:
-        h, slope = 1 - p, -np.ones(len(p))
-    tilt, weights = slope / h * (scores.study.z - p), scores.sampling.weights * p * (1 - p)
+        favours_assigned = (target == "treated") == (EffectScores(source).sign > 0)
+        h = p if favours_assigned else 1 - p
+        slope = 1 if favours_assigned else -1
+    tilt = slope / h * (source.study.z - p)
 
     def average(sampling: Sampling, score: Floats) -> Estimate:
-        expected = scores.models.learner.fit(score, weights=weights).held_out
+        expected = source.models.learner.fit(score, weights=source.sampling.weights * p * (1 - p)).held_out
         return sampling.ratio(score + tilt * expected, 1 + tilt, h * rows)
 
     return average
 
 
-def _check_group(evidence: Evidence, rows: Mask) -> None:
-    study = evidence.study
-    known = rows & (evidence.sampling.weights > 0) & ~np.isnan(study.y)
+def _check_group(scores: EffectScores, rows: Mask) -> None:
+    "Refuse a subset that is too small to have a standard error."
+    study = scores.study
+    known = rows & (scores.sampling.weights > 0) & ~np.isnan(study.y)
     arms = [study.z == 0, study.z == 1] if is_dummy(study.z) else [known]
     if min(len(np.unique(study.units[known & arm])) for arm in arms) < 2:
         kind = "rows" if study.clusters is None else "clusters"
@@ -53,44 +56,47 @@ _TARGETS = {
     "control": ("ATC", ", for the untreated"),
     "overlap": ("ATO", ", weighted by overlap"),
 }
+_OF_THE_OUTCOME = ("intention_to_treat", "control_mean", "treated_mean")  # untrue of a transformed one
 
 
-def _estimand(evidence: Evidence, target: str, rows: Mask | None) -> Estimand:
-    (label, whom), study = _TARGETS[target], evidence.study
+def _estimand(scores: EffectScores, target: str, rows: Mask | None) -> Estimand:
+    "What the average is of, with the field's short name where it has one."
+    label, whom = _TARGETS[target]
     where = [] if rows is None else [f"in a subset of {rows.sum():,} rows"]
-    has_label = isinstance(evidence.scores, Scores) and evidence.target is None
-    if has_label and target == "all":
-        return average_effect(study, *where)
-    shown = label * (has_label and not study.instrumented)
-    return evidence.estimand(f"the $average{whom}", *where, label=shown)
+    is_usual = isinstance(scores.source, Scores) and scores.target is None
+    if is_usual and target == "all":
+        return average_effect(scores.study, *where)
+    has_label = is_usual and not scores.study.instrumented
+    return scores.estimand(f"the $average{whom}", *where, label=label if has_label else "")
 
 
-def average_of(evidence: Evidence, target: str = "all", rows: Mask | None = None) -> Result:
+def average_of(scores: EffectScores, target: str = "all", rows: Mask | None = None) -> Result:
     "The average effect in a target population."
     check_choice("target", target, list(_TARGETS))
-    scores, study, name = evidence.scores, evidence.study, _estimand(evidence, target, rows)
-    has_arms = isinstance(scores, Scores) and study.treatment_kind != "dose"
+    source = scores.source
+    study = scores.study
+    has_arms = isinstance(source, Scores) and study.treatment_kind != "dose"
     if target in ("treated", "control") and not has_arms:
         raise ValueError(
             f"target={target!r} needs a binary treatment and instrument. Use target='all' or 'overlap'."
         )
+    h: Floats = np.ones(len(study))
     if rows is not None:
-        _check_group(evidence, rows)
-    h: Floats = np.ones(len(study)) if rows is None else rows.astype(float)
-    if isinstance(scores, SlopeScores):
-        h = h * scores.variance if target == "overlap" else h
-        itt, stage = (scores.sampling.mean(score, h) for score in (scores.outcome(), scores.treatment()))
-        return Result.of(itt / stage, study, name, None, ReducedForm.of(itt, stage))
-    if target == "all" and rows is None and evidence.target is None:
-        return cace_of(scores)
-    average = weighted_by(h) if target == "all" else _tilted(evidence, scores, target, h)
-    result = Question(scores, name, average).result()
-    if evidence.target is None:
+        _check_group(scores, rows)
+        h = h * rows
+    estimand = _estimand(scores, target, rows)
+    if isinstance(source, SlopeScores):
+        h = h * source.variance if target == "overlap" else h
+        itt = source.sampling.mean(source.of_outcome, h)
+        stage = source.sampling.mean(source.of_treatment, h)
+        return Result.of(itt / stage, study, estimand, None, ReducedForm.of(itt, stage))
+    source = fit_further(source, FOR_A_RESULT)
+    if target == "all" and rows is None and scores.target is None:
+        return cace_of(source)
+    average = weighted_by(h) if target == "all" else _tilted(source, target, h)
+    result = Question(source, estimand, average).result()
+    if scores.target is None:
         return result
-    related = {
-        key: part
-        for key, part in result.related.items()
-        if key not in ("intention_to_treat", "control_mean", "treated_mean")
-    }
-    notes = [f"Bounds and tipping points are for {evidence.target}."] * bool(study.n_missing)
+    related = {key: part for key, part in result.related.items() if key not in _OF_THE_OUTCOME}
+    notes = [f"Bounds and tipping points are for {scores.target}."] if study.n_missing else []
     return replace(result, related=related).adding(*notes)
