@@ -6,23 +6,25 @@
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
            'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
            'switching_effect', 'win_probability', 'rate_ratio', 'extrapolate', 'power', 'Result', 'HypothesisTest',
-           'attrition_bounds', 'Bounds', 'attrition_sensitivity', 'tipping_grid', 'exclusion_sensitivity',
-           'confounding_sensitivity', 'diagnose', 'complier_profile', 'compliance_score', 'compliance_model',
-           'type_dummies', 'super_instrument', 'membership', 'category_probabilities', 'dose_dummy',
+           'ResamplingTest', 'SurvivalCurves', 'SwitchingEffect', 'Threat', 'attrition_bounds', 'Bounds',
+           'attrition_sensitivity', 'tipping_grid', 'exclusion_sensitivity', 'confounding_sensitivity', 'diagnose',
+           'complier_profile', 'Sensitivity', 'Diagnostics', 'compliance_score', 'compliance_model', 'type_dummies',
+           'super_instrument', 'membership', 'category_probabilities', 'dose_dummy', 'ComplianceModel',
            'TransformedOutcomeForest', 'CausalForest', 'InstrumentalForest', 'LocalLinearCausalForest',
            'LinearModelForest', 'CausalTree', 'PolicyTree', 'RegressionForest', 'BoostedRegressionForest',
            'LocalLinearForest', 'QuantileForest', 'ProbabilityForest', 'LinearMomentForest', 'MomentForest', 'load',
            'on_cluster', 'SurvivalForest', 'evaluate', 'analyze', 'Report', 'compare', 'plot_estimates', 'plot_bounds',
            'plot_sensitivity', 'plot_compliance', 'plot_curve', 'plot_sorted_effects', 'plot_dependence',
            'plot_importance', 'plot_ranking', 'plot_tree', 'plot_power', 'effects_table', 'EffectsTable', 'Table',
-           'plot_survival', 'plot_visits', 'plot_tipping', 'plot_explanation', 'read_table', 'as_measured', 'example',
-           'simulate_trial', 'true_cace']
+           'plot_survival', 'plot_visits', 'plot_tipping', 'plot_explanation', 'Comparison', 'read_table',
+           'as_measured', 'example', 'simulate_trial', 'true_cace', 'ExampleStudy']
 
 # %% ../nbs/api.ipynb #7a570c26
 __version__ = "0.5.0"
 
 # %% ../nbs/api.ipynb #71038b28
 from .inference.hypothesis import HypothesisTest
+from .inference.resampling import ResamplingTest
 from .inference.result import Result
 from .iv.averages.extrapolation import extrapolate
 from .iv.averages.outcomes import rate_ratio, win_probability
@@ -34,42 +36,38 @@ from .iv.cace import cace, first_stage, intention_to_treat
 from .iv.regression.marginal import marginal_effects
 from .iv.regression.partially_linear import partially_linear
 from .iv.regression.tsls import tsls
-from .iv.time.survival import survival_curves
-from .iv.time.switching import switching_effect
+from .iv.time.survival import SurvivalCurves, survival_curves
+from .iv.time.switching import SwitchingEffect, switching_effect
+from .study.threats import Threat
 
-_all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects", "tsls",
-         "partially_linear", "marginal_effects", "quantile_effects", "complier_distribution",
-         "randomization_test", "survival_curves", "switching_effect", "win_probability", "rate_ratio",
-         "extrapolate", "power", "Result", "HypothesisTest"]  # fmt: skip
+_all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_effects",
+         "tsls", "partially_linear", "marginal_effects", "quantile_effects",
+         "complier_distribution", "randomization_test", "survival_curves", "switching_effect",
+         "win_probability", "rate_ratio", "extrapolate", "power", "Result", "HypothesisTest",
+         "ResamplingTest", "SurvivalCurves", "SwitchingEffect", "Threat"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #969d29a9
+from .inference.sensitivity import Sensitivity
 from .iv.attrition.bounds import Bounds, attrition_bounds
 from .iv.averages.compliers import complier_profile
 from .iv.cace import attrition_sensitivity, tipping_grid
 from .iv.sensitivity.confounding import confounding_sensitivity
-from .iv.sensitivity.diagnostics import diagnose
+from .iv.sensitivity.diagnostics import Diagnostics, diagnose
 from .iv.sensitivity.exclusion import exclusion_sensitivity
 
-_all_ = [
-    "attrition_bounds",
-    "Bounds",
-    "attrition_sensitivity",
-    "tipping_grid",
-    "exclusion_sensitivity",
-    "confounding_sensitivity",
-    "diagnose",
-    "complier_profile",
-]
+_all_ = ["attrition_bounds", "Bounds", "attrition_sensitivity", "tipping_grid",
+         "exclusion_sensitivity", "confounding_sensitivity", "diagnose", "complier_profile",
+         "Sensitivity", "Diagnostics"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #7b926290
-from .dummies.compliance import compliance_model, compliance_score
+from .dummies.compliance import ComplianceModel, compliance_model, compliance_score
 from .dummies.instrument import super_instrument
 from .dummies.membership import category_probabilities, membership
 from .dummies.types import type_dummies
 from .study.roles import dose_dummy
 
 _all_ = ["compliance_score", "compliance_model", "type_dummies", "super_instrument",
-         "membership", "category_probabilities", "dose_dummy"]  # fmt: skip
+         "membership", "category_probabilities", "dose_dummy", "ComplianceModel"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #95b84c8e
 from importlib import import_module
@@ -113,20 +111,20 @@ from super_dummy.report.plots import (
     plot_power,
     plot_sensitivity,
 )
-from .report.tables import compare
+from .report.tables import Comparison, compare
 from .report.trial_plots import plot_survival, plot_tipping, plot_visits
 from .report.typeset import Table
 
 _all_ = ["analyze", "Report", "compare", "plot_estimates", "plot_bounds", "plot_sensitivity",
          "plot_compliance", "plot_curve", "plot_sorted_effects", "plot_dependence",
-         "plot_importance", "plot_ranking", "plot_tree", "plot_power",
-         "effects_table", "EffectsTable", "Table", "plot_survival", "plot_visits",
-         "plot_tipping", "plot_explanation"]  # fmt: skip
+         "plot_importance", "plot_ranking", "plot_tree", "plot_power", "effects_table",
+         "EffectsTable", "Table", "plot_survival", "plot_visits", "plot_tipping",
+         "plot_explanation", "Comparison"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #85d5fc3b
-from .datasets.examples import example
+from .datasets.examples import ExampleStudy, example
 from .datasets.simulate import simulate_trial, true_cace
 from .files.tables import read_table
 from .study.checks.missing import as_measured
 
-_all_ = ["read_table", "as_measured", "example", "simulate_trial", "true_cace"]
+_all_ = ["read_table", "as_measured", "example", "simulate_trial", "true_cace", "ExampleStudy"]  # fmt: skip

@@ -15,23 +15,25 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from fastcore.basics import first
+
 # %% ../nbs/entries.ipynb #d2118c27
 def _source(symbol: Any) -> str:
+    "The text that defines a function or a class."
     if not inspect.isclass(symbol):
         return textwrap.dedent(inspect.getsource(symbol))
     # Python keeps no source for a class that a notebook defined, so it is read from the exported module.
     texts = (path.read_text(encoding="utf-8") for path in Path(str(files("super_dummy"))).rglob("*.py"))
-    text = next(text for text in texts if re.search(rf"^class {symbol.__name__}\b", text, re.M))
-    body, lines = ast.parse(text).body, text.splitlines()
-    node = next(node for node in body if getattr(node, "name", None) == symbol.__name__)
-    return "\n".join(lines[node.lineno - 1 : node.end_lineno])
+    onward = first((re.search(rf"^class {symbol.__name__}\b.*", text, re.M | re.S) for text in texts), bool)
+    return "".join(inspect.getblock(onward[0].splitlines(keepends=True)))
 
 
-def _is_property(node: ast.FunctionDef | ast.ClassDef) -> bool:
-    return any(re.search("property$", ast.unparse(decorator)) for decorator in node.decorator_list)
+def _is_property(node: Any) -> bool:
+    "Whether a method is read without being called."
+    return any(ast.unparse(decorator).endswith("property") for decorator in node.decorator_list)
 
 
-def _prose(node: ast.FunctionDef | ast.ClassDef) -> str:
+def _prose(node: Any) -> str:
     "A docstring in Markdown, where only its backticks are markup."
     parts = (ast.get_docstring(node) or "").split("`")
     parts[::2] = [re.sub(r"([*_$<\[\]])", r"\\\1", part) for part in parts[::2]]
@@ -49,17 +51,19 @@ class Entry:
     def __repr__(self) -> str:
         symbol = getattr(self.symbol, "fget", self.symbol)
         source = _source(symbol)
-        lines, (node,) = source.splitlines(), ast.parse(source).body
-        assert isinstance(node, ast.FunctionDef | ast.ClassDef)
-        head, members = lines[node.lineno - 1 : node.body[0].lineno - 1], []
-        for part in node.body if isinstance(node, ast.ClassDef) else []:
+        lines = source.splitlines()
+        node: Any = ast.parse(source).body[0]
+        head = lines[node.lineno - 1 : node.body[0].lineno - 1]
+        if _is_property(node):
+            head.insert(0, "@property")
+        members = []
+        for part in node.body if inspect.isclass(symbol) else []:
             if isinstance(part, ast.AnnAssign) and ast.unparse(part.target) != "_":
                 head += lines[part.lineno - 1 : part.end_lineno]
             elif isinstance(part, ast.FunctionDef) and not part.name.startswith("_") and _prose(part):
                 members.append(f"> - `{part.name}{'' if _is_property(part) else '()'}`: {_prose(part)}")
-        code = re.sub(r" +# type:.*", "", "\n".join(["@property"] * _is_property(node) + head))
+        code = re.sub(r" +# type:.*", "", "\n".join(head))
         title = f"{'#' * self.title_level} `{self.name or symbol.__qualname__}`"
         return "\n".join([title, "", "```python", code, "```", "", f"> {_prose(node)}", ">", *members])
 
-    def _repr_markdown_(self) -> str:
-        return repr(self)
+    _repr_markdown_ = __repr__

@@ -1,6 +1,7 @@
 """The shape of the package: its layers, and what is fitted only once."""
 
 import ast
+import inspect
 from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
@@ -67,6 +68,16 @@ def test_imports_point_one_way(module):
 )
 def test_every_form_of_import_is_seen(line):
     assert upward("super_dummy.study.study", line)
+
+
+def test_the_types_that_calls_and_forests_return_are_public():
+    public = [getattr(sd, name) for name in sd.__all__]
+    forests = [kind for kind in public if hasattr(kind, "fit")]
+    methods = [getattr(kind, name) for kind in forests for name in dir(kind) if not name.startswith("_")]
+    calls = [call for call in public + methods if inspect.isfunction(call) and call.__name__ != "blocks"]
+    returned = {call.__annotations__.get("return") for call in calls}
+    ours = {kind for kind in returned if getattr(kind, "__module__", "").startswith("super_dummy")}
+    assert sd.Result in ours and ours <= set(public)
 
 
 def test_no_module_is_in_a_circle():
