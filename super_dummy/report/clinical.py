@@ -6,18 +6,20 @@
 __all__ = ['flow_diagram', 'estimand_terms', 'baseline', 'visits', 'survival', 'subgroups']
 
 # %% ../../nbs/report/clinical.ipynb #38089e58
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ..files.labels import listing
-from ..inference.display import Block, Chart, intervals, p_text, rounded
-from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE
+from ..inference.display import Block, Chart, p_text, rounded
+from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
 from ..inference.result import Result
 from ..iv.averages.compliers import traits
-from .findings import Findings, arm_rows, took_another
-from .sections import estimates_table
+from .findings import Findings, arm_labels, people_by_arm, took_another
+from .sections import interval_table, quoted, shown_table
+from .shown import shown_rows, shown_terms
 from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
 from .wording import said_once
 from ..study.arms import Arms
@@ -25,140 +27,126 @@ from ..study.columns import Floats, Mask, is_dummy
 from ..study.study import Study
 
 # %% ../../nbs/report/clinical.ipynb #d2f54017
-def _lines(study: Study, rows: Mask, states: dict[str, Mask]) -> list[str]:
-    "How many of some rows are in each state that any of them is in."
-    counts = {state: study.count(rows & own) for state, own in states.items()}
-    return [f"{state}: {count:,}" for state, count in counts.items() if count]
+def _allocation(study: Study, arms: Arms | None) -> dict[str, Mask]:
+    "The rows by what they took, where that can differ from what was assigned."
+    if not study.has_types:
+        return {}
+    crossed = took_another(study, arms)
+    return {
+        "Treated as assigned" if crossed.any() else "Treated": (study.d == 1) & ~crossed,
+        "Treated as another arm": crossed,
+        "Not treated": study.d == 0,
+        "Treatment unknown": np.isnan(study.d),
+    }
 
 
-def _boxes(study: Study, arms: Arms | None, rows: Mask, name: str, used: Mask) -> list[str]:
-    "Allocation, follow-up and analysis, for one arm."
-    allocated = [f"{name}: {study.count(rows):,}"]
-    if study.has_types:
-        crossed = took_another(study, arms)
-        states = {
-            "Treated as assigned" if crossed.any() else "Treated": (study.d == 1) & ~crossed,
-            "Treated as another arm": crossed,
-            "Not treated": study.d == 0,
-            "Treatment unknown": np.isnan(study.d),
-        }
-        allocated += _lines(study, rows, states)
+def _follow_up(study: Study) -> dict[str, Mask]:
+    "The rows by how their follow-up ended."
     lost = study.without_outcome
     if study.follow_up is None:
-        followed = [f"No outcome: {study.count(rows & lost):,}"]
-    else:
-        time, event = study.follow_up.T
-        came = (event == 1) & (time <= study.horizon)
-        competing = (event == 2) & (time <= study.horizon)
-        states = {
-            "Competing event": competing,
-            "Censored before it": lost,
-            "Followed to it, no event": ~came & ~competing & ~lost,
-        }
-        followed = [f"Event by the horizon: {study.count(rows & came):,}", *_lines(study, rows, states)]
-    return [allocated, followed, [f"In the analysis: {study.count(rows & used):,}"]]
+        return {"With an outcome": ~lost, "No outcome": lost}
+    time, event = study.follow_up.T
+    event = np.where(time <= study.horizon, event, 0)
+    return {
+        "Event by the horizon": event == 1,
+        "Competing event": event == 2,
+        "Censored before it": lost,
+        "Followed to it, no event": (event == 0) & ~lost,
+    }
 
 
-def flow_diagram(findings: list[Findings], whole: Study, arms: Arms | None) -> list[Block]:
+def flow_diagram(findings: list[Findings], study: Study, arms: Arms | None) -> list[Block]:
     "A CONSORT diagram for one outcome, from the findings of each arm."
-    study = whole.sampled or whole
-    groups = arm_rows(study, arms)
-    if not groups or not all(found.is_trial for found in findings):
+    study = study.sampled or study
+    by_arm = people_by_arm(study, arms)[:-1]
+    if by_arm.empty or not all(found.is_trial for found in findings):
         return []
-    used = np.zeros(whole.n_input, bool)
-    for found in findings:
-        used[found.study.positions if found.used is None else found.used] = True
-    columns = [_boxes(study, arms, rows, name, used[study.positions]) for name, rows in groups.items()]
+    used = np.isin(study.positions, np.concatenate([found.used for found in findings]))
+    stages = [_allocation(study, arms), _follow_up(study), {"In the analysis": used}]
+    columns = []
+    for arm, people in by_arm.iterrows():
+        boxes = [
+            [f"{state}: {people @ rows:,}" for state, rows in stage.items() if rows.any()] for stage in stages
+        ]
+        boxes[0].insert(0, f"{arm}: {people.sum():,}")
+        columns.append(boxes)
     top = [f"In the study: {study.count():,}"]
-    if left_out := study.left_out:
-        reasons = [f"Left out for a {reason}: {count:,}" for reason, count in left_out.items()]
-        top = [f"Considered: {study.count() + sum(left_out.values()):,}", *reasons, *top]
-    caption = f"The flow of participants, for {whole.outcome_name}."
-    return [Chart(caption, partial(plot_flow, top, columns))]
+    if study.left_out:
+        reasons = [f"Left out for a {reason}: {count:,}" for reason, count in study.left_out.items()]
+        top = [f"Considered: {study.count() + sum(study.left_out.values()):,}", *reasons, *top]
+    return [Chart(f"The flow of participants, for {study.outcome_name}.", partial(plot_flow, top, columns))]
 
 # %% ../../nbs/report/clinical.ipynb #bc39a277
-def _summary(found: Findings, scale: str) -> str:
+def _summary(study: Study, scale: str) -> str:
     "How the two arms' outcomes are compared."
-    kind = "risks" if found.study.two_values == (0, 1) else "means"
-    if found.study.measure == "restricted_mean":
+    kind = "risks" if study.two_values == (0, 1) else "means"
+    if study.measure == "restricted_mean":
         kind = "restricted means"
-    return {
-        "difference": f"the difference in {kind}",
-        "ratio": f"the ratio of {kind}",
-        "odds_ratio": "the odds ratio",
-        "lift": "the lift",
-    }[scale]
+    words = {"difference": f"difference in {kind}", "ratio": f"ratio of {kind}", "odds_ratio": "odds ratio"}
+    return f"Summary: the {words.get(scale, scale)}."
 
 
-def _what_is_unseen(found: Findings) -> list[str]:
+def _what_is_unseen(study: Study, definition: Estimand) -> Iterator[str]:
     "How the estimand treats competing events, censoring and missing values."
-    study, definition, sentences = found.study, found.headline.definition, []
-    if study.follow_up is not None and (study.follow_up[:, 1] == 2).any():
-        sentences.append("A competing event is an intercurrent event, after which the event cannot occur.")
+    if study.follow_up is not None and 2 in study.follow_up[:, 1]:
+        yield "A competing event is an intercurrent event, after which the event cannot occur."
     if study.censored:
-        sentences.append("Censoring is taken to be at random given the covariates, assignment and treatment.")
+        yield "Censoring is taken to be at random given the covariates, assignment and treatment."
     if definition.reweighted:
-        sentences.append("The respondents are weighted to stand for those who have no outcome.")
-    if not definition.attrition:
-        return sentences
-    if definition.attrition in BY_REFERENCE:
-        after = BY_REFERENCE[definition.attrition]
-        return [*sentences, f"Leaving the trial is an intercurrent event, after which {after}."]
-    assumed = ASSUMPTIONS[definition.attrition]
-    if "outcome" not in definition.missing and definition.attrition == "mar":
-        assumed = "missing at random given the covariates and assignment"
-    elif definition.visits and definition.attrition == "mar":
-        assumed += ", and the earlier visits"
-    missing = " and ".join(f"{role}s" for role in definition.missing)
-    return [*sentences, f"Missing {missing} are not an intercurrent event, and are taken as: {assumed}."]
+        yield "The respondents are weighted to stand for those who have no outcome."
+    attrition = definition.attrition
+    if attrition in BY_REFERENCE:
+        yield f"Leaving the trial is an intercurrent event, after which {BY_REFERENCE[attrition]}."
+    elif attrition:
+        assumed = ASSUMPTIONS[attrition]
+        if attrition == "mar" and "outcome" not in definition.missing:
+            assumed = "missing at random given the covariates and assignment"
+        elif attrition == "mar" and definition.visits:
+            assumed += ", and the earlier visits"
+        missing = " and ".join(f"{role}s" for role in definition.missing)
+        yield f"Missing {missing} are not an intercurrent event, and are taken as: {assumed}."
 
 
 def _attributes(found: Findings, compared: str) -> list[str]:
     "All but the variable, for one outcome and arm. `compared` names the study's arms."
-    study, definition = found.study, found.headline.definition
-    phrases = definition.phrases
-    population = "everyone in the study"
+    study = found.study
+    definition = found.headline.definition
+    population = "Population: everyone in the study."
     if definition.overlap:
-        population = f"the {definition.overlap:,} rows where the arms overlap"
-    control, other = arm_rows(study)
+        population = f"Population: the {definition.overlap:,} for whom the arms overlap."
+    summary = _summary(study, definition.scale)
+    unseen = _what_is_unseen(study, definition)
     if not study.instrumented:
-        terms = [
-            f"Population: {population}.",
-            f"Treatments: {compared}.",
-            f"Summary: {_summary(found, definition.scale)}.",
-        ]
-    else:
-        offers = f"to {compared}" if study.design_names.arm_labels else "and not"
-        compliers = "if assigned to it and not otherwise"
-        if found.effect.related["first_stage"].estimate < 0:
-            compliers = f"as {control!r} and not as {other!r}, since the first stage is negative"
-        terms = [
-            f"Intercurrent event: {phrases['treatment']} differs from what {phrases['instrument']} assigned.",
-            f"Treatment policy strategy, which is the intention to treat. Population: {population}. "
-            f"Treatments: being assigned {offers}, whatever is then taken. "
-            f"Summary: {_summary(found, 'difference')}.",
-            "Principal stratum strategy, which is the headline. Population: those who would take the "
-            f"treatment {compliers}. Treatments: taking it and not. "
-            f"Summary: {_summary(found, definition.scale)}.",
-        ]
-    return [*terms, *_what_is_unseen(found)]
+        return [population, f"Treatments: {compared}.", summary, *unseen]
+    offers = f"to {compared}" if study.design_names.arm_labels else "and not"
+    compliers = "if assigned to it and not otherwise"
+    if found.effect.related["first_stage"].estimate < 0:
+        compliers = "as {!r} and not as {!r}, since the first stage is negative".format(*arm_labels(study))
+    return [
+        "Intercurrent event: {treatment} differs from what {instrument} assigned.".format_map(
+            definition.phrases
+        ),
+        f"Treatment policy strategy, which is the intention to treat. {population} "
+        f"Treatments: being assigned {offers}, whatever is then taken. {_summary(study, 'difference')}",
+        "Principal stratum strategy, which is the headline. Population: those who would take the "
+        f"treatment {compliers}. Treatments: taking it and not. {summary}",
+        *unseen,
+    ]
 
 
 def estimand_terms(findings: dict[str, Findings]) -> list[Block]:
     "A trial's estimands by their five attributes, for every outcome and arm."
     for found in findings.values():
-        has_strategy = found.compliers is not None or not found.study.instrumented
-        if not (found.is_trial and found.diagnostics is not None and has_strategy):
+        study = found.study
+        has_strategy = found.compliers or not study.instrumented
+        if not (found.is_trial and found.diagnostics and has_strategy):
             return []
-    pairs = [list(arm_rows(found.study)) for found in findings.values()]
-    others = list(dict.fromkeys(other for _, other in pairs))
+    others = dict.fromkeys(arm_labels(found.study)[1] for found in findings.values())
     against = "against" if len(others) == 1 else "each against"
-    compared = f"{listing(others, len(others))} {against} {pairs[0][0]!r}"
+    compared = f"{listing(others, len(others))} {against} {arm_labels(study)[0]!r}"
     outcomes = dict.fromkeys(found.headline.definition.phrases["outcome"] for found in findings.values())
-    variables = f"{'Variable' if len(outcomes) == 1 else 'Variables'}: {'; '.join(outcomes)}."
-    attributes = {name: _attributes(found, compared) for name, found in findings.items()}
-    terms = [variables, *said_once(attributes)]
-    study = next(iter(findings.values())).study
+    terms = [f"{'Variable' if len(outcomes) == 1 else 'Variables'}: {'; '.join(outcomes)}."]
+    terms += said_once({name: _attributes(found, compared) for name, found in findings.items()})
     if study.randomized is None and study.propensity is None:
         terms.append(
             "These terms are for a randomized trial, and no data can show that a study is one. If this is "
@@ -167,79 +155,71 @@ def estimand_terms(findings: dict[str, Findings]) -> list[Block]:
     return [terms]
 
 # %% ../../nbs/report/clinical.ipynb #5c00e18c
-def baseline(found: Findings, whole: Study, arms: Arms | None) -> list[Block]:
-    "For a trial, each covariate by arm: its mean and standard deviation, or its count and share."
-    study = whole.sampled or whole
-    if not (found.is_trial and study.has_two_arms and (columns := traits(study))):
+def _described(values: Floats, people: pd.Series) -> str:
+    "A covariate's mean and standard deviation among some people; for a dummy, its count and share."
+    known = people.to_numpy() * ~np.isnan(values)
+    count = known.sum()
+    if not count:
+        return ""
+    mean = np.nansum(known * values) / count
+    if is_dummy(values):
+        return f"{mean * count:,.0f} ({mean:.0%})"
+    spread = np.sqrt(np.nansum(known * (values - mean) ** 2) / max(count - 1, 1))
+    return "{} ({})".format(*rounded([mean, spread], spread / 3))
+
+
+def baseline(study: Study, arms: Arms | None) -> list[Block]:
+    "Each covariate by arm."
+    title = "unweighted mean (SD) or n (%)" if study.design_names.weights else "mean (SD) or n (%)"
+    study = study.sampled or study
+    if not (study.has_two_arms and (columns := traits(study))):
         return []
-
-    def cell(values: Floats, counted: bool) -> str:
-        if not len(known := values[~np.isnan(values)]):
-            return ""
-        if counted:
-            return f"{known.sum():,.0f} ({known.mean():.0%})"
-        spread = known.std(ddof=int(len(known) > 1))
-        return "{} ({})".format(*rounded([known.mean(), spread], spread / 3))
-
-    groups = [*arm_rows(study, arms).items(), ("all", np.ones(len(study), bool))]
-    cells = {
-        f"{name} (n = {rows.sum():,})": [cell(x[rows], is_dummy(x)) for x in columns.values()]
-        for name, rows in groups
-    }
-    title = "unweighted mean (SD) or n (%)" if whole.design_names.weights else "mean (SD) or n (%)"
-    return [pd.DataFrame(cells, list(columns)).rename_axis(title)]
+    table = pd.DataFrame(index=pd.Index(columns, name=title))
+    for arm, people in people_by_arm(study, arms).iterrows():
+        table[f"{arm} (n = {people.sum():,})"] = [_described(values, people) for values in columns.values()]
+    return [table]
 
 
 def visits(fit: Result) -> list[Block]:
     "The effect at each visit, and the course of each arm."
-    name, mean = fit.details["visit"], fit.related["mean"]
-    table = (
-        estimates_table({"": fit})
-        .set_axis(list(fit.terms))
-        .assign(**{"no outcome": fit.details["n_missing"]})
-    )
-    overall = estimates_table({"mean of all": mean}).assign(**{"no outcome": ""})
-    chart = Chart(f"The mean of {fit.definition.outcome} at each visit.", partial(plot_visits, fit))
-    parts: list[Block] = [pd.concat([table, overall]).rename_axis(name), fit.tests["joint"].summary]
-    # Those that every visit shares are among the headline's.
-    parts.append([threat for threat in fit.threats if "outcomes" in threat.facts])
-    return [*parts, chart] if "courses" in fit.details else parts
+    table = shown_table(shown_terms(fit) + shown_rows("mean of all", fit.related["mean"]))
+    table["no outcome"] = pd.Series(fit.details["n_missing"], fit.terms, object)
+    # The threats that every visit shares are among the headline's.
+    threats: list[str] = [threat for threat in fit.threats if "outcomes" in threat.facts]
+    blocks: list[Block] = [table.rename_axis(fit.details["visit"]), fit.tests["joint"].summary, threats]
+    if "courses" in fit.details:
+        blocks.append(
+            Chart(f"The mean of {fit.definition.outcome} at each visit.", partial(plot_visits, fit))
+        )
+    return blocks
 
 
 def survival(found: Findings) -> list[Block]:
     "The curves, where the outcome is a time."
-    if (curves := found.curves) is None:
+    curves = found.curves
+    if curves is None:
         return []
-    title, *tables = curves.blocks()[: -len(curves.notes) or None]
-    kinds = {"arms": "by arm"} | (
-        {"compliers": "among compliers"} if curves.table.at_risk.isna().any() else {}
-    )
-    charts = [
-        Chart(
-            f"{'Cumulative incidence' if curves.incidence else 'Survival'} {words}.",
-            partial(plot_survival, curves, among=among),
-        )
-        for among, words in kinds.items()
-    ]
-    return [f"{str(title).partition(';')[0]}:", *tables, *charts]
+    what = "Cumulative incidence" if curves.incidence else "Survival"
+    blocks = [*quoted(curves, found.study).blocks(), Chart(f"{what} by arm.", partial(plot_survival, curves))]
+    if curves.table.at_risk.isna().any():
+        blocks.append(Chart(f"{what} among compliers.", partial(plot_survival, curves, among="compliers")))
+    return blocks
 
 
 def subgroups(found: Findings) -> list[Block]:
     "The effect in each group, with each interaction's p-value."
-    if (table := found.subgroups) is None:
+    groups = found.subgroups
+    if groups is None:
         return []
-    cells = {
-        "rows": table.n_obs.tolist(),
-        "estimate": rounded(table.estimate, error := float(table.std_error.min())),
-        "95% interval": [intervals([pair], error) for pair in zip(table.conf_low, table.conf_high)],
-        "interaction p": table.p_interaction.mask(table.covariate.duplicated()).map(p_text).tolist(),
-    }
-    caution = (
-        "These are differences. The p-values test that a covariate's groups have one effect, and do "
-        "not allow for how many are tested."
-    )
-    chart = Chart(
-        "The effect by subgroup; the dashed line is the overall effect.",
-        partial(plot_subgroups, table, found.effect.estimate),
-    )
-    return [caution, pd.DataFrame(cells, table.covariate + " " + table.group), chart]
+    table = interval_table(groups, groups.std_error.min())
+    table.insert(0, "n", groups.n_obs)
+    table["interaction p"] = groups.p_interaction.mask(groups.covariate.duplicated()).map(p_text)
+    return [
+        "These are differences. The p-values test that a covariate's groups have one effect, and do not "
+        "allow for how many are tested.",
+        table.set_axis(groups.covariate + " " + groups.group),
+        Chart(
+            "The effect by subgroup; the dashed line is the overall effect.",
+            partial(plot_subgroups, groups, found.effect.estimate),
+        ),
+    ]
