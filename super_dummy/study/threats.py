@@ -38,8 +38,8 @@ THREATS = {
     "impossible_risk": "{what} comes out at {value}, which is not possible: " + _EXCLUSION + ".",
     "few_units": "Too few {units} carry {what}, under 5 in effect: the interval may not keep its coverage.",
     "no_spread": "The standard error is zero because nothing varies within the groups compared.",
-    "attrition": "{name!r} is missing in {missing:,} of {rows:,} rows{rates}. The estimate rests on an "
-    "assumption about them that the data cannot test.{bounds}",
+    "attrition": "{name!r} is missing for {missing:,} of the {rows:,} in the study{rates}. The estimate "
+    "rests on an assumption about them that the data cannot test.{bounds}",
     "unequal_response": "Response differs between the arms, so their respondents may not be alike.",
     "assumptions_disagree": "The assumptions about missing values disagree: {ours}, but {others}.",
     "no_respondent": "{rows:,} rows have no respondent with their assignment and treatment, so they cannot "
