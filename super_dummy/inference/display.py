@@ -162,8 +162,10 @@ def _text(block: Block) -> str:
             body = _grid_text(Grid.of(block))
         case Grid():
             body = _grid_text(block)
-        case Section(heading, blocks) if parts := [text.strip("\n") for text in map(_text, blocks) if text]:
-            body = "\n\n".join([f"{heading}\n{'-' * min(len(heading), _WIDTH)}", *parts])
+        case Section(heading, blocks) if not all(isinstance(part, Chart) for part in blocks):
+            rule = "-" * min(len(heading), _WIDTH)
+            parts = [text.strip("\n") for text in map(_text, blocks) if text]
+            body = "\n\n".join([f"{heading}\n{rule}", *parts])
         case _:
             return ""
     return f"\n{body}\n"
@@ -238,7 +240,7 @@ def _html(block: Block) -> str:
             source = f"data:image/svg+xml;base64,{base64.b64encode(block.svg()).decode()}"
             image = f'<img src="{source}" alt="{html.escape(caption)}">'
             return f"<figure>{image}{_tagged('figcaption', caption)}</figure>"
-        case Section(heading, blocks) if blocks:
+        case Section(heading, blocks):
             return f"<section>{_tagged('h2', heading)}\n{''.join(map(_html, blocks))}</section>"
     return ""
 

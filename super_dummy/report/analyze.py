@@ -163,9 +163,11 @@ def _margin_tests(headlines: dict[str, Result]) -> list[str]:
 
 def _contrasts(headlines: dict[str, Result]) -> list[Block]:
     "One arm against another, for the outcomes that have such contrasts."
-    rows, tests = [], []
+    rows = []
+    tests = []
     for name, effect in headlines.items():
-        if gaps := effect.related.get("contrasts"):
+        gaps = effect.related.get("contrasts")
+        if gaps:
             scale = gaps.definition.scale
             rows += [replace(row, term=f"{name}: {row.term}") for row in shown_terms(gaps)]
             tests += [f"{name}: {effect.tests[key].summary}" for key in ("joint", "equality")]
@@ -175,7 +177,8 @@ def _contrasts(headlines: dict[str, Result]) -> list[Block]:
 def _answer(report: Report, first: Findings) -> list[Block]:
     "The arms' means, and the one headline in words or all of them in a table."
     blocks = sections.arm_means(report.studies, report.arms, report.unit)
-    if subset := first.study.design_names.subset:
+    subset = first.study.design_names.subset
+    if subset:
         blocks.insert(0, f"All of this is {subset}.")
     headlines = report.headlines
     estimands = [f"{sections.unscoped(effect.definition, first.study)}." for effect in headlines.values()]
@@ -239,7 +242,8 @@ def _sections(report: Report) -> Iterator[tuple[str, list[Block]]]:
     for arm, outcomes in by_arm.items():
         yield headed("Balance and other checks", arm), sections.checks(outcomes)
         yield headed("Who the compliers are", arm), sections.compliers(outcomes[0])
-    if notes := _notes(report):
+    notes = _notes(report)
+    if notes:
         yield "Notes", [notes]
 
 # %% ../../nbs/report/analyze.ipynb #cc917122

@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BLUE', 'ORANGE', 'GREEN', 'GREY', 'LITERAL', 'RULE', 'INTERVAL', 'line_style', 'canvas', 'check_source',
-           'has_columns', 'row_canvas', 'legend', 'note', 'dots', 'points', 'band']
+__all__ = ['BLUE', 'ORANGE', 'GREY', 'LITERAL', 'RULE', 'INTERVAL', 'line_style', 'canvas', 'check_source', 'has_columns',
+           'row_canvas', 'legend', 'note', 'dots', 'points', 'band']
 
 # %% ../../nbs/report/canvas.ipynb #82496e9d
 import textwrap
@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/report/canvas.ipynb #a6cf5688
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREY = "#555555"
+_COLOURS = [BLUE, ORANGE, "#009E73", GREY]
+_DASHES = ["-", "--", ":", "-."]
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 RULE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 0}  # a thin line behind the data
 INTERVAL = ["estimate", "conf_low", "conf_high"]
@@ -31,8 +35,7 @@ INTERVAL = ["estimate", "conf_low", "conf_high"]
 def line_style(place: int) -> dict[str, Any]:
     "A colour and a dash for the line at that place. The first sixteen all differ."
     turn, colour = divmod(place, 4)
-    dash = ["-", "--", ":", "-."][(colour + turn) % 4]
-    return {"color": [BLUE, ORANGE, GREEN, GREY][colour], "linestyle": dash}
+    return {"color": _COLOURS[colour], "linestyle": _DASHES[(colour + turn) % 4]}
 
 
 def canvas(ax: Axes | None, x: str, y: str = "", height: float = 3.4, zero: bool = False) -> Axes:
@@ -107,7 +110,7 @@ def points(ax: Axes, x: Any, table: Any, **style: Any) -> list[Any]:
     return lines
 
 
-def band(ax: Axes, x: Any, table: Any, place: int = 0, step: str | None = None, **style: Any) -> list[Any]:
+def band(ax: Axes, x: Any, table: Any, place: int = 0, step: Any = None, **style: Any) -> list[Any]:
     "A line for `table.estimate`, in a band from `conf_low` to `conf_high`. Gives the line, for a legend."
     style |= line_style(place)
     ax.fill_between(x, table.conf_low, table.conf_high, step=step, color=style["color"], alpha=0.16, lw=0)

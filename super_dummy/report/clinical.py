@@ -172,7 +172,8 @@ def baseline(study: Study, arms: Arms | None) -> list[Block]:
     "Each covariate by arm."
     title = "unweighted mean (SD) or n (%)" if study.design_names.weights else "mean (SD) or n (%)"
     study = study.sampled or study
-    if not (study.has_two_arms and (columns := traits(study))):
+    columns = traits(study)
+    if not (study.has_two_arms and columns):
         return []
     table = pd.DataFrame(index=pd.Index(columns, name=title))
     for arm, people in people_by_arm(study, arms).iterrows():

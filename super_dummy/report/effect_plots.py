@@ -217,7 +217,8 @@ def plot_ranking(
     curves = {name: part for name, part in parts.items() if "curve" in part.tables}
     check_source(curves, "ranking_curve, or of evaluate with scores")
     ax = canvas(ax, "Top share, by rank (%)", "Gain over the average, with 95% band", zero=True)
-    lines, labels = [], []
+    lines = []
+    labels = []
     for place, (name, part) in enumerate(curves.items()):
         curve = part.tables["curve"].rename(columns={"gain": "estimate"})
         lines += band(ax, 100 * curve.share, curve, place)
@@ -257,12 +258,13 @@ def plot_tree(
     nodes = nodes[nodes.depth <= max_depth]
     nodes = nodes.assign(leaf=nodes.depth >= nodes.depth.shift(-1, fill_value=0))
     nodes["row"] = nodes.leaf.cumsum()
-    deepest, last = nodes.depth.max(), nodes.row.max()
+    deepest = nodes.depth.max()
+    last = nodes.row.max()
     ax = canvas(ax, title, height=0.5 + 0.8 * last)
     # Nodes are listed parents first, so from the end, a node's children are the last two that still wait.
     waiting: list[float] = []
     for _, node in nodes[::-1].iterrows():
-        row = node.row
+        row: Any = node.row
         if not node.leaf:
             children = waiting.pop(), waiting.pop()
             row = np.mean(children)

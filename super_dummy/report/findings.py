@@ -82,9 +82,9 @@ class Variation:
         return plain({"estimand": self.forest.estimand_} | parts)
 
 # %% ../../nbs/report/findings.ipynb #e3d717d1
-def arm_labels(study: Study) -> Sequence[str]:
+def arm_labels(study: Study) -> list[str]:
     "The names of a study's two arms, the control's first."
-    return study.design_names.arm_labels or study.arm_names
+    return list(study.design_names.arm_labels or study.arm_names)
 
 
 def people_by_arm(study: Study, arms: Arms | None = None) -> pd.DataFrame:
@@ -110,12 +110,12 @@ def took_another(study: Study, arms: Arms | None) -> Mask:
     return np.asarray((arms.taken > 0) & (arms.taken != arms.assigned))[study.positions]
 
 
-def flow(study: Study, arms: Arms | None = None) -> pd.DataFrame | None:
-    "How many of each arm, and of all, were treated and were observed; None where there are no arms."
+def flow(study: Study, arms: Arms | None = None) -> pd.DataFrame:
+    "How many of each arm, and of all, were treated and were observed; empty where there are no arms."
     study = study.sampled or study
     people = people_by_arm(study, arms)
     if people.empty:
-        return None
+        return people
     table = people.sum(axis=1).to_frame("rows")
     if study.instrumented and study.treatments.shape[1] == 1:
         mean = people @ np.nan_to_num(study.d) / (people @ ~np.isnan(study.d))
@@ -124,7 +124,7 @@ def flow(study: Study, arms: Arms | None = None) -> pd.DataFrame | None:
             table["share treated"] = mean
         else:
             table["mean treatment"] = mean
-    rare = {
+    rare: dict[str, Any] = {
         "by another arm's treatment": took_another(study, arms),
         "treatment unknown": np.isnan(study.treatments).any(axis=1),
     }
@@ -235,7 +235,8 @@ class Findings:
     def to_dict(self) -> Any:
         "The findings as plain values, fit for JSON, with nothing about single rows."
         # A program finds two arms under the same keys, whatever their labels.
-        parts = {"threats": self.threats, "flow": flow(self.everyone.naming(arm_labels=()))}
+        counts = flow(self.everyone.naming(arm_labels=()))
+        parts = {"threats": self.threats, "flow": None if counts.empty else counts}
         for name in "super_effect", "bounds", "diagnostics", "compliers", "variation", "subgroups":
             parts[name] = getattr(self, name)
         turning = {
@@ -248,7 +249,8 @@ class Findings:
         "How many outcomes are missing, with each arm's response and with any bounds."
         study = self.everyone
         rates = bounds = ""
-        if (response := self.effect.tables.get("response")) is not None:
+        if "response" in self.effect.tables:
+            response = self.effect.tables["response"]
             shares = response.reported / response.rows
             control, other = arm_labels(study)
             rates = (

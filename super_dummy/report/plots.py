@@ -73,7 +73,8 @@ def _limits(rows: list[_Row]) -> tuple[float, float]:
 
 def _label(row: _Row, left: float, right: float) -> str:
     "A row's name, with what the figure cannot show of it."
-    low, high = row.middle[0], row.middle[-1]
+    low = row.middle[0]
+    high = row.middle[-1]
     if low < left or high > right:
         return f"{row.name} {intervals([(low, high)], (high - low) / 10)}"
     return f"{row.name} (robust set)" if row.robust else row.name
@@ -104,7 +105,7 @@ def plot_estimates(
             ax.plot(row.middle, at, "o", color=color)
         else:
             color = ORANGE
-            ax.hlines(at, *np.clip(row.middle, left, right), color, linewidth=7)
+            ax.plot(np.clip(row.middle, left, right), [at, at], color, linewidth=7, solid_capstyle="butt")
         for low, high in row.pieces:
             ax.plot(np.clip([low, high], left, right), [at, at], "--" if row.robust else "-", color=color)
             if low < left:
@@ -155,8 +156,8 @@ def _direct_effects(curve: pd.DataFrame, ax: Axes | None) -> Axes:
     curve = curve.sort_values("direct")
     band(ax, curve.direct, curve)
     for key, style in _TURNS.items():
-        if turn := curve.attrs.get(key):
-            ax.axvline(turn, **style)
+        if curve.attrs.get(key):
+            ax.axvline(curve.attrs[key], **style)
             legend(ax, above=True)
     return ax
 

@@ -108,7 +108,8 @@ def answer(found: Findings) -> str:
         sentences.append(
             "They have a mean of {} with treatment and {} without.".format(*rounded(means, effect.std_error))
         )
-    if ratio := found.scaled:
+    ratio = found.scaled
+    if ratio:
         (value,) = rounded(ratio.values, ratio.std_error)
         sentences.append(
             f"The {ratio.definition.scale.replace('_', ' ')} is {value}, and its {_interval_text(ratio)}."
@@ -129,7 +130,8 @@ def assumptions(study: Study) -> str:
     names = study.instrument_names
     assigned = repr(names[0]) if len(names) == 1 else f"each {study.assigned_role}"
     random = f"No check can confirm that {assigned} is as good as random"
-    if given := [words for words, present in held.items() if present]:
+    given = [words for words, present in held.items() if present]
+    if given:
         random += f" given {' and '.join(given)}"
     if not study.instrumented:
         return f"{random}. The estimate assumes it."
@@ -146,13 +148,13 @@ def arm_means(studies: list[Study], arms: Arms | None, unit: str) -> list[Block]
     "Each arm's size, and its respondents' mean of each study's outcome."
     first = studies[0]
     counts = flow(first, arms)
-    if counts is None:
+    if counts.empty:
         return []
     table = counts.rows[:-1].to_frame(unit)
     for study in studies:
         people = people_by_arm(study, arms)
         weights = study.weights / study.people * ~np.isnan(study.y)
-        means = people @ (weights * np.nan_to_num(study.y)) / (people @ weights)
+        means: Any = people @ (weights * np.nan_to_num(study.y)) / (people @ weights)
         error = 2 * study.outcome_moments[1] / study.count() ** 0.5  # about that of the gap between two arms
         measure = f"{study.measure.replace('_', ' ')}:" if study.measure else "mean"
         table[f"{measure} {study.outcome_name}"] = rounded(means.reindex(table.index), error)
@@ -199,18 +201,17 @@ def _size(study: Study, unit: str) -> str:
 def participants(studies: list[Study], arms: Arms | None, unit: str) -> list[Block]:
     "Who was assigned, treated and observed, in the studies of every outcome."
     size = _size(studies[0], unit)
-    flows = [table for study in studies if (table := flow(study, arms)) is not None]
-    if not flows:
+    table = flow(studies[0], arms).rename(columns={"rows": unit})
+    if table.empty:
         return [size]
-    table = flows[0].rename(columns={"rows": unit})
     for name in {"share treated", "share with outcome"}.intersection(table):
         table[name] = table[name].map("{:.1%}".format)
     if "treatment unknown" in table:
         table = table.rename(columns={"share treated": "share, where known"})
     if len(studies) > 1:
         table = table.drop(columns=["with outcome", "share with outcome"])
-        for study, counts in zip(studies, flows):
-            table[f"with {study.outcome_name}"] = counts["with outcome"]
+        for study in studies:
+            table[f"with {study.outcome_name}"] = flow(study, arms)["with outcome"]
     if any(study.censored and study.without_outcome.any() for study in studies):
         return [size, table, _CENSORED]
     return [size, table]
@@ -255,18 +256,19 @@ def estimates(found: Findings) -> list[Block]:
     results = {name: result for name, result in candidates.items() if result}
     meanings = [f"{name}: {meaning}" for name, meaning in _MEANINGS.items() if name in results]
     blocks: list[Block] = [estimates_table(results, _measure(found)), meanings]
-    if effect.reduced_form and np.isfinite(f := effect.reduced_form.first_stage_f):
-        strength = f"The first-stage F is {number(f)}"
+    form = effect.reduced_form
+    if form and np.isfinite(form.first_stage_f):
+        strength = f"The first-stage F is {number(form.first_stage_f)}"
         if len(found.study.instrument_names) > 1 and "effective_f" in effect.details:
             strength += f", and the effective F is {number(effect.details['effective_f'])}"
         robust = intervals(effect.robust_set(), effect.std_error)
         blocks.append(f"{strength}. The 95% set that holds however weak it is: {robust}.")
-    if weighted := found.super_effect:
-        if weighted.estimate == effect.estimate:
-            blocks.append("Weighting by who complies gains no precision here.")
-        else:
-            gain = f"The super estimate has {weighted.details['variance_ratio']:.2f} times the variance."
-            blocks.append(f"{gain} {weighted.tests['super_equals_cace'].summary}")
+    weighted = found.super_effect
+    if weighted and weighted.estimate == effect.estimate:
+        blocks.append("Weighting by who complies gains no precision here.")
+    elif weighted:
+        gain = f"The super estimate has {weighted.details['variance_ratio']:.2f} times the variance."
+        blocks.append(f"{gain} {weighted.tests['super_equals_cace'].summary}")
     blocks.append(effect.tables.get("first_stage", []))
     blocks += [
         effect.tests[key].summary for key in ("bootstrap", "overidentification") if key in effect.tests
@@ -299,9 +301,11 @@ def attrition(found: Findings) -> list[Block]:
     "The estimate under each assumption, the bounds, and what would overturn it."
     effect = found.effect
     blocks: list[Block] = [effect.tests["response"].summary] if "response" in effect.tests else []
-    if results := by_assumption(effect):
+    results = by_assumption(effect)
+    if results:
         blocks += [_ways_to_be_missing(effect), estimates_table(results, _measure(found))]
-    if bounds := found.bounds:
+    bounds = found.bounds
+    if bounds:
         related = {name: quoted(kind, found.study) for name, kind in bounds.related.items()}
         blocks += quoted(bounds, found.study, related=related).blocks()
         if found.scaled:
@@ -383,7 +387,8 @@ def compliers(found: Findings) -> list[Block]:
         return []
     shares = ", ".join(f"{share:.1%} {name}" for name, share in zip(profile.terms, profile.values))
     blocks: list[Block] = [f"If nobody defies, the study has {shares}."]
-    if (means := profile.tables.get("covariate_means")) is not None:
+    means = profile.tables.get("covariate_means")
+    if means is not None:
         table = means[["everyone", *profile.terms]].map(_mean_text)
         for name in profile.terms:
             table[name] += means[f"{name} s.e."].map(" ({:.2g})".format)
@@ -399,8 +404,9 @@ _PROFILED = 8  # covariates, so that the table stays short
 def _dependence(forest: Any, study: Study, name: str) -> list[Block]:
     "The figure of the effect along a covariate, without any level that could name a person."
     at = study.schema.names.index(name)
+    every_level = study.schema.covariates[at].levels
     levels = None
-    if every_level := study.schema.covariates[at].levels:
+    if every_level:
         levels = list(compress(every_level, nameable(study, study.x[:, at])))
         if not levels:
             return []

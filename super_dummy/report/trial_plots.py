@@ -72,7 +72,8 @@ def plot_survival(
         )
     shown = "Cumulative incidence" if curves.incidence else "Share without the event"
     ax = canvas(ax, str(curves.definition.outcome), f"{shown}, with {100 * curves.level:g}% band", 4.4)
-    if qualifiers := ", ".join(curves.definition.qualifiers):
+    qualifiers = ", ".join(curves.definition.qualifiers)
+    if qualifiers:
         ax.set_title(qualifiers[0].upper() + qualifiers[1:], fontsize="medium", **LITERAL)
     lines = []
     for place, (group, rows) in enumerate(table.groupby("group", sort=False)):
