@@ -95,23 +95,31 @@ class Estimand:
         roles["transform"] = str(self.transform)
         return roles | {"cause": cause, "among": among, "effect": named, "average": average}
 
+    def text(self, keyed: bool = True) -> str:
+        "It in words; if `keyed`, with the value of `attrition=` that stands for its assumption."
+        quantity = Template(self.wording).safe_substitute(self.phrases)
+        parts = [f"{self.label}: {quantity}" if self.label else quantity[:1].upper() + quantity[1:]]
+        parts += self.qualifiers
+        if self.scale != "difference":
+            parts.append(SCALES[self.scale])
+        if self.overlap:
+            parts.append(f"in the {self.overlap:,} rows where the arms overlap")
+        clauses = [", ".join(parts)]
+        if self.attrition:
+            assumed = (ASSUMPTIONS | BY_REFERENCE).get(self.attrition, "")
+            if self.attrition == "mar":
+                if self.visits:
+                    assumed += f", and the earlier {self.visits}"
+                assumed = ", and ".join(assumed if role == "outcome" else _TREATMENT for role in self.missing)
+            clauses.append(f"{assumed} ({self.attrition})" if keyed else assumed)
+        if self.endpoint and self.endpoint in quantity:
+            clauses.append(_CENSORING)
+        if self.reweighted:
+            clauses.append("respondents, reweighted for nonresponse")
+        return "; ".join([*clauses, *self.scope])
+
     def __str__(self) -> str:
-        text = Template(self.wording).safe_substitute(self.phrases)
-        parts = [f"{self.label}: {text}" if self.label else text[:1].upper() + text[1:], *self.qualifiers]
-        parts += [SCALES[self.scale]] * (self.scale != "difference")
-        parts += [f"in the {self.overlap:,} rows where the arms overlap"] if self.overlap else []
-        assumed = {
-            "outcome": (ASSUMPTIONS | BY_REFERENCE).get(self.attrition or "", ""),
-            "treatment": _TREATMENT,
-        }
-        if self.visits and self.attrition == "mar":
-            assumed["outcome"] += f", and the earlier {self.visits}"
-        roles = self.missing if self.attrition == "mar" else ["outcome"]
-        assuming = [f"{', and '.join(assumed[role] for role in roles)} ({self.attrition})"]
-        conditions = assuming * bool(self.attrition)
-        conditions += [_CENSORING] if self.endpoint and self.endpoint in text else []
-        conditions += ["respondents, reweighted for nonresponse"] * self.reweighted
-        return "; ".join([", ".join(parts), *conditions, *self.scope])
+        return self.text()
 
 # %% ../../nbs/inference/estimand.ipynb #0bc18c4b
 class Estimated(Displayed):

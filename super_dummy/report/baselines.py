@@ -8,7 +8,7 @@ __all__ = ['with_baselines']
 # %% ../../nbs/report/baselines.ipynb #18040f0a
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,13 @@ from ..study.arms import Arms
 from ..study.checks.missing import as_measured
 from super_dummy.study.columns import (
     Codes,
-    ColumnLike,
     Mask,
     holds_numbers,
     read_levels,
     read_numbers,
     whole_columns,
 )
-from ..study.options import BY_OUTCOME, Options
+from ..study.options import BY_OUTCOME
 from ..study.request import Request
 from ..study.roles import as_in_subset
 from ..study.study import Study
@@ -33,12 +32,13 @@ from ..study.subset import subset_rows
 
 # %% ../../nbs/report/baselines.ipynb #ce255b4c
 def _filled(values: pd.Series, subset: Mask | None) -> list[pd.Series]:
-    "A column with its gaps filled, and a dummy for them."
+    "A column with its gaps filled, and a dummy for any that the subset has."
     if subset is not None:
         values = values.where(subset)
     if holds_numbers(values):
         values = pd.Series(read_numbers(values), values.index, name=values.name)
-        gaps, filler = values.isna(), values.median()
+        gaps = values.isna()
+        filler = values.median()
     else:
         codes = read_levels(values)[0]
         gaps = pd.Series(codes < 0, values.index)
@@ -51,35 +51,30 @@ def _filled(values: pd.Series, subset: Mask | None) -> list[pd.Series]:
     return [filled, gaps.rename(f"{values.name} is missing")] if gaps.any() else [filled]
 
 
-def _with_columns(request: Request, more: list[ColumnLike]) -> Request:
-    "The request with more covariates."
-    covariates = request.options["covariates"]
-    return request.changing(covariates=[covariates, *more] if more else covariates)
-
-
 def _alone(request: Request, k: int) -> Request:
     "The request of one outcome, with its baseline among the covariates."
+    name = request.columns_of(k)[0]
+    options = dict[str, Any](request.options)
     if request.schedule:
         alone = request.for_outcome(k)
     else:
-        options = dict[str, Any](request.options)
-        for option in BY_OUTCOME:
-            if isinstance(options[option], Mapping):
-                options[option] = options[option].get(request.columns_of(k)[0])
-        alone = replace(request, outcomes=[request.outcomes[k]], options=cast(Options, options))
-    baseline = request.own["baselines"].get(request.source_of(request.columns_of(k)[0]))
-    if baseline is None or not request.is_linear:
-        return _with_columns(alone, [] if baseline is None else [baseline])
-    filled = _filled(
-        as_in_subset(request, baseline, "baselines"), subset_rows(request.df, request.options["subset"])
-    )
-    shared = whole_columns(request.df, request.options["covariates"], "covariates")
+        picked = {
+            option: options[option].get(name) for option in BY_OUTCOME if isinstance(options[option], Mapping)
+        }
+        alone = replace(request.changing(**picked), outcomes=[request.outcomes[k]])
+    baseline = request.own["baselines"].get(request.source_of(name))
+    if baseline is None:
+        return alone
+    if not request.is_linear:
+        return alone.changing(covariates=[options["covariates"], baseline])
+    filled = _filled(as_in_subset(request, baseline, "baselines"), subset_rows(request.df, options["subset"]))
+    shared = whole_columns(request.df, options["covariates"], "covariates")
     return alone.changing(covariates=[*(one for one in shared if one.name != filled[0].name), *filled])
 
 
 def with_baselines(request: Request, groups: Codes | None) -> tuple[list[Study], Arms | None, Study]:
     "Each outcome's studies in the order of the visits, the arms, and a study that has every baseline."
-    every = _with_columns(request.each_visit[-1], list(request.own["baselines"].values()))
-    (whole, *_), arms = prepared(every, groups)
+    every = [request.options["covariates"], *request.own["baselines"].values()]
+    (whole, *_), arms = prepared(request.each_visit[-1].changing(covariates=every), groups)
     alone = (one for k in range(len(request.outcomes)) for one in _alone(request, k).each_visit)
     return [prepared(one, groups)[0][0] for one in alone], arms, whole

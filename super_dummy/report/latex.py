@@ -7,130 +7,129 @@ __all__ = ['latex_text', 'latex_table']
 
 # %% ../../nbs/report/latex.ipynb #ad6dc840
 import re
-
-from .fitting import GAP, ROOMY, Detail, Heading, Sheet, continues, width, with_signs
-
-# %% ../../nbs/report/latex.ipynb #d099b91d
 import unicodedata
 
+from ..inference.display import Detail, Heading
+from .fitting import GAP, ROOMY, Sheet, kept_with_next, width, with_signs
+
 # %% ../../nbs/report/latex.ipynb #ae39fce6
-_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+# Each sign, and after it its form in a formula.
+_MATHEMATICAL = r"""
+α\alpha β\beta γ\gamma δ\delta ε\epsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa λ\lambda μ\mu ν\nu ξ\xi π\pi
+ρ\rho σ\sigma ς\varsigma τ\tau υ\upsilon φ\phi χ\chi ψ\psi ω\omega ϵ\epsilon ϕ\phi ϑ\vartheta ℓ\ell
+Γ\Gamma Δ\Delta Θ\Theta Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Υ\Upsilon Φ\Phi Ψ\Psi Ω\Omega
+ά\acute{\alpha} έ\acute{\epsilon} ή\acute{\eta} ί\acute{\iota} ό\acute{o} ύ\acute{\upsilon} ώ\acute{\omega}
+Ά\acute{A} Έ\acute{E} Ή\acute{H} Ί\acute{I} Ό\acute{O} Ύ\acute{\Upsilon} Ώ\acute{\Omega}
+ϊ\ddot{\iota} ϋ\ddot{\upsilon} ΐ\acute{\iota} ΰ\acute{\upsilon} Ϊ\ddot{I} Ϋ\ddot{\Upsilon}
+−- ≤\le ≥\ge ⩽\le ⩾\ge ≠\ne ≈\approx ≡\equiv ∼\sim ≃\simeq ≅\cong ∝\propto ≪\ll ≫\gg ∓\mp ⋅\cdot ∙\cdot
+∗\ast ∘\circ √\surd ✓\surd ∞\infty ∑\sum ∏\prod ∫\int ∂\partial ∇\nabla ∆\Delta ∈\in ∉\notin ⊂\subset
+⊆\subseteq ⊃\supset ∪\cup ∩\cap ∅\emptyset ∀\forall ∃\exists ∧\wedge ∨\vee ⊥\perp ∣\mid ∥\parallel ⊕\oplus
+⊗\otimes ↔\leftrightarrow ⇒\Rightarrow ⇐\Leftarrow ⇔\Leftrightarrow ′\prime ″\prime\prime
+"""
+_LATEX = {word[0]: f"${word[1:]}$" for word in _MATHEMATICAL.split()}
+_LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+_LATEX |= {sign: f"{{{sign}}}" for sign in "[]*"}  # after a line break, these would be read as its option
+_LATEX |= zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο⁄∕‐‑", "ABEZHIKMNOPTXo//--")  # signs that look like plain ones
+_LATEX |= {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    # A bracket or a star after a line break would be read as the break's option.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "−": "$-$",
 }
-
-
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau"
-_GREEK += " upsilon phi chi psi omega"
-_LATEX |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split())}
-_LATEX |= {capital: _LATEX[capital.lower()].title() for capital in "ΓΔΘΛΞΠΣΥΦΨΩ"}  # the rest look Latin
-_LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo"))
-_LATEX["ς"] = r"$\varsigma$"
-for _letter in "άέήίόύώϊϋΐΰΆΈΉΊΌΎΏΪΫ":
-    _parts = unicodedata.normalize("NFD", _letter)
-    _accent = "acute" if _parts[-1] == "\u0301" else "ddot"
-    _LATEX[_letter] = f"$\\{_accent}{{{_LATEX[_parts[0]].strip('$')}}}$"
-
-
-_SIGNS = r"""≤le ≥ge ≠ne ≈approx ≡equiv ∼sim ≃simeq ≅cong ∝propto ≪ll ≫gg ∓mp ⋅cdot ∙cdot ∗ast ∘circ
-√surd ∞infty ∑sum ∏prod ∫int ∂partial ∇nabla ∆Delta ∈in ∉notin ⊂subset ⊆subseteq ⊃supset ∪cup ∩cap ∅emptyset
-∀forall ∃exists ∧wedge ∨vee ⊥perp ∣mid ∥parallel ⊕oplus ⊗otimes ↔leftrightarrow ⇒Rightarrow
-⇐Leftarrow ⇔Leftrightarrow ′prime ℓell ϵepsilon ϕphi ϑvartheta ⩽le ⩾ge ✓surd"""
-_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _SIGNS.split()}
-_LATEX |= {"″": r"$\prime\prime$", "⁄": "/", "∕": "/", "\u200b": "", "‐": "-", "‑": "-"}
 _SCRIPTS = {"<sub>": r"\textsubscript", "<super>": r"\textsuperscript"}
 _ACCENTS = {"\u0302": r"\hat", "\u0303": r"\tilde", "\u0304": r"\bar", "\u0305": r"\bar"}
 
 
-def _typeset(found: re.Match[str]) -> str:
-    sign, accent = found.groups()
+def _typeset(match: re.Match[str]) -> str:
+    "One sign in LaTeX, with any accent on it."
+    sign, accent = match.groups()
+    command = _LATEX.get(sign, sign)
     if accent:
-        return f"${_ACCENTS[accent]}{{{_LATEX.get(sign, sign).strip('$')}}}$"
+        return f"${_ACCENTS[accent]}{{{command.strip('$')}}}$"
     kind = unicodedata.decomposition(sign).partition(" ")[0]
     if sign in _LATEX or not kind.startswith("<") or sign in "µ™…½¼¾":
-        return _LATEX.get(sign, sign)
+        return command
     base = "".join(_LATEX.get(part, part) for part in unicodedata.normalize("NFKC", sign))
     return f"{_SCRIPTS[kind]}{{{base}}}" if kind in _SCRIPTS else base
 
 
 def latex_text(text: str) -> str:
     "`text`, to be typeset as it stands."
-    text = re.sub(r"[\x00-\x1f\x7f]", "", " ".join(unicodedata.normalize("NFC", text).split()))
-    return re.sub(f"(.)(?:(?<=[^\\W_])([{''.join(_ACCENTS)}]))?", _typeset, text)
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    visible = re.sub("[\x00-\x1f\x7f\u200b]", "", text)
+    return re.sub(f"(.)(?:(?<=[^\\W_])([{''.join(_ACCENTS)}]))?", _typeset, visible)
 
 # %% ../../nbs/report/latex.ipynb #919e8828
 _MOST_LINES = 36  # which leave room on a page for a caption and notes
 _SIZES = "small", "footnotesize", "scriptsize", "tiny"
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=1in]{geometry}
+\usepackage{booktabs,longtable}
+\begin{document}
+\centering"""
 
 
 def _stacked(text: str, place: str) -> str:
-    lines = [latex_text(line) for line in text.split("\n")]
-    return (
-        lines[0]
-        if len(lines) == 1
-        else rf"\begin{{tabular}}[{place}]{{@{{}}c@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
-    )
+    "A cell whose lines stand one above another, aligned at the top (t) or the bottom (b)."
+    lines = r"\\".join(map(latex_text, text.split("\n")))
+    return rf"\begin{{tabular}}[{place}]{{@{{}}c@{{}}}}{lines}\end{{tabular}}" if "\n" in text else lines
 
 
 def _cell(text: str) -> str:
-    value = with_signs(text)
-    stars = len(value) - len(value.rstrip("*"))
-    return _stacked(value.rstrip("*"), "t") + rf"\textsuperscript{{{'*' * stars}}}" * bool(stars)
+    "A cell of numbers, with any stars raised."
+    text = with_signs(text)
+    value = text.rstrip("*")
+    stars = text.removeprefix(value)
+    return _stacked(value, "t") + (rf"\textsuperscript{{{stars}}}" if stars else "")
 
 
-def _within(text: str, room: float) -> str:
-    "A name, in a paragraph if it is wider than that."
-    shown = r"\quad " * isinstance(text, Detail) + latex_text(text)
-    return shown if width(text) <= room else rf"\parbox[b]{{{room:.1f}em}}{{\raggedright\strut {shown}}}"
+def _within(name: str, room: float) -> str:
+    "A row's name, in a paragraph if it is wider than that."
+    shown = latex_text(name)
+    if isinstance(name, Detail):
+        shown = rf"\quad {shown}"
+    return shown if width(name) <= room else rf"\parbox[b]{{{room:.1f}em}}{{\raggedright\strut {shown}}}"
 
 
-def _tabular(sheet: Sheet, long: bool) -> list[str]:
-    count, kind, lines = len(sheet.header), "longtable" if long else "tabular", []
-    for row, below in zip(sheet.rows, [*sheet.rows[1:], ["the end"]]):
-        end = r" \\*" if long and (len(row) == 1 or continues(below)) else r" \\"
-        if len(row) > 1:
-            lines.append(" & ".join([_within(row[0], sheet.widths[0]), *map(_cell, row[1:])]) + end)
+def _tabular(sheet: Sheet, long: bool) -> str:
+    "One sheet; if `long`, in a form that may run over several pages."
+    lines = []
+    for (name, *cells), keep in zip(sheet.rows, kept_with_next(sheet.rows)):
+        if cells:
+            line = " & ".join([_within(name, sheet.widths[0]), *map(_cell, cells)])
         else:
-            face = "textbf" if isinstance(row[0], Heading) else "textit"
-            text = rf"\{face}{{{_within(row[0], 0.85 * sheet.total)}}}"
-            lines.append(rf"\addlinespace\multicolumn{{{count}}}{{l}}{{{text}}}{end}")
-    head = [r"\toprule", " & ".join(_stacked(text, "b") for text in sheet.header) + r" \\", r"\midrule"]
-    body = (
-        [*head, r"\endhead", r"\bottomrule", r"\endfoot", *lines] if long else [*head, *lines, r"\bottomrule"]
-    )
-    return [rf"\begin{{{kind}}}{{l{'c' * (count - 1)}}}", *body, rf"\end{{{kind}}}"]
+            face = "textbf" if isinstance(name, Heading) else "textit"
+            heading = _within(name, 0.85 * sheet.total)
+            line = rf"\addlinespace\multicolumn{{{len(sheet.header)}}}{{l}}{{\{face}{{{heading}}}}}"
+        lines.append(rf"{line} \\*" if long and keep else rf"{line} \\")
+    header = " & ".join(_stacked(text, "b") for text in sheet.header)
+    top = "\n".join([f"{{l{'c' * (len(sheet.header) - 1)}}}", r"\toprule", rf"{header} \\", r"\midrule"])
+    if long:
+        parts = [rf"\begin{{longtable}}{top}", r"\endhead", r"\bottomrule", r"\endfoot"]
+        return "\n".join([*parts, *lines, r"\end{longtable}"])
+    return "\n".join([r"\noindent", rf"\begin{{tabular}}{top}", *lines, r"\bottomrule", r"\end{tabular}"])
+
+
+def _height(sheet: Sheet) -> int:
+    "About how many lines a sheet takes, three of them for its header."
+    broken = sum("\n" in "".join(row) or width(row[0]) > sheet.widths[0] for row in sheet.rows)
+    return 3 + len(sheet.rows) + broken
 
 
 def latex_table(sheets: list[Sheet], notes: list[str], title: str | None = None) -> str:
     "The table and its notes; with a `title`, as a whole document."
+    long = sum(map(_height, sheets)) > _MOST_LINES
+    lines = ["\n\\par\\bigskip\n".join(_tabular(sheet, long) for sheet in sheets)]
     total = max(sheet.total for sheet in sheets)
-    height = sum(
-        3 + sum(1 + ("\n" in "".join(row) or width(row[0]) > sheet.widths[0]) for row in sheet.rows)
-        for sheet in sheets
-    )
-    long, lines = height > _MOST_LINES, list[str]()
-    for sheet in sheets:
-        lines += [r"\par\bigskip"] * bool(lines) + [r"\noindent"] * (not long) + _tabular(sheet, long)
     if total > ROOMY - len(sheets[0].header) / 2:
         shrink = "".join(rf"\ifdim{total:.1f}em>\linewidth\{size}\fi" for size in _SIZES)
         lines = [rf"\begingroup{shrink}\setlength{{\tabcolsep}}{{{GAP / 2}em}}", *lines, r"\par\endgroup"]
-    quoted = (re.sub(r"(?<![^\s(])'(?=\S)", "`", latex_text(note)) for note in notes)
-    lines += [rf"\par\smallskip{{\noindent\raggedright\footnotesize {note}\par}}" for note in quoted]
+    for note in notes:
+        text = re.sub(r"(?<![^\s(])'(?=\S)", "`", latex_text(note))  # LaTeX's opening quotation mark
+        lines.append(rf"\par\smallskip{{\noindent\raggedright\footnotesize {text}\par}}")
     if title is None:
-        return "\n".join(["% Needs booktabs" + " and longtable, and no table environment" * long, *lines])
-    opening = [
-        r"\documentclass{article}",
-        r"\usepackage[margin=1in]{geometry}",
-        r"\usepackage{booktabs,longtable}",
-    ]
-    opening += [r"\begin{document}", r"\centering", rf"\textbf{{{latex_text(title)}}}\par\medskip"]
-    return "\n".join([*opening, *lines, r"\end{document}"])
+        needs = "booktabs and longtable, and no table environment" if long else "booktabs"
+        return "\n".join([f"% Needs {needs}", *lines])
+    return "\n".join([_PREAMBLE, rf"\textbf{{{latex_text(title)}}}\par\medskip", *lines, r"\end{document}"])

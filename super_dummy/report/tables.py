@@ -6,25 +6,26 @@
 __all__ = ['Results', 'Comparison', 'compare']
 
 # %% ../../nbs/report/tables.ipynb #de1731b9
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any, TypeAlias, cast
+from dataclasses import dataclass, replace
+from itertools import chain, cycle
+from string import ascii_lowercase
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from fastcore.basics import groupby
 
 from ..files.labels import label, listing
-from ..inference.display import intervals, number, rounded
+from ..inference.display import Detail, Row, intervals, number, rounded
 from ..inference.looks import Looks, every_look
 from ..inference.result import Result, stage_f
-from ..inference.variance import check_level
 from ..iv.attrition.bounds import Bounds
-from .fitting import Detail, Row, Verbatim
-from .shown import as_difference, shown_terms
+from .fitting import Verbatim
+from .shown import Shown, as_difference, shown_terms
 from .typeset import Style, Table
-from .wording import Labels, quoted_names, without_code
+from .wording import Labels, concerned, estimand_note
 from ..study.arguments import spell_checked
 from ..study.columns import check_choice
 from ..study.status import Reading
@@ -34,185 +35,183 @@ from ..study.threats import threats_in
 Results: TypeAlias = dict[str, Result | Bounds]
 
 
-def _terms_of(result: Result | Bounds, level: float, planned: float | None) -> list[dict[str, Any]]:
-    "A record for each term of a result, and for each control that it shows."
+@dataclass(frozen=True)
+class _Term(Shown):
+    "One term of one column."
+
+    interval: tuple[float, float]  # The usual one
+    scale: str = "difference"
+    is_control: bool = False
+    bounds: tuple[float, float] | None = None  # In place of an estimate
+
+
+def _terms_of(result: Result | Bounds, level: float, planned: float | None) -> list[_Term]:
+    "A result's terms, and any controls that it shows."
     looks = Looks(result.n_obs, planned)
     level = looks.level(level)
     if isinstance(result, Bounds):
-        ends = {"bounds": (result.lower, result.upper), "sets": [result.conf_int(level=level)]}
-        return [
-            {"term": "Bounds", "scale": "", "std_error": max(result.std_errors), "control": False, **ends}
-        ]
-    scale = result.definition.scale.replace("difference", "")
-    records = result.tidy(level=level).reset_index(names="term").to_dict("records")
-    for record, shown in zip(records, shown_terms(result, level)):
-        record.update(scale=scale, control=False, p_value=shown.p_value)
-        if shown.robust:
-            record["robust"] = shown.pieces
-    if controls := result.related.get("controls"):
-        table = controls.tidy(level=level).assign(scale="", control=True)
-        records += table.reset_index(names="term").to_dict("records")
-    return [
-        row | {"sets": [(row["conf_low"], row["conf_high"])], "p_value": looks.p_value(row["p_value"])}
-        for row in cast(Any, records)
-    ]
+        interval = result.conf_int(level=level)
+        ends = result.lower, result.upper
+        return [_Term("Bounds", np.nan, max(result.std_errors), [], np.nan, False, interval, bounds=ends)]
+    terms = []
+    for fit in filter(None, [result, result.related.get("controls")]):
+        usual = fit.tidy(level=level)
+        for shown, ends in zip(shown_terms(fit, level), zip(usual.conf_low, usual.conf_high)):
+            term = _Term(
+                **vars(shown), interval=ends, scale=fit.definition.scale, is_control=fit is not result
+            )
+            terms.append(replace(term, p_value=looks.p_value(term.p_value)))
+    return terms
 
 
-def _by_row(records: dict[str, list[dict[str, Any]]], labels: Labels) -> dict[str, dict[str, dict[str, Any]]]:
-    "Those records by the row's name and then by column, with the controls last."
-    terms = {record["term"] for own in records.values() for record in own if "bounds" not in record}
-    named = {"Bounds", *(record["term"] for own in records.values() if len(own) > 1 for record in own)}
-    rows: dict[str, dict[str, dict[str, Any]]] = {}
-    for column, own in records.items():
-        for record in own:
-            name = labels(term := record["term"])
-            name = name if term in named or len(terms) == 1 or name != term else "Estimate"
-            name += f", {record['scale'].replace('_', ' ')}" * bool(record["scale"])
+def _by_row(columns: dict[str, list[_Term]], labels: Labels) -> dict[str, dict[str, _Term]]:
+    "The terms by the name of their row and then by column, with the controls last."
+    lone = {term.term for terms in columns.values() for term in terms if not term.bounds}
+    if len(lone) == 1:
+        lone = set()
+    # Results of one term each share a row, whatever it is called in each.
+    lone -= {term.term for terms in columns.values() if len(terms) > 1 for term in terms}
+    rows: dict[str, dict[str, _Term]] = {}
+    for column, terms in columns.items():
+        for term in terms:
+            name = labels(term.term)
+            if name == term.term and name in lone:
+                name = "Estimate"
+            if term.scale != "difference":
+                name += f", {term.scale.replace('_', ' ')}"
             while column in rows.get(name, {}):  # two terms have one label
-                name += f" ({term})"
-            rows.setdefault(name, {})[column] = record
-    return dict(sorted(rows.items(), key=lambda item: any(record["control"] for record in item[1].values())))
+                name += f" ({term.term})"
+            rows.setdefault(name, {})[column] = term
+    return dict(sorted(rows.items(), key=lambda row: any(term.is_control for term in row[1].values())))
 
 
-def _lines(name: str, records: list[dict[str, Any]], level: str | None, style: Style) -> list[Row]:
-    "One term's rows, from each column's record of it. A control gets no interval."
-    errors = [record.get("std_error", np.nan) for record in records]
-    precision = style.precision(errors, [record.get("estimate", np.nan) for record in records])
-    brief, columns = any(record.get("control") for record in records), []
-    for record in records:
-        cells, is_bounds = {}, "bounds" in record
-        if is_bounds:
-            cells[name] = intervals([record["bounds"]], precision)
-        elif record:
-            cells[name] = style.estimate(record["estimate"], record["p_value"], precision)
-        if record and not np.isnan(record["std_error"]):
-            cells |= (
-                {}
-                if is_bounds
-                else {
-                    "" if brief else Detail("std. error"): f"({rounded([record['std_error']], precision)[0]})"
-                }
-            )
-            cells |= (
-                {Detail(f"{level} interval"): intervals(record["sets"], precision)}
-                if level and not brief
-                else {}
-            )
-            cells |= (
-                {Detail("robust set"): intervals(record["robust"], precision)} if "robust" in record else {}
-            )
-        columns.append(cells)
-    return [[kind, *(cells.get(kind, "") for cells in columns)] for kind in dict.fromkeys(chain(*columns))]
+def _aligned(rows: dict[str, dict[str, str]], columns: Results) -> list[Row]:
+    "Rows from their cells by column, less any row that is empty."
+    filled = {name: cells for name, cells in rows.items() if any(cells.values())}
+    return [[name, *(cells.get(column, "") for column in columns)] for name, cells in filled.items()]
+
+
+def _term_rows(
+    name: str, terms: dict[str, _Term], level: float | None, style: Style
+) -> dict[str, dict[str, str]]:
+    "One term's cells by row and then by column, with its interval at any `level`. A control gets none."
+    errors = [term.std_error for term in terms.values()]
+    precision = style.precision(errors, (term.estimate for term in terms.values()))
+    is_control = any(term.is_control for term in terms.values())
+    rows: dict[str, dict[str, str]] = defaultdict(dict)
+    for column, term in terms.items():
+        if term.bounds:
+            rows[name][column] = intervals([term.bounds], precision)
+        else:
+            rows[name][column], error = style.cells(term.estimate, term.std_error, precision, term.p_value)
+            rows["" if is_control else Detail("std. error")][column] = error
+        if np.isnan(term.std_error):
+            continue
+        if level and not is_control:
+            rows[Detail(f"{100 * level:g}% interval")][column] = intervals([term.interval], precision)
+        if term.robust:
+            rows[Detail("robust set")][column] = intervals(term.pieces, precision)
+    return rows
 
 # %% ../../nbs/report/tables.ipynb #727e0e47
-def _used(result: Result | Bounds) -> int:
-    return result.n_used if isinstance(result, Result) else result.n_obs
+def _details(result: Result | Bounds) -> dict[str, Any]:
+    "A result's details, of which bounds have only their clusters."
+    return result.details if isinstance(result, Result) else {"n_clusters": result.n_clusters}
 
 
-def _design(result: Result | Bounds, role: str) -> list[str]:
-    return list(result.details.get("design", {}).get(role, [])) if isinstance(result, Result) else []
+def _design(result: Result | Bounds, role: str) -> Any:
+    "The names of the columns that have a role in a result."
+    return _details(result).get("design", {}).get(role, {})
 
 
-def _controls(result: Result | Bounds, records: list[dict[str, Any]], aside: set[str]) -> list[str]:
-    "Its covariates; and in least squares, the terms that are not shown or are another column's controls."
-    terms = [record["term"] for record in records if record["term"] in aside and not record["control"]]
-    names = [
-        re.sub(r"\[.*\]$", "", term)
-        for term in terms
-        if result.definition.wording.startswith("Least-squares")
-    ]
-    return list(dict.fromkeys([*_design(result, "covariates"), *names]))
+def _n_used(result: Result | Bounds) -> int:
+    "The rows that a result rests on."
+    return int(_details(result).get("n_used", result.n_obs))
 
 
-def _outcome(result: Result | Bounds, labels: Labels) -> str:
-    below = result.details.get("denominator") if isinstance(result, Result) else None
-    return " per ".join(map(labels, filter(None, [result.definition.outcome, below])))
+def _controls(result: Result, aside: set[str]) -> list[str]:
+    "A result's covariates. In least squares every term is a regressor, and those set `aside` count too."
+    names = list(_design(result, "covariates"))
+    estimand = result.definition
+    if not estimand.compliers and len(result.terms) > 1 and result.terms[0] == estimand.treatment:
+        names += [_design(result, "dummies").get(term, [term])[0] for term in result.terms if term in aside]
+    return list(dict.fromkeys(names))
 
 
-def _strengths(result: Result | Bounds) -> dict[str, float]:
-    "The F statistics by which its instruments are judged, each under its own name."
-    if not isinstance(result, Result) or not result.definition.compliers:
-        return {}
-    if "conditional F" in (table := result.tables.get("first_stage", pd.DataFrame())):
-        return {"Least conditional F": float(table["conditional F"].min())}
-    if "denominator" in result.details and (stage := result.related.get("first_stage")):
-        values = [stage_f(stage)]
-    else:
-        fits = [result.related.get(term, result) for term in result.terms]
-        forms = [as_difference(fit).reduced_form for fit in fits]
-        values = [form.first_stage_f for form in forms if form]
-    name = "Least first-stage F" if len(set(values)) > 1 else "First-stage F"
-    found = {name: float(min(values, default=np.nan))}
-    if len(_design(result, "instruments")) > 1 and "effective_f" in result.details:
-        found["Effective F"] = result.details["effective_f"]
-    return found
+def _strengths(result: Result) -> Iterator[tuple[str, float]]:
+    "The F statistics by which a result's instruments are judged, each with its own name."
+    stages = result.tables.get("first_stage", pd.DataFrame())
+    if "conditional F" in stages:
+        yield "Least conditional F", stages["conditional F"].min()
+    elif "denominator" in result.details and "first_stage" in result.related:
+        yield "First-stage F", stage_f(result.related["first_stage"])
+    elif result.definition.compliers:
+        forms = (as_difference(result.related.get(term, result)).reduced_form for term in result.terms)
+        values = {form.first_stage_f for form in forms if form}
+        yield "Least first-stage F" if len(values) > 1 else "First-stage F", min(values, default=np.nan)
+        if len(_design(result, "instruments")) > 1:
+            yield "Effective F", result.details.get("effective_f", np.nan)
 
 # %% ../../nbs/report/tables.ipynb #dca196fe
-def _foot(results: Results, controls: dict[str, list[str]], labels: Labels) -> tuple[list[Row], list[str]]:
+def _foot(results: Results, aside: set[str], labels: Labels) -> tuple[list[Row], list[str]]:
     "The rows below the estimates, and notes that list the controls."
-    fits, sets = (
-        list(results.values()),
-        list(dict.fromkeys(frozenset(own) for own in controls.values() if own)),
-    )
-    marks = {own: "Yes" + f" ({chr(ord('a') + k)})" * (len(sets) > 1) for k, own in enumerate(sets)}
-    outcomes = [Verbatim(_outcome(fit, labels)) for fit in fits]
-    known = [isinstance(fit, Result) for fit in fits]
-    strengths = list(map(_strengths, fits))
-    rows: dict[str, Sequence[str]] = {
-        "Outcome": outcomes * (len(set(outcomes)) > 1),
-        **{name: rounded([own.get(name, np.nan) for own in strengths], 2) for name in chain(*strengths)},
-        "Controls": [marks.get(frozenset(own), "No") * shown for own, shown in zip(controls.values(), known)]
-        * bool(sets),
-        **{
-            f"{labels(name)} fixed effects": [
-                ("Yes" if name in _design(fit, "fixed_effects") else "No") * shown
-                for fit, shown in zip(fits, known)
-            ]
-            for name in chain(*(_design(fit, "fixed_effects") for fit in fits))
-        },
-        "Rows used": [number(_used(fit)) for fit in fits],
-        "Rows with no outcome": [number(fit.n_missing or None) for fit in fits],
-        "Clusters": [
-            number(fit.details.get("n_clusters") if isinstance(fit, Result) else fit.n_clusters)
-            for fit in fits
-        ],
+    fits = {column: fit for column, fit in results.items() if isinstance(fit, Result)}
+    controls = {column: _controls(fit, aside) for column, fit in fits.items()}
+    sets = {frozenset(names): names for names in controls.values() if names}
+    marks = {
+        key: f" ({letter})" if len(sets) > 1 else "" for key, letter in zip(sets, cycle(ascii_lowercase))
     }
-    listed = {frozenset(own): own for own in controls.values() if own}
-    notes = [
-        f"Controls{marks[key].removeprefix('Yes')}: {', '.join(map(labels, own))}."
-        for key, own in listed.items()
-    ]
-    return [[name, *cells] for name, cells in rows.items() if any(cells)], notes
+    rows: dict[str, dict[str, str]] = defaultdict(dict)  # the cells, by row and then by column
+    for column, result in results.items():
+        names = filter(None, [result.definition.outcome, _details(result).get("denominator")])
+        rows["Outcome"][column] = Verbatim(" per ".join(map(labels, names)))
+    if len(set(rows["Outcome"].values())) == 1:
+        del rows["Outcome"]
+    for column, fit in fits.items():
+        for name, f in _strengths(fit):
+            (rows[name][column],) = rounded([f], 2)
+    if sets:
+        rows["Controls"] = {
+            column: f"Yes{marks[frozenset(names)]}" if names else "No" for column, names in controls.items()
+        }
+    for name in chain(*(_design(fit, "fixed_effects") for fit in fits.values())):
+        rows[f"{labels(name)} fixed effects"] = {
+            column: "Yes" if name in _design(fit, "fixed_effects") else "No" for column, fit in fits.items()
+        }
+    for column, result in results.items():
+        rows["Rows used"][column] = number(_n_used(result))
+        rows["Rows with no outcome"][column] = number(result.n_missing or None)
+        rows["Clusters"][column] = number(_details(result).get("n_clusters"))
+    notes = [f"Controls{marks[key]}: {', '.join(map(labels, names))}." for key, names in sets.items()]
+    return _aligned(rows, results), notes
 
 
-def _sentences(result: Result | Bounds) -> list[str]:
+def _sentences(result: Result | Bounds) -> Iterator[str]:
     "What a reader must know of one column."
-    found = [f"{without_code(result.definition)}."]
-    if isinstance(result, Result):
-        instruments, clusters, weights = (
-            _design(result, role) for role in ("instruments", "clusters", "weights")
-        )
-        found += [f"Instrument{'s' * (len(instruments) > 1)}: {listing(instruments)}."] * bool(instruments)
-        found += [f"Rows are weighted by {listing(weights)}."] * bool(weights)
-        errors = f"clustered by {' and '.join(map(repr, clusters))}" if clusters else "robust"
-        found += [f"Standard errors, in parentheses, are {errors}."] * (
-            bool(clusters) or "n_clusters" not in result.details
-        )
-    readings = [note for note in result.notes if isinstance(note, Reading)]
-    return [*found, *readings, *threats_in(result.notes)]
+    yield estimand_note(result.definition)
+    if instruments := _design(result, "instruments"):
+        yield f"{'Instruments' if len(instruments) > 1 else 'Instrument'}: {listing(instruments)}."
+    if weights := _design(result, "weights"):
+        yield f"Rows are weighted by {listing(weights)}."
+    if clusters := _design(result, "clusters"):
+        yield f"Standard errors, in parentheses, are clustered by {' and '.join(map(repr, clusters))}."
+    elif "n_clusters" not in _details(result):
+        yield "Standard errors, in parentheses, are robust."
+    yield from (note for note in result.notes if isinstance(note, Reading))
+    yield from (threat.finding for threat in threats_in(result.notes))
 
 
 def _notes(results: Results, labels: Labels) -> list[str]:
-    "Each sentence once, under the columns that it concerns."
-    columns: dict[str, list[str]] = {}
-    for name, result in results.items():
-        for sentence in _sentences(result):
-            columns.setdefault(labels.note(sentence), []).append(labels(name))
-    notes: dict[str, str] = {}
-    for sentence, names in columns.items():
-        whose = f"{'; '.join(names)} — " * (len(names) < len(results))
-        notes[whose] = f"{notes[whose]} {sentence}" if whose in notes else whose + sentence
-    return [notes[whose] for whose in sorted(notes, key=bool)]
+    "Each sentence once: first those about every column, and then the rest under their columns' names."
+    about = concerned({name: _sentences(result) for name, result in results.items()})
+    notes = []
+    for names, sentences in groupby(about, lambda sentence: tuple(about[sentence])).items():
+        text = labels.note(" ".join(sentences))
+        if len(names) == len(results):
+            notes.insert(0, text)
+        else:
+            notes.append(f"{'; '.join(map(labels, names))} — {text}")
+    return notes
 
 # %% ../../nbs/report/tables.ipynb #320ec1b0
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,24 +227,35 @@ class Comparison(Table):
 
 
 def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFrame:
-    frames = {
-        name: (
-            result.tidy(level=level, planned=planned)
-            if isinstance(result, Result)
-            else result.tidy(level=Looks(result.n_obs, planned).level(level))[:1]
-        ).assign(
-            n_obs=result.n_obs, n_used=_used(result), n_missing=result.n_missing, estimand=result.estimand
+    "A row for each result and term."
+    frames = {}
+    for name, fit in results.items():
+        if isinstance(fit, Result):
+            frame = fit.tidy(level=level, planned=planned)
+        else:
+            frame = fit.tidy(level=Looks(fit.n_obs, planned).level(level))[:1]
+        frames[name] = frame.assign(
+            n_obs=fit.n_obs, n_used=_n_used(fit), n_missing=fit.n_missing, estimand=fit.estimand
         )
-        for name, result in results.items()
-    }
     return pd.concat(frames, names=["result", "term"]).reset_index()
 
 
-def _names_in(results: Results, terms: list[str]) -> Iterator[str]:
-    yield from [*results, *terms]
-    for result in results.values():
-        yield from quoted_names(" ".join([*_sentences(result), *result.definition.phrases.values()]))
-        yield from chain(*(_design(result, role) for role in ("covariates", "fixed_effects")))
+def _labels(given: Mapping[Any, str] | None, results: Results, terms: list[str]) -> Labels:
+    "The user's labels, checked, with those that follow from them for dummies and interactions."
+    labels = Labels.of(given)
+    known = [*results, *terms]
+    notes: list[str] = []
+    dummies = {}
+    for fit in results.values():
+        known += [*_design(fit, "covariates"), *_design(fit, "fixed_effects")]
+        notes += [*_sentences(fit), *fit.definition.phrases.values()]
+        for part in (fit, fit.related.get("controls", fit)):
+            dummies |= _design(part, "dummies")
+    labels.check(known, notes)
+    labels = labels.adding(
+        {term: f"{labels(name)}[{labels(level)}]" for term, (name, level) in dummies.items()}
+    )
+    return labels.adding({name: ":".join(map(labels, name.split(":"))) for name in known})  # as in a formula
 
 # %% ../../nbs/report/tables.ipynb #d1287b15
 def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
@@ -283,30 +293,25 @@ def compare(
     digits: int | None = None,  # Decimals; by default to the second digit of each row's least error
 ) -> Comparison:
     "Set results side by side."
-    check_level(level)
-    fits, style = named(results), Style(digits, bool(stars))
-    records = {name: _terms_of(fit, level, planned) for name, fit in fits.items()}
-    known = list(dict.fromkeys(record["term"] for own in records.values() for record in own))
+    fits = named(results)
+    style = Style(digits, bool(stars))
+    columns = {name: _terms_of(fit, level, planned) for name, fit in fits.items()}
+    every_term = list(chain(*columns.values()))
+    known = list(dict.fromkeys(term.term for term in every_term))
     chosen = known if terms is None else [label(term) for term in np.atleast_1d(np.asarray(terms, object))]
-    for term in chosen:
-        check_choice("terms", term, known)
-    shown = Labels.checked(labels, _names_in(fits, known))
-    beside = {record["term"] for own in records.values() for record in own if record["control"]}
-    controls = {
-        name: _controls(fits[name], own, beside | set(known).difference(chosen))
-        for name, own in records.items()
-    }
-    records = {
-        name: [r for term in chosen for r in own if r["term"] == term] for name, own in records.items()
-    }
-    percent, rows = f"{100 * level:g}%" if intervals else None, list[Row]()
-    for name, cells in _by_row(records, shown).items():
-        rows += _lines(name, [cells.get(column, {}) for column in fits], percent, style)
-    foot, lists = _foot(fits, controls, shown)
-    notes = [
-        *_notes(fits, shown),
-        *filter(None, [" ".join([*lists, *([every_look(planned)] if planned else []), *style.legend])]),
-    ]
+    for name in chosen:
+        check_choice("terms", name, known)
+    shown = _labels(labels, fits, known)
+    for column, all_terms in columns.items():
+        columns[column] = [term for name in chosen for term in all_terms if term.term == name]
+    rows = []
+    for name, by_column in _by_row(columns, shown).items():
+        rows += _aligned(_term_rows(name, by_column, level if intervals else None, style), fits)
+    aside = {term.term for term in every_term if term.is_control or term.term not in chosen}
+    foot, closing = _foot(fits, aside, shown)
+    if planned:
+        closing.append(every_look(planned))
+    notes = list(filter(None, [*_notes(fits, shown), " ".join(closing + style.legend)]))
     header = ["", *map(shown, fits)]
     return Comparison(
         "Results side by side", header, rows + foot, notes, _numbers(fits, level, planned), fits, level

@@ -6,10 +6,9 @@
 __all__ = ['markdown_text', 'Style', 'Table', 'table_format']
 
 # %% ../../nbs/report/typeset.ipynb #43c66175
-import html
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -18,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from ..files.outputs import csv_text, replacing
-from ..inference.display import Block, Displayed, rounded
-from .fitting import ANY_PAGE, OWN_PAGE, Detail, Heading, sheets_of
+from ..inference.display import Block, Displayed, Grid, Heading, Row, as_html, as_page, rounded
+from .fitting import OWN_PAGE, sheets_of
 from .latex import latex_table
 from .word import write_word
 from ..study.arguments import spell_checked
@@ -45,9 +44,8 @@ class Style:
         if self.digits is not None:
             check_number("digits", self.digits, 0, 7, whole=True)
 
-    def precision(self, errors: Iterable[float], estimates: Iterable[float] = ()) -> float:
+    def precision(self, errors: Collection[float], estimates: Iterable[float] = ()) -> float:
         "The standard error by which numbers that belong together are `rounded`."
-        errors = list(errors)
         least = min((error for error in errors if error > 0), default=np.nan)
         if self.digits is None:
             return least
@@ -56,15 +54,17 @@ class Style:
                 return least
         return 2 * 10.0 ** (1 - self.digits)
 
-    def estimate(self, value: float, p_value: float, precision: float) -> str:
-        "An estimate's cell."
-        marks = "*" * sum(bool(self.stars and p_value < level) for level in _STARS)
-        return "undefined" if np.isnan(value) else rounded([value], precision)[0] + marks
+    def cells(self, value: float, error: float, precision: float, p_value: float = np.nan) -> list[str]:
+        "An estimate with any stars, and its standard error in parentheses."
+        estimate, std_error = rounded([value, error], precision)
+        if self.stars:
+            estimate += "".join("*" for level in _STARS if p_value < level)
+        return [estimate or "undefined", f"({std_error})" if std_error else ""]
 
     @property
     def legend(self) -> list[str]:
         "A note on the stars, if there are any."
-        return [", ".join(f"{'*' * k} p < {level}" for k, level in enumerate(_STARS, 1)) + "."] * self.stars
+        return ["* p < 0.1, ** p < 0.05, *** p < 0.01."] if self.stars else []
 
 # %% ../../nbs/report/typeset.ipynb #70328a83
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,10 +72,17 @@ class Table(Displayed):
     "A table for a paper, with its notes."
 
     title: str
-    header: list[str]
-    rows: list[list[str]]
+    header: Row
+    rows: list[Row]
     notes: list[str]
     numbers: pd.DataFrame
+
+    @property
+    def _grid(self) -> Grid:
+        return Grid(self.header, self.rows)
+
+    def blocks(self) -> list[Block]:
+        return [self.title, self._grid, *self.notes]
 
     def tidy(self) -> pd.DataFrame:
         "The numbers in full."
@@ -88,39 +95,27 @@ class Table(Displayed):
         notes: Sequence[str] | None = None,  # In place of its own; to add one, pass [*table.notes, yours]
     ) -> Self:
         "The same table with another title, or other notes."
-        given = self.notes if notes is None else [notes] if isinstance(notes, str) else notes
-        return replace(self, title=self.title if title is None else str(title), notes=list(map(str, given)))
+        if notes is None:
+            notes = self.notes
+        if isinstance(notes, str):
+            notes = [notes]
+        return replace(self, title=self.title if title is None else str(title), notes=list(map(str, notes)))
 
-    @property
-    def _filled(self) -> list[list[str]]:
-        return [row + [""] * (len(self.header) - len(row)) for row in self.rows]
-
-    def blocks(self) -> list[Block]:
-        names = ["  " * isinstance(row[0], Detail) + row[0] for row in self.rows]
-        cells = [row[1:] for row in self._filled]
-        return [
-            self.title,
-            pd.DataFrame(cells, names, [" ".join(text.split()) for text in self.header[1:]]),
-            *self.notes,
-        ]
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
+    def to_html(self) -> str:
+        "The table as an HTML fragment."
+        return as_html(self.blocks())
 
     def to_markdown(self) -> str:
         "The table in Markdown."
-
-        def line(row: list[str]) -> str:
-            marks = "**" if isinstance(row[0], Heading) else "*"
-            cells = (
-                [marks + markdown_text(row[0]) + marks] if len(row) == 1 else list(map(markdown_text, row))
-            )
-            return f"| {' | '.join(cells + [''] * (len(self.header) - len(row)))} |"
-
-        notes = [f"- {markdown_text(note)}" for note in self.notes]
-        return "\n".join(
-            [line(self.header), "|:--|" + "--:|" * (len(self.header) - 1), *map(line, self.rows), "", *notes]
-        )
+        lines = []
+        for row in [self.header, *self.rows]:
+            cells = list(map(markdown_text, row))
+            if len(row) == 1:
+                heading = f"**{cells[0]}**" if isinstance(row[0], Heading) else f"*{cells[0]}*"
+                cells = [heading, *("" for _ in self.header[1:])]
+            lines.append(f"| {' | '.join(cells)} |")
+        lines.insert(1, "|:--|" + "--:|" * (len(self.header) - 1))
+        return "\n".join([*lines, "", *(f"- {markdown_text(note)}" for note in self.notes)])
 
     @spell_checked
     def to_latex(
@@ -129,64 +124,44 @@ class Table(Displayed):
         standalone: bool = False,  # A whole document, in place of a fragment for \input
     ) -> str:
         "The table in LaTeX. A fragment's first line names the packages that it needs."
-        sheets = sheets_of(self.header, self.rows, OWN_PAGE if standalone else ANY_PAGE)
-        return latex_table(sheets, self.notes, self.title if standalone else None)
+        if standalone:
+            return latex_table(sheets_of(self._grid, OWN_PAGE), self.notes, self.title)
+        return latex_table(sheets_of(self._grid), self.notes)
 
     def to_docx(self, path: str | Path) -> None:
         "Write the table as a Word document."
         with replacing(path) as file:
-            write_word(file, self.title, sheets_of(self.header, self.rows, OWN_PAGE), self.notes)
-
-    def to_html(self) -> str:
-        "The table as an HTML fragment."
-
-        def line(row: list[str], tag: str = "td") -> str:
-            name, *cells = map(html.escape, row)
-            if not cells:
-                mark = "strong" if isinstance(row[0], Heading) else "em"
-                start = f'<tr><td colspan="{len(self.header)}" style="text-align: left">'
-                return f"{start}<{mark}>{name}</{mark}></td></tr>"
-            rest = "".join(
-                f'<{tag} style="text-align: center; padding: 0 .6em">{text}</{tag}>' for text in cells
-            )
-            indent = "; padding-left: 1.5em" * isinstance(row[0], Detail)
-            return f'<tr><{tag} style="text-align: left{indent}">{name}</{tag}>{rest}</tr>'
-
-        head = f'<thead style="border-bottom: 1px solid">{line(self.header, "th")}</thead>'
-        caption = f"<caption>{html.escape(self.title)}</caption>"
-        opening = f'<table style="border-collapse: collapse; border-block: 2px solid">{caption}'
-        notes = [f"<p><small>{html.escape(note)}</small></p>" for note in self.notes]
-        parts = [opening, head, "<tbody>", *map(line, self.rows), "</tbody></table>", *notes]
-        return "\n".join(
-            ['<div class="tex2jax_ignore mathjax_ignore" style="overflow-x: auto">', *parts, "</div>"]
-        )
+            write_word(file, self.title, sheets_of(self._grid, OWN_PAGE), self.notes)
 
     def save(
         self,
         path: str | Path,  # Ending in .tex, .docx, .html, .md, or .csv for the numbers in full
     ) -> None:
         "Write the table to a file."
-        if table_format(path) == ".docx":
-            self.to_docx(path)
-            return
-        writers: dict[str, Callable[[], str]] = {
-            ".tex": self.to_latex,
-            ".html": lambda: f'<!DOCTYPE html>\n<meta charset="utf-8">\n{self.to_html()}',
-            ".md": self.to_markdown,
-            ".csv": lambda: csv_text(self.numbers).rstrip(),
-        }
-        text = writers[table_format(path)]()
+        match table_format(path):
+            case ".docx":
+                self.to_docx(path)
+                return
+            case ".tex":
+                text = self.to_latex()
+            case ".html":
+                text = as_page(self.blocks())
+            case ".md":
+                text = self.to_markdown()
+            case _:
+                text = csv_text(self.numbers)
         with replacing(path) as file:
-            file.write(f"{text}\n".encode())
+            file.write(f"{text.rstrip()}\n".encode())
 
 # %% ../../nbs/report/typeset.ipynb #a884a65b
 def table_format(path: str | Path) -> str:
     "A file name's ending, if a table can be saved so."
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"A table is saved under a file's name, not a {type(path).__name__}. Pass the name.")
-    if (suffix := Path(path).suffix.lower()) not in (".tex", ".docx", ".html", ".md", ".csv"):
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".tex", ".docx", ".html", ".md", ".csv"):
         raise ValueError(
-            f"A table cannot be saved as {Path(path).name!r}. End the name in .tex, .docx, .html, .md or "
-            ".csv."
+            f"A table cannot be saved as {Path(path).name!r}. "
+            "End the name in .tex, .docx, .html, .md or .csv."
         )
     return suffix

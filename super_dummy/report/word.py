@@ -9,66 +9,78 @@ __all__ = ['write_word']
 import re
 from typing import Any, BinaryIO
 
-from .fitting import Detail, Heading, Sheet, continues, with_signs
+from ..inference.display import Detail, Heading
+from .fitting import Sheet, continues, kept_with_next, with_signs
 
 # %% ../../nbs/report/word.ipynb #eb6956bb
-_LINE, _LARGEST, _NOTES = 450, 10, 8  # points: between the margins of A4; of the type; of the notes
+# In points.
+_LINE = 450  # between the margins of A4
+_MARGINS = 11  # which Word keeps clear in each cell
+_LARGEST_TYPE = 10
+_NOTES_TYPE = 8
+_SLACK = 1.05  # room for a wider face
 
 
-def _write(paragraph: Any, text: str, size: float, keep: bool = False) -> Any:
-    from docx.shared import Pt
-
-    style = paragraph.paragraph_format
-    style.space_after, style.line_spacing, style.keep_with_next = Pt(1), 1, keep
-    run = paragraph.add_run(re.sub(r"[\x00-\x09\x0b-\x1f\ufffe\uffff]", " ", text))
-    run.font.size = Pt(size)
-    return run
+def _write(paragraph: Any, text: str, keep_with_next: bool = False) -> Any:
+    "Add text to a paragraph, without the signs that Word cannot hold, and give its font."
+    paragraph.paragraph_format.keep_with_next = keep_with_next
+    return paragraph.add_run(re.sub(r"[\x00-\x09\x0b-\x1f\ufffe\uffff]", " ", text)).font
 
 
-def _element(parent: Any, name: str, **values: Any) -> Any:
-    "A part of Word's format for which python-docx has no name."
+def _element(parent: Any, name: str, **values: str) -> Any:
+    "Add a part of Word's format for which python-docx has no name."
     from docx.oxml import OxmlElement
     from docx.oxml.ns import qn
 
-    parent.append(
-        found := OxmlElement(f"w:{name}", {qn(f"w:{key}"): str(value) for key, value in values.items()})
-    )
-    return found
+    element = OxmlElement(f"w:{name}", {qn(f"w:{key}"): value for key, value in values.items()})
+    parent.append(element)
+    return element
+
+
+def _rule(line: Any, *sides: str) -> None:
+    "Draw a rule along the top or the bottom of a row."
+    for cell in line._tr.tc_lst:
+        borders = _element(cell.get_or_add_tcPr(), "tcBorders")
+        for side in sides:
+            _element(borders, side, val="single", sz="6")
 
 
 def _add_sheet(document: Any, sheet: Sheet, size: float) -> None:
+    "Add one sheet, in type of that size."
     from docx.enum.table import WD_ALIGN_VERTICAL, WD_TABLE_ALIGNMENT
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.shared import Pt
 
-    rows, table = [sheet.header, *sheet.rows], document.add_table(0, len(sheet.header))
-    table.autofit, table.alignment = False, WD_TABLE_ALIGNMENT.CENTER
-    spare = (_LINE - size * sum(sheet.widths)) / len(sheet.widths) - _MARGINS
+    table = document.add_table(0, len(sheet.header))
+    table.autofit = False
+    table.alignment = WD_TABLE_ALIGNMENT.CENTER
+    spare = (_LINE - size * sum(sheet.widths)) / len(sheet.widths)
     for column, ems in zip(table.columns, sheet.widths):
-        column.width = Pt(size * ems + _MARGINS + min(spare, 2 * size))
-    for k, (row, below) in enumerate(zip(rows, [*rows[1:], ["the end"]])):
-        cells = (line := table.add_row()).cells
-        for name in ["cantSplit", "tblHeader"][: 1 + (k == 0)]:
-            _element(line._tr.get_or_add_trPr(), name)
-        for j, (cell, text) in enumerate(zip([cells[0].merge(cells[-1])] if len(row) == 1 else cells, row)):
-            shown = with_signs(text) if j and k else text
-            run = _write(
-                paragraph := cell.paragraphs[0], shown, size, len(row) == 1 or not k or continues(below)
-            )
-            run.bold, run.italic = isinstance(text, Heading), len(row) == 1 and not isinstance(text, Heading)
-            paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if j else WD_ALIGN_PARAGRAPH.LEFT
-            paragraph.paragraph_format.left_indent = Pt(size * isinstance(text, Detail))
-            if k in (0, len(rows) - 1):
-                borders = _element(cell._tc.get_or_add_tcPr(), "tcBorders")
-                for side in ("top", "bottom")[k > 0 :]:
-                    _element(borders, side, val="single", sz=6)
-            cell.vertical_alignment = (
-                WD_ALIGN_VERTICAL.TOP if k and continues(row) else WD_ALIGN_VERTICAL.BOTTOM
-            )
-    document.add_paragraph().paragraph_format.space_after = Pt(0)
-
-
-_MARGINS, _SLACK = 11, 1.05  # points that Word keeps clear in each cell; room for a wider face
+        column.width = Pt(size * ems + min(spare, _MARGINS + 2 * size))
+    rows = [sheet.header, *([name, *map(with_signs, cells)] for name, *cells in sheet.rows)]
+    for row, keep in zip(rows, [True, *kept_with_next(sheet.rows)]):
+        line = table.add_row()
+        _element(line._tr.get_or_add_trPr(), "cantSplit")
+        first, *others = line.cells
+        font = _write(first.paragraphs[0], row[0], keep)
+        if len(row) == 1:
+            first.merge(others[-1])
+            font.bold = isinstance(row[0], Heading)
+            font.italic = not font.bold
+        if isinstance(row[0], Detail):
+            first.paragraphs[0].paragraph_format.left_indent = Pt(size)
+        for cell, text in zip(others, row[1:]):
+            _write(cell.paragraphs[0], text, keep)
+            cell.paragraphs[0].alignment = WD_ALIGN_PARAGRAPH.CENTER
+        if row is sheet.header:
+            _element(line._tr.trPr, "tblHeader")
+            _rule(line, "top", "bottom")
+        elif row is rows[-1]:
+            _rule(line, "bottom")
+        if row is sheet.header or not continues(row):
+            for cell in line.cells:
+                cell.vertical_alignment = WD_ALIGN_VERTICAL.BOTTOM
+    document.add_paragraph()
 
 
 def write_word(file: BinaryIO, title: str, sheets: list[Sheet], notes: list[str]) -> None:
@@ -78,16 +90,21 @@ def write_word(file: BinaryIO, title: str, sheets: list[Sheet], notes: list[str]
         from docx.shared import Inches, Pt
     except ImportError as error:
         raise ImportError('A Word file needs python-docx: pip install "super_dummy[word]".') from error
-    document = Document()
-    document.core_properties.title, document.core_properties.author = "", ""
-    document.styles["Normal"].font.name = "Times New Roman"
-    document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
     fitting = min((_LINE - _MARGINS * len(sheet.widths)) / sum(sheet.widths) for sheet in sheets)
-    size = min(int(2 * fitting / _SLACK) / 2, _LARGEST)
-    document.styles["Normal"].font.size = Pt(size)  # which sets the height of an empty cell
-    _write(document.add_paragraph(), title, _LARGEST + 1, keep=True).bold = True
+    size = min(int(2 * fitting / _SLACK) / 2, _LARGEST_TYPE)  # Word's sizes go by half points
+    document = Document()
+    document.core_properties.title = document.core_properties.author = ""
+    document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
+    style = document.styles["Normal"]
+    style.font.name = "Times New Roman"
+    style.font.size = Pt(size)
+    style.paragraph_format.space_after = Pt(1)
+    style.paragraph_format.line_spacing = 1
+    font = _write(document.add_paragraph(), title, keep_with_next=True)
+    font.size = Pt(_LARGEST_TYPE + 1)
+    font.bold = True
     for sheet in sheets:
         _add_sheet(document, sheet, size)
     for note in notes:
-        _write(document.add_paragraph(), note, _NOTES)
+        _write(document.add_paragraph(), note).size = Pt(_NOTES_TYPE)
     document.save(file)

@@ -6,6 +6,8 @@
 __all__ = ['subgroup_table']
 
 # %% ../../../nbs/iv/averages/interactions.ipynb #8130db11
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,83 +18,92 @@ from ...inference.variance import critical_value, stack
 from ..attrition.assumptions import under
 from .subgroups import conditioned_on
 from ..effect import weighted_by
-from ...scores.aipw import Scores, fit_scores, once_for_all_outcomes
+from ...scores.aipw import Scores, fit_scores
 from ...study.checks.selection import check_chosen
 from ...study.columns import Floats, Mask
 from ...study.covariates import Covariate, Schema
 from ...study.study import Study, nameable
 
 # %% ../../../nbs/iv/averages/interactions.ipynb #7b6b8972
-_MOST_COLUMNS, _MOST_LEVELS, _MOST_ASKED = 8, 6, 12  # what a figure can hold; and levels, where by= asks
+_MOST_COLUMNS = 8  # what a figure can hold
+_MOST_LEVELS = 6  # of each of them
+_MOST_ASKED = 12  # levels of a column that by= names
 _FEWEST_IN_ARM = 20  # outcomes, for a group that nobody asked about
 
 
-def _groups(study: Study, covariate: Covariate, x: Floats, most: int = _MOST_LEVELS) -> dict[str, Mask]:
+def _groups(study: Study, covariate: Covariate, x: Floats, most: int) -> dict[str, Mask]:
+    "The rows of each level, unless there are more than `most`; or those on each side of the median."
     if covariate.levels:
         shown = np.flatnonzero(nameable(study, x) & (len(covariate.levels) <= most))
         return {f"= {covariate.levels[k]}": x == k for k in shown}
-    if len(values := np.unique(x[~np.isnan(x)])) <= 2:
-        return {f"= {number(float(value))}": x == value for value in values}
-    cut = min(float(np.nanmedian(x)), values[-2])
+    values = np.unique(x[~np.isnan(x)])
+    if len(values) <= 2:
+        return {f"= {number(value)}": x == value for value in values}
+    cut = min(np.nanmedian(x), values[-2])
     text = pd.Timestamp(cut, unit="D").date() if covariate.kind == "date" else number(cut)
     return {f"≤ {text}": x <= cut, f"> {text}": x > cut}
 
 
-@once_for_all_outcomes
-def _by_covariates(scores: Scores) -> dict[str, dict[str, Mask]]:
-    study = scores.study
-    return {c.name: _groups(study, c, x) for c, x in zip(study.schema.covariates[:_MOST_COLUMNS], study.x.T)}
+def _large(scores: Scores, groups: dict[str, Mask], fewest: int) -> dict[str, Mask]:
+    "The groups with at least so many outcomes in each arm."
+    used = scores.overlap & scores.study.observed
+    return {name: rows for name, rows in groups.items() if scores.study.fewest_in_arm(rows & used) >= fewest}
 
 
-def _by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mask]]:
-    "The scores with one column's groups in their design, and those groups."
-    study, models, schema = scores.study, scores.models, Schema.infer(frame := column.to_frame())
-    found = [_groups(study, c, x, _MOST_ASKED) for c, x in zip(schema.covariates, schema.encode(frame).T)]
-    used = scores.overlap & study.observed
-    groups = {
-        k: rows for k, rows in (found[0] if found else {}).items() if study.fewest_in_arm(rows & used) >= 2
-    }
+def _fit_by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mask]]:
+    "Fit the models again with one column's groups in the design, and give the scores and those groups."
+    frame = column.to_frame()
+    schema = Schema.infer(frame)
+    groups = {}
+    for covariate, x in zip(schema.covariates, schema.encode(frame).T):  # none if the column is constant
+        groups = _large(scores, _groups(scores.study, covariate, x, _MOST_ASKED), 2)
     if len(groups) < 2:
         raise ValueError(
             f"by={column.name!r} makes no two groups that are large enough, of at most {_MOST_ASKED}. "
             "Pool its levels."
         )
     for rows in groups.values():
-        check_chosen(study, rows, column.name, "by")
-    table = pd.DataFrame(groups, dtype=float)
-    table = table if (rest := 1 - table.sum(axis=1)).max() == 0 else table.assign(rest=rest)
-    study, table = conditioned_on(study, table, models.seed, models.n_jobs)
+        check_chosen(scores.study, rows, column.name, "by")
+    members = pd.DataFrame(groups, dtype=float)
+    rest = 1 - members.sum(axis=1)
+    if rest.any():
+        members["rest"] = rest
+    models = scores.models
+    study, members = conditioned_on(scores.study, members, models.seed, models.n_jobs)
     return fit_scores(study, models.seed, models.n_jobs), {
-        name: table[name].to_numpy() == 1 for name in groups
+        name: members[name].to_numpy() == 1 for name in groups
     }
 
 # %% ../../../nbs/iv/averages/interactions.ipynb #22847fb7
-def _rows(scores: Scores, attrition: str, groups: dict[str, Mask], asked: bool) -> pd.DataFrame:
-    effects, rows = [], []
+def _rows(scores: Scores, groups: dict[str, Mask], attrition: str, asked: bool) -> list[tuple[Any, ...]]:
+    "A record for each group, with the test that their effects are equal; none unless two can be shown."
+    effects = []
+    rows = []
     for name, members in groups.items():
-        if (
-            not asked
-            and scores.study.fewest_in_arm(members & scores.overlap & scores.study.observed) < _FEWEST_IN_ARM
-        ):
-            continue
         ratio = under(attrition, scores, weighted_by(members.astype(float)))
-        effect, weak = ratio.effect, strength(ratio.first_stage) < WEAK_F
-        ends = effect.value + np.array([-1, 1]) * critical_value(0.95, effect.dof) * effect.std_error
-        if weak and asked:
+        effect = ratio.effect
+        ends = effect.value + critical_value(0.95, effect.dof) * effect.std_error * [-1, 1]
+        if strength(ratio.first_stage) < WEAK_F:
+            if not asked:
+                continue
             pieces = ReducedForm.of(ratio.itt, ratio.first_stage).confidence_set()
             ends = np.ravel(pieces or np.nan)[[0, -1]]  # where nobody is moved, the set may be empty
-        if asked or not weak:
-            effects.append(effect)
-            rows.append((name, scores.study.count(members), effect.value[0], effect.std_error[0], *ends))
-    table = pd.DataFrame(rows, columns=["group", "n_obs", "estimate", "std_error", "conf_low", "conf_high"])
-    return table.assign(p_interaction=equality_test(stack(effects), "").p_value if len(rows) > 1 else np.nan)
+        effects.append(effect)
+        rows.append((name, scores.study.count(members), *effect.value, *effect.std_error, *ends))
+    if len(rows) < 2:
+        return []
+    p_value = equality_test(stack(effects), "").p_value
+    return [(*row, p_value) for row in rows]
 
 
 def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
     "A row for each group of the columns `by`, or else of the first few covariates."
-    columns = {str(column.name): _by_column(scores, column) for column in by}
-    columns = columns or {name: (scores, groups) for name, groups in _by_covariates(scores).items()}
-    tables = {name: _rows(own, attrition, groups, bool(by)) for name, (own, groups) in columns.items()}
-    if not (shown := {name: table for name, table in tables.items() if len(table) > 1}):
-        return None
-    return pd.concat(shown, names=["covariate"]).reset_index("covariate").reset_index(drop=True)
+    study = scores.study
+    columns = {str(column.name): _fit_by_column(scores, column) for column in by}
+    if not by:
+        for covariate, x in zip(study.schema.covariates[:_MOST_COLUMNS], study.x.T):
+            groups = _groups(study, covariate, x, _MOST_LEVELS)
+            columns[covariate.name] = scores, _large(scores, groups, _FEWEST_IN_ARM)
+    rows = [(name, *row) for name, column in columns.items() for row in _rows(*column, attrition, bool(by))]
+    names = "covariate group n_obs estimate std_error conf_low conf_high p_interaction"
+    return pd.DataFrame(rows, columns=names.split()) if rows else None

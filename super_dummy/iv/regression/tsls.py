@@ -246,7 +246,9 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence and not effects.added_variances.any():
         return result
-    stata = Result.of(_in_own_units(stages, usual)[0], study, f"{estimand}, with Stata's standard error")
+    stata = Result.of(
+        _in_own_units(stages, usual)[0], study, f"{estimand}, with the conventional standard error"
+    )
     note = "Stata's standard error would mislead in this design. It stands beside the one that is used."
     return result.adding(note, related={"stata": replace(stata, notes=())})
 
@@ -327,7 +329,11 @@ def _with_controls(result: Result, stages: Stages, liml: bool) -> Result:
     ]
     fit, names = two_way(*fits) if len(fits) > 1 else fits[0], tuple(list(named)[j] for j in kept)
     estimand = Estimand.of(study, "the controls' coefficients for $outcome, which need not be effects")
-    controls = Result(slopes, fit.covariance, names, estimand, result.n_used, dof=result.dof)
+    dummies = {
+        f"{one.name}[{level}]": (one.name, level) for one in study.schema.covariates for level in one.levels
+    }
+    details = {"design": {"dummies": dummies}}
+    controls = Result(slopes, fit.covariance, names, estimand, result.n_used, dof=result.dof, details=details)
     note = "The controls have the conventional standard errors, which may be too small in this design."
     tables = {"controls": controls.tidy()}
     return result.adding(*[note] * ("stata" in result.related), related={"controls": controls}, tables=tables)
