@@ -290,7 +290,6 @@ website:
               - learn/kernels/gibbs.ipynb
               - tree/lanes.ipynb
               - tree/compile.ipynb
-              - tree/linking.ipynb
           - section: The saved format
             contents:
               - forest/storage/schema.ipynb

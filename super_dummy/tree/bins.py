@@ -15,17 +15,21 @@ import numpy as np
 from .compile import Array, kernel
 
 # %% ../../nbs/tree/bins.ipynb #c0b11fe5
-_LEVELS_PER_COLUMN, _COLUMNS_PER_COVARIATE, _QUANTILE_ROWS = 254, 8, 200_000
+_LEVELS_PER_COLUMN = 254  # of a byte's other two codes, one is for missing and one for all other levels
+_COLUMNS_PER_COVARIATE = 8  # which tell the 2,032 commonest levels apart
+_QUANTILE_ROWS = 200_000  # enough to place 255 edges
 _FEWEST_IN_TAIL = 20  # rows beyond a cut
 
 
 def _thinned(values: Array) -> Array:
+    "The values, or a sample of them where they are many."
     if len(values) <= _QUANTILE_ROWS:
         return values
     return np.random.default_rng(0).choice(values, _QUANTILE_ROWS)
 
 
 def _edges(values: Array) -> Array:
+    "Up to 254 cuts of an ordered covariate, each halfway between two of its values."
     seen = np.sort(values[~np.isnan(values)])
     distinct = seen[np.diff(seen, prepend=-np.inf) > 0]
     below = np.arange(len(distinct) - 1)
@@ -42,6 +46,7 @@ def _edges(values: Array) -> Array:
 
 
 def _level_codes(values: Array, n_levels: int) -> list[Array]:
+    "For each of a category's byte columns, the code of each level. The commonest levels come first."
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=n_levels)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     column, code = np.divmod(rank, _LEVELS_PER_COLUMN)
@@ -49,19 +54,21 @@ def _level_codes(values: Array, n_levels: int) -> list[Array]:
     return [np.where(column == k, code + 1.0, 255.0) for k in range(n_columns)]
 
 # %% ../../nbs/tree/bins.ipynb #66bb70c0
+_AT_ONCE = 512  # rows, which stay in the cache from one column to the next
+
+
 @kernel
 def _locate(edges: Array, source: Array, x: Array, codes: Array) -> None:
+    "Write the bin of each value into `codes`, and 0 for one that is missing."
     # A binary search without branches, over 256 edges of which the last are infinite.
     for start in range(0, len(x), _AT_ONCE):
         for j in range(len(codes)):
             for k in range(start, min(start + _AT_ONCE, len(x))):
-                value, below = x[k, source[j]], 0
+                value = x[k, source[j]]
+                below = 0
                 for power in range(7, -1, -1):
                     below += (edges[j, below + (1 << power) - 1] < value) << power
                 codes[j, k] = (below + 1) * (value == value)
-
-
-_AT_ONCE = 512  # rows, which stay in the cache from one column to the next
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,8 @@ class Bins:
     @classmethod
     def fit(cls, x: Array, n_levels: Array) -> Self:
         "Bins for the columns of `x`, where `n_levels` is 0 for an ordered column."
-        source, tables = [], []
+        source = []
+        tables = []
         for j, levels in enumerate(n_levels):
             made = _level_codes(x[:, j], levels) if levels else [_edges(_thinned(x[:, j]))]
             source += [j] * len(made)
@@ -96,11 +104,13 @@ class Bins:
 
     def apply(self, x: Array) -> Array:
         "The codes of `x`, one byte column to a row of the result."
-        x, codes = np.require(x, float, ["C", "W"]), np.empty((len(self.source), len(x)), np.uint8)
+        x = np.require(x, float, ["C", "W"])
+        codes = np.empty((len(self.source), len(x)), np.uint8)
         if x.shape[1] <= self.source.max():
             raise IndexError("The bins are for more covariates than were given.")
         _locate(self._padded, np.require(self.source, np.intp, ["C", "W"]), x, codes)
         for j in self.categorical.nonzero()[0]:
-            seen = ~np.isnan(values := x[:, self.source[j]])
+            values = x[:, self.source[j]]
+            seen = ~np.isnan(values)
             codes[j, seen] = self.tables[j][values[seen].astype(np.intp)]
         return codes

@@ -6,7 +6,6 @@
 __all__ = ['Array', 'kernel']
 
 # %% ../../nbs/tree/compile.ipynb #32c42efd
-import gc
 import hashlib
 import os
 import sys
@@ -19,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 from platformdirs import user_cache_dir
 
@@ -35,67 +35,66 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:12]
 
 # %% ../../nbs/tree/compile.ipynb #93d172c2
-_NEWEST_TESTED = (0, 68)
-
-
-def _plainly(function: Callable[..., Any], cached: bool) -> tuple[Any, Callable[..., Any]]:
-    compiled = numba.njit(nogil=True, error_model="numpy", cache=cached)(function)
-    return compiled, compiled
-
-
-@cache
-def _compiler() -> Callable[[Callable[..., Any], bool], tuple[Any, Callable[..., Any]]]:
-    if numba.version_info.short <= _NEWEST_TESTED:
-        with suppress(ImportError, AttributeError):
-            from super_dummy.tree.linking import linked
-
-            return linked
-    return _plainly
-
-
 @cache
 def _cache_folder() -> str | None:
-    "None where it cannot be written to."
+    "The folder for compiled code; None where it cannot be written to."
     folder = Path(numba.config.CACHE_DIR or user_cache_dir("super_dummy"))
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return str(folder) if os.access(folder, os.W_OK) else None
 
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    "numba's cache of one function, in our folder."
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        usual = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = _cache_folder()
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # the code works without its cache
+            super().save_overload(signature, compiled)
+
 # %% ../../nbs/tree/compile.ipynb #7cd579c2
+_compile = numba.njit(nogil=True, error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=False)
 _packaged: set[Any] = set()  # the package's own kernels
 
 
 def kernel(function: _Function) -> _Function:
     "Compile `function` without the GIL, and keep the code on disk where that is possible."
-    in_package, before = function.__module__.startswith("super_dummy."), numba.config.CACHE_DIR
-    if in_package:
+    compiled = _compile(function)
+    if function.__module__.startswith("super_dummy."):
+        _packaged.add(compiled)
         function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    numba.config.CACHE_DIR = folder = _cache_folder()
-    try:
-        compiled, call = _compiler()(function, in_package and folder is not None)
-    finally:
-        numba.config.CACHE_DIR = before
-    _packaged.update([compiled] * in_package)
-    return cast(_Function, call)
+        if _cache_folder():
+            compiled._cache = _ForgivingCache(function)  # what cache=True does with numba's own class
+    return cast(_Function, compiled)
 
 # %% ../../nbs/tree/compile.ipynb #47bf2384
-class _WhileCompiling(event.Listener):  # type: ignore[misc]
-    # numba compiles under a lock, so these count one thread's nested compilations.
-    said, collecting, depth = False, False, 0
+class _Announcer(event.Listener):  # type: ignore[misc]
+    "Says once that a kernel is being compiled."
+
+    said = False
 
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"] in _packaged:
-            if not self.said:
-                print("super_dummy is compiling its tree kernel. Later runs reuse it.", file=sys.stderr)
-            self.collecting |= gc.isenabled()
-            self.said, self.depth = True, self.depth + 1
-            gc.disable()
+        if started.data["dispatcher"] in _packaged and not self.said:
+            print("super_dummy is compiling its tree kernel. Later runs reuse it.", file=sys.stderr)
+            self.said = True
 
     def on_end(self, ended: Any) -> None:
-        self.depth -= ended.data["dispatcher"] in _packaged
-        if self.collecting and not self.depth:
-            self.collecting = False
-            gc.enable()
+        pass
 
 
-event.register("numba:compile", _WhileCompiling())
+event.register("numba:compile", _Announcer())

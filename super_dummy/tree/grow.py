@@ -40,6 +40,7 @@ class _Workshop(NamedTuple):
 
 @kernel
 def _copy_rows(data: Training, by_row: Array, rows: Array, work: _Workshop) -> None:
+    "Copy the codes and labels of `rows` side by side, and number the rows by their places there."
     width = by_row.shape[1]
     for k in range(len(rows)):
         for first in range(0, width, 32):
@@ -51,6 +52,7 @@ def _copy_rows(data: Training, by_row: Array, rows: Array, work: _Workshop) -> N
 
 @kernel
 def _fill_leaf(moments: Array, rows: Array, leaf: Array) -> None:
+    "Write the mean of the rows' moments into `leaf`."
     width = moments.shape[1]
     for first in range(0, width, 4):
         total = repeat(np.float32(0), 4)
@@ -61,6 +63,7 @@ def _fill_leaf(moments: Array, rows: Array, leaf: Array) -> None:
 # %% ../../nbs/tree/grow.ipynb #bde5ebe8
 @kernel
 def _push(stack: Array, top: int, entry: tuple[int, int, int, int, int, int]) -> int:
+    "Put a node that waits to be split on the stack, and give the new top."
     for k in range(6):
         stack[top, k] = entry[k]
     return top + 1
@@ -70,13 +73,20 @@ def _push(stack: Array, top: int, entry: tuple[int, int, int, int, int, int]) ->
 def _grow_tree(
     plan: Plan, data: Training, key: Any, split: Array, fill: Array, batch: Batch, work: _Workshop
 ) -> None:
-    nodes, subsets, stack, used = batch.nodes, batch.subsets, work.stack, work.used
-    top, step = _push(stack, 0, (used[0], 0, 0, len(split), 0, len(fill))), 0
+    "Add one tree to the batch, whose splits the `split` rows place and whose leaves the `fill` rows fill."
+    nodes = batch.nodes
+    subsets = batch.subsets
+    stack = work.stack
+    used = work.used
+    top = _push(stack, 0, (used[0], 0, 0, len(split), 0, len(fill)))
+    step = 0
     used[0] += 1
     while top:
         top -= 1
         node, depth, start, stop, first, last = stack[top]
-        rows, honest, gain = split[start:stop], fill[first:last], 0.0
+        rows = split[start:stop]
+        honest = fill[first:last]
+        gain = 0.0
         worth_trying = len(rows) >= plan.min_node and depth < plan.max_depth and len(honest) > plan.prune
         if worth_trying and relabel(plan.rule, work.labels, data.parameters, rows, work.cells, work.system):
             # An unlucky draw of columns, all constant here, should not end a large node.
@@ -101,7 +111,9 @@ def _grow_tree(
         if gain > 0:
             middle += partition(work.codes[:, column], test, subsets, rows, work.spare)
         if not start < middle < stop:
-            nodes[node, COLUMN], nodes[node, TEST], nodes[node, CHILD] = -1, 0, used[2]
+            nodes[node, COLUMN] = -1
+            nodes[node, TEST] = 0
+            nodes[node, CHILD] = used[2]
             _fill_leaf(data.moments, honest, batch.leaves[used[2]])
             used[2] += 1
             continue
@@ -111,8 +123,11 @@ def _grow_tree(
             top = _push(stack, top, (node, depth, start, stop, first, last))
             continue
         child = used[0]
-        nodes[node, COLUMN], nodes[node, TEST], nodes[node, CHILD] = column, test, child
-        used[0], used[1] = child + 2, used[1] + (test < 0)
+        nodes[node, COLUMN] = column
+        nodes[node, TEST] = test
+        nodes[node, CHILD] = child
+        used[0] += 2
+        used[1] += test < 0
         if depth < IMPORTANCE_DEPTH:
             work.usage[depth, column] += 1
         top = _push(stack, top, (child + 1, depth + 1, middle, stop, between, last))
@@ -123,12 +138,15 @@ def _grow_tree(
 def _grow_trees(
     plan: Plan, data: Training, by_row: Array, batch: Batch, sums: Array, halt: Array, work: _Workshop
 ) -> None:
+    "Grow each tree of the batch, and add its leaves to the `sums` of the rows that it left out."
     for tree in range(len(batch.roots)):
         if halt[0]:
             return
         number = batch.first + tree
         n_split, n_fill, n_out = draw(plan, batch.seed, number, data.units, data.unit_sizes, work.sample)
-        split, fill, out = work.sample.split[:n_split], work.sample.fill[:n_fill], work.sample.out[:n_out]
+        split = work.sample.split[:n_split]
+        fill = work.sample.fill[:n_fill]
+        out = work.sample.out[:n_out]
         _copy_rows(data, by_row, split, work)
         batch.roots[tree] = work.used[0]
         _grow_tree(plan, data, tree_key(batch.seed, number, 3), split, fill, batch, work)
@@ -144,6 +162,7 @@ def lay_by_row(columns: Array) -> Array:
 
 # %% ../../nbs/tree/grow.ipynb #476110b7
 def _new_workshop(plan: Plan, data: Training, width: int) -> _Workshop:
+    "The buffers for growing one batch."
     n_rows, n_labels = data.labels.shape
     sample = new_sample(plan, n_rows, len(data.unit_sizes))
     most = len(sample.split)

@@ -26,7 +26,7 @@ from .sample import mix
 
 # %% ../../nbs/tree/histogram.ipynb #2b86fb57
 _CHUNK = 256  # rows binned at a time, to stay in the first-level cache
-_SMALL_NODE = 48
+_SMALL_NODE = 48  # rows, up to which 7 bins are enough
 TIE = 1.0001  # a rival must win by this factor, so that rounding never decides between equal splits
 
 
@@ -49,13 +49,14 @@ class Histograms(NamedTuple):
 # %% ../../nbs/tree/histogram.ipynb #47392393
 def new_histograms(width: int) -> Histograms:
     "Scratch space for rows of `width` codes, a multiple of 32."
+    local = aligned((_CHUNK, width), np.uint8)
     return Histograms(
         np.zeros(width, np.uint8),
         np.zeros(width, np.uint8),
         np.zeros(width, np.uint16),
         np.zeros(width, np.uint16),
         np.zeros((2, width), np.uint16),
-        local := aligned((_CHUNK, width), np.uint8),
+        local,
         aligned((width // 8, 16, 8, 4), np.float32),
         aligned((16, 4, 8), np.float32),
         aligned((width // 8, 2, 16, 8), np.float32),
@@ -68,18 +69,22 @@ def new_histograms(width: int) -> Histograms:
 @kernel
 def find_ranges(codes: Array, rows: Array, work: Histograms) -> None:
     "Note each column's lowest and highest code among `rows`."
-    width, one = codes.shape[1], repeat(np.uint8(1), 32)
+    width = codes.shape[1]
+    one = repeat(np.uint8(1), 32)
     for first in range(0, width, 32):
-        low, high = repeat(np.uint8(255), 32), repeat(np.uint8(0), 32)
+        low = repeat(np.uint8(255), 32)
+        high = repeat(np.uint8(0), 32)
         for row in rows:
             values = load(codes, np.int64(row) * width + first, 32)
-            low, high = least(low, values - one), greatest(high, values)
+            low = least(low, values - one)
+            high = greatest(high, values)
         store(work.low, first, low)
         store(work.high, first, high)
 
 
 @kernel
 def _place_bins(key: Any, tried: Array, n_bins: int, work: Histograms) -> None:
+    "Lay each tried column's local bins over its range, at a random offset."
     # A code's local bin is 1 + ((code - lowest) * scale + offset) // 256.
     bits = mix(key, 0)
     for column in tried:
@@ -87,51 +92,72 @@ def _place_bins(key: Any, tried: Array, n_bins: int, work: Histograms) -> None:
         scale = min(int(np.float32((n_bins - 1) * 256) / np.float32(span)), 256)
         bits = bits * np.uint64(6364136223846793005) + np.uint64(1)
         offset = 256 + np.int64(bits >> np.uint64(56))
-        work.scales[column], work.offsets[column] = scale, offset
+        work.scales[column] = scale
+        work.offsets[column] = offset
         at = np.uint64((column & ~31) + 16 * (column & 1) + (column >> 1 & 15))
-        work.lines[0, at], work.lines[1, at] = 16 * scale, 16 * (offset - (work.low[column] + 1) * scale)
+        work.lines[0, at] = 16 * scale
+        work.lines[1, at] = 16 * (offset - (work.low[column] + 1) * scale)
 
 # %% ../../nbs/tree/histogram.ipynb #c53502b1
 @kernel
 def _bin_rows(codes: Array, rows: Array, work: Histograms) -> None:
+    "Write the local bins of `rows` into `work.local`."
     # The even and the odd columns are the two bytes of 16-bit lanes, whose top four bits become the bins.
-    width, local, lines = codes.shape[1], work.local, work.lines
-    zero, one, top_four = repeat(np.uint8(0), 32), repeat(np.uint8(1), 32), repeat(np.uint8(0xF0), 32)
-    byte, low, high = repeat(np.uint16(256), 16), repeat(np.uint16(0xFF), 16), repeat(np.uint16(0xFF00), 16)
+    width = codes.shape[1]
+    local = work.local
+    lines = work.lines
+    zero = repeat(np.uint8(0), 32)
+    one = repeat(np.uint8(1), 32)
+    top_four = repeat(np.uint8(0xF0), 32)
+    byte = repeat(np.uint16(256), 16)
+    low = repeat(np.uint16(0xFF), 16)
+    high = repeat(np.uint16(0xFF00), 16)
     for first in range(0, width, 32):
-        even_slope, even_level = load(lines, first, 16), load(lines, width + first, 16)
-        odd_slope, odd_level = load(lines, first + 16, 16), load(lines, width + first + 16, 16)
+        even_slope = load(lines, first, 16)
+        even_level = load(lines, width + first, 16)
+        odd_slope = load(lines, first + 16, 16)
+        odd_level = load(lines, width + first + 16, 16)
         for k in range(len(rows)):
             values = load(codes, np.int64(rows[k]) * width + first, 32)
             both = view(values, np.uint16)
-            even, odd = (both & low) * even_slope + even_level, both / byte * odd_slope + odd_level
+            even = (both & low) * even_slope + even_level
+            odd = both / byte * odd_slope + odd_level
             bins = view(even / byte + (odd & high), np.uint8) & top_four
             store(local, k * width + first, where_less(values, one, zero, bins))
 
 
 @kernel
 def _slot(j: int) -> int:
-    # The cell of its block that `every_fourth` reads into lane j.
+    "The cell of its block that `every_fourth` reads into lane j."
     return 2 * (j & 3) + (j >> 2 & 1)
 
 
 @kernel
 def _add(sums: Array, offset: Any, cell: Any) -> None:
+    "Add a cell of four numbers to the sums at `offset`."
     store(sums, offset, load(sums, offset, 4) + cell)
 
 
 @kernel
 def _fill(codes: Array, rows: Array, cells: Array, tried: Array, work: Histograms) -> None:
-    local, last = work.local, len(tried) - 1
+    "Add each row's cell to its bin in each tried column."
+    local = work.local
+    last = len(tried) - 1
     for start in range(0, len(rows), _CHUNK):
         chunk = rows[start : start + _CHUNK]
         _bin_rows(codes, chunk, work)
         for j in range(0, len(tried), 4):  # four columns share one read of the cell
-            a, b, c, d = tried[j], tried[min(j + 1, last)], tried[min(j + 2, last)], tried[min(j + 3, last)]
+            a = tried[j]
+            b = tried[min(j + 1, last)]
+            c = tried[min(j + 2, last)]
+            d = tried[min(j + 3, last)]
             sums = work.cells[j // 8, 0, _slot(j)]
             for k in range(len(chunk)):
                 cell = load(cells, 4 * (start + k), 4)
-                at_a, at_b, at_c, at_d = local[k, a], local[k, b], local[k, c], local[k, d]
+                at_a = local[k, a]
+                at_b = local[k, b]
+                at_c = local[k, c]
+                at_d = local[k, d]
                 _add(sums, 2 * np.int64(at_a), cell)
                 _add(sums, 2 * np.int64(at_b) + 8, cell)
                 _add(sums, 2 * np.int64(at_c) + 16, cell)
@@ -145,8 +171,13 @@ _PAIRED_FROM = 800  # rows; with fewer, clearing the tables and summing their ma
 def _fill_by_pairs(
     codes: Array, rows: Array, cells: Array, tried: Array, n_pairs: int, work: Histograms
 ) -> None:
-    pairs, joint, zero = work.pairs, work.joint, repeat(np.float32(0), 32)
-    up, down, far_down = repeat(np.uint16(256), 16), repeat(np.uint16(128), 16), repeat(np.uint16(2048), 16)
+    "The same as `_fill`, by the margins of a table for each two columns."
+    pairs = work.pairs
+    joint = work.joint
+    zero = repeat(np.float32(0), 32)
+    up = repeat(np.uint16(256), 16)
+    down = repeat(np.uint16(128), 16)
+    far_down = repeat(np.uint16(2048), 16)
     for at in range(0, 1024 * n_pairs, 32):
         store(joint, at, zero)
     for start in range(0, len(rows), _CHUNK):
@@ -159,11 +190,13 @@ def _fill_by_pairs(
             sums = joint[j]
             for k in range(len(chunk)):
                 cell = load(cells, 4 * (start + k), 4)
-                first, second = pairs[k, np.uint64(j)], pairs[k, np.uint64(j + 1)]
+                first = pairs[k, np.uint64(j)]
+                second = pairs[k, np.uint64(j + 1)]
                 _add(sums, 2 * np.int64(first), cell)
                 _add(sums, 2 * np.int64(second) + 1024, cell)
     for j in range(len(tried)):
-        table, sums = joint[tried[j] >> 1], work.cells[j // 8, 0, _slot(j)]
+        table = joint[tried[j] >> 1]
+        sums = work.cells[j // 8, 0, _slot(j)]
         own, other = (4, 64) if tried[j] & 1 else (64, 4)
         for b in range(16):
             total = repeat(np.float32(0), 4)
@@ -175,7 +208,7 @@ def _fill_by_pairs(
 
 @kernel
 def _pairs_to_fill(codes: Array, n_rows: int, tried: Array) -> int:
-    # An even number that covers the tried columns; or 0, where filling them singly is quicker.
+    "An even number that covers the tried columns; or 0, where filling them singly is quicker."
     if n_rows < _PAIRED_FROM or codes.shape[1] > 32:
         return 0
     n_pairs = 0
@@ -188,8 +221,11 @@ def _pairs_to_fill(codes: Array, n_rows: int, tried: Array) -> int:
 def _scan(
     work: Histograms, block: int, side: int, n_bins: int, min_child: int, min_arm: int, carry: bool
 ) -> Any:
+    "Write the gain of every cut in a block of eight columns, and give each column's best."
     # side 0 sends missing values left, and side 1 right. `carry` adds to the gains of earlier responses.
-    sums, running, gains = work.cells[block], work.running, work.gains[block, side]
+    sums = work.cells[block]
+    running = work.running
+    gains = work.gains[block, side]
     total = repeat(np.float32(0), 32)
     for b in range(side, n_bins + 1):
         total = total + load(sums, 32 * b, 32)
@@ -199,15 +235,23 @@ def _scan(
         store(running, 32 * b + 24, every_fourth(total, 3))
     if side:
         total = total + load(sums, 0, 32)
-    s, w = every_fourth(total, 0), every_fourth(total, 1)
-    low, high = every_fourth(total, 2), every_fourth(total, 3)
-    child, arm = repeat(np.float32(min_child), 8), repeat(np.float32(min_arm), 8)
+    s = every_fourth(total, 0)
+    w = every_fourth(total, 1)
+    low = every_fourth(total, 2)
+    high = every_fourth(total, 3)
+    child = repeat(np.float32(min_child), 8)
+    arm = repeat(np.float32(min_arm), 8)
     best = zero = repeat(np.float32(0), 8)
     barred = repeat(np.float32(-np.inf), 8)
     for b in range(side, n_bins):
-        s_left, w_left = load(running, 32 * b, 8), load(running, 32 * b + 8, 8)
-        low_left, high_left = load(running, 32 * b + 16, 8), load(running, 32 * b + 24, 8)
-        s_right, w_right, low_right, high_right = s - s_left, w - w_left, low - low_left, high - high_left
+        s_left = load(running, 32 * b, 8)
+        w_left = load(running, 32 * b + 8, 8)
+        low_left = load(running, 32 * b + 16, 8)
+        high_left = load(running, 32 * b + 24, 8)
+        s_right = s - s_left
+        w_right = w - w_left
+        low_right = low - low_left
+        high_right = high - high_left
         gain = (s_left * s_left * w_right + s_right * s_right * w_left) / (w_left * w_right)
         gain = where_less(least(least(low_left, high_left), least(low_right, high_right)), arm, barred, gain)
         gain = where_less(least(low_left + high_left, low_right + high_right), child, barred, gain)
@@ -230,7 +274,9 @@ def best_cut(
 ) -> tuple[float, int, int]:
     "The gain, column and test of the best cut among the `tried` columns; a gain of 0 if there is none."
     n_bins = 15 if len(rows) > _SMALL_NODE else 7
-    n_blocks, sums, gains = (len(tried) + 7) // 8, work.cells, work.gains
+    n_blocks = (len(tried) + 7) // 8
+    sums = work.cells
+    gains = work.gains
     n_pairs = _pairs_to_fill(codes, len(rows), tried)
     _place_bins(key, tried, n_bins, work)
     for response in range(len(cells)):
@@ -246,13 +292,17 @@ def best_cut(
             for side in range(1 + _any_missing(sums[block, 0])):
                 best = greatest(best, _scan(work, block, side, n_bins, min_child, min_arm, response > 0))
             store(work.best, 8 * block, best)
-    top, winner = 0.0, 0
+    top = 0.0
+    winner = 0
     for j in range(len(tried)):
         if work.best[j] > top * TIE:
-            top, winner = work.best[j], j
+            top = work.best[j]
+            winner = j
     if top == 0:
         return 0.0, 0, 0
-    block, lane, column = winner // 8, winner % 8, int(np.int64(tried[winner]))
+    block = winner // 8
+    lane = winner % 8
+    column = int(np.int64(tried[winner]))
     for side in range(2):
         for b in range(side, n_bins):
             if gains[block, side, b, lane] * TIE >= top:
@@ -265,6 +315,7 @@ def best_cut(
 
 @kernel
 def _side_for_missing(bins: Array, last_left: int, side: int, n_rows: int) -> int:
+    "1 if missing values go right, and 0 if they go left."
     # Where the node has no missing value to learn from, later ones follow the larger child.
     n_left = 0.0
     for b in range(last_left + 1):
@@ -274,6 +325,7 @@ def _side_for_missing(bins: Array, last_left: int, side: int, n_rows: int) -> in
 
 @kernel
 def _any_missing(first_bin: Array) -> bool:
+    "Whether any of a block's columns has a missing value."
     found = False
     for lane in range(8):
         found |= first_bin[lane, 1] > 0

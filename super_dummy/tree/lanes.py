@@ -23,7 +23,8 @@ class Lanes(types.Type):  # type: ignore[misc, unused-ignore]
     "numba's type for `count` numbers of one `dtype`."
 
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         super().__init__(name=f"Lanes({dtype}, {count})")
 
 
@@ -37,11 +38,13 @@ register_model(Lanes)(_LanesModel)
 
 
 def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:
+    "An operation on lanes that kernels can call, whose counts are known while compiling."
     compiled: Callable[..., Any] = intrinsic(prefer_literal=True)(define)
     return compiled
 
 # %% ../../nbs/tree/lanes.ipynb #3efa1d05
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: Lanes) -> Any:
+    "A pointer to the lanes at an offset in an array."
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     return builder.bitcast(
@@ -97,6 +100,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
 
 # %% ../../nbs/tree/lanes.ipynb #81a66d35
 def _pick(builder: Any, vector: Any, positions: list[int], following: Any = None) -> Any:
+    "The lanes at these `positions` of a vector, and of any that follows it."
     order = ir.Constant(ir.VectorType(ir.IntType(32), len(positions)), positions)
     return builder.shuffle_vector(vector, following or vector, order)
 
@@ -190,6 +194,8 @@ def permute(typing: Any, lanes: Any, order: Any) -> Any:
 
 # %% ../../nbs/tree/lanes.ipynb #478107b7
 def _define(operation: Any, on_floats: str, on_integers: str) -> None:
+    "Make an arithmetic operator work on lanes, by LLVM's instructions of these names."
+
     # numba's `overload` would compile a small function for each operation and type.
     def typing(context: Any) -> Any:
         return lambda left, right: left if isinstance(left, Lanes) and left == right else None
@@ -210,6 +216,7 @@ _define(operator.truediv, "fdiv", "udiv")
 
 # %% ../../nbs/tree/lanes.ipynb #9e5fefa4
 def _choose(builder: Any, lanes: Lanes, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    "`then` in the lanes where `left < right`, and `otherwise` in the rest."
     compare = builder.fcmp_ordered if lanes.dtype in types.real_domain else builder.icmp_unsigned
     return builder.select(compare("<", left, right), then, otherwise)
 

@@ -31,31 +31,31 @@ class Query(NamedTuple):
     nodes: Array  # For one row: its node in each tree
 
 # %% ../../nbs/tree/predict.ipynb #18aa9bd1
+_MOST_SWEPT = 256  # nodes of a tree that is swept, so that a node's number fits a byte
+_SWEPT_ROWS = 4096  # at a time, which fit the cache
+_FEWEST_SWEPT = 64  # rows, which fill the lanes once
+
+
 def new_query(
     plan: Plan, columns: Array, width: int, units: Array | None = None, sizes: Array | None = None
 ) -> Query:
     "A query of new rows; or, given their `units`, of the training rows out of bag."
     if units is None or sizes is None:
-        units, sizes = np.zeros(0, np.uint32), np.zeros(0, np.intp)
+        units = np.zeros(0, np.uint32)
+        sizes = np.zeros(0, np.intp)
     n_rows = columns.shape[1]
     sample = new_sample(plan, max(n_rows, int(sizes.sum())), len(sizes))
+    runs = np.empty((n_rows + 2, 3), np.int64)
     scratch = aligned((_SWEPT_ROWS + 4 * _MOST_SWEPT * width,), np.uint8)
-    at, moments = scratch[:_SWEPT_ROWS], scratch[_SWEPT_ROWS:].view(np.float32)
+    moments = scratch[_SWEPT_ROWS:].view(np.float32)
     return Query(
-        plan,
-        columns,
-        units,
-        sizes,
-        sample,
-        np.empty((n_rows + 2, 3), np.int64),
-        at,
-        moments,
-        np.empty(64, np.uint32),
+        plan, columns, units, sizes, sample, runs, scratch[:_SWEPT_ROWS], moments, np.empty(64, np.uint32)
     )
 
 
 @kernel
 def _visit(batch: Batch, tree: int, query: Query) -> int:
+    "Sort the query's rows that one tree may see by their leaves, and count the runs."
     if len(query.units):
         number = batch.first + tree
         _, _, n_out = draw(query.plan, batch.seed, number, query.units, query.unit_sizes, query.sample)
@@ -79,16 +79,9 @@ def add_leaves(leaves: Array, rows: Array, runs: Array, sums: Array) -> None:
                 store(sums, at, load(sums, at, 4) + moments)
 
 # %% ../../nbs/tree/predict.ipynb #92e49909
-_MOST_SWEPT, _SWEPT_ROWS, _FEWEST_SWEPT = (
-    256,
-    4096,
-    64,
-)  # nodes to a byte; rows that fit the cache, and that pay
-
-
 @kernel
 def _small_size(batch: Batch, tree: int) -> int:
-    # A tree's nodes, if they are few and stand together; else 0.
+    "A tree's number of nodes, if they are few and stand together; else 0."
     root = batch.roots[tree]
     stop = batch.roots[tree + 1] if tree + 1 < len(batch.roots) else len(batch.nodes)
     if not 0 < stop - root <= _MOST_SWEPT:
@@ -101,11 +94,16 @@ def _small_size(batch: Batch, tree: int) -> int:
 
 @kernel
 def _descend(codes: Array, test: Any, subsets: Array, node: int, child: int, at: Array) -> None:
-    in_lanes, one = len(at) // 64 * 64 if test >= 0 else 0, repeat(np.uint8(1), 64)
-    shift, limit = repeat(np.uint8(test >> 8), 64), repeat(np.uint8(test - (test >> 8)), 64)
-    here, left = repeat(np.uint8(node), 64), repeat(np.uint8(child), 64)
+    "Move the rows that are `at` a node to its children."
+    in_lanes = len(at) // 64 * 64 if test >= 0 else 0
+    one = repeat(np.uint8(1), 64)
+    shift = repeat(np.uint8(test >> 8), 64)
+    limit = repeat(np.uint8(test - (test >> 8)), 64)
+    here = repeat(np.uint8(node), 64)
+    left = repeat(np.uint8(child), 64)
     for k in range(0, in_lanes, 64):
-        below, now = where_less(limit, load(codes, k, 64) - shift, left + one, left), load(at, k, 64)
+        below = where_less(limit, load(codes, k, 64) - shift, left + one, left)
+        now = load(at, k, 64)
         store(at, k, where_less(now - here, one, below, now))
     for k in range(in_lanes, len(at)):
         if at[k] == node:
@@ -114,11 +112,16 @@ def _descend(codes: Array, test: Any, subsets: Array, node: int, child: int, at:
 
 @kernel
 def _sweep(batch: Batch, root: int, size: int, query: Query, start: int, sums: Array) -> None:
-    nodes, at, width = batch.nodes[root : root + size], query.at[: len(sums)], sums.shape[1]
+    "Add one small tree's leaves to the `sums` of a block of rows."
+    nodes = batch.nodes[root : root + size]
+    at = query.at[: len(sums)]
+    width = sums.shape[1]
     for k in range(len(at)):
         at[k] = 0
     for node in range(size):
-        column, test, child = nodes[node, COLUMN], np.int64(nodes[node, TEST]), nodes[node, CHILD]
+        column = nodes[node, COLUMN]
+        test = np.int64(nodes[node, TEST])
+        child = nodes[node, CHILD]
         if column >= 0:
             _descend(query.columns[column][start:], test, batch.subsets, node, child - root, at)
         else:
@@ -136,56 +139,52 @@ def _sweep(batch: Batch, root: int, size: int, query: Query, start: int, sums: A
 # %% ../../nbs/tree/predict.ipynb #9c367793
 @kernel
 def _walk(batch: Batch, roots: Array, query: Query, sums: Array) -> None:
+    "Add the leaves of a single row to its `sums`."
     # One row takes a step in each tree in turn, so that it waits for many nodes to be fetched at once.
     for start in range(0, len(roots), len(query.nodes)):
-        at, moving = query.nodes[: len(roots) - start], True
+        at = query.nodes[: len(roots) - start]
+        moving = True
         for k in range(len(at)):
             at[k] = roots[start + k]
         while moving:
             moving = False
             for k in range(len(at)):
-                column, test, child = (
-                    batch.nodes[at[k], COLUMN],
-                    batch.nodes[at[k], TEST],
-                    batch.nodes[at[k], CHILD],
-                )
+                column = batch.nodes[at[k], COLUMN]
+                test = batch.nodes[at[k], TEST]
+                child = batch.nodes[at[k], CHILD]
                 splits = column >= 0
-                left = goes_left(
-                    query.columns[np.uint64(column * splits), 0], np.int64(test * splits), batch.subsets
-                )
+                code = query.columns[np.uint64(column * splits), 0]
+                left = goes_left(code, np.int64(test * splits), batch.subsets)
                 at[k] = child + 1 - left if splits else at[k]
                 moving |= splits
         for node in at:
+            leaf = batch.nodes[node, CHILD] * len(sums)
             for first in range(0, len(sums), 4):
-                store(
-                    sums,
-                    first,
-                    load(sums, first, 4)
-                    + load(batch.leaves, batch.nodes[node, CHILD] * len(sums) + first, 4),
-                )
+                store(sums, first, load(sums, first, 4) + load(batch.leaves, leaf + first, 4))
 
 # %% ../../nbs/tree/predict.ipynb #6ca6deb0
 @kernel
 def sum_moments(batch: Batch, query: Query, ends: Array, sums: Array) -> None:
     "Add up each query row's leaf moments in `sums` (parts, rows, moments), over the trees up to each end."
-    n_rows, first = query.columns.shape[1], 0
+    n_rows = query.columns.shape[1]
+    is_new = len(query.units) == 0
+    first = 0
     for part in range(len(ends)):
-        if n_rows == 1 and len(query.units) == 0:
-            _walk(batch, batch.roots[first : ends[part]], query, sums[part, 0])
-            first = ends[part]
-            continue
-        sweeps = len(query.units) == 0 and n_rows >= _FEWEST_SWEPT
-        for tree in range(first, ends[part]):
+        trees = range(first, ends[part])
+        sweeps = is_new and n_rows >= _FEWEST_SWEPT
+        for tree in trees:
             sweeps = sweeps and _small_size(batch, tree) > 0
-        for start in range(0, n_rows, len(query.at) if sweeps else max(n_rows, 1)):
-            for tree in range(first, ends[part]):
-                if sweeps:
-                    block = sums[part][start : start + len(query.at)]
+        if is_new and n_rows == 1:
+            _walk(batch, batch.roots[first : ends[part]], query, sums[part, 0])
+        elif sweeps:
+            for start in range(0, n_rows, _SWEPT_ROWS):
+                block = sums[part][start : start + _SWEPT_ROWS]
+                for tree in trees:
                     _sweep(batch, batch.roots[tree], _small_size(batch, tree), query, start, block)
-                else:
-                    add_leaves(
-                        batch.leaves, query.sample.out, query.runs[: _visit(batch, tree, query)], sums[part]
-                    )
+        else:
+            for tree in trees:
+                n_runs = _visit(batch, tree, query)
+                add_leaves(batch.leaves, query.sample.out, query.runs[:n_runs], sums[part])
         first = ends[part]
 
 # %% ../../nbs/tree/predict.ipynb #f4ab6cca
@@ -193,7 +192,8 @@ def sum_moments(batch: Batch, query: Query, ends: Array, sums: Array) -> None:
 def find_leaves(batch: Batch, query: Query, found: Array) -> None:
     "Write each query row's leaf in each tree into `found`, (trees, rows)."
     for tree in range(len(batch.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(batch, tree, query)]
+        rows = query.sample.out
+        runs = query.runs[: _visit(batch, tree, query)]
         for run in runs:
             for row in rows[run[1] : run[2]]:
                 found[tree, row] = run[0]
@@ -202,9 +202,11 @@ def find_leaves(batch: Batch, query: Query, found: Array) -> None:
 @kernel
 def sum_squares(batch: Batch, query: Query, gradients: Array, influences: Array, squares: Array) -> None:
     "Add to `squares` (rows, outputs, 3) the squared influence values by tree and by bag, and the bags."
-    n_outputs, width = gradients.shape[1], gradients.shape[2]
+    n_outputs = gradients.shape[1]
+    width = gradients.shape[2]
     for tree in range(len(batch.roots)):
-        rows, runs = query.sample.out, query.runs[: _visit(batch, tree, query)]
+        rows = query.sample.out
+        runs = query.runs[: _visit(batch, tree, query)]
         ends_bag = (tree + 1) % query.plan.bag_size == 0
         for run in runs:
             moments = batch.leaves[run[0]]

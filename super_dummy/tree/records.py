@@ -68,18 +68,19 @@ class Batch(NamedTuple):
 # %% ../../nbs/tree/records.ipynb #8c3c5ff0
 def joined(batches: Sequence[Batch]) -> Batch:
     "The trees of several batches as one, to read new rows."
-    roots, nodes, n_nodes, n_subsets, n_leaves = [], [], 0, 0, 0
+    roots = []
+    nodes = []
+    n_nodes = n_subsets = n_leaves = 0
     for batch in batches:
-        own, splits = batch.nodes.copy(), batch.nodes[:, COLUMN] >= 0
-        own[:, CHILD] += np.where(splits, n_nodes, n_leaves)
-        own[:, TEST] -= n_subsets * (splits & (own[:, TEST] < 0))
+        shifted = batch.nodes.copy()
+        splits = shifted[:, COLUMN] >= 0
+        shifted[:, CHILD] += np.where(splits, n_nodes, n_leaves)
+        shifted[splits & (shifted[:, TEST] < 0), TEST] -= n_subsets
         roots.append(batch.roots + n_nodes)
-        nodes.append(own)
-        n_nodes, n_subsets, n_leaves = (
-            n_nodes + len(own),
-            n_subsets + len(batch.subsets),
-            n_leaves + len(batch.leaves),
-        )
+        nodes.append(shifted)
+        n_nodes += len(shifted)
+        n_subsets += len(batch.subsets)
+        n_leaves += len(batch.leaves)
     parts = roots, nodes, [batch.subsets for batch in batches], [batch.leaves for batch in batches]
     return Batch(0, 0, *map(np.concatenate, parts))
 

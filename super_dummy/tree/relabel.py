@@ -18,22 +18,27 @@ _ROUNDING = 1e-12  # a sum of squares this small, relative to its terms, is roun
 
 @kernel
 def _centre(labels: Array, rows: Array, cells: Array) -> bool:
-    # Reads each row's raw response from its cell.
+    "Turn the raw responses in `cells` into weighted, centred cells. False if they do not vary."
     weight = total = squares = 0.0
     for k in range(len(rows)):
         cells[k, 1] = labels[rows[k], 0]
-        w, value = np.float64(cells[k, 1]), cells[k, 0]
-        weight, total, squares = weight + w, total + w * value, squares + w * value * value
+        w = np.float64(cells[k, 1])
+        value = cells[k, 0]
+        weight += w
+        total += w * value
+        squares += w * value * value
     mean = total / weight
     middle = np.float32(mean)
     for k in range(len(rows)):
-        own, response = cells[k, 1], cells[k, 0] - middle
+        own = cells[k, 1]
+        response = cells[k, 0] - middle
         store(cells, 4 * k, four(own * response, own, np.float32(1), np.float32(0)))
     return bool(squares - total * mean > _ROUNDING * squares)
 
 
 @kernel
 def _mean(labels: Array, rows: Array, cells: Array) -> bool:
+    "The cells for the means of the labels. False if none varies."
     varies = False
     for response in range(len(cells)):
         for k in range(len(rows)):
@@ -44,31 +49,38 @@ def _mean(labels: Array, rows: Array, cells: Array) -> bool:
 # %% ../../nbs/tree/relabel.ipynb #60783d26
 @kernel
 def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
+    "The cells for an effect: the centred instrument times the residual. False with no first stage."
     plain = with_z = repeat(np.float32(0), 4)
     weight = np.float32(0)
     for k in range(len(rows)):
         at = 4 * np.int64(rows[k])
-        label, w, z = load(labels, at, 4), labels.flat[at], labels.flat[at + 3]
+        label = load(labels, at, 4)
+        w = labels.flat[at]
+        z = labels.flat[at + 3]
         store(cells, 4 * k, label)
         weighted = label * repeat(w, 4)
-        plain, with_z, weight = plain + weighted, with_z + weighted * repeat(z, 4), weight + w
+        plain = plain + weighted
+        with_z = with_z + weighted * repeat(z, 4)
+        weight += w
     store(sums, 0, convert(plain / repeat(weight, 4), np.float64))
     store(sums, 4, convert(with_z / repeat(weight, 4), np.float64))
-    y, d, z_mean = sums[0, 1], sums[0, 2], sums[0, 3]
+    y = sums[0, 1]
+    d = sums[0, 2]
+    z_mean = sums[0, 3]
     first_stage = sums[0, 6] - d * z_mean
     if abs(first_stage) <= 1e-5 * abs(sums[0, 6]):
         return False
     effect = np.float32((sums[0, 5] - y * z_mean) / first_stage)
-    slope, intercept, middle = (
-        repeat(effect, 8),
-        repeat(np.float32(y - effect * d), 8),
-        repeat(np.float32(z_mean), 8),
-    )
-    zero, one = repeat(np.float32(0), 8), repeat(np.float32(1), 8)
+    slope = repeat(effect, 8)
+    intercept = repeat(np.float32(y - effect * d), 8)
+    middle = repeat(np.float32(z_mean), 8)
+    zero = repeat(np.float32(0), 8)
+    one = repeat(np.float32(1), 8)
     # Eight rows at a time, so `cells` has room for a multiple of eight.
     for first in range(0, 4 * len(rows), 32):
         eight = load(cells, first, 32)
-        weights, shift = every_fourth(eight, 0), every_fourth(eight, 3) - middle
+        weights = every_fourth(eight, 0)
+        shift = every_fourth(eight, 3) - middle
         response = shift * (every_fourth(eight, 1) - intercept - slope * every_fourth(eight, 2))
         high = where_less(zero, shift, one, zero)
         store(cells, first, interleave(weights * response, weights, one - high, high))
@@ -77,19 +89,28 @@ def _instrument(labels: Array, rows: Array, cells: Array, sums: Array) -> bool:
 # %% ../../nbs/tree/relabel.ipynb #1a21ac75
 @kernel
 def _rank_at(ranks: Array, level: float) -> float:
+    "The rank that a share `level` of the node's rows lie at or below."
     # Ranks lie in [0, 1], so bisection needs no sort.
-    low, high = -1.0, 1.0
+    low = -1.0
+    high = 1.0
     for _ in range(16):
-        middle, count = (low + high) / 2, 0
+        middle = (low + high) / 2
+        count = 0
         for k in range(len(ranks)):
             count += ranks[k, 0] <= middle
-        low, high = (middle, high) if count < level * len(ranks) else (low, middle)
+        if count < level * len(ranks):
+            low = middle
+        else:
+            high = middle
     return high
 
 
 @kernel
 def _quantile(labels: Array, rows: Array, cells: Array, levels: Array) -> bool:
-    ranks, previous, varies = cells[len(levels), : len(rows)], -np.inf, False
+    "The cells for quantiles: which two of the node's own quantiles each row lies between."
+    ranks = cells[len(levels), : len(rows)]
+    previous = -np.inf
+    varies = False
     for k in range(len(rows)):
         ranks[k, 0] = labels[rows[k], 1]
     for response in range(len(levels) + 1):
@@ -103,9 +124,11 @@ def _quantile(labels: Array, rows: Array, cells: Array, levels: Array) -> bool:
 # %% ../../nbs/tree/relabel.ipynb #3ae102fa
 @kernel
 def _eliminate(system: Array, size: int, width: int) -> bool:
+    "Solve a linear system in place. False if it is singular."
     # Gauss-Jordan with pivoting: the left block becomes the identity.
     for j in range(size):
-        pivot, largest = j, 0.0
+        pivot = j
+        largest = 0.0
         for i in range(size):
             largest = max(largest, abs(system[i, j]))
             if i > j and abs(system[i, j]) > abs(system[pivot, j]):
@@ -124,6 +147,7 @@ def _eliminate(system: Array, size: int, width: int) -> bool:
 
 @kernel
 def _ridge(labels: Array, rows: Array, cells: Array, system: Array, penalty: float, fewest: float) -> bool:
+    "The cells for a local linear forest: the residuals of the node's ridge regression."
     # Unknown 0 is the intercept, and unknown j > 0 the slope on label j + 1.
     size = labels.shape[1] - 1
     system[:size, : size + 1] = 0
@@ -150,6 +174,7 @@ def _ridge(labels: Array, rows: Array, cells: Array, system: Array, penalty: flo
 # %% ../../nbs/tree/relabel.ipynb #8cd1f3c0
 @kernel
 def _moment(labels: Array, rows: Array, cells: Array, system: Array) -> bool:
+    "The cells for linear moments: each row's influence on the node's solution."
     size = int(np.sqrt(labels.shape[1] - 1))
     system[:size, : 2 * size + 1] = 0
     for row in rows:

@@ -32,10 +32,13 @@ _N_CLEAR = (1 - _BITS).sum(axis=1, dtype=np.uint8)
 @kernel
 def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array) -> int:
     "Move the `rows` that go left to the front, and count them."
-    n_left, in_eights = 0, len(rows) // 8 * 8 if test >= 0 else 0
-    shift, limit = repeat(np.uint8(test >> 8), 8), repeat(np.uint8(test - (test >> 8)), 8)
+    n_left = 0
+    in_eights = len(rows) // 8 * 8 if test >= 0 else 0
+    shift = repeat(np.uint8(test >> 8), 8)
+    limit = repeat(np.uint8(test - (test >> 8)), 8)
     for k in range(0, in_eights, 8):
-        eight, right = load(rows, k, 8), bits_less(limit, gather(codes, rows, k) - shift)
+        eight = load(rows, k, 8)
+        right = bits_less(limit, gather(codes, rows, k) - shift)
         store(rows, n_left, permute(eight, convert(load(_CLEAR_FIRST, 8 * right, 8), np.uint32)))
         store(spare, k - n_left, permute(eight, convert(load(_CLEAR_FIRST, 8 * (255 - right), 8), np.uint32)))
         n_left += _N_CLEAR[np.uint64(right)]
@@ -53,19 +56,29 @@ def partition(codes: Array, test: int, subsets: Array, rows: Array, spare: Array
 def route(batch: Batch, tree: int, columns: Array, rows: Array, spare: Array, runs: Array) -> int:
     "Sort `rows` by their leaf in one tree; list each (leaf, start, stop) in `runs`, and count them."
     # Finished runs grow from the front of `runs`, and waiting nodes from its back.
-    n_done, top = 0, len(runs) - 1
-    runs[top, 0], runs[top, 1], runs[top, 2] = batch.roots[tree], 0, len(rows)
+    n_done = 0
+    top = len(runs) - 1
+    runs[top, 0] = batch.roots[tree]
+    runs[top, 1] = 0
+    runs[top, 2] = len(rows)
     while top < len(runs):
-        node, start, stop = runs[top, 0], runs[top, 1], runs[top, 2]
+        node = runs[top, 0]
+        start = runs[top, 1]
+        stop = runs[top, 2]
         top += 1
         while batch.nodes[node, COLUMN] >= 0:
-            codes, test = columns[batch.nodes[node, COLUMN]], int(np.int64(batch.nodes[node, TEST]))
+            codes = columns[batch.nodes[node, COLUMN]]
+            test = int(np.int64(batch.nodes[node, TEST]))
             middle = start + partition(codes, test, batch.subsets, rows[start:stop], spare)
             node = batch.nodes[node, CHILD] + (middle == start)
             if start < middle < stop:
                 top -= 1
-                runs[top, 0], runs[top, 1], runs[top, 2] = node + 1, middle, stop
+                runs[top, 0] = node + 1
+                runs[top, 1] = middle
+                runs[top, 2] = stop
                 stop = middle
-        runs[n_done, 0], runs[n_done, 1], runs[n_done, 2] = batch.nodes[node, CHILD], start, stop
+        runs[n_done, 0] = batch.nodes[node, CHILD]
+        runs[n_done, 1] = start
+        runs[n_done, 2] = stop
         n_done += 1
     return n_done

@@ -54,13 +54,16 @@ class Sample(NamedTuple):
 def new_sample(plan: Plan, n_rows: int, n_units: int) -> Sample:
     "Empty buffers. A bootstrap of unequal clusters can hold more rows than the data."
     split, fill, out = (np.empty(n_rows * (2 if plan.bootstrap else 1) + 1, np.uint32) for _ in range(3))
-    roles, copies = np.empty(n_units + 1, np.uint8), np.empty(n_units + 1, np.int32)
-    order, tally = np.empty(n_units + 1, np.uint32), np.empty((n_units, 2), np.int32)
+    roles = np.empty(n_units + 1, np.uint8)
+    copies = np.empty(n_units + 1, np.int32)
+    order = np.empty(n_units + 1, np.uint32)
+    tally = np.empty((n_units, 2), np.int32)
     return Sample(split, fill, out, roles, copies, order, tally, np.zeros(1, np.uint64))
 
 # %% ../../nbs/tree/sample.ipynb #93634c7b
 @kernel
 def _select(key: Any, wanted: int, n_units: int, order: Array) -> None:
+    "Write `wanted` of the units, drawn without replacement, into `order`."
     # Knuth's selection sampling: an exact count, in order, without a branch.
     taken = 0
     for unit in range(n_units):
@@ -70,7 +73,9 @@ def _select(key: Any, wanted: int, n_units: int, order: Array) -> None:
 
 @kernel
 def _resample(key: Any, wanted: int, sizes: Array, sample: Sample) -> int:
-    step, n_rows = 0, len(sample.split)
+    "Draw `wanted` units with replacement, and count the distinct ones."
+    step = 0
+    n_rows = len(sample.split)
     while n_rows >= len(sample.split):
         sample.copies[:] = 0
         n_rows = 0
@@ -88,6 +93,7 @@ def _resample(key: Any, wanted: int, sizes: Array, sample: Sample) -> int:
 
 @kernel
 def _assign_roles(plan: Plan, seed: int, tree: int, sizes: Array, sample: Sample) -> None:
+    "Give each unit its role in one tree."
     n_units = len(sizes)
     wanted = max(1, int(plan.sample_fraction * n_units))
     bag = tree_key(seed, tree // plan.bag_size, 0)
@@ -97,13 +103,15 @@ def _assign_roles(plan: Plan, seed: int, tree: int, sizes: Array, sample: Sample
         pool = max(n_units // 2, wanted) if plan.bag_size > 1 else wanted
         if sample.bag[0] != bag:
             _select(bag, pool, n_units, sample.order)
-            sample.bag[0], sample.copies[:] = bag, 1
+            sample.bag[0] = bag
+            sample.copies[:] = 1
     to_split = min(int(np.ceil(plan.honesty_fraction * wanted)), wanted - 1)
     key = tree_key(seed, tree, 1)
     sample.roles[:] = OUT
     for k in range(pool):
         rank = below(key, k, pool - k)
-        splits, drawn = rank < to_split, rank < wanted
+        splits = rank < to_split
+        drawn = rank < wanted
         sample.roles[sample.order[k]] = UNUSED - drawn - splits
         to_split -= splits
         wanted -= drawn
@@ -115,14 +123,20 @@ def draw(
 ) -> tuple[int, int, int]:
     "List in `sample` the rows that split, fill and are out of bag for one tree, and count them."
     _assign_roles(plan, seed, tree, sizes, sample)
-    split, fill, out, roles, tally = sample.split, sample.fill, sample.out, sample.roles, sample.tally
+    split = sample.split
+    fill = sample.fill
+    out = sample.out
+    roles = sample.roles
+    tally = sample.tally
     n_split = n_fill = n_out = 0
-    key, plain = tree_key(seed, tree, 2), not plan.bootstrap and plan.rows_per_unit == 0
+    key = tree_key(seed, tree, 2)
+    plain = not plan.bootstrap and plan.rows_per_unit == 0
     if not plain:
         tally[:] = 0
     for row in range(len(units)):
         unit = units[row]
-        role, copies = roles[unit], 1
+        role = roles[unit]
+        copies = 1
         out[np.uint64(n_out)] = row
         n_out += role == OUT
         if not plain:

@@ -18,7 +18,7 @@ from .route import goes_left
 from .sample import below, mix
 
 # %% ../../nbs/tree/split.ipynb #e1cccf9c
-_SHARPEN_FROM = 400  # rows
+_SHARPEN_FROM = 400  # rows; a smaller node cannot place a cut more finely than its local bins
 
 
 class Search(NamedTuple):
@@ -46,8 +46,10 @@ def new_search(width: int, n_responses: int) -> Search:
 # %% ../../nbs/tree/split.ipynb #2643e40a
 @kernel
 def _sum_by_code(codes: Array, rows: Array, cells: Array, by_code: Array) -> None:
+    "Sum the rows' cells for each code of one column."
     for response in range(len(cells)):
-        sums, source = by_code[response], cells[response]
+        sums = by_code[response]
+        source = cells[response]
         for code in range(256):
             sums[code, 0] = sums[code, 1] = sums[code, 2] = sums[code, 3] = 0
         for k in range(len(rows)):
@@ -57,17 +59,20 @@ def _sum_by_code(codes: Array, rows: Array, cells: Array, by_code: Array) -> Non
 
 @kernel
 def _gain(sides: Array, min_child: int, min_arm: int) -> float:
-    left, total = sides[0, 0], sides[1, 0]
-    low, high, weight = total[2] - left[2], total[3] - left[3], total[1] - left[1]
-    if (
-        min(left[2], left[3], low, high) < min_arm
-        or min(left[2] + left[3], low + high) < min_child
-        or weight <= 0
-    ):
+    "The gain of a split with these sums; 0 if it is not allowed."
+    left = sides[0, 0]
+    total = sides[1, 0]
+    low = total[2] - left[2]
+    high = total[3] - left[3]
+    weight = total[1] - left[1]
+    fewest_of_an_arm = min(left[2], left[3], low, high)
+    smaller_child = min(left[2] + left[3], low + high)
+    if fewest_of_an_arm < min_arm or smaller_child < min_child or weight <= 0:
         return 0.0
     gain = 0.0
     for response in range(sides.shape[1]):
-        s, rest = sides[0, response, 0], sides[1, response, 0] - sides[0, response, 0]
+        s = sides[0, response, 0]
+        rest = sides[1, response, 0] - sides[0, response, 0]
         gain += s * s / left[1] + rest * rest / weight
     return gain
 
@@ -76,65 +81,87 @@ def _gain(sides: Array, min_child: int, min_arm: int) -> float:
 def _cut_order(
     order: Array, first: Any, last: Any, min_child: int, min_arm: int, work: Search
 ) -> tuple[float, int]:
-    # The best gain from sending order[:k + 1] left, for k from first to last.
-    sides, by_code = work.sides, work.by_code
+    "The best gain from sending order[:k + 1] left, for k from `first` to `last`; and that k."
+    sides = work.sides
+    by_code = work.by_code
     for response in range(len(by_code)):
         for side, stop in ((0, first), (1, len(order))):
             s = w = low = high = 0.0
             for code in order[:stop]:
                 cell = by_code[response, np.uint64(code)]
-                s, w, low, high = s + cell[0], w + cell[1], low + cell[2], high + cell[3]
-            sides[side, response, 0], sides[side, response, 1] = s, w
-            sides[side, response, 2], sides[side, response, 3] = low, high
-    best, place = 0.0, 0
+                s += cell[0]
+                w += cell[1]
+                low += cell[2]
+                high += cell[3]
+            sides[side, response, 0] = s
+            sides[side, response, 1] = w
+            sides[side, response, 2] = low
+            sides[side, response, 3] = high
+    best = 0.0
+    place = 0
     for k in range(first, last + 1):
         for response in range(len(by_code)):
             for part in range(4):
                 sides[0, response, part] += by_code[response, order[k], part]
         gain = _gain(sides, min_child, min_arm)
         if gain > best * TIE:
-            best, place = gain, k
+            best = gain
+            place = k
     return best, place
 
 # %% ../../nbs/tree/split.ipynb #b138904c
 @kernel
 def _sharpen(column: int, test: int, min_child: int, min_arm: int, work: Search) -> int:
-    low, high = np.int64(work.histograms.low[column]) + 1, np.int64(work.histograms.high[column])
-    side, cut, window = test >> 8, test & 255, (high - low) // 14
+    "The best test among the codes near a cut that the local bins gave."
+    low = np.int64(work.histograms.low[column]) + 1
+    high = np.int64(work.histograms.high[column])
+    side = test >> 8
+    cut = test & 255
+    window = (high - low) // 14
     order = work.order[: high - low + 2]
     order[-side] = 0
     for code in range(low, high + 1):
         order[code - low + 1 - side] = code
-    first, last = max(cut - window, low) - low + 1 - side, min(cut + window, high - 1) - low + 1 - side
+    first = max(cut - window, low) - low + 1 - side
+    last = min(cut + window, high - 1) - low + 1 - side
     gain, place = _cut_order(order, min(first, last), last, min_child, min_arm, work)
     return int(order[place] + 256 * side if gain > 0 else test)
 
 # %% ../../nbs/tree/split.ipynb #6741fd02
 @kernel
 def _order_levels(response: int, work: Search) -> int:
-    order, keys, n_levels = work.order, work.keys, 0
+    "Sort the node's levels by their mean response, and count them."
+    order = work.order
+    keys = work.keys
+    n_levels = 0
     for code in range(256):
         cell = work.by_code[response, code]
         if cell[1] > 0:
-            key, k = cell[0] / cell[1], n_levels
+            key = cell[0] / cell[1]
+            k = n_levels
             while k and keys[k - 1] > key:
-                order[k], keys[k] = order[k - 1], keys[k - 1]
+                order[k] = order[k - 1]
+                keys[k] = keys[k - 1]
                 k -= 1
-            order[k], keys[k] = code, key
+            order[k] = code
+            keys[k] = key
             n_levels += 1
     return n_levels
 
 
 @kernel
 def _noise(cells: Array, n_rows: int) -> float:
+    "The variance of the node's responses, on the scale of a gain."
     squares = weight = 0.0
     for k in range(n_rows):
-        squares, weight = squares + cells[k, 0] * cells[k, 0], weight + cells[k, 1]
+        squares += cells[k, 0] * cells[k, 0]
+        weight += cells[k, 1]
     return squares / weight
 
 
 @kernel
 def _write_subset(order: Array, place: int, by_code: Array, subset: Array) -> None:
+    "Set the bits of the levels that go left."
     # Levels that the node has not seen follow the larger child.
     surplus = 0.0
     for k in range(len(order)):
@@ -157,7 +184,10 @@ def _random_split(
     slot: int,
     work: Search,
 ) -> tuple[float, int, int]:
-    best, winner, sides = 0.0, 0, work.sides
+    "The gain, column and test of the best of some random splits."
+    best = 0.0
+    winner = 0
+    sides = work.sides
     min_child = max(plan.min_child, int(plan.balance * len(rows)))
     column = test = 0
     for turn in range(plan.n_candidates + 1):  # the last turn draws the winner again
@@ -174,25 +204,33 @@ def _random_split(
         for k in range(len(rows)):
             left = goes_left(codes[rows[k], column], test, subsets)
             square = cells[0, k, 0] ** 2 / cells[0, k, 1]
-            squares_left, squares_right = squares_left + square * left, squares_right + square * (not left)
+            squares_left += square * left
+            squares_right += square * (not left)
             for response in range(len(cells)):
                 for part in range(4):
                     sides[0, response, part] += cells[response, k, part] * left
                     sides[1, response, part] += cells[response, k, part]
         gain = _gain(sides, min_child, plan.min_arm)
         if plan.within and gain > 0:
-            s, w = sides[0, 0, 0], sides[0, 0, 1]
-            s_right, w_right = sides[1, 0, 0] - s, sides[1, 0, 1] - w
+            s = sides[0, 0, 0]
+            w = sides[0, 0, 1]
+            s_right = sides[1, 0, 0] - s
+            w_right = sides[1, 0, 1] - w
             gain = squares_left / w - (s / w) ** 2 + squares_right / w_right - (s_right / w_right) ** 2
         if gain > best * TIE:
-            best, winner = gain, turn
+            best = gain
+            winner = turn
     return best, column, test
 
 # %% ../../nbs/tree/split.ipynb #f8e44be9
 @kernel
 def _draw_columns(key: Any, probabilities: Array, categorical: Array, tried: Array) -> tuple[int, int]:
+    "Draw the columns to try, and count the ordered and the categorical ones."
     # Ordered columns fill `tried` from the front, and categorical ones from the back.
-    n_columns, n_ordered, n_categorical, bits = len(probabilities), 0, 0, mix(key, 1)
+    n_columns = len(probabilities)
+    n_ordered = 0
+    n_categorical = 0
+    bits = mix(key, 1)
     while n_ordered + n_categorical == 0:
         column = below(bits, 0, n_columns)  # ties go to the first column tried, so the start is random
         for _ in range(n_columns):
@@ -210,6 +248,7 @@ def _draw_columns(key: Any, probabilities: Array, categorical: Array, tried: Arr
 
 @kernel
 def _lacks_an_arm(cells: Array, n_rows: int, needed: int) -> bool:
+    "Whether either arm has fewer rows than are `needed`."
     # Many small nodes do, and the first few rows of a large one settle it.
     high = 0
     for k in range(n_rows):
@@ -240,8 +279,11 @@ def best_split(
         return _random_split(plan, key, codes, rows, cells, categorical, subsets, slot, work)
     min_child = max(plan.min_child, int(np.ceil(plan.balance * len(rows))))
     n_ordered, n_categorical = _draw_columns(key, probabilities, categorical, work.tried)
-    ordered, unordered = work.tried[:n_ordered], work.tried[len(work.tried) - n_categorical :]
-    best, column, test = 0.0, 0, 0
+    ordered = work.tried[:n_ordered]
+    unordered = work.tried[len(work.tried) - n_categorical :]
+    best = 0.0
+    column = 0
+    test = 0
     if len(ordered):
         find_ranges(codes, rows, work.histograms)
         best, column, test = best_cut(
@@ -256,7 +298,9 @@ def best_split(
         gain, place = _cut_order(order, 0, len(order) - 2, min_child, plan.min_arm, work)
         gain = max(gain - 2 / np.pi * max(len(order) - 4, 0) * noise, gain * 1e-3)
         if gain > best * TIE:
-            best, column, test = gain, int(np.int64(candidate)), -1 - slot
+            best = gain
+            column = int(np.int64(candidate))
+            test = -1 - slot
             _write_subset(order, place, work.by_code[0], subsets[slot])
     if plan.min_gain and best < plan.min_gain * _noise(cells[0], len(rows)):
         return 0.0, 0, 0

@@ -15,6 +15,7 @@ from ...inference.bags import bag_variance, jackknife_variance
 from ...study.columns import Floats
 from ..compile import Array
 from .trees import Ensemble, Rows
+from ..sample import FILL, SPLIT
 
 # %% ../../../nbs/tree/ensemble/influence.ipynb #3d19432d
 def gradients_of(solve: Callable[[Array], Array], sums: Floats) -> Floats:
@@ -35,16 +36,21 @@ def bag_errors(
     return bag_variance(squares, size)
 
 # %% ../../../nbs/tree/ensemble/influence.ipynb #3f3fb181
-_MOST_COUNTS, _BLOCK = 4e8, 500  # 1.6 GB of counts; and rows at a time
+_MOST_COUNTS = 4e8  # which take 1.6 GB
+_BLOCK = 500  # rows at a time, each with a leaf in every tree
 
 
 def draw_counts(ensemble: Ensemble, training: Rows) -> Floats:
     "(trees, units): the times that each unit was drawn."
-    if ensemble.n_trees * np.size(np.asarray(training.sizes)) > _MOST_COUNTS:
+    n_units = np.size(np.asarray(training.sizes))
+    if ensemble.n_trees * n_units > _MOST_COUNTS:
         raise ValueError(
             "These data are too large for the jackknife. Use variance='bags', with bootstrap=False."
         )
-    return ensemble.counts(training)
+    counts = np.zeros((ensemble.n_trees, n_units), np.float32)
+    for row, (sample, _) in zip(counts, ensemble.draws(training)):
+        row[:] = (sample.copies * np.isin(sample.roles, (SPLIT, FILL)))[:-1]
+    return counts
 
 # %% ../../../nbs/tree/ensemble/influence.ipynb #9da52bb6
 def warn_if_noisy(ensemble: Ensemble, variance: Floats, error: Floats) -> None:
@@ -58,7 +64,8 @@ def jackknife_errors(
     ensemble: Ensemble, training: Rows, rows: Rows, gradients: Floats, n_jobs: int | None = -1
 ) -> tuple[Floats, Floats]:
     "The unbiased variance of each row's outputs, and its Monte Carlo error."
-    counts, parts = draw_counts(ensemble, training), []
+    counts = draw_counts(ensemble, training)
+    parts = []
     unheard = np.zeros((1, gradients.shape[2]), np.float32)
     moments = np.concatenate([*(batch.leaves for batch in ensemble.batches), unheard])
     for start in range(0, max(len(rows), 1), _BLOCK):

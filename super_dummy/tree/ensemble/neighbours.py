@@ -78,8 +78,8 @@ class Neighbours:
             sizes, rows = alone.honest_rows(training, 1)
             return (sizes * kept[:-1]).astype(np.int32), places[rows[np.repeat(kept[:-1], sizes)]]
 
-        found = in_threads(reached, batches := ensemble.by_batch(), n_jobs)
-        sizes, members = zip(*with_progress(found, len(batches), "Finding neighbours"))
+        found = in_threads(reached, ensemble.by_batch(), n_jobs)
+        sizes, members = zip(*with_progress(found, len(ensemble.batches), "Finding neighbours"))
         starts = np.cumsum(np.concatenate([[0], *sizes]))
         return cls(
             ensemble, points, order, weights[order].astype(float), starts, np.concatenate(members), n_jobs
@@ -87,12 +87,14 @@ class Neighbours:
 
     def _each(self) -> Iterator[Neighbourhood]:
         touched = np.zeros(len(self.order) // RUN + 1, bool)
-        shares, found = np.zeros(len(touched) * RUN), np.empty(len(touched) * RUN + 1, np.intp)
+        shares = np.zeros(len(touched) * RUN)
+        found = np.empty(len(touched) * RUN + 1, np.intp)
         for block in leaf_blocks(self.ensemble, self.points, self.n_jobs):
             for leaves in np.ascontiguousarray(block.T):
                 places = found[: weigh(leaves, self.starts, self.members, shares, touched, found)].copy()
                 weights = shares.take(places) * self.weights.take(places)
-                shares[places], total = 0, weights.sum()
+                shares[places] = 0
+                total = weights.sum()
                 yield Neighbourhood(self.order.take(places), weights / total, leaves, places, total)
 
     def __iter__(self) -> Iterator[Neighbourhood]:
@@ -102,11 +104,11 @@ class Neighbours:
         "(trees, outputs): each tree's influence on a point's estimates, given its neighbours' `influences`."
         count = influences.shape[1]
         by_row = np.empty((len(self.order), count + -count % 4))  # only the neighbours' lines are read
-        own, by_tree = (
-            np.zeros((by_row.shape[1], len(near.rows))),
-            np.empty((len(near.leaves), by_row.shape[1])),
+        centred = np.zeros((by_row.shape[1], len(near.rows)))
+        by_tree = np.empty((len(near.leaves), by_row.shape[1]))
+        centred[:count] = (influences.T - (near.weights @ influences)[:, None]) * self.weights.take(
+            near.places
         )
-        own[:count] = (influences.T - (near.weights @ influences)[:, None]) * self.weights.take(near.places)
-        by_row[near.places] = own.T
+        by_row[near.places] = centred.T
         leaf_means(near.leaves, self.starts, self.members, by_row, by_tree)
         return np.asarray(by_tree[:, :count] / near.total)

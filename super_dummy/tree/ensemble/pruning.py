@@ -23,9 +23,11 @@ def score_terms(a: Floats, c: Floats, arm: Floats) -> Floats:
 
 # %% ../../../nbs/tree/ensemble/pruning.ipynb #cd3e907f
 def _effect_and_variance(sums: Floats) -> tuple[Floats, Floats]:
+    "A leaf's effect and its variance, from its sums."
     a, c, aa, ac, cc, treated, control = np.moveaxis(sums, -1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        effect, count = a / c, treated + control
+        effect = a / c
+        count = treated + control
         return effect, (aa - 2 * effect * ac + effect**2 * cc) / c**2 * count / (count - 1)
 
 
@@ -72,15 +74,17 @@ class Branch:
 
 # %% ../../../nbs/tree/ensemble/pruning.ipynb #3625d847
 def _best_cut(by_code: Floats, order: Codes, criterion: Criterion) -> tuple[float, Codes]:
+    "The criterion at the best cut of the codes in this `order`, and the codes that go left."
     left = np.cumsum(by_code[order], axis=0)
     values = criterion(left) + criterion(left[-1] - left)
     return float(values.max()), order[: values.argmax() + 1]
 
 
 def _column_split(codes: Codes, terms: Floats, edges: Floats | None, criterion: Criterion) -> Branch:
-    # Code 0 is missing. `edges` is None for a categorical column.
+    "One column's best split. Code 0 is missing, and `edges` is None for a categorical column."
     by_code = np.array([np.bincount(codes, term) for term in terms.T], float).T
-    counts, total = np.bincount(codes), by_code.sum(axis=0)
+    counts = np.bincount(codes)
+    total = by_code.sum(axis=0)
     seen = np.flatnonzero(counts)
     if edges is None:
         effect, variance = _effect_and_variance(total)
@@ -106,7 +110,9 @@ def grow_partition(x: Floats, n_levels: Codes, terms: Floats, criterion: Criteri
         return Branch()
     edges = [None if levels else table for levels, table in zip(n_levels, bins.tables)]
     binned = zip(x.T, n_levels, bins.apply(x))
-    codes = [np.nan_to_num(v + 1).astype(np.intp) if k else b for v, k, b in binned]
+    codes = [
+        np.nan_to_num(values + 1).astype(np.intp) if levels else in_bins for values, levels, in_bins in binned
+    ]
 
     def grow(rows: Codes, depth: int) -> Branch:
         if depth == criterion.max_depth or len(rows) < 4 * criterion.min_arm:
@@ -133,7 +139,7 @@ def prune(branch: Branch, price: float) -> tuple[Branch, float]:
 
 # %% ../../../nbs/tree/ensemble/pruning.ipynb #d1eead55
 def _held_out_value(tree: Branch, x: Floats, terms: Floats, held: Mask, criterion: Criterion) -> Floats:
-    # Each held-out row's share of the criterion.
+    "Each held-out row's share of the criterion."
     value = np.zeros(len(x))
     for node, rows in tree.walk(x):
         if not node.children:
@@ -195,6 +201,7 @@ def as_printed(tree: Branch, schema: Schema, x: Floats) -> Branch:
 
 
 def _cut_text(covariate: Covariate, threshold: float) -> str:
+    "A threshold in its covariate's own terms."
     if covariate.kind in ("date", "duration"):
         return str(covariate.decode(np.array([threshold]))[0]).removesuffix(" 00:00:00")
     if covariate.origin:
@@ -204,17 +211,21 @@ def _cut_text(covariate: Covariate, threshold: float) -> str:
 
 def _conditions(split: Branch, covariate: Covariate, values: Floats) -> tuple[str, str]:
     "What holds on the left of a split and on its right, given the covariate's `values` at that node."
-    name, levels = covariate.name, split.levels
+    name = covariate.name
+    levels = split.levels
     if levels == () or (levels is None and np.isinf(split.threshold)):
-        missing, known = f"{name} is missing", f"{name} is known"
+        missing = f"{name} is missing"
+        known = f"{name} is known"
         return (missing, known) if split.missing_left else (known, missing)
     if levels is None:
         cut = _cut_text(covariate, split.threshold)
-        left, right = f"{name} ≤ {cut}", f"{name} > {cut}"
+        left = f"{name} ≤ {cut}"
+        right = f"{name} > {cut}"
     else:
         named = listing((covariate.levels[code] for code in levels), 50)
-        left, right = f"{name} is {named}", f"{name} is not {named}"
-    also = " or missing" * bool(np.isnan(values).any())
+        left = f"{name} is {named}"
+        right = f"{name} is not {named}"
+    also = " or missing" if np.isnan(values).any() else ""
     return (left + also, right) if split.missing_left else (left, right + also)
 
 
@@ -222,7 +233,8 @@ def described(tree: Branch, schema: Schema, x: Floats) -> Iterator[tuple[Branch,
     "As `walk`, with the conditions that lead to each node."
     waiting = [tuple[str, ...]()]
     for branch, rows in tree.walk(x):
-        yield branch, rows, (path := waiting.pop())
+        path = waiting.pop()
+        yield branch, rows, path
         if branch.children:
             sides = _conditions(branch, schema.covariates[branch.column], x[rows, branch.column])
             waiting += [(*path, side) for side in reversed(sides)]

@@ -34,6 +34,7 @@ def _hand_over() -> None:
 
 
 def _limit_blas() -> Any:
+    "Hold matrix products to one thread, and give what lifts that limit."
     limit = _libraries().limit(limits=1, user_api="blas")
     _hand_over()
     return limit
@@ -42,7 +43,8 @@ def _limit_blas() -> Any:
 class _OneBlasThread:
     # The limit is global to the process, so overlapping users share it and the last one lifts it.
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.users = 0
 
     def __enter__(self) -> None:
         with self.lock:
@@ -114,7 +116,8 @@ def anywhere(
     work: Callable[[Any, _Task, Array], _Result], shared: object, tasks: Sequence[_Task], n_jobs: int | None
 ) -> Generator[_Result, None, None]:
     "`work(shared, task, halt)` for each task in order, on the cluster if there is one and else in threads."
-    client, halt = _client.get(), np.zeros(1, bool)
+    client = _client.get()
+    halt = np.zeros(1, bool)
     if client is None:
         yield from in_threads(lambda task: work(shared, task, halt), tasks, n_jobs, halt)
         return
