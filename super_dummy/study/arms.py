@@ -14,11 +14,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..files.labels import folded, label, listing
+from ..files.labels import BadInput, folded, label, listing
 from super_dummy.study.columns import (
     Codes,
     Floats,
     Mask,
+    as_dummy,
     find_column,
     holds_numbers,
     level_position,
@@ -28,9 +29,13 @@ from super_dummy.study.columns import (
     whole_column,
 )
 from .request import Request
-from .roles import as_in_subset, check_not_one_or_two, two_codes
+from super_dummy.study.roles import (
+    Role,
+    as_in_subset,
+    is_coded_as_arms,
+    rows_of,
+)
 from .study import Study
-from .subset import subset_rows
 
 # %% ../../nbs/study/arms.ipynb #3083aabe
 _MOST_ARMS = 30  # each is a study of its own; more levels than this are an amount, or judges
@@ -38,36 +43,28 @@ _MOST_ARMS = 30  # each is a study of its own; more levels than this are an amou
 
 def _like(values: pd.Series, codes: Codes) -> pd.Series:
     "Whether each code is an arm's, under the name of the column that it came from."
-    found = pd.Series(np.where(codes < 0, np.nan, codes > 0), values.index, name=values.name)
-    found.attrs = {key: part for key, part in values.attrs.items() if key != "codes"}
-    return found
+    pooled = pd.Series(as_dummy(codes, codes > 0), values.index, name=values.name)
+    pooled.attrs = {key: part for key, part in values.attrs.items() if key != "codes"}
+    return pooled
 
 
 def _control_level(assignment: pd.Series, levels: list[str], taken: list[str], control: Any) -> str:
-    words, wanted = {folded(level): level for level in levels}, folded(label(control))
+    "The level that `control` names. The treatment's word for none may name the one arm that has none."
     if len(levels) > _MOST_ARMS:
         raise ValueError(
             f"{assignment.name!r} has {len(levels):,} levels, past the limit of {_MOST_ARMS} arms. Use tsls."
         )
-    # The treatment's word for none may stand for the one arm that has no treatment.
-    bare = [level for word, level in words.items() if word not in map(folded, taken)]
-    stands_in = wanted not in words and wanted in map(folded, taken) and len(bare) == 1
-    return bare[0] if stands_in else levels[level_position(assignment, levels, control, "control")]
+    treatments = set(map(folded, taken))
+    bare = [level for level in levels if folded(level) not in treatments]
+    if len(bare) == 1 and folded(label(control)) in treatments - set(map(folded, levels)):
+        return bare[0]
+    return levels[level_position(assignment, levels, control, "control")]
 
 
 def _is_assignment(treatment: pd.Series, assignment: pd.Series) -> bool:
     "Whether one column was given for both roles."
     known = treatment.notna()
     return treatment.name == assignment.name and treatment[known].tolist() == assignment[known].tolist()
-
-
-def _are_arm_codes(treatment: pd.Series, names: list[str]) -> bool:
-    "Whether two numbers name arms, where counting the higher as treated would count the control."
-    codes = two_codes(treatment)
-    if not codes or codes[0] not in names or codes[1] != names[0]:
-        return False
-    check_not_one_or_two(treatment, "the control arm is 2")
-    return True
 
 
 def _is_yes_or_no(levels: list[str]) -> bool:
@@ -78,50 +75,51 @@ def _is_yes_or_no(levels: list[str]) -> bool:
 
 def _taken(treatment: pd.Series, names: list[str]) -> Codes | None:
     "The arm whose treatment each row took, if the column is labelled so."
-    (codes, levels), arms = read_levels(treatment), {folded(name): k for k, name in enumerate(names)}
+    codes, levels = read_levels(treatment)
+    arms = {folded(name): k for k, name in enumerate(names)}
     numbers = [arms.get(folded(level), 0) for level in levels]
-    if not any(numbers):
+    if not any(numbers) or (_is_yes_or_no(levels) and not means_no(names[0])):
         return None
-    if len(levels) <= 2 and holds_numbers(treatment) and not _are_arm_codes(treatment, names):
+    are_two_numbers = len(levels) <= 2 and holds_numbers(treatment)
+    if are_two_numbers and not is_coded_as_arms(treatment, names, "the control arm is 2", names[0]):
         return None
-    if _is_yes_or_no(levels) and not means_no(names[0]):
-        return None
-    others = [level for level in levels if folded(level) not in arms]
-    if (odd := [level for level in others if not means_no(level)]) and numbers.count(0) > 1:
+    odd = [level for level in levels if folded(level) not in arms and not means_no(level)]
+    if odd and numbers.count(0) > 1:
         raise ValueError(
             f"{treatment.name!r} holds {listing(odd)}, which is not one of the arms, {listing(names)}. "
             "Give it the arms' labels, and one more for no treatment."
         )
-    return np.array([*numbers, -1], np.intp)[codes]
+    return np.append(numbers, -1)[codes]
 
 # %% ../../nbs/study/arms.ipynb #7d933e85
+_ROUNDED = 0.005  # what a probability gains by being written with two digits
+
+
 def _probabilities(
-    df: pd.DataFrame, given: Any, names: list[str], assigned: Codes, subset: Mask | None
+    df: pd.DataFrame, given: Any, names: list[str], assigned: Codes, rows: Mask
 ) -> Floats | None:
     "(rows, arms): each row's known chance of each arm, and zero outside the subset."
     if given is None:
         return None
-    rows = np.ones(len(df), bool) if subset is None else subset
     present = {names[k]: k for k in np.unique(assigned[rows]) if k >= 0}
     by_arm = {folded(label(arm)): p for arm, p in given.items()} if isinstance(given, Mapping) else {}
     if not by_arm.keys() >= set(map(folded, present)):
-        raise ValueError(
-            f"With control=, propensity= must be a dict with a value for each of {listing(present)}."
+        raise BadInput(
+            "Each arm has its own propensity.",
+            f"With control=, propensity= must be a dict with a value for each of {listing(present)}.",
+            f"With --control, --propensity must be ARM=P,ARM=P with a value for each of {listing(present)}.",
         )
-    found = np.zeros((len(df), len(names)))
+    chances = np.zeros((len(df), len(names)))
     for name, k in present.items():
         chance = by_arm[folded(name)]
         if isinstance(chance, Real):
             chance = pd.Series(chance, df.index, name=name)
-        found[rows, k] = read_probabilities(find_column(df, chance, "propensity", rows))
-    if not (found.sum(axis=1) <= 1 + _ROUNDED * len(names)).all():
+        chances[rows, k] = read_probabilities(find_column(df, chance, "propensity", rows))
+    if not (chances.sum(axis=1) <= 1 + _ROUNDED * len(names)).all():
         raise ValueError(
             "The arms' propensities must be known in every row, and sum to 1 at most. Check them."
         )
-    return found
-
-
-_ROUNDED = 0.005  # what a probability gains by being written with two digits
+    return chances
 
 # %% ../../nbs/study/arms.ipynb #c3bb1045
 @dataclass(frozen=True, eq=False)
@@ -138,35 +136,35 @@ class Arms:
     @classmethod
     def read(cls, request: Request) -> Self:
         "Find the arms of a request that names a control."
-        df, instrument, options = request.df, request.instrument, request.options
-        rows = subset_rows(df, options["subset"])
+        df = request.df
+        options = request.options
+        rows = rows_of(request)
         took = as_in_subset(request, request.treatment, "treatment")
-        given = request.treatment if instrument is None else instrument
-        assignment = whole_column(df, given, "treatment" if instrument is None else "instrument")
-        if instrument is not None:
-            find_column(df, instrument, "instrument", rows)  # a Series may lack only the other rows
-        codes, levels = read_levels(assignment)
         binary = options["treatment_kind"] in (None, "binary") and options["treated"] is None
-        first = _control_level(assignment, levels, read_levels(took)[1] if binary else [], options["control"])
-        names = [first, *(level for level in levels if level != first)]
-        assigned = np.array([*map(names.index, levels), -1], np.intp)[codes]
-        if instrument is None and not binary:
+        if request.instrument is not None:
+            assignment = whole_column(df, request.instrument, "instrument")
+            find_column(df, request.instrument, "instrument", rows)  # a Series may lack only the other rows
+        elif binary:
+            assignment = whole_column(df, request.treatment, "treatment")
+        else:
             raise ValueError(
                 "With control= and no instrument the treatment is the arm. Leave out treated= and "
                 "treatment_kind=."
             )
-        if not binary:
-            taken = None
-        elif instrument is None or _is_assignment(took, assignment):
-            taken = assigned
-        else:
-            taken = _taken(took, names)
-        if rows is not None and not (assigned[rows] == 0).any():
+        codes, levels = read_levels(assignment)
+        first = _control_level(assignment, levels, read_levels(took)[1] if binary else [], options["control"])
+        names = [first, *(level for level in levels if level != first)]
+        assigned = np.array([*map(names.index, levels), -1], np.intp)[codes]
+        taken = None
+        if binary:
+            is_assigned = request.instrument is None or _is_assignment(took, assignment)
+            taken = assigned if is_assigned else _taken(took, names)
+        if not (assigned[rows] == 0).any():
             raise ValueError(
                 f"The subset has no row of the control arm, {first!r}. Name another with control=."
             )
         pooled = took if taken is None else _like(took, taken)
-        offered = None if instrument is None else _like(assignment, assigned)
+        offered = None if request.instrument is None else _like(assignment, assigned)
         probabilities = _probabilities(df, options["propensity"], names, assigned, rows)
         return cls(names, assigned, taken, pooled, offered, probabilities)
 
@@ -198,32 +196,30 @@ class Arms:
         sampled = study.sampled and self.pair(study.sampled, arm)
         pair = replace(study.take(self.rows(study, arm)), sampled=sampled).naming(arms=words)
         if self.probabilities is not None:
-            control, own = self.probabilities[pair.positions][:, [0, arm]].T
-            pair = replace(pair, propensity=own / np.maximum(own + control, 1e-300))
+            control, offered = self.probabilities[pair.positions][:, [0, arm]].T
+            pair = replace(pair, propensity=offered / np.maximum(offered + control, 1e-300))
         if self.taken is None:
             return pair
-        return replace(
-            pair, treatments=pair.treatments * (self.taken[pair.positions, None] == arm)
-        )  # its own treatment
+        took_its_treatment = self.taken[pair.positions, None] == arm
+        return replace(pair, treatments=pair.treatments * took_its_treatment)
+
+    def _dummies(self, name: str, codes: Codes) -> Role:
+        "A dummy for each arm among some codes, the control apart."
+        arms = np.unique(codes[codes > 0])
+        dummies = {f"{name}[{self.names[k]}]": (name, self.names[k]) for k in arms}
+        return Role(tuple(dummies), 1.0 * (codes[:, None] == arms), [], dummies)
 
     def as_dummies(self, study: Study) -> Study:
         "The study with a column for each arm, as a regression takes it."
-
-        def columns(name: str, codes: Codes) -> tuple[tuple[str, ...], Floats]:
-            codes = codes[study.positions]
-            arms = np.unique(codes[codes > 0])
-            return tuple(f"{name}[{self.names[k]}]" for k in arms), 1.0 * (codes[:, None] == arms)
-
         if self.probabilities is not None and np.ptp(self.probabilities[study.positions], axis=0).any():
             raise ValueError("A regression cannot weight several arms by propensity=. Use cace, or strata=.")
-        z_names, z = columns(study.instrument_names[0], self.assigned)
-        study, name = replace(study, instruments=z, instrument_names=z_names), study.treatment_names[0]
+        z = self._dummies(study.instrument_names[0], self.assigned[study.positions])
+        study = replace(study, instruments=z.values, instrument_names=z.names)
         if self.taken is None:
             return study
-        d_names, d = columns(name, self.taken)
-        return replace(
-            study, treatments=np.where(np.isnan(study.treatments), np.nan, d), treatment_names=d_names
-        )
+        d = self._dummies(study.treatment_names[0], self.taken[study.positions])
+        treatments = np.where(np.isnan(study.treatments), np.nan, d.values)
+        return replace(study, treatments=treatments, treatment_names=d.names).naming(dummies=d.dummies)
 
 # %% ../../nbs/study/arms.ipynb #511af898
 def arm_codes(study: Study, arms: Arms | None) -> Codes:

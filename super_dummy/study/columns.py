@@ -6,9 +6,10 @@
 __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MEASURED', 'UNCODED', 'MOST_TYPED_LABELS', 'shown', 'check_number',
            'number_list', 'check_choice', 'check_unique_names', 'by_position', 'judged', 'is_measured', 'renamed',
            'is_name', 'find_column', 'whole_column', 'find_columns', 'whole_columns', 'as_series', 'distinct_labels',
-           'spellings', 'parse_labels', 'first_row', 'is_numeric', 'read_numbers', 'read_probabilities',
-           'read_quantiles', 'check_shares', 'means_no', 'read_levels', 'is_known', 'stored_codes', 'positive_level',
-           'level_position', 'is_dummy', 'holds_numbers', 'has_several_codes', 'read_arms', 'label_key', 'read_groups']
+           'spellings', 'parse_labels', 'first_row', 'is_numeric', 'numbers_in', 'refuse_rows', 'read_numbers',
+           'read_probabilities', 'read_quantiles', 'check_shares', 'means_no', 'in_declared_order', 'read_levels',
+           'is_known', 'stored_codes', 'positive_level', 'level_position', 'as_dummy', 'is_dummy', 'holds_numbers',
+           'has_several_codes', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
@@ -44,8 +45,9 @@ def check_number(name: str, value: Any, low: float, high: float = np.inf, whole:
     "Refuse an option outside [low, high]."
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     if not is_number or not low <= float(value) <= high:
+        kind = "whole number" if whole else "number"
         span = f"at least {low:g}" if np.isinf(high) else f"from {low:g} to {high:g}"
-        raise ValueError(f"{name}={shown(value)} must be a {'whole ' * whole}number, {span}.")
+        raise ValueError(f"{name}={shown(value)} must be a {kind}, {span}.")
 
 # %% ../../nbs/study/columns.ipynb #0d6904ca
 def number_list(name: str, values: Any) -> Floats:
@@ -83,30 +85,27 @@ def _how_to_align(values: pd.Series, index: pd.Index) -> str:
     return f"{lengths} Give both the same index."
 
 
-def _aligned(values: pd.Series, index: pd.Index, needed: Mask | None) -> pd.Series:
+def _aligned(values: pd.Series, index: pd.Index, needed: Mask) -> pd.Series:
+    "A Series in the order of an index, of which it must have the `needed` labels."
     if values.index.equals(index):
         return values
     if values.index.has_duplicates or index.has_duplicates:
-        raise ValueError(
-            f"{values.name!r} cannot be aligned: its index differs from the data's and labels repeat. "
-            + _how_to_align(values, index)
-        )
-    absent = (index if needed is None else index[needed]).difference(values.index, sort=False)
-    strays = [*absent[:3], *values.index.difference(index, sort=False)[:3]]
-    if strays:
-        raise ValueError(
-            f"{values.name!r} has different index labels from the data, such as {listing(strays)}. "
-            + _how_to_align(values, index)
-        )
-    return values.reindex(index)
+        fault = "cannot be aligned: its index differs from the data's and labels repeat"
+    else:
+        absent = index[needed].difference(values.index, sort=False)
+        strays = [*absent[:3], *values.index.difference(index, sort=False)[:3]]
+        if not strays:
+            return values.reindex(index)
+        fault = f"has different index labels from the data, such as {listing(strays)}"
+    raise ValueError(f"{values.name!r} {fault}. {_how_to_align(values, index)}")
 
 # %% ../../nbs/study/columns.ipynb #7409d001
 def by_position(values: ColumnLike, index: pd.Index) -> ColumnLike:
     "Polars or Arrow data as pandas, under `index` if they have as many rows; anything else as it is."
-    found = as_pandas(values)
-    if found is values or is_partitioned(values):  # these have labels of their own
-        return found
-    return found.set_axis(index) if len(found) == len(index) else found.to_numpy()
+    converted = as_pandas(values)
+    if converted is values or is_partitioned(values):  # these have labels of their own
+        return converted
+    return converted.set_axis(index) if len(converted) == len(index) else converted.to_numpy()
 
 # %% ../../nbs/study/columns.ipynb #504c3839
 def judged(values: pd.Series) -> pd.Series:
@@ -129,11 +128,12 @@ def is_measured(values: pd.Series) -> bool:
 
 def renamed(values: pd.Series, name: str) -> pd.Series:
     "The column under another name, with all that its file or its user said of it."
-    found = values.rename(name)
-    said = {key: values.attrs.get(key, {}) for key in ("codes", "ambiguities")}
-    found.attrs |= {key: {name: own[values.name]} for key, own in said.items() if values.name in own}
-    found.attrs[MEASURED] = [name] if is_measured(values) else []
-    return found
+    column = values.rename(name)
+    for key in ("codes", "ambiguities"):
+        if values.name in values.attrs.get(key, {}):
+            column.attrs[key] = {name: values.attrs[key][values.name]}
+    column.attrs[MEASURED] = [name] if is_measured(values) else []
+    return column
 
 
 def is_name(column: ColumnLike) -> bool:
@@ -142,50 +142,50 @@ def is_name(column: ColumnLike) -> bool:
     return np.isscalar(column) or (isinstance(column, Hashable) and not holds_values)
 
 
-def _as_array(column: ColumnLike, role: str) -> NDArray[Any]:
-    try:
-        return np.asarray(column)
-    except ValueError as error:  # its parts differ in shape
-        raise ValueError(f"{role} must be one column: a name, or a value for each row.") from error
+def _unlabelled(values: ColumnLike, index: pd.Index, role: str) -> pd.Series:
+    "A list or an array with a value for each row, as a Series."
+    if isinstance(values, list | tuple) and all(map(is_name, values)):
+        values = pd.Series(values).array  # numpy would turn a mix of text and NaN into text
+    elif not isinstance(values, pd.api.extensions.ExtensionArray):
+        try:
+            values = np.asarray(values)
+        except ValueError as error:  # its parts differ in shape
+            raise ValueError(f"{role} must be one column: a name, or a value for each row.") from error
+    if values.shape == (len(index), 1):
+        values = values.ravel()
+    elif values.shape != (len(index),):
+        raise ValueError(
+            f"{role} must be one column: a name, or {len(index):,} values. Its shape is {values.shape}."
+        )
+    return pd.Series(values, index, name=role)
 
 
-def _located(frame: pd.DataFrame, column: ColumnLike, role: str, needed: Mask | None) -> pd.Series:
+def _located(frame: pd.DataFrame, column: ColumnLike, role: str, needed: Mask) -> pd.Series:
+    "The Series that a role stands for, on every row of the frame."
     if isinstance(column, list) and len(column) == 1 < len(frame):
         column = column[0]
     column = by_position(column, frame.index)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]
     if isinstance(column, pd.Series):
-        found = _aligned(column.rename(role) if column.name is None else column, frame.index, needed)
-    elif isinstance(column, pd.DataFrame | Mapping):
+        return _aligned(column.rename(role) if column.name is None else column, frame.index, needed)
+    if isinstance(column, pd.DataFrame | Mapping):
         raise ValueError(
             f"{role} must be one column, and not a {type(column).__name__}. Give its name or a Series."
         )
-    elif is_name(column):
-        if column not in frame.columns:
-            raise ValueError(
-                f"{role}: there is no column {shown(column)}. {suggestion(column, frame.columns)}"
-            )
-        found = frame[cast(Hashable, column)]
-    else:
-        values: Any = column
-        if isinstance(column, list | tuple) and all(map(is_name, column)):
-            values = pd.Series(column).array  # numpy would turn a mix of text and NaN into text
-        elif not isinstance(column, pd.api.extensions.ExtensionArray):
-            values = _as_array(column, role)
-        values = np.ravel(values) if np.shape(values)[1:] == (1,) else values
-        if np.shape(values) != (len(frame),):
-            raise ValueError(
-                f"{role} must be one column: a name, or {len(frame):,} values. Its shape is {values.shape}."
-            )
-        found = pd.Series(values, index=frame.index, name=role)
-    return found
+    if not is_name(column):
+        return _unlabelled(column, frame.index, role)
+    if column not in frame.columns:
+        raise ValueError(f"{role}: there is no column {shown(column)}. {suggestion(column, frame.columns)}")
+    return frame[cast(Hashable, column)]
 
 
 def find_column(frame: pd.DataFrame, column: ColumnLike, role: str, rows: Mask | None = None) -> pd.Series:
     "The named Series that `column` stands for, in the order of `frame`."
-    found = _located(frame, column, role, rows)
-    return judged(in_pandas_types(found if rows is None else found[rows]))
+    if rows is None:
+        rows = np.ones(len(frame), bool)
+    values = _located(frame, column, role, rows)
+    return judged(in_pandas_types(values if rows.all() else values[rows]))
 
 
 def whole_column(frame: pd.DataFrame, column: ColumnLike, role: str) -> pd.Series:
@@ -253,13 +253,13 @@ def spellings(codes: Codes, labels: list[str]) -> dict[str, str]:
 # %% ../../nbs/study/columns.ipynb #48076669
 def parse_labels(labels: list[str]) -> tuple[Floats, Mask]:
     "The labels as numbers, and which of them are neither a number nor a word for missing."
-    numbers, unread = np.full(len(labels), np.nan), np.zeros(len(labels), bool)
+    numbers = np.full(len(labels), np.nan)
+    unread = np.array(["_" in text for text in labels], bool)  # Python would read the code 1_2 as twelve
     for j, text in enumerate(labels):
         try:
             numbers[j] = float(text)
         except ValueError:
             unread[j] = text.lower() not in MISSING_WORDS
-        unread[j] |= "_" in text  # Python would read the code 1_2 as twelve
     return numbers, unread
 
 # %% ../../nbs/study/columns.ipynb #69fe65a4
@@ -274,51 +274,58 @@ def is_numeric(values: pd.Series) -> bool:
     return values.dtype.kind in "biuf"
 
 # %% ../../nbs/study/columns.ipynb #f9fa7b62
-def read_numbers(values: pd.Series, cure: str = "Correct it, or make it missing.") -> Floats:
+def numbers_in(values: pd.Series) -> Floats:
+    "Whatever numbers a column holds, as such or as text, with NaN in every other row."
+    if is_numeric(values):
+        return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    codes, labels = distinct_labels(values)
+    return np.append(parse_labels(labels)[0], np.nan)[codes]
+
+
+def refuse_rows(values: pd.Series, wrong: Mask, fault: str, cure: str) -> None:
+    "Refuse a column that is wrong in any row, and show the first."
+    if wrong.any():
+        raise ValueError(f"{fault} {first_row(values, wrong)}. {cure}")
+
+
+_CORRECT_IT = "Correct it, or make it missing."
+
+
+def read_numbers(values: pd.Series, cure: str = _CORRECT_IT) -> Floats:
     "The column as finite numbers, with NaN where it is missing."
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: give {values.name!r} as real numbers.")
     if values.dtype.kind == "m":
         raise ValueError(f"{values.name!r} holds lengths of time. Give them in one unit, as with .dt.days.")
     if is_numeric(values):
-        numbers = values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        numbers = numbers_in(values)
     else:
         codes, labels = distinct_labels(values)
         parsed, unread = parse_labels(labels)
-        if unread.any():
-            where = first_row(values, np.append(unread, False)[codes])
-            raise ValueError(f"{values.name!r} must be numeric, but holds {where}. {cure}")
+        refuse_rows(
+            values, np.append(unread, False)[codes], f"{values.name!r} must be numeric, but holds", cure
+        )
         numbers = np.append(parsed, np.nan)[codes]
-    if np.isinf(numbers).any():
-        where = first_row(values, np.isinf(numbers))
-        raise ValueError(f"{values.name!r} holds infinity: {where}. Correct it, or make it missing.")
+    refuse_rows(values, np.isinf(numbers), f"{values.name!r} holds infinity:", _CORRECT_IT)
     return numbers
 
 # %% ../../nbs/study/columns.ipynb #7560f7ad
 def read_probabilities(values: pd.Series) -> Floats:
     "The column as numbers in [0, 1], with NaN where it is missing."
     numbers = read_numbers(values)
-    outside = (numbers < 0) | (numbers > 1)
-    if outside.any():
-        raise ValueError(
-            f"{values.name!r} must be a probability in [0, 1], but holds {first_row(values, outside)}. "
-            "Correct it, or divide percentages by 100."
-        )
+    fault = f"{values.name!r} must be a probability in [0, 1], but holds"
+    refuse_rows(values, (numbers < 0) | (numbers > 1), fault, "Correct it, or divide percentages by 100.")
     return numbers
 
 # %% ../../nbs/study/columns.ipynb #d16d9bb9
 def read_quantiles(quantiles: Any) -> Floats:
     "One level or several, each strictly between 0 and 1."
-    levels = np.atleast_1d(np.asarray(quantiles, object))
-    if (
-        levels.ndim != 1
-        or not len(levels)
-        or not all(isinstance(q, Real) and 0 < float(q) < 1 for q in levels)
-    ):
+    levels = number_list("quantiles", quantiles)
+    if not ((levels > 0) & (levels < 1)).all():
         raise ValueError(
             f"quantiles={shown(quantiles)} must lie strictly between 0 and 1, such as (0.1, 0.5, 0.9)."
         )
-    return np.asarray(levels, float)
+    return levels
 
 # %% ../../nbs/study/columns.ipynb #a5b304e4
 def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
@@ -339,8 +346,15 @@ _NO |= {"inactive", "ineligible"}  # "in" negates no other of these words: INT i
 
 
 def means_no(level: str) -> bool:
+    "Whether a label is a word for no, or denies a word for yes."
     word = folded(level)
     return word in _NO or word in {prefix + yes for yes in _YES for prefix in ("not ", "un", "non-")}
+
+
+def in_declared_order(values: pd.Series, words: Collection[str]) -> list[str]:
+    "Some `folded` labels of a categorical, in the order of its categories."
+    declared = dict.fromkeys(folded(label(level)) for level in values.cat.categories)
+    return [word for word in declared if word in words]
 
 
 def read_levels(
@@ -350,16 +364,13 @@ def read_levels(
     "Codes (−1 if missing) and levels, which ignore case and padding and follow a categorical's order."
     codes, labels = distinct_labels(values)
     spelt = spellings(codes, labels)
-    spelling = {word: text for word, text in spelt.items() if word not in MISSING_WORDS}
-    if groups and spelt.get("na") == "NA" and not (holds_numbers(values) or spelling.keys() <= _YES | _NO):
-        spelling["na"] = "NA"
-    order = sorted(spelling)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        declared = dict.fromkeys(folded(label(c)) for c in values.dtype.categories)
-        order = [word for word in declared if word in spelling]
+    words = spelt.keys() - MISSING_WORDS
+    if groups and spelt.get("na") == "NA" and not (holds_numbers(values) or words <= _YES | _NO):
+        words.add("na")
+    order = in_declared_order(values, words) if values.dtype == "category" else sorted(words)
     position = {word: j for j, word in enumerate(order)}
     recode = np.array([position.get(folded(text), -1) for text in labels] + [-1], dtype=np.intp)
-    return recode[codes], [spelling[word] for word in order]
+    return recode[codes], [spelt[word] for word in order]
 
 # %% ../../nbs/study/columns.ipynb #d45f2175
 def is_known(values: pd.Series) -> Mask:
@@ -391,19 +402,22 @@ def positive_level(values: pd.Series, levels: list[str]) -> int | None:
 
 def level_position(values: pd.Series, levels: list[str], level: Any, argument: str) -> int:
     "Which of a column's `levels` an argument names, however it is spelt."
-    words, word = [folded(text) for text in levels], folded(label(level))
-    word = word if word in words else {"true": "1", "false": "0", "1": "true", "0": "false"}.get(word, word)
+    words = list(map(folded, levels))
+    word = folded(label(level))
+    if word not in words:
+        word = {"true": "1", "false": "0", "1": "true", "0": "false"}.get(word, word)
     if word not in words:
         raise ValueError(
             f"{argument}={shown(level)} is not a level of {values.name!r}. {suggestion(level, levels)}"
         )
     return words.index(word)
 
-
-def _dummy(codes: Codes, position: int) -> Floats:
-    return np.where(codes < 0, np.nan, codes == position)
-
 # %% ../../nbs/study/columns.ipynb #0e5c7ece
+def as_dummy(codes: Codes, chosen: Mask) -> Floats:
+    "1 in the chosen rows, NaN where the code is missing, and otherwise 0."
+    return np.where(codes < 0, np.nan, chosen)
+
+
 def is_dummy(numbers: Floats) -> bool:
     "Whether every value is 0, 1 or missing."
     return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
@@ -416,50 +430,58 @@ def holds_numbers(values: pd.Series) -> bool:
 
 def has_several_codes(values: pd.Series) -> bool:
     "Whether a column has over two levels that are labels even if they look like numbers, as 01, 02 and 03."
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.nunique() > 2
     if is_numeric(values):
         return False
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.nunique() > 2
     levels = read_levels(values)[1]
     return len(levels) > 2 and are_padded_codes(levels)
 
 
 def _numeric_dummy(values: pd.Series) -> tuple[Floats, str | None]:
+    "Two whole numbers as 0 and 1, with words for that; and any other numbers as they are."
     numbers = read_numbers(values)
     if is_dummy(numbers) or UNCODED in values.attrs:
         return numbers, None
-    low, high = np.nanmin(numbers), np.nanmax(numbers)
-    between = (numbers > low) & (numbers < high)
-    if low == high or between.any() or not (low.is_integer() and high.is_integer()):
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) != 2 or (distinct % 1).any():
         return numbers, None
+    low, high = distinct
     return (numbers - low) / (high - low), f"{label(high)} counts as 1, and {label(low)} as 0"
 
 # %% ../../nbs/study/columns.ipynb #83cc99f8
+_MOST_LABELS = 200  # each is a column of a regression
+
+
 def read_arms(
     values: pd.Series,  # A treatment or an instrument
     level: Any = None,  # The level that counts as 1
     argument: str = "treated",  # The argument that gave `level`, for messages
-) -> tuple[dict[str, Floats], str | None]:  # Columns by name, and how they were coded if not as given
+) -> tuple[dict[str, Floats], str | None]:  # Columns by level, or one under ""; and any coding in words
     "Two levels as a dummy, more labels as a dummy for each but the baseline, and other numbers as they are."
     name = str(values.name)
     if level is None and holds_numbers(values) and not has_several_codes(values):
         numbers, coding = _numeric_dummy(values)
-        return {name: numbers}, coding
+        return {"": numbers}, coding
     codes, levels = read_levels(values)
-    if len(levels) > 200:
+    if len(levels) > _MOST_LABELS:
         raise ValueError(
-            f"{name!r} has {len(levels):,} labels, and the limit is 200. Group them, or give numbers."
+            f"{name!r} has {len(levels):,} labels, and the limit is {_MOST_LABELS}. Group them, or give "
+            "numbers."
         )
-    if level is None and len(levels) > 2:
-        if (~parse_labels(levels)[1]).mean() > 0.5 and not isinstance(values.dtype, pd.CategoricalDtype):
+    if level is not None:
+        one: int | None = level_position(values, levels, level, argument)
+    elif len(levels) > 2:
+        if parse_labels(levels)[1].mean() < 0.5 and not isinstance(values.dtype, pd.CategoricalDtype):
             read_numbers(values, "Correct it, or use .astype('category') if these are labels.")
-        negatives = (j for j, text in enumerate(levels) if text == "0" or (len(text) > 1 and means_no(text)))
-        base = next(negatives, 0)
-        dummies = {f"{name}[{text}]": _dummy(codes, j) for j, text in enumerate(levels) if j != base}
-        return dummies, f"each level is compared with {levels[base]!r}"
-    if level is None and len(levels) == 1 and means_no(levels[0]):
-        return {name: _dummy(codes, 1)}, None
-    one = positive_level(values, levels) if level is None else level_position(values, levels, level, argument)
+        negatives = (text for text in levels if text == "0" or (len(text) > 1 and means_no(text)))
+        base = next(negatives, levels[0])
+        dummies = {text: as_dummy(codes, codes == j) for j, text in enumerate(levels) if text != base}
+        return dummies, f"each level is compared with {base!r}"
+    elif len(levels) == 1 and means_no(levels[0]):
+        return {"": as_dummy(codes, codes > 0)}, None
+    else:
+        one = positive_level(values, levels)
     if one is None and len(levels) == 1:
         raise ValueError(f"{name!r} is constant at {levels[0]!r}. The study needs rows of both levels.")
     if one is None:
@@ -467,8 +489,8 @@ def read_arms(
             f"{name!r} has the labels {listing(levels)}, in no known order. "
             f"Say which counts as 1, such as {argument}={levels[-1]!r}."
         )
-    others = listing(levels[:one] + levels[one + 1 :])
-    return {name: _dummy(codes, one)}, f"{levels[one]!r} counts as 1, and {others} as 0"
+    chosen = levels.pop(one)
+    return {"": as_dummy(codes, codes == one)}, f"{chosen!r} counts as 1, and {listing(levels)} as 0"
 
 # %% ../../nbs/study/columns.ipynb #f8f223d7
 MOST_TYPED_LABELS = 100  # nobody types more sites or regions than this by hand
@@ -487,8 +509,8 @@ def read_groups(columns: list[pd.Series], ids: bool = True) -> Codes:
         codes, distinct = pd.factorize(values)
         if not is_numeric(values):
             key = str if ids else label_key(len(distinct))
-            merged, texts = pd.factorize(np.array([key(label(value)) for value in distinct], dtype=object))
-            codes = np.append(np.where(texts[merged] == "", -1, merged), -1)[codes]
+            texts = np.array([key(label(value)) or None for value in distinct.tolist()], object)
+            codes = np.append(pd.factorize(texts)[0], -1)[codes]
         missing |= codes < 0
         combined = pd.factorize(combined * (len(distinct) + 1) + codes + 1)[0]
     return np.where(missing, -1, combined)

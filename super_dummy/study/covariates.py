@@ -10,7 +10,7 @@ import hashlib
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +26,7 @@ from super_dummy.files.frames import (
     check_size,
     in_pandas_types,
 )
-from ..files.labels import folded, label, listing, suggestion
+from ..files.labels import BadInput, folded, listing, suggestion
 from ..files.written import are_padded_codes, looks_like_date, time_zone, written_dates
 from super_dummy.study.columns import (
     Codes,
@@ -34,6 +34,7 @@ from super_dummy.study.columns import (
     check_unique_names,
     distinct_labels,
     first_row,
+    in_declared_order,
     judged,
     parse_labels,
     read_numbers,
@@ -50,25 +51,29 @@ def read_dates(values: pd.Series) -> pd.Series:
     codes, labels = distinct_labels(values)
     dates: pd.Series = written_dates(labels, str(values.name))
     numbers, words = parse_labels(labels)
-    if (unread := dates.isna().to_numpy() & (words | ~np.isnan(numbers))).any():
+    unread = dates.isna().to_numpy() & (words | ~np.isnan(numbers))
+    if unread.any():
         where = first_row(values, np.append(unread, False)[codes])
-        raise ValueError(
-            f"{values.name!r} must hold dates, but holds {where}. Convert it with pd.to_datetime."
-        )
+        fault = f"{values.name!r} must hold dates, but holds {where}."
+        raise BadInput(fault, "Convert it with pd.to_datetime.", "Give --date-format.")
     return dates.reindex(codes).set_axis(values.index)
 
 # %% ../../nbs/study/covariates.ipynb #33840097
 def _read_durations(values: pd.Series) -> pd.Series:
+    "The column as lengths of time."
     if values.notna().any() and not pd.api.types.infer_dtype(values).startswith("timedelta"):
         raise ValueError(f"{values.name!r} must hold durations, as at fit. Convert it with pd.to_timedelta.")
     return pd.to_timedelta(values)
 
 
-def _days(values: pd.Series) -> Floats:
-    elapsed = values if values.dtype.kind == "m" else read_dates(values) - pd.Timestamp(0, unit="s")
+def _days(elapsed: pd.Series) -> Floats:
+    "Lengths of time, in days."
     return np.asarray(elapsed.to_numpy() / np.timedelta64(1, "D"), dtype=np.float64)
 
 # %% ../../nbs/study/covariates.ipynb #ae61be43
+_NUMBERS = frozenset([bool, int, float, np.int64, np.float64])
+
+
 @dataclass(frozen=True)
 class Covariate:
     "How one column becomes numbers."
@@ -92,10 +97,18 @@ class Covariate:
         loose = {} if exact.keys() >= set(labels) else {folded(level): j for level, j in exact.items()}
         return np.array([exact[t] if t in exact else loose.get(folded(t), np.nan) for t in labels], float)
 
+    def encode_plain(self, cells: list[Any]) -> list[Any] | None:
+        "A few cells as numbers, if each is a finite number or a level as spelt; otherwise None."
+        if self.levels:
+            cells = [self.places.get(cell) if type(cell) is str else None for cell in cells]
+        elif self.kind != "number" or self.origin:
+            return None
+        return cells if _NUMBERS.issuperset(map(type, cells)) and math.inf not in map(abs, cells) else None
+
     def encode(self, values: pd.Series) -> Floats:
         "The column as floats, with NaN for a missing value or a new level."
         if self.kind == "date":
-            return _days(values)
+            return _days(read_dates(values) - pd.Timestamp(0, unit="s"))
         if self.kind == "duration":
             return _days(_read_durations(values))
         if self.kind == "category":
@@ -105,20 +118,23 @@ class Covariate:
             return (values.astype(object) - self.origin).to_numpy(dtype=np.float64, na_value=np.nan)
         if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
             values = values.astype("boolean")
-        return read_numbers(values) - float(self.origin)
+        numbers = read_numbers(values)
+        numbers -= float(self.origin)
+        return numbers
 
     def decode(self, numbers: Floats) -> Any:
         "The values that `encode` would turn into these numbers."
+        if self.kind == "number":
+            return numbers + float(self.origin)
         if self.kind == "category":
             codes = np.nan_to_num(numbers, nan=-1).astype(int)
-            found = pd.Categorical.from_codes(codes, pd.Index(self.levels))
-            return found.reorder_categories(list(self.order), ordered=True) if self.order else found
+            labels = pd.Categorical.from_codes(codes, pd.Index(self.levels))
+            return labels.reorder_categories(list(self.order), ordered=True) if self.order else labels
+        seconds = np.round(numbers * 86400, 3)
         if self.kind == "duration":
-            return pd.to_timedelta(np.round(numbers * 86400, 3), unit="s")
-        if self.kind == "date":
-            moments = pd.to_datetime(np.round(numbers * 86400, 3), unit="s")
-            return moments.tz_localize("UTC").tz_convert(time_zone(self.zone)) if self.zone else moments
-        return numbers + float(self.origin)
+            return pd.to_timedelta(seconds, unit="s")
+        moments = pd.to_datetime(seconds, unit="s")
+        return moments.tz_localize("UTC").tz_convert(time_zone(self.zone)) if self.zone else moments
 
 # %% ../../nbs/study/covariates.ipynb #7e561ec5
 _WRITTEN_NUMBER = re.compile(r"[-+−]?[$€£]?\s?\d[\d.,'\s]*\s?[%$€£]?")
@@ -146,8 +162,9 @@ def text_kind(values: pd.Series, labels: list[str]) -> str:
 
 # %% ../../nbs/study/covariates.ipynb #04666e68
 def _describe(values: pd.Series, position: int) -> Covariate:
+    "How a column is to be encoded."
     name = str(values.name)
-    if values.dtype.kind in "biufc":  # reading refuses complex numbers
+    if values.dtype.kind in "biufc" or pd.api.types.infer_dtype(values) == "boolean":
         whole = values.dtype.kind in "iu" and values.notna().any()
         huge = whole and max(-int(values.min()), values.max()) > EXACT_IN_FLOATS
         return Covariate(name, position, "number", origin=int(values.min()) if huge else 0)
@@ -155,21 +172,18 @@ def _describe(values: pd.Series, position: int) -> Covariate:
         return Covariate(name, position, "duration")
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return Covariate(name, position, "date", zone=str(getattr(values.dtype, "tz", None) or ""))
-    if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
-        return Covariate(name, position, "number")
     codes, labels = distinct_labels(values)
     kind = "category" if isinstance(values.dtype, pd.CategoricalDtype) else text_kind(values, labels)
     spelt = spellings(codes, labels) if kind == "category" else {}
-    levels = tuple(spelt[word] for word in sorted(spelt) if word)
-    if len(levels) > MAX_LEVELS:
+    spelt.pop("", None)
+    if len(spelt) > MAX_LEVELS:
         raise ValueError(
-            f"{name!r} has {len(levels):,} levels, past the limit of {MAX_LEVELS:,}. "
+            f"{name!r} has {len(spelt):,} levels, past the limit of {MAX_LEVELS:,}. "
             "If it identifies rows, leave it out; otherwise pool its rare levels."
         )
-    declared: Any = values.cat.categories if getattr(values.dtype, "ordered", False) else []
-    declared_words = (folded(label(c)) for c in declared)
-    order = dict.fromkeys(spelt[word] for word in declared_words if word and word in spelt)
-    return Covariate(name, position, kind, levels, order=tuple(order))
+    order = in_declared_order(values, spelt) if getattr(values.dtype, "ordered", False) else []
+    levels = tuple(spelt[word] for word in sorted(spelt))
+    return Covariate(name, position, kind, levels, order=tuple(spelt[word] for word in order))
 
 # %% ../../nbs/study/covariates.ipynb #bc49989d
 def as_frame(X: Any) -> pd.DataFrame:
@@ -194,14 +208,15 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(matrix, columns=[f"x{j}" for j in range(matrix.shape[1])], copy=False).infer_objects()
 
 # %% ../../nbs/study/covariates.ipynb #deb298b2
+_FEW_ROWS = 20  # up to this, reading cells in Python is quicker than asking pandas for columns
+
+
 def _warn_of_new_levels(covariate: Covariate, unplaced: pd.Series) -> None:
-    if new := sorted(set(distinct_labels(unplaced)[1]) - {""}):
+    "Warn of the values, other than blanks, that found no place among a covariate's levels."
+    new = sorted(set(distinct_labels(unplaced)[1]) - {""})
+    if new:
         message = f"{covariate.name!r} has levels that were not seen at fit: {listing(new, 3)}."
         warnings.warn(f"{message} They count as missing. It had {listing(covariate.levels)}.", stacklevel=3)
-
-
-_FEW_ROWS = 20  # below this, reading cells in Python is the quicker
-_NUMBERS = frozenset([bool, int, float, np.int64, np.float64])
 
 
 def _names_rows(codes: Floats) -> bool:
@@ -222,19 +237,20 @@ class Schema:
     @classmethod
     def infer(cls, frame: pd.DataFrame) -> Self:
         "Choose each column's kind, and set aside those that say nothing."
-        used, ignored, seen = [], [], set()
-        for position, (name, values) in enumerate(frame.items()):
-            covariate = _describe(values := judged(in_pandas_types(values)), position)
+        used = {}
+        ignored = []
+        for position, (_, column) in enumerate(frame.items()):
+            values = judged(in_pandas_types(column))
+            covariate = _describe(values, position)
             numbers = covariate.encode(values)
             digest = hashlib.sha1(np.ascontiguousarray(numbers).data, usedforsecurity=False).digest()
-            fingerprint = (covariate.kind == "category", digest)
+            contents = (covariate.kind == "category", digest)
             flat = np.isnan(numbers).all() or numbers.min() == numbers.max()
-            if flat or fingerprint in seen or (covariate.levels and _names_rows(numbers)):
-                ignored.append(str(name))
+            if flat or contents in used or (covariate.levels and _names_rows(numbers)):
+                ignored.append(covariate.name)
             else:
-                used.append(covariate)
-                seen.add(fingerprint)
-        return cls(tuple(used), tuple(map(str, frame.columns)), tuple(ignored), named=True)
+                used[contents] = covariate
+        return cls(tuple(used.values()), tuple(map(str, frame.columns)), tuple(ignored), named=True)
 
     @property
     def names(self) -> list[str]:
@@ -253,25 +269,33 @@ class Schema:
     ) -> Floats:
         "The covariates as a matrix: categories as codes, and NaN for a missing value or a new level."
         X = as_pandas(X)
-        if (person := self.person_in(X)) is not None:
-            names: list[str] | None = list(map(str, person))
+        person = self.person_in(X)
+        if person is not None:
+            positions = self._positions_by_name(person)
             cells = np.fromiter(person.values(), object)[None]
+        elif self.named and isinstance(X, pd.DataFrame):
+            frame = X
+            positions = self._positions_by_name(frame.columns.tolist())
         else:
-            frame = X if self.named and isinstance(X, pd.DataFrame) else as_frame(X)
-            names = list(map(str, frame.columns.tolist())) if frame is X and self.named else None
-            # pandas takes long to hand over a column, so a few rows are taken out whole.
-            cells = frame.to_numpy() if len(frame) <= _FEW_ROWS else np.empty((len(frame), frame.shape[1], 0))
-        check_size(len(cells), len(self.covariates))
-        positions = self._positions(names, cells.shape[1])
-        x, done = self._plain_numbers(cells, positions)
-        for j in (j for j, plain in enumerate(done) if not plain):
-            covariate, position = self.covariates[j], positions[j]
-            values = (
-                frame.iloc[:, position]
-                if person is None
-                else pd.Series([cells[0, position]], name=covariate.name)
-            )
-            x[:, j] = covariate.encode(values := in_pandas_types(values))
+            frame = as_frame(X)
+            positions = self._positions_in(frame.shape[1])
+        n_rows = len(frame) if person is None else 1
+        check_size(n_rows, len(positions))
+        if person is None and n_rows <= _FEW_ROWS:
+            cells = frame.to_numpy()
+        are_plain = n_rows <= _FEW_ROWS and cells.dtype.kind in "biufO"
+
+        x = np.empty((n_rows, len(positions)), order="F")
+        for j, (covariate, position) in enumerate(zip(self.covariates, positions)):
+            numbers = covariate.encode_plain(cells[:, position].tolist()) if are_plain else None
+            if numbers is not None:
+                x[:, j] = numbers
+                continue
+            if person is None:
+                values = in_pandas_types(frame.iloc[:, position])
+            else:
+                values = pd.Series([cells[0, position]], name=covariate.name)
+            x[:, j] = covariate.encode(values)
             if warn and covariate.levels:
                 _warn_of_new_levels(covariate, values[np.isnan(x[:, j])])
         return x
@@ -290,35 +314,22 @@ class Schema:
             return X
         return None
 
-    def _plain_numbers(self, cells: Any, positions: list[int]) -> tuple[Floats, list[bool]]:
-        "A matrix with the covariates whose cells need no reading, and which those are."
-        x, done = np.empty((len(cells), len(positions))), [False] * len(positions)
-        for j, covariate in enumerate(
-            self.covariates if cells.ndim == 2 and cells.dtype.kind in "biufO" else ()
-        ):
-            own = cells[:, positions[j]].tolist()
-            if covariate.levels:
-                own = [
-                    covariate.places.get(cell, math.inf) if type(cell) is str else math.inf for cell in own
-                ]
-            elif covariate.kind != "number" or covariate.origin:
-                continue
-            if _NUMBERS.issuperset(map(type, own)) and math.inf not in own and -math.inf not in own:
-                x[:, j], done[j] = own, True
-        return x, done
+    def _positions_in(self, width: int) -> list[int]:
+        "Where each covariate is among columns that have no names."
+        if width != len(self.inputs):
+            raise ValueError(
+                f"X has {width} features, but super_dummy is expecting {len(self.inputs)} "
+                f"features as input: {listing(self.inputs)}."
+            )
+        return [c.position for c in self.covariates]
 
-    def _positions(self, names: list[str] | None, width: int) -> list[int]:
-        "Where each covariate is among some columns: by name, or else by position."
-        if names is None:
-            if width != len(self.inputs):
-                raise ValueError(
-                    f"X has {width} features, but super_dummy is expecting {len(self.inputs)} "
-                    f"features as input: {listing(self.inputs)}."
-                )
-            return [c.position for c in self.covariates]
-        if len(positions := {name: j for j, name in enumerate(names)}) < width:
-            check_unique_names(pd.DataFrame(columns=names))
-        if absent := [name for name in self.names if name not in positions]:
+    def _positions_by_name(self, names: Collection[Any]) -> list[int]:
+        "Where each covariate is among columns of these names."
+        positions = {str(name): j for j, name in enumerate(names)}
+        if len(positions) < len(names):
+            check_unique_names(pd.DataFrame(columns=list(names)))
+        absent = [name for name in self.names if name not in positions]
+        if absent:
             spare = [name for name in positions if name not in self.inputs]
             hint = suggestion(absent[0], spare) if spare else "Pass every covariate that was used to fit."
             raise ValueError(f"X lacks the covariates {listing(absent)}. {hint}")

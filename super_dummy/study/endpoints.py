@@ -8,7 +8,8 @@ __all__ = ['settled', 'with_follow_up', 'with_endpoint_columns']
 # %% ../../nbs/study/endpoints.ipynb #2a0c054a
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,29 +17,30 @@ import pandas as pd
 from ..files.labels import folded, listing
 from .checks.balance import loss_threats
 from .checks.blanks import check_blank_times
-from .checks.missing import check_codes
+from .checks.missing import check_compared
 from .checks.names import check_not_censoring, is_compared_flag
-from .checks.selection import FEWEST_IN_ALL, FEWEST_TO_TELL
+from .checks.selection import are_one_value
 from super_dummy.study.columns import (
     ColumnLike,
     Floats,
     Mask,
     check_choice,
     check_number,
-    first_row,
-    is_measured,
     is_numeric,
+    numbers_in,
     read_levels,
+    refuse_rows,
 )
 from .options import BY_OUTCOME
 from .request import Request
-from .roles import dose_dummy, read_outcome, read_treatments, treated_level
+from .roles import dose_dummy, read_outcome, read_role, treated_level
 from .status import Status, read_status
 from .study import Study
 from .threats import Threat
 
 # %% ../../nbs/study/endpoints.ipynb #20fdbe24
-_DIGITS, _AT_HORIZON = 11, 1e-5  # the last is what single precision leaves of a difference
+_DIGITS = 11  # that arithmetic in double precision leaves intact
+_AT_HORIZON = 1e-5  # what single precision leaves of a difference
 
 
 def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
@@ -53,66 +55,46 @@ def settled(time: Floats, marks: Sequence[float] = ()) -> Floats:
 _MOST_NAMED = 4  # levels; an event that stands for more was cut from an amount
 
 
-def _labels_differ(first: pd.Series, second: pd.Series) -> bool:
-    "Whether any row that has a label in both columns has two different ones."
-    ours, our_levels = read_levels(first)
-    theirs, their_levels = read_levels(second)
-    known = (ours >= 0) & (theirs >= 0)
-    pairs = np.unique([ours[known], theirs[known]], axis=1).T
-    return any(folded(our_levels[j]) != folded(their_levels[k]) for j, k in pairs)
-
-
-def _source(df: pd.DataFrame, study: Study, event: pd.Series) -> pd.Series | None:
-    "The frame's column that the event was computed from, where it has kept that name and not its meaning."
-    if event.name not in df:
-        return None
-    stored = study.columns(df, event.name, "event")[0]
-    if stored.equals(event):
-        return None
-    # Another type, or blanks that were filled, change no meaning.
+def _means_otherwise(event: pd.Series, stored: pd.Series) -> bool:
+    "Whether two columns differ in a row where both are known: another type, or filled blanks, do not count."
     if is_numeric(stored) and is_numeric(event):
-        ours, theirs = (column.to_numpy(float, na_value=np.nan) for column in (event, stored))
-        is_changed = (np.abs(ours - theirs) > 0).any()
-    else:
-        is_changed = _labels_differ(event, stored)
-    return stored if is_changed else None
+        return bool((np.abs(numbers_in(event) - numbers_in(stored)) > 0).any())
+    ours, our_levels = read_levels(event)
+    theirs, their_levels = read_levels(stored)
+    pairs = set(zip(ours.tolist(), theirs.tolist()))
+    return any(min(j, k) >= 0 and folded(our_levels[j]) != folded(their_levels[k]) for j, k in pairs)
 
 
 def _name_by_levels(source: pd.Series, happened: Mask) -> str:
     "A computed event's name: the levels of its source that it stands for, if it stands for a few."
     codes, levels = read_levels(source)
-    own = np.unique(codes[happened])
-    if 0 < len(own) <= _MOST_NAMED and own[0] >= 0 and not np.isin(codes[~happened], own).any():
-        return f"{source.name} = {' or '.join(levels[code] for code in own)}"
+    events = np.unique(codes[happened])
+    if 0 < len(events) <= _MOST_NAMED and events[0] >= 0 and not np.isin(codes[~happened], events).any():
+        return f"{source.name} = {' or '.join(levels[code] for code in events)}"
     return "event"
 
 
-def _status_of(df: pd.DataFrame, study: Study, event: pd.Series, status: Status) -> Status:
-    "The status under a name that is true of it, unless its name leaves its meaning open."
-    source = _source(df, study, event)
-    if source is not None:
-        return status._replace(name=_name_by_levels(source, status.codes == 1))
-    if status.is_explicit:
-        return status
-    if event.name not in df and is_compared_flag(event):
-        return status._replace(name="event")
-    check_not_censoring(event, may_be_reversed=event.name not in df)
-    return status
+def _event_name(df: pd.DataFrame, study: Study, event: pd.Series, status: Status) -> str:
+    "A name that is true of the event, unless its own leaves its meaning open."
+    is_stored = event.name in df
+    if is_stored:
+        (stored,) = study.columns(df, event.name, "event")
+        if not stored.equals(event) and _means_otherwise(event, stored):
+            return _name_by_levels(stored, status.codes == 1)
+    if not status.is_explicit:
+        if not is_stored and is_compared_flag(event):
+            return "event"
+        check_not_censoring(event, may_be_reversed=not is_stored)
+    return status.name
 
 # %% ../../nbs/study/endpoints.ipynb #80b24e0d
 def _check_no_other_role(study: Study, name: str, codes: Floats) -> None:
+    "Refuse the event as a covariate, the treatment or the strata."
     if name in (*study.schema.names, *study.treatment_names):
         raise ValueError(f"{name!r} is the event, so it can have no other role. Remove it from the others.")
     known = ~np.isnan(codes)
-    happened = codes[known] == 1
-    if min(happened.sum(), (~happened).sum()) < FEWEST_TO_TELL or len(happened) < FEWEST_IN_ALL:
-        return
-    columns = dict(zip(study.schema.names, study.x.T))
-    if study.strata is not None:
-        columns[str(study.design_names.strata)] = study.strata
-    for other, column in columns.items():
-        values = column[known]
-        if np.array_equal(values == values[happened.argmax()], happened):
+    for other, column in [*zip(study.schema.names, study.x.T), (study.design_names.strata, study.stratum)]:
+        if are_one_value(column[known], codes[known] == 1):
             raise ValueError(
                 f"{other!r} tells exactly who had the event, so it was not fixed before follow-up. Remove it "
                 "from the covariates or the strata."
@@ -127,7 +109,7 @@ def _blank_notes(study: Study, events: Floats, event: str) -> list[str]:
     name = study.outcome_name
     if unknown.all():
         raise ValueError(f"No row has both {name!r} and {event!r}. Check those columns.")
-    check_blank_times(study.y, np.minimum(events, 1), name, event)
+    check_blank_times(study.y, events, name, event)
     notes = []
     if no_status.any():
         notes.append(f"{study.count(no_status):,} rows lack {event!r}, and count as censored at the start.")
@@ -156,29 +138,27 @@ def with_follow_up(
     if event.name == study.outcome_name:  # as from a comparison on the time
         event = event.rename("event")
     stored = df[given] if isinstance(given, str) else event
-    status = _status_of(df, study, event, read_status(event, cause, censored, stored))
-    negative = study.y < 0
-    if negative.any():
-        where = first_row(pd.Series(study.y, study.index), negative)
-        raise ValueError(
-            f"The time {study.outcome_name!r} is negative: {where}. Count it from assignment, or make it "
-            "missing."
-        )
+    status = read_status(event, cause, censored, stored)
+    name = _event_name(df, study, event, status)
+    times = pd.Series(study.y, study.index)
+    fault = f"The time {study.outcome_name!r} is negative:"
+    refuse_rows(times, study.y < 0, fault, "Count it from assignment, or make it missing.")
     _check_no_other_role(study, str(event.name), status.codes)
     notes = _blank_notes(study, status.codes, str(event.name))
     time = settled(np.where(np.isnan(status.codes), np.nan, study.y), marks)
     timed = replace(study, follow_up=np.array([time, status.codes]).T, sampled=None)
-    return timed.naming(event=status.name).noting(*status.notes, *notes)
+    return timed.naming(event=name).noting(*status.notes, *notes)
 
 # %% ../../nbs/study/endpoints.ipynb #c8846caa
 def _read_visit(visit: pd.Series) -> Floats:
-    values = read_outcome(visit, [])
-    if not is_measured(visit):
-        check_codes(str(visit.name), values)
+    "The outcome at another visit, as numbers."
+    values = read_outcome(visit)[0]
+    check_compared(visit)
     return values
 
 
 def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
+    "The study, with the visits before its outcome's, and with who is seen at those after it."
     names = [str(visit.name) for visit in visits]
     count = names.index(study.outcome_name) if study.outcome_name in names else len(names)
     later = [_read_visit(visit) for visit in visits[count + 1 :] if visit.notna().any()]
@@ -190,11 +170,10 @@ def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
         raise ValueError(
             f"{name!r} is in auxiliary=, as measured after assignment, so it can have no other role."
         )
-    columns = [_read_visit(visit) for visit in visits[:count]]
-    for visit, values in zip(visits, columns):
-        if np.isnan(values).all():
-            raise ValueError(f"{visit.name!r} is missing in every row. Take it out of auxiliary=.")
-    return replace(study, auxiliary=np.column_stack(columns)).naming(auxiliary=listing(names[:count], 12))
+    earlier = np.column_stack([_read_visit(visit) for visit in visits[:count]])
+    for name in compress(names, np.isnan(earlier).all(axis=0)):
+        raise ValueError(f"{name!r} is missing in every row. Take it out of auxiliary=.")
+    return replace(study, auxiliary=earlier).naming(auxiliary=listing(names[:count], 12))
 
 # %% ../../nbs/study/endpoints.ipynb #a82da6c3
 def _earlier_treatments(request: Request, study: Study) -> Floats | None:
@@ -207,53 +186,45 @@ def _earlier_treatments(request: Request, study: Study) -> Floats | None:
     together.attrs = columns[-1].attrs
     if request.options["threshold"] is not None:
         together = dose_dummy(together, request.options["threshold"])
-    kind = study.treatment_kind
     instruments = study.columns(request.df, request.instrument, "instrument")
-    treated = treated_level(
-        together, instruments, kind, request.options["treated"], request.options["assigned"]
-    )
-    fields = read_treatments([together], [], (kind, None), (treated, None), len(together), [])
-    taken: Floats = fields["treatments"]
-    return taken.reshape(len(columns), len(study))[:-1].T
+    treated = treated_level(together, instruments, study.treatment_kind, request.options)
+    taken = read_role([together], "Treatment", study.treatment_kind, treated, request.call)
+    return taken.values.reshape(len(columns), -1)[:-1].T
 
 
 def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | None]) -> Study:
     "One of the `outcomes`' studies, with its further columns. A time has yet to be turned into its measure."
-    given = {name: request.options.get(name) for name in BY_OUTCOME}
+    options = request.options
+    given: dict[str, Any] = {argument: options.get(argument) for argument in BY_OUTCOME}
     for argument, value in given.items():
-        for name in value if isinstance(value, Mapping) else ():
-            check_choice(argument, name, outcomes)
-    if len(outcomes) > 1 and not isinstance(given["event"], Mapping | None):
+        if isinstance(value, Mapping):
+            for name in value:
+                check_choice(argument, name, outcomes)
+            given[argument] = value.get(study.outcome_name)
+    if len(outcomes) > 1 and not isinstance(options["event"], Mapping | None):
         raise ValueError("With several outcomes, say whose event it is, as in event={'days': 'died'}.")
-    own = {
-        name: value.get(study.outcome_name) if isinstance(value, Mapping) else value
-        for name, value in given.items()
-    }
-    event = own["event"]
-    horizon = own["horizon"]
-    visits = own["auxiliary"]
     if request.schedule and study.outcome_name is not None:
         study = replace(study, returned=request.schedule.returned[study.outcome_name][study.positions])
-    if event is None and visits is None:
-        return study
-    if event is None:
-        study = _with_visits(study, study.columns(request.df, visits, "auxiliary"))
+    if given["auxiliary"] is not None:
+        if given["event"] is not None:
+            raise ValueError(
+                f"{study.outcome_name!r} has an event, and auxiliary= is not for censoring. Leave one out."
+            )
+        study = _with_visits(study, study.columns(request.df, given["auxiliary"], "auxiliary"))
         return replace(study, earlier_treatments=_earlier_treatments(request, study))
-    if visits is not None:
-        raise ValueError(
-            f"{study.outcome_name!r} has an event, and auxiliary= is not for censoring. Leave one out."
-        )
+    if given["event"] is None:
+        return study
+    horizon = given["horizon"]
     if horizon is None:
         raise ValueError(
             f"event= needs horizon=: the value of {study.outcome_name!r} at which to compare the arms."
         )
     check_number("horizon", horizon, 1e-300, 1e300)
-    until = float(cast(float, horizon))
-    study = with_follow_up(request.df, study, event, [until], own["cause"], own["censored"])
-    assert study.follow_up is not None
-    if request.options["measure"] == "restricted_mean" and (study.follow_up[:, 1] == 2).any():
+    horizon = float(horizon)
+    study = with_follow_up(request.df, study, given["event"], [horizon], given["cause"], given["censored"])
+    if options["measure"] == "restricted_mean" and 2 in np.asarray(study.follow_up)[:, 1]:
         study = study.noting(
             "Time after a competing event counts as time without the event, so the effect is minus the "
             "effect on the time lost to this cause."
         )
-    return replace(study, horizon=until, measure=request.options["measure"] or "risk")
+    return replace(study, horizon=horizon, measure=options["measure"] or "risk")

@@ -6,9 +6,10 @@
 __all__ = ['unused_name', 'told_apart']
 
 # %% ../../nbs/study/names.ipynb #be449c36
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from super_dummy.study.columns import (
     ColumnLike,
     is_name,
     is_numeric,
+    numbers_in,
     renamed,
     whole_column,
     whole_columns,
@@ -25,7 +27,7 @@ from super_dummy.study.columns import (
 # %% ../../nbs/study/names.ipynb #fc1606d8
 def unused_name(name: str, role: str, taken: Collection[str]) -> str:
     "A name for a column whose own name is taken."
-    word = role.removesuffix("s") if role == "covariates" else role
+    word = "covariate" if role == "covariates" else role
     if name != role and f"{name} ({word})" not in taken:
         return f"{name} ({word})"
     numbered = (f"{name} {k}" if name == role else f"{name} ({word} {k})" for k in count(2))
@@ -66,75 +68,45 @@ def _in_step(first: pd.Series, second: pd.Series) -> bool:
     "Whether one column never falls as the other rises, or never rises."
     if not (is_numeric(first) and is_numeric(second)):
         return False
-    pairs = np.column_stack([values.to_numpy(float, na_value=np.nan) for values in (first, second)])
-    pairs = pairs[np.isfinite(pairs).all(axis=1)]
-    if len(pairs) < _FEWEST_TO_TELL or (np.ptp(pairs, axis=0) == 0).any():
+    pairs = np.array([numbers_in(first), numbers_in(second)])
+    one, other = pairs[:, np.isfinite(pairs).all(axis=0)]
+    if len(one) < _FEWEST_TO_TELL or not (np.ptp(one) and np.ptp(other)):
         return False
-    for one, other in (pairs.T, (pairs * [1, -1]).T):
-        if (np.diff(other[np.lexsort([other, one])]) >= 0).all():
-            return True
-    return False
+    return any((np.diff(signed[np.lexsort([signed, one])]) >= 0).all() for signed in (other, -other))
 
 
-def _is_restated(by_role: dict[str, pd.Series]) -> bool:
-    "Whether one of two columns is a covariate that only restates the other."
-    covariate = by_role.pop("covariates", None)
-    if covariate is None or not by_role.keys() & set(_EFFECT_ROLES):
+def _restates(covariate: pd.Series, values: pd.Series, role: str) -> bool:
+    "Whether a covariate is only the column of another role in other units."
+    if role not in _EFFECT_ROLES:
         return False
-    ((role, values),) = by_role.items()
     is_finer = covariate.nunique() > values.nunique()  # as a score is than the instrument that is cut from it
     return (role == "outcome" or not is_finer) and _in_step(covariate, values)
 
 # %% ../../nbs/study/names.ipynb #6759da01
-@dataclass(eq=False)
-class _Register:
-    "The columns that lay claim to each name, and the names that they get."
+class _Claim(NamedTuple):
+    "A column that goes by some name, and its role."
 
-    df: pd.DataFrame
-    queried: list[str]
-    claims: dict[str, list[tuple[ColumnLike, str]]] = field(default_factory=dict)  # Each with its role
-    new_names: dict[str, tuple[str, pd.Series]] = field(default_factory=dict)  # The old name, and the values
+    values: pd.Series
+    role: str
 
-    @staticmethod
-    def _name(column: ColumnLike, role: str) -> str:
-        name = column.name if isinstance(column, pd.Series) else column
-        return role if name is None else str(name)
 
-    def _values(self, column: ColumnLike, role: str) -> pd.Series:
-        return whole_column(self.df, column, role)
-
-    def claim(self, column: ColumnLike, role: str) -> ColumnLike:
-        self.claims.setdefault(self._name(column, role), []).append((column, role))
-        return column
-
-    def _keeps(self, name: str, values: pd.Series, role: str) -> bool:
-        "Whether this is the column that a name stands for."
-        claims = [(self._values(column, own), own) for column, own in self.claims[name]]
-        stored = self._values(name, role) if name in self.df.columns else None
-        holders = [(other, own) for other, own in claims if stored is not None and other.equals(stored)]
-        if not holders and stored is not None and name in self.queried:
-            first, own = claims[0]
-            is_rescaled = own in _EFFECT_ROLES and _in_step(first, stored)
-            return is_rescaled and first.equals(values)
-        return any(
-            values.equals(other) or _is_restated({own: other, role: values})
-            for other, own in holders or claims[:1]
-        )
-
-    def named(self, column: ColumnLike, role: str) -> ColumnLike:
-        "The column, under a name that no other has."
-        name = self._name(column, role)
-        if not isinstance(column, pd.Series) or (len(self.claims[name]) == 1 and name not in self.queried):
-            return column
-        values = self._values(column, role)
-        if self._keeps(name, values, role):
-            return column
-        for new, (old, other) in self.new_names.items():
-            if old == name and other.equals(values):
-                return renamed(column, new)
-        new = unused_name(name, role, {*self.claims, *self.new_names, *map(str, self.df.columns)})
-        self.new_names[new] = name, values
-        return renamed(column, new)
+def _keeps_name(
+    column: _Claim,
+    rivals: list[_Claim],  # All the columns of that name, the first claim first
+    stored: pd.Series | None,  # The frame's own
+    is_queried: bool,
+) -> bool:
+    "Whether this is the column that a name stands for."
+    holders = [rival for rival in rivals if rival.values.equals(stored)]
+    if stored is not None and is_queried and not holders:
+        first, role = rivals[0]
+        return role in _EFFECT_ROLES and _in_step(first, stored) and first.equals(column.values)
+    return any(
+        column.values.equals(holder.values)
+        or (column.role == "covariates" and _restates(column.values, *holder))
+        or (holder.role == "covariates" and _restates(holder.values, *column))
+        for holder in holders or rivals[:1]
+    )
 
 
 def told_apart(
@@ -143,9 +115,38 @@ def told_apart(
     queried: list[str],  # The columns that the subset names
 ) -> dict[str, ColumnLike]:
     "The same roles, in which no two different columns have one name."
-    register = _Register(df, queried)
+    claims = defaultdict(list)
+    new_names: dict[str, dict[str, pd.Series]] = defaultdict(dict)  # By the old name
+
+    def name_of(column: ColumnLike, role: str) -> str:
+        "The name that a column goes by."
+        name = column.name if isinstance(column, pd.Series) else column
+        return role if name is None else str(name)
+
+    def claim(column: ColumnLike, role: str) -> ColumnLike:
+        "Note the column's claim to its name."
+        claims[name_of(column, role)].append((column, role))
+        return column
+
+    def named(column: ColumnLike, role: str) -> ColumnLike:
+        "The column, under a name that no other has."
+        name = name_of(column, role)
+        if not isinstance(column, pd.Series) or (len(claims[name]) == 1 and name not in queried):
+            return column
+        values = whole_column(df, column, role)
+        rivals = [_Claim(whole_column(df, *rival), rival[1]) for rival in claims[name]]
+        stored = whole_column(df, name, role) if name in df.columns else None
+        if _keeps_name(_Claim(values, role), rivals, stored, name in queried):
+            return column
+        for new, other in new_names[name].items():
+            if other.equals(values):
+                return renamed(column, new)
+        new = unused_name(name, role, {*claims, *new_names[name], *map(str, df.columns)})
+        new_names[name][new] = values
+        return renamed(column, new)
+
     for role, given in roles.items():
-        _each_column(df, given, role, register.claim)
-    if not queried and all(len(claims) == 1 for claims in register.claims.values()):
+        _each_column(df, given, role, claim)
+    if not queried and all(len(rivals) == 1 for rivals in claims.values()):
         return roles
-    return {role: _each_column(df, given, role, register.named) for role, given in roles.items()}
+    return {role: _each_column(df, given, role, named) for role, given in roles.items()}

@@ -8,6 +8,8 @@ __all__ = ['Keys', 'orders_of', 'in_order']
 # %% ../../nbs/study/order.ipynb #2204b8a3
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,57 +23,60 @@ Keys = np.typing.NDArray[np.uint64]
 
 
 def _mixed(keys: Keys, more: Any) -> Keys:
-    return np.asarray(pd.util.hash_array(keys + pd.util.hash_array(np.asarray(more).astype(np.uint64))))
+    "Keys that depend on these keys and on one more column of whole numbers."
+    return np.asarray(pd.util.hash_array(keys + pd.util.hash_array(more.astype(np.uint64))))
 
 
 def _lean(values: Floats) -> float:
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    return round(float(np.nanmean(values - low) / (high - low)) - 0.5, 9) if high > low else 0.0
+    "How far the mean lies above the middle of the range, as a share of the range."
+    known = values[~np.isnan(values)]
+    if not len(known) or known.min() == known.max():
+        return 0.0
+    known -= known.min()
+    return round(float(known.mean() / known.max()) - 0.5, 9)
 
 
 def _with_ranks(keys: Keys, values: Floats) -> Keys:
+    "The keys, mixed with the values' ranks. Those are counted from the end toward which the mean leans."
     if values.min() == values.max():
         return keys
-    ranks = pd.factorize(values, sort=True)[0]
-    if not (lean := _lean(values)):  # as in arms of equal size; whole numbers keep this covariance exact
-        marks, known = (keys[ranks >= 0] % 251).astype(np.intp), ranks[ranks >= 0]
-        lean = len(known) * int(marks @ known) - int(marks.sum()) * int(known.sum())
-    return _mixed(keys, np.where((lean < 0) & (ranks >= 0), ranks.max() - ranks, ranks) + 1)
-
-
-def _categories(study: Study) -> list[Codes]:
-    return [np.nan_to_num(study.x[:, j] + 1).astype(np.intp) for j in np.flatnonzero(study.schema.n_levels)]
+    known = ~np.isnan(values)
+    ranks = np.unique(values[known], return_inverse=True)[1]
+    lean = _lean(values)
+    if not lean:  # as in arms of equal size; whole numbers keep this covariance exact
+        marks = (keys[known] % 251).astype(np.intp)
+        lean = len(ranks) * int(marks @ ranks) - int(marks.sum()) * int(ranks.sum())
+    places = np.zeros(len(keys), np.intp)
+    places[known] = 1 + (ranks.max() - ranks if lean < 0 else ranks)
+    return _mixed(keys, places)
 
 
 def _design_columns(study: Study) -> Iterator[Floats]:
-    yield from sorted((study.x[:, j] for j in np.flatnonzero(study.schema.n_levels == 0)), key=_turn)
-    yield from sorted((np.bincount(codes)[codes].astype(float) for codes in _categories(study)), key=_turn)
+    "The design's columns in their turn: of the covariates, those that lean most come first."
+    numbers = [x for x, count in zip(study.x.T, study.schema.n_levels) if not count]
+    sizes = [np.bincount(codes)[codes].astype(float) for codes in study.categories.values()]
+    for columns in (numbers, sizes):
+        yield from sorted(columns, key=lambda values: -abs(_lean(values)))
     yield from (*study.treatments.T, *study.instruments.T, study.weights)
-    yield from [] if study.propensity is None else [study.propensity]
-
-
-def _turn(values: Floats) -> float:
-    return -abs(_lean(values))
+    if study.propensity is not None:
+        yield study.propensity
 
 # %% ../../nbs/study/order.ipynb #b14efe50
 def _totals(keys: Keys, groups: Codes) -> Keys:
+    "For each group, a key that depends on all of its rows' keys and not on their order."
     totals = np.zeros(groups.max() + 1, np.uint64)
     np.add.at(totals, groups, keys)
     return totals
 
 
 def _breaking_ties(study: Study, design: Keys) -> Codes:
-    labelled = design
-    for codes in _categories(study):
-        labelled = _mixed(labelled, codes)
-    whole, later = (
-        labelled,
-        [part for part in (study.follow_up, study.auxiliary, study.earlier_treatments) if part is not None],
-    )
-    for values in np.column_stack([study.y, *later]).T:
-        whole = _with_ranks(whole, values)
-    keys, groupings = [whole, labelled, design], [g for g in (study.clusters, study.strata) if g is not None]
-    for groups in groupings * 2:  # twice, so that a cluster which crosses strata knows them all
+    "The order of a study in which some rows have the same key for their design."
+    labelled = reduce(_mixed, study.categories.values(), design)
+    measured = (study.y, study.follow_up, study.auxiliary, study.earlier_treatments)
+    outcomes = np.column_stack([part for part in measured if part is not None])
+    keys = [reduce(_with_ranks, outcomes.T, labelled), labelled, design]
+    groupings = [groups for groups in (study.clusters, study.strata) if groups is not None]
+    for groups in [*groupings, *groupings]:  # twice, so that a cluster which crosses strata knows them all
         keys = [_mixed(key, _totals(key, groups)[groups]) for key in keys]
     places = [np.argsort(np.lexsort([_totals(key, groups) for key in keys]))[groups] for groups in groupings]
     returned = [] if study.returned is None else [study.returned]
@@ -84,22 +89,27 @@ def orders_of(
 ) -> list[Codes]:
     "For each study, its rows in their own order."
     keys = np.zeros(len(studies[0]), np.uint64)
-    for values in (*_design_columns(studies[0]), *more):
-        if len(pd.unique(keys := _with_ranks(keys, np.asarray(values, float)))) == len(keys):
+    for values in chain(_design_columns(studies[0]), more):
+        keys = _with_ranks(keys, np.asarray(values, float))
+        if np.diff(np.sort(keys)).all():
             return [np.argsort(keys)] * len(studies)
     return [_breaking_ties(study, keys) for study in studies]
 
 # %% ../../nbs/study/order.ipynb #22824edf
 def in_order(
-    studies: Sequence[Study],  # As for `orders_of`
+    studies: Sequence[Study],  # Which differ only in their outcomes
     by_input: Sequence[Codes] = (),  # Further columns of their design, with a value for each input row
 ) -> list[Study]:
-    "The studies, each with its rows in their own order."
-    found: list[Study] = []
+    "The studies, each with its rows in their own order. They share whatever arrays they can."
     orders = orders_of(studies, [column[studies[0].positions] for column in by_input])
+    first = studies[0].take(orders[0])
+    ordered = []
     for study, order in zip(studies, orders):
-        shared = bool(found) and (order is orders[0] or np.array_equal(study.x[order], found[0].x, True))
-        moved = (replace(study, x=study.x[:, :0]) if shared else study).take(order)
-        sampled = study.sampled and in_order([study.sampled], by_input)[0]
-        found.append(replace(moved, x=found[0].x if shared else moved.x, sampled=sampled))
-    return found
+        if order is orders[0]:
+            moved = replace(first, y=study.y[order], outcome_name=study.outcome_name, notes=study.notes)
+        else:
+            moved = study.take(order)
+            if np.array_equal(moved.x, first.x, equal_nan=True):
+                moved = replace(moved, x=first.x)
+        ordered.append(replace(moved, sampled=study.sampled and in_order([study.sampled], by_input)[0]))
+    return ordered

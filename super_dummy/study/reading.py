@@ -6,7 +6,7 @@
 __all__ = ['read', 'read_study', 'array_request', 'as_fitted', 'matched_as', 'read_arrays']
 
 # %% ../../nbs/study/reading.ipynb #3d93d18a
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
@@ -18,206 +18,137 @@ from ..files.frames import as_pandas, check_size, is_partitioned
 from ..files.labels import listing
 from .arms import Arms, arm_codes
 from .checks.means import check_not_means
-from .checks.missing import check_codes, check_compared, check_query
+from .checks.missing import check_query
 from .checks.repeats import repeat_threats
 from .checks.selection import check_selection
 from super_dummy.study.columns import (
-    Codes,
     ColumnLike,
-    Floats,
     Mask,
     by_position,
-    distinct_labels,
     find_column,
     find_columns,
     is_dummy,
     is_measured,
     parse_labels,
     renamed,
+    whole_column,
     whole_columns,
 )
-from .counts import counts_are_weights, each_person, read_counts
-from .covariates import Schema, as_frame
+from .counts import counted, read_counts
+from .covariates import as_frame
+from .long_subset import subset_columns
 from .names import unused_name
 from .options import ANY_KIND, BINARY, Call, Options
 from .order import in_order
-from .placement import checked, placed, with_outcome
+from .placement import checked, placed
 from .request import Request
 from super_dummy.study.roles import (
-    arm_labels,
     as_in_subset,
-    assigned_level,
-    covariate_frame,
     dose_dummy,
     read_design,
-    read_outcome,
-    read_treatments,
-    scope_words,
+    rows_of,
+    with_treatments,
 )
-from .study import Study
-from .subset import queried, subset_rows
-
-# %% ../../nbs/study/reading.ipynb #f293fa3f
-def _design(df: pd.DataFrame, rows: Mask | None, **fields: Any) -> Study:
-    "A study of the subset's rows, with no outcome or covariates yet."
-    positions = np.arange(len(df)) if rows is None else np.flatnonzero(rows)
-    index, n = df.index if rows is None else df.index[rows], len(positions)
-    blank: dict[str, Any] = {"y": np.zeros(n), "x": np.empty((n, 0)), "schema": Schema((), (), (), True)}
-    return Study(index=index, positions=positions, n_input=len(df), outcome_name=None, **blank, **fields)
+from .study import Study, Where
 
 # %% ../../nbs/study/reading.ipynb #61f4d877
-def _subset_columns(request: Request) -> list[str]:
-    "The columns that the subset is known to be made from."
-    if request.schedule:
-        return request.schedule.subset_columns
-    subset = request.options["subset"]
-    if isinstance(subset, str):
-        return [subset] if subset in request.df.columns else queried(subset)
-    name = getattr(subset, "name", None)
-    return [] if name is None else [str(name)]
-
-
-def _check_subset_codes(request: Request, rows: Mask | None) -> None:
-    "Refuse a query that keeps rows for the size of a code for missing."
-    subset = request.options["subset"]
-    if request.schedule:
-        for values, kept in request.schedule.compared:
-            check_compared(values, kept)
-    elif isinstance(subset, str) and subset not in request.df.columns:
-        check_query(request.df, subset, rows)
-
-
-def _check_subset(request: Request, outcome: ColumnLike, rows: Mask, fixed: list[str]) -> None:
-    df, used = request.df, _subset_columns(request)
-    roles = outcome, request.treatment, request.instrument
-    outcomes, d, z = (whole_columns(df, role, "role") for role in roles)
-    y = None
-    if outcomes:  # rows outside the study were never checked, so they may hold text
-        codes, labels = distinct_labels(values := outcomes[0])
-        numbers = parse_labels(labels)[0] if len(labels) > 2 else np.arange(len(labels))
-        y = pd.Series(np.append(numbers, np.nan)[codes], name=values.name)
+def _check_subset(request: Request, rows: Mask, fixed: list[str]) -> None:
+    "Refuse a subset that was chosen after assignment."
+    df = request.df
+    treatments = whole_columns(df, request.treatment, "role")
+    instruments = whole_columns(df, request.instrument, "role")
     event = request.options["event"]
-    events = list(event.values()) if isinstance(event, Mapping) else event
-    follow_up = whole_columns(df, events, "event")
+    follow_up = whole_columns(df, list(event.values()) if isinstance(event, Mapping) else event, "event")
     follow_up += whole_columns(df, request.own.get("on_treatment"), "on_treatment")
-    check_selection(rows, used, y, d, z, fixed, follow_up=follow_up)
+    used = (
+        request.schedule.subset_columns if request.schedule else subset_columns(df, request.options["subset"])
+    )
+    for given in request.outcomes:
+        outcome = None if given is None else whole_column(df, given, "role")
+        check_selection(rows, used, outcome, treatments, instruments, fixed, follow_up=follow_up)
+
+
+def _with_scope(request: Request, design: Study, rows: Mask) -> Study:
+    "The design, with words for its subset and for the order that long data's visits were given."
+    subset = request.options["subset"]
+    schedule = request.schedule
+    if schedule and schedule.subset:
+        design = design.naming(subset=schedule.subset)
+    elif not rows.all():
+        share = f"in a subset of {rows.sum():,} of {len(rows):,} rows"
+        design = design.naming(subset=Where.of(subset) if isinstance(subset, str) else share)
+    if schedule and len(schedule.labels) > 1 and parse_labels(schedule.labels)[1].any():
+        order = listing(schedule.labels, len(schedule.labels))
+        return design.noting(f"The visits in {schedule.name!r} are taken in this order: {order}.")
+    return design
 
 # %% ../../nbs/study/reading.ipynb #93a16877
+def _check_one_role_each(
+    request: Request, y: list[pd.Series], d: list[pd.Series], z: list[pd.Series], x: list[pd.Series]
+) -> None:
+    "Refuse a column that has two roles, unless they are the treatment and the instrument."
+    taken = {str(c.name): "instrument" for c in z} | {str(c.name): "treatment" for c in d}
+    for name in request.outcomes:
+        if isinstance(name, str) and name in taken:
+            raise ValueError(f"{name!r} is both the outcome and the {taken[name]}. Name another column.")
+    outcomes = [str(c.name) for c in y]
+    if len(set(outcomes)) < len(outcomes):
+        raise ValueError(f"An outcome is given twice: {listing(outcomes)}. Give each once.")
+    taken |= dict.fromkeys(outcomes, "outcome")
+    for name in (str(c.name) for c in x):
+        if name in taken:
+            raise ValueError(
+                f"{name!r} is the {taken[name]}, so it cannot be a covariate. Remove it from them."
+            )
+
+
 def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
-    df, options, outcomes = request.df, request.options, request.outcomes
-    notes: list[str] = []
-    chosen = subset_rows(df, options["subset"])
-    counts, people = _people(request, chosen)
-    rows = chosen if people is None else people > 0
-    n = len(df) if rows is None else int(rows.sum())
+    "A study for each outcome, with its rows in the order of the input."
+    df = request.df
+    options = request.options
+    chosen = rows_of(request)
+    rows = chosen.copy()
+    if options["counts"] is not None:
+        counts = find_column(df, options["counts"], "counts", chosen)
+        people = counts.to_numpy(float) if request.merged else read_counts(counts)
+        if not people.any():
+            raise ValueError("The counts are all zero, so there is nobody. Check that column.")
+        rows[chosen] = people > 0
+
     x = find_columns(df, options["covariates"], "covariates", rows)
-    check_size(n, len(x))
-    measured = [None if one is None else find_column(df, one, "outcome", rows) for one in outcomes]
+    check_size(int(rows.sum()), len(x))
+    y = [find_column(df, one, "outcome", rows) for one in request.outcomes if one is not None]
     d = find_columns(df, request.treatment, "treatment", rows)
     z = find_columns(df, request.instrument, "instrument", rows)
-    # With control=, the instrument is already coded, and its level is not the treatment's to pick.
-    assigned = None if arms else assigned_level(d, z, options["treated"], options["assigned"])
-    levels = options["treated"], assigned
-    fields = read_treatments(d, z, _kinds(request), levels, n, notes, request.call)
-    fields |= read_design(request, rows)
-    weights = find_columns(df, options["weights"], "weights", rows) if fields["design_names"].weights else []
-    vouched = tuple(str(c.name) for c in [*measured, *d, *z, *x] if c is not None and is_measured(c))
-    design = _design(
-        df, rows, notes=tuple(notes), randomized=options["randomized"], vouched=vouched, **fields
-    )
-    design = design.naming(**scope_words(list(zip((d, z), levels)), options["subset"], chosen))
-    design = _with_schedule(request, design)
-    design = design.naming(arm_labels=arm_labels((z or d)[:1], design))
-    frame = covariate_frame(x, design.index, _roles_taken(outcomes, measured, d, z))
-    if checks and weights and not is_measured(weights[0]):
-        check_codes(str(weights[0].name), design.weights)
-    if checks:
-        _check_subset_codes(request, chosen)
-    if chosen is not None:
+    used = [*y, *d, *z, *x]
+
+    design = with_treatments(request, read_design(request, rows, checks), d, z)
+    design = replace(design, vouched=tuple(str(c.name) for c in used if is_measured(c)))
+    design = _with_scope(request, design, chosen)
+    _check_one_role_each(request, y, d, z, x)
+    if checks and isinstance(options["subset"], str) and options["subset"] not in df.columns:
+        check_query(df, options["subset"], chosen)
+    if not chosen.all():
         fixed = [str(c.name) for c in x + find_columns(df, options["strata"], "strata", rows)]
-        for one in outcomes:
-            _check_subset(request, one, chosen, [*fixed, design.design_names.cluster or ""])
-    if people is not None:
-        design = replace(design, counts=people[design.positions]).naming(counts=counts)
-        design, at = _counted(request, design, arms, [c for c in [*measured, *d] if c is not None])
-        frame, measured = frame.iloc[at], [None if c is None else c.iloc[at] for c in measured]
-    wholes, design = [_measuring(design, column) for column in measured], placed(design, frame, checks)
-    studies = [with_outcome(design, whole, frame) for whole in wholes]
-    if checks:
-        studies = [checked(study, not k, request.is_linear) for k, study in enumerate(studies)]
-        if not request.merged:  # a partitioned study's rows are means by design
-            for study in studies:
-                check_not_means(study)
-        used = {*design.schema.inputs, *(str(c.name) for c in [*measured, *d, *z] if c is not None)}
-        threats = repeat_threats(df, used, design)
-        if threats:
-            studies = [study.noting(*threats) for study in studies]
-    learns = (
-        design.x.shape[1]
-        or options["learners"] is not None
-        or not (is_dummy(design.treatments) and is_dummy(design.instruments))
-    )
-    return in_order(studies) if learns and not request.is_linear else studies
+        _check_subset(request, chosen, [*fixed, design.design_names.cluster or ""])
 
-# %% ../../nbs/study/reading.ipynb #ffbb1123
-def _kinds(request: Request) -> tuple[str | None, str | None]:
-    "What the treatments and the instruments may be."
-    kind = request.options["treatment_kind"]
-    if kind == "binary" and request.is_linear:  # labels may be several treatments, so this asks nothing
-        kind = None
-    return kind or request.call.treatments, request.call.instruments
+    covariates = pd.DataFrame({str(c.name): c.array for c in x}, design.index, copy=False)
+    if options["counts"] is not None:
+        design = replace(design, counts=people[people > 0]).naming(counts=str(counts.name))
+        reported = np.all([column.notna() for column in y + d], axis=0)
+        design, at = counted(request, design, arm_codes(design, arms), reported)
+        covariates = covariates.iloc[at]
+        y = [column.iloc[at] for column in y]
+    studies = placed(design, covariates, y, checks)
+    if not checks:
+        return studies
 
-
-def _people(request: Request, chosen: Mask | None) -> tuple[str | None, Floats | None]:
-    "The name of any column of counts, and the people in each row: none outside the subset."
-    if request.options["counts"] is None:
-        return None, None
-    counts = find_column(request.df, request.options["counts"], "counts", chosen)
-    people = np.zeros(len(request.df))
-    people[slice(None) if chosen is None else chosen] = counts if request.merged else read_counts(counts)
-    if not people.any():
-        raise ValueError("The counts are all zero, so there is nobody. Check that column.")
-    return str(counts.name), people
-
-
-def _with_schedule(request: Request, design: Study) -> Study:
-    "The design, with words for long data's subset and for the order that their visits were given."
-    schedule = request.schedule
-    if schedule is None:
-        return design
-    if schedule.subset:
-        design = design.naming(subset=schedule.subset)
-    if len(schedule.labels) == 1 or not parse_labels(schedule.labels)[1].any():
-        return design
-    order = listing(schedule.labels, len(schedule.labels))
-    return design.noting(f"The visits in {schedule.name!r} are taken in this order: {order}.")
-
-
-def _counted(
-    request: Request, design: Study, arms: Arms | None, roles: list[pd.Series]
-) -> tuple[Study, Codes]:
-    "A design whose counts have become weights or repeated rows; and the rows that it now has."
-    reported = np.logical_and.reduce([column.notna().to_numpy() for column in roles])
-    if request.merged or counts_are_weights(request, design, arm_codes(design, arms), reported):
-        return replace(design, weights=design.weights * design.people), np.arange(len(design))
-    return replace(design.indexed(at := each_person(design)), counts=None), at
-
-
-def _roles_taken(outcomes: Sequence[Any], y: list[Any], d: list[Any], z: list[Any]) -> dict[str, str]:
-    "The role of each column that has one, which for an outcome must be its only one."
-    taken = {str(c.name): "instrument" for c in z} | {str(c.name): "treatment" for c in d}
-    for name in (one for one in outcomes if isinstance(one, str) and one in taken):
-        raise ValueError(f"{name!r} is both the outcome and the {taken[name]}. Name another column.")
-    if len(set(names := [str(c.name) for c in y if c is not None])) < len(names):
-        raise ValueError(f"An outcome is given twice: {listing(names)}. Give each once.")
-    return taken | dict.fromkeys(names, "outcome")
-
-
-def _measuring(design: Study, outcome: pd.Series | None) -> Study:
-    if outcome is None:
-        return design
-    y = read_outcome(outcome, notes := list[str]())
-    return replace(design, y=y, outcome_name=str(outcome.name), notes=(*notes, *design.notes))
+    studies = checked(studies, request.is_linear)
+    if not request.merged:  # a partitioned study's rows are means by design
+        for study in studies:
+            check_not_means(study)
+    threats = repeat_threats(df, {str(c.name) for c in used}, studies[0])
+    return [study.noting(*threats) for study in studies]
 
 # %% ../../nbs/study/reading.ipynb #4b1c131c
 def _check_one_visit(request: Request) -> None:
@@ -237,16 +168,25 @@ def _check_one_visit(request: Request) -> None:
 def read(request: Request, checks: bool = True) -> tuple[list[Study], Arms | None]:
     "One study for each outcome, with the same design. Several arms are pooled in it, and come beside it."
     _check_one_visit(request)
-    if (threshold := request.options["threshold"]) is not None:
-        dummy = dose_dummy(as_in_subset(request, request.treatment, "treatment"), threshold)
+    options = request.options
+    if options["threshold"] is not None:
+        dummy = dose_dummy(as_in_subset(request, request.treatment, "treatment"), options["threshold"])
         request = replace(request, treatment=dummy).changing(treatment_kind="binary")
-    if request.options["control"] is None:
-        return _studies(request, None, checks), None
-    arms = Arms.read(request)
-    pooled = replace(request, treatment=arms.treatment, instrument=arms.instrument).changing(propensity=None)
-    studies = _studies(pooled, arms, checks)
-    learns = studies[0].x.shape[1] and studies[0].counts is None
-    return [in_order([study], arms.columns)[0] if learns else study for study in studies], arms
+    arms = None
+    if options["control"] is not None:
+        arms = Arms.read(request)
+        request = replace(request, treatment=arms.treatment, instrument=arms.instrument)
+        request = request.changing(propensity=None)
+    studies = _studies(request, arms, checks)
+
+    design = studies[0]
+    are_dummies = is_dummy(design.treatments) and is_dummy(design.instruments)
+    learns = design.x.shape[1] or options["learners"] is not None or not are_dummies
+    if learns and not request.is_linear:
+        studies = in_order(studies)
+    if arms and design.x.shape[1] and design.counts is None:
+        studies = [in_order([study], arms.columns)[0] for study in studies]
+    return studies, arms
 
 # %% ../../nbs/study/reading.ipynb #2adfc444
 def read_study(
@@ -270,10 +210,10 @@ def _as_role(frame: pd.DataFrame, values: Any, role: str) -> Any:
         with suppress(ValueError):  # a ragged list, which find_column refuses in plainer words
             if np.ndim(values) == 2:
                 return np.asarray(values)
-    found = find_column(frame, values, role)
-    if found.name in frame.columns and not found.equals(frame[found.name]):
-        return renamed(found, unused_name(str(found.name), role, set(map(str, frame.columns))))
-    return found
+    column = find_column(frame, values, role)
+    if column.name in frame.columns and not column.equals(frame[column.name]):
+        return renamed(column, unused_name(str(column.name), role, set(map(str, frame.columns))))
+    return column
 
 # %% ../../nbs/study/reading.ipynb #2eea8116
 def array_request(
@@ -282,12 +222,12 @@ def array_request(
     "The request of an estimator's `fit`. Its frame is `X`, and a Series is aligned with that by label."
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
-    has_labels, frame = isinstance(X, pd.DataFrame | pd.Series) or is_partitioned(X), as_frame(X)
+    frame = as_frame(X)
     given = {"outcome": y, "treatment": treatment, "instrument": instrument, "weights": sample_weight}
     given |= {role: options.get(role) for role in ("cluster", "strata", "propensity")}
     columns = [*given.values(), *options.values()]
     labelled = [v for v in columns if isinstance(v, pd.Series | pd.DataFrame) and len(v) == len(frame)]
-    if labelled and not has_labels:
+    if labelled and not (isinstance(X, pd.DataFrame | pd.Series) or is_partitioned(X)):
         frame = frame.set_axis(labelled[0].index)
     y, d, z, weights, cluster, strata, known = (_as_role(frame, v, role) for role, v in given.items())
     supplied = Options(covariates=frame, weights=weights, cluster=cluster, strata=strata, propensity=known)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ROWS_TO_LEARN', 'CLUSTERS_TO_LEARN', 'ROWS_TO_WEIGHT', 'ROWS_TO_CENTRE', 'FEWEST_RESPONDENTS', 'MANY_STRATA',
-           'if_many', 'crossing', 'in_blocks', 'a_row_of_each', 'lies_within', 'dummy_codes', 'clusters_in',
-           'join_strata', 'blocks_of', 'uneven', 'cell_means', 'leverage_in', 'response_cells']
+           'if_many', 'crossing', 'in_blocks', 'a_row_of_each', 'strays', 'lies_within', 'dummy_codes', 'clusters_in',
+           'any_in', 'join_strata', 'blocks_of', 'uneven', 'cell_means', 'within', 'leverage_in', 'response_cells']
 
 # %% ../../nbs/study/strata.ipynb #addb9250
 from functools import reduce
@@ -16,8 +16,12 @@ import pandas as pd
 from .columns import Codes, Floats, Mask
 
 # %% ../../nbs/study/strata.ipynb #51de2fd0
-ROWS_TO_LEARN, CLUSTERS_TO_LEARN, ROWS_TO_WEIGHT, ROWS_TO_CENTRE = 20, 5, 10, 50
-FEWEST_RESPONDENTS, MANY_STRATA = 5, 10
+ROWS_TO_LEARN = 20
+CLUSTERS_TO_LEARN = 5
+ROWS_TO_WEIGHT = 10
+ROWS_TO_CENTRE = 50
+FEWEST_RESPONDENTS = 5
+MANY_STRATA = 10
 
 # %% ../../nbs/study/strata.ipynb #0328c2ca
 def if_many(strata: Codes, chosen: Mask) -> Mask:
@@ -39,18 +43,20 @@ def in_blocks(n_rows: int) -> list[slice]:
 
 
 def a_row_of_each(codes: Codes) -> Codes:
-    "For each code, the number of a row that has it; 0 if none has."
+    "For each code, the number of the last row that has it; 0 if none has."
     rows = np.zeros(codes.max() + 1, np.intp)
-    for block in in_blocks(len(codes)):
-        rows[codes[block]] = np.arange(block.start, block.stop)
+    rows[codes] = np.arange(len(codes))
     return rows
 
 
-def lies_within(inner: Codes, outer: Codes) -> bool:
+def strays(inner: Codes, outer: Codes | Mask | Floats) -> Mask:
+    "The rows whose `outer` value differs from that of the last row with their `inner` code."
+    return np.asarray(outer[a_row_of_each(inner)][inner] != outer)
+
+
+def lies_within(inner: Codes, outer: Codes | Mask) -> bool:
     "Whether each level of `inner` lies in one level of `outer`."
-    home = np.zeros(inner.max() + 1, np.intp)
-    home[inner] = outer
-    return bool((home[inner] == outer).all())
+    return not strays(inner, outer).any()
 
 
 def dummy_codes(dummy: Floats) -> Codes:
@@ -63,17 +69,19 @@ def clusters_in(strata: Codes, clusters: Codes) -> Codes:
     return np.asarray(pd.Series(clusters).groupby(strata).nunique())
 
 # %% ../../nbs/study/strata.ipynb #b191c15b
+def any_in(groups: Codes, marks: Mask) -> Mask:
+    "For each row, whether any row of its group is marked."
+    return np.asarray(np.bincount(groups, marks) > 0)[groups]
+
+
 def join_strata(
     units: Codes,  # Each row's cluster, or its own number
     strata: Codes,
     chosen: Mask,  # A stratum is joined if it holds one of these rows
 ) -> Codes:
     "The clusters, with those of each chosen stratum made one."
-    home = np.zeros(units.max() + 1, np.intp)
-    home[units] = strata
-    inside = np.bincount(units, strata != home[units])[units] == 0
-    joined = inside & (np.bincount(strata, chosen)[strata] > 0)
-    return np.asarray(pd.factorize(np.where(joined, units.max() + 1 + strata, units))[0])
+    joined = any_in(strata, chosen) & ~any_in(units, strays(units, strata))
+    return crossing(np.where(joined, units.max() + 1 + strata, units))
 
 # %% ../../nbs/study/strata.ipynb #c01e27bb
 def blocks_of(clusters: Codes | None, strata: Codes | None) -> Codes | None:
@@ -83,7 +91,8 @@ def blocks_of(clusters: Codes | None, strata: Codes | None) -> Codes | None:
     small = np.bincount(strata) < ROWS_TO_LEARN
     if clusters is not None:
         small |= clusters_in(strata, clusters) < CLUSTERS_TO_LEARN
-    if not (rows := if_many(strata, small)).any():
+    rows = if_many(strata, small)
+    if not rows.any():
         return clusters
     return join_strata(np.arange(len(strata)) if clusters is None else clusters, strata, rows)
 
@@ -102,14 +111,19 @@ def cell_means(values: Floats, weights: Floats, cells: Codes) -> Floats:
     return np.asarray(np.bincount(cells, weights * values) / np.where(totals > 0, totals, 1))[cells]
 
 # %% ../../nbs/study/strata.ipynb #c0c62a79
+def within(values: Floats, weights: Floats, cells: Codes) -> Floats:
+    "Each value less the weighted mean of its cell; zero where it is missing."
+    known = ~np.isnan(values)
+    if known.all():
+        return values - cell_means(values, weights, cells)
+    return known * within(np.nan_to_num(values), weights * known, cells)
+
+
 def leverage_in(cells: Codes, clusters: Codes | None, weights: Floats) -> tuple[Codes, Floats]:
     "A code for each cluster's part of each cell, and the share of the cell's weight that it holds."
     pieces = np.arange(len(cells)) if clusters is None else crossing(clusters, cells)
-    totals, held = (
-        np.bincount(cells, weights),
-        weights if clusters is None else np.bincount(pieces, weights)[pieces],
-    )
-    return pieces, held / np.where(totals > 0, totals, 1)[cells]
+    totals = np.bincount(cells, weights)
+    return pieces, np.bincount(pieces, weights)[pieces] / np.where(totals > 0, totals, 1)[cells]
 
 # %% ../../nbs/study/strata.ipynb #49b351ef
 def response_cells(groups: Codes, strata: Codes | None, responded: Floats | Mask) -> Codes:
@@ -120,5 +134,5 @@ def response_cells(groups: Codes, strata: Codes | None, responded: Floats | Mask
     enough = np.bincount(fine, responded)[fine] >= FEWEST_RESPONDENTS
     cells = np.where(enough, groups.max() + 1 + fine, groups)
     # Where the small strata have no respondent between them, the group is not split at all.
-    stranded = np.bincount(groups, np.bincount(cells, responded)[cells] == 0)[groups] > 0
+    stranded = any_in(groups, np.bincount(cells, responded)[cells] == 0)
     return np.where(stranded, groups, cells)

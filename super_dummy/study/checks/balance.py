@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from ...files.labels import listing
 from ..columns import Floats, Mask, is_dummy
-from ..strata import cell_means
+from ..strata import within
 from ..study import Study
 from ..threats import Threat
 
@@ -23,24 +23,30 @@ MISMATCH_Z = 3.3  # p of 0.001, since a false alarm would discredit a sound tria
 
 def z_score(terms: Floats, study: Study, least_variance: float = 0.0) -> float:
     "A sum of the rows' terms that should be near zero, over its cluster-robust standard error."
-    variance = max(float((np.bincount(study.units, terms / study.people**0.5) ** 2).sum()), least_variance)
+    totals = terms if study.counts is None else terms / study.counts**0.5
+    if study.clusters is not None:
+        totals = np.asarray(np.bincount(study.clusters, totals), float)
+    variance = max(np.sum(totals**2), least_variance)
     return float(terms.sum() / np.sqrt(variance)) if variance > 0 else 0.0
 
 # %% ../../../nbs/study/checks/balance.ipynb #fe851b5b
 def mismatch_threats(study: Study) -> list[str]:
     "A threat if the assignments contradict their known probabilities."
-    if (propensity := study.propensity) is None:
+    propensity = study.propensity
+    if propensity is None:
         return []
-    name, z, weights = study.instrument_names[0], study.z, study.weights
-    expected, found = (np.average(values, weights=weights) for values in (propensity, z))
+    name = study.instrument_names[0]
+    expected = float(np.average(propensity, weights=study.weights))
 
-    def strays(h: Floats) -> bool:
-        least = float((h**2 / study.people) @ (propensity * (1 - propensity)))
-        return abs(z_score(h * (z - propensity), study, least)) > MISMATCH_Z
+    def is_off(weights: Floats) -> bool:
+        "Whether the assignments, so weighted, sum to other than their probabilities do."
+        least = float((weights**2 / study.people) @ (propensity * (1 - propensity)))
+        return abs(z_score(weights * (study.z - propensity), study, least)) > MISMATCH_Z
 
-    if strays(weights):
-        return [Threat("sample_ratio", name=name, found=float(found), expected=float(expected))]
-    if np.ptp(propensity) and strays(weights * (propensity - expected)):
+    if is_off(study.weights):
+        share = float(np.average(study.z, weights=study.weights))
+        return [Threat("sample_ratio", name=name, found=share, expected=expected)]
+    if np.ptp(propensity) and is_off(study.weights * (propensity - expected)):
         return [Threat("propensity_slope", name=name)]
     return []
 
@@ -56,15 +62,11 @@ def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
     armed = np.asarray(~np.isnan(study.instruments).any(axis=1))
     study = replace(study, x=study.x[:, :0], strata=strata, clusters=units).indexed(armed)
     people = study.people
-
-    def within(values: Floats) -> Floats:
-        return values - cell_means(values, people, study.stratum)
-
-    gone = within(lost[armed].astype(float))
+    gone = within(lost[armed].astype(float), people, study.stratum)
     for name, instrument in zip(study.instrument_names, study.instruments.T):
-        z = within(instrument - instrument[0])
+        limit = -ndtri(_UNEVEN / 2 / len(study.instrument_names))
+        z = within(instrument - instrument[0], people, study.stratum)
         least_variance = people @ z**2 * (people @ gone**2) / people.sum()
-        limit = ndtri(1 - _UNEVEN / 2 / study.instruments.shape[1])
         if abs(z_score(people * z * gone, study, least_variance)) > limit:
             if is_dummy(study.instruments):
                 return [Threat("uneven_loss", reason=reason)]
@@ -75,28 +77,33 @@ def loss_threats(reason: str, lost: Mask, study: Study) -> list[str]:
 _CLEARLY = 4.0  # a z statistic, for one covariate
 
 
+def _separates_arms(x: Floats, z: Floats) -> bool:
+    "Whether an amount is higher in every row of one arm than in any of the other."
+    lowest = max(np.fmin.reduce(x[z == arm]) for arm in (0, 1))
+    highest = min(np.fmax.reduce(x[z == arm]) for arm in (0, 1))
+    return lowest > highest and not is_dummy(x)
+
+
 def moved_in(study: Study) -> list[str]:
-    "A threat or a note that names them, if there are any."
-    w, strata, two_levels = study.weights, study.stratum, np.flatnonzero(study.schema.n_levels <= 2)
-    if study.randomized is False or not len(two_levels) or not study.x.shape[1]:
+    "A threat or a note that names the covariates in which the arms clearly differ, if there are any."
+    columns = {c.name: x for c, x in zip(study.schema.covariates, study.x.T) if len(c.levels) <= 2}
+    if study.randomized is False or not columns:
         return []
-
-    def within(values: Floats) -> Floats:
-        known = ~np.isnan(values)
-        return np.where(known, values - cell_means(np.nan_to_num(values), w * known, strata), 0)
-
-    z = w * (within(study.z) if study.propensity is None else study.z - study.propensity)
-    blocked, limit = replace(study, clusters=study.blocks), np.sqrt(_CLEARLY**2 + 2 * np.log(len(two_levels)))
-    sizes = {study.schema.names[j]: abs(z_score(z * within(study.x[:, j]), blocked)) for j in two_levels}
-    if not (moved := listing(sorted((n for n in sizes if sizes[n] > limit), key=sizes.__getitem__)[::-1], 4)):
+    weights = study.weights
+    strata = study.stratum
+    z = weights * (
+        within(study.z, weights, strata) if study.propensity is None else study.z - study.propensity
+    )
+    blocked = replace(study, clusters=study.blocks)
+    sizes = {name: abs(z_score(z * within(x, weights, strata), blocked)) for name, x in columns.items()}
+    limit = np.sqrt(_CLEARLY**2 + 2 * np.log(len(columns)))
+    largest_first = sorted(sizes, key=sizes.__getitem__)[::-1]
+    moved = listing([name for name in largest_first if sizes[name] > limit], 4)
+    if not moved:
         return []
-    for j in two_levels:
-        ends = [
-            (np.fmin.reduce(own), np.fmax.reduce(own))
-            for own in (study.x[study.z == arm, j] for arm in (0, 1))
-        ]
-        if not is_dummy(study.x[:, j]) and max(low for low, _ in ends) > min(high for _, high in ends):
-            return [Threat("cutoff", name=study.schema.names[j])]
+    for name, x in columns.items():
+        if _separates_arms(x, study.z):
+            return [Threat("cutoff", name=name)]
     if study.randomized or study.propensity is not None:
         return [Threat("after_assignment", names=moved)]
     return [

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from ...files.labels import listing
+from ...files.labels import BadInput, listing
 from ..columns import Floats, Mask, is_dummy, is_measured
-from ..strata import cell_means
+from ..strata import cell_means, within
 from ..study import Study
 from ..threats import Threat
 
@@ -21,9 +21,11 @@ def check_blanks(values: pd.Series, numbers: Floats) -> None:
     "Refuse a column of yes or blank."
     only_yes = np.fmin.reduce(numbers) == np.fmax.reduce(numbers) == 1
     if only_yes and np.isnan(numbers).any() and not is_measured(values):
-        raise ValueError(
-            f"{values.name!r} is either {listing(values[numbers == 1].iloc[:1])} or blank. If a blank means "
-            "no, fill it with 0 or no. If it means unknown, say so with sd.as_measured."
+        raise BadInput(
+            f"{values.name!r} is either {listing(values[numbers == 1].iloc[:1])} or blank.",
+            "If a blank means no, fill it with 0 or no. If it means unknown, say so with sd.as_measured.",
+            'If a blank means no, give the comparison "NAME.notna()" in its place. If it means unknown, say '
+            "so with --as-measured.",
         )
 
 # %% ../../../nbs/study/checks/blanks.ipynb #4133bb75
@@ -32,48 +34,51 @@ _BY_CHANCE = 2e-3  # the probability that blanks at random would fall on so many
 
 def check_blank_times(time: Floats, events: Floats, name: str | None, event: object) -> None:
     "Refuse times that seem to be blank because no event came."
-    blank = np.isnan(time)
-    without, among = (int((blank & (events == status)).sum()) for status in (0, 1))
-    if not without:
+    without = np.isnan(time[events == 0])
+    among = np.isnan(time[events > 0])
+    if not without.any():
         return
-    non_events, all_events = (int((events == status).sum()) for status in (0, 1))
-    chance = bdtrc(without - 1, without + among, non_events / (non_events + all_events))
-    mostly = without / non_events > max(0.5, 2 * among / max(all_events, 1))
-    if chance < _BY_CHANCE and (mostly or not among):
+    chance = bdtrc(without.sum() - 1, without.sum() + among.sum(), len(without) / (len(without) + len(among)))
+    if chance < _BY_CHANCE and (not among.any() or without.mean() > max(0.5, 2 * among.mean())):
         raise ValueError(
-            f"{name!r} is blank in {without:,} rows where {event!r} shows no event. "
-            "If they were followed without one, give the time for which they were. If they were never "
-            "followed, give 0."
+            f"{name!r} is blank in {without.sum():,} rows where {event!r} shows no event. If they were "
+            "followed without one, give the time for which they were. If they were never followed, give 0."
         )
 
 # %% ../../../nbs/study/checks/blanks.ipynb #1a2a8e04
-_FEWEST_EXPECTED, _NEXT_TO_NONE = 20, 50  # no take-up among so many has a probability of 2 in a billion
+_FEWEST_EXPECTED = 20  # no take-up among so many has a probability of 2 in a billion
+_NEXT_TO_NONE = 50  # times fewer than expected
 
 
 def _lacks_take_up(study: Study) -> bool:
-    kept, lost, treated = study.observed, ~np.isnan(study.d) & np.isnan(study.y), study.d == 1
-    # An arm in which every respondent is treated has no take-up to be unsure of.
-    arms = [study.z == arm for arm in (0, 1) if (kept & (study.z == arm)).any()]
-    expected = sum(
-        study.count(kept & arm & treated) / study.count(kept & arm) % 1 * study.count(lost & arm)
-        for arm in arms
-    )
-    return bool(expected >= _FEWEST_EXPECTED and study.count(lost & treated) < expected / _NEXT_TO_NONE)
+    "Whether next to none of the nonrespondents is treated, though the respondents say that many would be."
+    lost = ~np.isnan(study.d) & np.isnan(study.y)
+    treated = study.d == 1
+    expected = 0.0
+    for arm in (study.z == 0, study.z == 1):
+        take_up = study.count(study.observed & arm & treated) / max(study.count(study.observed & arm), 1)
+        if take_up < 1:  # an arm in which every respondent is treated has no take-up to be unsure of
+            expected += take_up * study.count(lost & arm)
+    return expected >= _FEWEST_EXPECTED and study.count(lost & treated) < expected / _NEXT_TO_NONE
 
 
 def _readings_differ(study: Study) -> bool:
-    seen, w, arms = study.observed, study.weights, study.z.astype(np.intp)
+    "Whether the intention to treat or Wald's ratio moves by a standard error if the zeros are unknown."
+    arms = study.z.astype(np.intp)
     y, d = np.nan_to_num([study.y, study.d])
-    filled = np.where(seen, y, cell_means(y, w * seen, 2 * arms + (d == 1)))
+    seen = study.weights * study.observed
+    filled = np.where(study.observed, y, cell_means(y, seen, 2 * arms + (d == 1)))
 
-    def loadings(weights: Floats) -> Floats:
+    def contrast(weights: Floats) -> Floats:
+        "The weights that give one arm's mean less the other's."
         return np.asarray((2 * arms - 1) * weights / (np.bincount(arms, weights)[arms] + 1e-300))
 
-    everyone, respondents = loadings(w * ~np.isnan(study.d)), loadings(w * seen)
-    itt, stage = respondents @ y, respondents @ d
-    error = np.linalg.norm(respondents * (y - cell_means(y, w * seen, arms)) / study.people**0.5)
-    gaps = everyone @ filled - itt, (everyone @ filled) * stage / (everyone @ d or 1e-300) - itt
-    return bool(np.abs(gaps).max() > error)
+    everyone = contrast(study.weights * ~np.isnan(study.d))
+    respondents = contrast(seen)
+    error = np.linalg.norm(respondents * within(y, seen, arms) / study.people**0.5)
+    # The second is Wald's ratio for everyone, on the scale of the respondents' intention to treat.
+    readings = (everyone @ filled) * np.array([1, respondents @ d / (everyone @ d or 1e-300)])
+    return bool(np.abs(readings - respondents @ y).max() > error)
 
 # %% ../../../nbs/study/checks/blanks.ipynb #78cc9073
 def treatment_threats(study: Study) -> list[str]:
@@ -81,7 +86,8 @@ def treatment_threats(study: Study) -> list[str]:
     everyone = study.sampled or study
     if not (everyone.n_missing and study.instrumented and study.has_two_arms and is_dummy(study.d)):
         return []
-    if (name := study.treatment_names[0]) in study.vouched or not _lacks_take_up(everyone):
+    name = study.treatment_names[0]
+    if name in study.vouched or not _lacks_take_up(everyone):
         return []
     zeros = everyone.count(np.isnan(everyone.y) & (everyone.d == 0))
     threat = Threat("unrecorded_treatment", name=name, zeros=zeros, missing=everyone.n_missing)

@@ -19,32 +19,27 @@ from super_dummy.study.columns import (
     Codes,
     Floats,
     Mask,
-    distinct_labels,
     find_columns,
     holds_numbers,
     is_measured,
-    is_numeric,
-    parse_labels,
+    numbers_in,
     stored_codes,
 )
 from ..study import Study
 from ..subset import measured_by
 
 # %% ../../../nbs/study/checks/missing.ipynb #8977f610
+# Such as 9999, 998 and 77; then such as 99.9 and 999.99.
 _REPEATS = [
     int(digit * k + last) for k in range(1, 9) for digit, last in ("99", "98", "97", "96", "88", "77", "66")
 ]
 _LONG_CODES = [*_REPEATS, *(10**k - step for k in range(2, 7) for step in (0.1, 0.01))]
-_CODES = np.array([9, *range(-9, 0), *_LONG_CODES, *np.negative(_LONG_CODES)], float)
+_EXACT_CODES = np.array([9, *range(-9, 0), *_LONG_CODES, *np.negative(_LONG_CODES)], float)
+# Stata stores 999.9 in single precision.
+_CODES = np.append(_EXACT_CODES, _EXACT_CODES[np.abs(_EXACT_CODES) < 1e5].astype(np.float32))
 
-
-def _is_code(values: Floats) -> Mask:
-    return np.isin(
-        values, [*_CODES, *_CODES[np.abs(_CODES) < 1e5].astype(np.float32)]
-    )  # as Stata stores 999.9
-
-
-_TAIL_ROWS, _TAIL_REACH = 10, 2.5  # the lowest rows; and how many times their spread a tail may go on
+_TAIL_ROWS = 10  # the lowest rows, whose spread says how thin a tail is
+_TAIL_REACH = 2.5  # how many times that spread it may go on
 _THINNEST_TAIL = 40  # ten rows that spread wider do not leave two on one whole number
 _FEWEST_FOR_PILE = 6  # on one value, which a tail as thin as that does not hold
 
@@ -60,11 +55,11 @@ def _adjoin_zero(distinct: Floats) -> bool:
 
 
 def _in_lower_tail(codes: Floats, counts: Codes, rest: Floats, rest_counts: Codes) -> Mask:
-    "Which codes are small negative numbers in a few rows, where the others' tail could have put them."
+    "Which negative codes are small and in a few rows, where the others' tail could have put them."
     tenth = min(int(np.searchsorted(rest_counts.cumsum(), _TAIL_ROWS)), len(rest) - 1)
     spread = rest[tenth] - rest[0]
     near = (rest[0] - codes <= _TAIL_REACH * spread) & (spread <= _THINNEST_TAIL)
-    return np.asarray(near & (codes < 0) & (codes > -10) & (counts < _FEWEST_FOR_PILE))
+    return np.asarray(near & (codes > -10) & (counts < _FEWEST_FOR_PILE))
 
 
 def _far_apart(codes: Floats, counts: Codes, rest: Floats) -> Mask:
@@ -84,12 +79,13 @@ def _far_apart(codes: Floats, counts: Codes, rest: Floats) -> Mask:
 
 def missing_codes(values: Floats, people: Floats | None = None) -> dict[float, int]:
     "The values that can only be codes for missing, and the rows that hold each."
-    if not _is_code(np.array([np.fmin.reduce(values), np.fmax.reduce(values)])).any():
+    if np.fmin.reduce(values) not in _CODES and np.fmax.reduce(values) not in _CODES:
         return {}
     known = ~np.isnan(values)
     distinct, at = np.unique(values[known], return_inverse=True)
     rows = np.bincount(at, None if people is None else people[known]).astype(np.intp)
-    coded = _is_code(distinct) | ((distinct == 8) & (distinct[-1] == 9))  # "don't know" beside "refused"
+    coded = np.isin(distinct, _CODES)
+    coded |= (distinct == 8) & (distinct[-1] == 9)  # "don't know" beside "refused"
     if _adjoin_zero(distinct):
         coded &= (distinct < -6) | (distinct > 0)
     rest = distinct[~coded]
@@ -99,42 +95,33 @@ def missing_codes(values: Floats, people: Floats | None = None) -> dict[float, i
     counts = rows[coded]
     only_negatives = (codes < 0) & (rest[0] >= 0) & (counts >= 2)
     in_tail = _in_lower_tail(codes, counts, rest, rows[~coded])
-    found = _far_apart(codes, counts, rest) | (only_negatives & ~in_tail)
-    return dict(zip(codes[found].tolist(), counts[found].tolist()))
+    stray = _far_apart(codes, counts, rest) | (only_negatives & ~in_tail)
+    return dict(zip(codes[stray].tolist(), counts[stray].tolist()))
 
 # %% ../../../nbs/study/checks/missing.ipynb #59cff8f4
 def check_codes(name: str, values: Floats, people: Floats | None = None) -> None:
     "Refuse a column that holds a code for missing."
-    if found := missing_codes(values, people):
-        codes, count = [label(round(code, 2)) for code in found], sum(found.values())
-        raise ValueError(
-            f"{name!r} is {' or '.join(codes)} in {count:,} row{'s' * (count > 1)}, far from all its other "
-            f"values. If that is a code for missing, make it NaN, or read the file with "
-            f"{' '.join(f'--missing={code}' for code in codes)}. If it is real, say so with sd.as_measured."
-        )
+    rows = missing_codes(values, people)
+    if not rows:
+        return
+    codes = [label(round(code, 2)) for code in rows]
+    count = sum(rows.values())
+    where = "1 row" if count == 1 else f"{count:,} rows"
+    flags = " ".join(f"--missing={code}" for code in codes)
+    raise ValueError(
+        f"{name!r} is {' or '.join(codes)} in {where}, far from all its other values. If that is a code for "
+        f"missing, make it missing, or read the file with {flags}. If it is real, say so with sd.as_measured."
+    )
 
 # %% ../../../nbs/study/checks/missing.ipynb #c7a16cf4
-def _sizes(values: pd.Series) -> Floats | None:
-    "The numbers that a comparison by size sees: a column's own, those in its text, or its labels' codes."
-    if values.dtype.kind in "mM":
-        return None
-    if is_numeric(values):
-        numbers = values.to_numpy(float, na_value=np.nan)
-    elif holds_numbers(values):
-        codes, labels = distinct_labels(values)
-        numbers = np.append(parse_labels(labels)[0], np.nan)[codes]
-    elif book := stored_codes(values):
-        numbers = np.asarray(pd.to_numeric(values.astype(object).map(book), errors="coerce"), float)
-    else:
-        return None
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def check_compared(values: pd.Series, rows: Mask | None) -> None:
-    "Refuse a column that holds a code for missing in any of these rows, or of all."
-    numbers = _sizes(values)
-    if numbers is None or is_measured(values) or values.empty:
+def check_compared(values: pd.Series, rows: Mask | None = None) -> None:
+    "Refuse a column of numbers, or of labels with codes, that has a code for missing in any of these rows."
+    if values.dtype.kind in "mM" or is_measured(values) or values.empty:
         return
+    if not holds_numbers(values):
+        values = values.astype(object).map(stored_codes(values))
+    numbers = numbers_in(values)
+    numbers[np.isinf(numbers)] = np.nan
     if np.isin(numbers if rows is None else numbers[rows], list(missing_codes(numbers))).any():
         check_codes(str(values.name), numbers)
 
@@ -149,23 +136,31 @@ def check_query(df: pd.DataFrame, query: str, rows: Mask | None) -> None:
 _FEWEST_TO_MATCH = 30  # shorter columns can agree by chance; and these rows settle most comparisons cheaply
 
 
-def check_columns(study: Study, real: set[str]) -> None:
-    "Refuse a code for missing in any of a study's columns but those that are known to be `real`."
-    covariates = zip(study.schema.covariates, study.x.T)
-    roles = {"outcome": study.y, "treatment": study.d, "instrument": study.z}
-    numbers = {str(study.outcome_name): study.y} | {
-        c.name: x for c, x in covariates if c.kind == "number" and not c.origin
-    }
-    names = study.treatment_names + study.instrument_names
-    numbers |= zip(names, (*study.treatments.T, *study.instruments.T))
+def _is_copy(first: Floats, second: Floats) -> bool:
+    "Whether two columns are the same, which their first rows mostly settle."
+    heads = np.array_equal(first[:_FEWEST_TO_MATCH], second[:_FEWEST_TO_MATCH], equal_nan=True)
+    return heads and np.array_equal(first, second, equal_nan=True)
+
+
+def check_columns(studies: list[Study]) -> None:
+    "Refuse a code for missing, or a covariate that is a copy of a role, in studies of one design."
+    design = studies[0]
+    numbers = {str(study.outcome_name): study.y for study in studies}
+    for covariate, x in zip(design.schema.covariates, design.x.T):
+        if covariate.kind == "number" and not covariate.origin:
+            numbers[covariate.name] = x
+    numbers |= zip(design.treatment_names, design.treatments.T)
+    numbers |= zip(design.instrument_names, design.instruments.T)
     for name, values in numbers.items():
-        if name not in real:
-            check_codes(name, values, study.counts)
-    if study.treatment_names and len(study) >= _FEWEST_TO_MATCH:
-        for name, x in zip(study.schema.names, study.x.T):
-            for role, values in roles.items():
-                if all(np.array_equal(x[:k], values[:k], equal_nan=True) for k in (_FEWEST_TO_MATCH, len(x))):
-                    raise ValueError(f"The covariate {name!r} is a copy of the {role}. Remove it from them.")
+        if name not in design.vouched:
+            check_codes(name, values, design.counts)
+    if not design.treatment_names or len(design) < _FEWEST_TO_MATCH:
+        return
+    roles = [*(("outcome", study.y) for study in studies), ("treatment", design.d), ("instrument", design.z)]
+    for name, x in zip(design.schema.names, design.x.T):
+        for role, values in roles:
+            if _is_copy(x, values):
+                raise ValueError(f"The covariate {name!r} is a copy of the {role}. Remove it from them.")
 
 # %% ../../../nbs/study/checks/missing.ipynb #8435d39c
 def as_measured(
@@ -179,8 +174,9 @@ def as_measured(
             raise ValueError(f"as_measured takes a frame or a column of values, not {type(data).__name__}.")
         data = pd.Series(data) if np.ndim(data) == 1 else pd.DataFrame(data).add_prefix("x")
     marked = data.copy(deep=False)
-    if columns is None:
-        marked.attrs[MEASURED] = None
-    elif (before := data.attrs.get(MEASURED, [])) is not None:
+    before = data.attrs.get(MEASURED, [])
+    if columns is None or before is None:
+        marked.attrs[MEASURED] = None  # which stands for every column
+    else:
         marked.attrs[MEASURED] = [*before, *(c.name for c in find_columns(data, columns, "as_measured"))]
     return marked

@@ -11,36 +11,38 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ..columns import Codes
+from ..columns import Codes, numbers_in
 from ..strata import a_row_of_each, lies_within
 from ..study import Study
 from ..threats import Threat
 
 # %% ../../../nbs/study/checks/repeats.ipynb #2b07acd5
-_FEWEST_PAIRS, _FEWEST_IDS = 30, 5  # of rows that share a value; and of such values in each of two arms
-_LEAST_CHANCE, _COMMONEST = 1e-6, 0.1  # that they all share their arm; and the most rows for one value
-_SAMPLED = 2000, 15  # rows, or so many times the root of them all, among which a hundred pairs are expected
+_FEWEST_PAIRS = 30  # of rows that share a value
+_FEWEST_IDS = 5  # such values in each of two arms
+_LEAST_CHANCE = 1e-6  # that they all share their arm
+_COMMONEST = 0.1  # the largest share of the rows that one id can have
+_FEWEST_SAMPLED = 2000  # rows that are searched
+_SAMPLED_PER_ROOT = 15  # or so many times the root of them all, among which a hundred pairs are expected
 
 
 def _is_unit(values: pd.Series, arms: Codes) -> bool:
-    if values.dtype.kind == "f" and (np.modf(values.to_numpy(float, na_value=np.nan))[0] > 0).any():
+    "Whether a column's values name groups of rows that share their arm beyond chance."
+    if values.dtype.kind == "f" and (np.modf(numbers_in(values))[0] > 0).any():
         return False
     try:
         codes = pd.factorize(values)[0]
     except TypeError:  # cells that hold lists
         return False
-    codes, arms = codes[codes >= 0], arms[codes >= 0]
-    if (
-        not len(codes)
-        or not lies_within(codes, arms)
-        or (sizes := np.bincount(codes)).max() > _COMMONEST * len(codes)
-    ):
+    arms = arms[codes >= 0]
+    codes = codes[codes >= 0]
+    sizes = np.bincount(codes)
+    pairs = len(codes) - len(sizes)
+    if pairs < _FEWEST_PAIRS or sizes.max() > _COMMONEST * len(codes) or not lies_within(codes, arms):
         return False
-    own, shares = arms[a_row_of_each(codes)], np.bincount(arms) / len(arms)
-    enough = (
-        len(codes) - len(sizes) >= _FEWEST_PAIRS and np.sum(np.bincount(own, sizes > 1) >= _FEWEST_IDS) > 1
-    )
-    return bool(enough and (sizes - 1) @ np.log(shares[own]) < np.log(_LEAST_CHANCE))
+    arm_of_id = arms[a_row_of_each(codes)]
+    shares = np.bincount(arms) / len(arms)
+    in_both_arms = np.bincount(arm_of_id, sizes > 1, minlength=2).min() >= _FEWEST_IDS
+    return bool(in_both_arms and (sizes - 1) @ np.log(shares[arm_of_id]) < np.log(_LEAST_CHANCE))
 
 
 def repeat_threats(df: pd.DataFrame, used: Collection[str], study: Study) -> list[str]:
@@ -48,12 +50,13 @@ def repeat_threats(df: pd.DataFrame, used: Collection[str], study: Study) -> lis
     names = [name for name in df.columns if str(name) not in used]
     if not names or study.clusters is not None or study.design_names.counts or not study.has_two_arms:
         return []
-    count = max(_SAMPLED[0], int(_SAMPLED[1] * len(study) ** 0.5))
-    rows = (
-        np.unique(np.random.default_rng(0).integers(len(study), size=count))
-        if len(study) > 2 * count
-        else np.arange(len(study))
-    )
-    arms, sample = study.z[rows].astype(np.intp), df.iloc[study.positions[rows]][names]
-    found = next((name for name, values in sample.items() if _is_unit(values, arms)), None)
-    return [] if found is None else [Threat("repeated_subjects", name=found)]
+    count = max(_FEWEST_SAMPLED, int(_SAMPLED_PER_ROOT * len(study) ** 0.5))
+    if len(study) > 2 * count:
+        rows = np.unique(np.random.default_rng(0).integers(len(study), size=count))
+    else:
+        rows = np.arange(len(study))
+    arms = study.z[rows].astype(np.intp)
+    for name, values in df.iloc[study.positions[rows]][names].items():
+        if _is_unit(values, arms):
+            return [Threat("repeated_subjects", name=name)]
+    return []

@@ -7,42 +7,60 @@ __all__ = ['MOST_LEARNED_LEVELS', 'likeness', 'many_levelled', 'with_hidden_desi
 
 # %% ../../../nbs/study/checks/structure.ipynb #af0abf16
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..columns import Codes, Floats, is_dummy, read_groups
-from ..strata import MANY_STRATA, ROWS_TO_LEARN, cell_means, clusters_in, crossing
+from ..columns import Codes, Floats, is_dummy
+from super_dummy.study.strata import (
+    MANY_STRATA,
+    ROWS_TO_LEARN,
+    a_row_of_each,
+    any_in,
+    crossing,
+    lies_within,
+    strays,
+    within,
+)
 from ..study import Study
 
 # %% ../../../nbs/study/checks/structure.ipynb #858b5868
 def likeness(study: Study, groups: Codes) -> tuple[float, float]:
     "The correlation of the instrument between two units of one group, and its z statistic."
-    strata, z = study.stratum, study.instruments[:, 0]
-    residual = z - cell_means(z, np.ones(len(z)), strata)
+    residual = within(study.z, np.ones(len(study)), study.stratum)
     pieces = crossing(study.whole_units, groups)
-    group = np.zeros(pieces.max() + 1, np.intp)
-    group[pieces] = groups
+    group = groups[a_row_of_each(pieces)]
 
-    def over_pairs(values: Floats) -> float:
+    def over_pairs(values: Any) -> float:
+        "The sum of the products of two pieces' values, over all pairs in one group."
         return float((np.bincount(group, values) ** 2).sum() - values @ values)
 
-    totals = np.asarray(np.bincount(pieces, residual), float)
-    found, size = over_pairs(totals), over_pairs(np.bincount(pieces) * residual.std())
+    totals = np.bincount(pieces, residual)
+    products = over_pairs(totals)
+    pairs = over_pairs(np.bincount(pieces) * residual.std())
     # Under a rare assignment a few chance pairs must not count for much, so the larger variance is taken.
-    variance = 2 * max(over_pairs(totals**2), over_pairs(np.bincount(pieces) * residual.var()))
-    return (found / size, found / np.sqrt(variance)) if size > 0 and variance > 0 else (0.0, 0.0)
+    variance = 2 * max(over_pairs(totals**2), pairs * residual.var())
+    return (products / pairs, products / variance**0.5) if pairs > 0 else (0.0, 0.0)
 
 # %% ../../../nbs/study/checks/structure.ipynb #9024042e
-_CLEARLY, _SAME_UNIT = 3.5, 0.8  # a z statistic that chance seldom gives, and a correlation near 1
+_CLEARLY = 3.5  # a z statistic that chance seldom gives
+_SAME_UNIT = 0.8  # a correlation near 1
 _FINE = 30  # among so many distinct values, rows do not match by accident
+
+
+def _split_by(groups: Codes, values: Floats) -> Codes:
+    "A code for each value within each group; missing is a value."
+    return crossing(groups, pd.factorize(values)[0] + 1)
 
 
 def _alike(columns: list[Floats]) -> Codes | None:
     "A code for each distinct row, or None if no two are alike."
+    if (np.diff(np.sort(columns[0])) > 0).all():  # sorting is far quicker than hashing many values
+        return None
     codes = np.zeros(len(columns[0]), np.intp)
     for column in columns:
-        codes = pd.factorize(codes * (len(codes) + 1) + pd.factorize(column)[0] + 1)[0]
+        codes = _split_by(codes, column)
         if codes.max() == len(codes) - 1:
             return None
     return codes
@@ -52,29 +70,27 @@ def _are_copies(study: Study, alike: Codes, y: Floats) -> bool:
     "Whether rows with one outcome share their arm as copies do, and not because the effect is large."
     first = np.unique(alike, return_index=True)[1]
     arms = study.z[first[np.argsort(y[first], kind="stable")]]
-    neighbours = np.mean((arms[1:] - arms.mean()) * (arms[:-1] - arms.mean()))
+    arms -= arms.mean()
+    neighbours = np.mean(arms[1:] * arms[:-1])
     return bool(np.bincount(alike).max() <= ROWS_TO_LEARN and neighbours < _SAME_UNIT / 2 * arms.var())
 
 
 def _with_repeats(study: Study) -> Study:
+    "The study, with each set of repeated rows as one cluster."
     numbers = [x for x, count in zip(study.x.T, study.schema.n_levels) if not count]
     # A completed outcome is made from the covariates and the arm, so it would match where they do.
     y = study.y if study.follow_up is None else study.follow_up[:, 0]
-    for more in ([], [y]):
-        if (copies := _alike([*study.x.T, *more])) is None:
-            break
-        if more and not _are_copies(study, copies, y):
+    for outcomes in ([], [y]):
+        copies = _alike([*study.x.T, *outcomes])
+        if copies is None or (outcomes and not _are_copies(study, copies, y)):
             break
         correlation, z = likeness(replace(study, strata=None), copies)
-        if (
-            z > _CLEARLY
-            and correlation > _SAME_UNIT
-            and any(len(pd.unique(x)) >= _FINE for x in numbers + more)
-        ):
+        is_clear = z > _CLEARLY and correlation > _SAME_UNIT
+        if is_clear and any(len(pd.unique(x)) >= _FINE for x in numbers + outcomes):
             note = (
                 f"{len(study) - copies.max() - 1:,} rows repeat another's covariates and assignment, so each "
-                "set of them counts as one cluster. If they are separate people, "
-                "name a cluster= of their ids."
+                "set of them counts as one cluster. If they are separate people, name a cluster= of their "
+                "ids."
             )
             return replace(study, clusters=copies).naming(cluster="repeated rows").noting(note)
     return study
@@ -85,11 +101,9 @@ MOST_LEARNED_LEVELS = 60  # the smooth model has too few terms for more
 
 def many_levelled(study: Study) -> dict[int, Codes]:
     "By position, the codes of each category with too many levels to learn; missing is a level."
-    return {
-        j: np.nan_to_num(study.x[:, j] + 1).astype(np.intp)
-        for j, count in enumerate(study.schema.n_levels.tolist())
-        if count > MOST_LEARNED_LEVELS or (count >= MANY_STRATA and len(study) < ROWS_TO_LEARN * count)
-    }
+    levels = study.schema.n_levels
+    small = (levels >= MANY_STRATA) & (len(study) < ROWS_TO_LEARN * levels)
+    return {j: codes for j, codes in study.categories.items() if levels[j] > MOST_LEARNED_LEVELS or small[j]}
 
 # %% ../../../nbs/study/checks/structure.ipynb #544ab694
 _NESTED = 1.5  # combinations to a level, up to which a category lies mostly within the strata
@@ -98,77 +112,93 @@ _CHEAP = 5  # rows to a level, at which its effect adds a quarter to a variance
 
 
 def _stratified(study: Study, position: int, codes: Codes, clearly: bool) -> Study:
+    "The study with one category among its strata, or else among its fixed effects."
     covariate = study.schema.covariates[position]
-    strata = read_groups([pd.Series(study.stratum), pd.Series(codes)])
+    names = study.design_names
+    strata = crossing(study.stratum, codes)
     if not clearly or strata.max() + 1 > max(len(study) / ROWS_TO_LEARN, _NESTED * len(covariate.levels)):
-        absorbed = np.column_stack([*([] if study.absorbed is None else study.absorbed.T), codes])
-        name = ", ".join(filter(None, [study.design_names.absorbed, covariate.name]))
+        absorbed = codes[:, None] if study.absorbed is None else np.column_stack([study.absorbed, codes])
+        name = ", ".join(filter(None, [names.absorbed, covariate.name]))
         note = f"{covariate.name!r} has many levels and may be a confounder, so each has a fixed effect."
         return replace(study, absorbed=absorbed).naming(absorbed=name).noting(note)
-    first, levels = np.unique(strata, return_index=True)[1], ("nan", *covariate.levels)
+    rows = a_row_of_each(strata)
+    levels = ("nan", *covariate.levels)
     before = [f"{text}, " for text in study.stratum_labels] or [""]
-    labels = tuple(before[s] + levels[code] for s, code in zip(study.stratum[first], codes[first]))
-    name = ", ".join(filter(None, [study.design_names.strata, covariate.name]))
+    labels = tuple(before[stratum] + levels[code] for stratum, code in zip(study.stratum[rows], codes[rows]))
+    name = ", ".join(filter(None, [names.strata, covariate.name]))
     note = f"{covariate.name!r} has many levels and is related to assignment, so arms are compared in each."
-    study = study.naming(strata=name, found_strata=(*study.design_names.found_strata, covariate.name))
+    study = study.naming(strata=name, found_strata=(*names.found_strata, covariate.name))
     return replace(study, strata=strata, stratum_labels=labels).noting(note)
+
+
+def _with_confounders(study: Study) -> Study:
+    "The study, with each many-levelled category that may be a confounder in its design, strongest first."
+    factors = many_levelled(study)
+    observational = study.randomized is False
+    while True:
+        splitting = [j for j, codes in factors.items() if not lies_within(study.stratum, codes)]
+        scores = {j: likeness(study, factors[j])[1] for j in splitting}
+        if not scores:
+            return study
+        strongest = max(scores, key=lambda j: abs(scores[j]))
+        codes = factors.pop(strongest)
+        clearly = abs(scores[strongest]) >= _CLEARLY
+        cheap = len(study) >= _CHEAP * (codes.max() + 1)
+        if clearly or (cheap and (observational or scores[strongest] > _FAINTLY)):
+            study = _stratified(study, strongest, codes, clearly)
+            observational = True
 
 # %% ../../../nbs/study/checks/structure.ipynb #21c54a5a
 _SHARED = 0.25  # a correlation that four classes to a school still give
 _ONE_ARMED = 0.3  # a share of rows, likewise
-_SCREENED, _BANDS = 20_000, 10  # rows in which classes are sought; ranges of a covariate for its own effect
+_SCREENED = 20_000  # rows in which classes are sought
+_BANDS = 10  # ranges of a covariate, which allow for its own effect on assignment
 
 
-def _classes(study: Study, sites: Codes, x: Floats) -> tuple[float, Codes]:
-    "How alike the assignments are among the rows with one site and value, if that is a sign of classes."
-    classes, ones = read_groups([pd.Series(sites), pd.Series(np.nan_to_num(x, nan=np.inf))]), np.ones(len(x))
-    sizes, count = np.bincount(classes)[classes], classes.max() + 1
-    mixed = np.bincount(classes, study.z != study.z[np.unique(classes, return_index=True)[1]][classes]) > 0
-    if not 2 * MANY_STRATA <= count <= len(x) / 3 or np.mean(~mixed[classes] & (sizes > 2)) < _ONE_ARMED:
-        return 0.0, classes
+def _class_likeness(study: Study, sites: Codes, x: Floats) -> float:
+    "How alike the assignments are among rows with one site and value; zero if that is no sign of classes."
+    classes = _split_by(sites, x)
+    if not 2 * MANY_STRATA <= classes.max() + 1 <= len(x) / 3:
+        return 0.0
+    one_armed = ~any_in(classes, strays(classes, study.z)) & (np.bincount(classes)[classes] > 2)
+    if one_armed.mean() < _ONE_ARMED:
+        return 0.0
     bands = np.nan_to_num(pd.Series(x).rank(pct=True).to_numpy() * _BANDS + 1).astype(np.intp)
-    left = study.z - cell_means(study.z, ones, sites)
-    left -= cell_means(left, ones, bands)
-    correlation, z = likeness(replace(study, instruments=left[:, None], strata=None), classes)
-    return correlation * (z > _CLEARLY and correlation > _SHARED), classes
+    ones = np.ones(len(x))
+    residual = within(within(study.z, ones, sites), ones, bands)
+    correlation, z = likeness(replace(study, instruments=residual[:, None], strata=None), classes)
+    return correlation if z > _CLEARLY else 0.0
 
 
 def _with_classes(study: Study) -> Study:
-    categories = (np.nan_to_num(x + 1).astype(np.intp) for x in study.x.T[study.schema.n_levels > 0])
-    best, found = 0.0, study
-    for sites in (codes for codes in (study.stratum, *categories) if codes.max() + 1 >= MANY_STRATA / 2):
+    "The study, with the classes that a site and a covariate most clearly give away, if any do."
+    best = _SHARED
+    with_classes = study
+    for sites in (study.stratum, *study.categories.values()):
+        if sites.max() + 1 < MANY_STRATA / 2:
+            continue
         screened = sites <= np.searchsorted(np.bincount(sites).cumsum(), _SCREENED)
         some = study.take(screened)
         for j, name in enumerate(study.schema.names):
-            if (correlation := _classes(some, sites[screened], some.x[:, j])[0]) > best:
-                note = (
+            correlation = _class_likeness(some, sites[screened], some.x[:, j])
+            if correlation > best:
+                best = correlation
+                with_classes = replace(study, together=_split_by(sites, study.x[:, j])).noting(
                     f"Rows of one site that share {name!r} mostly share their arm, as classmates do. If "
                     "whole classes were assigned, or their outcomes are alike, name them as cluster=."
                 )
-                best, found = correlation, replace(study, together=_classes(study, sites, study.x[:, j])[1])
-                found = found.noting(note)
-    return found
+    return with_classes
 
 # %% ../../../nbs/study/checks/structure.ipynb #59ea7951
 def with_hidden_design(study: Study) -> Study:
     "The study, with any clusters and strata that its covariates give away."
     if not study.x.shape[1] or not study.instrument_names:
         return study
-    study = _with_repeats(study) if study.clusters is None and not study.design_names.counts else study
+    if study.clusters is None and not study.design_names.counts:
+        study = _with_repeats(study)
     if study.absorbed is not None or study.together is not None:
         return study
-    factors = many_levelled(study) if study.propensity is None and not study.randomized else {}
-    observational = study.randomized is False
-    while scores := {j: likeness(study, codes)[1] for j, codes in factors.items() if _splits(study, codes)}:
-        strongest = max(scores, key=lambda j: abs(scores[j]))
-        codes, clearly = factors.pop(strongest), abs(scores[strongest]) >= _CLEARLY
-        cheap = len(study) >= _CHEAP * (codes.max() + 1)
-        if clearly or (cheap and (observational or scores[strongest] > _FAINTLY)):
-            study, observational = _stratified(study, strongest, codes, clearly), True
+    if study.propensity is None and not study.randomized:
+        study = _with_confounders(study)
     may_have_classes = study.clusters is None and study.randomized is not False and is_dummy(study.z)
     return _with_classes(study) if may_have_classes else study
-
-
-def _splits(study: Study, codes: Codes) -> bool:
-    "Whether the codes differ inside any stratum."
-    return bool(clusters_in(study.stratum, codes).max() > 1)

@@ -17,9 +17,12 @@ from ..study import Study
 from ..threats import Threat
 
 # %% ../../../nbs/study/checks/switching.ipynb #8ba9c5b9
-_SPEEDS, _LEAST_RAMP = [0.1, 0.3, 0.6, 1.0], 0.02  # quantiles of the times; and a floor, for a wrong date
-_MOST_EXITS, _MOST_ODDS = 4000, 20  # of one kind; more would only make a slight misfit look decisive
-_STEPS, _SETTLED = 8, 0.01  # Newton steps for the log hazard ratio, of at most 2 each; and one that ends them
+_SPEEDS = [0.1, 0.3, 0.6, 1.0]  # quantiles of the times
+_LEAST_RAMP = 0.02  # a floor, for a wrong date
+_MOST_EXITS = 4000  # of one kind; more would only make a slight misfit look decisive
+_MOST_ODDS = 20  # that one kind of exit can give
+_STEPS = 8  # Newton steps for the log hazard ratio, of at most 2 each
+_SETTLED = 0.01  # a step that ends them
 
 
 def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
@@ -33,64 +36,63 @@ def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
     return np.asarray(log_expit(np.where(switched, offsets, -offsets)).sum(axis=1))
 
 
-def evidence_of_switching(
-    time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float
-) -> Floats:
-    "Log Bayes factors for an arm's `switched` rows having come over time; and for the others, if fewer."
-    speeds = np.maximum(np.quantile(np.sort(np.minimum(time, horizon)), _SPEEDS), 1e-300)[:, None]
-    counted, gains = time < horizon, np.zeros((1 + (switched.mean() > 0.5), len(speeds)))
+def evidence_of_switching(time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float) -> float:
+    "The Bayes factor for an arm's `switched` rows having come over time."
+    speeds = np.maximum(np.quantile(np.minimum(time, horizon), _SPEEDS), 1e-300)[:, None]
+    counted = time < horizon
     if np.bincount(units).max() > 1:  # a cluster's rows that leave together count once
-        counted &= (
-            ~pd.DataFrame({"unit": units, "time": time, "kind": 2 * event + switched}).duplicated().to_numpy()
-        )
-    sides = [np.sort(time.compress(side)) for side in (switched, ~switched)]
+        counted &= ~pd.MultiIndex.from_arrays([units, time, event, switched]).duplicated()
+    sides = [np.sort(time[side]) for side in (switched, ~switched)]
+    gains = np.zeros(len(speeds))
     for kind in (0, 1):
-        stayers, switchers = (
-            np.sort(time.compress(counted & (event == kind) & side)) for side in (~switched, switched)
-        )
-        exits = np.r_[stayers, switchers]
-        own = np.argsort(exits, kind="stable")[:: len(exits) // _MOST_EXITS + 1]
-        ours, theirs = (len(side) - np.searchsorted(side, exits[own]) for side in sides)
-        own, offset = own[both := (ours > 0) & (theirs > 0)], np.log(ours[both] / theirs[both])
-        ramps = np.log(np.maximum(1 - np.exp(-exits[own] / speeds), _LEAST_RAMP))
-        # The others' coming over time is the same model, with the ramps turned over.
-        fits = _log_likelihoods(
-            own >= len(stayers), offset + np.vstack([0 * offset, *[ramps, -ramps][: len(gains)]])
-        )
-        gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS)).reshape(gains.shape)
-    return np.asarray(np.log(np.exp(gains).mean(axis=1) + 1e-300))
+        exits = np.flatnonzero(counted & (event == kind))
+        exits = exits[np.lexsort([switched[exits], time[exits]])][:: len(exits) // _MOST_EXITS + 1]
+        switchers, stayers = (len(side) - np.searchsorted(side, time[exits]) for side in sides)
+        both = (switchers > 0) & (stayers > 0)
+        exits = exits[both]
+        offset = np.log(switchers[both] / stayers[both])
+        ramps = np.log(np.maximum(1 - np.exp(-time[exits] / speeds), _LEAST_RAMP))
+        fits = _log_likelihoods(switched[exits], np.vstack([offset, offset + ramps]))
+        gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS))
+    return float(np.exp(gains).mean())
 
 # %% ../../../nbs/study/checks/switching.ipynb #1823078b
-_ODDS, _MATERIAL = 2, 1.0  # under 1 sound study in 200 passes both; the gap is in standard errors
+_ODDS = 2  # for switching
+_MATERIAL = 1.0  # standard errors between the readings; under 1 sound study in 200 passes both limits
 _FEWEST = 5  # rows on each side, below which there is nothing to compare
 
 
 def check_switching(study: Study, arms: Codes, horizon: float, gap: Callable[[], float]) -> None:
     "Refuse a treatment that seems to have come later, where `gap` gives the readings' distance."
-    (time, event), name = np.asarray(study.follow_up).T, study.treatment_names[0]
-    event = np.minimum(event, 1)
+    name = study.treatment_names[0]
     if not study.instrumented or study.treatment_kind != "binary" or name in study.vouched:
         return
-    found, known = [(-np.inf, 1)], ~np.isnan(time) & ~np.isnan(study.d)
-    for rows in (np.flatnonzero(known & (arms == code)) for code in range(arms.max() + 1)):
-        if min(count := np.count_nonzero(treated := study.d[rows] == 1), len(rows) - count) >= _FEWEST:
-            found += zip(
-                evidence_of_switching(time[rows], event[rows], treated, study.units[rows], horizon), (1, 0)
+    time, status = np.asarray(study.follow_up).T
+    event = np.minimum(status, 1)
+    known = ~np.isnan(time) & ~np.isnan(study.d)
+    suspects = [(0.0, 1)]
+    for arm in range(arms.max() + 1):
+        rows = np.flatnonzero(known & (arms == arm))
+        treated = study.d[rows] == 1
+        if min(treated.sum(), (~treated).sum()) < _FEWEST:
+            continue
+        # Where most are treated, it may be the others who switched, by giving the treatment up.
+        for level in (1, 0) if treated.mean() > 0.5 else (1,):
+            odds = evidence_of_switching(
+                time[rows], event[rows], treated == level, study.units[rows], horizon
             )
-    evidence, level = max(found)
-    if evidence > np.log(_ODDS) and gap() > _MATERIAL:
+            suspects.append((odds, level))
+    odds, level = max(suspects)
+    if odds > _ODDS and gap() > _MATERIAL:
         raise ValueError(Threat("switching", name=name, level=level))
 
 
 def settled_notes(study: Study) -> list[str]:
     "A pointer to the right call, where controls were treated and may have been so only later."
-    if (
-        not study.instrumented
-        or study.treatment_names[0] in study.vouched
-        or not (study.d[study.z == 0] > 0).any()
-    ):
+    name = study.treatment_names[0]
+    if not study.instrumented or name in study.vouched or not (study.d[study.z == 0] > 0).any():
         return []
     return [
-        f"{study.treatment_names[0]!r} is taken as settled at the start. If it means ever treated, and "
-        "controls switched during follow-up, use switching_effect."
+        f"{name!r} is taken as settled at the start. If it means ever treated, and controls switched during "
+        "follow-up, use switching_effect."
     ]
