@@ -25,10 +25,13 @@ from ..study.request import Request
 from ..study.study import Study
 
 # %% ../../nbs/forest/partitioned.ipynb #76576589
-_MOST_ROWS, _MOST_CELLS = 1_000_000, 20_000_000  # of the sample, so that the caller stays under 2 GB
+# Of the sample, so that the caller stays under 2 GB.
+_MOST_ROWS = 1_000_000
+_MOST_CELLS = 20_000_000
 
 
 def _sample_size(n_covariates: int) -> int:
+    "The most rows that trees are grown on."
     return min(_MOST_ROWS, _MOST_CELLS // n_covariates)
 
 
@@ -36,6 +39,7 @@ def request_on_partitions(
     call: str, X: Any, y: Any, treatment: Any, instrument: Any, sample_weight: Any, options: Options
 ) -> Request:
     "The request of a `fit` on Dask columns, which are gathered into one frame."
+    covariates = list(X.columns)
     given = {
         "outcome": y,
         "treatment": treatment,
@@ -43,17 +47,15 @@ def request_on_partitions(
         "weights": sample_weight,
         **options,
     }
-    covariates, names = list(X.columns), dict[str, Any]()
+    supplied: dict[str, Any] = {"covariates": covariates, "weights": sample_weight}
     for role, value in given.items():
         if is_partitioned(value) and value.ndim == 1:
-            names[role] = value.name if value.name and value.name not in [*X.columns] else f"({role})"
-            X = X.assign(**{names[role]: value})
-    y, d, z, weights = (
-        names.pop(role, given[role]) for role in ("outcome", "treatment", "instrument", "weights")
-    )
-    X = collected(X) if len(X) <= _sample_size(len(covariates)) else X
-    supplied = cast(Options, names | {"covariates": covariates, "weights": weights})
-    return Request.of(call, X, [y], d, z, options, supplied)
+            supplied[role] = value.name if value.name and value.name not in [*X.columns] else f"({role})"
+            X = X.assign(**{supplied[role]: value})
+    y, d, z = (supplied.pop(role, given[role]) for role in ("outcome", "treatment", "instrument"))
+    if len(X) <= _sample_size(len(covariates)):
+        X = collected(X)
+    return Request.of(call, X, [y], d, z, options, cast(Options, supplied))
 
 # %% ../../nbs/forest/partitioned.ipynb #e734cced
 @dataclass(frozen=True, eq=False)
@@ -68,11 +70,12 @@ class Whole:
     def of(cls, request: Request) -> tuple[Self, Study]:
         "With the sample's study."
         request = replace(request, call=CALLS["cace"])
-        partitioned, size = Partitioned.of(request), _sample_size(len(request.options["covariates"]))
+        partitioned = Partitioned.of(request)
         average = partitioned.answer(partial(complier_effect, request))
-        sample = sample_of(request.df, size, partitioned.coding.cluster, request.seed)
+        sample = sample_of(request, _sample_size(len(request.options["covariates"])))
         note = f"This is from the trees' random sample: {len(sample):,} of the {average.n_obs:,} rows."
-        return cls(partitioned, average, sample), read(replace(request, df=sample))[0][0].noting(note)
+        (study,), _ = read(replace(request, df=sample))
+        return cls(partitioned, average, sample), study.noting(note)
 
     def splines(self, training: TrainingRows, seed: int, n_jobs: int | None) -> AllRows:
         "The effect's splines from every row, for a forest with these training rows."

@@ -9,7 +9,7 @@ __all__ = ['standardizing', 'unbinned', 'Ending', 'Round', 'Sums', 'sums_of', 'n
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -44,61 +44,76 @@ from ..tree.ensemble.trees import Rows
 from ..tree.ensemble.workers import Additive
 
 # %% ../../nbs/learn/spline_rounds.ipynb #747770f1
-_FEW_VALUES, _REACH = 20, 1.0  # edges; and on the columns' scale, whose unit is two standard deviations
+_FEW_VALUES = 20  # edges, up to which a column's codes will do
+_REACH = 1.0  # on the columns' scale, whose unit is two standard deviations
 
 
 def standardizing(rows: Rows) -> Array:
-    "For each byte column of training rows, what its values are less and over; over 0 if its codes will do."
-    found = np.zeros((len(rows.columns), 2))
-    for out, codes, edges, categorical in zip(found, rows.columns, rows.bins.tables, rows.bins.categorical):
-        if len(edges) > _FEW_VALUES and not categorical:
-            out[:] = standardized(edges, codes)[1:]
-    return found
+    "For each byte column of training rows, the mean and the scale of its values; zeros if its codes will do."
+    scales = np.zeros((len(rows.columns), 2))
+    for j, edges in enumerate(rows.bins.tables):
+        if len(edges) > _FEW_VALUES and not rows.bins.categorical[j]:
+            scales[j] = standardized(edges, rows.columns[j])[1:]
+    return scales
 
 
 def unbinned(x: Array, rows: Rows, values: Array, scales: Array) -> Array:
     "(columns, rows) for the covariates `x`, which were binned as `rows`; `scales` are from `standardizing`."
     exact = np.empty(rows.columns.shape, np.float32)
-    for out, j, codes, value, (mean, scale) in zip(
-        exact, rows.bins.source, rows.columns, values, scales, strict=True
-    ):
+    columns = zip(exact, rows.bins.source, rows.columns, values, scales, strict=True)
+    for out, j, codes, value, (mean, scale) in columns:
         if scale:
             within = np.clip((x[:, j] - mean) / scale, value.min() - _REACH, value.max() + _REACH)
-        out[:] = np.where(codes > 0, within, 0) if scale else value[codes]
+            out[:] = np.where(codes > 0, within, 0)
+        else:
+            out[:] = value[codes]
     return exact
 
 # %% ../../nbs/learn/spline_rounds.ipynb #947a0aed
 _MOST_TERMS = 400  # the pass's time grows with their square
-_LISTED, _SHAPED = 60, 5  # the columns that get a line or levels, and those that get hinges
-_KNOTS, _LEVELS = 14, 6  # in each; with those, the list about fills a round
+# With these, the list about fills a round.
+_LISTED = 60  # columns that get a line or levels
+_SHAPED = 5  # columns that get hinges
+_KNOTS = 14
+_LEVELS = 6
+
+
+def _hinges(columns: Columns, j: int) -> list[int]:
+    "Hinges of a column, evenly spaced by rank and by value, so that both the bulk and the tails have knots."
+    value = columns.values[j, 1 : columns.n_codes[j]]
+    position = np.linspace(0, 1, len(value)) + (value - value[0]) / (np.ptp(value) or 1)
+    cuts = np.unique(np.searchsorted(position, np.linspace(0, 2, _KNOTS + 2)[1:-1])) + 1
+    return [packed(j, RISING if 2 * cut > len(value) else FALLING, cut) for cut in cuts]
 
 
 def _listed(columns: Columns, codes: Array, ranked: Codes) -> Array:
     "Terms that need no sign from the sample, the likeliest first."
-    plain, curved, ranked = list[Any](), list[Any](), ranked[:_LISTED]
+    terms = []  # each as its three factors
     for j in ranked:
-        levels = [] if columns.ordered[j] else range(1, min(columns.n_codes[j], 1 + _LEVELS))
-        plain += [[packed(j, LINE)]] * int(columns.ordered[j])
-        plain += [[packed(j, LEVEL, code)] for code in [*levels, *[0] * int(codes[j].min() == 0)]]
-    measured = [j for j in ranked if columns.ordered[j] and columns.n_codes[j] > 3]
+        if columns.ordered[j]:
+            terms.append((packed(j, LINE), NONE, NONE))
+        else:
+            levels = range(1, min(columns.n_codes[j], 1 + _LEVELS))
+            terms += [(packed(j, LEVEL, code), NONE, NONE) for code in levels]
+        if codes[j].min() == 0:  # it has missing values
+            terms.append((packed(j, LEVEL, 0), NONE, NONE))
+    ordered = ranked[columns.ordered[ranked]]
+    measured = ordered[columns.n_codes[ordered] > 3]
+    terms += [(packed(j, LINE), packed(j, LINE), NONE) for j in measured[: _LISTED // 3]]
+
+    by_rank = combinations_with_replacement(enumerate(ordered, 1), 2)
+    pairs = sorted(by_rank, key=lambda pair: pair[0][0] * pair[1][0])
+    crossed = [(packed(j, LINE), packed(k, LINE), NONE) for (_, j), (_, k) in pairs]
+    terms += crossed[:_LISTED]
     for j in measured[:_SHAPED]:
-        # Evenly spaced by rank and by value, so that both the bulk and the tails have knots.
-        value = columns.values[j, 1 : columns.n_codes[j]]
-        position = np.linspace(0, 1, len(value)) + (value - value[0]) / (np.ptp(value) or 1)
-        for cut in np.unique(np.searchsorted(position, np.linspace(0, 2, _KNOTS + 2)[1:-1])) + 1:
-            hinge = packed(j, RISING if 2 * cut > len(value) else FALLING, cut)
-            curved += [[hinge], [hinge, hinge]]
-    lines = [packed(j, LINE) for j in ranked if columns.ordered[j]]
-    plain += [[packed(j, LINE)] * 2 for j in measured[: _LISTED // 3]]
-    pairs = sorted(
-        combinations_with_replacement(range(len(lines)), 2), key=lambda pair: (pair[0] + 1) * (pair[1] + 1)
-    )
-    crossed = [[lines[a], lines[b]] for a, b in pairs]
-    found = [*plain, *crossed[:_LISTED], *curved, *crossed[_LISTED:]]
-    return np.array([[0, *term, *[NONE] * (3 - len(term))] for term in found], np.int64).reshape(-1, 4)
+        for hinge in _hinges(columns, j):
+            terms += [(hinge, NONE, NONE), (hinge, hinge, NONE)]
+    terms += crossed[_LISTED:]
+    return np.array([(0, *term) for term in terms], np.int64).reshape(-1, 4)
 
 # %% ../../nbs/learn/spline_rounds.ipynb #c698ec40
-_MOST_NEW, _LEAST_LISTED = 100, 120  # proposals from a scan; and the places that are kept for the list
+_MOST_NEW = 100  # proposals from a scan, which leave room for the terms that were drawn
+_LEAST_LISTED = 120  # places that are kept for the list
 
 
 class Ending(NamedTuple):
@@ -122,29 +137,28 @@ class Round(NamedTuple):
     @classmethod
     def after(cls, last: Ending, sample: Sample, rng: np.random.Generator) -> Self:
         "With no scan of all rows yet, the sample's serves."
-        state, room = last.state, _MOST_TERMS - _LEAST_LISTED if last.scanned else _MOST_TERMS // 3
-        left, prior = (
-            Linearized.of(sample, state),
-            Prior.of(sample.columns, sample.parts, state.terms, state.t_squared),
-        )
+        state = last.state
+        left = Linearized.of(sample, state)
+        prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
         scanned = last.scanned or scanned_in(sample, state, left, prior, rng)
-        found = [
-            state.terms,
-            last.posterior.terms[: room // 3],
-            propose(state, prior, scanned, rng, _MOST_NEW),
-        ]
-        own = distinct(np.vstack(found))[: max(room, len(state.terms))]
+        room = _MOST_TERMS - _LEAST_LISTED if last.scanned else _MOST_TERMS // 3
+        proposed = propose(state, prior, scanned, rng, _MOST_NEW)
+        searched = distinct(np.vstack([state.terms, last.posterior.terms[: room // 3], proposed]))
+        searched = searched[: max(room, len(state.terms))]
+
         promise = promise_of(sample, state, left, prior)
-        ranked = np.argsort(-promise, kind="stable")
-        terms = distinct(np.vstack([own, _listed(sample.columns, sample.codes, ranked)]))[:_MOST_TERMS]
+        ranked = np.argsort(-promise, kind="stable")[:_LISTED]
+        terms = distinct(np.vstack([searched, _listed(sample.columns, sample.codes, ranked)]))[:_MOST_TERMS]
         light = left._replace(residuals=np.zeros(0), weights=np.zeros(0))
         return cls(state, light, prior, terms, *where_to_look(sample.columns, state, promise, rng))
 
     def search(self, codes: Array, labels: Array) -> Search:
+        "The scan of the chosen columns, for some rows."
         return self.prior.columns.search(self.chosen, codes, labels, self.left.noise / self.left.variances)
 
 # %% ../../nbs/learn/spline_rounds.ipynb #635f4bbd
-_GROUPS, _CHUNK = 128, 4096  # enough for a variance within an eighth; and rows at a time
+_GROUPS = 128  # enough for a variance within an eighth
+_CHUNK = 4096  # rows at a time, whose terms stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,67 +183,74 @@ def sums_of(
     damping: Floats,  # (columns, codes): a row's weight is divided by the largest among its codes
 ) -> Sums:
     "The sums of one block of rows."
-    (weights, multiplier, target), size, values = regression, len(plan.terms), plan.prior.columns.values
-    gram, (scores, totals), groups = np.zeros((size, size)), np.zeros((2, _GROUPS, size)), keys % _GROUPS
+    weights, multiplier, target = regression
     damped = reduce(np.maximum, (table[column] for table, column in zip(damping, codes)))
-    root, residuals = np.sqrt(weights / damped).astype(np.float32), np.zeros(len(keys), np.float32)
+    root = np.sqrt(weights / damped).astype(np.float32)
+    values = plan.prior.columns.values
+    size = len(plan.terms)
+    gram = np.zeros((size, size))
+    scores, totals = np.zeros((2, _GROUPS, size))
+    residuals = np.zeros_like(root)
+    groups = keys % _GROUPS
     by_group = np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
     for group, members in enumerate(by_group):
         for start in range(0, len(members), _CHUNK):
-            own = members[start : start + _CHUNK]
+            at = members[start : start + _CHUNK]
             terms = products(
-                plan.terms[:, 1:], values, codes[:, own], np.tile(root[own], (size, 1)), exact[:, own]
+                plan.terms[:, 1:], values, codes[:, at], np.tile(root[at], (size, 1)), exact[:, at]
             )
             fitted = plan.state.coefficients @ terms[: len(plan.state.terms)]
-            residuals[own] = root[own] * target[own] - multiplier[own] * fitted
+            residuals[at] = root[at] * target[at] - multiplier[at] * fitted
             gram += terms @ terms.T
-            scores[group] += terms @ residuals[own]
-            totals[group] += terms @ root[own]
-    search = plan.search(codes, np.column_stack([root * residuals, root**2, 0 * root, 0 * root]))
-    by_code = [sums_by_code(products(parent[None, 1:], values, codes)[0], search) for parent in plan.parents]
+            scores[group] += terms @ residuals[at]
+            totals[group] += terms @ root[at]
+    signs = keys // _GROUPS % 2 * 2 - 1
+    signed = np.bincount(groups, root**2 * signs, _GROUPS).astype(float)
+    scan = plan.search(codes, np.column_stack([root * residuals, root**2, 0 * root, 0 * root]))
+    by_code = [sums_by_code(products(parent[None, 1:], values, codes)[0], scan) for parent in plan.parents]
     squares = damped * residuals**2
-    noise = [[np.bincount(column, v, 256) for column in codes] for v in (squares, weights > 0)]
-    signed = np.bincount(groups, root**2 * (keys // _GROUPS % 2 * 2 - 1), _GROUPS)
-    return Sums(
-        gram,
-        scores,
-        totals,
-        np.array(signed, float),
-        np.array(by_code),
-        np.array(noise, float),
-        squares @ squares,
-    )
+    noise = [[np.bincount(column, part, 256) for column in codes] for part in (squares, weights > 0)]
+    return Sums(gram, scores, totals, signed, np.array(by_code), np.array(noise, float), squares @ squares)
 
 # %% ../../nbs/learn/spline_rounds.ipynb #1e7b2215
-_NOISY, _BEYOND_CHANCE = 3, 6  # times the usual variance; and standard errors
+_NOISY = 3  # times the usual variance
+_BEYOND_CHANCE = 6  # standard errors, which a bin that holds a rare event does not reach
 
 
 def noisiness(plan: Round, sums: Sums) -> Floats:
     "(columns, codes): the variance of a noisy bin over the usual one, and 1 for the others."
     squares, counts = sums.noise
-    expected, spread = counts * plan.left.noise, np.sqrt(counts * sums.fourth / counts[0].sum())
+    expected = counts * plan.left.noise
+    spread = np.sqrt(counts * sums.fourth / counts[0].sum())
     noisy = (squares > _NOISY * expected) & (squares - expected > _BEYOND_CHANCE * spread)
     return np.asarray(np.divide(squares, expected, out=np.ones_like(squares), where=noisy))
 
 # %% ../../nbs/learn/spline_rounds.ipynb #68a9207a
 def _excess(gram: Floats, scores: Floats, kept: Mask) -> Floats:
     "What clusters and uneven noise add to the covariance of the `kept` terms' coefficients."
-    found, own = np.zeros_like(gram), np.ix_(kept, kept)
-    influences = np.linalg.lstsq(gram[own], scores[:, kept].T)[0]
+    block = np.ix_(kept, kept)
+    influences = np.linalg.lstsq(gram[block], scores[:, kept].T)[0]
     design_effect = np.sum(influences * scores[:, kept].T) / kept.sum()
-    found[own] = influences @ influences.T * (1 - 1 / max(design_effect, 1))
-    return found
+    excess = np.zeros_like(gram)
+    excess[block] = influences @ influences.T * (1 - 1 / max(design_effect, 1))
+    return excess
 
 
 def _design_effects(sums: Sums, scores: Floats) -> Floats:
     "Each term's variance over that among independent rows of even noise; at least 1."
-    gram, means = sums.gram, sums.gram[0] / sums.gram[0, 0] * (np.arange(len(sums.gram)) > 0)
+    gram = sums.gram
+    means = gram[0] / gram[0, 0]
+    means[0] = 0  # the constant is not centred
     plain = np.maximum(np.diag(gram) - means * gram[0], 1e-4 * np.diag(gram) + 1e-12)
-    own, shared = (((v - np.outer(v[:, 0], means)) ** 2).sum(axis=0) / plain for v in (scores, sums.totals))
+
+    def relative(by_group: Floats) -> Floats:
+        return np.asarray(((by_group - np.outer(by_group[:, 0], means)) ** 2).sum(axis=0) / plain)
+
+    seen = relative(scores)
     # A term that has fitted a few clusters leaves them no residual. So it gets at least Moulton's factor:
     # the constant's, as far as the term is shared within clusters.
-    share = np.minimum(shared / (sums.signed @ sums.signed / gram[0, 0]), 1)
-    return np.asarray(np.maximum(own, 1 + max(own[0] - 1, 0) * share))
+    shared = np.minimum(relative(sums.totals) / (sums.signed @ sums.signed / gram[0, 0]), 1)
+    return np.asarray(np.maximum(seen, 1 + max(seen[0] - 1, 0) * shared))
 
 # %% ../../nbs/learn/spline_rounds.ipynb #5e11fbb8
 _SWEEPS = 200  # they cost little beside the pass
@@ -238,21 +259,32 @@ _ENTRY = 20  # about the squared t statistic at which a term enters
 _SHARING = 3  # terms that look faint in any draw, because they share one hinge's work
 
 
-def ended(plan: Round, sums: Sums, n_models: int, rng: np.random.Generator) -> Ending:
-    "Weigh the candidates. The covariance is for a mean of `n_models` such models, from separate rows."
-    terms, noise, cross = plan.terms, plan.left.noise, sums.scores.sum(axis=0)
+def ended(plan: Round, sums: Sums, rng: np.random.Generator) -> Ending:
+    "Weigh the candidates. The covariance is for the mean of two such models, one from each half of a study."
+    noise = plan.left.noise
+    cross = sums.scores.sum(axis=0)
     scores = (sums.scores - np.outer(sums.totals[:, 0] / sums.gram[0, 0], cross)) / np.sqrt(noise)
     inflation = _design_effects(sums, scores)
-    state, found = weigh(
-        terms, (sums.gram, cross, inflation), plan.state, plan.left, plan.prior, _SWEEPS, rng, _FEWEST_ROWS
+    state, posterior = weigh(
+        plan.terms,
+        (sums.gram, cross, inflation),
+        plan.state,
+        plan.left,
+        plan.prior,
+        _SWEEPS,
+        rng,
+        _FEWEST_ROWS,
     )
-    drawn, kept = (np.isin(as_keys(terms), as_keys(some)) for some in (found.terms, state.terms))
-    gram, typical = sums.gram[np.ix_(drawn, drawn)], noise * np.median(inflation)
-    covariance = found.covariance / inflation[0] + noise * _excess(gram, scores[:, drawn], kept[drawn])
+
+    drawn, kept = (np.isin(as_keys(plan.terms), as_keys(some)) for some in (posterior.terms, state.terms))
+    gram = sums.gram[np.ix_(drawn, drawn)]
+    covariance = posterior.covariance / inflation[0] + noise * _excess(gram, scores[:, drawn], kept[drawn])
+    typical = noise * np.median(inflation)
     marginal = int(np.sum((state.t_squared > _ENTRY / 2) & (state.t_squared < 4 * _ENTRY)))
     left_out = 2 * _ENTRY * typical * max(marginal - _SHARING, 0)
-    covariance *= 1 / n_models + left_out / np.sum(covariance * gram)
+    covariance *= 1 / 2 + left_out / np.sum(covariance * gram)
+
     no_rows = np.zeros((len(plan.prior.columns.values), 0), np.uint8), np.zeros((0, 4), np.float32)
     gains, cuts = scan_sums(sums.by_code, plan.search(*no_rows))
     scanned = Scanned(plan.parents, plan.chosen, gains / typical, cuts)
-    return Ending(state, found._replace(covariance=covariance), scanned)
+    return Ending(state, posterior._replace(covariance=covariance), scanned)

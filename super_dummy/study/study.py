@@ -98,7 +98,6 @@ class Study:
     vouched: tuple[str, ...] = ()  # The columns that the user says are as measured
     counts: Floats | None = None  # The independent people that each row stands for, where that is not one
     totals: Totals | None = None  # Where its rows are means of a partitioned study's: its averages
-    merged_clusters: int | None = None  # And its number of clusters
     origin: "Origin | None" = None  # Where its rows are condensed from a larger study's
 
     def __len__(self) -> int:
@@ -206,9 +205,9 @@ class Study:
     @property
     def n_clusters(self) -> int | None:
         "The number of clusters, where there are any."
-        if self.totals is not None and getattr(self.totals, "n_clusters", None):
+        if self.totals is not None:
             return self.totals.n_clusters
-        return self.merged_clusters if self.clusters is None else int(self.clusters.max()) + 1
+        return None if self.clusters is None else int(self.clusters.max()) + 1
 
     @cached_property
     def outcome_moments(self) -> tuple[float, float]:

@@ -44,7 +44,7 @@ def complete_cases(study: Study, covariates: bool = True) -> tuple[Study, int]:
             "dropping out is related to the outcome. cace and attrition_bounds allow for attrition."
         )
     for reason, gap in ({"missing outcome": no_outcome} | gaps).items():
-        if gap.any() and not study.merged_clusters:  # merged rows do not show those clusters
+        if gap.any() and not (study.merged and study.n_clusters):  # merged rows do not show those clusters
             notes += loss_threats(reason, np.asarray(gap), study)
     kept = replace(study.take(keep), left_out=study.left_out | left_out).noting(*notes)
     if kept.clusters is not None and not kept.clusters.any():

@@ -241,7 +241,9 @@ def _least_squares(stages: Stages, liml: bool = False) -> Result:
         stages.sampling.clusters,
     )
     threats = _contamination(stages, stages.loadings @ second.T, effects)
-    result = result.adding(*threats * (not study.merged_clusters), details={"kappa": kappa} if liml else {})
+    result = result.adding(
+        *threats * (not (study.merged and study.n_clusters)), details={"kappa": kappa} if liml else {}
+    )
     if study.instrumented and not confined:
         result = _diagnosed(result, stages, itt, first, gram * np.outer(z_size, z_size))
     if effects.influence is usual[0].influence and not effects.added_variances.any():
@@ -342,9 +344,7 @@ def _with_controls(result: Result, stages: Stages, liml: bool) -> Result:
 def _on_chunk(chunk: Chunk, table: pd.DataFrame, outcome: str | None, asked: list[Any]) -> list[Scored]:
     "The usual fits, for a chunk of a partitioned study."
     study, arms = chunk.study(table, outcome)
-    stages = Stages.of(
-        complete_cases(replace(arms.as_dummies(study) if arms else study, merged_clusters=1))[0]
-    )
+    stages = Stages.of(complete_cases(arms.as_dummies(study) if arms else study)[0])
     fits = _in_own_units(stages, _fit(stages, *_k_class(stages, False)[:2], stages.usual))
     return [(fit, stages.study, stages.study.weights) for fit in fits]
 

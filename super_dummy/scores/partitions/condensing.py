@@ -13,7 +13,7 @@ import numpy as np
 
 from ...inference.events import ENOUGH_EVENTS
 from ..censoring import event_moments
-from ...study.arms import Arms
+from ...study.arms import Arms, arm_codes
 from ...study.columns import Codes, Floats
 from ...study.request import Request
 from ...study.strata import ROWS_TO_LEARN, a_row_of_each, dummy_codes, in_blocks
@@ -23,25 +23,22 @@ from ...study.study import Origin, Study
 def design_cells(study: Study, arms: Arms | None) -> Codes | None:
     "Each row's cell; None unless the rows of a cell differ in nothing but their outcomes."
     plain = study.clusters is None and study.counts is None and study.sampled is None and not study.x.shape[1]
-    if (
-        not (plain and study.has_two_arms and study.treatment_kind == "binary")
-        or np.ptp(study.weights)
-        or np.isnan(study.d).any()
-    ):
+    binary = study.has_two_arms and study.treatment_kind == "binary"
+    if not (plain and binary) or np.ptp(study.weights) or np.isnan(study.d).any():
         return None
     assigned = arms.assigned[study.positions] if arms else dummy_codes(study.z)
     n_arms = int(assigned.max()) + 1
     cells = assigned if study.strata is None else study.strata * n_arms + assigned
     count = (len(study.stratum_labels) or 1) * n_arms
-    sizes = np.sum([np.bincount(cells[block], minlength=count) for block in in_blocks(len(cells))], axis=0)
-    if sizes.reshape(-1, n_arms)[:, sizes.reshape(-1, n_arms).any(axis=0)].min() < ROWS_TO_LEARN:
+    by_block = [np.bincount(cells[block], minlength=count) for block in in_blocks(len(cells))]
+    sizes = np.sum(by_block, axis=0).reshape(-1, n_arms)
+    if sizes[:, sizes.any(axis=0)].min() < ROWS_TO_LEARN:
         return None
-    for known in (
-        study.propensity,
-        None if arms is None or arms.probabilities is None else arms.probabilities[study.positions],
-    ):
-        if known is not None and (known != known[a_row_of_each(study.stratum)[study.stratum]]).any():
-            return None
+    known = study.propensity
+    if arms and arms.probabilities is not None:
+        known = arms.probabilities[study.positions]
+    if known is not None and (known != known[a_row_of_each(study.stratum)[study.stratum]]).any():
+        return None
     if arms and arms.taken is not None:
         return np.asarray(cells * len(arms.names) + arms.taken[study.positions])
     return 2 * cells + dummy_codes(study.d)
@@ -56,57 +53,65 @@ def _nodes(y: Floats, kinds: Codes) -> tuple[Codes, Floats, Floats]:
     "For each node: a row of its kind, its outcome and its count."
     rows = a_row_of_each(kinds)
     # Moments are taken about a row of the kind, so that equal values stay exactly as they are.
-    centres, sums = y[rows], np.zeros((4, len(rows)))
+    centres = y[rows]
+    sums = np.zeros((4, len(rows)))
     for block in in_blocks(len(y)):
-        squares = (offsets := y[block] - centres.take(own := kinds[block].astype(np.intp))) ** 2
-        sums += [np.bincount(own, power, len(rows)) for power in (None, offsets, squares, squares * offsets)]
-    sizes, (shifts, second, third) = sums[0], sums[1:] / np.maximum(sums[0], 1)
-    spread = np.sqrt(np.maximum(second - shifts**2, 0))
-    lean = (third - 3 * shifts * second + 2 * shifts**3) / np.where(spread > 0, 2 * spread**3, 1)
-    far = np.copysign(np.hypot(1, lean), lean) + lean
-    steps, shares = np.array([far, -1 / far]), np.array([1 / (1 + far**2), 1 / (1 + far**-2)])
-    counts = (sizes * np.where(spread > 0, shares, [[1], [0]])).ravel()
-    return (
-        np.tile(rows, 2)[counts > 0],
-        (centres + shifts + spread * steps).ravel()[counts > 0],
-        counts[counts > 0],
-    )
+        kind = kinds[block].astype(np.intp)
+        offsets = y[block] - centres.take(kind)
+        squares = offsets**2
+        sums += [np.bincount(kind, power, len(rows)) for power in (None, offsets, squares, squares * offsets)]
+    sizes = sums[0]
+    first, second, third = sums[1:] / np.maximum(sizes, 1)
+    spread = np.sqrt(np.maximum(second - first**2, 0))
+    half_skew = (third - 3 * first * second + 2 * first**3) / np.where(spread > 0, 2 * spread**3, 1)
+
+    far = np.copysign(np.hypot(1, half_skew), half_skew) + half_skew
+    steps = np.array([far, -1 / far])  # in standard deviations
+    shares = np.where(spread > 0, 1 / (1 + steps**2), [[1], [0]])
+    values = centres + first + spread * steps
+    counts = sizes * shares
+    used = counts > 0
+    return np.array([rows, rows])[used], values[used], counts[used]
 
 
 def _events_by_cell(study: Study, arms: Arms | None, cells: Codes) -> Floats:
     "(3, cells): the means of what the correction for few events needs."
-    (time, event), sizes = np.asarray(study.follow_up).T, np.bincount(cells)
-    came, lasted = (
-        np.bincount(cells, rows) for rows in ((event == 1) & (time < study.horizon), time > study.horizon)
-    )
+    time, event = np.asarray(study.follow_up).T
+    sizes = np.bincount(cells)
+    events = np.bincount(cells, (event == 1) & (time < study.horizon))
+    survivors = np.bincount(cells, time > study.horizon)
     # Nobody stands for more than a cell's rows over its survivors. Where events abound, nothing is added.
-    heaviest = np.max(sizes / np.maximum(lasted, 1))
-    if (np.minimum(came, lasted)[sizes > 0] >= ENOUGH_EVENTS * heaviest**2).all():
-        return np.asarray([came, sizes, sizes] / np.maximum(sizes, 1))
-    moments = event_moments(study, arms.assigned[study.positions] if arms else dummy_codes(study.z))
-    return np.asarray([np.bincount(cells, moment) for moment in moments] / np.maximum(sizes, 1))
+    heaviest = np.max(sizes / np.maximum(survivors, 1))
+    if (np.minimum(events, survivors)[sizes > 0] >= ENOUGH_EVENTS * heaviest**2).all():
+        sums = [events, sizes, sizes]
+    else:
+        sums = [np.bincount(cells, moment) for moment in event_moments(study, arm_codes(study, arms))]
+    return np.asarray(sums / np.maximum(sizes, 1))
 
-
+# %% ../../../nbs/scores/partitions/condensing.ipynb #2581a394
 _WORTH_CONDENSING = 2000  # rows; with fewer, the estimator's time does not depend on them
 
 
 def condensed(request: Request, studies: Sequence[Study], arms: Arms | None) -> list[Study]:
     "Each of a request's studies as a few rows with counts, where that changes no average."
-    needs_rows = (
-        request.is_linear or request.own.get("method") == "super" or request.options["learners"] is not None
-    )
-    found, cells, by_input, design = list(studies), None, np.zeros(0, np.int32), None
-    for k, study in enumerate(() if needs_rows else studies):
+    result = list(studies)
+    if request.is_linear or request.own.get("method") == "super" or request.options["learners"] is not None:
+        return result
+    positions = None
+    for k, study in enumerate(studies):
         if len(study) < _WORTH_CONDENSING or study.n_missing:
             continue
-        if study.positions is not design:
-            design, cells = study.positions, design_cells(study, arms)
+        if study.positions is not positions:  # outcomes on the same rows share their cells
+            positions = study.positions
+            cells = design_cells(study, arms)
             by_input = np.zeros(study.n_input, np.int32)
-            by_input[design] = 0 if cells is None else cells
-        if cells is not None:
-            y, events = study.y, _events_by_cell(study, arms, cells) if study.censored else None
-            rows, values, counts = _nodes(y, 3 * cells + (y > y.min()) + (y == y.max()))
-            found[k] = replace(
-                with_counts(study, rows, counts), y=values, origin=Origin(study, by_input, events)
-            )
-    return found
+            by_input[positions] = 0 if cells is None else cells
+        if cells is None:
+            continue
+        y = study.y
+        rows, values, counts = _nodes(y, 3 * cells + (y > y.min()) + (y == y.max()))
+        events = _events_by_cell(study, arms, cells) if study.censored else None
+        result[k] = replace(
+            with_counts(study, rows, counts), y=values, origin=Origin(study, by_input, events)
+        )
+    return result

@@ -14,10 +14,12 @@ import pandas as pd
 
 from ...files.frames import stacked
 from ...inference.variance import as_influences
-from ...study.columns import Floats, Mask
+from ...study.columns import Floats
 
 # %% ../../../nbs/scores/partitions/merging.ipynb #cc7d6e92
-COUNT, WEIGHT = "(count)", "(weight)"  # the names of two columns that every table has
+# The names of two columns that every table has.
+COUNT = "(count)"
+WEIGHT = "(weight)"
 
 
 def _masses(table: pd.DataFrame) -> Floats:
@@ -25,8 +27,9 @@ def _masses(table: pd.DataFrame) -> Floats:
     return np.asarray(table[COUNT] * table[WEIGHT].where(table[WEIGHT] > 0, 1), float)
 
 
-def _is_complete(table: pd.DataFrame) -> Mask:
-    return np.asarray(table.notna().all(axis=1) & (table[WEIGHT] > 0))
+def _complete_masses(table: pd.DataFrame) -> Floats:
+    "The same for the rows that a regression uses, and 0 for the others."
+    return np.where(table.notna().all(axis=1) & (table[WEIGHT] > 0), _masses(table), 0)
 
 # %% ../../../nbs/scores/partitions/merging.ipynb #15896f4b
 @dataclass(frozen=True, eq=False)
@@ -40,20 +43,25 @@ class Merged:
     @classmethod
     def of(cls, rows: pd.DataFrame, amounts: list[str], products: Floats | float = 0.0) -> Self:
         "Merge rows that have a count and a weight. Those that lack different amounts stay apart."
-        values, mass = rows[amounts].to_numpy(float), _masses(rows)
+        values = rows[amounts].to_numpy(float)
         keys = [rows[name] for name in rows if name not in (*amounts, COUNT, WEIGHT)]
         gaps = np.isnan(values) @ 0.5 ** np.arange(len(amounts))
         groups = rows.groupby([*keys, gaps, np.sign(rows[WEIGHT])], dropna=False, observed=True, sort=False)
         cells = groups.ngroup().to_numpy()
-        first, counts = np.unique(cells, return_index=True)[1], np.bincount(cells, rows[COUNT])
+        _, first = np.unique(cells, return_index=True)
+
         # Means are taken about a row of the group, so that equal values stay exactly as they are.
         offsets = values - values[first][cells]
+        mass = _masses(rows)
         sums = [np.bincount(cells, mass * column) for column in offsets.T]
         shifts = np.reshape(sums, (len(amounts), len(first))) / np.bincount(cells, mass)
-        left = np.nan_to_num(offsets - shifts.T[cells]) * np.sqrt(mass * _is_complete(rows))[:, None]
-        table = rows.iloc[first].reset_index(drop=True).assign(**dict(zip(amounts, values[first].T + shifts)))
-        table[COUNT], table[WEIGHT] = counts, np.bincount(cells, rows[COUNT] * rows[WEIGHT]) / counts
-        return cls(table, amounts, products + left.T @ left)
+        deviations = np.nan_to_num(offsets - shifts.T[cells]) * np.sqrt(_complete_masses(rows))[:, None]
+
+        means = dict(zip(amounts, values[first].T + shifts))
+        table = rows.iloc[first].reset_index(drop=True).assign(**means)
+        table[COUNT] = np.bincount(cells, rows[COUNT])
+        table[WEIGHT] = np.bincount(cells, rows[COUNT] * rows[WEIGHT]) / table[COUNT]
+        return cls(table, amounts, products + deviations.T @ deviations)
 
     def __add__(self, other: Self) -> Self:
         return self.of(stacked([self.table, other.table]), self.amounts, self.products + other.products)
@@ -64,9 +72,11 @@ class Merged:
 
     def with_spread(self) -> pd.DataFrame:
         "The table, with its heaviest row split into some that bring back the cross products."
-        masses, count = _masses(self.table) * _is_complete(self.table), len(self.amounts)
-        split = self.table.iloc[[heaviest := int(masses.argmax())] * 2 * count].copy()
+        masses = _complete_masses(self.table)
+        heaviest = int(masses.argmax())
+        count = len(self.amounts)
         offsets = as_influences(self.products * count / masses[heaviest])
+        split = self.table.iloc[np.full(2 * count, heaviest)].copy()
         split[self.amounts] += np.vstack([offsets, -offsets])
         split[COUNT] /= 2 * count
         return stacked([self.table.drop(index=heaviest), split]).reset_index(drop=True)

@@ -28,9 +28,8 @@ def gathered(tasks: list[Any], label: str) -> list[Any]:
         return [future.result() for future in with_progress(futures, len(futures), label)]
     from tqdm.dask import TqdmCallback
 
-    with TqdmCallback(
-        desc=label, leave=False, disable=False if "ipykernel" in sys.modules else None, delay=PATIENCE
-    ):
+    disable = False if "ipykernel" in sys.modules else None  # None shows a bar on a terminal only
+    with TqdmCallback(desc=label, leave=False, disable=disable, delay=PATIENCE):
         return list(computed(*tasks))
 
 
@@ -58,13 +57,14 @@ def total_of(tasks: list[Any], label: str) -> Any:
 
 # %% ../../../nbs/scores/partitions/tasks.ipynb #26092dd0
 def _labelled(part: pd.DataFrame, job: tuple[Any, Any], *more: pd.Series) -> pd.DataFrame | pd.Series:
+    "One partition's predictions, with its index."
     predict, columns = job
-    found = predict(part, *more)
-    if isinstance(found, pd.DataFrame):
-        return pd.DataFrame(found)  # without `attrs`, which Dask does not keep
-    if found.ndim == 1:
-        return pd.Series(found, part.index, name="prediction")
-    return pd.DataFrame(found, part.index, list(columns))
+    predicted = predict(part, *more)
+    if isinstance(predicted, pd.DataFrame):
+        return pd.DataFrame(predicted)  # without `attrs`, which Dask does not keep
+    if predicted.ndim == 1:
+        return pd.Series(predicted, part.index, name="prediction")
+    return pd.DataFrame(predicted, part.index, list(columns))
 
 
 def by_partition(
