@@ -127,12 +127,18 @@ def sorted_groups(scores: EffectScores, ranking: Ranking, n_groups: int = 5) -> 
     )
 
 # %% ../../../nbs/forest/questions/ranking.ipynb #56ca1dae
-def _area(scores: EffectScores, weight: Floats) -> Estimate:
-    "The average of each row's gap from the average effect, times a weight that depends on its rank."
+def _areas(scores: EffectScores, spans: _Spans) -> Estimate:
+    "AUTOC and Qini: averages of each row's gap from the average effect, times a weight for its rank."
+    above, through = spans
+    mean_log = (xlogy(through, through) - xlogy(above, above)) / (through - above)
     stage = scores.sampling.mean(scores.treatment)
-    # Centred so that the error in the average effect drops out.
-    weight = weight - (scores.sampling.mean(weight * scores.treatment) / stage).value
-    return scores.sampling.mean(weight * scores.residual()) / stage
+    residual = scores.residual()
+    areas = []
+    for weight in -mean_log, 0.5 - (above + through) / 2:
+        # Centred so that the error in the average effect drops out.
+        centred = weight - (scores.sampling.mean(weight * scores.treatment) / stage).value
+        areas.append(scores.sampling.mean(centred * residual))
+    return stack(areas) / stage
 
 
 def ranking_areas(
@@ -142,9 +148,8 @@ def ranking_areas(
     tops = np.arange(1, 11) / 10 if shares is None else np.unique(number_list("shares", shares))
     if not len(tops) or not 0 < tops[0] <= tops[-1] <= 1:
         raise ValueError("shares must be above 0 and at most 1, such as [0.1, 0.25, 0.5].")
-    above, through = spans = _spans(scores.sampling, ranking)
-    mean_log = (xlogy(through, through) - xlogy(above, above)) / (through - above)
-    areas = ranking.widened(stack([_area(scores, -mean_log), _area(scores, 0.5 - (above + through) / 2)]))
+    spans = _spans(scores.sampling, ranking)
+    areas = ranking.widened(_areas(scores, spans))
     bands = {f"top {100 * q:.10g}%": (0.0, q if q < 1 else np.inf) for q in tops}
     gains, threats = _gaps(scores, ranking, spans, bands, jointly=False)
     curve = scores.result(gains, "", list(bands)).tidy().drop(columns="p_value")
