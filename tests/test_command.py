@@ -15,7 +15,7 @@ import pytest
 
 import super_dummy as sd
 from super_dummy.report.cli import main, parser
-from super_dummy.report.flags import _CURES, in_flags
+from super_dummy.report.flags import _IN_COMMAND, in_flags
 
 RNG = np.random.default_rng(0)
 TRIAL = sd.simulate_trial(300, attrition="mar").assign(
@@ -164,29 +164,27 @@ def test_no_level_is_censoring(run):
 
 
 def messages_in(folder):
-    for path in (Path(sd.__file__).parent / folder).glob("*.py"):
+    for path in (Path(sd.__file__).parent / folder).rglob("*.py"):
         for statement in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(statement, ast.Raise):
                 texts = [node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)]
                 yield from (text for text in texts if isinstance(text, str))
 
 
-@pytest.mark.parametrize("folder", ["files", "checks", "intake", "study", "scores", "regression", "report"])
+@pytest.mark.parametrize("folder", ["files", "study", "scores", "iv", "report"])
 def test_messages_name_flags_that_exist(folder):
     named = {flag for text in messages_in(folder) for flag in re.findall(r"--[a-z][a-z-]*", in_flags(text))}
     assert named and named <= set(re.findall(r"--[a-z][a-z-]*", parser().format_help()))
 
 
-def test_every_reworded_cure_is_still_in_a_message():
-    """One that was reworded at its source would reach the command in Python's terms."""
-    texts = " ".join(
-        node.value.lower()
-        for path in Path(sd.__file__).parent.glob("*/*.py")
-        if path.name != "flags.py"
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+@pytest.mark.parametrize("code", _IN_COMMAND)
+def test_python_is_respelt_in_a_sentence_but_not_as_a_name(code):
+    assert in_flags(f"Try {code}.") == f"Try {_IN_COMMAND[code]}."
+    assert set(re.findall(r"--[a-z-]+", _IN_COMMAND[code])) <= set(
+        re.findall(r"--[a-z-]+", parser().format_help())
     )
-    assert not [phrase for phrase in _CURES if phrase.lower() not in texts]
+    for text in (f'"{code}" is a column.', "tsls   0.25\ncace   0.31"):
+        assert in_flags(text) == text
 
 
 def test_the_saved_report_speaks_of_flags(run):

@@ -14,9 +14,15 @@ import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
+
+from .labels import BadInput
 
 # %% ../../nbs/files/frames.ipynb #0a88e8e2
-MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_LEVELS = 100_000_000, 20_000, 2_000_000_000, 50_000
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 2_000_000_000
+MAX_LEVELS = 50_000
 
 
 def check_size(n_rows: int, n_columns: int) -> None:
@@ -27,7 +33,7 @@ def check_size(n_rows: int, n_columns: int) -> None:
         (n_rows * n_columns, MAX_CELLS, "rows × covariates"),
     ]:
         if size > limit:
-            raise ValueError(f"{size:,} {what} is past the limit of {limit:,}. Use fewer rows or covariates.")
+            raise BadInput(f"{size:,} {what} is past the limit of {limit:,}. Use fewer rows or covariates.")
 
 # %% ../../nbs/files/frames.ipynb #7dc9a064
 EXACT_IN_FLOATS = 2**53  # beyond this a float skips whole numbers
@@ -35,16 +41,16 @@ EXACT_IN_FLOATS = 2**53  # beyond this a float skips whole numbers
 
 def as_numbers(values: pd.Series) -> pd.Series:
     "A column of Python numbers in the narrowest type that keeps them apart; any other column as it is."
-    kind = pd.api.types.infer_dtype(values) if values.dtype == object else None
+    kind = infer_dtype(values) if values.dtype == object else None
     if kind not in ("integer", "decimal", "mixed-integer-float", "floating"):
         return values
     known = values.dropna()
     largest = max(known.max(), -known.min()) if len(known) else 0
     if kind == "integer" and len(known) == len(values) and largest < 2**63:
         return values.astype("int64")
-    if kind == "floating" or not largest > EXACT_IN_FLOATS or any(v != v // 1 for v in map(float, known)):
+    if kind == "floating" or largest <= EXACT_IN_FLOATS or (known.astype(float) % 1).fillna(1).any():
         return values.astype(float)
-    whole: Any = [None if pd.isna(v) else int(v) for v in values]
+    whole: Any = [None if pd.isna(value) else int(value) for value in values]
     return pd.Series(whole, values.index, "Int64" if largest < 2**63 else object, values.name)
 
 
@@ -52,16 +58,16 @@ def from_arrow(column: Any) -> pd.Series:
     "An Arrow column as pandas holds it."
     if pa.types.is_dictionary(column.type):  # pandas takes neither unsigned codes nor views of text
         levels = column.type.value_type
-        levels = pa.large_string() if pa.types.is_string_view(levels) else levels
+        if pa.types.is_string_view(levels):
+            levels = pa.large_string()
         column = column.cast(pa.dictionary(pa.int32(), levels, column.type.ordered))
-    gaps = pa.types.is_integer(column.type) and 0 < column.null_count < len(column)
-    long = gaps and max(abs(end.as_py()) for end in pc.min_max(column).values()) > EXACT_IN_FLOATS
-    return as_numbers(column.to_pandas(integer_object_nulls=long, date_as_object=False))
+    has_gaps = pa.types.is_integer(column.type) and 0 < column.null_count < len(column)
+    is_long = has_gaps and max(abs(end.as_py()) for end in pc.min_max(column).values()) > EXACT_IN_FLOATS
+    return as_numbers(column.to_pandas(integer_object_nulls=is_long, date_as_object=False))
 
 
 def _series(column: nw.Series[Any]) -> pd.Series:
-    if column.dtype in (nw.Float64, nw.Int64) and not column.null_count():
-        return pd.Series(column.to_numpy(), name=column.name or None, copy=False)
+    "Another library's column as pandas holds it."
     try:
         values = from_arrow(column.to_arrow())
     except pa.ArrowException:  # a type that Arrow lacks; it is judged if it is ever used
@@ -110,8 +116,9 @@ def stacked(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 def collected(data: Any) -> Any:
     "A Dask frame or column in memory."
-    frame = stacked(list(computed(*(data if data.ndim == 2 else data.to_frame()).to_delayed())))
-    return frame if data.ndim == 2 else frame.iloc[:, 0].rename(data.name)
+    if data.ndim == 1:
+        return collected(data.to_frame()).iloc[:, 0].rename(data.name)
+    return stacked(list(computed(*data.to_delayed())))
 
 # %% ../../nbs/files/frames.ipynb #9bf22da5
 def as_pandas(data: Any) -> Any:
@@ -125,12 +132,12 @@ def as_pandas(data: Any) -> Any:
             f"This call needs the rows in memory, and a frame of over {MOST_COLLECTED:,} cannot be done by "
             "partition. Bring them there with .compute(), or a sample of them."
         )
-    found = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(found, nw.LazyFrame):
+    wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
         raise ValueError("The data are a lazy frame. Bring them into memory with .collect().")
-    if isinstance(found, nw.DataFrame):
-        return pd.DataFrame({name: _series(found.get_column(name)) for name in found.columns}, copy=False)
-    return _series(found) if isinstance(found, nw.Series) else data
+    if isinstance(wrapped, nw.DataFrame):
+        return pd.DataFrame({name: _series(wrapped[name]) for name in wrapped.columns}, copy=False)
+    return _series(wrapped) if isinstance(wrapped, nw.Series) else data
 
 
 def in_pandas_types(values: pd.Series) -> pd.Series:

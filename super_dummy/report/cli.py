@@ -8,14 +8,14 @@ __all__ = ['main']
 # %% ../../nbs/report/cli.ipynb #6fdf0d0e
 import argparse
 import codecs
-import inspect
 import io
 import json
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from inspect import signature
 from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,7 +24,7 @@ import pandas as pd
 
 from .. import __version__
 from ..datasets.examples import EXAMPLES
-from ..files.labels import BadInput, label, suggestion
+from ..files.labels import BadInput, flag, label, suggestion
 from ..files.outputs import check_target, csv_text, protect, replacing
 from ..inference.display import plain
 from ..iv.averages.outcomes import rate_ratio, win_probability
@@ -33,7 +33,7 @@ from ..iv.regression.tsls import tsls
 from ..iv.time.switching import switching_effect
 from .analyze import Report, analyze
 from .effects_table import effects_table
-from .flags import ARGUMENTS, USAGES, flag, in_flags, page_in_flags
+from .flags import ARGUMENTS, FORMS, USAGES, in_flags, page_in_flags
 from .sources import Flags, load
 from .typeset import table_format
 from ..scores.partitions.chunks import NeedsRows
@@ -51,28 +51,52 @@ Where only some outcomes are times, --event takes TIME=EVENT.
 With several arms, --propensity takes ARM=P,ARM=P."""
 
 # %% ../../nbs/report/cli.ipynb #12cc55a8
-def _settings(*values: str) -> dict[str, Any]:
-    "What argparse needs for a flag that takes these values."
-    if not values:
+def _pair(text: str) -> tuple[str, str]:
+    "The two sides of NAME=VALUE."
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"write {text!r} as a name, = and a value")
+    return name.strip(), value.strip()
+
+
+def _number_or_name(text: str) -> float | str:
+    "A number if the text is one."
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _propensity(text: str) -> Any:
+    "A number or a column, or one of those for each arm."
+    if "=" not in text:
+        return _number_or_name(text)
+    return {arm: _number_or_name(share) for arm, share in map(_pair, text.split(","))}
+
+
+_TYPES = {"N": int, "T": float, "P": _propensity, "COL/T": _number_or_name}
+
+
+def _settings(form: str) -> dict[str, Any]:
+    "What argparse needs for a flag that takes values of this form."
+    if not form:
         return {"action": "store_true"}
-    if len(values) > 1:
-        return {"nargs": len(values), "type": float, "metavar": values}
-    (value,) = values
-    if value.endswith("..."):
-        nargs = "*" if value == "LEVEL..." else "+"  # "none of the levels" is an answer too
-        return {"nargs": nargs, "action": "extend", "metavar": value.removesuffix("...")}
-    if "|" in value:
-        return {"choices": value.split("|")}
-    return {"metavar": value, "type": {"N": int, "T": float}.get(value, str)}
+    if "|" in form:
+        return {"choices": form.split("|")}
+    if " " in form:
+        return {"nargs": 2, "type": float, "metavar": tuple(form.split())}
+    settings = {"metavar": form.rstrip("."), "type": _pair if "=" in form else _TYPES.get(form)}
+    if form.endswith("..."):
+        # "None of the levels" is an answer too.
+        settings |= {"action": "extend", "nargs": "*" if form == "LEVEL..." else "+"}
+    return settings
 
 # %% ../../nbs/report/cli.ipynb #b467f620
 class _Parser(argparse.ArgumentParser):
+    "Refuses in one line, as the calls do."
+
     def error(self, message: str) -> NoReturn:
-        flags = [flag(name) for names in ARGUMENTS.values() for name in names]
-        unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
-        raise ValueError(
-            f"{message}. {suggestion(unknown[1], flags) if unknown else 'See super-dummy --help.'}"
-        )
+        raise ValueError(f"{message}. See super-dummy --help.")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -87,45 +111,15 @@ def parser() -> argparse.ArgumentParser:
     kinds = "a text, Excel, Stata, SPSS, SAS, R or Parquet file, or a folder of Parquet files"
     made.add_argument("file", metavar="FILE", help=f"{kinds}; or an example: {', '.join(EXAMPLES)}")
     made.add_argument("--version", action="version", version=__version__)
-    for title, options in USAGES.items():
+    for title, usages in USAGES.items():
         group = made.add_argument_group(title)
-        for usage, meaning in options.items():
-            name, *values = usage.split()
-            group.add_argument(f"--{name}", help=meaning, **_settings(*values))
+        for name, meaning in zip(ARGUMENTS[title], usages.values()):
+            group.add_argument(flag(name), help=meaning, **_settings(FORMS[name]))
     return made
 
 # %% ../../nbs/report/cli.ipynb #2fb7e001
-def _pairs(argument: str, texts: Iterable[str], form: str) -> dict[str, str]:
-    pairs = [text.partition("=") for text in texts]
-    if not all(name and value for name, _, value in pairs):
-        raise ValueError(f"Write each of {flag(argument)} as {form}.")
-    return {name.strip(): value.strip() for name, _, value in pairs}
-
-
-def _number_or_name(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-def _propensity(text: str) -> Any:
-    if "=" not in text:
-        return _number_or_name(text)
-    return {arm: _number_or_name(p) for arm, p in _pairs("propensity", text.split(","), "ARM=P").items()}
-
-
-def _families(flags: Flags) -> dict[str, list[str]]:
-    if "outcome" in flags:
-        raise ValueError("--family names the outcomes. Leave out --outcome.")
-    typed = _pairs("family", flags["family"], "NAME=COL,COL")
-    if len(typed) < len(flags["family"]):
-        raise ValueError("Two families have one name. Give each --family its own.")
-    return {name: [column.strip() for column in columns.split(",")] for name, columns in typed.items()}
-
-
-def _events(flags: Flags) -> Any:
-    events, outcomes = flags["event"], flags.get("outcome", [])
+def _events(events: list[str], outcomes: list[str]) -> Any:
+    "The event of a lone outcome, or that of each outcome which is a time."
     if len(events) > max(len(outcomes), 1):
         raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
     named = {}
@@ -133,168 +127,137 @@ def _events(flags: Flags) -> Any:
         time, _, event = text.partition("=")
         if time.strip() in outcomes and event and not event.startswith("="):  # "days == 0" is a comparison
             named[time.strip()] = event.strip()
+    if len(outcomes) < 2:
+        return named[outcomes[0]] if named else events[0]
     if len(named) == len(events):
-        return named if len(outcomes) > 1 else named[outcomes[0]]
+        return named
     if named or len(events) < len(outcomes):
         raise ValueError("With several outcomes, say whose event it is: write each of --event as TIME=EVENT.")
-    return dict(zip(outcomes, events)) if len(outcomes) > 1 else events[0]
+    return dict(zip(outcomes, events))
 
 
-def _as_python(flags: Flags) -> Flags:
-    "The flags' values in the forms that the calls take."
-    flags = dict(flags)
-    if "propensity" in flags:
-        flags["propensity"] = _propensity(flags["propensity"])
-    if "follow_up" in flags:
-        flags["follow_up"] = _number_or_name(flags["follow_up"])
-    if "randomized" in flags:
-        flags["randomized"] = flags["randomized"] == "yes"
-    for name, form in [("baselines", "NAME=COL"), ("denominators", "NAME=COL"), ("labels", "NAME=TEXT")]:
-        if name in flags:
-            flags[name] = _pairs(name, flags[name], form)
+def _flags(argv: Sequence[str] | None) -> Flags:
+    "What was typed, in the forms that the calls take."
+    known, unknown = parser().parse_known_args(argv)
+    if unknown:
+        nearest = suggestion(unknown[0].partition("=")[0], list(map(flag, FORMS)))
+        raise ValueError(f"unrecognized arguments: {' '.join(unknown)}. {nearest}")
+    flags = vars(known)
+    for name, value in flags.items():
+        if name in ("baselines", "denominators", "labels"):
+            flags[name] = dict(value)
+        elif name in ("treatment", "instrument") and len(value) == 1:
+            flags[name] = value[0]
+        elif name == "randomized":
+            flags[name] = value == "yes"
     if "family" in flags:
-        flags["family"] = _families(flags)
-        flags["outcome"] = list(dict.fromkeys(chain(*flags["family"].values())))
+        if "outcome" in flags:
+            raise ValueError("--family names the outcomes. Leave out --outcome.")
+        families = {name: re.split(r"\s*,\s*", columns) for name, columns in flags["family"]}
+        if len(families) < len(flags["family"]):
+            raise ValueError("Two families have one name. Give each --family its own.")
+        flags.update(family=families, outcome=list(dict.fromkeys(chain(*families.values()))))
     if "event" in flags:
-        flags["event"] = _events(flags)
-    for role in ("treatment", "instrument"):
-        if len(flags.get(role, ())) == 1:
-            flags[role] = flags[role][0]
+        flags["event"] = _events(flags["event"], flags.get("outcome", []))
     return flags
 
 # %% ../../nbs/report/cli.ipynb #09185cef
-_ALWAYS = {*ARGUMENTS["roles"], *ARGUMENTS["reading the file"], *OPTIONS, "as_measured"}
-
-
-def _check_flags(flags: Flags, call: Callable[..., Any], reason: str, also: Iterable[str] = ()) -> None:
-    "Refuse a flag that is not for the data, for this call, or among `also`."
-    known = {*_ALWAYS, *inspect.signature(call).parameters, *also}
+def _check_flags(flags: Flags, call: Callable[..., Any], reason: str) -> None:
+    "Refuse a flag that is neither for the data nor for this call."
+    known = {*ARGUMENTS["roles"], *ARGUMENTS["reading the file"], *OPTIONS, "as_measured"}
     for name in flags:
-        if name not in known:
+        if name not in known and name not in signature(call).parameters:
             raise ValueError(f"{flag(name)} has no use {reason}. Leave it out, or run the two apart.")
 
-
-def _check_targets(source: str, names: Sequence[str | Path]) -> None:
-    protect(Path(source))
-    if len({check_target(name).resolve() for name in names}) < len(names):
-        raise ValueError("--html and --effects must be different files. Choose another name.")
-
-
-def _show(result: Any, as_json: bool) -> None:
-    print(json.dumps(plain(result), indent=1) if as_json else in_flags(repr(result)), flush=True)
-
 # %% ../../nbs/report/cli.ipynb #90b56314
-def _as_read(ids: pd.Series) -> pd.Series:
-    "Ids that a file stored as floats, without a decimal point."
-    return ids.astype(object).map(lambda v: label(v) if isinstance(v, float) else v, na_action="ignore")
-
-
 def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str) -> None:
-    unit = report.effects.index.names[-1] if report.visits else "row"
-    effects = report.effects.rename_axis([*report.effects.index.names[:-1], unit]).reset_index()
+    "Write each person's effect beside their ids."
+    *levels, unit = report.effects.index.names
+    if not report.visits:
+        unit = "row"
+    effects = report.effects.rename_axis([*levels, unit]).reset_index()
     ids = [name for name in ids if name != unit]
     if report.visits:
-        table = table.groupby([unit], observed=True)[ids].first()
-    copied = [_as_read(table[name]).loc[effects[unit]].reset_index(drop=True) for name in ids]
+        table = table.groupby(unit, observed=True)[ids].first()
+    copied = table.loc[effects[unit], ids].reset_index(drop=True).astype(object)
+    # An id that the file stored as a float gets no decimal point.
+    copied = copied.map(lambda one: label(one) if isinstance(one, float) else one, na_action="ignore")
     with replacing(path) as file:
-        file.write(csv_text(pd.concat([*copied, effects], axis=1)).encode())
+        file.write(csv_text(pd.concat([copied, effects], axis=1)).encode())
 
 
-def _report(source: str, flags: Flags) -> None:
+def _report(source: str, flags: Flags, as_json: bool, forest: bool) -> None:
+    "Print the report, and save it or each person's effect."
     for name in ARGUMENTS["the table of effects"]:
         if name in flags:
             raise ValueError(
                 f"{flag(name)} is for the table of effects. Add --table with a file to save it in."
             )
     ids = flags.pop("id", [])
-    as_json = flags.pop("json", False)
     page = flags.pop("html", None)
     effects = flags.pop("effects", None)
-    forest = not flags.pop("no_forest", False)
     if ids and effects is None:
         raise ValueError("--id names columns to copy into the file of --effects. Give both, or neither.")
-    _check_targets(source, [target for target in (page, effects) if target is not None])
+    targets = [check_target(path).resolve() for path in (page, effects) if path is not None]
+    if len(set(targets)) < len(targets):
+        raise ValueError("--html and --effects must be different files. Choose another name.")
     table = load(source, flags, ids)
     report = analyze(table, forest=forest, **flags)
-    if effects is not None:
+    if effects:
         _save_effects(report, table, ids, effects)
-    if page is not None:
+        print(f"Saved each person's effect to {effects}", file=sys.stderr)
+    if page:
         with replacing(page) as file:
             file.write(page_in_flags(report.to_html()).encode())
-    print(report.to_json() if as_json else in_flags(repr(report)), flush=True)
-    for what, path in [("the report", page), ("each person's effect", effects)]:
-        if path is not None:
-            print(f"Saved {what} to {path}", file=sys.stderr)
+        print(f"Saved the report to {page}", file=sys.stderr)
+    print(report.to_json() if as_json else in_flags(repr(report)))
 
 # %% ../../nbs/report/cli.ipynb #1327c9a0
 def _answer(source: str, flags: Flags, ask: Callable[..., Any], by_partition: bool) -> Any:
     "What a call gives on the data. As with `load`, the flags gain an example's roles."
     if by_partition and Path(source).is_dir():
-        own = dict(flags)
+        spare = dict(flags)
         with suppress(NeedsRows):
-            return ask(load(source, own, by_partition=True), **own)
+            return ask(load(source, spare, by_partition=True), **spare)
     return ask(load(source, flags), **flags)
 
 # %% ../../nbs/report/cli.ipynb #875e00a7
-def _design_tables(flags: Flags) -> list[str]:
-    "Those that the study has."
-    applies = {
-        "balance": flags.get("covariates") or flags.get("baselines"),
-        "first_stage": flags.get("instrument") is not None,
-        "attrition": True,
-    }
-    return [name for name, holds in applies.items() if holds]
-
-
-def _tabulate(source: str, flags: Flags) -> None:
-    own = ("table", "design_tables", "family", "json", "no_forest")
-    _check_flags(flags, effects_table, "in a table of effects", own)
+def _tabulate(source: str, flags: Flags, as_json: bool) -> None:
+    "Print the table of effects, and save it with any tables of the design."
     path = flags.pop("table", None)
-    beside = flags.pop("design_tables", False)
+    with_design = flags.pop("design_tables", False)
     families = flags.pop("family", None)
-    as_json = flags.pop("json", False)
-    flags.pop("no_forest", None)
+    _check_flags(flags, effects_table, "in a table of effects")
     if path is not None:
         table_format(path)
-        _check_targets(source, [path])
+        check_target(path)
 
     def ask(data: Any, outcome: Any, **options: Any) -> Any:
         return effects_table(data, families or outcome, **options)
 
-    table = _answer(source, flags, ask, by_partition=not beside)
-    names = _design_tables(flags) if beside else []
-    targets = {name: Path(path).with_stem(f"{Path(path).stem}_{name}") for name in names}
-    _check_targets(source, list(targets.values()))
-    tables = {path: table} | {target: getattr(table, name)() for name, target in targets.items()}
+    table = _answer(source, flags, ask, by_partition=not with_design)
+    tables = {path: table}
+    applies = {
+        "balance": flags.get("covariates") or flags.get("baselines"),
+        "first_stage": flags.get("instrument"),
+        "attrition": True,
+    }
+    for name in applies:
+        if with_design and applies[name]:
+            target = check_target(Path(path).with_stem(f"{Path(path).stem}_{name}"))
+            tables[target] = getattr(table, name)()
     for target, one in tables.items():
-        if target is not None:
+        if target:
             one.save(target)
             print(f"Saved the table to {target}", file=sys.stderr)
         if not as_json:
-            print(f"{in_flags(repr(one))}\n", flush=True)
+            print(f"{in_flags(repr(one))}\n")
     if as_json:
         print(table.tidy().to_json(orient="records", double_precision=15))
 
 # %% ../../nbs/report/cli.ipynb #6216d686
-_ESTIMATES: dict[str, Callable[..., Any]] = {
-    "formula": tsls,
-    "with_controls": tsls,
-    "denominator": cace,
-    "exposure": rate_ratio,
-    "ordered": win_probability,
-    "on_treatment": switching_effect,
-    "follow_up": switching_effect,
-}  # By the flag that asks for each in place of the report
-
-
-def _switching_effect(data: Any, treatment: str, **options: Any) -> Any:
-    "The same call, in which the arm is the instrument."
-    return switching_effect(data, instrument=treatment, **options)
-
-
-def _one_estimate(source: str, flags: Flags, call: Callable[..., Any], reason: str) -> None:
-    as_json = flags.pop("json", False)
-    flags.pop("no_forest", None)
+def _one_estimate(source: str, flags: Flags, as_json: bool, call: Any, reason: str) -> None:
+    "Print the result of one call."
     if flags.pop("method", None) == ("adjusted" if call is tsls else "tsls"):
         raise ValueError(f"That --method cannot be used {reason}. Leave out one of the two.")
     if "lower_is_better" in flags:  # which would pass for the argument of win_probability
@@ -306,44 +269,59 @@ def _one_estimate(source: str, flags: Flags, call: Callable[..., Any], reason: s
         if "instrument" in flags:
             flags["treatment"] = flags.pop("instrument")
     _check_flags(flags, call, reason)
-    if len(flags.get("outcome", ())) > 1:
-        raise ValueError(f"--outcome takes one column {reason}. Run the command for each.")
     if "outcome" in flags:
-        (flags["outcome"],) = flags["outcome"]
-    ask = _switching_effect if call is switching_effect else call
-    by_partition = call in (cace, tsls) and "formula" not in flags
-    _show(_answer(source, flags, ask, by_partition), as_json)
+        flags["outcome"], *others = flags["outcome"]
+        if others:
+            raise ValueError(f"--outcome takes one column {reason}. Run the command for each.")
+
+    def ask(data: Any, **options: Any) -> Any:
+        if call is switching_effect:  # whose arm is its instrument
+            options["instrument"] = options.pop("treatment")
+        return call(data, **options)
+
+    result = _answer(source, flags, ask, by_partition=call in (cace, tsls) and "formula" not in flags)
+    print(json.dumps(plain(result), indent=1) if as_json else in_flags(repr(result)))
 
 # %% ../../nbs/report/cli.ipynb #283a08c4
-_OF_REPORT = {"html", "effects", "id", "margin", "alternative", "outcome_range"}
+_ESTIMATES = {
+    "formula": tsls,
+    "with_controls": tsls,
+    "denominator": cace,
+    "exposure": rate_ratio,
+    "ordered": win_probability,
+    "on_treatment": switching_effect,
+    "follow_up": switching_effect,
+}  # By the flag that asks for each in place of the report
+_OF_REPORT = {"html", "effects", "id", "margin", "alternative", "outcome_range", "design_tables"}
 
 
 def _run(flags: Flags) -> None:
+    "Make the call that the flags ask for."
     source = flags.pop("file")
-    in_place = next((name for name in _ESTIMATES if name in flags), None)
-    if in_place:
-        _one_estimate(source, flags, _ESTIMATES[in_place], f"with {flag(in_place)}")
-    elif "table" in flags:
-        _tabulate(source, flags)
-    elif not Path(source).is_dir() or flags.keys() & {*_OF_REPORT, "design_tables"}:
-        _report(source, flags)
-    elif "family" in flags or len(flags.get("outcome", ())) > 1:
-        _tabulate(source, flags)
-    elif "by" in flags:
-        _report(source, flags)
-    else:
-        _one_estimate(source, flags, tsls if flags.get("method") == "tsls" else cace, "without --table")
+    as_json = flags.pop("json", False)
+    forest = not flags.pop("no_forest", False)
+    protect(Path(source))
+    for name, call in _ESTIMATES.items():
+        if name in flags:
+            return _one_estimate(source, flags, as_json, call, f"with {flag(name)}")
+    is_brief = Path(source).is_dir() and _OF_REPORT.isdisjoint(flags)
+    has_several = "family" in flags or len(flags.get("outcome", ())) > 1
+    if "table" in flags or (is_brief and has_several):
+        return _tabulate(source, flags, as_json)
+    if is_brief and "by" not in flags:
+        call = tsls if flags.get("method") == "tsls" else cace
+        return _one_estimate(source, flags, as_json, call, "without --table")
+    return _report(source, flags, as_json, forest)
 
 # %% ../../nbs/report/cli.ipynb #d30f4891
 _SPELT = {"−": "-", "≤": "<=", "≥": ">=", "≈": "~", "±": "+/-", "×": "x", "²": "2", "√": "sqrt", "∞": "inf"}
 _SPELT |= {"χ": "chi", "ψ": "psi", "…": "...", "–": "-", "—": "-", "·": "*"}
 
 
-def _spelt_out(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeEncodeError):
-        raise error
-    lacking = error.object[error.start : error.end].translate(str.maketrans(_SPELT))
-    return lacking.encode("ascii", "backslashreplace").decode(), error.end
+def _spelt_out(error: Any) -> tuple[str, int]:
+    "The stand-in for a character that a stream lacks, and where to go on."
+    lacking = error.object[error.start]
+    return _SPELT.get(lacking, ascii(lacking)[1:-1]), error.start + 1
 
 
 codecs.register_error("super_dummy.spelt_out", _spelt_out)
@@ -358,12 +336,13 @@ def main(
             stream.reconfigure(errors="super_dummy.spelt_out")
     try:
         with warnings.catch_warnings(record=True) as raised:
-            _run(_as_python(vars(parser().parse_args(argv))))
+            _run(_flags(argv))
+        sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as head, has seen enough
         return 0
     except (ValueError, ImportError, OSError, MemoryError) as error:
-        message = error.in_command if isinstance(error, BadInput) else in_flags(str(error))
-        print(f"super-dummy: {message or 'Out of memory: use fewer rows.'}", file=sys.stderr)
+        message = error.in_command if isinstance(error, BadInput) else str(error)
+        print(f"super-dummy: {in_flags(message) or 'Out of memory: use fewer rows.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

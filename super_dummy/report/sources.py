@@ -9,50 +9,50 @@ __all__ = ['Flags', 'with_comparisons', 'load']
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..datasets.examples import EXAMPLES, example
-from ..files.formats import Refusal, folder_columns, parquet_folder
+from ..files.choices import Chooser, Reading
+from ..files.formats import parquet_columns, parquet_folder
 from ..files.frames import fits_in_memory
-from ..files.labels import listing, suggestion
-from ..files.tables import Chooser, Reading, read_chosen
-from .flags import ARGUMENTS, flag
+from ..files.labels import BadInput, flag, listing
+from ..files.tables import read_chosen
+from .flags import ARGUMENTS, FORMS
 from ..study.checks.missing import as_measured, check_compared
 from ..study.checks.selection import check_selection
-from ..study.columns import is_measured, is_numeric
+from ..study.columns import find_columns, is_measured, is_numeric
 from ..study.expressions import truth
 from ..study.formulas import Formula
-from ..study.options import LIMITS, OPTIONS, is_given
+from ..study.options import LIMITS, is_given
 from ..study.subset import measured_by, queried, subset_rows
 
 # %% ../../nbs/report/sources.ipynb #eea2d9a6
 Flags = dict[str, Any]  # What was typed, by the arguments' names
 _COMPARED = ("outcome", "treatment", "instrument", "event", "auxiliary", "covariates", "by")
 _LABELS = ("strata", "cluster", "absorb", "subject")  # in which 1.1 and 1.10 are two groups
-_COLUMNS = (
-    *ARGUMENTS["roles"],
-    *(name for name, option in OPTIONS.items() if option.form in ("COL", "COL...", "P", "QUERY")),
-    *("by", "on_treatment", "follow_up", "exposure", "denominator", "denominators", "baselines"),
-    "as_measured",
-)
+_COLUMNS = [
+    name
+    for name, form in FORMS.items()
+    if re.fullmatch(r"(NAME=)?COL(\.\.\.|/T)?|P|QUERY", form)
+    and name not in (*_LABELS, "id", "categorical", "lower_is_better")
+]
 
 
 def _given(flags: Flags, *arguments: str) -> list[str]:
     "The names and comparisons that were given for these arguments."
-    found: list[Any] = []
-    for argument in arguments:
-        given = flags.get(argument)
-        if isinstance(given, Mapping):
+    values: list[Any] = []
+    for given in map(flags.get, arguments):
+        if isinstance(given, dict):
             given = list(given.values())
-        found += given if isinstance(given, list) else [given]
-    return [text for text in found if isinstance(text, str)]
+        values += given if isinstance(given, list) else [given]
+    return [text for text in values if isinstance(text, str)]
 
 # %% ../../nbs/report/sources.ipynb #cf3b5dee
 _OPERATOR = re.compile(r"[<>=]|\.\s*\w+\(|\bin\s*[\[(]|^\s*(not\s|~)|[&|]|\s(and|or)\s")
@@ -60,22 +60,16 @@ _OPERATOR = re.compile(r"[<>=]|\.\s*\w+\(|\bin\s*[\[(]|^\s*(not\s|~)|[&|]|\s(and
 
 def _columns_in(flags: Flags, text: str) -> list[str]:
     "The columns that a subset or a comparison names; none if the text is neither."
-    if text == flags.get("subset"):
-        return _queried("subset", text)
-    for role in _COMPARED:
-        if text in _given(flags, role) and _OPERATOR.search(text):
-            return _queried(role, text)
+    for role in ("subset", *_COMPARED):
+        if text in _given(flags, role) and (role == "subset" or _OPERATOR.search(text)):
+            try:
+                return queried(text)
+            except ValueError:
+                raise BadInput(
+                    f"{flag(role)} {text!r} is no column, and not a valid query. Write it like "
+                    "\"age >= 18 and site != 'Pilot'\", with `backticks` around a name that has spaces."
+                ) from None
     return []
-
-
-def _queried(argument: str, text: str) -> list[str]:
-    try:
-        return queried(text)
-    except ValueError:
-        raise Refusal(
-            f"{flag(argument)} {text!r} is no column, and not a valid query. Write it like "
-            "\"age >= 18 and site != 'Pilot'\", with `backticks` around a name that has spaces."
-        ) from None
 
 
 def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
@@ -84,79 +78,83 @@ def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
     sources = {}
     for role in _COMPARED:
         for text in _given(flags, role):
-            if text not in table and (names := _columns_in(flags, text)):
-                sources[text] = names
+            if text not in table and _OPERATOR.search(text):
+                sources[text] = _columns_in(flags, text)
                 try:
                     table[text] = truth(table, text)
                 except ValueError as error:
                     raise ValueError(f"{flag(role)} {text!r}: {error}") from None
-    _check_sources(table, flags, sources)
-    if sources:
-        rows = subset_rows(table, flags.get("subset"))
-        by_size = set(chain(*map(measured_by, sources)))
-        for name in dict.fromkeys(chain(*sources.values())):
-            if is_numeric(table[name]) or name in by_size:  # among labels, 9 may well be "Other"
+    if not sources:
+        return table
+    rows = subset_rows(table, flags.get("subset"))
+    _check_sources(table, flags, sources, rows)
+    # "CNSR == 0" states the event, whatever its name suggests. Other roles are as sure as their columns.
+    measured = [text for text in _given(flags, "event") if text in sources]
+    for text, names in sources.items():
+        for name in names:
+            if is_numeric(table[name]) or name in measured_by(text):  # among labels, 9 may well be "Other"
                 check_compared(table[name], rows)
-        # "CNSR == 0" states the event, whatever its name suggests. Other roles are as sure as their columns.
-        stated = [text for text in _given(flags, "event") if text in sources]
-        vouched = [text for text, names in sources.items() if any(is_measured(table[n]) for n in names)]
-        table = as_measured(table, stated + vouched)
-    return table
+            if is_measured(table[name]):
+                measured.append(text)
+    return as_measured(table, measured)
 
 # %% ../../nbs/report/sources.ipynb #70ec1121
-def _check_sources(table: pd.DataFrame, flags: Flags, sources: dict[str, list[str]]) -> None:
+_FIXED_BEFORE = {
+    "covariates": "it cannot be a covariate",
+    "by": "the arms would not be alike within its groups",
+}
+
+
+def _check_sources(table: pd.DataFrame, flags: Flags, sources: dict[str, list[str]], rows: Any) -> None:
+    "Refuse a comparison that hides a column which assignment can change."
+
     def columns_of(role: str) -> set[str]:
         return {name for text in _given(flags, role) for name in sources.get(text, [text])}
 
     assigned = columns_of("instrument")
-    covariates = columns_of("covariates")
-    grouped = columns_of("by")
+    subset = flags.get("subset", "")
     for role in ("outcome", "event", "treatment") if assigned else ("outcome", "event"):
         for text in _given(flags, role):
-            names = set(sources.get(text, [text]))
-            if len(names) > 1 or names & assigned:  # of two columns, one may well be a baseline
+            name, *others = sources.get(text, [text])
+            if others or name in assigned:  # of two columns, one may well be a baseline
                 continue
-            (name,) = names
-            if name in covariates and (text in sources or name not in _given(flags, "covariates")):
-                raise ValueError(
-                    f"{name!r} is in the {role}, so it cannot be a covariate. Take it out of --covariates."
-                )
-            if name in grouped and (text in sources or name not in _given(flags, "by")):
-                raise ValueError(
-                    f"{name!r} is in the {role}, so the arms would not be alike within its groups. Take it "
-                    "out of --by."
-                )
-            if text in sources and role != "event" and "subset" in flags:
-                _check_subset(table, flags["subset"], table[text].astype(float).rename(name))
-
-
-def _check_subset(table: pd.DataFrame, subset: str, later: pd.Series) -> None:
-    used = [subset] if subset in table else queried(subset)
-    if later.name in used and (rows := subset_rows(table, subset)) is not None:
-        check_selection(rows, used, later, [], [], [])
+            for earlier, reason in _FIXED_BEFORE.items():
+                if name in columns_of(earlier) and (text in sources or name not in _given(flags, earlier)):
+                    raise ValueError(
+                        f"{name!r} is in the {role}, so {reason}. Take it out of {flag(earlier)}."
+                    )
+            if text in sources and role != "event" and subset:
+                used = [subset] if subset in table else queried(subset)
+                if name in used:
+                    check_selection(rows, used, table[text].astype(float).rename(name), [], [], [])
 
 # %% ../../nbs/report/sources.ipynb #4e9007e9
 def _chooser(flags: Flags, categorical: Sequence[str], ids: Sequence[str]) -> Chooser:
     "What picks out the columns that the flags name."
-    columns = _given(flags, *(name for name in _COLUMNS if name not in _LABELS))
+    columns = _given(flags, *_COLUMNS)
     if "formula" in flags:
-        columns += Formula.parse(flags["formula"]).columns
+        columns += Formula(flags["formula"]).columns
     typed = set(columns)  # a column with another use keeps its type
     for text in columns:
-        with suppress(Refusal):  # it may yet be a column's name
+        with suppress(BadInput):  # it may yet be a column's name
             typed.update(_columns_in(flags, text))
     labels = [name for name in [*_given(flags, *_LABELS), *ids] if name not in typed]
-    return Chooser(columns, categorical, labels, parts_of=lambda text: _columns_in(flags, text))
+    return Chooser(columns, categorical, labels, parts_of=partial(_columns_in, flags))
 
 
 def _check_roles(path: Path, flags: Flags, reading: Reading) -> None:
+    "Refuse a command that lacks a role, and list the file's columns."
     absent = [flag(role) for role in ("outcome", "treatment") if role not in flags]
     if absent and "formula" not in flags:
-        names = read_chosen(path, Chooser([]), reading).attrs["names"]
-        raise ValueError(f"Name the columns for {' and '.join(absent)}. The file has {listing(names, 60)}.")
+        choose = Chooser([])
+        read_chosen(path, choose, reading)
+        raise ValueError(
+            f"Name the columns for {' and '.join(absent)}. The file has {listing(choose.names, 60)}."
+        )
 
 
 def _whole_file(path: Path, choose: Chooser, reading: Reading) -> pd.DataFrame:
+    "All of a file's columns, or failing that the chosen ones."
     try:
         return read_chosen(path, replace(choose, rest=True), reading)
     except (ValueError, MemoryError) as error:
@@ -167,21 +165,20 @@ def _whole_file(path: Path, choose: Chooser, reading: Reading) -> pd.DataFrame:
 
 
 def _example(name: str, flags: Flags) -> pd.DataFrame:
+    "An example's rows, numbered as a file's are. Its roles join the flags."
     study = example(name)
     print(f"{study.question}\nData: {study.credit}.\n", file=sys.stderr)
     if "formula" not in flags:
-        for role, value in (study.roles | {"treatment_kind": study.treatment_kind}).items():
-            flags.setdefault(role, value)
+        flags.update(study.roles | {"treatment_kind": study.treatment_kind} | flags)
     return study.data.set_axis(study.data.index + 1)
 
 # %% ../../nbs/report/sources.ipynb #9d814904
 def _needs_rows(flags: Flags, choose: Chooser, reading: Reading) -> bool:
     "Whether anything was asked that cannot be done by partition."
-    is_recoded = reading != Reading() or "as_measured" in flags
-    compares = not set(choose.columns or ()) <= set(choose.renamed.values())
-    return (
-        is_recoded or compares or any(is_given(one, flags) for one in LIMITS["every row"].arguments.split())
-    )
+    if reading != Reading() or choose.categorical or "as_measured" in flags:
+        return True
+    has_comparison = not set(choose.renamed.values()).issuperset(choose.columns or ())
+    return has_comparison or any(is_given(one, flags) for one in LIMITS["every row"].arguments.split())
 
 
 def _partitioned(folder: Any, choose: Chooser) -> Any:
@@ -210,9 +207,7 @@ def load(
         for name in about_file:
             raise ValueError(f"{flag(name)} is for a file, not an example. Leave it out.")
         table = _example(source, flags)
-        for name in [*categorical, *ids]:
-            if name not in table:
-                raise ValueError(f"There is no column {name!r}. {suggestion(name, table.columns)}")
+        find_columns(table, [*categorical, *ids], "the example")
         table = table.astype(dict.fromkeys(categorical, "category"))
     elif path.exists():
         reading = Reading(**about_file)
@@ -222,13 +217,13 @@ def load(
         if folder is None or fits_in_memory(range(folder.count_rows())):
             table = _whole_file(path, choose, reading)
         else:
-            folder_columns(folder, choose)
-            if by_partition and not categorical and not _needs_rows(flags, choose, reading):
+            parquet_columns(folder, choose)
+            if by_partition and not _needs_rows(flags, choose, reading):
                 return _partitioned(folder, choose)
             table = read_chosen(path, choose, reading)
     else:
         raise ValueError(
             f"There is no file {source!r}. Check its name, or try an example: {', '.join(EXAMPLES)}."
         )
-    vouched = flags.pop("as_measured", [])
-    return with_comparisons(as_measured(table, vouched), flags)
+    table = as_measured(table, flags.pop("as_measured", []))
+    return with_comparisons(table, flags)

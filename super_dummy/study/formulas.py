@@ -8,15 +8,15 @@ __all__ = ['Formula', 'formula_request']
 # %% ../../nbs/study/formulas.ipynb #2729738b
 import ast
 from collections import Counter
-from dataclasses import dataclass, replace
-from functools import cache, reduce
-from itertools import chain
-from typing import Any, Self, cast
+from dataclasses import replace
+from itertools import chain, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..files.frames import check_size, fits_in_memory, is_partitioned
+from ..files.labels import BadInput
 from .checks.missing import check_codes, check_compared
 from super_dummy.study.columns import (
     MEASURED,
@@ -31,54 +31,31 @@ from super_dummy.study.columns import (
     read_numbers,
 )
 from .expressions import Reader
-from .model_matrix import Amounts, Factors, Levels, model_columns, read_factor
+from .model_matrix import Amounts, FactorValues, Levels, model_columns, read_factor
 from .options import Options
 from .request import Request, checked_frame
 from .subset import measured_by, queried, subset_rows
-from .terms import Factor, Term, cut, expanded, split, term_columns, term_text
+from .terms import Factor, Term, Terms, cut, expanded, split
 
 # %% ../../nbs/study/formulas.ipynb #32bb9cff
 _FORM = "Write it like 'y ~ x1 + x2 | site | d ~ z'."
 
 
-def _terms(text: str, has_effects: bool) -> list[Term]:
+def _terms(text: str, has_effects: bool) -> Terms:
     "The terms of a sum. Fixed effects hold an intercept, so beside them 0 and -1 change nothing."
     if not text:
         raise ValueError(f"A part of the formula is empty. {_FORM}")
     parts = cut(text, "+", "-")
-    if len(parts) > 1 and not parts[0][1]:  # a leading sign
-        parts = parts[1:]
-    kept = [(sign, part) for sign, part in parts if part != "0" and (sign, part) != ("-", "1")]
+    if not parts[0][1]:  # a leading sign
+        del parts[0]
+    kept = [f"{sign} {part}" for sign, part in parts if part != "0" and sign + part != "-1"]
     if len(kept) < len(parts) and not has_effects:
         raise ValueError(f"A regression here always has an intercept. Leave the 0 or -1 out of {text!r}.")
-    if not kept:
-        return []
-    written = " ".join(f"{sign} {part}" for sign, part in kept).removeprefix("+").strip()
-    return [term for term in expanded(written) if term]
+    return list(filter(None, expanded(" ".join(kept).removeprefix("+ ") or "1")))
 
 
-def _outcome(text: str) -> Term:
-    if len(split(text, "+")) > 1:
-        raise ValueError(
-            f"{text!r} could be several outcomes or their sum. For the sum, write I({text}). For several, "
-            "fit each and use compare."
-        )
-    return (Factor.of(text),)
-
-
-def _excluded(instruments: list[Term], treatments: list[Term], controls: list[Term]) -> list[Term]:
-    "The instruments that are not controls too, as x is in `y ~ x | d ~ z*x`."
-    included = set(map(frozenset, controls))
-    excluded = [term for term in instruments if frozenset(term) not in included or term in treatments]
-    if instruments and not excluded:
-        raise ValueError(
-            f"{term_text(instruments[0])!r} is the instrument, so it cannot be a control or a fixed effect. "
-            "Remove it from them."
-        )
-    return excluded
-
-
-def _effects(text: str) -> list[Term]:
+def _effects(text: str) -> Terms:
+    "The sets of fixed effects, each of which is the combinations of one term's factors."
     terms = _terms(":".join(split(text, "^")), has_effects=True)
     for factor in chain(*terms):
         if isinstance(factor.tree, ast.Subscript):
@@ -89,308 +66,259 @@ def _effects(text: str) -> list[Term]:
     return terms
 
 # %% ../../nbs/study/formulas.ipynb #04f080ba
-@dataclass(frozen=True)
 class Formula:
-    "The terms of each role."
+    "The terms of each role. Nothing in them is computed yet."
 
-    outcome: Term
-    treatments: list[Term]
-    instruments: list[Term]
-    controls: list[Term]
-    effects: list[Term]  # The combinations of a term's factors make one set
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        "Read a formula. Nothing in it is computed yet."
+    def __init__(self, text: str) -> None:
         if not isinstance(text, str):
             raise ValueError(f"formula= must be text. {_FORM}")
         model, *rest = split(text, "|")
         sides = split(model, "~")
         if len(sides) != 2 or not all(sides):
             raise ValueError(f"formula={text!r} needs one ~ between its outcome and its terms. {_FORM}")
-        right = split(sides[1], "+")
-        bracketed = [part for part in right if part.startswith("[") and part.endswith("]")]
+        left, right = sides
+        if len(split(left, "+")) > 1:
+            fault = f"{left!r} could be several outcomes or their sum. For the sum, write I({left})."
+            raise BadInput(fault, "For several, fit each and use compare.", "For several, run each apart.")
+        bracketed = [part for part in split(right, "+") if part.startswith("[") and part.endswith("]")]
+        right = " + ".join(part for part in split(right, "+") if part not in bracketed) or "1"
         rest += [part[1:-1] for part in bracketed]
-        stages = [split(part, "~") for part in rest if len(split(part, "~")) == 2]
-        absorbed = [part for part in rest if len(split(part, "~")) != 2]
+        stages = [part for part in rest if len(split(part, "~")) == 2]
+        absorbed = [part for part in rest if part not in stages]
         if len(stages) > 1 or len(absorbed) > 1:
             raise ValueError(f"formula={text!r} has too many parts. {_FORM}")
         if bracketed and not stages:
             raise ValueError(f"formula={text!r} needs a ~ inside its brackets, as in [d ~ z].")
-        effects = _effects(absorbed[0]) if absorbed else []
-        terms = _terms(" + ".join(part for part in right if part not in bracketed) or "1", bool(effects))
+
+        self.outcome = Term([Factor(left)])
+        self.effects = _effects(*absorbed) if absorbed else []
+        self.treatments = _terms(right, bool(self.effects))
+        self.instruments: Terms = []
+        self.controls: Terms = []
+        self.endogenous: Terms = []  # The treatments that are not their own instruments
         if stages:
-            treatments, instruments = (_terms(side, bool(effects)) for side in stages[0])
-            instruments = _excluded(instruments, treatments, terms + effects)
-            formula = cls(_outcome(sides[0]), treatments, instruments, terms, effects)
-        else:
-            formula = cls(_outcome(sides[0]), terms, [], [], effects)
-        if not formula.treatments or (stages and not formula.instruments):
+            self.controls = self.treatments
+            self.treatments, first_stage = (
+                _terms(side, bool(self.effects)) for side in split(stages[0], "~")
+            )
+            included = set(self.controls + self.effects).difference(self.treatments)
+            self.instruments = [term for term in first_stage if term not in included]
+            self.endogenous = [term for term in self.treatments if term not in first_stage]
+            if first_stage and not self.instruments:
+                raise ValueError(
+                    f"{first_stage[0].text!r} is the instrument, so it cannot be a control or a fixed "
+                    "effect. Remove it from them."
+                )
+        if not self.treatments or (stages and not self.instruments):
             raise ValueError(f"formula={text!r} needs a term for each role. {_FORM}")
-        return formula
-
-    @property
-    def terms(self) -> list[Term]:
-        "Every term, with the outcome first."
-        return [self.outcome, *self.treatments, *self.instruments, *self.controls, *self.effects]
-
-    @property
-    def columns(self) -> list[str]:
-        "Every column that it names."
-        return list(dict.fromkeys(chain.from_iterable(map(term_columns, self.terms))))
+        self.regressors = self.treatments + self.instruments + self.controls
+        self.terms = [self.outcome, *self.regressors, *self.effects]
+        self.columns = list(dict.fromkeys(name for term in self.terms for name in term.columns))
 
 # %% ../../nbs/study/formulas.ipynb #b4995dbf
-def _check_roles(formula: Formula, more_controls: list[Term]) -> None:
+def _check_roles(formula: Formula, more_controls: Terms) -> None:
     "Refuse a term that is made from the outcome, or from a treatment that has an instrument."
-    exogenous = [("control", term) for term in formula.controls + more_controls]
-    exogenous += [("fixed effect", term) for term in formula.effects]
-    exogenous += [("instrument", term) for term in formula.instruments]
-    outcome = set(term_columns(formula.outcome))
-    if not outcome:
-        raise ValueError(f"The outcome {term_text(formula.outcome)} names no column. {_FORM}")
-    for role, term in [*exogenous, *(("term", term) for term in formula.treatments)]:
-        if outcome <= set(term_columns(term)):
-            raise ValueError(
-                f"The {role} {term_text(term)!r} holds the outcome, {term_text(formula.outcome)!r}. "
-                "Leave it out."
-            )
+    exogenous = [
+        *product(["control"], formula.controls + more_controls),
+        *product(["fixed effect"], formula.effects),
+        *product(["instrument"], formula.instruments),
+    ]
+    outcome = formula.outcome
+    if not outcome.columns:
+        raise ValueError(f"The outcome {outcome.text} names no column. {_FORM}")
+    for role, term in chain(exogenous, product(["term"], formula.treatments)):
+        if set(outcome.columns).issubset(term.columns):
+            raise ValueError(f"The {role} {term.text!r} holds the outcome, {outcome.text!r}. Leave it out.")
     for treatment in formula.treatments:
         if treatment in formula.effects:
             raise ValueError(
-                f"{term_text(treatment)!r} is also a fixed effect, which absorbs it. Leave it out, and for "
+                f"{treatment.text!r} is also a fixed effect, which absorbs it. Leave it out, and for "
                 "a*b write a + a:b. Instruments follow a second ~, as in 'y ~ x | d ~ z'."
             )
-        if not formula.instruments or treatment in formula.instruments:  # it is its own instrument
-            continue
-        columns = set(term_columns(treatment))
-        uninstrumented = columns.difference(*map(term_columns, formula.instruments)) or columns
+    for treatment in formula.endogenous:
+        columns = set(treatment.columns)
+        uninstrumented = columns.difference(*(term.columns for term in formula.instruments)) or columns
         for role, term in exogenous:
-            if uninstrumented <= set(term_columns(term)):
+            if uninstrumented.issubset(term.columns):
                 raise ValueError(
-                    f"The {role} {term_text(term)!r} holds the treatment, {term_text(treatment)!r}, so it "
-                    "needs an instrument too. Leave it out, or put it among the treatments, as in "
+                    f"The {role} {term.text!r} holds the treatment, {treatment.text!r}, so it needs an "
+                    "instrument too. Leave it out, or put it among the treatments, as in "
                     "'y ~ x | d + d:x ~ z + z:x'."
                 )
 
 
-def _check_subset(formula: Formula, used: list[str]) -> None:
+def _check_subset(formula: Formula, used: set[str]) -> None:
     "Refuse a query on a column that a computed outcome or treatment hides from the study's own check."
-    later = [formula.outcome]
-    if formula.instruments:
-        later += [term for term in formula.treatments if term not in formula.instruments]
-    for term in later:
-        if not _is_column(term) and set(term_columns(term)) <= set(used):
+    for term in [formula.outcome, *formula.endogenous]:
+        if not term.name and used.issuperset(term.columns):
             raise ValueError(
-                f"The subset depends on {term_columns(term)[0]!r}, which is in {term_text(term)!r}, so "
-                "the arms would no longer be alike. For that comparison on purpose, filter the data first."
+                f"The subset depends on {term.columns[0]!r}, which is in {term.text!r}, so the arms would no "
+                "longer be alike. For that comparison on purpose, filter the data first."
             )
-
-
-def _is_column(term: Term) -> bool:
-    return len(term) == 1 and isinstance(term[0].tree, ast.Name)
 
 # %% ../../nbs/study/formulas.ipynb #4ca4c00a
-@dataclass(frozen=True, eq=False)
-class _Values:
-    "A formula's factors, on the rows of a subset."
+def _read_factors(formula: Formula, reader: Reader) -> dict[Factor, FactorValues]:
+    "The values of each factor, in none of which a code for missing may count as a number."
+    (outcome,) = formula.outcome
+    values = {outcome: read_factor(reader, outcome)}
+    reader = replace(reader, needed=values[outcome].known)
+    uses = Counter(chain(*formula.terms))
+    in_regressors = set(chain(*formula.regressors))
+    for term in formula.terms[1:]:
+        for factor in term.factors:
+            is_lone_control = term.name and uses[factor] == 1 and term in formula.controls
+            is_whole = is_lone_control or factor not in in_regressors
+            if factor.name and is_whole and not is_numeric(reader.column(factor.name)):
+                # The study reads such a column of text itself, so only its gaps count here.
+                values[factor] = Levels(factor.name, read_groups([reader.column(factor.name)]), [])
+            elif factor not in values:
+                values[factor] = read_factor(reader, factor)
+    computed = [term for term in formula.terms if not term.name and term not in formula.effects]
+    measures = Term([one for term in computed for one in term.factors if isinstance(values[one], Amounts)])
+    for column in map(reader.column, measures.columns):
+        if holds_numbers(column) and not is_measured(column):
+            check_codes(str(column.name), read_numbers(column))
+    for name in dict.fromkeys(name for factor in values for name in measured_by(factor.text)):
+        check_compared(reader.column(name), None)
+    return values
 
-    reader: Reader
-    factors: dict[Term, Factors]
-    complete: Mask
+# %% ../../nbs/study/formulas.ipynb #eba66dd2
+class _Design:
+    "Makes a formula's terms into columns, from the rows of a subset."
 
-    @classmethod
-    def of(cls, formula: Formula, reader: Reader) -> Self:
-        computed = [term for term in formula.terms if not _is_column(term) and term not in formula.effects]
-        (outcome,) = formula.outcome
-        read = {outcome: read_factor(reader, outcome)}
-        reader = replace(reader, needed=read[outcome].known)
-        uses = Counter(chain(*formula.terms))
-        for factor in chain(*formula.treatments, *formula.instruments, *formula.controls):
-            is_lone_control = (factor,) in formula.controls and uses[factor] == 1
-            if factor not in read:
-                read[factor] = _read_whole(reader, factor) if is_lone_control else read_factor(reader, factor)
-        for factor in chain(*formula.effects):
-            if factor not in read:
-                read[factor] = _read_whole(reader, factor)
-        measures = term_columns(tuple(one for one in chain(*computed) if isinstance(read[one], Amounts)))
-        for values in map(reader.column, dict.fromkeys(measures)):
-            if holds_numbers(values) and not is_measured(values):
-                check_codes(str(values.name), read_numbers(values))
-        for name in dict.fromkeys(name for factor in read for name in measured_by(factor.text)):
-            check_compared(reader.column(name), None)
-        complete = reduce(np.logical_and, (one.known for one in read.values()))
-        if not complete.any():
+    def __init__(self, formula: Formula, df: pd.DataFrame, rows: Mask | None) -> None:
+        self.formula = formula
+        self.df = df
+        self.rows = rows
+        self.reader = Reader.of(df, rows)
+        self.values = _read_factors(formula, self.reader)
+        self.complete = np.all([one.known for one in self.values.values()], axis=0)
+        if not self.complete.any():
             raise ValueError("No row has a value for every term of the formula. Drop those with most gaps.")
-        return cls(reader, {term: [read[factor] for factor in term] for term in formula.terms}, complete)
+        self.uses = Counter(name for term in set(formula.terms) for name in term.columns)
 
-    def role(
-        self,
-        terms: list[Term],
-        beside: list[Term],
-        effects: list[Term],
-        reported: bool,
-        may_repeat: bool = False,
-    ) -> list[pd.Series]:
+    def role(self, terms: Terms, reported: bool = False, may_repeat: bool = False) -> list[pd.Series]:
         "The columns of some terms, without those that the others and the fixed effects make redundant."
-        uses = Counter(one.name for term in terms for one in self.factors[term])
-        whole = {term: self._undivided(term, reported and len(terms) > 1) for term in terms}
-        found = {
-            term: [column]
-            for term, column in whole.items()
-            if column is not None and (uses[self.factors[term][0].name] == 1 or self._is_amount(term))
-        }
-        others: list[Factors] = [self.factors[term] for term in [*beside, *found]]
-        others += [[_as_labels(one) for one in self.factors[term]] for term in effects]
-        rest = {term: self.factors[term] for term in terms if term not in found}
-        for term, columns in model_columns(rest, others, self.complete).items():
-            if any(is_measured(self.reader.column(name)) for name in term_columns(term)):
-                for column in columns:
-                    column.attrs[MEASURED] = None
-            found[term] = columns
-        empty = [term for term in terms if not found[term]]
+        uses = Counter(self.values[factor].name for factor in chain(*terms))
+        made = {}
+        for term in terms:
+            whole = self._whole(term, uses, reported and len(terms) > 1)
+            if whole is not None:
+                made[term] = [whole]
+        beside = self.formula.controls if reported else []
+        others = list(map(self._factors, [*beside, *made]))
+        for term in self.formula.effects:  # of whose factors only the names count
+            others.append([Levels(one.name, np.empty(0, int), []) for one in self._factors(term)])
+        rest = {term: self._factors(term) for term in terms if term not in made}
+        made |= model_columns(rest, others, self.complete)
+        empty = [term for term in terms if not made[term]]
         if reported and empty and (empty == terms or not may_repeat):
             raise ValueError(
-                f"{term_text(empty[0])!r} has one level, or the other terms already hold it. Leave it out."
+                f"{empty[0].text!r} has one level, or the other terms already hold it. Leave it out."
             )
-        for term in terms:
-            if self._is_arithmetic(term):
-                found[term] = list(map(_uncoded, found[term]))
-        return [column for term in terms for column in found[term]]
+        return [self.marked(term, column) for term in terms for column in made[term]]
 
     def effect(self, term: Term) -> pd.Series:
         "A set of fixed effects, as one column."
         columns = []
-        for factor, one in zip(term, self.factors[term]):
-            if isinstance(factor.tree, ast.Name):
-                columns.append(self.reader.column(factor.tree.id))
-            elif isinstance(one, Levels) and np.ndim(one.times) == 0:
-                columns.append(one.as_category())
-            elif isinstance(one, Amounts) and len(one.columns) == 1:
-                columns.append(pd.Series(one.columns[one.name], name=one.name))
-            else:
-                raise ValueError(f"{factor.text} cannot be a fixed effect. Put it among the controls.")
+        for factor in term.factors:
+            match self.values[factor]:
+                case _ if factor.name:
+                    columns.append(self.reader.column(factor.name))
+                case Levels(times=float()) as levels:
+                    columns.append(levels.as_category())
+                case Amounts(columns=[column]):
+                    columns.append(column)
+                case _:
+                    raise ValueError(f"{factor.text} cannot be a fixed effect. Put it among the controls.")
         if len(columns) == 1:
-            return columns[0]
+            return self.on_every_row(term, *columns)
         codes = read_groups(columns, ids=False)
-        return pd.Series(codes, name=" by ".join(str(column.name) for column in columns)).mask(codes < 0)
+        name = " by ".join(str(column.name) for column in columns)
+        return self.on_every_row(term, pd.Series(codes, name=name).mask(codes < 0))
 
-    def _is_arithmetic(self, term: Term) -> bool:
-        "Whether a term is computed, or is a column from which another term is."
-        if not _is_column(term):
-            return True
-        (name,) = term_columns(term)
-        return any(name in term_columns(other) for other in self.factors if other != term)
+    def on_every_row(self, term: Term, column: pd.Series) -> pd.Series:
+        "A term's column under the frame's labels. The frame's own is whole, so the subset can be checked."
+        if term.name and column is self.reader.column(term.name):
+            return pd.Series.copy(self.df[column.name], deep=False)
+        if self.rows is not None:
+            column = column.set_axis(np.flatnonzero(self.rows)).reindex(range(len(self.df)))
+        return column.set_axis(self.df.index)
 
-    def _is_amount(self, term: Term) -> bool:
-        return isinstance(self.factors[term][0], Amounts)
+    def marked(self, term: Term, column: pd.Series) -> pd.Series:
+        "The same, with what the study must know of it."
+        is_arithmetic = not term.name or self.uses[term.name] > 1
+        keeps_numbers = is_arithmetic and column.dtype != "category" and holds_numbers(column)
+        column = self.on_every_row(term, column)
+        if keeps_numbers:  # even if there are only two
+            column.attrs[UNCODED] = None
+        if any(is_measured(self.reader.column(name)) for name in term.columns):
+            column.attrs[MEASURED] = None
+        return column
 
-    def _undivided(self, term: Term, among_several: bool) -> pd.Series | None:
+    def _factors(self, term: Term) -> list[FactorValues]:
+        "The values of a term's factors."
+        return [self.values[factor] for factor in term.factors]
+
+    def _whole(self, term: Term, uses: Counter[str], among_several: bool) -> pd.Series | None:
         "A term as one column for the study to read, if it needs no dummies made here."
-        one = self.factors[term][0]
-        if len(term) > 1:
-            return None
-        if isinstance(one, Amounts):
-            is_plain = _is_column(term) and holds_numbers(self.reader.column(one.name))  # and no date
-            return self.reader.column(one.name) if is_plain else None
-        if one.baselines or one.dummies is not None:
-            return None
-        column = self.reader.column(one.name) if _is_column(term) else one.as_category()
-        # treated= picks a level of a lone treatment. Among several, a dummy's name says which counts as 1.
-        is_open = len(one.labels) == 2 and positive_level(column, one.labels) is None
-        return None if is_open and among_several else column
+        match self._factors(term):
+            case [Amounts()] if term.name and holds_numbers(self.reader.column(term.name)):  # and no date
+                return self.reader.column(term.name)
+            case [Levels(baselines=(), dummies=None) as levels] if uses[levels.name] == 1:
+                column = self.reader.column(term.name) if term.name else levels.as_category()
+                # treated= picks a level of a lone treatment. Among several, a dummy's name says which is 1.
+                is_open = len(levels.labels) == 2 and positive_level(column, levels.labels) is None
+                return None if is_open and among_several else column
+        return None
 
 # %% ../../nbs/study/formulas.ipynb #da8492ce
-def _read_whole(reader: Reader, factor: Factor) -> Amounts | Levels:
-    "A factor that needs no dummies here. The study reads a column of text itself, so only its gaps count."
-    if isinstance(factor.tree, ast.Name) and not is_numeric(values := reader.column(factor.tree.id)):
-        return Levels(factor.tree.id, read_groups([values]), [])
-    return read_factor(reader, factor)
-
-
-def _uncoded(column: pd.Series) -> pd.Series:
-    "A column of numbers, marked so that the study keeps them even if there are only two."
-    if holds_numbers(column) and not isinstance(column.dtype, pd.CategoricalDtype):
-        column.attrs[UNCODED] = None
-    return column
-
-
-def _as_labels(one: Amounts | Levels) -> Levels:
-    "A fixed effect's factor, for its margins, of which only the name counts."
-    return Levels(one.name, np.empty(0, np.intp), [])
+def _check_levels(df: pd.DataFrame, options: Options, argument: str, columns: list[pd.Series]) -> None:
+    "Refuse an option that picks a level of one column, where it would recode a role's other terms too."
+    if len(columns) < 2:
+        return
+    if options.get(argument) is None or all(one.name in df and one.nunique() <= 2 for one in columns):
+        argument = "control"
+    if options.get(argument) is not None:
+        raise ValueError(
+            f"{argument}= picks a level of one column, and the formula has several terms in that role. Leave "
+            "it out, and name the level in the term, as in I(arm == 'drug') or i(arm, ref='placebo')."
+        )
 
 # %% ../../nbs/study/formulas.ipynb #80a3c4a0
 def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request:
     "The request of `tsls` that a formula stands for. Its controls and fixed effects join any in the options."
     try:
-        formula = Formula.parse(text)
+        formula = Formula(text)
     except RecursionError:
-        raise ValueError(
-            "The formula has too many brackets or signs in one term. Compute it as a column."
-        ) from None
+        raise ValueError("A term has too many brackets or signs. Compute it as a column.") from None
     if is_partitioned(df) and not fits_in_memory(df):
         raise ValueError("formula= cannot be done by partition. Name the roles' columns in its place.")
     df = checked_frame(df.compute() if is_partitioned(df) else df)
     subset = options.get("subset")
     rows = subset_rows(df, subset)
     check_size(len(df) if rows is None else int(rows.sum()), len(formula.terms))
-    given = {name: find_columns(df, options.get(name), name) for name in ("covariates", "absorb")}
-    named = [str(column.name) for column in chain(*given.values()) if _is_own(df, column)]
-    _check_roles(formula, [(Factor(name, ast.Name(name)),) for name in named])
-    if isinstance(subset, str) and subset not in df.columns and rows is not None and not rows.all():
-        _check_subset(formula, queried(subset))
+    covariates = find_columns(df, options.get("covariates"), "covariates")
+    absorbed = find_columns(df, options.get("absorb"), "absorb")
+    # A Series that was made from a column keeps its name, but is not that column.
+    named = [one.name for one in covariates + absorbed if one.equals(df.get(one.name))]
+    _check_roles(formula, [Term([Factor(f"`{name}`")]) for name in named if name in formula.columns])
+    if isinstance(subset, str) and subset not in df and not np.all(rows):
+        _check_subset(formula, set(queried(subset)))
 
-    reader = Reader.of(df, rows)
-    reader = replace(reader, column=cache(reader.column))
-    values = _Values.of(formula, reader)
-    originals = {id(reader.column(name)) for name in formula.columns}
-
-    def on_every_row(column: pd.Series) -> pd.Series:
-        "The frame's own column where it is that, so that the subset can be checked against it."
-        if id(column) in originals:
-            own = cast(pd.Series, df[column.name].copy(deep=False))
-            return _uncoded(own) if UNCODED in column.attrs else own
-        if rows is not None:
-            column = column.set_axis(np.flatnonzero(rows)).reindex(range(len(df)))
-        return column.set_axis(df.index)
-
-    def role(
-        terms: list[Term], beside: list[Term], reported: bool, may_repeat: bool = False
-    ) -> list[pd.Series]:
-        return list(map(on_every_row, values.role(terms, beside, formula.effects, reported, may_repeat)))
-
-    if _is_column(formula.outcome):
-        outcomes = [on_every_row(reader.column(term_columns(formula.outcome)[0]))]
+    design = _Design(formula, df, rows)
+    outcome = formula.outcome
+    if outcome.name:
+        outcomes = [design.on_every_row(outcome, design.reader.column(outcome.name))]
     else:
-        outcomes = role([formula.outcome], [], reported=False)
+        outcomes = design.role([outcome])
     if len(outcomes) != 1:
-        raise ValueError(f"The outcome {term_text(formula.outcome)} must be one column. {_FORM}")
-    treatments = role(formula.treatments, formula.controls, reported=True)
-    instruments = role(formula.instruments, formula.controls, reported=True, may_repeat=True)
-    _check_levels(df, options, treatments, instruments)
-    covariates = given["covariates"] + role(formula.controls, [], reported=False)
-    absorbed = given["absorb"] + [on_every_row(values.effect(term)) for term in formula.effects]
+        raise ValueError(f"The outcome {outcome.text} must be one column. {_FORM}")
+    treatments = design.role(formula.treatments, reported=True)
+    instruments = design.role(formula.instruments, reported=True, may_repeat=True)
+    _check_levels(df, options, "treated", treatments)
+    _check_levels(df, options, "assigned", instruments)
+    covariates += design.role(formula.controls)
+    absorbed += map(design.effect, formula.effects)
     options = options | Options(covariates=covariates or None, absorb=absorbed or None)
     return Request.of("tsls", df, outcomes, treatments, instruments or None, options, **own)
-
-
-def _check_levels(
-    df: pd.DataFrame, options: Options, treatments: list[pd.Series], instruments: list[pd.Series]
-) -> None:
-    "Refuse an option that picks a level of one column, where it would recode other terms too."
-    arguments = [("treated", treatments), ("assigned", instruments)]
-    arguments += [("control", treatments), ("control", instruments)]
-    for argument, columns in arguments:
-        if options.get(argument) is None or len(columns) < 2:
-            continue
-        are_binary = all(column.name in df.columns and column.nunique() <= 2 for column in columns)
-        if argument == "control" or not are_binary:
-            raise ValueError(
-                f"{argument}= picks a level of one column, and the formula has several terms in that role. "
-                "Leave it out, and name the level in the term, as in I(arm == 'drug') or "
-                "i(arm, ref='placebo')."
-            )
-
-
-def _is_own(df: pd.DataFrame, column: pd.Series) -> bool:
-    "Whether a Series is the frame's column, and not another that was made from it and kept its name."
-    return column.name in df.columns and column.equals(df[column.name])

@@ -7,6 +7,7 @@ __all__ = ['parsed_query', 'queried', 'measured_by', 'subset_rows']
 
 # %% ../../nbs/study/subset.ipynb #02013edd
 import ast
+from ast import Attribute, Call, Compare, Gt, GtE, Lt, LtE
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from .columns import ColumnLike, Mask, find_column
 from .expressions import names_in, parsed, truth, truth_of
 
 # %% ../../nbs/study/subset.ipynb #202716ff
-_FORM = "A subset is true or false for each row: a query like \"age >= 18 and site != 'Pilot'\", or a mask."
+_FORM = "A subset is true or false for each row: a column, or a query like \"age >= 18 and site != 'A'\"."
 
 
 def parsed_query(query: str) -> ast.expr:
@@ -35,9 +36,7 @@ def measured_by(query: str) -> list[str]:
     names = []
     for node in ast.walk(parsed_query(query)):
         match node:
-            case ast.Compare(ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE(), *_]):
-                names += names_in(node)
-            case ast.Call(ast.Attribute(_, "between")):
+            case Compare(_, [Lt() | LtE() | Gt() | GtE(), *_]) | Call(Attribute(_, "between")):
                 names += names_in(node)
     return list(dict.fromkeys(names))
 
@@ -56,9 +55,7 @@ def subset_rows(df: pd.DataFrame, subset: ColumnLike) -> Mask | None:
     else:
         chosen = truth_of(find_column(df, subset, "subset"))
     if chosen is None:
-        raise ValueError(
-            f"{described} must be true or false for each row: a mask, or a query like 'age >= 18'."
-        )
+        raise ValueError(f"{described} must be true or false for each row, as 'age >= 18' is.")
     if not chosen.any():
         raise ValueError(f"{described} selects no rows. Check it against the data.")
     return chosen.to_numpy(bool, na_value=False)
