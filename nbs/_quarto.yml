@@ -100,6 +100,9 @@ website:
               - forest/survival.ipynb
               - forest/moment.ipynb
               - forest/partitioned.ipynb
+              - forest/questions/robust.ipynb
+              - forest/questions/explanations.ipynb
+              - forest/questions/decisions.ipynb
               - forest/questions/policy.ipynb
               - forest/questions/shapley.ipynb
               - forest/questions/population.ipynb
@@ -244,6 +247,8 @@ website:
               - dummies/dose.ipynb
           - section: Questions about effects
             contents:
+              - forest/questions/models.ipynb
+              - forest/questions/arguments.ipynb
               - forest/questions/evidence.ipynb
               - forest/questions/targets.ipynb
               - forest/questions/calibration.ipynb
@@ -266,7 +271,6 @@ website:
               - forest/local.ipynb
               - forest/training.ipynb
               - forest/support.ipynb
-              - forest/dependence.ipynb
           - section: Ensembles
             contents:
               - tree/ensemble/trees.ipynb

@@ -8,7 +8,7 @@ __all__ = ['Forest']
 # %% ../../nbs/forest/base.ipynb #269f65e2
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -22,9 +22,10 @@ from ..files.frames import is_partitioned
 from .local import NeighbourSolver, neighbours_of
 from .options import ForestOptions
 from .solvers import Fitted, Grower, Points, Solver
+from .storage.saving import Savable
 from .support import Support
-from .training import TrainingRows, needed, row_labels
-from ..inference.estimand import Estimand, Savable
+from .training import CentringModels, TrainingRows, needed, row_labels
+from ..inference.estimand import Estimand
 from ..inference.variance import FEWEST_DOF, critical_value
 from ..scores.partitions.tasks import by_partition
 from ..study.arguments import all_or_nothing, spell_checked
@@ -37,137 +38,139 @@ from ..tree.ensemble.neighbours import in_leaves, leaf_blocks
 from ..tree.ensemble.trees import Ensemble, Rows
 
 # %% ../../nbs/forest/base.ipynb #186a3664
+_BLOCK = 1 << 16  # rows at a time, which bounds the memory that a prediction takes
+_FEWEST_BAGS = 10  # the variance between fewer is mostly noise
+_INTERVAL = ["estimate", "std_error", "conf_low", "conf_high"]
+
+
 class Forest(ForestOptions, Savable):
     "The base of every forest."
 
     ensemble_: Ensemble
     solver_: Solver
-    training_: TrainingRows | None
-    support_: Support | None
-    threats_: tuple[str, ...]  # given as warnings at fit, and again with intervals
+    training_: TrainingRows | None = None
+    support_: Support | None = None
+    threats_: tuple[str, ...] = ()  # given as warnings at fit, and again with intervals
     outputs_: tuple[Any, ...] = ()  # the names of a prediction's columns, where it has several
-    arms_: "dict[str, Any] | None" = None  # with several arms, the forests that stand in for this one's trees
-    answers_: dict[str, Any]  # to questions that the training rows cannot give
+    arms_: dict[str, Self] | None = None  # with several arms, the forests that stand in for this one's trees
+    answers_: Mapping[str, Any] = {}  # to questions that the training rows cannot give
     _in_outcome_units = False  # whether it predicts the outcome or an effect on it
-
-    def fit(self, *args: Any, **kwargs: Any) -> Self:
-        "Each forest takes its own roles."
-        raise NotImplementedError
-
-    def _keep(self, fitted: Fitted) -> Self:
-        self.ensemble_, self.training_, self.solver_ = fitted
-        return self
-
-    @property
-    def _predicts_from_rows(self) -> bool:
-        return isinstance(self.solver_, NeighbourSolver) or self._jackknifed
-
-    @property
-    def _solver(self) -> Solver:
-        return self.solver_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         return tags
 
-    def _clipped(self, values: Floats) -> Floats:
-        possible = self.support_ and self.support_.possible
-        return np.asarray(np.clip(values, *possible)) if possible else values
+    # Fitting
 
-    def _index(self, X: Any, n_rows: int) -> pd.Index:
-        if X is None:
-            return self._training("An out-of-bag result").index
-        return row_labels(X, n_rows)
-
-    def _threaten(self, *threats: str) -> None:
-        self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
-        for threat in threats:
-            warnings.warn(threat, stacklevel=3)
-
-    def _saved_answer(self, question: str) -> Any:
-        check_is_fitted(self, "schema_")
-        return vars(self).get("answers_", {}).get(question)
-
-    def _unseen_error(self, X: Any) -> Floats:
-        "(rows or 1, outputs or 1): the error that the trees cannot see."
-        if self.support_ is None:
-            return np.zeros((1, 1))
-        outside = np.zeros((1, 1)) if X is None else self.support_.extrapolation_error(self.schema_.encode(X))
-        return np.hypot(outside, self.support_.least_error)
-
-    def _grower(self, purpose: str) -> Grower:
-        return Grower(self, self._training(purpose), self.seed_)
-
-    def _training(self, purpose: str) -> TrainingRows:
-        self._check_one_arm(purpose)
-        check_is_fitted(self, "training_")
-        return needed(self.training_, purpose)
-
-    def _check_trees(self) -> None:
-        self._check_one_arm()
-        if not hasattr(self, "ensemble_"):
-            check_is_fitted(self, "ensemble_")
-
-    def _check_one_arm(self, purpose: str = "This") -> None:
-        if self.arms_:
-            raise ValueError(
-                f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
-            )
+    def fit(self, *args: Any, **kwargs: Any) -> Self:
+        "Each forest takes its own roles."
+        raise NotImplementedError
 
     def _start(self, study: Study, X: Any, estimand: Estimand | str, **support: Any) -> Grower:
-        "Check the options against the study, bin it, and drop what an earlier fit left behind."
+        "Check the options against the study, bin it, and give what grows trees on it."
         self._plan()
         self._check_unused()
         training = TrainingRows.of(study, X, self.equalize_clusters, self.samples_per_cluster)
-        of_arms = ("arms_", "outputs_", "whole_") if self.arms_ else ()
-        for name in ("feature_names_in_", "answers_", "control_", *of_arms):
-            self.__dict__.pop(name, None)
+        self.training_ = training
         self.definition_ = Estimand.named(study, estimand)
-        self.schema_, self.bins_, self.training_ = study.schema, training.rows.bins, training
-        self.n_features_in_, self.dof_ = len(study.schema.inputs), training.dof
+        self.schema_ = study.schema
+        self.bins_ = training.rows.bins
+        self.dof_ = training.dof
+        self.n_features_in_ = len(study.schema.inputs)
         self.n_missing_ = study.n_missing + study.left_out.get("missing outcome", 0)
-        unlimited: dict[str, Any] = {} if self._in_outcome_units else {"possible": None, "least_error": 0.0}
-        self.support_, self.threats_ = (
-            replace(Support.of(study, leaf=self._leaf), **unlimited | support),
-            (),
-        )
+        if not self._in_outcome_units:
+            support = {"possible": None, "least_error": 0.0} | support
+        self.support_ = replace(Support.of(study, leaf=self._leaf), **support)
+        for name in ("feature_names_in_", "answers_", "threats_"):  # those of an earlier fit
+            vars(self).pop(name, None)
         self._threaten(*threats_in(study.notes))
         if study.schema.named:
             self.feature_names_in_ = np.array(study.schema.inputs, object)
         seed = np.random.default_rng().integers(2**31) if self.random_state is None else self.random_state
         self.seed_ = int(seed)
-        return self._grower("Growing")
+        return Grower(self, training, self.seed_)
+
+    def _threaten(self, *threats: str) -> None:
+        "Warn of some threats, and keep them."
+        self.threats_ = tuple(dict.fromkeys(self.threats_ + threats))
+        for threat in threats:
+            warnings.warn(threat, stacklevel=3)
+
+    def _keep(self, fitted: Fitted) -> Self:
+        "The forest, with what has been grown."
+        self.ensemble_, self.training_, self.solver_ = fitted
+        return self
+
+    def _grower(self, purpose: str) -> Grower:
+        "What grows further trees on the training rows."
+        return Grower(self, self._training(purpose), self.seed_)
 
     def _sibling(self, *shared: str) -> "Forest":
         "A forest with these options and this binned study, and no trees yet."
         forest: Forest = Forest(**{name: getattr(self, name) for name in ForestOptions().get_params()})
-        forest.support_, forest.threats_ = None, ()
         for name in ("schema_", "bins_", "seed_", "dof_", "definition_", "training_", *shared):
             setattr(forest, name, getattr(self, name))
         return forest
+
+    # What a fitted forest holds
+
+    @property
+    def _forests(self) -> dict[str, Self]:
+        "The forest of each arm; or, where there are no arms, this one alone."
+        return self.arms_ or {"": self}
+
+    @property
+    def _solver(self) -> Solver:
+        return self.solver_
+
+    def _check_trees(self, purpose: str = "This") -> None:
+        "Refuse a forest that has no trees of its own."
+        if self.arms_:
+            raise ValueError(
+                f"{purpose} is for one arm at a time. Ask its forest, such as arms_[{self.outputs_[0]!r}]."
+            )
+        if not hasattr(self, "schema_"):  # scikit-learn's check is slow beside one row's prediction
+            check_is_fitted(self, "schema_")
+
+    def _training(self, purpose: str) -> TrainingRows:
+        "The training rows, or a refusal that says what needed them."
+        self._check_trees(purpose)
+        return needed(self.training_, purpose)
+
+    def _saved_answer(self, question: str) -> Any:
+        "An answer that was kept in place of the rows, or None."
+        check_is_fitted(self, "schema_")
+        return self.answers_.get(question)
+
+    def _index(self, X: Any, n_rows: int) -> pd.Index:
+        "The labels of the rows that are predicted."
+        if X is None:
+            return self._training("An out-of-bag result").index
+        return row_labels(X, n_rows)
 
     def _light(self) -> Self:
         "A copy for a worker: it has one thread, and only what predictions for new rows need."
         check_is_fitted(self, "schema_")
         light = copy.copy(self)
-        light.n_jobs = 1
-        for name in ("whole_", "outside_"):
-            light.__dict__.pop(name, None)
+        vars(light).update(n_jobs=1, training_=None, whole_=None, outside_=None)
         if self.arms_:
             light.arms_ = {arm: forest._light() for arm, forest in self.arms_.items()}
-        elif self.training_ is not None and self._predicts_from_rows:
-            light.training_ = replace(self.training_, nuisances=None, scores=None)
-        else:
-            light.training_ = None
+        elif self.training_ and (self._jackknifed or isinstance(self.solver_, NeighbourSolver)):
+            light.training_ = replace(self.training_, models=CentringModels())
         return light
 
+    # Predicting
+
     def _points(self, X: Any) -> Iterator[Points]:
+        "The rows of `X`, or those given to `fit`, sent down the trees a block at a time."
         self._check_trees()
 
         def points(at: Codes, rows: Rows, sums: Floats | None = None, x: Floats | None = None) -> Points:
-            sums = self.ensemble_.sums(rows, self.n_jobs) if sums is None else sums
-            if silent := len(sums) - np.count_nonzero(sums.any(axis=1)):
+            if sums is None:
+                sums = self.ensemble_.sums(rows, self.n_jobs)
+            silent = np.count_nonzero(~sums.any(axis=1))
+            if silent:
                 raise ValueError(f"Too few trees: none predicts {silent:,} of the rows. Raise n_estimators.")
             return Points(self.ensemble_, self.training_, self._jackknifed, self.n_jobs, at, rows, sums, x)
 
@@ -175,17 +178,13 @@ class Forest(ForestOptions, Savable):
             x = self.schema_.encode(X, warn=True)
             if self.support_:
                 self.support_.warn(x, self.schema_.names)
-            for start in with_progress(starts := range(0, len(x) or 1, _BLOCK), len(starts), "Predicting"):
-                block = x[start : start + _BLOCK]
-                yield points(start + np.arange(len(block)), Rows.new(self.bins_, block), x=block)
+            for at in _blocks(len(x), _BLOCK):
+                yield points(at, Rows.new(self.bins_, x[at]), x=x[at])
             return
         training = self._training("An out-of-bag result")
         positions = training.study.positions
-        blocks = np.split(np.arange(len(positions)), range(4 * _BLOCK, len(positions), 4 * _BLOCK))
-        for at in with_progress(blocks, len(blocks), "Predicting"):
-            yield points(
-                positions[at], replace(training.rows[at], positions=at), np.asarray(training.sums)[at]
-            )
+        for at in _blocks(len(positions), 4 * _BLOCK):
+            yield points(positions[at], replace(training.rows[at], positions=at), training.sums[at])
         if len(training.left_out):
             yield points(np.delete(np.arange(len(training.index)), positions), training.left_out)
 
@@ -193,13 +192,56 @@ class Forest(ForestOptions, Savable):
         "`compute` for every row of `X`, in order."
         with np.errstate(divide="ignore", invalid="ignore"), one_line():
             positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
-        values = np.concatenate(parts)
-        values = values[np.argsort(np.concatenate(positions), kind="stable")] if X is None else values
-        if not (finite := np.isfinite(values)).all():
-            undefined = (~finite).any(axis=tuple(range(1, values.ndim))).sum()
+        values: Array = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
+        undefined = np.count_nonzero((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))))
+        if undefined:
             message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
             warnings.warn(message, stacklevel=3)
         return values
+
+    def _clipped(self, values: Floats) -> Floats:
+        "The values, cut at what is possible."
+        if self.support_ and self.support_.possible:
+            return values.clip(*self.support_.possible)
+        return values
+
+    def _unseen_error(self, X: Any) -> Floats:
+        "(rows or 1, outputs or 1): the error that the trees cannot see."
+        outside = np.zeros((1, 1))
+        if self.support_ is None:
+            return outside
+        if X is not None:
+            outside = self.support_.extrapolation_error(self.schema_.encode(X))
+        return np.hypot(outside, self.support_.least_error)
+
+    def _check_intervals(self) -> None:
+        "Refuse trees that cannot give a variance."
+        bag_size = self.ensemble_.plan.bag_size
+        n_trees = self.ensemble_.n_trees
+        if n_trees < _FEWEST_BAGS * max(bag_size, 2):
+            raise ValueError(
+                f"{n_trees} trees are too few for intervals. Raise n_estimators; the default is 2000."
+            )
+        if self.dof_ < FEWEST_DOF:
+            warnings.warn(Threat("few_units", units="clusters or rows", what="this forest"), stacklevel=2)
+        if bag_size == 1 and not self._jackknifed:
+            raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
+
+    def _estimates(self, X: Any) -> Floats:
+        "Each row's estimate, or estimates."
+        self._check_trees()
+        return self._clipped(self._gather(X, self._solver.estimate))
+
+    def _intervals(self, X: Any, level: float) -> Floats:
+        "(4, rows, outputs): the estimates, their standard errors, and the two ends of their intervals."
+        self._check_trees()
+        critical = critical_value(level, self.dof_)
+        self._check_intervals()
+        estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
+        estimate = self._clipped(estimate)
+        error = np.hypot(np.sqrt(variance), self._unseen_error(X))
+        margin = critical * error
+        return np.array([estimate, error, self._clipped(estimate - margin), self._clipped(estimate + margin)])
 
     def predict(
         self,
@@ -208,44 +250,8 @@ class Forest(ForestOptions, Savable):
         "The prediction for each row."
         if is_partitioned(X):
             return by_partition(partial(Forest.predict, self._light()), X, columns=self.outputs_)  # type: ignore[no-any-return]
-        if self.arms_:
-            return np.column_stack([forest.predict(X) for forest in self.arms_.values()])
-        return self._combined(X, self._estimates(X))
-
-    def _estimates(self, X: Any) -> Floats:
-        "The solver's own estimates."
-        self._check_trees()
-        values = self._clipped(self._gather(X, self._solver.estimate))
-        return values if self.outputs_ else values.reshape(len(values))
-
-    def _combined(self, X: Any, estimates: Floats) -> Floats:
-        "What is predicted, where that is a function of the solver's estimates."
-        return estimates
-
-    def _combined_intervals(self, X: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
-        "Likewise for their intervals."
-        return table
-
-    def _check_intervals(self) -> None:
-        plan, n_trees = self.ensemble_.plan, self.ensemble_.n_trees
-        if n_trees < _FEWEST_BAGS * max(plan.bag_size, 2):
-            raise ValueError(
-                f"{n_trees} trees are too few for intervals. Raise n_estimators; the default is 2000."
-            )
-        if self.dof_ < FEWEST_DOF:
-            warnings.warn(Threat("few_units", units="clusters or rows", what="this forest"), stacklevel=2)
-        if plan.bag_size == 1 and not self._jackknifed:
-            raise ValueError("Intervals need bag_size of 2 or more, or variance='jackknife'.")
-
-    def _intervals(self, X: Any, level: float) -> dict[str, Floats]:
-        "The solver's estimates, standard errors and interval ends, each (rows, outputs)."
-        self._check_trees()
-        critical = critical_value(level, self.dof_)
-        self._check_intervals()
-        estimate, variance = np.hsplit(self._gather(X, self._solver.estimate_and_variance), 2)
-        estimate, error = self._clipped(estimate), np.hypot(np.sqrt(variance), self._unseen_error(X))
-        low, high = (self._clipped(estimate + side * critical * error) for side in (-1, 1))
-        return {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
+        values = np.column_stack([forest._estimates(X) for forest in self._forests.values()])
+        return values if self.outputs_ else values[:, 0]
 
     @spell_checked
     def predict_interval(
@@ -257,31 +263,30 @@ class Forest(ForestOptions, Savable):
         "Each row's estimate, standard error and pointwise confidence interval."
         if is_partitioned(X):
             return by_partition(partial(self._light().predict_interval, level=level), X)  # type: ignore[no-any-return]
-        if self.arms_:
-            table = pd.concat(
-                {arm: f.predict_interval(X, level=level) for arm, f in self.arms_.items()}, axis=1
-            ).swaplevel(axis=1)
-            table = table[pd.MultiIndex.from_product([table.columns.unique(0), self.outputs_])]
-            table.attrs["estimand"] = self.estimand_
-            return table
-        columns = self._intervals(X, level)
-        for threat in self.threats_:
-            warnings.warn(threat, stacklevel=3)
-        names = pd.MultiIndex.from_product([columns, self.outputs_]) if self.outputs_ else list(columns)
-        table = pd.DataFrame(values := np.hstack(list(columns.values())), self._index(X, len(values)), names)
+        parts = []
+        for forest in self._forests.values():
+            parts.append(forest._intervals(X, level))
+            for threat in forest.threats_:
+                warnings.warn(threat, stacklevel=3)
+        values = np.hstack(list(np.dstack(parts)))
+        columns = pd.MultiIndex.from_product([_INTERVAL, self.outputs_]) if self.outputs_ else _INTERVAL
+        table = pd.DataFrame(values, forest._index(X, len(values)), columns)
         table.attrs["estimand"] = self.estimand_
-        return self._combined_intervals(X, table, level)
+        return table
 
     @property
     def oob_prediction_(self) -> Floats:
         "For each row given to `fit`, the prediction of the trees that left out its cluster."
         return self.predict()
 
+    # Looking at the trees
+
     @property
     def feature_importances_(self) -> Floats:
         "Each input column's share of the splits near the roots; 0 for a column that was ignored."
         self._check_trees()
-        shares, used = np.zeros(self.n_features_in_), [c.position for c in self.schema_.covariates]
+        used = [covariate.position for covariate in self.schema_.covariates]
+        shares = np.zeros(self.n_features_in_)
         shares[used] = self.ensemble_.importance(self.bins_)[: len(used)]
         return shares
 
@@ -290,13 +295,15 @@ class Forest(ForestOptions, Savable):
         X: Any = None,  # Covariates; by default the training rows, out of bag
     ) -> sparse.csr_array:
         "(rows of `X`, rows given to `fit`): each training row's weight in each prediction."
-        study, positions, parts = self._training("Finding neighbours").study, [], []
+        study = self._training("Finding neighbours").study
+        positions = []
+        parts = [(np.zeros(0), np.zeros(0, np.intp))]  # so that the first row starts at 0
         for points in self._points(X):
             positions.append(points.at)
-            parts += [(study.positions[near.rows], near.weights) for near in neighbours_of(points)]
-        rows, values = zip((np.zeros(0, np.intp), np.zeros(0)), *parts)
-        arrays = np.concatenate(values), np.concatenate(rows), np.cumsum(list(map(len, rows)))
-        weights = sparse.csr_array(arrays, (len(parts), study.n_input))
+            parts += [(near.weights, study.positions[near.rows]) for near in neighbours_of(points)]
+        values, columns = zip(*parts)
+        arrays = np.concatenate(values), np.concatenate(columns), np.cumsum(list(map(len, values)))
+        weights = sparse.csr_array(arrays, (len(parts) - 1, study.n_input))
         return weights[np.argsort(np.concatenate(positions))].sorted_indices()
 
     def apply(
@@ -318,10 +325,13 @@ class Forest(ForestOptions, Savable):
         blocks = leaf_blocks(self.ensemble_, Rows.new(self.bins_, self.schema_.encode(X)), self.n_jobs)
         return sparse.vstack([in_leaves(self.ensemble_, ours) @ theirs for ours in blocks], format="csr")
 
-    def _joined(self, trees: Ensemble, sums: Floats) -> "Forest":
+    # More trees
+
+    def _joined(self, trees: Ensemble, sums: Floats) -> Self:
+        "The forest with more trees, given their out-of-bag sums."
         training = self._training("Adding trees")
-        assert training.sums is not None
-        self.ensemble_, self.training_ = self.ensemble_ + trees, replace(training, sums=training.sums + sums)
+        self.training_ = replace(training, sums=training.sums + sums)
+        self.ensemble_ = self.ensemble_ + trees
         self.n_estimators = self.ensemble_.n_trees
         return self
 
@@ -329,34 +339,35 @@ class Forest(ForestOptions, Savable):
     def add_trees(
         self,
         n_estimators: int,  # How many more
-    ) -> "Forest":
+    ) -> Self:
         "Grow more trees on the same data, with the same centring."
         check_number("n_estimators", n_estimators, 1, 1e6, whole=True)
-        recipe = self._training("Adding trees").grown_from
-        first = max(g.first + len(g.roots) for g in self.ensemble_.batches if g.seed == self.seed_)
-        return self._joined(*self._grower("Adding trees").trees(recipe, n_estimators, first=first))
+        grower = self._grower("Adding trees")
+        ours = [batch for batch in self.ensemble_.batches if batch.seed == self.seed_]
+        first = max(batch.first + len(batch.roots) for batch in ours)
+        return self._joined(*grower.trees(grower.training.recipe, n_estimators, first=first))
 
     def merge(
         self,
         other: "Forest",  # Fitted to the same data with the same options, but another `random_state`
-    ) -> "Forest":
+    ) -> Self:
         "A new forest with the trees of both."
         if not isinstance(other, Forest):
             raise ValueError(f"merge takes another fitted forest, not a {type(other).__name__}.")
-        ours, theirs = self._training("Merging"), other._training("Merging")
+        training = self._training("Merging")
+        same_data = training.same_data(other._training("Merging"))
         ignored = dict.fromkeys(["n_estimators", "n_jobs", "random_state"])
-        alike = type(self) is type(other) and self.get_params() | ignored == other.get_params() | ignored
-        if not alike or not ours.same_data(theirs):
+        same_options = self.get_params() | ignored == other.get_params() | ignored
+        if type(self) is not type(other) or not same_options or not same_data:
             raise ValueError("Only forests of one kind, with the same options and data, can be merged.")
-        if {batch.seed for batch in self.ensemble_.batches} & {
-            batch.seed for batch in other.ensemble_.batches
-        }:
+        seeds = {batch.seed for batch in self.ensemble_.batches}
+        if any(batch.seed in seeds for batch in other.ensemble_.batches):
             raise ValueError("These forests share a random_state, and so their trees. Give each its own.")
-        trees = other.ensemble_.refilled(ours.rows, ours.grown_from.moments, self.n_jobs)
-        return copy.copy(self)._joined(trees, trees.sums(ours.rows, self.n_jobs))
+        trees = other.ensemble_.refilled(training.rows, training.recipe.moments, self.n_jobs)
+        return copy.copy(self)._joined(trees, trees.sums(training.rows, self.n_jobs))
 
-# %% ../../nbs/forest/base.ipynb #54056c16
-_BLOCK = 1 << 16  # rows at a time, which bounds the memory that a prediction takes
 
-# %% ../../nbs/forest/base.ipynb #05529c02
-_FEWEST_BAGS = 10  # the variance between fewer is mostly noise
+def _blocks(n_rows: int, size: int) -> Iterator[Codes]:
+    "The rows' numbers, so many at a time; for no rows, one empty block."
+    blocks = np.split(np.arange(n_rows), range(size, n_rows, size))
+    return with_progress(blocks, len(blocks), "Predicting")

@@ -38,16 +38,19 @@ class BoostedRegressionForest(RegressionForest):
     error_reduction: float = 0.97
 
     def _unused(self) -> dict[str, str]:
-        fixed = dict.fromkeys(["max_steps", "error_reduction"], "steps=") if self.steps is not None else {}
-        return super()._unused() | fixed
+        unused = super()._unused()
+        if self.steps is not None:
+            unused["max_steps"] = unused["error_reduction"] = "steps="
+        return unused
 
     def _grow(self, grower: Grower, X: Any, y: Floats, solver: Mean) -> Fitted:
         most = self.max_steps if self.steps is None else self.steps
         check_number("max_steps" if self.steps is None else "steps", most, 1, 100, whole=True)
         check_number("error_reduction", self.error_reduction, 0, 1)
-        (ensemble, training, _), later = super()._grow(grower, X, y, solver), []
-        assert training.recipe is not None and training.sums is not None
-        residual, weights = y - mean_of(training.sums), training.study.weights
+        ensemble, training, _ = super()._grow(grower, X, y, solver)
+        residual = y - mean_of(training.sums)
+        weights = training.study.weights
+        later = []
         for step in range(1, most):
             labels, moments = mean_terms(training.weights, residual)
             recipe = replace(training.recipe, labels=labels, moments=moments)

@@ -16,9 +16,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..files.frames import is_partitioned
+from .storage.saving import Savable
 from .training import row_labels
 from ..inference.display import Block, as_html, as_text
-from ..inference.estimand import Savable
 from ..inference.events import effect_range
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, critical_value
@@ -46,12 +46,14 @@ _FEWEST_ROWS = 5  # of each arm, for a variance
 
 
 def _estimable(rows: Codes, study: Study) -> bool:
+    "Whether these rows can give an effect with an interval."
     units = study.units[rows]
     arms = [units[study.z[rows] == arm] for arm in (0, 1)]
     return all(len(arm) >= _FEWEST_ROWS and arm.min() < arm.max() for arm in arms)
 
 
 def _supported(branch: Branch, rows: Codes, study: Study) -> Branch:
+    "The branch without the splits that its estimation `rows` cannot support."
     if not branch.children:
         return branch
     left = branch.goes_left(study.x[rows])
@@ -79,15 +81,16 @@ class Node:
 
 
 def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
-    study, nodes, places = scores.study, list[Node](), dict[tuple[str, ...], int]()
+    "Each group's effect among its estimation rows, parents first."
+    study = scores.study
+    nodes: dict[tuple[str, ...], Node] = {}
     for branch, rows, path in described(tree, study.schema, study.x):
-        parent, places[path] = places.get(path[:-1], -1), len(nodes)
         h = np.zeros(len(study))
         h[rows] = estimating[rows]
-        first_stage = scores.sampling.mean(scores.treatment(), h)
-        effect = scores.outcome_sampling().mean(scores.outcome(), h) / first_stage
-        node = Node(
-            parent=parent,
+        first_stage = scores.sampling.mean(scores.of_treatment, h)
+        effect = scores.outcome_sampling().mean(scores.of_outcome, h) / first_stage
+        nodes[path] = Node(
+            parent=list(nodes).index(path[:-1]) if path else -1,
             depth=len(path),
             condition=path[-1] if path else "everyone",
             leaf=not branch.children,
@@ -98,8 +101,7 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
             dof=effect.dof,
             weak=strength(first_stage) < WEAK_F,
         )
-        nodes.append(node)
-    return tuple(nodes)
+    return tuple(nodes.values())
 
 # %% ../../nbs/forest/causal_tree.ipynb #d83633ca
 @estimator
@@ -148,8 +150,8 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         study = scores.study
         grouped = replace(study, clusters=scores.sampling.clusters)  # matched pairs stay together too
         # Systematic sampling along an order that is random within each arm.
-        order, share = deal_folds(grouped, len(study), rng), self.honesty_fraction
-        training = np.floor((order + 1) * share) > np.floor(order * share)
+        order = deal_folds(grouped, len(study), rng)
+        training = np.floor((order + 1) * self.honesty_fraction) > np.floor(order * self.honesty_fraction)
         estimating = ~training & scores.overlap
         if not all(_estimable(np.flatnonzero(half), grouped) for half in (training, estimating)):
             raise ValueError(
@@ -161,19 +163,25 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         self.tree_ = as_printed(tree, study.schema, study.x)
         self.nodes_ = _nodes(self.tree_, scores, estimating)
         self.possible_ = effect_range(study)
-        self.schema_, self.n_features_in_ = study.schema, len(study.schema.inputs)
-        self.n_obs_, self.n_missing_ = len(study), study.n_missing
+        self.schema_ = study.schema
+        self.n_features_in_ = len(study.schema.inputs)
+        self.n_obs_ = len(study)
+        self.n_missing_ = study.n_missing
         self.notes_ = (*study.notes, *scores.threats)
         self.definition_ = scores.qualified("the $average in each group")
         return self
 
     def _choose(self, study: Study, seed: int, rng: np.random.Generator) -> Branch:
+        "Grow and prune the tree on the half that chooses."
         scores = fit_scores(study, seed, self.n_jobs)  # afresh, so that no estimation row is seen
-        a, c, kept = scores.outcome() * study.weights, scores.treatment() * study.weights, scores.overlap
-        if not (total := c[kept].sum()):
+        outcome = scores.of_outcome * study.weights
+        treatment = scores.of_treatment * study.weights
+        kept = scores.overlap
+        total = treatment[kept].sum()
+        if not total:
             return Branch()
-        excess = a - a[kept].sum() / total * c
-        terms = score_terms(excess * np.sign(total), c * np.sign(total), study.z)[kept]
+        excess = outcome - outcome[kept].sum() / total * treatment
+        terms = score_terms(excess * np.sign(total), treatment * np.sign(total), study.z)[kept]
         criterion = Criterion(1 / (1 - self.honesty_fraction), self.min_samples_leaf, self.max_depth)
         study = study.take(kept)
         if self.folds is None:
@@ -193,7 +201,8 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         margin = margin.mask(table.pop("weak"), np.inf)
         least, most = self.possible_ or (-np.inf, np.inf)
         middle = table.estimate.fillna(0).clip(least, most)
-        low, high = (middle - margin).clip(least), (middle + margin).clip(upper=most)
+        low = (middle - margin).clip(least)
+        high = (middle + margin).clip(upper=most)
         table = table.assign(estimate=table.estimate.clip(least, most), conf_low=low, conf_high=high)
         table.attrs["estimand"] = self.estimand_
         return table

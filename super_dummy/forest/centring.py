@@ -21,11 +21,11 @@ from ..study.covariates import as_frame
 from ..study.study import Study
 
 # %% ../../nbs/forest/centring.ipynb #da6fb0d9
-Centres: TypeAlias = dict[str, Floats] | None  # The user's predictions, by role
+Centres: TypeAlias = dict[str, Floats]  # The user's predictions, by role
 
 
 def set_by_design(study: Study) -> bool:
-    "Whether strata or a known propensity centre that role, unless the user names it."
+    "Whether strata or a known propensity centre the assignment, unless the user gives its centring."
     return is_dummy(study.z) and (study.strata is not None or study.propensity is not None)
 
 # %% ../../nbs/forest/centring.ipynb #dfeee9ef
@@ -33,14 +33,16 @@ def _on_folds(models: HeldOut, target: Floats, folds: Codes) -> Floats:
     "The built-in learner's predictions, each from the other folds alone."
     centre = np.empty(len(target))
     for fold in np.unique(folds):
-        centre[folds == fold] = models.predict(target, ~np.isnan(target) & (folds != fold))[folds == fold]
+        inside = folds == fold
+        centre[inside] = models.predict(target, ~np.isnan(target) & ~inside)[inside]
     return centre
 
 # %% ../../nbs/forest/centring.ipynb #042a35c6
-def read_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_jobs: int | None) -> Centres:
+def fit_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_jobs: int | None) -> Centres:
     "Read or cross-fit the user's predictions; with `folds`, the built-in learner serves the other roles."
     targets = {"outcome": study.y, "treatment": study.d}
-    targets |= {"instrument": study.z} if study.instrumented else {}
+    if study.instrumented:
+        targets["instrument"] = study.z
     roles = [role for role in targets if not (role == study.assigned_role and set_by_design(study))]
     if hasattr(centring, "fit"):
         centring = dict.fromkeys(roles, centring)
@@ -48,34 +50,43 @@ def read_centres(study: Study, X: Any, centring: Any, folds: Any, seed: int, n_j
         raise ValueError(
             f"centring must be a scikit-learn estimator, or a dict with keys among {list(targets)}."
         )
-    learners, frame = centring or {}, as_frame(X)
-    if not isinstance(X, pd.DataFrame | pd.Series):  # a matrix has no labels to align by
-        learners = {k: v.to_numpy() if isinstance(v, pd.Series) else v for k, v in learners.items()}
-    for role in learners:
+    frame = as_frame(X)
+    learners = {}
+    for role, given in (centring or {}).items():
         check_choice("centring", role, targets)
+        if isinstance(given, pd.Series) and not isinstance(X, pd.DataFrame | pd.Series):
+            given = given.to_numpy()  # a matrix has no labels to align by
+        learners[role] = read_learner(frame, study, role, given)
     dealt = read_folds(frame, study, 5 if folds is None else folds)
-    dealt = deal_folds(study, dealt, np.random.default_rng(seed)) if isinstance(dealt, int) else dealt
-    chosen = {role: read_learner(frame, study, role, given) for role, given in learners.items()}
-    models = HeldOut(study, seed, n_jobs, CrossFitting(chosen, dealt))
-    centres: dict[str, Any] = {k: models.predict(targets[k], ~np.isnan(targets[k]), k) for k in learners}
-    if folds is not None:
-        centres |= {k: _on_folds(models, targets[k], dealt) for k in roles if k not in learners}
+    if isinstance(dealt, int):
+        dealt = deal_folds(study, dealt, np.random.default_rng(seed))
+    models = HeldOut(study, seed, n_jobs, CrossFitting(learners, dealt))
+    centres = {}
+    for role, target in targets.items():
+        if role in learners:
+            centres[role] = models.predict(target, ~np.isnan(target), role)
+        elif folds is not None and role in roles:
+            centres[role] = _on_folds(models, target, dealt)
     return centres
 
 # %% ../../nbs/forest/centring.ipynb #ae08c011
 def settled_residuals(
-    nuisances: Nuisances, y: Floats, d: Floats, centres: Centres, by_propensity: bool
+    study: Study,
+    y: Floats,
+    d: Floats,
+    centres: Centres,
+    nuisances: Nuisances | None,  # Where their propensity is to centre the assignment
 ) -> dict[str, Floats]:
-    "The residuals from the user's `centres`, or from the propensity."
-    study = nuisances.models.study
+    "The residuals from the user's `centres`, or from the propensity, by role."
     targets = {"outcome": y[:, None], "treatment": d, "instrument": study.instruments}
-    assigned = study.assigned_role
-    found = {role: targets[role] - centre[:, None] for role, centre in (centres or {}).items()}
-    if assigned in found:
-        found["instrument"] = within_strata(found[assigned], study)
-    elif by_propensity:
-        propensity, overlap, _ = nuisances.assignment()
-        residual, crossed = (study.z - propensity) * overlap, crossed_in(study, study.weights * overlap)
-        residual = crossed.residual(residual) * overlap if crossed else residual
-        found["instrument"] = found[assigned] = residual[:, None]
-    return found
+    residuals = {role: targets[role] - centre[:, None] for role, centre in centres.items()}
+    if study.assigned_role in residuals:
+        residuals["instrument"] = within_strata(residuals[study.assigned_role], study)
+    elif nuisances:
+        overlap = nuisances.overlap
+        residual = (study.z - nuisances.propensity) * overlap
+        crossed = crossed_in(study, study.weights * overlap)
+        if crossed:
+            residual = crossed.residual(residual) * overlap
+        residuals["instrument"] = residuals[study.assigned_role] = residual[:, None]
+    return residuals

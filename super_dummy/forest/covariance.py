@@ -6,7 +6,7 @@
 __all__ = ['Centred', 'local_covariance', 'effect_recipe', 'CovarianceRatio', 'weak_stage_threats']
 
 # %% ../../nbs/forest/covariance.ipynb #597a5387
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,9 +30,11 @@ class Centred:
     z: Floats
     scales: Floats  # what each was divided by
     uncentred: Floats  # the outcome and the treatment as they came, scaled alike
+    known: Floats | float = 0.0  # an effect that was taken out of the outcome; the trees still split on it
 
     @classmethod
     def of(cls, y: Floats, d: Floats, z: Floats, uncentred: Floats | None = None) -> Self:
+        "Scale three residuals."
         scales = np.array([spread(y), spread(d), spread(z)])
         uncentred = (np.array([y, d]) if uncentred is None else uncentred) / scales[:2, None]
         return cls(y / scales[0], d / scales[1], z / scales[2], scales, uncentred)
@@ -42,6 +44,17 @@ class Centred:
         "An effect of 1 on these scales, in the user's units."
         return float(self.scales[0] / self.scales[1])
 
+    def first_stage(self, weights: Floats) -> float:
+        "The covariance of the instrument and the treatment."
+        return float(np.average(self.z * self.d, weights=weights))
+
+    def without(self, effect: Floats) -> Self:
+        "The same, with each row's effect, in the user's units, taken out of its outcome."
+        effect = effect / self.unit
+        y, d = self.uncentred
+        uncentred = np.array([y - effect * d, d])
+        return replace(self, y=self.y - effect * self.d, uncentred=uncentred, known=effect - effect.mean())
+
 # %% ../../nbs/forest/covariance.ipynb #78edf90e
 def local_covariance(sums: Array, variable: int) -> Array:
     "The forest-weighted covariance of the instrument with y (0), d (1) or itself (2)."
@@ -50,7 +63,8 @@ def local_covariance(sums: Array, variable: int) -> Array:
 # %% ../../nbs/forest/covariance.ipynb #231c0a16
 def effect_recipe(grower: Grower, centred: Centred, weights: Floats, leaf: int = 0) -> Recipe:
     "A recipe whose children keep `leaf` rows of each arm; by default as many as the options say."
-    y, d, z, leaf = centred.y, centred.d, centred.z, leaf or grower.options._leaf
+    y, d, z = centred.y, centred.d, centred.z
+    leaf = leaf or grower.options._leaf
     moments = np.column_stack([np.ones(len(y)), y, d, z, y * z, d * z, z * z]) * weights[:, None]
     labels = np.column_stack([weights, y, d, z])
     return grower.recipe(labels, moments, rule=INSTRUMENT, min_arm=leaf, min_node=4 * leaf)
@@ -70,8 +84,9 @@ def weak_stage_threats(study: Study, d: Floats, z: Floats) -> list[str]:
     "A threat if the centred instruments `z` barely move one of the centred treatments `d`."
     if not study.instrumented:
         return []
-    root, sampling = np.sqrt(study.weights)[:, None], Sampling(study.weights, study.blocks)
+    root = np.sqrt(study.weights)[:, None]
+    sampling = Sampling(study.weights, study.blocks)
     # Each column is unrelated to every treatment but its own.
-    own = z @ np.linalg.pinv((root * z).T @ (root * d)).T
-    f = min(strength(sampling.mean(column)) for column in (own * d).T)
+    separated = z @ np.linalg.pinv((root * z).T @ (root * d)).T
+    f = min(strength(sampling.mean(column)) for column in (separated * d).T)
     return weak_threats(f, "the forest's estimates and intervals cannot be trusted. Rely on robust sets")

@@ -14,17 +14,19 @@ import numpy as np
 from ..files.labels import listing
 from .covariance import weak_stage_threats
 from .moment import LinearMomentForest, Observations
+from .training import TrainingRows
 from ..inference.estimand import Estimand, conditioned
 from ..inference.events import Events, effect_range
 from ..inference.result import Result
 from ..inference.variance import Sampling, stack
 from ..learn.held_out import HeldOut
-from ..scores.aipw import fit_scores
+from ..scores.aipw import Scores, fit_scores
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, is_dummy
+from ..study.options import Options
 from ..study.reading import read_arrays
 
 # %% ../../nbs/forest/linear_model.ipynb #b1f74dd8
@@ -54,24 +56,17 @@ class LinearModelForest(LinearMomentForest):
         assigned: Any = None,  # The instrument's level that counts as 1
     ) -> Self:
         "Centre the study and grow the forest."
-        study = read_arrays(
-            X,
-            y,
-            treatment,
-            instrument,
-            sample_weight,
-            cluster=cluster,
-            strata=strata,
-            treated=treated,
-            assigned=assigned,
-        )
+        options = Options(cluster=cluster, strata=strata, treated=treated, assigned=assigned)
+        study = read_arrays(X, y, treatment, instrument, sample_weight, **options)
         names = study.treatment_names
         if not names or len(study.instrument_names) != len(names):
             raise ValueError(
                 f"This forest needs a treatment, and one instrument for each or none. It has the treatments "
                 f"[{listing(names)}] and the instruments [{listing(study.instrument_names)}]."
             )
-        wording = f"the {'IV ' * study.instrumented}coefficients for $outcome"
+        wording = (
+            "the IV coefficients for $outcome" if study.instrumented else "the coefficients for $outcome"
+        )
         slopes = Estimand.of(study, wording, f"of {listing(names)}", "given the covariates")
         estimand = conditioned(slopes, study)
         grower = self._start(with_hidden_design(study), X, estimand)
@@ -83,24 +78,38 @@ class LinearModelForest(LinearMomentForest):
 
     def average_effect(self) -> Result:
         "The doubly robust average effect of each arm against the baseline."
-        if isinstance(saved := self._saved_answer("average_effect"), Result):
+        saved: Result | None = self._saved_answer("average_effect")
+        if saved:
             return saved
-        study, scores = self._training("An average").study, []
+        training = self._training("An average")
+        study = training.study
+        scores = self._fit_question_models(training)
+        overlap = np.all([arm.overlap for arm in scores], axis=0)
+        units = min((arm.sampling.clusters for arm in scores), key=lambda c: np.inf if c is None else c.max())
+        noise = 1 / np.where(overlap, sum(arm.study.z * arm.propensity for arm in scores), 1)
+        sampling = Sampling(study.weights * overlap, units, noise)
+        baseline, *means = (arm.arms(arm.pseudo_outcome)[1] for arm in scores)
+        effects = []
+        for arm, mean in zip(scores[1:], means):
+            events = Events.of(study.y, (arm.study.z - scores[0].study.z) * noise, study.two_values)
+            effects.append(replace(sampling, events=events).mean(mean - baseline))
+        estimand = Estimand.of(study, "the average effect of each arm on $outcome, against the baseline")
+        estimand = conditioned(estimand, study, overlap)
+        noted = study.noting(*dict.fromkeys(threat for arm in scores for threat in arm.threats))
+        return Result.of(stack(effects), noted, estimand, possible=effect_range(study))
+
+    def _fit_question_models(self, training: TrainingRows) -> list[Scores]:
+        "The one step that fits the average's models: the scores of each arm against all the others."
+        study = training.study
         arms = np.column_stack([1 - study.treatments.sum(axis=1), study.treatments])
         if study.instrumented or not is_dummy(arms):
             raise ValueError("This average needs arms that exclude each other, and no instrument. Use tsls.")
-        for name, arm in zip(("baseline", *study.treatment_names), arms.T[:, :, None]):
-            alone = replace(
-                study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
-            )
-            scores.append(fit_scores(alone, self.seed_, self.n_jobs))
-        means, overlap = [s.arms(s.y())[1] for s in scores], np.all([s.overlap for s in scores], axis=0)
-        units = min((s.sampling.clusters for s in scores), key=lambda c: np.inf if c is None else c.max())
-        own = np.sum([arm * s.propensity for arm, s in zip(arms.T, scores)], axis=0)
-        sampling = Sampling(study.weights * overlap, units, 1 / np.where(overlap, own, 1))
-        estimand = Estimand.of(study, "the average effect of each arm on $outcome, against the baseline")
-        noted = study.noting(*dict.fromkeys(threat for s in scores for threat in s.threats))
-        signs = ((arm - arms[:, 0]) * np.asarray(sampling.noise) for arm in arms.T[1:])
-        samplings = (replace(sampling, events=Events.of(study.y, sign, study.two_values)) for sign in signs)
-        effects = stack([each.mean(mean - means[0]) for each, mean in zip(samplings, means[1:])])
-        return Result.of(effects, noted, conditioned(estimand, study, overlap), possible=effect_range(study))
+        scores: list[Scores] = training.for_questions.get("models", [])
+        if not scores:
+            for name, arm in zip(("baseline", *study.treatment_names), arms.T[:, :, None]):
+                alone = replace(
+                    study, treatments=arm, instruments=arm, treatment_names=(name,), instrument_names=(name,)
+                )
+                scores.append(fit_scores(alone, self.seed_, self.n_jobs))
+            training.for_questions["models"] = scores
+        return scores

@@ -6,13 +6,10 @@
 __all__ = ['neighbours_of', 'NeighbourSolver']
 
 # %% ../../nbs/forest/local.ipynb #34b89192
-from itertools import islice
-
 import numpy as np
 import pandas as pd
 
 from .solvers import Points, Solver
-from .training import needed
 from ..inference.bags import jackknife_variance, positive_mean
 from ..inference.variance import Sampling
 from ..study.columns import Floats
@@ -24,13 +21,24 @@ from ..tree.ensemble.workers import one_blas_thread
 # %% ../../nbs/forest/local.ipynb #0413615c
 def neighbours_of(points: Points) -> Neighbours:
     "The training rows in the points' leaves, in the order of their outcomes, and their weights."
-    training = needed(points.training, "Finding neighbours")
-    weights = training.grown_from.labels[:, 0]
-    return Neighbours.of(
-        points.ensemble, training.rows, weights, points.rows, np.argsort(training.study.y), points.n_jobs
-    )
+    training = points.known
+    weights = training.recipe.labels[:, 0]
+    order = np.argsort(training.study.y)
+    return Neighbours.of(points.ensemble, training.rows, weights, points.rows, order, points.n_jobs)
 
 # %% ../../nbs/forest/local.ipynb #401d86b1
+_AT_ONCE = 20  # points whose influence values are held together
+
+
+def _fixed_weight_variance(training: Rows, near: Neighbourhood, influences: Floats) -> Floats:
+    "The variance of each estimate, if the neighbours' weights were fixed."
+    shares = (influences - near.weights @ influences) * near.weights[:, None]
+    if np.size(np.asarray(training.sizes)) < len(training):
+        units = pd.factorize(np.asarray(training.units)[near.rows])[0]
+        shares = Sampling(near.weights, units).totals(shares)
+    return np.asarray(np.einsum("ij,ij->j", shares, shares))
+
+
 class NeighbourSolver(Solver):
     "Predicts from each point's weighted neighbours."
 
@@ -48,50 +56,40 @@ class NeighbourSolver(Solver):
         "Those estimates alone."
         return self.solve_at(points, k, near)[0]
 
-    def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
-        "Variance that the neighbours' influences cannot show."
-        return np.zeros(self.n_outputs)
+    def added_variance(self, points: Points, estimates: Floats, sizes: Floats) -> Floats | float:
+        "Variance that the influences cannot show, given the effective number of neighbours."
+        return 0.0
 
     def estimate(self, points: Points) -> Floats:
         with one_blas_thread:  # many small products, whose rounding must not depend on threads
             values = [self.value_at(points, k, near) for k, near in enumerate(neighbours_of(points))]
-        return np.reshape(values, (len(points.rows), self.n_outputs))
+        return np.reshape(values, (-1, self.n_outputs))
 
     def estimate_and_variance(self, points: Points) -> Floats:
-        trees, training = points.ensemble, needed(points.training, "Predicting").rows
-        neighbours = neighbours_of(points)
+        trees, training = points.ensemble, points.known.rows
         counts = draw_counts(trees, training) if points.jackknifed else None
-        waiting, parts = enumerate(neighbours), [np.zeros((5, 0))]
+        neighbours = neighbours_of(points)
+        shape = len(points.rows), self.n_outputs
+        estimate, variance, error, floor, sizes, n_trees = np.zeros((6, *shape))
+        by_tree = []
         with one_blas_thread:
-            while block := list(islice(waiting, _AT_ONCE)):
-                values, influences = zip(*(self.solve_at(points, k, near) for k, near in block))
-                pairs = [(near, each) for (_, near), each in zip(block, influences)]
-                by_tree = np.hstack([neighbours.tree_influences(*pair) for pair in pairs])
+            for k, near in enumerate(neighbours):
+                estimate[k], influences = self.solve_at(points, k, near)
+                by_tree.append(neighbours.tree_influences(near, influences))
+                sizes[k] = 1 / (near.weights @ near.weights)
+                n_trees[k] = np.count_nonzero(near.leaves >= 0)
+                if self.noisy_leaves:
+                    floor[k] = _fixed_weight_variance(training, near, influences)
+                if len(by_tree) < _AT_ONCE and k + 1 < len(estimate):
+                    continue
+                block = slice(k + 1 - len(by_tree), k + 1)
                 if counts is None:
-                    n_counted = np.repeat(
-                        [float(np.sum(near.leaves >= 0)) for _, near in block], self.n_outputs
-                    )
-                    variances = bag_errors(trees, by_tree, n_counted)
+                    errors = bag_errors(trees, np.hstack(by_tree), n_trees[block].ravel())
                 else:
-                    variances = jackknife_variance(counts, by_tree, trees.plan.bootstrap)
-                floors = [_fixed_weight_variance(training, *pair) for pair in pairs if self.noisy_leaves]
-                least = np.concatenate(floors) if floors else np.zeros(by_tree.shape[1])
-                more = [self.added_variance(points, near, value) for (_, near), value in zip(block, values)]
-                parts.append(np.array([np.concatenate(values), *variances, least, np.concatenate(more)]))
-        estimate, variance, error, floor, added_variance = np.hstack(parts).reshape(
-            5, len(points.rows), self.n_outputs
-        )
+                    errors = jackknife_variance(counts, np.hstack(by_tree), trees.plan.bootstrap)
+                variance[block], error[block] = np.reshape(errors, (2, -1, self.n_outputs))
+                by_tree = []
         if counts is not None:
             warn_if_noisy(trees, variance, error)
-        return np.hstack([estimate, np.maximum(positive_mean(variance, error), floor) + added_variance])
-
-# %% ../../nbs/forest/local.ipynb #4508b687
-_AT_ONCE = 20  # points whose neighbours and influence values are held together
-
-
-def _fixed_weight_variance(training: Rows, near: Neighbourhood, influences: Floats) -> Floats:
-    shares = (influences.T - (near.weights @ influences)[:, None]) * near.weights
-    if np.size(np.asarray(training.sizes)) < len(training):
-        units = pd.factorize(np.asarray(training.units)[near.rows])[0]
-        shares = Sampling(near.weights, units).totals(shares.T).T
-    return np.asarray(np.einsum("ij,ij->i", shares, shares))
+        variance = np.maximum(positive_mean(variance, error), floor)
+        return np.hstack([estimate, variance + self.added_variance(points, estimate, sizes)])

@@ -15,11 +15,10 @@ from ..files.labels import suggestion
 from .base import Forest
 from .covariance import Centred, effect_recipe
 from .local import NeighbourSolver, neighbours_of
-from .partitioned import Whole
 from .questions.methods import QuestionedForest
 from .regression import RegressionForest
 from .solvers import Fitted, Grower, Mean, Points
-from .training import TrainingRows, needed
+from .training import TrainingRows
 from ..study.arguments import estimator
 from ..study.columns import Codes, Floats, check_choice, check_number
 from ..study.study import Study
@@ -29,19 +28,19 @@ from ..tree.ensemble.workers import one_blas_thread
 from ..tree.records import RIDGE
 
 # %% ../../nbs/forest/local_linear.ipynb #e980a57a
-_MOST_SLOPES, _TUNING_ROWS = 50, 1000  # each point solves a system of that size, for each of these rows
+_MOST_SLOPES = 50  # each point solves a system of that size
+_TUNING_ROWS = 1000  # and tuning solves one for each of these rows and each penalty
 _PENALTIES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1, 3, 100])
 
 
 def _slope_columns(study: Study, linear: Any, target: Floats) -> Codes:
+    "The covariates that get slopes: those named in `linear`, or those most correlated with `target`."
     schema = study.schema
-    ordered = [
-        j for j, x in enumerate(study.x.T) if not schema.n_levels[j] and np.fmax.reduce(x) > np.fmin.reduce(x)
-    ]
+    numeric = np.flatnonzero((schema.n_levels == 0) & (np.fmax.reduce(study.x) > np.fmin.reduce(study.x)))
     if linear is None:
-        x = study.x[:, ordered]
+        x = study.x[:, numeric]
         strength = np.abs((target - target.mean()) @ np.nan_to_num((x - np.nanmean(x, 0)) / np.nanstd(x, 0)))
-        return np.sort(np.array(ordered, np.intp)[np.argsort(-strength)[:_MOST_SLOPES]])
+        return np.sort(numeric[np.argsort(-strength)[:_MOST_SLOPES]])
     names: dict[Any, str] = dict(enumerate(schema.inputs))
     wanted = [str(names.get(c, c)) for c in ([linear] if np.isscalar(linear) else linear)]
     for name in wanted:
@@ -49,7 +48,7 @@ def _slope_columns(study: Study, linear: Any, target: Floats) -> Codes:
             raise ValueError(f"linear: there is no covariate {name!r}. {suggestion(name, schema.inputs)}")
         if name in schema.names and schema.n_levels[schema.names.index(name)]:
             raise ValueError(f"linear: {name!r} is categorical, so it can have no slope. Leave it out.")
-    return np.array([j for j in ordered if schema.names[j] in wanted], np.intp)
+    return np.array([j for j in numeric if schema.names[j] in wanted], np.intp)
 
 
 def _offsets(x: Floats, point: Floats, weights: Floats) -> Floats:
@@ -57,13 +56,15 @@ def _offsets(x: Floats, point: Floats, weights: Floats) -> Floats:
     if np.isnan(x.sum() + point.sum()):
         seen = ~np.isnan(x)
         means = weights @ np.where(seen, x, 0) / np.maximum(weights @ seen, 1e-300)
-        x, point = np.where(seen, x, means), np.where(np.isnan(point) | ~seen.any(axis=0), means, point)
+        x = np.where(seen, x, means)
+        point = np.where(np.isnan(point) | ~seen.any(axis=0), means, point)
     return np.column_stack([np.ones(len(x)), x - point])
 
 
 def _ridge(design: Floats, weighted: Floats, y: Floats, penalties: Floats) -> tuple[Floats, Floats]:
     "The coefficients for each row of `penalties`; and for the first, the first row of the inverse."
-    gram, unit = weighted @ design, np.eye(design.shape[1])
+    gram = weighted @ design
+    unit = np.eye(len(gram))
     systems = gram + (penalties + 1e-12 * (1 + gram.diagonal()))[:, :, None] * unit
     coefficients = np.linalg.solve(systems, (weighted @ y)[None, :, None])[:, :, 0]
     return np.asarray(coefficients, float), np.asarray(np.linalg.solve(systems[0].T, unit[0]), float)
@@ -89,20 +90,24 @@ class LocalRidge(NeighbourSolver):
     ) -> tuple[Floats, Floats]:
         "The predictions for each row of penalties in `grid`, and the influences on the first."
         design = instruments = _offsets(self.inputs[training.study.positions[near.rows]], point, near.weights)
-        if self.causal and training.recipe:
+        if self.causal:
             # The two differ only for a dose in strata, where its part within them is the instrument.
             d, z = training.recipe.labels[near.rows, 2:].T[:, :, None]
             design, instruments = np.hstack([design * d, design]), np.hstack([design * z, design])
-        y, penalties = self.y[near.rows], np.repeat(grid, len(point) + 1, axis=1)
+        y = self.y[near.rows]
+        penalties = np.repeat(grid, len(point) + 1, axis=1)
         penalties[:, :: len(point) + 1] = 0
         coefficients, inverse = _ridge(design, instruments.T * near.weights, y, penalties)
         return coefficients[:, 0], (instruments @ inverse * (y - design @ coefficients[0]))[:, None]
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        training, x = needed(points.training, "Predicting"), points.x
-        point = self.inputs[points.at[k]] if x is None else (x[k, self.columns] - self.means) / self.spreads
+        training = points.known
+        if points.x is None:
+            point = self.inputs[points.at[k]]
+        else:
+            point = (points.x[k, self.columns] - self.means) / self.spreads
         value, influences = self.regress(training, point, near, np.array([self.penalties]))
-        one_arm = self.causal and training.recipe and not np.ptp(training.recipe.labels[near.rows, 2])
+        one_arm = self.causal and not np.ptp(training.recipe.labels[near.rows, 2])
         scale = np.nan if one_arm else self.scale
         return self.centre + scale * value, scale * influences
 
@@ -112,13 +117,15 @@ def _local_ridge(grower: Grower, X: Any, y: Floats, target: Floats, *fields: Any
     if grower.options.tune:
         raise ValueError("A local linear forest tunes its penalties, and not its trees. Leave tune=False.")
     study = grower.training.study
-    x = study.x[:, columns := _slope_columns(study, grower.options.linear, target)]
+    columns = _slope_columns(study, grower.options.linear, target)
+    x = study.x[:, columns]
     means, spreads = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
     inputs = np.ascontiguousarray((study.schema.encode(X)[:, columns] - means) / spreads)
     return LocalRidge(columns, means, spreads, inputs, y, *fields)
 
 
 def _choices(name: str, penalty: float | None) -> Floats:
+    "The penalties to choose among."
     if penalty is None:
         return _PENALTIES
     check_number(name, penalty, 0, 1e12)
@@ -127,19 +134,21 @@ def _choices(name: str, penalty: float | None) -> Floats:
 # %% ../../nbs/forest/local_linear.ipynb #8e03c43a
 def _penalized(forest: Forest, fitted: Fitted, solver: LocalRidge, grid: Floats, regressor: Floats) -> Fitted:
     "Keep the row of `grid` whose out-of-bag prediction, times `regressor`, best fits the outcome."
-    (trees, training, _), y, losses = fitted, solver.y, np.zeros(len(grid))
-    drawn = np.random.default_rng(forest.seed_).permutation(len(y))[: _TUNING_ROWS * (len(grid) > 1)]
-    chosen = np.sort(drawn)
-    points = Points(trees, training, False, forest.n_jobs, chosen, training.rows[chosen], np.empty(0))
-    with one_blas_thread:
-        for row, near in zip(chosen, neighbours_of(points) if len(chosen) else []):
-            if len(near.rows):
-                point = solver.inputs[training.study.positions[row]]
-                predictions = solver.regress(training, point, near, grid)[0]
-                losses += training.study.weights[row] * (y[row] - regressor[row] * predictions) ** 2
+    trees, training, _ = fitted
+    losses = np.zeros(len(grid))
+    if len(grid) > 1:
+        chosen = np.sort(np.random.default_rng(forest.seed_).permutation(len(solver.y))[:_TUNING_ROWS])
+        points = Points(trees, training, False, forest.n_jobs, chosen, training.rows[chosen], np.empty(0))
+        with one_blas_thread:
+            for row, near in zip(chosen, neighbours_of(points)):
+                if len(near.rows):
+                    point = solver.inputs[training.study.positions[row]]
+                    errors = solver.y[row] - regressor[row] * solver.regress(training, point, near, grid)[0]
+                    losses += training.study.weights[row] * errors**2
     forest.linear_ = tuple(forest.schema_.names[j] for j in solver.columns)
-    forest.penalties_, forest.tuned_options_ = tuple(grid[losses.argmin()].tolist()), ()
-    return fitted._replace(solver=replace(solver, penalties=forest.penalties_))
+    forest.penalties_ = tuple(grid[losses.argmin()].tolist())
+    forest.tuned_options_ = ()
+    return Fitted(trees, training, replace(solver, penalties=forest.penalties_))
 
 # %% ../../nbs/forest/local_linear.ipynb #826bd4d7
 @estimator
@@ -153,12 +162,14 @@ class LocalLinearForest(RegressionForest):
 
     def _grow(self, grower: Grower, X: Any, y: Floats, solver: Mean) -> Fitted:
         check_choice("splits", self.splits, ["residual", "cart"])
-        grid, w = _choices("penalty", self.penalty)[:, None], grower.training.weights
+        grid = _choices("penalty", self.penalty)[:, None]
+        w = grower.training.weights
         ridge = _local_ridge(grower, X, y, y, solver.centre, solver.scale)
         recipe = grower.recipe(*mean_terms(w, y))
         if self.splits == "residual":
             x = np.nan_to_num(ridge.inputs[grower.training.study.positions])
-            design, slight = np.column_stack([np.ones(len(y)), x]), np.r_[0, np.full(x.shape[1], 1 / len(y))]
+            design = np.column_stack([np.ones(len(y)), x])
+            slight = np.r_[0, np.full(x.shape[1], 1 / len(y))]
             with one_blas_thread:
                 overall = _ridge(design, design.T * w / w.sum(), y, slight[None])[0][0]
                 labels = np.column_stack([w, y - design @ overall, x])
@@ -176,15 +187,12 @@ class LocalLinearCausalForest(QuestionedForest):
     linear: Any = None
     baseline_penalty: float | None = None
     _takes_instrument = False
+    _centres_closely = True
 
-    @property
-    def _plain(self) -> bool:
-        return False
-
-    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Whole | None) -> Fitted:
+    def _grow(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
         baselines = _choices("baseline_penalty", self.baseline_penalty)[::-3]
         grid = np.array([(a, b) for a in _choices("penalty", self.penalty) for b in baselines])
         recipe = effect_recipe(grower, centred, grower.training.weights)
         y, d = recipe.labels[:, [1, 3]].T.astype(float)
-        ridge = replace(_local_ridge(grower, X, y, y * d, 0.0, self._unit), causal=True, noisy_leaves=True)
+        ridge = replace(_local_ridge(grower, X, y, y * d, 0.0, centred.unit), causal=True, noisy_leaves=True)
         return _penalized(self, grower.grow(recipe, ridge), ridge, grid, d)

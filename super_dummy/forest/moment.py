@@ -16,7 +16,6 @@ from .base import Forest
 from .local import NeighbourSolver
 from .regression import reported
 from .solvers import Fitted, Grower, Points, Solver
-from .training import needed
 from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Floats
 from ..study.reading import read_arrays
@@ -73,7 +72,9 @@ class LinearEquations(Solver):
 def _linear_condition(
     grower: Grower, a: Any, b: Any, n_targets: int, **plan: Any
 ) -> tuple[Recipe, LinearEquations]:
-    w, a, b = grower.training.weights, np.asarray(a, float), np.asarray(b, float)
+    "The recipe and the solver for E[a − bθ | x] = 0."
+    w = grower.training.weights
+    a, b = np.asarray(a, float), np.asarray(b, float)
     k = a.shape[1] if a.ndim == 2 else -1
     if a.shape != (len(w), k) or b.shape != (len(w), k, k) or n_targets > k:
         raise ValueError(
@@ -82,14 +83,16 @@ def _linear_condition(
         )
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
         raise ValueError("The equations hold NaN or infinity. Check them for a log or a division of zero.")
-    if np.isnan(inverse := _inverse(np.average(b, axis=0, weights=w))).any():
+    inverse = _inverse(np.average(b, axis=0, weights=w))
+    if np.isnan(inverse).any():
         raise ValueError("The equations have no single solution. Drop a collinear regressor or parameter.")
     overall = inverse @ np.average(a, axis=0, weights=w)
     influences = (a - b @ overall) @ inverse.T
     units = np.where(influences.any(axis=0), np.sqrt(np.mean(influences**2, axis=0)), 1)
     units *= np.where(influences[0] < 0, -1, 1)  # so that a flipped regressor gives the same trees
     terms = np.column_stack([influences / units, (inverse @ b * units / units[:, None]).reshape(len(w), -1)])
-    labels, moments = np.column_stack([w, terms]), w[:, None] * np.column_stack([terms, np.ones(len(w))])
+    labels = np.column_stack([w, terms])
+    moments = np.column_stack([w[:, None] * terms, w])
     recipe = grower.recipe(labels, moments, rule=MOMENT, n_responses=n_targets, **plan)
     return recipe, LinearEquations(overall, units, n_targets)
 
@@ -122,10 +125,11 @@ class LinearMomentForest(Forest):
             raise ValueError("The treatment is missing in some rows. Leave them out, or fill them in.")
         wording = f"the solution of {type(self).__name__}'s moment condition, given the covariates"
         grower = self._start(reported(study), X, wording)
-        names = (*(self.target_names or range(self.n_targets)),)
+        names = tuple(self.target_names or range(self.n_targets))
         return self._keep(self._grow(grower, Observations.of(grower.training.study), names))
 
     def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
+        "Grow trees for the condition's first parameters, which have these names."
         recipe, solver = _linear_condition(grower, *self.equations(data), len(names), **plan)
         assert self.support_ is not None
         self.support_ = replace(self.support_, steepest=np.abs(solver.units[: len(names)]))
@@ -147,6 +151,7 @@ class NewtonRoot(NeighbourSolver):
         return self.n_targets
 
     def linearized(self, theta: Floats, data: Observations) -> tuple[Floats, Floats]:
+        "Each row's ψ at `theta`, and its slopes."
         steps = np.diag(1e-6 * self.typical)
         slopes = [
             (self.moment(theta - h, data) - self.moment(theta + h, data)) / (2 * h.sum()) for h in steps
@@ -158,7 +163,8 @@ class NewtonRoot(NeighbourSolver):
         for _ in range(50):
             psi, slopes = self.linearized(theta, data)
             inverse = _inverse(np.tensordot(weights, slopes, 1))
-            size = np.abs((step := inverse @ (weights @ psi)) / self.typical).max()
+            step = inverse @ (weights @ psi)
+            size = np.abs(step / self.typical).max()
             if not size > 1e-7:
                 return theta + step, psi @ inverse.T
             for _ in range(30):  # halve a step that overshoots
@@ -171,7 +177,7 @@ class NewtonRoot(NeighbourSolver):
         return theta * np.nan, psi * np.nan
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        data = Observations.of(needed(points.training, "Predicting").study, near.rows)
+        data = Observations.of(points.known.study, near.rows)
         theta, influences = self.root(self.overall, data, near.weights)
         return theta[: self.n_targets], influences[:, : self.n_targets]
 
@@ -188,8 +194,11 @@ class MomentForest(LinearMomentForest):
         raise NotImplementedError
 
     def _newton(self, data: Observations) -> NewtonRoot:
-        guess, weights = np.array(self.start(data), float, ndmin=1), self._training("Growing").study.weights
-        if (shape := np.shape(self.moment(guess, data))) != (len(weights), len(guess)):
+        "The solver, which starts from the whole sample's solution."
+        guess = np.array(self.start(data), float, ndmin=1)
+        weights = self._training("Growing").study.weights
+        shape = np.shape(self.moment(guess, data))
+        if shape != (len(weights), len(guess)):
             raise ValueError(
                 f"moment has shape {shape}. With this start it must be {len(weights), len(guess)}."
             )
@@ -204,7 +213,8 @@ class MomentForest(LinearMomentForest):
 
     def equations(self, data: Observations) -> tuple[Floats, Floats]:
         "The linear approximation at the whole sample's solution."
-        psi, slopes = (solver := self._newton(data)).linearized(solver.overall, data)
+        solver = self._newton(data)
+        psi, slopes = solver.linearized(solver.overall, data)
         return psi + slopes @ solver.overall, slopes
 
     def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:

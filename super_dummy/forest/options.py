@@ -49,20 +49,28 @@ class ForestOptions(BaseEstimator):  # type: ignore[misc]
 
     def _unused(self) -> dict[str, str]:
         "The options that others leave with no effect, and why."
-        unused = {} if self.honesty else {"honesty_fraction": "honesty=False"}
-        unused |= {"bag_size": "the jackknife"} if self._jackknifed and self.bag_size != 1 else {}
-        return unused | ({"sample_fraction": "bootstrap=True"} if self.bootstrap else {})
+        unused = {}
+        if not self.honesty:
+            unused["honesty_fraction"] = "honesty=False"
+        if self._jackknifed and self.bag_size != 1:
+            unused["bag_size"] = "the jackknife"
+        if self.bootstrap:
+            unused["sample_fraction"] = "bootstrap=True"
+        return unused
 
     def _check_unused(self) -> None:
+        "Refuse an option that is set, and has no effect."
         for name, reason in self._unused().items():
-            if (value := getattr(self, name)) != getattr(type(self), name):
+            value = getattr(self, name)
+            if value != getattr(type(self), name):
                 raise ValueError(f"{name}={value!r} has no effect with {reason}. Leave it out.")
 
     def _plan(self) -> Plan:
         "The checked options, as the kernel's plan for a regression."
-        for name in (option.name for option in fields(self) if isinstance(option.default, bool)):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise ValueError(f"{name}={value!r} must be True or False.")
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if isinstance(option.default, bool) and not isinstance(value, bool | np.bool_):
+                raise ValueError(f"{option.name}={value!r} must be True or False.")
         check_choice("variance", self.variance, ["bags", "jackknife"])
         check_number("n_estimators", self.n_estimators, 1, 1e6, whole=True)
         check_number("bag_size", self.bag_size, 1, 1000, whole=True)

@@ -35,11 +35,13 @@ def _read_classes(X: Any, y: Any) -> tuple[pd.Series, Array]:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     labelled = isinstance(y, pd.Series | pd.DataFrame) and not isinstance(X, pd.Series | pd.DataFrame)
     values = find_column(pd.DataFrame(y) if labelled else as_frame(X), y, "outcome")
-    if is_numeric(values) and (odd := (values.notna() & (values.astype(float) % 1 != 0)).to_numpy()).any():
-        raise ValueError(
-            f"Unknown label type: {values.name!r} is continuous, with {first_row(values, odd)}. "
-            "Give classes, or use RegressionForest."
-        )
+    if is_numeric(values):
+        fractions = (values.notna() & (values.astype(float) % 1 != 0)).to_numpy()
+        if fractions.any():
+            raise ValueError(
+                f"Unknown label type: {values.name!r} is continuous, with {first_row(values, fractions)}. "
+                "Give classes, or use RegressionForest."
+            )
     # scikit-learn's scorers take the classes to be sorted by value, whatever a categorical's own order.
     plain = values.astype(object) if values.dtype == "category" else values
     codes, classes = pd.factorize(plain, sort=True)
@@ -82,14 +84,18 @@ class ProbabilityForest(ClassifierMixin, Forest):  # type: ignore[misc]
         study = reported(replace(study, outcome_name=str(codes.name)))
         rarest = study.y == np.bincount(study.y.astype(np.intp)).argmin()
         least = least_error(replace(study, y=1.0 * rarest), len(study), self._leaf)
-        wording = "the probability of each class of $outcome"
-        support = {"steepest": np.array([0.5]), "least_error": least, "possible": (0.0, 1.0)}
-        grower = self._start(study, X, f"{wording} given the covariates", **support)
-        self.outputs_, count = tuple(self.classes_.tolist()), len(self.classes_)
-        dummies, w = study.y[:, None] == np.arange(count), grower.training.weights
+        wording = "the probability of each class of $outcome given the covariates"
+        grower = self._start(
+            study, X, wording, steepest=np.array([0.5]), least_error=least, possible=(0.0, 1.0)
+        )
+        self.outputs_ = tuple(self.classes_.tolist())
+        count = len(self.classes_)
+        weights = grower.training.weights
+        dummies = study.y[:, None] == np.arange(count)
         n_responses = 1 if count == 2 else count
-        labels, moments = np.column_stack([w, dummies[:, :n_responses]]), w[:, None] * dummies
-        return self._keep(grower.grow(grower.recipe(labels, moments, n_responses=n_responses), Shares(count)))
+        labels = np.column_stack([weights, dummies[:, :n_responses]])
+        recipe = grower.recipe(labels, weights[:, None] * dummies, n_responses=n_responses)
+        return self._keep(grower.grow(recipe, Shares(count)))
 
     def predict_proba(
         self,

@@ -17,7 +17,6 @@ from .base import Forest
 from .local import NeighbourSolver
 from .regression import reported, standardized
 from .solvers import Points
-from .training import needed
 from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats, check_choice, read_quantiles
 from ..study.reading import read_arrays
@@ -41,15 +40,17 @@ class Quantiles(NeighbourSolver):
         return np.asarray(np.clip([self.levels - margin, self.levels, self.levels + margin], 0, 1))
 
     def _at(self, points: Points, near: Neighbourhood, shares: Floats) -> Floats:
+        "The neighbours' outcomes at these shares of their weight."
         places = np.searchsorted(np.cumsum(near.weights)[:-1], shares - 1e-9)
-        return needed(points.training, "Predicting").study.y[near.rows[places]]
+        return points.known.study.y[near.rows[places]]
 
     def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
         return self._at(points, near, self.levels)
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        y = needed(points.training, "Predicting").study.y[near.rows]
-        low, middle, high = self._at(points, near, shares := self.around(near.weights))
+        y = points.known.study.y[near.rows]
+        shares = self.around(near.weights)
+        low, middle, high = self._at(points, near, shares)
         below = (y < middle[:, None]) + (y == middle[:, None]) / 2
         return middle, (self.levels - below.T) * ((high - low) / (shares[2] - shares[0]))
 
@@ -78,14 +79,18 @@ class QuantileForest(Forest):
         solver = self._aim(self.quantiles)
         study = read_arrays(X, y, cluster=cluster, sample_weight=sample_weight)
         grower = self._start(reported(study), X, "quantiles of $outcome given the covariates")
-        y, w, cuts = grower.training.study.y, grower.training.weights, tuple(np.unique(solver.levels))
+        y = grower.training.study.y
+        weights = grower.training.weights
         if self.splits == "mean":
-            return self._keep(grower.grow(grower.recipe(np.column_stack([w, standardized(y)]), w), solver))
-        labels = np.column_stack([w, pd.Series(y).rank(pct=True)])
-        recipe = grower.recipe(labels, w, cuts, rule=QUANTILE, n_responses=len(cuts) + 1)
+            recipe = grower.recipe(np.column_stack([weights, standardized(y)]), weights)
+        else:
+            cuts = tuple(np.unique(solver.levels))
+            labels = np.column_stack([weights, pd.Series(y).rank(pct=True)])
+            recipe = grower.recipe(labels, weights, cuts, rule=QUANTILE, n_responses=len(cuts) + 1)
         return self._keep(grower.grow(recipe, solver))
 
     def _aim(self, quantiles: Any) -> Quantiles:
+        "Name the outputs after these quantiles, and give their solver."
         levels = read_quantiles(quantiles)
         self.outputs_ = tuple(levels.tolist()) if np.ndim(quantiles) else ()
         return Quantiles(levels)

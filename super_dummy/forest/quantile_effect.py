@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from .base import Forest
-from .effect import EffectForest
 from .quantile import Quantiles
+from .questions.models import ScoredForest
 from .solvers import Points
-from .training import needed
 from ..inference.estimand import Estimand, conditioned
 from ..iv.averages.distribution import Distribution, orientation, response_weights
+from ..scores.aipw import Scores
 from ..study.columns import Floats, Mask, read_quantiles
 from ..tree.ensemble.neighbours import Neighbourhood
 
@@ -34,38 +34,54 @@ class QuantileGaps(Quantiles):
         return self.solve_at(points, k, near)[0]
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        study, levels = needed(points.training, "Quantile effects").study, self.levels
-        y, d, inverse = (v.take(near.rows) for v in (study.y, study.d, self.inverse))
+        study = points.known.study
+        y, d, inverse = (values.take(near.rows) for values in (study.y, study.d, self.inverse))
         arms = 1.0 * (self.encouraged.take(near.rows) == np.array([[False], [True]]))
         contrast = inverse * ([-1, 1] / (arms @ (near.weights * inverse)) @ arms)
-        effect, influence = np.zeros(len(levels)), np.zeros((len(levels), len(y)))
+        within_arms = arms * np.abs(near.weights * contrast)  # each arm's weights sum to one
+        effect = np.zeros(len(self.levels))
+        influence = np.zeros((len(self.levels), len(y)))
         for side, member in ((1, d == 1), (-1, d == 0)):
-            if not (mass := (signed := side * near.weights * contrast * member).sum()) > 0:
+            signed = side * near.weights * contrast * member
+            mass = signed.sum()
+            if not mass > 0:
                 return effect * np.nan, influence.T
             shares = self.around(signed / mass)
             low, middle, high = Distribution.of(y, signed).quantiles(shares)
-            short = (levels[:, None] - (y <= middle[:, None])) * member
-            short -= (
-                short @ (arms * np.abs(near.weights * contrast)).T @ arms
-            )  # each arm's weights sum to one
+            short = (self.levels[:, None] - (y <= middle[:, None])) * member
+            short -= short @ within_arms.T @ arms
             effect += side * middle
             influence += ((high - low) / (shares[2] - shares[0]) / mass)[:, None] * short
         return effect, (influence * contrast).T
 
 # %% ../../nbs/forest/quantile_effect.ipynb #d5c471e9
-def quantile_effect_forest(source: EffectForest, quantiles: Any) -> Forest:
+def grow_quantile_effect_forest(source: ScoredForest, quantiles: Any) -> Forest:
     "The forest behind `quantile_effects`, grown on the study of a fitted effect forest."
-    levels, scores = read_quantiles(quantiles), source._scores()
-    forest = source._sibling("support_", "threats_")
-    study, grower, thirds = scores.study, forest._grower("Quantile effects"), np.array([1 / 3, 2 / 3])
-    wording = "quantile effects of $treatment on $outcome$among, given the covariates"
-    forest.outputs_ = tuple(levels.tolist())
-    forest.definition_ = conditioned(Estimand.of(study, wording), study)
-    inverse = scores.nuisances.inverse().scaled * response_weights(scores)
+    study = source._training("Quantile effects").study
+    if study.censored or study.auxiliary is not None:
+        raise ValueError(
+            "Quantile effects need each row's own outcome, so they cannot go with event= or auxiliary=."
+        )
+    if source.target_ is not None:
+        raise ValueError("Quantile effects are of the outcome itself. Fit with the default alpha and beta.")
+    levels = read_quantiles(quantiles)
+    scores = source._fit_question_models("Quantile effects").scores.source
+    if not isinstance(scores, Scores):
+        raise ValueError(
+            f"Quantile effects need one binary instrument, and {study.instrument_names[0]!r} is not binary."
+        )
+    thirds = np.array([1 / 3, 2 / 3])
+    inverse = scores.nuisances.inverse_weights.scaled * response_weights(scores)
     below = ((study.y[:, None] <= np.nanquantile(study.y, thirds)) - thirds) * (inverse > 0)[:, None]
-    moved = below * ((study.z - scores.propensity) / study.z.std())[:, None]
-    w, leaf = grower.training.weights, 4 * forest._leaf
-    labels = np.column_stack([w, below, moved])
-    recipe = grower.recipe(labels, w, n_responses=4, min_child=leaf, min_node=2 * leaf)
-    fitted = grower.grow(recipe, QuantileGaps(levels, (study.z == 1) == (orientation(scores) > 0), inverse))
-    return forest._keep(fitted)
+    moved = below * ((study.z - scores.nuisances.propensity) / study.z.std())[:, None]
+    forest = source._sibling("support_", "threats_")
+    grower = forest._grower("Quantile effects")
+    weights = grower.training.weights
+    leaf = 4 * source._leaf
+    labels = np.column_stack([weights, below, moved])
+    recipe = grower.recipe(labels, weights, n_responses=4, min_child=leaf, min_node=2 * leaf)
+    solver = QuantileGaps(levels, (study.z == 1) == (orientation(scores) > 0), inverse)
+    forest.outputs_ = tuple(levels.tolist())
+    wording = "quantile effects of $treatment on $outcome$among, given the covariates"
+    forest.definition_ = conditioned(Estimand.of(study, wording), study)
+    return forest._keep(grower.grow(recipe, solver))

@@ -61,6 +61,7 @@ class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
         return self._keep(self._grow(grower, X, standardized(y), Mean(float(y.mean()), spread(y))))
 
     def _grow(self, grower: Grower, X: Any, y: Floats, solver: Mean) -> Fitted:
+        "Grow trees for the mean of the standardized outcome."
         terms = mean_terms(grower.training.weights, y)
         ones = np.ones(len(y))
         recipe, self.tuned_options_ = tuned_recipe(grower, lambda g: g.recipe(*terms), Mean(), y, ones)

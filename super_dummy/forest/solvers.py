@@ -34,9 +34,15 @@ class Points:
     sums: Floats  # Of their leaves' moments
     x: Floats | None = None  # Their covariates; None for the rows given to `fit`
 
+    @property
+    def known(self) -> TrainingRows:
+        "The training rows, for a solver that cannot predict without them."
+        return needed(self.training, "Predicting")
+
     def variances(self, solve: Callable[[Array], Array]) -> tuple[Floats, Floats]:
         "The unbiased sampling variance of a function of the sums, and its Monte Carlo error."
-        trees, gradients = self.ensemble, gradients_of(solve, self.sums)
+        trees = self.ensemble
+        gradients = gradients_of(solve, self.sums)
         if self.jackknifed:
             training = needed(self.training, "The jackknife").rows
             return jackknife_errors(trees, training, self.rows, gradients, self.n_jobs)
@@ -83,6 +89,9 @@ class Fitted(NamedTuple):
     solver: Solver
 
 # %% ../../nbs/forest/solvers.ipynb #b6d11e7a
+_PILOT_DEPTH = 4  # only a pilot's first splits are read
+
+
 @dataclass(frozen=True)
 class Grower:
     "Grows trees on one study."
@@ -95,10 +104,12 @@ class Grower:
         self, labels: Array, moments: Array, parameters: tuple[float, ...] = (), **plan: Any
     ) -> Recipe:
         "A recipe with these options; `plan` overrides the kernel's plan."
-        options, rows = self.options, self.training.rows
+        options = self.options
+        rows = self.training.rows
         if options.equalize_clusters and not options.samples_per_cluster:
             plan["rows_per_unit"] = int(np.min(np.asarray(rows.sizes)))
-        labels, moments = (np.asarray(part, np.float32) for part in (labels, moments))
+        labels = np.asarray(labels, np.float32)
+        moments = np.asarray(moments, np.float32)
         probabilities = even_probabilities(rows.bins, options.max_features)
         return Recipe(options._plan()._replace(**plan), labels, moments, probabilities, parameters)
 
@@ -108,6 +119,12 @@ class Grower:
         "`count` trees, or all, and their out-of-bag sums. Each `stream` has its own random draws."
         count = count or self.options.n_estimators
         return recipe.grow(self.training.rows, count, self.seed + stream, first, self.options.n_jobs)
+
+    def pilot(self, recipe: Recipe, count: int) -> tuple[Ensemble, Floats]:
+        "A few shallow trees, to show which covariates matter, and their out-of-bag sums."
+        depth = min(recipe.plan.max_depth, _PILOT_DEPTH)
+        shallow = recipe.changing(max_depth=depth, honesty_fraction=0.0, prune=False, bag_size=1)
+        return self.trees(shallow, count, stream=2)
 
     def grow(self, recipe: Recipe, solver: Solver) -> Fitted:
         "Grow the forest itself."

@@ -39,6 +39,11 @@ class Signal:
     weights: Floats
     units: Codes
 
+    @property
+    def information(self) -> Floats:
+        "How much each row says about its effect."
+        return self.weights * self.g**2
+
     def noise(self, fitted: Floats, explained: Floats | float = 0.0) -> float:
         "The variance of `t` less `explained` that a regression on `fitted` feels, given the design."
         spread = np.sum(np.bincount(self.units, self.weights * fitted * (self.t - explained)) ** 2)
@@ -54,16 +59,16 @@ class Trend:
     model: Smooth
 
     @classmethod
-    def fit(
-        cls, basis: Basis, rows: Rows, signal: Signal, d: Floats, seed: int, n_jobs: int | None
-    ) -> tuple[Self, Floats]:
+    def fit(cls, learner: Learner, signal: Signal, d: Floats) -> tuple[Self, Floats]:
         "The trend, and its held-out value for each row, given the centred treatment `d`."
-        t, g, weights = signal.t, signal.g, signal.weights
+        basis, rows = learner.basis, learner.rows
+        common = signal.weights, signal.g, learner.seed, learner.n_jobs
         lines = basis.main_effects(basis.kinds == LINE)
-        (index,), held_out = fit_smooth(lines, rows, t[:, None], weights, g, seed, n_jobs, products=False)
-        quieter = t[:, None] - held_out * (d - g)[:, None]
+        (index,), held_out = fit_smooth(lines, rows, signal.t[:, None], *common, products=False)
+        quieter = signal.t[:, None] - held_out * (d - signal.g)[:, None]
         if index.coefficients.sum() < 0:  # one orientation, so that negating the effect changes no bin
-            index, held_out = replace(index, coefficients=-index.coefficients), -held_out
+            index = replace(index, coefficients=-index.coefficients)
+            held_out = -held_out
         bins = Bins.fit(held_out, np.zeros(1, int))
         curves = Basis.fit(Rows(bins, bins.apply(held_out)))
         curves = curves.main_effects(curves.kinds != LINE)
@@ -74,8 +79,7 @@ class Trend:
             np.r_[np.where(curves.kinds == QUADRATIC, INDEX, curves.kinds), basis.kinds],
             basis.pairs,
         )
-        indexed = rows.beside(bins, held_out)
-        (model,), held_out = fit_smooth(joined, indexed, quieter, weights, g, seed, n_jobs)
+        (model,), held_out = fit_smooth(joined, rows.beside(bins, held_out), quieter, *common)
         return cls(index, bins, model), held_out[:, 0]
 
     def predict(self, rows: Rows, n_jobs: int | None) -> tuple[Floats, Floats]:
@@ -84,13 +88,6 @@ class Trend:
         return self.model.predict(indexed, n_jobs)
 
 # %% ../../nbs/forest/stacking.ipynb #f822447b
-def _with_baseline_columns(learner: Learner, extra: Floats) -> tuple[Rows, Columns]:
-    "The covariates, and `extra` ones that the effect may not use."
-    extra = extra * np.where(extra[0] < extra.mean(axis=0), -1, 1)  # so that recoding a role changes no bin
-    rows = learner.rows.beside(Bins.fit(extra, np.zeros(extra.shape[1], int)), extra)
-    return rows, Columns.of(rows)._replace(n_shared=len(learner.rows.columns))
-
-
 class Joint(NamedTuple):
     "The models that fit a baseline along with the effect."
 
@@ -98,6 +95,7 @@ class Joint(NamedTuple):
     centred: Centred  # with its outcome centred again, on those baselines
     indexed: IndexFit | None = None
     index_share: float = 0.0  # in the mixture of the two that best predicts the outcome
+    has_types: bool = False  # whether they saw the types' dummies
 
 
 def _share(left: Floats, gap: Floats, weights: Floats) -> float:
@@ -107,13 +105,20 @@ def _share(left: Floats, gap: Floats, weights: Floats) -> float:
 
 def fit_on_instrument(learner: Learner, centred: Centred, signal: Signal) -> Joint:
     "Splines of `t` on `g`."
-    information, common = signal.weights * signal.g**2, (signal.weights, learner.seed, learner.n_jobs)
+    common = signal.t, signal.weights, learner.seed, learner.n_jobs
     fit = fit_splines(
-        learner.rows, learner.columns, signal.t, *common, multiplier=signal.g, centring=information
+        learner.rows, learner.columns, *common, multiplier=signal.g, centring=signal.information
     )
     gap = -fit.moved(-signal.g)
-    share = _share(signal.t - signal.g * fit.held_out, gap, information)
+    share = _share(signal.t - signal.g * fit.held_out, gap, signal.information)
     return Joint(fit, replace(centred, y=centred.y + share * gap))
+
+
+def _with_baseline_columns(learner: Learner, extra: Floats) -> tuple[Rows, Columns]:
+    "The covariates, and `extra` ones that the effect may not use."
+    extra = extra * np.where(extra[0] < extra.mean(axis=0), -1, 1)  # so that recoding a role changes no bin
+    rows = learner.rows.beside(Bins.fit(extra, np.zeros(extra.shape[1], int)), extra)
+    return rows, Columns.of(rows)._replace(n_shared=len(learner.rows.columns))
 
 
 def fit_on_treatment(
@@ -125,29 +130,39 @@ def fit_on_treatment(
     types: Types | None = None,  # where there is an instrument
 ) -> Joint:
     "Splines and an index of the outcome, on the treatment and any types' dummies."
-    (y, d), (dummies, shares) = centred.uncentred, types or np.zeros((2, 0, len(signal.t)))
-    expected = d - centred.d if propensity is None else propensity / centred.scales[1]
-    extra = [expected] if propensity is None else [expected, logit(propensity)]
-    extra += [] if strata is None else [cell_means(y - centred.y, learner.weights, strata)]
-    information, common = signal.weights * signal.g**2, (y, signal.weights, learner.seed, learner.n_jobs)
+    y, d = centred.uncentred
+    dummies, shares = types or np.zeros((2, 0, len(y)))
+    if propensity is None:
+        expected = d - centred.d
+        extra = [expected]
+    else:
+        expected = propensity / centred.scales[1]
+        extra = [expected, logit(propensity)]
+    if strata is not None:
+        extra.append(cell_means(y - centred.y, learner.weights, strata))
     rows, columns = _with_baseline_columns(learner, np.column_stack(extra))
-    fit = fit_splines(rows, columns, *common, multiplier=d, others=dummies, centring=information)
+    common = y, signal.weights, learner.seed, learner.n_jobs
+    fit = fit_splines(rows, columns, *common, multiplier=d, others=dummies, centring=signal.information)
+
     # Each model's prediction given all that is known of a row, and given its covariates alone.
     fitted = np.array([fit.fitted, fit.moved(expected - d) + ((shares - dummies) * fit.others).sum(axis=0)])
-    taken, span = (np.array([d, expected]) - d.min()) / np.ptp(d), np.ptp(d)
-    multipliers = np.array([[1 - part, part, *more] for part, more in zip(taken, (dummies, shares))])
+    taken, likely = (np.array([d, expected]) - d.min()) / np.ptp(d)
+    multipliers = np.array([[1 - taken, taken, *dummies], [1 - likely, likely, *shares]])
     with one_blas_thread:
-        index, share = fit_index(learner, y, multipliers[0], information, span), 0.0
+        index = fit_index(learner, y, multipliers[0], signal.information, np.ptp(d))
+    share = 0.0
     if index:
         rival = (multipliers * index.curves).sum(axis=1)
         share = _share(y - fitted[0], fitted[0] - rival[0], signal.weights)
         fitted += share * (rival - fitted)
+
     gap = y - fitted[1] - centred.y
-    moved = _share(centred.y - fitted[0] + fitted[1], gap, information) * gap
-    return Joint(fit, replace(centred, y=centred.y + moved), index, share)
+    moved = _share(centred.y - fitted[0] + fitted[1], gap, signal.information) * gap
+    return Joint(fit, replace(centred, y=centred.y + moved), index, share, types is not None)
 
 # %% ../../nbs/forest/stacking.ipynb #b8111e62
-_FAIR, _LEAST_TRIED = 0.7, 0.03  # how often an average covariate is tried, and any; by the benchmark
+_FAIR = 0.7  # how often an average covariate is tried; set by the accuracy benchmark
+_LEAST_TRIED = 0.03  # and how often any is, so that a pilot's mistake can be mended
 
 
 def guided_probabilities(pilot: Ensemble) -> Floats:
@@ -161,11 +176,14 @@ def stacking_weights(parts: Floats, signal: Signal, prior: Floats, error: float)
     "Weights for the columns of `parts`, which have mean zero, and the weights' covariance."
     from scipy.optimize import nnls
 
-    design, t, weights = parts * signal.g[:, None], signal.t, signal.weights
-    gram, cross, slopes = design.T @ (design * weights[:, None]), design.T @ (weights * t), 0 * prior
+    design = parts * signal.g[:, None]
+    gram = design.T @ (design * signal.weights[:, None])
+    cross = design.T @ (signal.weights * signal.t)
+    slopes = np.zeros(len(prior))
     for _ in range(2):  # what the first weights explain is not noise
         noise = signal.noise(design.sum(axis=1), design @ slopes)
-        root = np.linalg.cholesky(precision := gram / noise + np.eye(len(prior)) / error**2)
+        precision = gram / noise + np.eye(len(prior)) / error**2
+        root = np.linalg.cholesky(precision)
         slopes = nnls(root.T, np.linalg.solve(root, cross / noise + prior / error**2))[0]
     return slopes, np.asarray(np.linalg.inv(precision), float)
 
@@ -177,21 +195,27 @@ def probability_of_variation(untuned: Floats, signal: Signal) -> float:
     return float(expit(np.log(3) + evidence / 2))
 
 # %% ../../nbs/forest/stacking.ipynb #a8564892
-_PRIOR_SCALE, _PRIOR_DOF = 0.5, 3  # few treatments move an outcome by a standard deviation, but some do
-_PHASED_IN, _GRID = (20, 50), 400  # first-stage F statistics; and points of the prior and of the likelihood
+_PRIOR_SCALE = 0.5  # few treatments move an outcome by a standard deviation
+_PRIOR_DOF = 3  # but some do
+_PHASED_IN = (20, 50)  # first-stage F statistics
+_GRID = 400  # points of the prior, and of the likelihood, over which the posterior is summed
 
 
 def weak_shrinkage(signal: Signal, centred: Centred) -> tuple[float, float]:
     "What the prior adds to the average effect, and the share of the variation about it that is kept."
-    sampling, (y, d) = Sampling(signal.weights, signal.units), centred.uncentred
-    both = stack([sampling.mean(signal.g * part) for part in (centred.y, centred.d)])
-    (a, b), ((aa, ab), (_, bb)), ratio = both.value, both.covariance, both[0] / both[1]
-    weakness, scale = np.interp(strength(both[1]), _PHASED_IN, [1, 0]), _PRIOR_SCALE * y.std() / (2 * d.std())
-    if not (weakness and ratio.std_error[0] > 0):
+    sampling = Sampling(signal.weights, signal.units)
+    forms = stack([sampling.mean(signal.g * centred.y), sampling.mean(signal.g * centred.d)])
+    (error,) = (forms[0] / forms[1]).std_error
+    weakness = np.interp(strength(forms[1]), _PHASED_IN, [1, 0])
+    if not (weakness and error > 0):
         return 0.0, 1.0
+    a, b = forms.value
+    (aa, ab), (_, bb) = forms.covariance
+    y, d = centred.uncentred
+    scale = _PRIOR_SCALE * y.std() / (2 * d.std())
     quantiles = stdtrit(_PRIOR_DOF, np.linspace(0, 1, _GRID)[1:-1])
-    effects = np.sort(np.r_[scale * quantiles, a / b + ratio.std_error * quantiles])
+    effects = np.sort(np.r_[scale * quantiles, a / b + error * quantiles])
     log_density = -((a - effects * b) ** 2) / (aa - 2 * effects * ab + effects**2 * bb) / 2
     log_density -= (_PRIOR_DOF + 1) / 2 * np.log1p((effects / scale) ** 2 / _PRIOR_DOF)
     mean = np.average(effects, weights=np.exp(log_density - log_density.max()) * np.gradient(effects))
-    return float(weakness * (mean - a / b)), float(1 / (1 + weakness * (ratio.std_error[0] / scale) ** 2))
+    return float(weakness * (mean - a / b)), float(1 / (1 + weakness * (error / scale) ** 2))

@@ -19,14 +19,17 @@ from ..study.study import Study
 
 # %% ../../nbs/forest/support.ipynb #d5add105
 _FAR = 2  # standard deviations beyond the data, at which a prediction gets a warning
-_NEAR, _LEAVES = 5, 6  # times √n, or times the least leaf: about the rows that a forest averages over
+_NEAR = 5  # times √n: about the rows that a forest averages over
+_LEAVES = 6  # times the least leaf: the same, where it has one covariate
 
 
 def least_error(study: Study, n_rows: int, leaf: float = np.inf) -> float:
     "The standard error that few events leave in a local mean of the outcome, among so many rows like these."
-    if (values := study.two_values) is None:
+    values = study.two_values
+    if values is None:
         return 0.0
-    near, risk = min(_NEAR * n_rows**0.5, n_rows), np.mean(study.y[~np.isnan(study.y)] > np.mean(values))
+    risk = np.mean(study.y[~np.isnan(study.y)] > np.mean(values))
+    near = min(_NEAR * n_rows**0.5, n_rows)
     if study.x.shape[1] == 1 and not study.treatment_names:
         near = min(near, max(_LEAVES * leaf, n_rows / len(np.unique(study.x))))
     pseudo = PSEUDO_EVENTS * max(1 - near * min(risk, 1 - risk) / ENOUGH_EVENTS, (near / n_rows) ** 2)
@@ -48,7 +51,8 @@ class Support:
     @classmethod
     def of(cls, study: Study, n_rows: int = 0, leaf: float = np.inf) -> Self:
         "For a forest of the outcome or of effects on it, which may have learned from more rows, `n_rows`."
-        x, doses = study.x, np.nanstd(study.treatments, axis=0) if study.treatment_names else np.ones(1)
+        x = study.x
+        doses = np.nanstd(study.treatments, axis=0) if study.treatment_names else np.ones(1)
         doses = np.where(doses > 0, doses, 1)  # where nobody took one arm's treatment
         spread = np.where(study.schema.n_levels == 0, np.nanstd(x, axis=0), 0)
         possible = effect_range(study) if study.treatment_names else study.two_values
@@ -68,10 +72,14 @@ class Support:
 
     def warn(self, x: Floats, names: list[str]) -> None:
         "Warn of rows that are far outside."
-        if (far := (x < self.low - _FAR * self.spread) | (x > self.high + _FAR * self.spread)).any():
+        far = self.beyond(x) > _FAR
+        if far.any():
             columns = listing(np.array(names)[far.any(axis=0)], 3)
-            message = f"{far.any(axis=1).sum():,} rows lie far outside the values of {columns} seen at fit."
-            warnings.warn(f"{message} The data say little of them: intervals are wide.", stacklevel=6)
+            warnings.warn(
+                f"{far.any(axis=1).sum():,} rows lie far outside the values of {columns} seen at fit. "
+                "The data say little of them: intervals are wide.",
+                stacklevel=7,
+            )
 
     def extrapolation_error(self, x: Floats) -> Floats:
         "(rows, outputs): the standard error that the distance adds."

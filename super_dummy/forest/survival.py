@@ -8,7 +8,7 @@ __all__ = ['KaplanMeier', 'SurvivalForest']
 # %% ../../nbs/forest/survival.ipynb #11490f01
 import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from .base import Forest
 from .local import NeighbourSolver
 from .solvers import Points
 from .stacking import guided_probabilities
-from .training import needed
 from ..inference.events import pseudo_variance
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
@@ -29,6 +28,16 @@ from ..study.reading import array_request, matched_as, read
 from ..tree.ensemble.neighbours import Neighbourhood
 
 # %% ../../nbs/forest/survival.ipynb #340aa82e
+class _Curve(NamedTuple):
+    "Kaplan and Meier's curve among some neighbours."
+
+    is_first: Mask  # For each neighbour: whether it is the first with its time
+    at_risk: Floats  # For each distinct time
+    hazards: Floats
+    passed: Codes  # For each time that is asked for: how many of those have passed
+    survival: Floats
+
+
 @dataclass(frozen=True)
 class KaplanMeier(NeighbourSolver):
     "The neighbours' weighted share without the event, at some times."
@@ -40,41 +49,45 @@ class KaplanMeier(NeighbourSolver):
     def n_outputs(self) -> int:
         return len(self.times)
 
-    def _curve(self, points: Points, near: Neighbourhood) -> tuple[Floats, Floats, Mask, Floats, Codes]:
-        "The weight at risk and the hazard at each time; each time's first row; the curve and its steps."
-        time = needed(points.training, "Predicting").study.y.take(near.rows)
-        first = np.append(True, time[1:] != time[:-1])
-        starts, lost = np.flatnonzero(first), near.weights * self.events.take(near.rows)
+    def _curve(self, points: Points, near: Neighbourhood) -> _Curve:
+        "The neighbours' curve. They come in the order of their times."
+        time = points.known.study.y.take(near.rows)
+        is_first = np.append(True, time[1:] != time[:-1])
+        starts = np.flatnonzero(is_first)
         at_risk = near.weights[::-1].cumsum()[::-1].take(starts)
-        hazards = (lost if first.all() else np.add.reduceat(lost, starts)) / at_risk
+        lost = near.weights * self.events.take(near.rows)
+        hazards = (lost if is_first.all() else np.add.reduceat(lost, starts)) / at_risk
         passed = np.searchsorted(time.take(starts), self.times, "right")
-        return at_risk, hazards, first, np.append(1, np.cumprod(1 - hazards[: passed.max()]))[passed], passed
+        survival = np.append(1, np.cumprod(1 - hazards[: passed.max()]))[passed]
+        return _Curve(is_first, at_risk, hazards, passed, survival)
 
     def value_at(self, points: Points, k: int, near: Neighbourhood) -> Floats:
-        return self._curve(points, near)[3]
+        return self._curve(points, near).survival
 
     def solve_at(self, points: Points, k: int, near: Neighbourhood) -> tuple[Floats, Floats]:
-        at_risk, hazards, first, survival, passed = self._curve(points, near)
-        left, steps = np.maximum(at_risk * (1 - hazards), 1e-12), np.cumsum(first)
+        is_first, at_risk, hazards, passed, survival = self._curve(points, near)
+        left = np.maximum(at_risk * (1 - hazards), 1e-12)
+        steps = np.cumsum(is_first)
         expected = np.append(0, np.cumsum(hazards / left)).take(np.minimum(steps, passed[:, None]))
-        own = self.events.take(near.rows) / left.take(steps - 1) * (steps <= passed[:, None])
-        return survival, (expected - own).T * survival
+        observed = self.events.take(near.rows) / left.take(steps - 1) * (steps <= passed[:, None])
+        return survival, (expected - observed).T * survival
 
-    def added_variance(self, points: Points, near: Neighbourhood, estimates: Floats) -> Floats:
-        rows = np.full(len(estimates), 1 / (near.weights @ near.weights))
-        begun = self.times >= needed(points.training, "Predicting").study.y[self.events].min()
-        return np.asarray(begun * pseudo_variance(rows, 1 - estimates, True) / rows)
+    def added_variance(self, points: Points, estimates: Floats, sizes: Floats) -> Floats:
+        begun = self.times >= points.known.study.y[self.events].min()
+        return np.asarray(begun * pseudo_variance(sizes, 1 - estimates, True) / sizes)
 
 # %% ../../nbs/forest/survival.ipynb #25af67ee
-_LEAF, _PILOTS, _PILOT_DEPTH = 3, 100, 4  # √n over the rows in a leaf; the pilot's trees and depth
+_LEAF = 3  # √n over the rows in a leaf, as in the default forest
+_PILOTS = 100  # trees, whose first splits are enough to rank the covariates
 
 
-def _scores(times: Floats, events: Mask, weights: Floats) -> Floats:
+def _log_rank_scores(times: Floats, events: Mask, weights: Floats) -> Floats:
+    "(rows, 3): each row's events less those expected of it, by the end of each period, with unit spread."
     steps, last = np.unique(times, return_inverse=True)
     process = Process(np.zeros(len(times), np.intp), last, events, weights, len(steps))
-    expected = process.expected(np.ones((1, 1)))
-    scores = ((events & (process.periods[last] == np.arange(3)[:, None])) - expected).cumsum(axis=0).T
-    return np.asarray(scores / (scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)))
+    observed = events & (process.periods[last] == np.arange(3)[:, None])
+    scores = (observed - process.expected(np.ones((1, 1)))).cumsum(axis=0).T
+    return np.asarray(scores / np.where(np.ptp(scores, axis=0), scores.std(axis=0), 1))
 
 # %% ../../nbs/forest/survival.ipynb #a435b5ba
 class SurvivalForest(Forest):
@@ -100,43 +113,33 @@ class SurvivalForest(Forest):
         study = with_follow_up(request.df, matched_as(read(request)[0][0], X), event, censored=censored)
         (study,) = in_order([study])
         study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
-        if not (events := np.asarray(study.follow_up)[:, 1] == 1).any():
+        events = np.asarray(study.follow_up)[:, 1] == 1
+        if not events.any():
             raise ValueError(
                 f"No row has the event {study.design_names.event!r}, so there is nothing to learn. Check it."
             )
-        limits = {"steepest": np.array([0.5]), "possible": (0.0, 1.0)}
-        grower = self._start(
-            study, X, "the probability of no event by each $outcome, given the covariates", **limits
-        )
-        w, leaf = grower.training.weights, self.min_samples_leaf or max(5, round(len(study) ** 0.5 / _LEAF))
-        recipe = grower.recipe(
-            np.column_stack([w, _scores(study.y, events, w)]),
-            w,
-            n_responses=3,
-            min_child=leaf,
-            min_node=2 * leaf,
-        )
+        wording = "the probability of no event by each $outcome, given the covariates"
+        grower = self._start(study, X, wording, steepest=np.array([0.5]), possible=(0.0, 1.0))
+        weights = grower.training.weights
+        labels = np.column_stack([weights, _log_rank_scores(study.y, events, weights)])
+        leaf = self.min_samples_leaf or max(5, round(len(study) ** 0.5 / _LEAF))
+        recipe = grower.recipe(labels, weights, n_responses=3, min_child=leaf, min_node=2 * leaf)
         if not self.max_features:
-            shallow = recipe.changing(
-                bag_size=1,
-                honesty_fraction=0.0,
-                prune=False,
-                max_depth=min(recipe.plan.max_depth, _PILOT_DEPTH),
-            )
-            recipe = replace(
-                recipe, probabilities=guided_probabilities(grower.trees(shallow, _PILOTS, stream=2)[0])
-            )
-        self.outputs_ = tuple(
-            np.unique(np.quantile(study.y[events], [0.25, 0.5, 0.75], method="lower")).tolist()
-        )
-        return self._keep(grower.grow(recipe, KaplanMeier(events, np.array(self.outputs_))))
+            pilot, _ = grower.pilot(recipe, _PILOTS)
+            recipe = replace(recipe, probabilities=guided_probabilities(pilot))
+        times = np.unique(np.quantile(study.y[events], [0.25, 0.5, 0.75], method="lower"))
+        self.outputs_ = tuple(times.tolist())
+        return self._keep(grower.grow(recipe, KaplanMeier(events, times)))
 
-    def _at(self, times: Any) -> "SurvivalForest":
+    def _at(self, times: Any) -> Self:
+        "A copy that predicts at other times."
         self._check_trees()
-        other, listed = copy.copy(self), np.atleast_1d(times).tolist()
-        for time in listed or [None]:
+        times = np.atleast_1d(times).tolist()
+        for time in times or [None]:
             check_number("times", time, 0)
-        other.outputs_, other.solver_ = tuple(listed), replace(self.solver_, times=np.array(listed, float))
+        other = copy.copy(self)
+        other.outputs_ = tuple(times)
+        other.solver_ = replace(self.solver_, times=np.array(times, float))
         return other
 
     def predict_survival(

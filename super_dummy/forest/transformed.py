@@ -10,30 +10,34 @@ import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..dummies.types import Types
-from .all_rows import Refined, grow_refined
+from .all_rows import grow_refined
 from .base import Forest
-from .centring import Centres
-from .covariance import Centred
-from .partitioned import Whole
-from .pipeline import grow_stacked
-from .quantile_effect import quantile_effect_forest
+from .centring import set_by_design
+from .effect import ForestInput
+from super_dummy.forest.pipeline import (
+    fit_row_weights,
+    fit_splines_and_index,
+    grow_guided_trees,
+    stack_models,
+)
+from .quantile_effect import grow_quantile_effect_forest
 from .questions.methods import QuestionedForest
-from .solvers import Fitted, Grower
+from .stacking import Trend
 from .support import Support
+from .training import CentringModels
 from ..inference.events import effect_range
 from ..inference.variance import critical_value
-from ..scores.aipw import Scores
-from ..scores.nuisances import Nuisances
-from ..study.arguments import estimator
+from ..learn.learner import Learner
+from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.columns import Floats, check_choice, find_column, first_row, is_dummy, read_numbers
 from ..study.covariates import as_frame
+from ..study.options import Options
 from ..study.study import Study
 from ..tree.ensemble.trees import Ensemble
 from ..tree.records import Plan
@@ -42,19 +46,18 @@ from ..tree.records import Plan
 Coefficient = float | str | Callable[[Any], Any]
 
 
-def _evaluate(name: str, coefficient: Coefficient, X: Any, frame: pd.DataFrame) -> Floats:
-    if isinstance(coefficient, str):
-        values = find_column(frame, coefficient, name)
-    elif callable(coefficient):
-        result = coefficient(X)
-        values = find_column(frame, np.full(len(frame), result) if np.ndim(result) == 0 else result, name)
-    elif isinstance(coefficient, Real):
-        values = pd.Series(float(coefficient), frame.index, name=name)
-    else:
+def _evaluate(name: str, coefficient: Coefficient, X: Any) -> Floats:
+    "Alpha or beta, for each row of `X`."
+    if not (isinstance(coefficient, str | Real) or callable(coefficient)):
         raise ValueError(f"{name} must be a number, the name of a column of X, or a function of X.")
-    numbers = read_numbers(values)
+    frame = as_frame(X)
+    given = coefficient(X) if callable(coefficient) else coefficient
+    if np.ndim(given) == 0 and not isinstance(coefficient, str):
+        given = np.full(len(frame), given)
+    column = find_column(frame, given, name)
+    numbers = read_numbers(column)
     if np.isnan(numbers).any():
-        where = first_row(values, np.isnan(numbers))
+        where = first_row(column, np.isnan(numbers))
         raise ValueError(
             f"{name} must be known for every row, but is missing: {where}. Fill it in, as membership() does."
         )
@@ -62,24 +65,33 @@ def _evaluate(name: str, coefficient: Coefficient, X: Any, frame: pd.DataFrame) 
 
 
 def _described(coefficient: Coefficient) -> str:
+    "Alpha or beta, in words."
     if callable(coefficient):
         return "a function of the covariates"
     return repr(coefficient) if isinstance(coefficient, str) else f"{coefficient:g}"
 
 # %% ../../nbs/forest/transformed.ipynb #f171504e
-_EFFECT = (1.0, -1.0)
+_EFFECT = (1.0, -1.0)  # the alpha and beta of the treatment effect
 _PRINTED_CANDIDATES = 30  # the printed criterion has no fast search, so it tries random splits
+_NO_FIRST_STAGE = 1e-9  # a correlation of the instrument and the treatment that is only rounding
 
 
-def _common_direction(pairs: Floats) -> tuple[float, float] | None:
+def _along(pairs: Floats, direction: Any) -> bool:
+    "Whether every pair of alpha and beta is a multiple of `direction`."
+    return np.allclose(pairs[:, 0] * direction[1], pairs[:, 1] * direction[0], 1e-9, 0)
+
+
+def _direction(pairs: Floats) -> tuple[float, float]:
+    "The pair of which all are multiples, with 1 for its larger part; or else that of the effect."
     largest = pairs[np.abs(pairs).max(axis=1).argmax()]
     if not largest.any():
         raise ValueError("alpha and beta are both zero in every row, so there is nothing to estimate.")
-    a, b = largest / largest[np.abs(largest).argmax()]
-    return (float(a), float(b)) if np.allclose(pairs[:, 0] * b, pairs[:, 1] * a, 1e-9, 0) else None
+    direction = largest / largest[np.abs(largest).argmax()]
+    return tuple(direction.tolist()) if _along(pairs, direction) else _EFFECT
 
 
 def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
+    "The outcome whose effect is α Y(1) + β Y(0)."
     alpha, beta = pairs.T
     if np.array_equal(alpha, -beta):
         return np.asarray(alpha * y)
@@ -100,6 +112,63 @@ class TransformedOutcomeForest(QuestionedForest):
     adaptive: bool = True  # False for the plain forest
     criterion: str = "between"  # Or the paper's printed "within"
 
+    @all_or_nothing
+    @spell_checked
+    def fit(
+        self,
+        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
+        y: Any,  # The outcome, NaN where it is missing
+        treatment: Any,  # The treatment taken: binary, or a dose
+        instrument: Any = None,  # The assignment: binary, continuous or several; by default the treatment
+        *,
+        sample_weight: Any = None,  # Sampling weights
+        centring: Any = None,  # With adaptive=False: your own learner, or learners or predictions by role
+        **options: Unpack[Options],  # With adaptive=False, `folds` are those to centre on
+    ) -> Self:
+        """Centre the study, fit four models of how the effect varies, and stack them.
+
+        With long data, it learns the last visit's effect. Its rows are the subjects, as they first appear.
+        """
+        data = self._read(X, y, treatment, instrument, sample_weight, centring, options)
+        if data.arms:
+            return self._fit_arms(data, data.arms)  # each arm against the control, by the steps below
+        pairs = self._alpha_and_beta(data.X)
+        grown = self._transform_outcome(data, pairs)  # by default it stays as it is
+
+        # 1. Centre: fit the outcome, the treatment and the instrument on the covariates, and keep residuals.
+        by_propensity = is_dummy(data.study.z) if self.adaptive else set_by_design(data.study)
+        grower, centred = self._fit_centring(grown, by_propensity)
+        training = grower.training
+        if not self.adaptive or abs(centred.first_stage(training.weights)) < _NO_FIRST_STAGE:
+            return self._keep(self._grow(grower, data.X, centred))._fit_target(data, pairs)
+        if grown.whole:  # on Dask, splines from every row go first, and the steps below fit what they leave
+            all_rows = grown.whole.splines(training, self.seed_, self.n_jobs)
+            self.support_ = Support.of(data.study, grown.whole.average.n_used)
+            return self._keep(grow_refined(grower, centred, None, all_rows))._fit_target(data, pairs)
+
+        # 2. Weight the rows: fit their compliance and their noise.
+        learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
+        weights = fit_row_weights(learner, training, centred)
+
+        # 3. Fit the splines and the index. Their baselines centre the outcome more closely, and that gives
+        # the average effect, as a ratio with a cluster-robust standard error.
+        joint = fit_splines_and_index(learner, training, centred, weights, with_types=not grown.whole)
+        signal, average = weights.regression(joint.centred)
+
+        # 4. Fit a smooth trend to what the average leaves.
+        trend = Trend.fit(learner, signal, centred.d)
+
+        # 5. Grow honest trees on the same, in little bags.
+        trees = grow_guided_trees(grower, centred, signal, weights)
+
+        # 6. Stack the four models. A prediction's variance (`Stacked.variance`) adds up those of the average,
+        # of each model and of their weights, and how far the models disagree.
+        fitted = stack_models(signal, average, trend, trees, joint, weights)
+
+        return self._keep(fitted)._fit_target(data, pairs)
+
+    # The options
+
     def _plan(self) -> Plan:
         check_choice("criterion", self.criterion, ["between", "within"])
         plan = super()._plan()
@@ -107,137 +176,137 @@ class TransformedOutcomeForest(QuestionedForest):
             return plan
         return plan._replace(within=True, n_candidates=plan.n_candidates or _PRINTED_CANDIDATES)
 
-    @property
-    def _plain(self) -> bool:
-        return not self.adaptive
-
     def _unused(self) -> dict[str, str]:
-        reason = "this forest, which always tunes itself, unless adaptive=False"
-        return super()._unused() | ({"tune": reason} if self.adaptive else {})
+        unused = super()._unused()
+        if self.adaptive:
+            unused["tune"] = "this forest, which always tunes itself, unless adaptive=False"
+        return unused
 
-    def _centres_by_propensity(self, study: Study) -> bool:
-        return is_dummy(study.z) if self.adaptive else super()._centres_by_propensity(study)
+    @property
+    def _centres_closely(self) -> bool:  # type: ignore[override]
+        return self.adaptive
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred, whole: Whole | None) -> Fitted:
-        # With no first stage at all there is nothing to tune.
-        if (
-            not self.adaptive
-            or abs(np.average(centred.z * centred.d, weights=grower.training.weights)) < 1e-9
-        ):
-            return super()._grow(grower, X, centred, whole)
-        assignment = self._nuisances().assignment() if is_dummy(grower.training.study.z) else None
-        if whole is None:
-            nuisances = self._nuisances()
-            types = Types.of(nuisances, nuisances.d()).present() if nuisances.models.study.has_types else None
-            return grow_stacked(grower, centred, assignment, types=types)
-        return grow_refined(
-            grower, centred, assignment, whole.splines(grower.training, grower.seed, self.n_jobs)
-        )
+    # Alpha and beta, in fitting
 
-    def _pairs(self, X: Any) -> Floats:
-        person = self.schema_.person_in(X) if hasattr(self, "schema_") else None
-        frame = as_frame(X := X if person is None else pd.DataFrame([person]))
-        return np.column_stack(
-            [_evaluate("alpha", self.alpha, X, frame), _evaluate("beta", self.beta, X, frame)]
-        )
+    def _alpha_and_beta(self, X: Any) -> Floats:
+        "(rows, 2): their values for each row of `X`."
+        return np.column_stack([_evaluate("alpha", self.alpha, X), _evaluate("beta", self.beta, X)])
 
-    def _fit(
-        self,
-        study: Study,
-        X: Any,
-        centres: Centres = None,
-        shared: Nuisances | Scores | None = None,
-        whole: Whole | None = None,
-    ) -> Self:
-        if self.adaptive and centres is not None:
+    def _transform_outcome(self, data: ForestInput, pairs: Floats) -> ForestInput:
+        "The study that the trees are grown on, whose effect is along the direction of alpha and beta."
+        study = data.study
+        if self.adaptive and data.centres:
             raise ValueError("This forest centres itself. For centring= or folds=, pass adaptive=False.")
-        pairs, grown = self._pairs(X), study
         if study.censored and not (pairs == _EFFECT).all():
             raise ValueError("alpha and beta other than 1 and -1 cannot go with event=. Leave them out.")
-        direction = _common_direction(pairs[study.positions])
-        self.direction_, self.level_ = direction or _EFFECT, 0.0
-        if self.direction_ != _EFFECT:
-            # Taking out the mean keeps it out of the noise; predictions get it back.
-            self.level_ = (mean := float(np.nanmean(study.y))) * sum(self.direction_)
-            grown = replace(study, y=_transformed(study, np.array([self.direction_]), study.y - mean))
-        super()._fit(grown, X, centres, shared, whole if grown is study else None)
-        baseline = clone(self).set_params(alpha=0.0, beta=1.0) if direction is None else None
-        self.baseline_: Any = baseline and baseline._fit(study, X, centres, self._nuisances())
-        if whole and isinstance(self.solver_, Refined):
-            self.support_ = Support.of(study, whole.average.n_used)
+        self.direction_ = _direction(pairs[study.positions])
+        self.level_ = 0.0
+        if self.direction_ == _EFFECT:
+            return data
+        mean = float(np.nanmean(study.y))  # taking it out keeps it out of the noise; predictions get it back
+        self.level_ = mean * sum(self.direction_)
+        y = _transformed(study, np.array([self.direction_]), study.y - mean)
+        return replace(data, study=replace(study, y=y), whole=None)
+
+    def _fit_target(self, data: ForestInput, pairs: Floats) -> Self:
+        "Where the target is not the effect: name it, and fit the baseline forest if it needs one."
+        study = data.study
         assert self.support_ is not None
         self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)
-        if not (pairs == _EFFECT).all():
-            alpha, beta = _described(self.alpha), _described(self.beta)
-            transform = f"alpha·Y(1) + beta·Y(0), with alpha = {alpha} and beta = {beta}"
-            wording = "the mean$among of $transform, in place of the effect of $cause on $outcome"
-            wording += ", given the covariates"
-            self.definition_ = replace(self.definition_, wording=wording, transform=transform)
-            training = self._training("Growing")
-            target = replace(
-                training.study, y=_transformed(study, pairs[study.positions], study.y), sampled=None
-            )
-            nuisances = training.nuisances if study.sampled is None else None
-            self.training_ = replace(
-                training, study=target, coefficients=pairs, nuisances=nuisances, scores=None
-            )
+        self.baseline_: Any = None
+        if (pairs == _EFFECT).all():
+            return self
+        training = self._training("Growing")
+        models = replace(training.models, pseudo_outcome=None, scores=None)  # they were another outcome's
+        if not _along(pairs[study.positions], self.direction_):
+            baseline = clone(self).set_params(alpha=0.0, beta=1.0)
+            self.baseline_ = baseline._fit(replace(data, whole=None, models=models))
+        self.definition_ = replace(
+            self.definition_,
+            wording="the mean$among of $transform, in place of the effect of $cause on $outcome, "
+            "given the covariates",
+            transform=f"alpha·Y(1) + beta·Y(0), with alpha = {_described(self.alpha)} "
+            f"and beta = {_described(self.beta)}",
+        )
+        # The questions are about the target, so they score the outcome that each row's own pair makes.
+        target = replace(training.study, y=_transformed(study, pairs[study.positions], study.y), sampled=None)
+        if study.sampled is not None:
+            models = CentringModels()
+        self.training_ = replace(training, study=target, coefficients=pairs, models=models)
+        self.answers_ = {}
         return self
 
-    def _factors(self, X: Any) -> tuple[Any, Any]:
-        "What multiplies this forest's own prediction, and the baseline forest's."
-        if self.target_ is None and isinstance(self.alpha, Real) and isinstance(self.beta, Real):
-            return 1.0, 0.0
-        pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
-        if pairs is None:
-            return 1.0, 0.0
-        if self.baseline_ is not None:
-            return pairs[:, 0], pairs.sum(axis=1)
-        a, b = self.direction_
-        if not np.allclose(pairs[:, 0] * b, pairs[:, 1] * a, 1e-9, 0):
+    # Alpha and beta, in predicting
+
+    def _pairs(self, X: Any) -> Floats:
+        "(rows or 1, 2): alpha and beta at the rows that are predicted."
+        if self.target_ is None and (X is None or (self.alpha, self.beta) == _EFFECT):
+            return np.array([_EFFECT])
+        if X is None:
+            return np.asarray(self._training("An out-of-bag result").coefficients)
+        person = self.schema_.person_in(X)
+        return self._alpha_and_beta(X if person is None else pd.DataFrame([person]))
+
+    def _factor(self, pairs: Floats) -> Floats:
+        "What multiplies the prediction of this forest's own trees."
+        if self.baseline_ is None and not _along(pairs, self.direction_):
             raise ValueError(
                 "alpha and beta kept one ratio in the training rows, but not here. Fit on rows like these."
             )
-        return pairs[:, 0 if a == 1 else 1], 0.0
+        return pairs[:, self.direction_.index(1)]
 
-    def _within_limits(self, X: Any, values: Floats) -> Floats:
+    def _within_limits(self, pairs: Floats, values: Floats) -> Floats:
         "Values of α Y(1) + β Y(0), cut at what an outcome with two values allows."
         if self.support_ is None or self.support_.outcomes is None:
             return values
-        pairs = self._training("An out-of-bag result").coefficients if X is None else self._pairs(X)
-        ends = np.multiply.outer(np.array([_EFFECT]) if pairs is None else pairs, self.support_.outcomes)
-        return np.asarray(np.clip(values, ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1)))
+        ends = np.multiply.outer(pairs, self.support_.outcomes)
+        return values.clip(ends.min(axis=2).sum(axis=1), ends.max(axis=2).sum(axis=1))
 
-    def _combined(self, X: Any, estimates: Floats) -> Floats:
-        factor, other = self._factors(X)
-        rest = 0.0 if self.baseline_ is None else other * self.baseline_.predict(X)
-        return self._within_limits(X, factor * (estimates + self.level_) + rest)
+    def _estimates(self, X: Any) -> Floats:
+        estimate = super()._estimates(X) + self.level_
+        pairs = self._pairs(X)
+        estimate *= self._factor(pairs)
+        if self.baseline_:
+            estimate += pairs.sum(axis=1) * self.baseline_._estimates(X)
+        return self._within_limits(pairs, estimate)
 
-    def _combined_intervals(self, X: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
-        factor, other = self._factors(X)
-        estimate = factor * (table.estimate.to_numpy() + self.level_) + 0.0  # never a negative zero
-        error = np.abs(factor) * table.std_error.to_numpy()
-        if self.baseline_ is not None:
-            baseline = self.baseline_.predict_interval(X, level=level)
-            estimate = estimate + other * baseline.estimate.to_numpy()
-            error = error + np.abs(other) * baseline.std_error.to_numpy()
-        estimate, margin = self._within_limits(X, estimate), critical_value(level, self.dof_) * error
-        low, high = self._within_limits(X, np.array([estimate - margin, estimate + margin]))
-        return table.assign(estimate=estimate, std_error=error, conf_low=low, conf_high=high)
+    def _intervals(self, X: Any, level: float) -> Floats:
+        estimate, error = super()._intervals(X, level)[:2, :, 0]
+        pairs = self._pairs(X)
+        factor = self._factor(pairs)
+        estimate = factor * (estimate + self.level_) + 0.0  # never a negative zero
+        error = np.abs(factor) * error
+        if self.baseline_:
+            baseline, baseline_error = pairs.sum(axis=1) * self.baseline_._intervals(X, level)[:2, :, 0]
+            estimate += baseline
+            error += np.abs(baseline_error)
+        estimate = self._within_limits(pairs, estimate)
+        margin = critical_value(level, self.dof_) * error
+        ends = self._within_limits(pairs, np.array([estimate - margin, estimate + margin]))
+        return np.array([estimate, error, *ends])[:, :, None]
 
-    def _ranking(self) -> Floats:
-        study, own = self._training("Ranking").study, super()._ranking()
-        factor, other = (np.broadcast_to(f, study.n_input)[study.positions] for f in self._factors(None))
-        rest = 0.0 if self.baseline_ is None else other * self.baseline_._ranking()
-        return np.asarray(factor * (own + self.level_) + rest)
+    def _held_out_effects(self) -> Floats:
+        study = self._training("Ranking").study
+        pairs = np.broadcast_to(self._pairs(None), (study.n_input, 2))[study.positions]
+        effects = self._factor(pairs) * (super()._held_out_effects() + self.level_)
+        if self.baseline_:
+            effects += pairs.sum(axis=1) * self.baseline_._held_out_effects()
+        return effects
 
-    def _combined_sets(self, X: Any, sets: pd.DataFrame) -> pd.DataFrame:
-        if self.baseline_ is not None:
+    def _robust_table(self, X: Any, first_stage: Forest, level: float) -> pd.DataFrame:
+        if self.baseline_:
             raise ValueError("Robust sets need alpha and beta in one fixed ratio. Use predict_interval.")
-        factor = np.broadcast_to(self._factors(X)[0], len(sets))[:, None]
+        sets = super()._robust_table(X, first_stage, level)
+        factor = np.broadcast_to(self._factor(self._pairs(X)), len(sets))[:, None]
         ends = np.where(factor == 0, 0, sets[["conf_low", "conf_high"]].to_numpy() + self.level_) * factor
         sets[["conf_low", "conf_high"]] = np.where(factor < 0, ends[:, ::-1], ends)
         sets.loc[factor[:, 0] == 0, "form"] = "interval"
         return sets
+
+    def _joined(self, trees: Ensemble, sums: Floats) -> Self:
+        if self.baseline_:
+            self.baseline_ = copy.copy(self.baseline_).add_trees(trees.n_trees)
+        return super()._joined(trees, sums)
 
     def quantile_effects(
         self,
@@ -247,17 +316,4 @@ class TransformedOutcomeForest(QuestionedForest):
         level: float = 0.95,  # The confidence level
     ) -> pd.DataFrame:  # As from `predict_interval`, with a column for each quantile under each heading
         "The gap between the quantiles of Y(1) and of Y(0), for each row."
-        if (study := self._training("Quantile effects").study).censored or study.auxiliary is not None:
-            raise ValueError(
-                "Quantile effects need each row's own outcome, so they cannot go with event= or auxiliary=."
-            )
-        if self.target_ is not None:
-            raise ValueError(
-                "Quantile effects are of the outcome itself. Fit with the default alpha and beta."
-            )
-        return quantile_effect_forest(self, quantiles).predict_interval(X, level=level)
-
-    def _joined(self, trees: Ensemble, sums: Floats) -> Forest:
-        if self.baseline_ is not None:
-            self.baseline_ = copy.copy(self.baseline_).add_trees(trees.n_trees)
-        return super()._joined(trees, sums)
+        return grow_quantile_effect_forest(self, quantiles).predict_interval(X, level=level)

@@ -20,6 +20,7 @@ from ..tree.ensemble.trees import Recipe
 
 # %% ../../nbs/forest/tuning.ipynb #c3a9b084
 def _candidates(n_rows: int, n_covariates: int) -> dict[str, list[Any]]:
+    "The values to try for each option."
     return {
         "min_samples_leaf": [leaf for leaf in (1, 15, 50, 150, 500) if leaf == 1 or 16 * leaf <= n_rows],
         "max_features": sorted({max(n_covariates // 4, 1), max(n_covariates, 1), 3 * n_covariates or 1}),
@@ -34,7 +35,8 @@ _TRIAL_TREES = 100  # in each half of a trial forest; their product cancels the 
 
 def _losses(grower: Grower, recipe: Recipe, solver: Solver, yz: Floats, dz: Floats) -> Floats:
     "Each cluster's out-of-bag loss."
-    weights, small = grower.training.study.weights * np.sign(dz.sum()), recipe.changing(bag_size=1)
+    weights = grower.training.study.weights * np.sign(dz.sum())
+    small = recipe.changing(bag_size=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         halves = [solver.solve(grower.trees(small, _TRIAL_TREES, 2, first)[1]) for first in (0, _TRIAL_TREES)]
     a, b = np.where(np.isfinite(halves), halves, weights @ yz / (weights @ dz or 1))
@@ -56,11 +58,16 @@ def tuned_recipe(
     def recipe(options: dict[str, Any]) -> Recipe:
         return recipe_of(replace(grower, options=copy.copy(grower.options).set_params(**options)))
 
-    chosen, best = dict[str, Any](), _losses(grower, recipe({}), solver, yz, dz)
+    chosen: dict[str, Any] = {}
+    best = _losses(grower, recipe(chosen), solver, yz, dz)
     for name, values in _candidates(len(yz), grower.training.study.x.shape[1]).items():
-        for value in values if getattr(grower.options, name) == getattr(ForestOptions, name) else []:
-            gain = best - (tried := _losses(grower, recipe(chosen | {name: value}), solver, yz, dz))
+        if getattr(grower.options, name) != getattr(ForestOptions, name):
+            continue
+        for value in values:
+            losses = _losses(grower, recipe(chosen | {name: value}), solver, yz, dz)
+            gain = best - losses
             smoother = name == "sample_fraction" or (name == "min_samples_leaf" and value > 1)
             if gain.sum() > (0 if smoother else gain.std() * np.sqrt(len(gain))):
-                chosen[name], best = value, tried
+                chosen[name] = value
+                best = losses
     return recipe(chosen), tuple(chosen.items())

@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..dummies.compliance import held_out_compliance
+from ..forest.effect import ForestInput
+from ..forest.training import CentringModels
 from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import intervals, plain
 from ..inference.estimand import BY_REFERENCE
@@ -61,7 +63,8 @@ class Variation:
         # The forest is given these rows alone.
         shared.study = replace(study, positions=np.argsort(study.as_given), n_input=len(study))
         forest = TransformedOutcomeForest(random_state=scores.models.seed, n_jobs=scores.models.n_jobs)
-        forest._fit(shared.study, pd.DataFrame(index=study.index[study.as_given]), shared=shared)
+        models = CentringModels(scores.models, scores.nuisances, scores.pseudo_outcome, shared)
+        forest._fit(ForestInput(shared.study, pd.DataFrame(index=study.index[study.as_given]), models=models))
         effects = forest.predict_interval()
         test = forest.test_heterogeneity()
         if not test.p_value < 0.05:

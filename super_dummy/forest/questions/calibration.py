@@ -63,15 +63,14 @@ class Ranking:
         return replace(contrast, influence=contrast.influence * np.sqrt(1 + self.held_out))
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #80038b76
-def heterogeneity_test(scores: EffectScores, ranking: Ranking) -> HypothesisTest:
-    "Test that the effect is constant, against its rising with `ranking`."
+def heterogeneity_test(scores: EffectScores, ranking: Ranking, h: Floats) -> HypothesisTest:
+    "Test that the effect is constant, against its rising with `ranking`. `h` is from `fit_precision`."
     null = f"{scores.estimand('').phrases['effect']} does not vary with the covariates"
     sampling = scores.sampling
     if not np.isfinite(scores.ratio().value).all():
         return HypothesisTest(np.nan, np.nan, null, notes=("The first stage is zero.",))
     if not ranking.varies(sampling.weights):
         return HypothesisTest(0.0, 1.0, null, "z", ("The predicted effect is the same for every row.",))
-    h = scores.precision
     rank = -np.add(*ranking.spans(sampling.weights * h))
     # Centred so that the error in the average effect drops out.
     rank -= sampling.ratio(rank * scores.treatment, scores.treatment, h).value

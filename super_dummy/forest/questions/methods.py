@@ -7,233 +7,31 @@ __all__ = ['QuestionedForest']
 
 # %% ../../../nbs/forest/questions/methods.ipynb #4f99b4cd
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from ...files.frames import as_pandas, is_partitioned
-from ...files.labels import listing
-from ..covariance import Centred
-from ..dependence import as_inputs, dependence, grid
-from ..effect import EffectForest, once_per_fit
-from ..pipeline import Weighting, compliance_weights
 from .calibration import Ranking, calibration, heterogeneity_test
-from super_dummy.forest.questions.choices import (
-    Choices,
-    better_sign,
-    cost_words,
-    offer_notes,
-    read_cost,
-    study_costs,
-)
-from .evidence import Evidence, Offers, slope_scores
+from .decisions import DecidingForest
+from .explanations import ExplainedForest, as_inputs
 from .fingerprint import Fingerprint
-from .policy import PolicyTree, learn_policy
 from .population import transported
-from .privacy import identifiers, pooled_people
 from .projection import linear_projection
-from .ranking import check_fixed, covariate_means, ranking_areas, sorted_groups
-from .shapley import shapley_values, typical_people
+from .ranking import covariate_means, sorted_groups
+from .robust import RobustForest
 from .targets import average_of
-from ..solvers import Points
 from ...inference.hypothesis import HypothesisTest
 from ...inference.result import Result
 from ...inference.variance import Sampling
 from ...iv.arms import side_by_side
-from ...learn.learner import Learner, Predictor
-from ...scores.partitions.tasks import by_partition
-from ...scores.steps import ByArm
-from ...study.checks.selection import check_chosen, direction, is_a_covariates, is_made_from
-from super_dummy.study.columns import (
-    Codes,
-    ColumnLike,
-    Floats,
-    Mask,
-    check_choice,
-    check_number,
-    find_column,
-    find_columns,
-    first_row,
-    is_dummy,
-    read_numbers,
-)
-from ...study.covariates import Schema, as_frame
+from ...study.columns import ColumnLike, Floats, check_number
 from ...study.reading import read_study
-from ...study.study import Study
-from ...study.subset import subset_rows
 
 # %% ../../../nbs/forest/questions/methods.ipynb #655081de
-class QuestionedForest(EffectForest):
+class QuestionedForest(DecidingForest, ExplainedForest, RobustForest):
     "An effect forest, with the questions that can be asked of it."
-
-    @property
-    def target_(self) -> str | None:
-        "What stands in place of the effect, where the outcome is transformed."
-        return self.definition_.transform
-
-    @once_per_fit
-    def _scored(self) -> Evidence:
-        if is_dummy((study := self._training("Scoring").study).z):
-            return Evidence(self._scores(), self.target_)
-        return Evidence(slope_scores(replace(self._nuisances().models, study=study)), self.target_)
-
-    @once_per_fit
-    def _take_up(self) -> Weighting:
-        training = self._training("The gain per offer")
-        d, z = training.grown_from.labels[:, 2:].T.astype(float)
-        learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
-        return compliance_weights(learner, Centred(d, d, z, self.scales_, np.array([d, d])))
-
-    def _own_inputs(self) -> list[tuple[Any, Codes]]:
-        "For the study's rows out of bag, and then as new ones: an `X`, and their places in the result."
-        positions = self._training("Checking").study.positions
-        frame = self._columns(None, "Checking").reindex(columns=list(self.schema_.inputs))
-        return [(None, positions), (frame if self.schema_.named else frame.to_numpy(), np.arange(len(frame)))]
-
-    @once_per_fit
-    def _own_predictions(self) -> list[tuple[Floats, Floats]]:
-        "The effects and the compliance that it predicts for its own rows, in each of those ways."
-        found, has_offer = [], is_dummy(self._training("Checking").study.z)
-        with warnings.catch_warnings(action="ignore"):
-            for X, rows in self._own_inputs():
-                with suppress(ValueError):  # no column for alpha
-                    effects = self.predict(X)[rows]
-                    found.append((effects, self._compliance(X)[rows] if has_offer else np.ones(len(rows))))
-        return found
-
-    @once_per_fit
-    def _own_outputs(self) -> list[Floats]:
-        "What a user may have computed from this forest for its own rows."
-        found = [effects for effects, _ in self._own_predictions()]
-        with warnings.catch_warnings(action="ignore"):
-            for X, rows in self._own_inputs():
-                with suppress(ValueError):  # too few trees for intervals, or no column for alpha
-                    table = self.predict_interval(X).iloc[rows]
-                    found += [table.conf_low.to_numpy(), table.conf_high.to_numpy()]
-        if self.definition_.compliers:
-            found += [effects * compliance for effects, compliance in self._own_predictions()]
-        return found
-
-    def _evidence(self, purpose: str) -> Evidence:
-        self._training(purpose)  # so that a forest without rows says what it was that needed them
-        return self._scored()
-
-    def _covariates(self, purpose: str, study: Study | None = None) -> pd.DataFrame:
-        "The covariates of every row given to `fit`; in an older file, only of those in the `study`."
-        training = self._training(purpose)
-        study = study or training.study
-        x = np.full((len(training.index), study.x.shape[1]), np.nan)
-        outside = vars(self).get("outside_")
-        if outside is not None:
-            x[np.delete(np.arange(len(x)), training.study.positions)] = outside
-        x[study.positions] = study.x
-        return self.schema_.decode(x).set_axis(training.index)
-
-    def _check_order(self, values: Any, what: str) -> None:
-        "Refuse values with labels in an order of their own, where the rows may have had no labels."
-        index = self._training(what).index
-        if self.schema_.named or not index.equals(pd.RangeIndex(len(index))):
-            return
-        if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != len(index):
-            return  # another length is refused when the values are read
-        if not values.index.equals(index):
-            raise ValueError(
-                f"{what} has labels of its own, and the forest was fitted on a matrix, which has none. "
-                "Put it in the order of that matrix, and pass .to_numpy()."
-            )
-
-    def _columns(self, covariates: ColumnLike, purpose: str) -> pd.DataFrame:
-        "Covariates by name, or the user's own columns, on the study's rows; all the covariates for None."
-        frame = self._covariates(purpose)
-        for column in covariates if isinstance(covariates, list | tuple) else [covariates]:
-            self._check_order(column, "covariates=")
-        columns = find_columns(frame, list(frame) if covariates is None else covariates, "covariates")
-        chosen = pd.concat([c.reset_index(drop=True) for c in columns], axis=1) if columns else frame[[]]
-        return as_frame(chosen).iloc[self._training(purpose).study.positions]
-
-    def _is_own(self, values: Floats) -> bool:
-        "Whether `values` were made from an output of this forest."
-        study = self._training("Checking").study
-        if is_a_covariates(values, study.x):
-            return False
-        return any(is_made_from(values, output, study.x) for output in self._own_outputs())
-
-    def _made(self, values: Floats, study: Study) -> bool:
-        "Whether `study` has this forest's own rows, and values for its input were made from its predictions."
-        training = vars(self).get("training_")
-        if training is None or training.sums is None or training.study.n_input != study.n_input:
-            return False
-        ours, theirs = (Fingerprint.of(one.x[:, :0], one).digest for one in (training.study, study))
-        own = values[training.study.positions]
-        return ours == theirs and not np.isnan(own).any() and self._is_own(own)
-
-    def _refuse_own(self, what: str, values: Floats) -> None:
-        if self._is_own(values):
-            raise ValueError(
-                f"{what} was made from this forest's own predictions, so noise would pass for a difference "
-                "in effects. Use sorted_effects or test_calibration, which allow for that. If it is a rule "
-                "on the covariates, write it as a query."
-            )
-
-    def _subset(self, subset: ColumnLike) -> Mask:
-        "The chosen rows of the study, if they were chosen by what was fixed at assignment."
-        study = self._training("A subset").study
-        self._check_order(subset, "subset=")
-        rows = np.asarray(subset_rows(self._covariates("A subset"), subset))[study.positions]
-        if not isinstance(subset, str):
-            check_chosen(study, rows, getattr(subset, "name", None))
-            self._refuse_own("The subset", 1.0 * rows)
-        return rows
-
-    def _ranked(self, values: Floats) -> Ranking:
-        codes = np.ascontiguousarray(self._training("Ranking").rows.columns.T)
-        return Ranking(
-            values, cells=np.unique(codes.view(f"V{codes.shape[1]}")[:, 0], return_inverse=True)[1]
-        )
-
-    def _untuned_like(self, values: Floats, costs: Floats | float) -> Floats | None:
-        "If `values` rank as its own effects or gains per offer do: those from the effects that tests use."
-        study = self._training("Ranking").study
-        if is_a_covariates(values, study.x):
-            return None
-        for effects, compliance in self._own_predictions() if is_dummy(study.z) else []:
-            factors = _gain_factors(values, effects, compliance, costs)
-            if factors is not None:
-                slope, constant, share = factors
-                net = slope * self._ranking() + constant + share * costs
-                return np.asarray(self._compliance(None)[study.positions] * net)
-        for output in self._own_outputs():
-            if sign := direction(values, output):
-                return sign * self._ranking()
-        return None
-
-    def _priorities(self, priorities: ColumnLike, costs: Floats | float = 0.0) -> Ranking:
-        if priorities is None:
-            return self._ranked(self._ranking())
-        study = self._training("Ranking").study
-        self._check_order(priorities, "priorities=")
-        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[study.positions]
-        values = read_numbers(column)
-        if np.isnan(values).any():
-            raise ValueError(
-                f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
-            )
-        check_fixed(study, values, column.name, "The ranking")
-        untuned = self._untuned_like(values, costs)
-        if untuned is None:
-            self._refuse_own("The ranking", values)
-            return Ranking(values, held_out=False)
-        # They were learned from the same outcomes, so the held-out order stands in for theirs.
-        if len(np.unique(values)) >= min(len(np.unique(output)) for output in self._own_outputs()):
-            return self._ranked(untuned)
-        # Groups that were cut from its predictions keep their sizes.
-        return self._ranked(np.sort(values)[np.searchsorted(np.sort(untuned), untuned)])
 
     def average_effect(
         self,
@@ -248,60 +46,64 @@ class QuestionedForest(EffectForest):
                 f"target must be 'all', 'treated', 'control' or 'overlap', not a {type(target).__name__}. "
                 "Pass other people's covariates as population=, and a mask as subset=."
             )
-        is_plain = target == "all" and subset is None and population is None
-        if is_plain and (kept := self._saved_answer("average_effect")):
-            return kept  # type: ignore[no-any-return]
-        if self.arms_ and vars(self).get("whole_") is not None:
-            each = {
-                arm: f.average_effect(target, subset=subset, population=population)
-                for arm, f in self.arms_.items()
-            }
-            return side_by_side(each, self.whole_, self.control_)
-        if population is not None:
-            if target != "all" or subset is not None:
-                raise ValueError("population= says whom the average is for. Leave out target and subset=.")
-            return self._in_population(population)
-        return average_of(
-            self._evidence("This average"), target, None if subset is None else self._subset(subset)
-        )
+        is_everyone = target == "all" and subset is None
+        if population is not None and not is_everyone:
+            raise ValueError("population= says whom the average is for. Leave out target and subset=.")
+        saved: Result | None = self._saved_answer("average_effect")
+        if saved and is_everyone and population is None:
+            return saved
+        results = {arm: one._average(target, subset, population) for arm, one in self._forests.items()}
+        return side_by_side(results, self._whole_study(), str(self.control_))
 
-    def _in_population(self, X: Any) -> Result:
-        evidence = self._evidence("The average in a new population")
-        if is_partitioned(X):
+    def _average(self, target: str, subset: ColumnLike, population: Any) -> Result:
+        "`average_effect`, for one arm."
+        scores = self._fit_question_models("This average").scores
+        if population is None:
+            return average_of(scores, target, None if subset is None else self._subset(subset))
+        if is_partitioned(population):
             raise ValueError("population= takes rows in memory. Pass a sample of the Dask frame.")
-        if not len(new := self.schema_.encode(X)) or not new.shape[1]:
+        new = self.schema_.encode(population)
+        if not new.size:
             raise ValueError("population= needs some rows, and the forest some covariates that vary.")
 
-        def predicted(X: Any) -> Floats:
-            effects = np.nan_to_num(self.predict(X), posinf=0, neginf=0)
-            takes = self._compliance(X) if is_dummy(evidence.study.z) else np.ones(len(effects))
-            return np.array([effects * takes, takes])
+        def reduced_forms(X: Any) -> Floats:
+            effects, compliance = self._effects_and_compliance(X)
+            return np.array([np.nan_to_num(effects, posinf=0, neginf=0) * compliance, compliance])
 
         with warnings.catch_warnings(action="ignore"):  # the result has its own word for strangers
-            return transported(evidence, new, predicted(None)[:, evidence.study.positions], predicted(X))
+            in_study = reduced_forms(None)[:, scores.study.positions]
+            return transported(scores, new, in_study, reduced_forms(population))
 
     def doubly_robust_scores(self) -> pd.DataFrame:
         "Each row's Γ[Y] and Γ[D], one score whose weighted mean is the average effect, and its weight."
-        evidence = self._evidence("Scoring")
-        weights, positions = evidence.sampling.weights, evidence.study.positions
-        score = evidence.ratio().value + evidence.residual() / np.average(evidence.treatment, weights=weights)
-        columns = {"outcome": evidence.outcome, "treatment": evidence.treatment, "score": score}
-        table = pd.DataFrame(columns | {"weight": weights}, index=self._training("Scoring").index[positions])
-        table = table.iloc[evidence.study.as_given]
-        table.attrs["estimand"] = str(evidence.estimand("scores for the $average"))
-        return table
+        scores = self._fit_question_models("Scoring").scores
+        weights = scores.sampling.weights
+        score = scores.ratio().value + scores.residual() / np.average(scores.treatment, weights=weights)
+        columns = {
+            "outcome": scores.outcome,
+            "treatment": scores.treatment,
+            "score": score,
+            "weight": weights,
+        }
+        table = pd.DataFrame(columns, self._training("Scoring").index[scores.study.positions])
+        table.attrs["estimand"] = str(scores.estimand("scores for the $average"))
+        return table.iloc[scores.study.as_given]
 
     def test_heterogeneity(self) -> HypothesisTest:
         "Test that the effect is the same at all values of the covariates."
-        kept = self._saved_answer("test_heterogeneity")
-        return kept or heterogeneity_test(self._evidence("This test"), self._priorities(None))
+        saved: HypothesisTest | None = self._saved_answer("test_heterogeneity")
+        if saved:
+            return saved
+        models = self._fit_question_models("This test")
+        return heterogeneity_test(models.scores, self._priorities(), models.precision)
 
     def test_calibration(self) -> Result:
         "Whether the out-of-bag predictions have the right mean, and differences of the right size."
-        if kept := self._saved_answer("test_calibration"):
-            return kept  # type: ignore[no-any-return]
-        evidence = self._evidence("This test")
-        return calibration(evidence, self._priorities(None), self.predict()[evidence.study.positions])
+        saved: Result | None = self._saved_answer("test_calibration")
+        if saved:
+            return saved
+        scores = self._fit_question_models("This test").scores
+        return calibration(scores, self._priorities(), self.predict()[scores.study.positions])
 
     def best_linear_projection(
         self,
@@ -310,139 +112,8 @@ class QuestionedForest(EffectForest):
         target: str = "all",  # Or "overlap"
     ) -> Result:
         "The coefficients of the effect on some covariates."
-        evidence, columns = self._evidence("A projection"), self._columns(covariates, "A projection")
-        schema = Schema.infer(columns)
-        for covariate, values in zip(schema.covariates, schema.encode(columns).T):
-            parts = [1.0 * (values == k) for k in range(min(len(covariate.levels), 20))] or [values]
-            for part in parts if covariate.name not in self.schema_.names else ():
-                check_fixed(evidence.study, part, covariate.name, repr(covariate.name))
-                self._refuse_own(repr(covariate.name), part)
-        return linear_projection(evidence, columns, target)
-
-    def _typical_people(self) -> Floats | None:
-        "Made-up rows like the study's; None for a file that has neither those nor its own."
-        if (kept := self._saved_answer("typical_people")) is not None or self.training_ is None:
-            return cast(Floats | None, kept)
-        return self._made_up_people()
-
-    def _made_up_people(self) -> Floats:
-        study = self._training("Typical people").study
-        if not study.x.size:
-            return study.x[:1]
-        people = typical_people(study.x, study.schema.n_levels, study.weights, _TYPICAL)
-        return pooled_people(people, study.schema.n_levels, study.weights)
-
-    def _explained(self, x: Floats, typical: Floats, count: int) -> tuple[pd.DataFrame, float]:
-        schema, values = self.schema_, np.zeros((len(x), len(self.schema_.inputs)))
-
-        def predict(rows: Floats) -> Floats:
-            frame = schema.decode(rows).reindex(columns=list(schema.inputs))
-            with warnings.catch_warnings(action="ignore"):  # of made-up people
-                return self.predict(frame if schema.named else frame.to_numpy())
-
-        if not schema.covariates:
-            return pd.DataFrame(values, columns=list(schema.inputs)), float(predict(typical[:1])[0])
-        if len(typical) > count:
-            typical = typical_people(typical, schema.n_levels, np.ones(len(typical)), count)
-        values[:, [c.position for c in schema.covariates]], baseline = shapley_values(predict, x, typical)
-        return pd.DataFrame(values, columns=list(schema.inputs)), baseline
-
-    def explain(
-        self,
-        X: Any,  # Covariates: a DataFrame, a matrix, or one person's dict or row
-        *,
-        background: Any = None,  # The people to compare them with; by default some like the study's
-    ) -> pd.DataFrame:  # A column for each covariate; with several arms, a dict of such frames
-        "Each covariate's part in each prediction. A row adds up to its prediction less `attrs['baseline']`."
-        if self.arms_:
-            return cast(
-                pd.DataFrame,
-                ByArm({arm: f.explain(X, background=background) for arm, f in self.arms_.items()}),
-            )
-        self._check_trees()
-        if X is None or is_partitioned(X):
-            raise ValueError("explain needs the covariates of the people to explain, in memory. Pass X.")
-        typical = self._typical_people() if background is None else self.schema_.encode(background)
-        if typical is None or not len(typical):
-            raise ValueError(
-                "This forest has nobody to compare with. Pass some typical people as background=."
-            )
-        count = int(np.clip(_PREDICTIONS // (2 * max(typical.shape[1], 1)), *_ORDERS))
-        table, baseline = self._explained(self.schema_.encode(X, warn=True), typical, count)
-        table.index = (
-            pd.Index([cast(Any, X.name) or 0])
-            if isinstance(X, pd.Series) and len(table) == 1
-            else self._index(X, len(table))
-        )
-        table.attrs.update({"baseline": baseline, "estimand": self.estimand_})
-        return table
-
-    def variable_importance(self) -> pd.Series:
-        "Each covariate's share in how far the predictions differ between people, largest first."
-        self._check_trees()
-        if (typical := self._typical_people()) is None:
-            sizes = pd.Series(self.feature_importances_, list(self.schema_.inputs))
-        else:
-            sizes = self._explained(typical, typical, _ORDERS[0])[0].abs().mean()
-        return (sizes / (sizes.sum() or 1)).rename("importance").sort_values(ascending=False, kind="stable")
-
-    def group_profile(
-        self,
-        X: Any = None,  # Covariates; by default the training rows, by their held-out predictions
-        *,
-        n_groups: int = 5,  # Of equal size
-    ) -> pd.DataFrame:
-        "The covariates' means in the groups with the lowest and the highest predicted effects."
-        check_number("n_groups", n_groups, 2, 100, whole=True)
-        self._check_one_arm("A profile")
-        X = as_pandas(X)
-        if X is None:
-            study, ranking = self._training("A profile with no X").study, self._priorities(None)
-        else:
-            ranking, frame = Ranking(self.predict(X), held_out=False), as_inputs(self.schema_, X)
-            study = read_study(frame, covariates=self.schema_.names)
-            ranking = replace(ranking, values=ranking.values[study.positions])
-        table = covariate_means(study, Sampling(study.weights, study.clusters), ranking, n_groups)
-        table.attrs["estimand"] = (
-            f"Covariate means in the lowest and highest of {n_groups} groups, by predicted effect"
-        )
-        return table
-
-    def _fingerprint(self) -> Fingerprint | None:
-        "That of the rows that it learned from; None for an older file without them."
-        training = vars(self).get("training_")
-        study = vars(self).get("whole_") if self.arms_ else training and training.study
-        return Fingerprint.of(study.x, study) if study else self._saved_answer("fingerprint")
-
-    def partial_dependence(
-        self,
-        covariate: str,  # Its name; x0, x1, … for a matrix
-        values: Any = None,  # By default its levels, or 20 quantiles
-        *,
-        X: Any = None,  # The rows to average over; by default up to 300 of the training rows
-        level: float = 0.95,  # The confidence level, at each value
-    ) -> pd.DataFrame:
-        "The mean prediction when every row's `covariate` is set to each value in turn."
-        self._check_trees()
-        if not np.isscalar(covariate) or np.ndim(values) > 1:
-            raise ValueError(
-                "partial_dependence takes one covariate's name, then its values. Pass a frame as X=."
-            )
-        schema, rng = self.schema_, np.random.default_rng(self.seed_)
-        if X is None:
-            purpose = "Partial dependence with no X"
-            frame = self._columns(None, purpose).reindex(columns=list(schema.inputs))
-            values, weights = grid(schema, frame, covariate, values), self._training(purpose).study.weights
-            if len(frame) > _BACKGROUND:
-                rows = rng.choice(np.arange(len(frame)), _BACKGROUND, replace=False)
-                frame, weights = frame.iloc[rows], weights[rows]
-        else:
-            frame = as_inputs(schema, X)
-            values, weights = grid(schema, frame, covariate, values), np.ones(len(frame))
-        table = dependence(self, frame, weights, values, level)
-        averaged = replace(self.definition_, qualifiers=(f"averaged over those other than {covariate!r}",))
-        table.attrs["estimand"] = str(averaged)
-        return table
+        scores = self._fit_question_models("A projection").scores
+        return linear_projection(scores, self._columns(covariates, scores.study), target)
 
     def sorted_effects(
         self,
@@ -452,228 +123,32 @@ class QuestionedForest(EffectForest):
     ) -> Result:
         "The average effect in groups sorted by their held-out prediction."
         check_number("n_groups", n_groups, 2, 100, whole=True)
-        return sorted_groups(self._evidence("Sorting"), self._priorities(priorities), n_groups)
+        scores = self._fit_question_models("Sorting").scores
+        return sorted_groups(scores, self._priorities(priorities), n_groups)
 
-    def _compliance(self, X: Any) -> Floats:
-        "How far an offer raises each row's treatment; held out for the training rows."
-        model, held_out = self._saved_answer("predict_gain"), np.zeros(0)
-        if model is None or X is None:
-            self._check_one_arm("The gain per offer")
-            model, held_out = (
-                self._offer_model(),
-                self._take_up().held_out if self.definition_.compliers else held_out,
-            )
-
-        def at(points: Points) -> Floats:
-            if not self.definition_.compliers:
-                return np.ones(len(points.rows))
-            found = (
-                model.at(points.rows, self.n_jobs)
-                if (own := points.rows.positions) is None
-                else held_out[own]
-            )
-            return np.asarray(np.maximum(found, 0) * self.scales_[1] / self.scales_[2])
-
-        return self._gather(X, at)
-
-    def _offer_model(self) -> Predictor | bool:
-        "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
-        study = self._training("The gain per offer").study
-        if not is_dummy(study.z):
-            raise ValueError(
-                f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict."
-            )
-        return self._take_up().model if study.instrumented else True
-
-    def _better(self, lower_is_better: bool | None) -> float:
-        "1 if a higher outcome is better, and −1 if a lower one is."
-        check_is_fitted(self, "schema_")
-        return better_sign(self.definition_, lower_is_better)
-
-    def predict_gain(
+    def group_profile(
         self,
-        X: Any = None,  # Covariates; by default the training rows, out of bag
+        X: Any = None,  # Covariates; by default the training rows, by their held-out predictions
         *,
-        cost: Any = 0.0,  # Of treating one person, in the outcome's units: a number, a column or values
-        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-    ) -> Floats:
-        "What an offer to each row gains: its compliance, times its effect less the cost."
-        self._check_one_arm("The gain per offer")
-        better = self._better(lower_is_better)
-        sign = self._arm_sign() if self._is_an_arm else 1.0
-        if not is_partitioned(X):
-            return self._gain(X, cost, better, sign)
-        light = self._light()
-        light.answers_ = {"predict_gain": self._saved_answer("predict_gain") or self._offer_model()}
-        gain = partial(light._gain, better=better, sign=sign)
-        if is_partitioned(cost):
-            return by_partition(gain, X, cost)  # type: ignore[no-any-return]
-        if not np.isscalar(cost):
-            raise ValueError("For a Dask frame, cost must be a number, a column's name or a Dask column.")
-        return by_partition(partial(gain, cost=cost), X)  # type: ignore[no-any-return]
-
-    @property
-    def _is_an_arm(self) -> bool:
-        "Whether it was fitted with control=, so that an offer is an arm, whichever way that moves people."
-        return "control_" in vars(self)
-
-    def _arm_sign(self) -> float:
-        "−1 if this forest's arm lowers the treatment, and otherwise 1."
-        if not self.definition_.compliers:
-            return 1.0
-        if self.training_ is not None:
-            return self._scored().sign
-        form = self.average_effect().reduced_form
-        return -1.0 if form is not None and form.treatment[0] < 0 else 1.0
-
-    def _gain(self, X: Any, cost: Any, better: float, sign: float) -> Floats:
-        effects = better * self.predict(X)
-        costs = read_cost(self._frame_for(cost, X, len(effects)), cost)
-        return sign * self._compliance(X) * (effects - costs)
-
-    def _frame_for(self, cost: Any, X: Any, n_rows: int) -> pd.DataFrame:
-        "The rows that are predicted, as a frame in which to find a cost or with which to align it."
+        n_groups: int = 5,  # Of equal size
+    ) -> pd.DataFrame:
+        "The covariates' means in the groups with the lowest and the highest predicted effects."
+        check_number("n_groups", n_groups, 2, 100, whole=True)
+        self._check_trees("A profile")
         if X is None:
-            self._check_cost(cost)
-        if not isinstance(cost, str):
-            has_labels = X is None or isinstance(X, pd.DataFrame | pd.Series)
-            if isinstance(cost, pd.Series) and len(cost) == n_rows and not has_labels:
-                return pd.DataFrame(index=cost.index)
-            return pd.DataFrame(index=self._index(X, n_rows))
-        if X is not None:
-            person = self.schema_.person_in(X)
-            return as_frame(pd.DataFrame([person]) if person else X)
-        if len(self._training("A cost by name").left_out) and vars(self).get("outside_") is None:
-            raise ValueError(
-                f"This file has no {cost!r} for the rows outside its study. Pass its values as cost=."
-            )
-        return self._covariates("A cost by name")
-
-    def _check_cost(self, cost: Any) -> None:
-        "Refuse a cost that cannot be matched with the rows given to `fit`."
-        for own in cost.values() if isinstance(cost, Mapping) else [cost]:
-            self._check_order(own, "cost=")
-            if isinstance(own, str) and own in self.schema_.ignored:
-                raise ValueError(
-                    f"{own!r} is constant or a copy, so the forest did not keep it. Pass its values as cost=."
-                )
-
-    def ranking_curve(
-        self,
-        priorities: ColumnLike = None,  # Made without these outcomes, highest first; by default the forest's
-        *,
-        shares: Sequence[float] | None = None,  # The top shares to tabulate; by default tenths
-        per: str = "complier",  # Or "offer", to rank by `predict_gain` and measure what offers gain
-        cost: Any = 0.0,  # With "offer": of treating one person, as for `predict_gain`
-        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-    ) -> Result:
-        "The gain from treating the top ranks first, and its areas, AUTOC and Qini."
-        check_choice("per", per, ["complier", "offer"])
-        evidence, better = self._evidence("The ranking curve"), self._better(lower_is_better)
-        if per == "offer":
-            return self._offer_curve(evidence, priorities, shares, cost, better)
-        if cost_words(cost):
-            raise ValueError("cost= changes the ranking of offers alone. Pass per='offer', or leave it out.")
-        ranking = (
-            self._ranked(better * self._ranking()) if priorities is None else self._priorities(priorities)
-        )
-        if better < 0:
-            evidence = replace(evidence, better=better)
-        curve = ranking_areas(evidence, ranking, shares)
-        if not evidence.study.instrumented:
-            return curve
-        return curve.adding("This ranks compliers. To choose whom to make the offer, pass per='offer'.")
-
-    def _offer_curve(
-        self,
-        evidence: Evidence,
-        priorities: ColumnLike,
-        shares: Sequence[float] | None,
-        cost: Any,
-        better: float,
-    ) -> Result:
-        rows = evidence.study.positions
-        self._check_cost(cost)
-        costs = study_costs(self._covariates("The ranking curve"), cost, evidence.study)
-        offers = Offers(evidence.scores, evidence.target, better, costs, self._is_an_arm)
-        if priorities is None:
-            moved = offers.sign * evidence.sign * self._compliance(None)[rows]
-            ranking = self._ranked(moved * (better * self._ranking() - costs))
+            study = self._training("A profile with no X").study
+            ranking = self._priorities()
         else:
-            ranking = self._priorities(priorities, costs)
-        average = (
-            f"average gain per offer in {'$effect' if evidence.target else '$outcome'}{cost_words(cost)}"
+            X = as_pandas(X)
+            study = read_study(as_inputs(self.schema_, X), covariates=self.schema_.names)
+            ranking = Ranking(self.predict(X)[study.positions], held_out=False)
+        table = covariate_means(study, Sampling(study.weights, study.clusters), ranking, n_groups)
+        table.attrs["estimand"] = (
+            f"Covariate means in the lowest and highest of {n_groups} groups, by predicted effect"
         )
-        return ranking_areas(offers, ranking, shares, average).adding(*offer_notes(offers))
+        return table
 
-    def policy_tree(
-        self,
-        depth: int = 2,  # The most conditions in a rule
-        *,
-        cost: Any = 0.0,  # Of treating one: a number, a covariate or a value for each row; or a dict by arm
-        budget: float = 1.0,  # The largest share that may be treated, or with an instrument offered
-        covariates: Sequence[str] | None = None,  # Those that the rule may use; by default all
-        min_samples_leaf: int = 25,  # The fewest choosing rows under a rule
-        lower_is_better: bool | None = None,  # Whether a fall in the outcome is a gain; a risk must say
-    ) -> PolicyTree:
-        "A shallow tree that says whom to treat so as to better the outcome, with its held-out value."
-        check_number("depth", depth, 1, 4, whole=True)
-        check_number("budget", budget, 1e-6, 1)
-        check_number("min_samples_leaf", min_samples_leaf, 1, whole=True)
-        forests = self.arms_ or {"": self}
-        evidence = {arm: forest._evidence("A policy tree") for arm, forest in forests.items()}
-        first = next(iter(forests.values()))
-        whole = vars(self).get("whole_") if self.arms_ else evidence[""].study
-        if whole is None:
-            raise ValueError("This file is from before policies chose among arms. Fit the forest again.")
-        first._check_cost(cost)
-        frame = first._covariates("A policy tree", whole)
-        control = vars(self).get("control_") if self.arms_ else None
-        choices = Choices.of(
-            whole, evidence, control, frame, cost, self._better(lower_is_better), self._is_an_arm
-        )
-        used = self._usable(covariates, identifiers(whole.schema, len(whole)))
-        return learn_policy(choices, used, depth, min_samples_leaf, first.seed_, float(budget))
-
-    def _usable(self, covariates: Sequence[str] | None, barred: list[str]) -> Mask:
-        "The covariates that a rule may use: those that are named, or all but the `barred` identifiers."
-        if covariates is None:
-            return ~np.isin(self.schema_.names, barred)
-        if isinstance(covariates, pd.DataFrame | pd.Series):
-            raise ValueError("covariates= takes names, such as list(frame), and not the columns themselves.")
-        columns = find_columns(pd.DataFrame(columns=list(self.schema_.inputs)), covariates, "covariates")
-        names = [str(column.name) for column in columns]
-        if refused := [name for name in names if name in barred]:
-            raise ValueError(
-                f"Most rows have a label of their own in {listing(refused)}, so a rule on it says nothing "
-                "of anyone else. Leave that out of covariates=."
-            )
-        return np.isin(self.schema_.names, names)
-
-# %% ../../../nbs/forest/questions/methods.ipynb #911ac58c
-_ROUNDING = 1e-6  # of their spread: values that are fitted this closely were computed by the formula
-
-
-def _gain_factors(
-    values: Floats, effects: Floats, compliance: Floats, costs: Floats | float
-) -> Floats | None:
-    "Any a (not 0), b and c for which `values` rank as compliance * (a * effect + b + c * cost)."
-    terms = np.column_stack([compliance * effects, compliance, compliance * costs])
-    if not np.isfinite(terms).all():
-        return None
-    terms_with_level = np.column_stack([terms, np.ones(len(values))])
-
-    def fitted(columns: Floats) -> Floats | None:
-        factors = np.asarray(np.linalg.lstsq(columns, values, rcond=None)[0], float)
-        return factors if np.abs(columns @ factors - values).max() <= _ROUNDING * values.std() else None
-
-    factors = fitted(terms_with_level)
-    if factors is not None and fitted(terms_with_level[:, 1:]) is None:
-        return factors[:3]
-    sign = direction(values, terms[:, 0])
-    return np.array([sign, 0.0, 0.0]) if sign else None
-
-
-_BACKGROUND = 300  # rows to average over: more cost time, and barely move the curve
-_TYPICAL = 256  # made-up people, among whom a trait of one in a hundred still shows
-_PREDICTIONS, _ORDERS = 640, (8, 32)  # to explain one person; and the fewest and most pairs of orders
+    def _fingerprint(self) -> Fingerprint | None:
+        "That of the rows that it learned from; None for an older file without them."
+        study = self.training_.study if self.training_ else self.whole_
+        return Fingerprint.of(study.x, study) if study else self._saved_answer("fingerprint")
