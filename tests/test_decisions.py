@@ -218,7 +218,9 @@ def test_a_policy_chooses_among_arms(several, tmp_path):
     assert (several.policy_tree(budget=0.3).predict(arms(0)) != "none").mean() <= 0.3
     several.save(tmp_path / "arms.forest", rows=True)
     assert sd.load(tmp_path / "arms.forest").policy_tree(1).rules.equals(policy.rules)
-    assert list(several.explain(later[:3])) == ["a", "b"]
+    why = several.explain(later[:3])
+    assert list(why.columns.unique(0)) == list(why.attrs["baselines"]) == ["a", "b"]
+    assert why["b"].equals(several.arms_["b"].explain(later[:3]))
     assert several.average_effect(population=later[later.x > 0]).estimate.round().tolist() == [1, -1]
 
 

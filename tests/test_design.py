@@ -12,6 +12,7 @@ import pytest
 import super_dummy as sd
 from super_dummy.learn.learner import Learner
 from super_dummy.study.covariates import Schema
+from super_dummy.tree.ensemble.trees import Recipe
 
 ROOT = Path(__file__).parents[1]
 LAYERS = "files study datasets inference tree learn scores dummies iv forest report"
@@ -117,3 +118,26 @@ def test_an_estimand_says_what_a_missing_treatment_assumes():
         assert fit.estimand.endswith(
             "; treatment missing at random given the covariates and assignment (mar)"
         )
+
+
+@pytest.mark.parametrize("kind", [sd.TransformedOutcomeForest, sd.InstrumentalForest])
+@pytest.mark.parametrize("attrition", [None, "mar"])
+def test_asking_a_forest_fits_nothing_after_its_one_step(kind, attrition, monkeypatch):
+    trial = sd.simulate_trial(600, attrition=attrition)
+    X = trial[["x0", "x1"]]
+    forest = kind(40, n_jobs=1).fit(X, trial.y, trial.d, trial.z)
+    forest._fit_question_models("A test", first_stage=True)
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("A question fitted a model.")
+
+    for owner, name in [(Learner, "fit"), (Learner, "fit_each"), (Recipe, "grow")]:
+        monkeypatch.setattr(owner, name, refuse)
+    assert forest.average_effect().n_obs == 600
+    assert forest.average_effect(subset="x0 > 0").std_error > 0
+    assert 0 <= forest.test_heterogeneity().p_value <= 1
+    for table in (forest.predict_gain(), forest.predict_robust(X), forest.doubly_robust_scores()):
+        assert len(table) == 600
+    for ask in (forest.test_calibration, forest.best_linear_projection, forest.sorted_effects):
+        assert len(ask().terms) > 1
+    assert "area" in forest.ranking_curve(per="offer").tests

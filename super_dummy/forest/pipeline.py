@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Stacked', 'Weighting', 'compliance_weights', 'precision_weights', 'RowWeights', 'fit_row_weights',
-           'fit_splines_and_index', 'Trees', 'grow_guided_trees', 'stack_models', 'grow_stacked']
+           'fit_splines_and_index', 'Trees', 'grow_guided_trees', 'stack_models']
 
 # %% ../../nbs/forest/pipeline.ipynb #a49f93ba
 from dataclasses import dataclass, replace
@@ -76,7 +76,7 @@ class Stacked(Solver):
     unit: float  # one of those, in the user's units
     index: Index | None
     first_slopes: Floats  # what the slopes were taken to be before the effects were seen
-    pull: float  # how far the prior has moved the average, under a weak instrument
+    prior_shift: float  # how far the prior has moved the average, under a weak instrument
 
     @property
     def _models(self) -> list[Part]:
@@ -126,7 +126,7 @@ class Stacked(Solver):
 
     def level(self, points: Points) -> Floats:
         "What the trees' own outcome has had taken out, in the user's units."
-        return np.full(len(points.rows), self.unit * (self.average - self.pull))
+        return np.full(len(points.rows), self.unit * (self.average - self.prior_shift))
 
     def untuned(self, held_out: Floats) -> Floats:
         "The training rows' effects under fixed weights, which tests can use."
@@ -325,20 +325,7 @@ def stack_models(
         unit=joint.centred.unit,
         index=index,
         first_slopes=first_slopes,
-        pull=shift,
+        prior_shift=shift,
     )
     models = replace(trees.training.models, take_up=weights.take_up)
     return Fitted(trees.ensemble, replace(trees.training, held_out=held_out, models=models), solver)
-
-# %% ../../nbs/forest/pipeline.ipynb #b0373ee9
-def grow_stacked(grower: Grower, centred: Centred, assignment: object, known: Floats) -> Fitted:
-    "The same steps, for a partitioned study."
-    training = grower.training
-    centred = replace(centred, known=known)
-    learner = Learner(training.rows, training.study.weights, grower.seed, grower.options.n_jobs)
-    weights = fit_row_weights(learner, training, centred)
-    joint = fit_splines_and_index(learner, training, centred, weights, with_types=False)
-    signal, average = weights.regression(joint.centred)
-    trend = Trend.fit(learner, signal, centred.d)
-    trees = grow_guided_trees(grower, centred, signal, weights)
-    return stack_models(signal, average, trend, trees, joint, weights)

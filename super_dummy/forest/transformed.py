@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from .all_rows import grow_refined
+from .all_rows import refined
 from .base import Forest
 from .centring import set_by_design
 from .effect import ForestInput
@@ -143,8 +143,7 @@ class TransformedOutcomeForest(QuestionedForest):
             return self._keep(self._grow(grower, data.X, centred))._fit_target(data, pairs)
         if grown.whole:  # on Dask, splines from every row go first, and the steps below fit what they leave
             all_rows = grown.whole.splines(training, self.seed_, self.n_jobs)
-            self.support_ = Support.of(data.study, grown.whole.average.n_used)
-            return self._keep(grow_refined(grower, centred, None, all_rows))._fit_target(data, pairs)
+            centred = centred.without(all_rows.fitted)
 
         # 2. Weight the rows: fit their compliance and their noise.
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
@@ -165,6 +164,9 @@ class TransformedOutcomeForest(QuestionedForest):
         # of each model and of their weights, and how far the models disagree.
         fitted = stack_models(signal, average, trend, trees, joint, weights)
 
+        if grown.whole:
+            fitted = refined(fitted, centred, all_rows, self.n_jobs)
+            self.support_ = Support.of(data.study, grown.whole.average.n_used)
         return self._keep(fitted)._fit_target(data, pairs)
 
     # The options

@@ -26,7 +26,8 @@ _TREES = {
 }  # fmt: skip
 _STACKED = (
     "average average_variance unseen_variance first_stage trend splines forest_mean slopes slope_covariance "
-    "reach=strength typical_reach=typical_strength noise typical_noise unit index first_slopes pull"
+    "reach=strength typical_reach=typical_strength noise typical_noise unit index first_slopes "
+    "pull=prior_shift"
 )
 _SOLVERS = {
     "Mean": "mean: centre scale",
