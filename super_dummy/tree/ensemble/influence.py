@@ -40,7 +40,7 @@ _MOST_COUNTS = 4e8  # which take 1.6 GB
 _BLOCK = 500  # rows at a time, each with a leaf in every tree
 
 
-def draw_counts(ensemble: Ensemble, training: Rows) -> Floats:
+def draw_counts(ensemble: Ensemble, training: Rows) -> Array:
     "(trees, units): the times that each unit was drawn."
     n_units = np.size(np.asarray(training.sizes))
     if ensemble.n_trees * n_units > _MOST_COUNTS:
