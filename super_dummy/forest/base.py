@@ -83,7 +83,7 @@ class Forest(ForestOptions, Savable):
             support = {"possible": None, "least_error": 0.0} | support
         self.support_ = replace(Support.of(study, leaf=self._leaf), **support)
         for name in ("feature_names_in_", "answers_", "threats_"):  # those of an earlier fit
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._threaten(*threats_in(study.notes))
         if study.schema.named:
             self.feature_names_in_ = np.array(study.schema.inputs, object)
@@ -153,7 +153,7 @@ class Forest(ForestOptions, Savable):
         "A copy for a worker: it has one thread, and only what predictions for new rows need."
         check_is_fitted(self, "schema_")
         light = copy.copy(self)
-        vars(light).update(n_jobs=1, training_=None, whole_=None, outside_=None)
+        light.__dict__.update(n_jobs=1, training_=None, whole_=None, outside_=None)
         if self.arms_:
             light.arms_ = {arm: forest._light() for arm, forest in self.arms_.items()}
         elif self.training_ and (self._jackknifed or isinstance(self.solver_, NeighbourSolver)):

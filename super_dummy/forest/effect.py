@@ -125,7 +125,7 @@ class EffectForest(Forest):
             study = with_one_instrument(study, request.seed, self.n_jobs)
         centres = {}
         if has_centring:
-            if request.schedule and np.ndim(folds):
+            if request.schedule and pd.api.types.is_list_like(folds):
                 folds = np.asarray(request.options["folds"])  # with a value for each subject
             centres = fit_centres(study, X, centring, folds, request.seed, self.n_jobs)
         return ForestInput(study, X, index, centres=centres)
@@ -187,7 +187,8 @@ class EffectForest(Forest):
                 filled = pseudo_outcome(
                     models, study, study.y, nuisances.overlap, "outcome", nuisances.propensity
                 )
-            y, d = filled, nuisances.pseudo_treatment[:, None]
+            y = filled
+            d = nuisances.pseudo_treatment[:, None]
         else:
             y, d = pseudo_roles(replace(models, study=study))
 

@@ -66,7 +66,8 @@ class NeighbourSolver(Solver):
         return np.reshape(values, (-1, self.n_outputs))
 
     def estimate_and_variance(self, points: Points) -> Floats:
-        trees, training = points.ensemble, points.known.rows
+        trees = points.ensemble
+        training = points.known.rows
         counts = draw_counts(trees, training) if points.jackknifed else None
         neighbours = neighbours_of(points)
         shape = len(points.rows), self.n_outputs

@@ -93,7 +93,8 @@ class LocalRidge(NeighbourSolver):
         if self.causal:
             # The two differ only for a dose in strata, where its part within them is the instrument.
             d, z = training.recipe.labels[near.rows, 2:].T[:, :, None]
-            design, instruments = np.hstack([design * d, design]), np.hstack([design * z, design])
+            instruments = np.hstack([design * z, design])
+            design = np.hstack([design * d, design])
         y = self.y[near.rows]
         penalties = np.repeat(grid, len(point) + 1, axis=1)
         penalties[:, :: len(point) + 1] = 0
@@ -119,7 +120,8 @@ def _local_ridge(grower: Grower, X: Any, y: Floats, target: Floats, *fields: Any
     study = grower.training.study
     columns = _slope_columns(study, grower.options.linear, target)
     x = study.x[:, columns]
-    means, spreads = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    means = np.nanmean(x, axis=0)
+    spreads = np.nanstd(x, axis=0)
     inputs = np.ascontiguousarray((study.schema.encode(X)[:, columns] - means) / spreads)
     return LocalRidge(columns, means, spreads, inputs, y, *fields)
 

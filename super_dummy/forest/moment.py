@@ -130,7 +130,12 @@ class LinearMomentForest(Forest):
 
     def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
         "Grow trees for the condition's first parameters, which have these names."
-        recipe, solver = _linear_condition(grower, *self.equations(data), len(names), **plan)
+        return self._grow_linear(grower, self.equations(data), names, **plan)
+
+    def _grow_linear(self, grower: Grower, equations: Any, names: tuple[Any, ...], **plan: Any) -> Fitted:
+        "The same, given each row's `a` and `B`."
+        a, b = equations
+        recipe, solver = _linear_condition(grower, a, b, len(names), **plan)
         assert self.support_ is not None
         self.support_ = replace(self.support_, steepest=np.abs(solver.units[: len(names)]))
         self.outputs_ = names if len(names) > 1 else ()
@@ -193,10 +198,10 @@ class MomentForest(LinearMomentForest):
         "A first guess at the k parameters, on their right scale."
         raise NotImplementedError
 
-    def _newton(self, data: Observations) -> NewtonRoot:
-        "The solver, which starts from the whole sample's solution."
+    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
+        "Solve the condition on the whole sample, and grow trees on its linear approximation there."
         guess = np.array(self.start(data), float, ndmin=1)
-        weights = self._training("Growing").study.weights
+        weights = grower.training.study.weights
         shape = np.shape(self.moment(guess, data))
         if shape != (len(weights), len(guess)):
             raise ValueError(
@@ -209,17 +214,9 @@ class MomentForest(LinearMomentForest):
                 "The moment condition could not be solved. Check that it is smooth, or start nearer."
             )
         typical = np.where(np.ptp(influences, axis=0) > 0, influences.std(axis=0), solver.typical)
-        return replace(solver, overall=theta, typical=typical)
-
-    def equations(self, data: Observations) -> tuple[Floats, Floats]:
-        "The linear approximation at the whole sample's solution."
-        solver = self._newton(data)
-        psi, slopes = solver.linearized(solver.overall, data)
-        return psi + slopes @ solver.overall, slopes
-
-    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
-        solver = replace(self._newton(data), n_targets=len(names), moment=None)
-        return super()._grow(grower, data, names, **plan)._replace(solver=solver)
+        psi, slopes = replace(solver, typical=typical).linearized(theta, data)
+        fitted = self._grow_linear(grower, (psi + slopes @ theta, slopes), names, **plan)
+        return fitted._replace(solver=NewtonRoot(theta, typical, len(names)))
 
     @property
     def _solver(self) -> Solver:

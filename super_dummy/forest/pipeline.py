@@ -192,7 +192,8 @@ class RowWeights:
 
 def fit_row_weights(learner: Learner, training: TrainingRows, centred: Centred) -> RowWeights:
     "Fit the models of overlap, of compliance and of the noise."
-    study, nuisances = training.study, training.models.nuisances
+    study = training.study
+    nuisances = training.models.nuisances
     strength = []
     if nuisances and not nuisances.overlap.all():
         overlap = learner.fit(nuisances.overlap * 1.0).predictor
@@ -215,7 +216,8 @@ def fit_splines_and_index(
     with_types: bool,  # Whether the compliance types' dummies may be used, where the study has types
 ) -> Joint:
     "Fit the models that learn a baseline along with the effect."
-    study, nuisances = training.study, training.models.nuisances
+    study = training.study
+    nuisances = training.models.nuisances
     signal = weights.regression(centred)[0]
     if not study.instrumented:
         propensity = nuisances.propensity if nuisances else None
@@ -243,7 +245,8 @@ class Trees(NamedTuple):
 
 def grow_guided_trees(grower: Grower, centred: Centred, signal: Signal, weights: RowWeights) -> Trees:
     "Grow a pilot forest, and then the forest that it guides."
-    options, training = grower.options, grower.training
+    options = grower.options
+    training = grower.training
     in_trees = training.weights * weights.precision.values * weights.complying
     leaf = options.min_samples_leaf or max(5, round(len(signal.t) ** 0.5 / _BROAD))
     recipe = effect_recipe(grower, replace(centred, y=signal.t), in_trees, leaf)

@@ -61,7 +61,8 @@ class Trend:
     @classmethod
     def fit(cls, learner: Learner, signal: Signal, d: Floats) -> tuple[Self, Floats]:
         "The trend, and its held-out value for each row, given the centred treatment `d`."
-        basis, rows = learner.basis, learner.rows
+        basis = learner.basis
+        rows = learner.rows
         common = signal.weights, signal.g, learner.seed, learner.n_jobs
         lines = basis.main_effects(basis.kinds == LINE)
         (index,), held_out = fit_smooth(lines, rows, signal.t[:, None], *common, products=False)

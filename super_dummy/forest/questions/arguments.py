@@ -85,7 +85,8 @@ class CheckedForest(ScoredForest):
         training = self._training("Checking")
         study = training.study
         if "outputs" not in training.for_questions:
-            pairs, outputs = [], []
+            pairs = []
+            outputs = []
             for X, rows in [(None, study.positions), (self._as_input(study.x), np.arange(len(study)))]:
                 # There may be no column for alpha, or too few trees for intervals.
                 with warnings.catch_warnings(action="ignore"), suppress(ValueError):

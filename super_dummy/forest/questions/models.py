@@ -64,7 +64,8 @@ class ScoredForest(EffectForest):
 
     def _fit_scores(self, training: TrainingRows) -> Scores | SlopeScores:
         "Fit the scores' models, but for those that the centring has fitted. A loaded forest has none."
-        study, earlier = training.study, training.models
+        study = training.study
+        earlier = training.models
         models = earlier.held_out or HeldOut(
             with_hidden_design(study), self.seed_, self.n_jobs, binned=training.rows
         )
