@@ -30,16 +30,15 @@ class ExampleStudy:
         return f"{self.question}\n{len(self.data):,} rows; {roles}\nData: {self.credit}"
 
 # %% ../../nbs/datasets/examples.ipynb #479f1a2c
-def _from_counts(counts: dict[str, int], columns: list[str]) -> pd.DataFrame:
-    rows = [[int(digit) for digit in cell] for cell in counts]
-    cells = pd.DataFrame(rows, columns=columns)
-    return cells.loc[cells.index.repeat(list(counts.values()))].reset_index(drop=True)
+def _from_counts(columns: list[str], counts: list[int]) -> pd.DataFrame:
+    "A row for each person in each cell."
+    cells = pd.MultiIndex.from_product([[0, 1]] * 3, names=columns)
+    return cells.repeat(counts).to_frame(index=False)
 
 
 def _vitamin_a() -> ExampleStudy:
-    counts = {"000": 74, "001": 11514, "100": 34, "101": 2385, "110": 12, "111": 9663}
     return ExampleStudy(
-        _from_counts(counts, ["assigned", "received", "survived"]),
+        _from_counts(["assigned", "received", "survived"], [74, 11514, 0, 0, 34, 2385, 12, 9663]),
         {"outcome": "survived", "treatment": "received", "instrument": "assigned"},
         "Does vitamin A save children's lives? The counts omit the villages, which were assigned.",
         "Sommer and Zeger (1991), Statistics in Medicine",
@@ -47,9 +46,8 @@ def _vitamin_a() -> ExampleStudy:
 
 
 def _flu_shot() -> ExampleStudy:
-    counts = {"000": 1027, "001": 99, "010": 233, "011": 30, "100": 935, "101": 84, "110": 422, "111": 31}
     return ExampleStudy(
-        _from_counts(counts, ["encouraged", "vaccinated", "hospitalized"]),
+        _from_counts(["encouraged", "vaccinated", "hospitalized"], [1027, 99, 233, 30, 935, 84, 422, 31]),
         {"outcome": "hospitalized", "treatment": "vaccinated", "instrument": "encouraged"},
         "Does a flu shot keep patients out of hospital? Their doctors were sent reminders at random.",
         "McDonald, Hiu and Tierney (1992), M.D. Computing",

@@ -11,44 +11,44 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ..study.arguments import spell_checked
-from ..study.columns import check_number, number_list
+from ..study.columns import Codes, Floats, check_number, number_list
 
 # %% ../../nbs/datasets/simulate.ipynb #e541ca1e
 Rule: TypeAlias = float | Callable[[pd.DataFrame], ArrayLike]
 
 
-def _evaluate(name: str, rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
+def _evaluate(name: str, rule: Rule, x: pd.DataFrame) -> Floats:
+    "A rule's value in each row."
     values = np.asarray(rule(x) if callable(rule) else number_list(name, rule))
     if values.shape not in ((), (1,), (len(x),)):
-        raise ValueError(
-            f"{name} must be a number, or a function of the covariates with a value for each row."
-        )
+        raise ValueError(f"{name} must be a number, or a function of the covariates with one for each row.")
     return np.full(len(x), values, dtype=float)
 
 
-def _probability(name: str, rule: Rule, x: pd.DataFrame) -> NDArray[np.float64]:
+def _probability(name: str, rule: Rule, x: pd.DataFrame) -> Floats:
+    "The same, for a rule that gives a probability."
     values = _evaluate(name, rule, x)
-    if not ((values >= 0) & (values <= 1)).all():
+    if not np.all((values >= 0) & (values <= 1)):
         raise ValueError(f"{name} is a probability: keep it between 0 and 1.")
     return values
 
 # %% ../../nbs/datasets/simulate.ipynb #bdbcc8f8
-def _response_probability(attrition: str, trial: pd.DataFrame, d: int) -> NDArray[np.float64]:
-    "The probability that each person reports, were their treatment `d`."
+def _response_log_odds(attrition: str, trial: pd.DataFrame, d: int) -> Any:
+    "The log odds that each person reports, were their treatment `d`."
     if attrition == "mar":
-        return np.asarray(expit(0.8 - 0.6 * trial.z + 1.2 * d + 0.5 * trial.x0))
+        return 0.8 - 0.6 * trial.z + 1.2 * d + 0.5 * trial.x0
     if attrition == "latent":
-        return np.asarray(expit(trial.type.map({"complier": 1.0, "always": -0.5, "never": 0.0}) + 0.8 * d))
+        return trial.type.map({"complier": 1.0, "always": -0.5, "never": 0.0}) + 0.8 * d
     if attrition == "outcome":
-        return np.asarray(expit(0.8 + 0.8 * d + 0.7 * trial.y0))
+        return 0.8 + 0.8 * d + 0.7 * trial.y0
     raise ValueError(f"attrition is {attrition!r}: use 'mar', 'latent', 'outcome' or None.")
 
 # %% ../../nbs/datasets/simulate.ipynb #f5809076
-def _unequal_clusters(n: int, count: int, rng: np.random.Generator) -> NDArray[Any]:
+def _unequal_clusters(n: int, count: int, rng: np.random.Generator) -> Codes:
     "Cluster ids, none empty, the largest about seven times the smallest."
     if not 2 <= count <= n:
         raise ValueError(f"clusters is {count}: give between 2 and n = {n}.")
@@ -74,17 +74,33 @@ def simulate_trial(
     random_state: int = 0,  # Seed
 ) -> pd.DataFrame:  # What a study sees (`x0`..., `z`, `d`, `y`, and the design's columns), then the truth
     "Draw a trial with noncompliance, together with the truth that a real one hides."
-    sizes = {"n": n, "n_covariates": n_covariates, "clusters": clusters, "strata": strata}
-    for name, value in (sizes | {"random_state": random_state}).items():
+    whole = {
+        "n": n,
+        "n_covariates": n_covariates,
+        "clusters": clusters,
+        "strata": strata,
+        "random_state": random_state,
+    }
+    for name, value in whole.items():
         if value is not None:
             check_number(name, value, 0, whole=True)
     rng = np.random.default_rng(random_state)
     x = pd.DataFrame(rng.normal(size=(n, n_covariates))).add_prefix("x")
-    cluster = np.arange(n) if clusters is None else _unequal_clusters(n, clusters, rng)
-    unit = cluster if assign_clusters else np.arange(n)
-    shocks = np.zeros((2, n)) if clusters is None else rng.normal(size=(2, clusters))[:, cluster]
-    stratum = unit % (strata or 1)
-    tilt = np.linspace(-1, 1, strata)[stratum] if strata and strata > 1 else np.zeros(n)
+    design: dict[str, Any] = {}  # Its columns
+    unit: Any = np.arange(n)  # Of assignment
+    shocks = np.zeros(2)
+    tilt: Any = 0.0  # Of each stratum's outcomes, and of its log odds of assignment
+    if clusters is not None:
+        design["cluster"] = cluster = _unequal_clusters(n, clusters, rng)
+        shocks = rng.normal(size=(2, clusters))[:, cluster]
+        if assign_clusters:
+            unit = cluster
+    if strata:
+        design["stratum"] = unit % strata
+        if strata > 1:
+            tilt = np.linspace(-1, 1, strata)[unit % strata]
+    if weighted:
+        design["weight"] = 0.25 + 1.5 * expit(2 * x.x0)
 
     share = _probability("propensity", propensity, x)
     share = share * np.exp(tilt) / (share * np.exp(tilt) + 1 - share)
@@ -99,19 +115,14 @@ def simulate_trial(
     y0 = _evaluate("baseline", baseline, x) + selection + tilt + 0.5 * shocks[0] + rng.normal(size=n)
     y1 = y0 + tau + 0.3 * shocks[1]
 
-    trial = x.assign(z=z, d=d, y=np.where(d == 1, y1, y0))
-    if clusters:
-        trial["cluster"] = cluster
-    if strata:
-        trial["stratum"] = stratum
-    if weighted:
-        trial["weight"] = 0.25 + 1.5 * expit(2 * x.x0)
+    trial = x.assign(z=z, d=d, y=np.where(d, y1, y0), **design)
     kind = np.select([complier, always], ["complier", "always"], "never")
     trial = trial.assign(type=kind, tau=tau, y0=y0, y1=y1, compliance=score, propensity=share)
     if attrition:
         luck = rng.uniform(size=n)
-        r0, r1 = (luck < _response_probability(attrition, trial, arm) for arm in (0, 1))
-        trial = trial.assign(y=trial.y.where(np.where(d == 1, r1, r0)), always_reports=r0 & r1)
+        r0, r1 = (luck < expit(_response_log_odds(attrition, trial, arm)) for arm in (0, 1))
+        trial["y"] = trial.y.where(np.where(d, r1, r0))
+        trial["always_reports"] = r0 & r1
     return trial
 
 # %% ../../nbs/datasets/simulate.ipynb #752f79db

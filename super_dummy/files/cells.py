@@ -110,6 +110,15 @@ class Cells:
         self._check_words(numbers)
         return self.words()
 
+    def refuse_na(self) -> None:
+        "Ask what NA means here."
+        place = self.texts.index("NA")
+        raise Ambiguity(
+            f"In column {self.name!r}, {self.row(place)}, which could be a gap or a code like the others. "
+            f"Use --missing=NA if it is a gap, or --categorical {self.name} if not.",
+            place,
+        )
+
     def _dates(self) -> pd.Series | None:
         "The values as dates, if most of them are."
         half = len(self.texts) / 2
@@ -216,7 +225,7 @@ def _cast(texts: Any, kind: str) -> pd.Series | None:
 
 # %% ../../nbs/files/cells.ipynb #33f8cb54
 Ambiguities: TypeAlias = dict[str, tuple[Any, str]]  # for a column, a value that raises a doubt, and why
-_SERIALS = 32874, 54789  # of 1990 and 2050
+_SERIALS = (32874, 54789)  # of 1990 and 2050
 
 
 def _dated(name: str, values: pd.Series) -> pd.Series:
@@ -240,6 +249,7 @@ def typed_columns(
             return {decimal}
         return {min(one.marks) for name, one in cells.items() if name not in ids and len(one.marks) == 1}
 
+    # Arrow parses each column of a text file that is plainly of the type of its first cells.
     marks = settled()
     likely = min(marks) if len(marks) == 1 else None
     if not marks and reading.separator != ";":
@@ -254,8 +264,9 @@ def typed_columns(
             cells[name] = Cells(name, column, reading)
         else:
             typed[name] = parsed
-    marks = settled()
 
+    # The other columns are read by the rules, once all their cells have had a say in the marks.
+    marks = settled()
     with_na = [name for name in columns if "NA" not in reading.missing and columns[name].eq("NA").any()]
     meanings = {name: _na_among(set(cells[name].texts)) for name in with_na}
     writes_gaps_as_na = "gap" in meanings.values()
@@ -267,12 +278,7 @@ def typed_columns(
         one = cells[name] if is_gap else Cells(name, columns[name], reading, keep_na=True)
         try:
             if not (is_gap or is_stated or meaning == "region"):
-                place = one.texts.index("NA")
-                raise Ambiguity(
-                    f"In column {name!r}, {one.row(place)}, which could be a gap or a code like the others. "
-                    f"Use --missing=NA if it is a gap, or --categorical {name} if not.",
-                    place,
-                )
+                one.refuse_na()
             values = one.ids() if name in ids else one.typed(marks)
         except ValueError as doubt:
             values = one.words()

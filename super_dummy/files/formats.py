@@ -273,7 +273,7 @@ def r_frames(file: IO[bytes], ending: str) -> dict[str, pd.DataFrame]:
         "integer64": _integer64,
         "haven_labelled_spss": _declared,
     }
-    objects = {}
+    objects: dict[Any, Any] = {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of classes such as tibble
         parsed = parse_data(contents(file), extension=".rds" if ending == ".rds" else ".rda")
         if ending == ".rds":
@@ -285,4 +285,8 @@ def r_frames(file: IO[bytes], ending: str) -> dict[str, pd.DataFrame]:
             value, link = link.value
             if value.info.type.name == "VEC":
                 objects[name] = convert(replace(parsed, object=value), classes)
-    return {str(name): part for name, part in objects.items() if isinstance(part, pd.DataFrame)}
+    return {
+        str(name): part.rename(columns=str)
+        for name, part in objects.items()
+        if isinstance(part, pd.DataFrame)
+    }

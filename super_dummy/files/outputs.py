@@ -54,7 +54,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with target.open("wb") as stream:
             yield stream
         return
-    target, mode = target.resolve(), 0o600 if old else 0o666
+    target = target.resolve()
+    mode = 0o600 if old else 0o666
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -75,10 +76,13 @@ _FORMULA = re.compile(r"(?![+-]\d*\.?\d+\Z)\s*[=+@-]|[\t\r]")
 
 
 def _inert(cell: Any) -> Any:
+    "A cell that no spreadsheet will run."
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def csv_text(table: pd.DataFrame) -> str:
     "The table as CSV, in which text stays text."
-    columns = [c if c.dtype.kind in "biufM" else c.astype(object).map(_inert) for _, c in table.items()]
+    columns = []
+    for _, column in table.items():
+        columns.append(column if column.dtype.kind in "biufM" else column.astype(object).map(_inert))
     return pd.concat(columns, axis=1).rename(columns=_inert).to_csv(index=False)

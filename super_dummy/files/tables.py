@@ -41,11 +41,11 @@ from .text import text_columns
 from .written import written_numbers
 
 # %% ../../nbs/files/tables.ipynb #ad5d5c47
-def _one_of(tables: dict[str, Any], fitting: list[str], sheet: str | None) -> Any:
-    "The named sheet or data frame; or else the only one, or the only one that is `fitting`."
+def _one_of(tables: dict[str, Any], fit: dict[str, Any], sheet: str | None) -> Any:
+    "The named sheet or data frame, or else the one that has the best `fit` to what is wanted."
     if not tables:
         raise BadInput("The file holds no data frame. Save the study as one.")
-    candidates = fitting or list(tables)
+    candidates = [name for name in tables if fit[name] == max(fit.values())]
     if sheet is None and len(candidates) == 1:
         return tables[candidates[0]]
     if sheet not in tables:
@@ -53,33 +53,31 @@ def _one_of(tables: dict[str, Any], fitting: list[str], sheet: str | None) -> An
     return tables[sheet]
 
 
+def _works(step: Any, *arguments: Any) -> bool:
+    "Whether a step accepts the file."
+    with suppress(BadInput):
+        step(*arguments)
+        return True
+    return False
+
+
 def _sheet(sheets: dict[str, Lines], choose: Chooser, reading: Reading) -> Any:
     "The lines of the sheet that holds a table with the wanted columns, or any table, or anything."
-    filled, tables, fitting = [], [], []
+    fit = {}
     for name, lines in sheets.items():
         head = list(islice(lines, SAMPLE_LINES))
         sheets[name] = chain(head, lines)
-        if head:
-            filled.append(name)
         choose.names = []
-        with suppress(BadInput):
-            layout_of(iter(head), choose, reading.header_row, ragged=True)
-            if len(choose.names) > 1:
-                fitting.append(name)
-        if len(choose.names) > 1:
-            tables.append(name)
-    return _one_of(sheets, fitting or tables or filled, reading.sheet)
+        has_columns = _works(layout_of, iter(head), choose, reading.header_row, True)
+        is_table = len(choose.names) > 1
+        fit[name] = is_table and has_columns, is_table, bool(head)
+    return _one_of(sheets, fit, reading.sheet)
 
 
 def _r_frame(frames: dict[str, pd.DataFrame], choose: Chooser, sheet: str | None) -> Any:
     "The data frame that has the wanted columns."
-    fitting = []
-    for name, frame in frames.items():
-        frame.columns = frame.columns.map(str)
-        with suppress(BadInput):
-            choose(list(frame))
-            fitting.append(name)
-    frame = _one_of(frames, fitting, sheet)
+    fit = {name: _works(choose, list(frame)) for name, frame in frames.items()}
+    frame = _one_of(frames, fit, sheet)
     choose(list(frame))
     return frame
 

@@ -8,11 +8,9 @@ __all__ = ['likeliest_separator', 'text_lines', 'text_columns']
 # %% ../../nbs/files/text.ipynb #ae9e4794
 import csv
 import io
-import operator
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import reduce
 from itertools import chain, islice, tee
 from typing import IO, Any
 
@@ -106,7 +104,7 @@ def _is_bare(column: Any) -> bool:
     return all((characters > ord(" ")).all() for characters in chunks)
 
 
-def _at_once(content: bytes, separator: str, layout: Layout) -> pd.DataFrame | None:
+def _at_once(content: bytes, separator: str, layout: Layout) -> Any:
     "The same cells as Arrow reads them, or None if it cannot be trusted to."
     from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
@@ -136,10 +134,10 @@ def _at_once(content: bytes, separator: str, layout: Layout) -> pd.DataFrame | N
     if may_hide_rows:
         for _ in text_lines(content, separator):  # which refuses a stray quote, and knows its line
             pass
-    filled = [column != "" for column in columns]
-    if len(columns) < layout.width or any(column.any() for column in filled[layout.width :]):
+    filled = np.array([(column != "").to_numpy(bool) for column in columns])
+    if len(columns) < layout.width or filled[layout.width :].any():
         return None
-    return pd.DataFrame(dict(enumerate(columns)), copy=False).loc[reduce(operator.or_, filled)]
+    return pd.DataFrame(dict(enumerate(columns)), copy=False)[filled.any(axis=0)]
 
 # %% ../../nbs/files/text.ipynb #bf8c5164
 def text_columns(file: IO[bytes], choose: Chooser, reading: Reading) -> tuple[dict[str, pd.Series], Reading]:
@@ -153,7 +151,7 @@ def text_columns(file: IO[bytes], choose: Chooser, reading: Reading) -> tuple[di
     if cells is None:
         cells = _line_by_line(layout, reading)
     check_shape(len(cells), len(layout.names))
-    last = cells.columns[-1]
+    last = cells.shape[1] - 1
     if content.endswith(separator.encode()) and last in layout.names and cells[last].eq("").sum() == 1:
         raise BadInput(
             f"The file seems cut off before the last row's {layout.names[last]!r}. Copy it again, or if "

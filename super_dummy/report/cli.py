@@ -178,7 +178,7 @@ def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str
     effects = report.effects.rename_axis([*levels, unit]).reset_index()
     ids = [name for name in ids if name != unit]
     if report.visits:
-        table = table.groupby(unit, observed=True)[ids].first()
+        table = table.groupby([unit], observed=True)[ids].first()
     copied = table.loc[effects[unit], ids].reset_index(drop=True).astype(object)
     # An id that the file stored as a float gets no decimal point.
     copied = copied.map(lambda one: label(one) if isinstance(one, float) else one, na_action="ignore")

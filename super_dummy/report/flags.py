@@ -116,7 +116,9 @@ _PYTHON = re.compile(
 def _respelt(match: re.Match[str]) -> str:
     "One piece of Python, as the command spells it."
     if match["code"]:
-        return _IN_COMMAND[match["code"]]
+        words = _IN_COMMAND[match["code"]]
+        starts_sentence = match.string[: match.start()].rstrip().endswith(".")
+        return words[0].upper() + words[1:] if starts_sentence else words
     if not match["name"]:
         return match[0]
     values = re.findall(rf"{_QUOTED}|[^\s,\[\]()]+", match["value"] or "")

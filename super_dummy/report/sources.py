@@ -72,7 +72,7 @@ def _columns_in(flags: Flags, text: str) -> list[str]:
     return []
 
 
-def with_comparisons(table: pd.DataFrame, flags: Flags) -> pd.DataFrame:
+def with_comparisons(table: pd.DataFrame, flags: Flags) -> Any:
     "The table with a column of true, false or missing for each comparison among the roles."
     table = table.copy(deep=False)
     sources = {}
