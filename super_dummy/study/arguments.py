@@ -68,31 +68,33 @@ def _allowed(hint: Any) -> tuple[Any, str] | None:
 def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
     "Refuse an unknown argument, with a suggestion. A `**` parameter takes the shared options."
     signature = inspect.signature(function)
-    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-    shared = OPTIONS if len(own) < len(signature.parameters) else {}
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    own += [
-        inspect.Parameter(name, keyword, default=OPTIONS[name].default)
-        for name in options_of(function.__qualname__) * bool(shared)
-    ]
-    known = [p.name for p in own]
+    parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    takes_options = len(parameters) < len(signature.parameters)
+    if takes_options:
+        for name in options_of(function.__qualname__):
+            default = OPTIONS[name].default
+            parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
+    known = [p.name for p in parameters]
+    is_estimator = function.__name__ == "__init__"
     # scikit-learn wants an estimator's options checked at fit, and no sooner.
-    hints = get_type_hints(Options) | function.__annotations__ if function.__name__ != "__init__" else {}
-    declared = {name: allowed for name, hint in hints.items() if (allowed := _allowed(hint))}
+    hints = {} if is_estimator else get_type_hints(Options) | function.__annotations__
+    allowed = {name: _allowed(hint) for name, hint in hints.items()}
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
-        for name in (name for name in kwargs if name not in known and name not in shared):
-            owner = type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
-            hint = suggestion(name, [other for other in known if other != "self"])
-            raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
+        "The function's answer, if its arguments are in order."
         for name, value in (dict(zip(known, args)) | kwargs).items():
-            if name in declared and value is not None and not isinstance(value, declared[name][0]):
-                raise UnknownArgument(f"{name}= must be {declared[name][1]}, not {shown(value)}.")
+            if name not in known and not (takes_options and name in OPTIONS):
+                owner = type(args[0]).__name__ if is_estimator else function.__name__
+                hint = suggestion(name, [other for other in known if other != "self"])
+                raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
+            kind = allowed.get(name)
+            if kind and value is not None and not isinstance(value, kind[0]):
+                raise UnknownArgument(f"{name}= must be {kind[1]}, not {shown(value)}.")
         with one_line():
             return function(*args, **kwargs)
 
-    vars(checked)["__signature__"] = signature.replace(parameters=own)
+    vars(checked)["__signature__"] = signature.replace(parameters=parameters)
     return checked
 
 # %% ../../nbs/study/arguments.ipynb #a2e22806
@@ -109,6 +111,7 @@ def all_or_nothing(method: Callable[_Arguments, _Value]) -> Callable[_Arguments,
 
     @functools.wraps(method)
     def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+        "The method's answer."
         before = dict(vars(args[0]))
         try:
             return method(*args, **kwargs)

@@ -12,6 +12,7 @@ __all__ = ['Floats', 'Codes', 'Mask', 'ColumnLike', 'MEASURED', 'UNCODED', 'MOST
            'has_several_codes', 'read_arms', 'label_key', 'read_groups']
 
 # %% ../../nbs/study/columns.ipynb #7159f3c6
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sized
 from numbers import Integral, Real
 from typing import Any, TypeAlias, cast
@@ -66,10 +67,9 @@ def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
 # %% ../../nbs/study/columns.ipynb #c03a4c45
 def check_unique_names(frame: pd.DataFrame) -> None:
     "Refuse a frame in which two columns have one name."
-    names = pd.Index([str(name) for name in frame.columns])
-    if names.has_duplicates:
-        repeated = listing(names[names.duplicated()].unique())
-        raise ValueError(f"Duplicate column names: {repeated}. Rename or drop the copies.")
+    repeated = [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]
+    if repeated:
+        raise ValueError(f"Duplicate column names: {listing(repeated)}. Rename or drop the copies.")
 
 # %% ../../nbs/study/columns.ipynb #449df6a9
 def _how_to_align(values: pd.Series, index: pd.Index) -> str:
@@ -111,7 +111,7 @@ def by_position(values: ColumnLike, index: pd.Index) -> ColumnLike:
 def judged(values: pd.Series) -> pd.Series:
     "A column that is about to be used, unless its file left an ambiguity in it that still holds."
     value, message = values.attrs.get("ambiguities", {}).get(values.name, (None, ""))
-    if message and not isinstance(values.dtype, pd.CategoricalDtype) and values.isin([value]).any():
+    if message and values.dtype != "category" and values.isin([value]).any():
         raise ValueError(message)
     return values
 
@@ -247,7 +247,7 @@ def distinct_labels(values: pd.Series) -> tuple[Codes, list[str]]:
 # %% ../../nbs/study/columns.ipynb #a121e8a6
 def spellings(codes: Codes, labels: list[str]) -> dict[str, str]:
     "For each `folded` label, its commonest spelling."
-    counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
+    counts = np.bincount(codes[codes >= 0])
     return {folded(labels[j]): labels[j] for j in np.argsort(-counts, kind="stable")[::-1]}
 
 # %% ../../nbs/study/columns.ipynb #48076669
@@ -274,12 +274,18 @@ def is_numeric(values: pd.Series) -> bool:
     return values.dtype.kind in "biuf"
 
 # %% ../../nbs/study/columns.ipynb #f9fa7b62
+def _parsed(values: pd.Series) -> tuple[Floats, Mask]:
+    "`parse_labels`, for each row of a column of any type."
+    if is_numeric(values):
+        return values.to_numpy(np.float64, na_value=np.nan, copy=True), np.zeros(len(values), bool)
+    codes, labels = distinct_labels(values)
+    numbers, unread = parse_labels([*labels, ""])  # the last is for the missing rows
+    return numbers[codes], unread[codes]
+
+
 def numbers_in(values: pd.Series) -> Floats:
     "Whatever numbers a column holds, as such or as text, with NaN in every other row."
-    if is_numeric(values):
-        return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-    codes, labels = distinct_labels(values)
-    return np.append(parse_labels(labels)[0], np.nan)[codes]
+    return _parsed(values)[0]
 
 
 def refuse_rows(values: pd.Series, wrong: Mask, fault: str, cure: str) -> None:
@@ -297,15 +303,8 @@ def read_numbers(values: pd.Series, cure: str = _CORRECT_IT) -> Floats:
         raise ValueError(f"Complex data not supported: give {values.name!r} as real numbers.")
     if values.dtype.kind == "m":
         raise ValueError(f"{values.name!r} holds lengths of time. Give them in one unit, as with .dt.days.")
-    if is_numeric(values):
-        numbers = numbers_in(values)
-    else:
-        codes, labels = distinct_labels(values)
-        parsed, unread = parse_labels(labels)
-        refuse_rows(
-            values, np.append(unread, False)[codes], f"{values.name!r} must be numeric, but holds", cure
-        )
-        numbers = np.append(parsed, np.nan)[codes]
+    numbers, unread = _parsed(values)
+    refuse_rows(values, unread, f"{values.name!r} must be numeric, but holds", cure)
     refuse_rows(values, np.isinf(numbers), f"{values.name!r} holds infinity:", _CORRECT_IT)
     return numbers
 
@@ -388,13 +387,12 @@ def stored_codes(values: pd.Series) -> dict[str, int]:
 # %% ../../nbs/study/columns.ipynb #a20af54e
 def positive_level(values: pd.Series, levels: list[str]) -> int | None:
     "Which of a column's one or two `levels` counts as 1, or None where nothing tells."
-    yes = [folded(level) in _YES for level in levels]
-    no = [means_no(level) for level in levels]
-    # A lone letter could be anything: F is also female, and C a third arm.
-    if all(a or b for a, b in zip(yes, no)) and sum(yes) == 1:
-        return yes.index(True)
-    if len(levels) == 2 and sum(no) == 1 and len(levels[no.index(True)]) > 1:
-        return no.index(False)
+    others = [level for level in levels if not means_no(level)]
+    if len(others) == 1:
+        # A lone letter could be anything: F is also female, and C a third arm.
+        is_beside_a_word = any(len(level) > 1 for level in levels if level not in others)
+        if folded(others[0]) in _YES or is_beside_a_word:
+            return levels.index(others[0])
     book = {label(text): code for text, code in stored_codes(values).items()}
     codes = [book.get(level) for level in levels]
     return codes.index(1) if set(codes) == {0, 1} else None
@@ -425,17 +423,13 @@ def is_dummy(numbers: Floats) -> bool:
 # %% ../../nbs/study/columns.ipynb #b6c3e79d
 def holds_numbers(values: pd.Series) -> bool:
     "Whether every value is a number, the text of one, or missing."
-    return is_numeric(values) or not parse_labels(distinct_labels(values)[1])[1].any()
+    return is_numeric(values) or not _parsed(values)[1].any()
 
 
 def has_several_codes(values: pd.Series) -> bool:
     "Whether a column has over two levels that are labels even if they look like numbers, as 01, 02 and 03."
-    if is_numeric(values):
-        return False
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.nunique() > 2
-    levels = read_levels(values)[1]
-    return len(levels) > 2 and are_padded_codes(levels)
+    levels = [] if is_numeric(values) else read_levels(values)[1]
+    return len(levels) > 2 and (values.dtype == "category" or are_padded_codes(levels))
 
 
 def _numeric_dummy(values: pd.Series) -> tuple[Floats, str | None]:
@@ -472,7 +466,7 @@ def read_arms(
     if level is not None:
         one: int | None = level_position(values, levels, level, argument)
     elif len(levels) > 2:
-        if parse_labels(levels)[1].mean() < 0.5 and not isinstance(values.dtype, pd.CategoricalDtype):
+        if parse_labels(levels)[1].mean() < 0.5 and values.dtype != "category":
             read_numbers(values, "Correct it, or use .astype('category') if these are labels.")
         negatives = (text for text in levels if text == "0" or (len(text) > 1 and means_no(text)))
         base = next(negatives, levels[0])

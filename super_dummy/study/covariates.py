@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -142,17 +143,17 @@ _WRITTEN_NUMBER = re.compile(r"[-+−]?[$€£]?\s?\d[\d.,'\s]*\s?[%$€£]?")
 
 def text_kind(values: pd.Series, labels: list[str]) -> str:
     "Whether a column of text, with these distinct labels, holds numbers, dates or categories."
-    numbers, unread = parse_labels(labels)
-    words = [text for text, is_word in zip(labels, unread) if is_word]
     if are_padded_codes([text for text in labels if text]):
         return "category"
+    numbers, unread = parse_labels(labels)
+    words = list(compress(labels, unread))
     if not words:
         return "number"
-    n_numbers = int(np.isfinite(numbers).sum())
+    n_numbers = np.isfinite(numbers).sum()
     if 2 * sum(map(looks_like_date, words)) > len(words) + n_numbers:
         return "date"
-    n_written = sum(bool(_WRITTEN_NUMBER.fullmatch(text)) for text in words)
-    if n_written == len(words) or n_numbers + n_written > max(3, 2 * (len(words) - n_written)):
+    n_plain = sum(not _WRITTEN_NUMBER.fullmatch(text) for text in words)
+    if not n_plain or n_numbers + len(words) - n_plain > max(3, 2 * n_plain):
         read_numbers(
             values,
             "Its other values look like numbers: correct it (for decimal commas, read the file with "
@@ -173,7 +174,7 @@ def _describe(values: pd.Series, position: int) -> Covariate:
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return Covariate(name, position, "date", zone=str(getattr(values.dtype, "tz", None) or ""))
     codes, labels = distinct_labels(values)
-    kind = "category" if isinstance(values.dtype, pd.CategoricalDtype) else text_kind(values, labels)
+    kind = "category" if values.dtype == "category" else text_kind(values, labels)
     spelt = spellings(codes, labels) if kind == "category" else {}
     spelt.pop("", None)
     if len(spelt) > MAX_LEVELS:
@@ -220,7 +221,7 @@ def _warn_of_new_levels(covariate: Covariate, unplaced: pd.Series) -> None:
 
 
 def _names_rows(codes: Floats) -> bool:
-    "Whether nine rows in ten have a level of their own, and namesakes are few."
+    "Whether there are twenty rows, nine in ten have a level of their own, and no ten are namesakes."
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
     return bool(counts.sum() >= 20 and len(counts) > 0.9 * counts.sum() and counts.max() < 10)
 

@@ -117,7 +117,7 @@ def _blank_notes(study: Study, events: Floats, event: str) -> list[str]:
         notes.append(
             f"{study.count(no_time):,} rows lack {name!r}, and others with the same status stand for them."
         )
-    if unknown.any() and loss_threats("", unknown, study):
+    if notes and loss_threats("", unknown, study):
         notes.append(Threat("unequal_response"))
     return notes
 
@@ -171,7 +171,7 @@ def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
             f"{name!r} is in auxiliary=, as measured after assignment, so it can have no other role."
         )
     earlier = np.column_stack([_read_visit(visit) for visit in visits[:count]])
-    for name in compress(names, np.isnan(earlier).all(axis=0)):
+    for name in compress(names, map(np.all, np.isnan(earlier).T)):
         raise ValueError(f"{name!r} is missing in every row. Take it out of auxiliary=.")
     return replace(study, auxiliary=earlier).naming(auxiliary=listing(names[:count], 12))
 

@@ -97,7 +97,7 @@ def _keeps_name(
     is_queried: bool,
 ) -> bool:
     "Whether this is the column that a name stands for."
-    holders = [rival for rival in rivals if rival.values.equals(stored)]
+    holders = [rival for rival in rivals if stored is not None and rival.values.equals(stored)]
     if stored is not None and is_queried and not holders:
         first, role = rivals[0]
         return role in _EFFECT_ROLES and _in_step(first, stored) and first.equals(column.values)

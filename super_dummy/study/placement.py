@@ -29,7 +29,7 @@ def _gaps(study: Study) -> dict[str, Mask]:
     "The rows that lack each part of the design but the weight, by reason."
     names = study.design_names
     unknown = np.isnan(study.instruments)
-    lacking = listing(compress(study.instrument_names, unknown.any(axis=0)))
+    lacking = listing(compress(study.instrument_names, map(np.any, unknown.T)))
     gaps: dict[str, Any] = {f"missing {study.assigned_role} {lacking}": unknown.any(axis=1)}
     for part, codes in {
         f"cluster {names.cluster!r}": study.clusters,

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -22,11 +22,15 @@ _Item = TypeVar("_Item")
 
 @dataclass
 class _Line:
+    "A line of text, which appears only once the call has run for a while."
+
     started: float = field(default_factory=time.monotonic)
     bar: Any = None
 
     def show(self, label: str, done: int, total: int) -> None:
-        if (elapsed := time.monotonic() - self.started) < PATIENCE:
+        "Say how far a step has come. A worker's thread shows nothing."
+        elapsed = time.monotonic() - self.started
+        if elapsed < PATIENCE or threading.current_thread() is not threading.main_thread():
             return
         text = f"{label}: {done:,} of {total:,} [{elapsed:.0f} s in all]"
         if self.bar is None:
@@ -38,6 +42,7 @@ class _Line:
         self.bar.update(0)
 
     def close(self) -> None:
+        "Erase the line."
         if self.bar is not None:
             self.bar.close()
 
@@ -48,25 +53,21 @@ _line: ContextVar[_Line | None] = ContextVar("line", default=None)
 @contextmanager
 def one_line() -> Iterator[None]:
     "Let all the steps inside share a line."
-    if _line.get() or threading.current_thread() is not threading.main_thread():
+    if _line.get():
         yield
         return
-    token = _line.set(line := _Line())
-    try:
-        yield
-    finally:
-        _line.reset(token)
-        line.close()
+    with closing(_Line()) as line:
+        token = _line.set(line)
+        try:
+            yield
+        finally:
+            _line.reset(token)
 
 
 def with_progress(items: Iterable[_Item], total: int, label: str) -> Iterator[_Item]:
-    "The items, counted on the line. A worker's thread shows nothing."
-    line, shown = _line.get() or _Line(), threading.current_thread() is threading.main_thread()
-    try:
+    "The items, counted on the call's line, or else on one of their own."
+    with closing(_Line()) as spare:
+        line = _line.get() or spare
         for done, item in enumerate(items):
-            if shown:
-                line.show(label, done, total)
+            line.show(label, done, total)
             yield item
-    finally:
-        if line is not _line.get():
-            line.close()

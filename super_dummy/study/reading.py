@@ -182,10 +182,10 @@ def read(request: Request, checks: bool = True) -> tuple[list[Study], Arms | Non
     design = studies[0]
     are_dummies = is_dummy(design.treatments) and is_dummy(design.instruments)
     learns = design.x.shape[1] or options["learners"] is not None or not are_dummies
-    if learns and not request.is_linear:
-        studies = in_order(studies)
     if arms and design.x.shape[1] and design.counts is None:
-        studies = [in_order([study], arms.columns)[0] for study in studies]
+        studies = in_order(studies, arms.columns)
+    elif learns and not request.is_linear:
+        studies = in_order(studies)
     return studies, arms
 
 # %% ../../nbs/study/reading.ipynb #2adfc444

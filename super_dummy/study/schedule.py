@@ -7,7 +7,7 @@ __all__ = ['is_before_treatment', 'in_time']
 
 # %% ../../nbs/study/schedule.ipynb #04c76096
 import re
-from itertools import pairwise
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,43 +15,44 @@ import pandas as pd
 
 from ..files.labels import folded, listing
 from ..files.written import looks_like_date
-from .columns import Codes, parse_labels, read_levels, stored_codes
+from super_dummy.study.columns import (
+    Codes,
+    holds_numbers,
+    numbers_in,
+    read_levels,
+    stored_codes,
+)
 from .covariates import read_dates
+from .strata import a_row_of_each
 
 # %% ../../nbs/study/schedule.ipynb #f5c02529
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_COUNTS_DOWN = re.compile(r"(?<![a-z])(before|prior|ago|pre|minus|until|left)(?![a-z])")
+_SIGN = re.compile(r"([+−]|(?<![^\W\d_])-)$")
+# A word that counts down, or a comma that may be a decimal point.
+_UNCLEAR = re.compile(r"(?<![a-z])(before|prior|ago|pre|minus|until|left)(?![a-z])|\d,\d")
 
 
 def _signs(prefixes: list[str]) -> list[int] | None:
     "The sign of each label's number, from what stands before it; None where that is unclear."
     if len(set(prefixes)) == 1 and not prefixes[0].endswith("−"):
         return None if prefixes[0].endswith(" -") else [1] * len(prefixes)
-    words, signs = set(), []
-    for prefix in prefixes:
-        if re.search(r"[^\W\d_]-$", prefix):  # a joint, unless the other labels have none
-            word, sign = prefix, 1
-        elif prefix.endswith(("-", "−")):
-            word, sign = prefix[:-1], -1
-        else:
-            word, sign = prefix.removesuffix("+"), 1
-        words.add(word.strip())
-        signs.append(sign)
-    return signs if len(words) == 1 else None
+    # A hyphen directly after a letter is a joint, and stays with the word.
+    split = [_SIGN.split(prefix) for prefix in prefixes]
+    if len({pieces[0].strip() for pieces in split}) > 1:
+        return None
+    return [-1 if {"-", "−"} & set(pieces[1:]) else 1 for pieces in split]
 
 
 def _numbers_in(labels: list[str]) -> list[tuple[float, ...]] | None:
     "The numbers in labels that are otherwise alike; None unless they settle the order."
-    pieces = [_NUMBER.split(text.replace("–", "-")) for text in labels]
-    wordings = {tuple(word.strip().rstrip("s") for word in own[2::2]) for own in pieces}
-    signs = _signs([own[0] for own in pieces])
-    if len(wordings) > 1 or len(pieces[0]) == 1 or signs is None:
+    split = [_NUMBER.split(text.replace("–", "-")) for text in labels]
+    wordings = {tuple(word.strip().rstrip("s") for word in pieces[2::2]) for pieces in split}
+    signs = _signs([pieces[0] for pieces in split])
+    if len(wordings) > 1 or len(split[0]) == 1 or signs is None or any(map(_UNCLEAR.search, labels)):
         return None
-    if any(_COUNTS_DOWN.search(text) or re.search(r"\d,\d", text) for text in labels):
-        return None
-    numbers = [(sign * float(own[1]), *map(float, own[3::2])) for own, sign in zip(pieces, signs)]
+    numbers = [(sign * float(pieces[1]), *map(float, pieces[3::2])) for pieces, sign in zip(split, signs)]
     # Of several numbers, the first need not be the largest unit: "Q4 2023" comes before "Q1 2024".
-    year_first = all(len(own[1]) == len("2024") for own in pieces)
+    year_first = all(len(pieces[1]) == len("2024") for pieces in split)
     rise_together = (np.diff(sorted(numbers), axis=0) >= 0).all()
     return numbers if year_first or rise_together else None
 
@@ -62,7 +63,7 @@ _ROUNDS = {"midline": (1.0,), "endline": (2.0,)}
 
 def _places_of_words(labels: list[str]) -> list[Any] | None:
     "For each label, something that sorts as its visit does."
-    words = [folded(text) for text in labels]
+    words = list(map(folded, labels))
     later = [word for word in words if word not in _BEFORE_TREATMENT]
     numbers = _numbers_in(later) if later else []
     if numbers is None and len(later) == 1:
@@ -71,41 +72,33 @@ def _places_of_words(labels: list[str]) -> list[Any] | None:
         numbers = [_ROUNDS[word] for word in later]
     if numbers is None:
         return None
-    places = _BEFORE_TREATMENT | {word: (*own, 0.0) for word, own in zip(later, numbers)}
+    places = _BEFORE_TREATMENT | {word: (*place, 0.0) for word, place in zip(later, numbers)}
     return [places[word] for word in words]
 
 
-def _check_not_alphabetical(name: str, stated: list[str]) -> None:
+def _check_not_alphabetical(name: Hashable, stated: list[str]) -> None:
     "Refuse an order that software gave the labels, where they have another of their own."
-    words = [folded(text) for text in stated]
     places = _places_of_words(stated)
-    if words == sorted(words) and places is not None and places != sorted(places):
+    if stated == sorted(stated, key=folded) and places and places != sorted(places):
         raise ValueError(
             f"The visits in {name!r} are stored in the order of the alphabet, {listing(stated)}, though "
             "their labels give another. Number them in the order of time."
         )
 
 
-def _stated_places(visits: pd.Series) -> list[int] | None:
-    "The places that an ordered category or a file's codes give."
-    if getattr(visits.dtype, "ordered", False):
-        return list(visits.cat.codes)
-    codes = stored_codes(visits)
-    return [codes[text] for text in visits] if codes else None
-
-
 def _places(visits: pd.Series, labels: list[str]) -> list[Any] | None:
     "For each of a column's distinct values, which are of any type, something that sorts as its visit does."
-    stated = _stated_places(visits)
-    if stated is not None:
-        _check_not_alphabetical(str(visits.name), [labels[k] for k in np.argsort(stated)])
+    book = stored_codes(visits)
+    is_ordered = getattr(visits.dtype, "ordered", False)
+    if is_ordered or book:
+        stated = list(visits.cat.codes if is_ordered else visits.map(book))
+        _check_not_alphabetical(visits.name, [labels[k] for k in np.argsort(stated)])
         return stated
     kind = pd.api.types.infer_dtype(visits.astype(object))
     if kind in ("date", "datetime", "time", "timedelta", "period", "interval"):
         return list(visits)
-    numbers, are_words = parse_labels(labels)
-    if not are_words.any():
-        return list(numbers)
+    if holds_numbers(visits):
+        return list(numbers_in(visits))
     if all(map(looks_like_date, labels)):
         return list(read_dates(visits))
     return _places_of_words(labels)
@@ -128,9 +121,8 @@ def in_time(visit: pd.Series) -> tuple[Codes, list[str]]:
             f"{visit.name!r} has {len(labels):,} values, past the limit of {_MOST_VISITS} visits. Give each "
             "row its scheduled visit."
         )
-    first_rows = [int(np.argmax(codes == k)) for k in range(len(labels))]
-    places = _places(visit.iloc[first_rows], labels)
-    if places is None or any(one == other for one, other in pairwise(sorted(places))):
+    places = _places(visit.iloc[a_row_of_each(codes + 1)[1:]], labels)
+    if places is None or len(set(places)) < len(places):
         raise ValueError(
             f"The visits in {visit.name!r}, {listing(labels)}, are in no known order. Number them, make "
             "them an ordered category, or leave out the unscheduled ones with subset=."

@@ -59,19 +59,19 @@ def _called(wanted: Any, levels: list[str], values: pd.Series) -> list[str]:
     return by_label or [level for level in levels if level in by_code]
 
 # %% ../../nbs/study/status.ipynb #3197eaa5
-def _stated_levels(censored: Any) -> list[Any]:
+_MOST_LEVELS = 20  # a column with more is a time or an identifier
+
+
+def _stated_levels(censored: Any, stored: pd.Series) -> list[Any]:
+    "The levels in `censored=`, with an empty text for the blanks. The column must be able to hold each."
     named = list(censored) if pd.api.types.is_list_like(censored) else [censored]
     if isinstance(censored, pd.DataFrame | dict) or not all(map(pd.api.types.is_scalar, named)):
         raise ValueError("censored= must be a level of the event's column, or a list of its levels.")
     if len(named) > _MOST_LEVELS:
         raise ValueError("censored= takes levels of the event's column, and not a value for each row.")
-    return ["" if pd.isna(level) else level for level in named]
-
-
-def _check_stated(named: list[Any], stored: pd.Series) -> None:
-    possible = [*distinct_labels(stored)[1], *map(label, stored_codes(stored))]
-    if isinstance(stored.dtype, pd.CategoricalDtype):
-        possible += map(label, stored.dtype.categories)
+    named = ["" if pd.isna(level) else level for level in named]
+    declared = getattr(stored.dtype, "categories", [])
+    possible = [*distinct_labels(stored)[1], *map(label, [*stored_codes(stored), *declared])]
     for level in named:
         is_usual = _key(level) == "0" and holds_numbers(stored)
         if not (is_usual or _key(level) in MISSING_WORDS or _called(level, possible, stored)):
@@ -79,6 +79,7 @@ def _check_stated(named: list[Any], stored: pd.Series) -> None:
                 f"censored={level!r} is not a level of {stored.name!r}. "
                 f"{suggestion(level, dict.fromkeys(possible))}"
             )
+    return named
 
 # %% ../../nbs/study/status.ipynb #1c19c139
 _CENSORING = {"0", "none", "alive", "censor", "censored", "censoring", "no event", "event-free"}
@@ -86,45 +87,42 @@ _EVENTS = {"event", "dead", "death", "deceased", "died", "progression", "recurre
 _LETTERS = ({"y", "n"}, {"t", "f"})
 
 
-def _plain_censoring(values: pd.Series, levels: list[str], causes: list[str]) -> list[str] | None:
-    "The levels that are censoring, or None if more than one reading is open."
+def _plain_censoring(values: pd.Series, levels: list[str], causes: list[str]) -> list[str]:
+    "The levels that are censoring, where only one reading is open."
     others = [level for level in levels if level not in causes]
-    zeros = _called(0, others, values)
-    censoring = [level for level in others if _key(level) in _CENSORING]
-    if not censoring:
-        censoring = [level for level in zeros if _key(level) not in _EVENTS]
-    rest = [level for level in others if level not in censoring]
+    zeros = [level for level in _called(0, others, values) if _key(level) not in _EVENTS]
+    censoring = [level for level in others if _key(level) in _CENSORING] or zeros
+    rest = {_key(level) for level in others if level not in censoring}
     if causes and holds_numbers(values):
-        return censoring if censoring or not rest else None
-    if causes:  # beside "censored", "alive" may be a discharge that competes
-        is_plain = len(censoring) <= 1 and all(_key(level) in _EVENTS for level in rest)
-        return censoring if is_plain else None
-    if any({_key(level) for level in levels} <= pair for pair in _LETTERS):
+        is_plain = bool(censoring) or not rest
+    elif causes:  # beside "censored", "alive" may be a discharge that competes
+        is_plain = len(censoring) <= 1 and rest <= _EVENTS
+    elif any(set(map(_key, levels)) <= pair for pair in _LETTERS):
         return [level for level in levels if _key(level) in ("n", "f")]
-    if len({_key(level) for level in rest}) > 1:
-        return None
-    is_event = all(_key(level) in (*_EVENTS, "1") for level in rest)
-    is_only_other = len(censoring) == 1 and not holds_numbers(values)
-    return censoring if is_event or is_only_other else None
-
-
-def _question(values: pd.Series, levels: list[str], causes: list[str]) -> str:
+    else:
+        is_only_other = len(censoring) == 1 and not holds_numbers(values)
+        is_plain = len(rest) <= 1 and (rest <= {*_EVENTS, "1"} or is_only_other)
+    if is_plain:
+        return censoring
     asked = f"{values.name!r} holds {listing(levels, _MOST_LEVELS)}. Name the levels that are censoring"
     if causes:
-        return f"{asked} with censored=, or pass censored=[] if none is. The others compete with the cause."
-    return f"{asked} with censored=. The others are then the event; if they compete, name one with cause=."
+        raise ValueError(
+            f"{asked} with censored=, or pass censored=[] if none is. The others compete with the cause."
+        )
+    raise ValueError(
+        f"{asked} with censored=. The others are then the event; if they compete, name one with cause=."
+    )
 
 # %% ../../nbs/study/status.ipynb #38582386
-_MOST_LEVELS = 20  # a column with more is a time or an identifier
-
-
-def _reading(name: str, kinds: dict[str, int]) -> str:
+def _reading(name: str, kinds: dict[str, int], codes: Floats) -> Reading:
+    "A note on which levels were read as which kind."
     parts = []
-    for words, kind in [("the event", 1), ("competing with it", 2), ("censoring", 0)]:
-        own = [level for level in kinds if kinds[level] == kind]
-        if own:
-            parts.append(f"{listing(own, _MOST_LEVELS)} as {words}")
-    return f"Read from {name!r}: {'; '.join(parts)}."
+    for words, kind in {"the event": 1, "competing with it": 2, "censoring": 0}.items():
+        levels = [level for level in kinds if kinds[level] == kind]
+        if levels:
+            parts.append(f"{listing(levels, _MOST_LEVELS)} as {words}")
+    note = f"Read from {name!r}: {'; '.join(parts)}."
+    return Reading(note if 0 in codes else f"{note} Nobody is censored.")
 
 
 def _check_unnamed_codes(values: pd.Series, named: list[str]) -> None:
@@ -140,7 +138,7 @@ def read_status(
     censored: Any = None,  # The level or levels that are censoring
     stored: pd.Series | None = None,  # The column on all rows, where the study has only some
 ) -> Status:
-    "Read a status column."
+    "How each row's follow-up ended, from a status column."
     name = str(values.name)
     is_stated = cause is not None or censored is not None
     if not is_stated and is_numeric(values):
@@ -159,29 +157,24 @@ def read_status(
         raise ValueError(
             f"cause={cause!r} never occurs in {name!r}, which holds {listing(levels)}. Name one of them."
         )
-    named = [] if censored is None else _stated_levels(censored)
     if censored is None:
+        named: list[Any] = []
         censoring = _plain_censoring(values, levels, causes)
     else:
-        _check_stated(named, values if stored is None else stored)
+        named = _stated_levels(censored, values if stored is None else stored)
         censoring = [level for one in named for level in _called(one, levels, values)]
-    if censoring is None:
-        raise ValueError(_question(values, levels, causes))
     if set(causes) & set(censoring):
         raise ValueError(f"cause={cause!r} is also in censored=. Take it out of one of them.")
     events = causes or [level for level in levels if level not in censoring]
     kinds = dict.fromkeys(levels, 2) | dict.fromkeys(events, 1) | dict.fromkeys(censoring, 0)
-    codes = np.array([*kinds.values(), np.nan])[rows]
-    if any(_key(one) in MISSING_WORDS for one in named):
-        codes[rows < 0] = 0
+    if MISSING_WORDS & set(map(_key, named)):
         kinds[""] = 0
+    codes = np.array([kinds.get(level, np.nan) for level in [*levels, ""]], float)[rows]
     check_blanks(values, np.minimum(codes, 1))
     if holds_numbers(values) and not is_measured(values):
-        _check_unnamed_codes(values, [*causes, *censoring])
-    notes = [_reading(name, kinds)]
-    if not (codes == 0).any():
-        notes.append("Nobody is censored.")
+        _check_unnamed_codes(values, causes + censoring)
+    note = _reading(name, kinds, codes)
     is_worded = any(_key(level) in (_EVENTS | _CENSORING) - {"0"} for level in levels)
     if is_stated and events:
         name = f"{name} = {' or '.join(events)}"
-    return Status(codes, name, (Reading(" ".join(notes)),), is_stated or is_worded)
+    return Status(codes, name, (note,), is_stated or is_worded)

@@ -30,7 +30,7 @@ from super_dummy.study.columns import (
     is_known,
     is_measured,
     is_name,
-    numbers_in,
+    is_numeric,
     read_groups,
     read_levels,
     renamed,
@@ -83,9 +83,9 @@ class Visit(NamedTuple):
 # %% ../../nbs/study/visits.ipynb #976d001e
 def _comparable(column: pd.Series) -> Floats:
     "Numbers that are equal where the column's values are, and NaN where it has none."
-    if column.dtype.kind == "f":
-        return numbers_in(column)
-    codes = pd.factorize(column)[0] if column.dtype.kind in "biumM" else read_levels(column, groups=True)[0]
+    if is_numeric(column) and isinstance(column.dtype, np.dtype):
+        return column.to_numpy()
+    codes = pd.factorize(column)[0] if column.dtype.kind in "biufmM" else read_levels(column, groups=True)[0]
     return np.where(codes < 0, np.nan, codes)
 
 
@@ -171,9 +171,10 @@ class LongData:
         return cls(df, subjects, codes, rows, staying[a_row], staying, selection, measured, schedule)
 
     def _at(self, column: pd.Series, rows: Codes) -> pd.Series:
-        "A column's value in one row of each subject."
-        values = column.iloc[rows].set_axis(self.subjects)
-        values.attrs.pop("threshold", None)  # the dose that it was cut from is not reshaped with it
+        "A column's value in one row of each subject, or a blank where the row is −1."
+        values = pd.Series(column.array.take(rows), self.subjects, column.dtype, column.name)
+        # The dose that it may have been cut from is not reshaped with it.
+        values.attrs = {key: part for key, part in column.attrs.items() if key != "threshold"}
         if (rows >= 0).all():
             return values
         if values.dtype == bool:
@@ -185,7 +186,8 @@ class LongData:
     def _last_rows(self, among: Mask) -> Codes:
         "For each subject, the last of some rows, or −1."
         rows = np.full(len(self.subjects), -1)
-        rows[self.codes[among]] = np.flatnonzero(among)
+        numbers = np.flatnonzero(among)
+        rows[self.codes[numbers]] = numbers
         return rows
 
     def _changes(self, values: Floats, among: Mask) -> Mask:
@@ -202,8 +204,9 @@ class LongData:
         "Each subject's value. Where the chosen rows lack it, the visits that are left out may have it."
         values = _comparable(column)
         among = self.selection.chosen
-        rows = self._last_rows(among & ~np.isnan(values))
-        spare = np.where(rows < 0, self._last_rows(self.selection.set_aside & ~np.isnan(values)), -1)
+        known = ~np.isnan(values)
+        rows = self._last_rows(among & known)
+        spare = np.where(rows < 0, self._last_rows(self.selection.set_aside & known), -1)
         if (spare >= 0).any():
             every = among | self.selection.set_aside
             # A treatment may change, as where nobody had begun it at the baseline.
@@ -266,8 +269,7 @@ class LongData:
 
     def _spread_outcome(self, column: pd.Series, taken: dict[int, str]) -> dict[int, str]:
         "`_spread`, at the visits where an outcome is known, with a record of what goes before each."
-        seen = (self.rows >= 0) & self.stays[:, None]
-        seen[seen] = is_known(column.iloc[self.rows[seen]])
+        seen = (self.rows >= 0) & (self.staying & is_known(column))[self.rows]
         times = np.flatnonzero(seen.any(axis=0)).tolist()
         names = self._spread(column, times)
         if not times:
@@ -303,14 +305,17 @@ class LongData:
         everyone = np.arange(len(attended))
         first = self.rows[everyone, attended.argmax(axis=1)]
         last = self.rows[everyone, -1 - attended[:, ::-1].argmax(axis=1)]
-        a_row = np.where(first >= 0, first, self._last_rows(self.selection.set_aside | ~self.staying))
+        spare = self._last_rows(self.selection.set_aside | ~self.staying)
+        first, last = np.where(first >= 0, [first, last], spare)
         columns = dict(self.columns)
         for name, column in self.df.items():
             if name not in columns and name != self.subjects.name:
-                start, end = (column.iloc[rows[first >= 0]].reset_index(drop=True) for rows in (first, last))
-                if start.equals(end):
-                    columns[name] = self._at(column, a_row)
-        frame = pd.DataFrame({name: column.array for name, column in columns.items()}, self.subjects)
+                start = self._at(column, first)
+                if start.equals(self._at(column, last)):
+                    columns[name] = start
+        frame = pd.DataFrame(
+            {name: column.array for name, column in columns.items()}, self.subjects, copy=False
+        )
         books = {name: column.attrs.get("codes", {}).get(name) for name, column in columns.items()}
         frame.attrs["codes"] = {name: book for name, book in books.items() if book}
         frame.attrs[MEASURED] = [name for name, column in columns.items() if is_measured(column)]

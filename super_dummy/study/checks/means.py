@@ -11,6 +11,7 @@ import pandas as pd
 
 from ...files.labels import label
 from ..columns import is_dummy
+from ..strata import any_in, strays
 from ..study import Study
 
 # %% ../../../nbs/study/checks/means.ipynb #88da388a
@@ -28,8 +29,8 @@ def check_not_means(study: Study) -> None:
     _, first, row = np.unique(study.positions[known], return_index=True, return_inverse=True)
     people = np.bincount(row, study.people[known])  # a row may have been repeated for each of them
     y = study.y[known][first]
-    arms = pd.Series(study.z[known][first])
-    in_one_arm = arms.groupby(y).transform("nunique").to_numpy() == 1
+    values = pd.factorize(y)[0]
+    in_one_arm = ~any_in(values, strays(values, study.z[known][first]))
     suspect = in_one_arm & (people >= _MANY_ALIKE)
     are_rates = y.min() > 0 and y.max() < 1 and (people[suspect] >= _RATE_BASE).any()
     if are_rates or people[suspect].sum() > people.sum() / 2:
