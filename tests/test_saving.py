@@ -77,6 +77,7 @@ def test_the_schema_leaves_no_field_out():
             "origin",
             "returned",
             "arm_labels",
+            "dummies",
             "models",
             "for_questions",
             "counts",
