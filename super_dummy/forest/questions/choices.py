@@ -156,7 +156,8 @@ class Choices:
         costs = costs_by_arm(cost, by_arm) if control is not None else dict.fromkeys(by_arm, cost)
         if set(costs) - {control} != set(by_arm):
             raise ValueError(f"cost= must have each of the arms {listing(by_arm)}, and has {listing(costs)}.")
-        if control in costs and not (isinstance(costs[control], Real) and costs[control] == 0):
+        of_control = costs.get(str(control), 0)
+        if not isinstance(of_control, Real) or of_control != 0:
             raise ValueError(f"Each cost is beyond the control's. Take that of {control!r} from the others.")
         offers = {}
         for arm, scores in by_arm.items():
@@ -189,7 +190,7 @@ class Choices:
         for offer in self.offers.values():
             parts = offer.sampling.weights * offer.outcome / offer.sampling.weights.sum()
             rewards.append(np.bincount(offer.study.positions, parts, self.study.n_input))
-        return np.array(rewards)[:, self.study.positions]
+        return np.array(rewards, float)[:, self.study.positions]
 
     def gain(
         self,
@@ -197,7 +198,7 @@ class Choices:
         judges: Mask | None = None,  # The input's rows that measure it; by default all
     ) -> Linked:
         "A rule's gain per person."
-        h = np.ones(self.study.n_input) if judges is None else 1.0 * judges
+        h = np.ones(self.study.n_input) if judges is None else judges.astype(float)
         parts = [
             _arm_gain(offer, chance[offer.study.positions], h[offer.study.positions])
             for chance, offer in zip(chosen, self.offers.values())

@@ -60,7 +60,7 @@ _SCHEMA_CLASSES = [
 ]  # fmt: skip
 
 
-def _family(base: type) -> list[type]:
+def _family(base: Any) -> list[type]:
     "A class's descendants."
     return [kind for child in base.__subclasses__() for kind in (child, *_family(child))]
 
