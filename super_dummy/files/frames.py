@@ -68,6 +68,8 @@ def from_arrow(column: Any) -> pd.Series:
 
 def _series(column: nw.Series[Any]) -> pd.Series:
     "Another library's column as pandas holds it."
+    if column.dtype in (nw.Float64, nw.Int64) and not column.null_count():  # Arrow would copy it
+        return pd.Series(column.to_numpy(), name=column.name or None, copy=False)
     try:
         values = from_arrow(column.to_arrow())
     except pa.ArrowException:  # a type that Arrow lacks; it is judged if it is ever used
