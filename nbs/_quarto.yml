@@ -137,6 +137,7 @@ website:
           - section: Files and frames
             contents:
               - files/frames.ipynb
+              - files/choices.ipynb
               - files/formats.ipynb
               - files/layout.ipynb
               - files/cells.ipynb
