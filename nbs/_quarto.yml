@@ -48,6 +48,7 @@ website:
           - section: Average effects
             contents:
               - iv/cace.ipynb
+              - iv/super_estimate.ipynb
               - iv/averages/subgroups.ipynb
               - iv/arms.ipynb
               - iv/visits.ipynb
@@ -55,6 +56,7 @@ website:
               - iv/averages/ratios.ipynb
               - iv/averages/quantiles.ipynb
               - iv/averages/outcomes.ipynb
+              - iv/averages/own.ipynb
               - iv/time/survival.ipynb
               - iv/time/switching.ipynb
               - iv/averages/randomization.ipynb
@@ -188,6 +190,8 @@ website:
               - inference/sensitivity.ipynb
               - inference/log_rank.ipynb
               - inference/joint.ipynb
+              - inference/joining.ipynb
+              - inference/log_scale.ipynb
               - inference/resampling.ipynb
               - inference/bags.ipynb
               - inference/display.ipynb
@@ -214,6 +218,9 @@ website:
               - scores/steps.ipynb
               - scores/aipw.ipynb
               - scores/nuisances.ipynb
+              - scores/adjustment.ipynb
+              - scores/summary.ipynb
+              - scores/independence.ipynb
               - scores/pairs.ipynb
               - scores/censoring.ipynb
               - scores/partitions/condensing.ipynb
@@ -242,6 +249,7 @@ website:
           - section: Averages
             contents:
               - iv/effect.ipynb
+              - iv/combining.ipynb
               - iv/averages/families.ipynb
               - iv/averages/interactions.ipynb
               - iv/averages/distribution.ipynb

@@ -6,7 +6,7 @@
 __all__ = ['cace', 'intention_to_treat', 'first_stage', 'subgroup_effect', 'group_effects', 'tsls', 'partially_linear',
            'marginal_effects', 'quantile_effects', 'complier_distribution', 'randomization_test', 'survival_curves',
            'switching_effect', 'win_probability', 'rate_ratio', 'extrapolate', 'power', 'Result', 'HypothesisTest',
-           'ResamplingTest', 'SurvivalCurves', 'SwitchingEffect', 'Threat', 'attrition_bounds', 'Bounds',
+           'ResamplingTest', 'SurvivalCurves', 'SwitchingEffect', 'Threat', 'average', 'attrition_bounds', 'Bounds',
            'attrition_sensitivity', 'tipping_grid', 'exclusion_sensitivity', 'confounding_sensitivity', 'diagnose',
            'complier_profile', 'Sensitivity', 'Diagnostics', 'compliance_score', 'compliance_model', 'type_dummies',
            'super_instrument', 'membership', 'category_probabilities', 'dose_dummy', 'ComplianceModel',
@@ -28,6 +28,7 @@ from .inference.resampling import ResamplingTest
 from .inference.result import Result
 from .iv.averages.extrapolation import extrapolate
 from .iv.averages.outcomes import rate_ratio, win_probability
+from .iv.averages.own import average
 from .iv.averages.power import power
 from .iv.averages.quantiles import complier_distribution, quantile_effects
 from .iv.averages.randomization import randomization_test
@@ -44,7 +45,7 @@ _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_
          "tsls", "partially_linear", "marginal_effects", "quantile_effects",
          "complier_distribution", "randomization_test", "survival_curves", "switching_effect",
          "win_probability", "rate_ratio", "extrapolate", "power", "Result", "HypothesisTest",
-         "ResamplingTest", "SurvivalCurves", "SwitchingEffect", "Threat"]  # fmt: skip
+         "ResamplingTest", "SurvivalCurves", "SwitchingEffect", "Threat", "average"]  # fmt: skip
 
 # %% ../nbs/api.ipynb #969d29a9
 from .inference.sensitivity import Sensitivity
@@ -75,12 +76,7 @@ from typing import TYPE_CHECKING, Any
 
 from .forest.questions.evaluation import evaluate
 from .forest.questions.policy import PolicyTree
-from .inference.estimand import Savable
 from .tree.ensemble.workers import on_cluster
-
-Savable.writer = lambda model, path, rows: import_module("super_dummy.forest.storage.saving").Savable.save(
-    model, path, rows=rows
-)
 
 if TYPE_CHECKING:
     from super_dummy.models import *  # noqa: F403

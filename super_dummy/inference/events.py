@@ -18,7 +18,8 @@ from ..study.study import Study
 from ..study.threats import Threat
 
 # %% ../../nbs/inference/events.ipynb #67ff13cd
-PSEUDO_EVENTS, ENOUGH_EVENTS = 2.5, 30  # set by the exact coverage below
+PSEUDO_EVENTS = 2.5  # this and the next are set by the exact coverage below
+ENOUGH_EVENTS = 30
 
 
 def pseudo_variance(rows: Floats, risk: Floats, two_sided: bool) -> Floats:
@@ -59,9 +60,7 @@ class Events:
     size: float
     two_sided: bool  # Whether non-events can be the rare ones
     signs: Floats  # Multiplies a row's weight in an estimate; positive in one arm and negative in the other
-    unevenness: Floats | float = (
-        1.0  # Among a row's people: their weights' fourth moment over the second's square
-    )
+    unevenness: Floats | float = 1.0  # Of a row's people's weights: fourth moment over squared second
     lopsided: bool = True  # Whether to allow for the skew of a difference in risks
 
     @classmethod
@@ -69,11 +68,12 @@ class Events:
         cls, y: Floats, signs: Floats, two_values: tuple[float, float] | None, counts: Floats | None = None
     ) -> Self | None:
         "The events of an outcome, or None where it has no commonest value to depart from."
-        known, people = ~np.isnan(y), np.ones(len(y)) if counts is None else counts
-        for usual in two_values or (y[known].min(), y[known].max()):
+        known = ~np.isnan(y)
+        if two_values:
+            return cls(y > np.mean(two_values), two_values[1] - two_values[0], True, signs * known)
+        people = np.ones(len(y)) if counts is None else counts
+        for usual in (np.nanmin(y), np.nanmax(y)):
             happened = known & (y != usual)
-            if two_values:
-                return cls(y > np.mean(two_values), two_values[1] - usual, True, signs * known)
             if 0 < people @ happened < people @ known / 2:
                 size = float(np.sqrt(np.average((y[happened] - usual) ** 2, weights=people[happened])))
                 return cls(happened, size, False, signs * known)
@@ -84,27 +84,24 @@ class Events:
         "Who is treated, in the arms where that varies; None if it varies in neither, or is not yes or no."
         if not study.has_types:
             return None
-        known, varying = ~np.isnan(study.d) & (signs != 0), np.zeros(len(study))
+        known = ~np.isnan(study.d) & (signs != 0)
+        varying = np.zeros(len(study))
         for arm in (study.z == 0, study.z == 1):
-            if (taken := study.d[arm & known]).any() and not taken.all():
+            taken = study.d[arm & known]
+            if taken.any() and not taken.all():
                 # Where treatments are missing, each known one stands for more rows.
                 varying[arm & known] = study.count(arm & (signs != 0)) / study.count(arm & known)
         return cls(study.d == 1, 1.0, True, signs * varying) if varying.any() else None
 
     def variance(self, loadings: Floats, counts: Floats | None = None) -> Floats:
         "What the pseudo-events add to each estimate, given each row's weight in it."
-        signed, share = (
-            loadings * self.signs[:, None],
-            np.ones(len(loadings)) if counts is None else 1 / counts,
-        )
-        squares = [signed**2 * arm for arm in (signed > 0, signed < 0)]
-        sums = [
-            [share @ s, (share * share * share * self.unevenness) @ s**2, (share * self.happened) @ s]
-            for s in squares
-        ]
-        totals, fourths, among_events = np.stack(sums, axis=1)
+        signed = loadings * self.signs[:, None]
+        share = np.ones(len(loadings)) if counts is None else 1 / counts
+        squares = np.array([signed.clip(min=0), signed.clip(max=0)]) ** 2  # for each arm
+        totals = share @ squares
+        fourths = (share * share * share * self.unevenness) @ squares**2
         rows = np.divide(totals**2, fourths, out=np.ones(totals.shape), where=fourths > 0)
-        risks = among_events / np.where(totals > 0, totals, 1)
+        risks = (share * self.happened) @ squares / np.where(totals > 0, totals, 1)
         added = (totals * pseudo_variance(rows, risks, self.two_sided)).sum(axis=0)
         if self.two_sided and self.lopsided:
             added = np.maximum(added, _lopsided_variance(totals, rows, risks))
@@ -148,9 +145,12 @@ def outside(values: Floats, possible: Range) -> Floats:
 
 def impossible_threats(values: Floats, possible: Range | None) -> list[str]:
     "A threat if an estimate is not possible."
-    if possible is None or not len(beyond := outside(values, possible)):
+    if possible is None:
         return []
-    return [Threat("impossible_estimate", value=number(beyond[0]), limits=intervals([possible]))]
+    limits = intervals([possible])
+    return [
+        Threat("impossible_estimate", value=number(v), limits=limits) for v in outside(values, possible)[:1]
+    ]
 
 # %% ../../nbs/inference/events.ipynb #4ebdf41c
 @dataclass(frozen=True, eq=False)
@@ -164,12 +164,14 @@ class Skew:
     @classmethod
     def of(cls, residuals: Floats, signs: Floats, arms: Mask, counts: Floats | None = None) -> Self:
         "From the rows whose sign is not zero."
-        cubes, people = 0.0, (signs != 0) * (1.0 if counts is None else counts)
-        for own in (people * arms, people * ~arms):
-            if (size := own.sum()) > 2 and (
-                spread := own @ (centred := residuals - own @ residuals / size) ** 2
-            ) > 0:
-                cubes += float((own * centred) @ centred**2 / (spread / size) ** 1.5)
+        people = (signs != 0) * (1.0 if counts is None else counts)
+        cubes = 0.0
+        for in_arm in (people * arms, people * ~arms):
+            size = in_arm.sum()
+            centred = residuals - in_arm @ residuals / (size or 1)
+            spread = in_arm @ centred**2
+            if size > 2 and spread > 0:
+                cubes += float((in_arm * centred) @ centred**2 / (spread / size) ** 1.5)
         return cls(residuals, signs, cubes / (people.sum() or 1))
 
     def variance(self, loadings: Floats, counts: Floats | None = None) -> Floats:

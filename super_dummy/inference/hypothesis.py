@@ -67,13 +67,16 @@ def p_values(estimate: Estimate) -> Floats:
     return 2 * upper_tail(np.abs(t_statistic(estimate.value, estimate.std_error)), estimate.dof)
 
 
+def _distribution(dof: float) -> str:
+    return "z" if np.isinf(dof) else f"t({dof:.3g})"
+
+
 def t_test(estimate: Estimate, null: str, one_sided: bool = False) -> HypothesisTest:
     "Test that one value is zero, which `null` puts in words; `one_sided` rejects only positive values."
     t = t_statistic(estimate.value, estimate.std_error)
     p_value = upper_tail(t, estimate.dof) if one_sided else p_values(estimate)
     notes = ("The value to be tested is undefined: its first stage is zero.",) if np.isnan(t[0]) else ()
-    distribution = "z" if np.isinf(estimate.dof) else f"t({estimate.dof:.3g})"
-    return HypothesisTest(float(t[0]), float(p_value[0]), null, distribution, notes)
+    return HypothesisTest(float(t[0]), float(p_value[0]), null, _distribution(estimate.dof), notes)
 
 # %% ../../nbs/inference/hypothesis.ipynb #bad86035
 def wald_test(estimate: Estimate, null: str) -> HypothesisTest:
@@ -87,7 +90,8 @@ def wald_test(estimate: Estimate, null: str) -> HypothesisTest:
     spread, axes = np.linalg.eigh(estimate.covariance[np.ix_(varies, varies)] / np.outer(scale, scale))
     kept = spread > 1e-10
     statistic = float(((axes.T @ (estimate.value[varies] / scale))[kept] ** 2 / spread[kept]).sum())
-    rank, spare = int(kept.sum()), estimate.dof - int(kept.sum()) + 1
+    rank = int(kept.sum())
+    spare = estimate.dof - rank + 1
     if np.isinf(spare):
         return HypothesisTest(statistic, float(chdtrc(rank, statistic)), null, f"chi2({rank})")
     if spare <= 0:
@@ -115,7 +119,8 @@ def _margins(margin: Any, alternative: str, scale: str) -> list[float]:
         raise ValueError(
             f"margin={margin!r} is not possible on this scale. Give values above {_LEAST[scale]:g}."
         )
-    if len(given) != 1 + (alternative == "equivalence") or (len(given) == 2 and not given[0] < given[1]):
+    is_range = len(given) == 2 and given[0] < given[1]
+    if not (is_range if alternative == "equivalence" else len(given) == 1):
         raise ValueError(f"margin={margin!r} must be one number, or for 'equivalence' a range of some width.")
     return [float(one) for one in given]
 
@@ -130,18 +135,19 @@ def margin_test(
     "The test behind `Result.test`."
     check_choice("alternative", alternative, ["two-sided", "less", "greater", "equivalence"])
     margins = _margins(margin, alternative, scale)
-    (low, high), over, under = (number(margins[k]) for k in (0, -1)), above(margins[0]), -above(margins[-1])
+    low = number(margins[0])
+    high = number(margins[-1])
+    over = above(margins[0])
+    under = -above(margins[-1])
     t, null = {
         "two-sided": (abs(over), f"is {low}"),
         "greater": (over, f"is at most {low}"),
         "less": (under, f"is at least {high}"),
         "equivalence": (min(over, under), f"is outside ({low}, {high})"),
     }[alternative]
-    p_value = float(upper_tail(np.array(t), dof)) * (1 + (alternative == "two-sided"))
+    p_value = float(upper_tail(np.array(t), dof))
+    if alternative == "two-sided":
+        p_value *= 2
     name = "effect" if scale == "difference" else scale.replace("_", " ")
-    return HypothesisTest(
-        over if t == over else -under,
-        p_value,
-        f"the {name} {null}",
-        "z" if np.isinf(dof) else f"t({dof:.3g})",
-    )
+    statistic = over if t == over else -under
+    return HypothesisTest(statistic, p_value, f"the {name} {null}", _distribution(dof))

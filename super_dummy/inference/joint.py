@@ -8,6 +8,7 @@ __all__ = ['Linked', 'over_all_rows', 'people_in', 'joint', 'holm', 'false_disco
 # %% ../../nbs/inference/joint.ipynb #01bc20d2
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from scipy.special import ndtri
 
 from .variance import Estimate, stack
 from ..study.columns import Codes, Floats
-from ..study.strata import cell_means, in_blocks
+from ..study.strata import cell_means
 from ..study.study import Study
 
 # %% ../../nbs/inference/joint.ipynb #9b5b0b48
@@ -45,21 +46,23 @@ class Linked:
 
     def by_person(self, whole: Study) -> "Linked":
         "A condensed study's estimate on the rows of the `whole`, by the line that each cell's rows lie on."
-        if (few := self.condensed) is None or few.origin is None or whole.origin:
+        few = self.condensed
+        if few is None or few.origin is None or whole.origin:
             return self
-        (study, cells, _), people = few.origin, few.people
-        own, count = cells[few.positions].astype(np.intp), cells.max() + 1
-        y, cells = few.y - few.y[0], cells.take(study.positions)
-        offsets, columns = y - cell_means(y, people, own), np.empty((len(self.estimate.value), len(study)))
-        squares = np.bincount(own, people * offsets**2, count)
-        for column, influence in zip(columns, self.estimate.influence.T / np.sqrt(people)):
-            slopes = np.bincount(own, people * offsets * influence, count) / np.where(squares > 0, squares, 1)
-            levels = np.zeros(count)
-            levels[own] = cell_means(influence - slopes[own] * y, people, own)
-            for rows in in_blocks(len(study)):
-                column[rows] = levels.take(cells[rows]) + slopes.take(cells[rows]) * (
-                    study.y[rows] - few.y[0]
-                )
+        study, cell_of_input, _ = few.origin
+        n_cells = cell_of_input.max() + 1
+        few_cells = cell_of_input[few.positions].astype(np.intp)
+        cells = cell_of_input.take(study.positions)
+        y = few.y - few.y[0]
+        offsets = y - cell_means(y, few.people, few_cells)
+        squares = np.bincount(few_cells, few.people * offsets**2, n_cells)
+        columns = np.empty((len(self.estimate.value), len(study)))
+        for column, influence in zip(columns, self.estimate.influence.T / np.sqrt(few.people)):
+            products = np.bincount(few_cells, few.people * offsets * influence, n_cells)
+            slopes = products / np.where(squares > 0, squares, 1)
+            levels = np.zeros(n_cells)
+            levels[few_cells] = cell_means(influence - slopes[few_cells] * y, few.people, few_cells)
+            column[:] = levels.take(cells) + slopes.take(cells) * (study.y - few.y[0])
         return Linked(replace(self.estimate, influence=columns.T), study.positions, study.units)
 
 
@@ -84,35 +87,36 @@ def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
     "Estimates from parts of one study, as one."
     linked = [part.by_person(whole) for part in parts if part is not None]
     assert len(linked) == len(parts)
+    condensed = whole if whole.origin else None
     alike = (
         np.array_equal(p.positions, whole.positions) and np.array_equal(p.units, whole.units) for p in linked
     )
     if whole.merged or all(alike):  # a partitioned study's averages were all summed in one pass
-        return Linked(
-            stack([p.estimate for p in linked]), whole.positions, whole.units, whole if whole.origin else None
-        )
+        return Linked(stack([part.estimate for part in linked]), whole.positions, whole.units, condensed)
     from scipy.sparse.csgraph import connected_components
 
-    everyone, starts, edges = pd.Index(people_in(whole.positions)), [int(whole.units.max()) + 1], []
+    # A graph whose nodes are the whole's units and then each part's, with an edge for each person.
+    everyone = pd.Index(people_in(whole.positions))
+    starts = [int(whole.units.max()) + 1]
+    edges = []
     for part in linked:
-        clusters = whole.units[everyone.get_indexer(pd.Index(people_in(part.positions)))]
-        edges.append(np.array([clusters, starts[-1] + part.units]))
+        units = whole.units[everyone.get_indexer(pd.Index(people_in(part.positions)))]
+        edges.append(np.array([units, starts[-1] + part.units]))
         starts.append(starts[-1] + len(part.estimate.influence))
     ends = np.hstack(edges)
-    count, groups = connected_components(
-        sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (starts[-1],) * 2)
-    )
+    graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (starts[-1], starts[-1]))
+    n_groups, groups = connected_components(graph)
 
-    def regrouped(estimate: Estimate, start: int) -> Estimate:
-        own = groups[start : start + len(estimate.influence)]
-        summed = np.column_stack([np.bincount(own, column, count) for column in estimate.influence.T])
-        before, after = (np.linalg.norm(values, axis=0) for values in (estimate.influence, summed))
-        return replace(estimate, influence=summed * (before / np.where(after > 0, after, 1)))
-
-    together = stack([regrouped(part.estimate, start) for part, start in zip(linked, starts)])
-    return Linked(
-        together, whole.positions, groups[whole.units].astype(np.intp), whole if whole.origin else None
-    )
+    regrouped = []
+    for part, (start, stop) in zip(linked, pairwise(starts)):
+        influence = part.estimate.influence
+        summed = np.column_stack(
+            [np.bincount(groups[start:stop], column, n_groups) for column in influence.T]
+        )
+        spread = np.linalg.norm(summed, axis=0)
+        summed *= np.linalg.norm(influence, axis=0) / np.where(spread > 0, spread, 1)  # each keeps its error
+        regrouped.append(replace(part.estimate, influence=summed))
+    return Linked(stack(regrouped), whole.positions, groups[whole.units].astype(np.intp), condensed)
 
 # %% ../../nbs/inference/joint.ipynb #64d0fb36
 _DRAWS = 20_000  # a p-value near 0.05 is then good to 0.0015
@@ -134,13 +138,13 @@ def false_discovery(p_values: pd.Series) -> pd.Series:
 def stepdown(plain: Floats, covariance: Floats, seed: int = 0) -> Floats:
     "Romano and Wolf's adjustment of two-sided p-values; one that is undefined stays so."
     order = np.argsort(plain, kind="stable")[: np.isfinite(plain).sum()]
-    covariance, adjusted = covariance[np.ix_(order, order)], np.full(len(plain), np.nan)
+    covariance = covariance[np.ix_(order, order)]
     errors = np.sqrt(np.diag(covariance)) + (np.diag(covariance) == 0)
     spread, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
-    draws = np.random.default_rng(seed).normal(size=(_DRAWS, len(order))) @ (
-        (axes * np.sqrt(spread.clip(0))) @ axes.T
-    )
+    root = (axes * np.sqrt(spread.clip(0))) @ axes.T
+    draws = np.random.default_rng(seed).normal(size=(_DRAWS, len(order))) @ root
     largest = np.maximum.accumulate(np.abs(draws)[:, ::-1], axis=1)[:, ::-1]
     beyond = (1 + (largest >= -ndtri(plain[order] / 2)).sum(axis=0)) / (1 + _DRAWS)
+    adjusted = np.full(len(plain), np.nan)
     adjusted[order] = np.maximum.accumulate(np.clip(beyond, plain[order], holm(pd.Series(plain[order]))))
     return adjusted

@@ -41,7 +41,8 @@ class Risk:
     def reach(self, t: float, dof: float, odds: bool) -> float:
         "The distance to its limit at `t` standard errors, which is below it if `t` is negative."
         share = float(np.clip(self.value if t < 0 else 1 - self.value, 0, 1))
-        events, tail = share * self.rows, upper_tail(np.array(abs(t)), dof)
+        events = share * self.rows
+        tail = upper_tail(np.array(abs(t)), dof)
         limit = betaincinv(events + _INWARD, self.rows - events + 1 - _INWARD, tail)
         distance = float(np.hypot(max(share - np.nan_to_num(limit), 0), t * self.noise**0.5))
         if not odds:

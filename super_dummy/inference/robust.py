@@ -74,7 +74,8 @@ class ReducedForm:
         slack /= np.outer(divisor, divisor)
         pieces = _accepted(slack[:m, :m], -slack[:m, m:] - slack[m:, :m], slack[m:, m:])
         if m == 1 and not pieces and self.treatment[0]:  # no noise at all: the set is one point
-            return [(float(self.outcome[0] / self.treatment[0]),) * 2]
+            point = float(self.outcome[0] / self.treatment[0])
+            return [(point, point)]
         return [(float(unit * low), float(unit * high)) for low, high in pieces]
 
     def shifted(self, change: float) -> Self:
@@ -97,7 +98,8 @@ def _accepted(constant: Floats, linear: Floats, square: Floats) -> list[tuple[fl
     "Where constant + linear θ + square θ² has no negative eigenvalue."
     from scipy.linalg import eigvals
 
-    one, zero = np.eye(len(constant)), np.zeros_like(constant)
+    one = np.eye(len(constant))
+    zero = np.zeros_like(constant)
     roots = eigvals(np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]]))
     ends = np.unique(roots[np.isfinite(roots) & (roots.imag == 0)].real)
     bound = 1 + 2 * np.abs(ends).max(initial=0)
@@ -105,5 +107,7 @@ def _accepted(constant: Floats, linear: Floats, square: Floats) -> list[tuple[fl
     for low, high in pairwise([-np.inf, *ends, np.inf]):
         inside = (max(low, -bound) + min(high, bound)) / 2
         if np.linalg.eigvalsh(constant + inside * linear + inside**2 * square)[0] >= 0:
-            pieces.append((pieces.pop()[0] if pieces and pieces[-1][1] == low else low, high))
+            continues = pieces and pieces[-1][1] == low
+            start = pieces.pop()[0] if continues else low
+            pieces.append((start, high))
     return pieces

@@ -64,29 +64,49 @@ class Estimate:
 
     def __repr__(self) -> str:
         pairs = ", ".join(f"{value:.4g} ({error:.2g})" for value, error in zip(self.value, self.std_error))
-        return f"Estimate: {pairs}" + f", on {self.dof:.3g} degrees of freedom" * bool(np.isfinite(self.dof))
+        if np.isinf(self.dof):
+            return f"Estimate: {pairs}"
+        return f"Estimate: {pairs}, on {self.dof:.3g} degrees of freedom"
 
     def __getitem__(self, at: int | slice | list[int]) -> "Estimate":
         at = slice(at, at + 1 or None) if isinstance(at, int) else at
         return Estimate(self.value[at], self.influence[:, at], self.dof, self.added_variances[at])
 
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return self - other.mapped(-other.value, -1.0)
+    def __add__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return replace(self, value=self.value + other)
+        added_variance = self.added_variance + other.added_variance
+        dof = min(self.dof, other.dof)
+        return Estimate(self.value + other.value, self.influence + other.influence, dof, added_variance)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        dof, added_variance = min(self.dof, other.dof), self.added_variance + other.added_variance
-        return Estimate(self.value - other.value, self.influence - other.influence, dof, added_variance)
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        return self + other * -1.0
 
-    def __mul__(self, other: "Estimate") -> "Estimate":
-        influence = self.influence * other.value + self.value * other.influence
-        added_variance = self.added_variance * other.value**2 + self.value**2 * other.added_variance
-        return Estimate(self.value * other.value, influence, min(self.dof, other.dof), added_variance)
+    def __rsub__(self, other: float) -> "Estimate":
+        return self * -1.0 + other
+
+    def __mul__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return self.mapped(self.value * other, other)
+        return self.mapped(self.value * other.value, other.value) + other.mapped(0 * other.value, self.value)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __pow__(self, power: float) -> "Estimate":
+        return self.mapped(self.value**power, power * self.value ** (power - 1))
 
     def mapped(self, value: Floats, slope: Floats | float = 1.0) -> "Estimate":
         "A function of each value, given the function's value and slope there."
         return Estimate(value, self.influence * slope, self.dof, self.added_variance * slope**2)
 
-    def __truediv__(self, other: "Estimate") -> "Estimate":
+    def widened(self, variance: Floats | float) -> "Estimate":
+        "The same values, with further variance that is independent of all else."
+        return replace(self, added_variance=self.added_variance + variance)
+
+    def __truediv__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return self * (1 / other)
         # A denominator that is zero but for rounding gives NaN, which the result then explains.
         divisor = np.where(np.abs(other.value) > 1e-9 * other.std_error, other.value, np.nan)
         value = self.value / divisor
@@ -112,14 +132,16 @@ def stack(estimates: Sequence[Estimate]) -> Estimate:
 def as_influences(covariance: Floats) -> Floats:
     "A few rows of influence values that have this covariance, or the nearest one that is possible."
     scale = np.sqrt(np.maximum(np.diag(covariance), 0))
-    spread, axes = np.linalg.eigh(np.nan_to_num(covariance / np.outer(*[np.where(scale > 0, scale, 1)] * 2)))
+    divisor = np.where(scale > 0, scale, 1)
+    spread, axes = np.linalg.eigh(np.nan_to_num(covariance / np.outer(divisor, divisor)))
     return np.asarray((axes * np.sqrt(spread.clip(0))).T * scale)
 
 
 def two_way(first: Estimate, second: Estimate, both: Estimate) -> Estimate:
     "From the influences by two clusterings and by their cells, as in Cameron, Gelbach and Miller (2011)."
     one, other, shared = (part.influence.T @ part.influence for part in (first, second, both))
-    covariance, larger = one + other - shared, np.maximum(np.diag(one), np.diag(other))
+    covariance = one + other - shared
+    larger = np.maximum(np.diag(one), np.diag(other))
     # With few clusters the difference can fail to be a variance at all. The larger of the two then stands in.
     covariance[np.diag_indices(len(one))] = np.where(np.diag(covariance) > 0, np.diag(covariance), larger)
     return replace(first, influence=as_influences(covariance), dof=min(first.dof, second.dof))
@@ -155,13 +177,15 @@ class Sampling:
     @cached_property
     def _parts(self) -> Floats:
         "What each row of a tied stratum gets of that stratum's influence."
-        strata, variance = np.asarray(self.tied) + 1, (self.weights * np.asarray(self.noise)) ** 2
+        strata = np.asarray(self.tied) + 1
+        variance = (self.weights * np.asarray(self.noise)) ** 2
         pieces, share = leverage_in(strata, self.clusters, variance + 1e-12 * variance.mean())
         return np.asarray(np.sqrt(share) / np.bincount(pieces)[pieces])
 
     def influences(self, rows: Floats) -> Floats:
         "Each cluster's influence, from the rows' terms."
-        if (tied := self.tied) is not None:
+        tied = self.tied
+        if tied is not None:
             wholes = np.column_stack([np.bincount(tied + 1, column)[tied + 1] for column in rows.T])
             rows = np.where(tied[:, None] < 0, rows, wholes * self._parts[:, None])
         factor = (self.spent / self.copies) ** 0.5
@@ -178,7 +202,8 @@ class Sampling:
         spread = loadings if self.noise is None else loadings * self.noise[:, None]
         squares = spread * spread / self.copies
         shares = list(self.totals(squares).T)
-        if (tied := self.tied) is not None:
+        tied = self.tied
+        if tied is not None:
             strata = np.where(tied < 0, tied.max() + 1 + np.asarray(self.clusters), tied)
             shares += [np.bincount(strata, column) for column in squares.T]
         return float(
@@ -186,11 +211,11 @@ class Sampling:
         )
 
     def _corrected(self, estimate: Estimate, loadings: Floats) -> Estimate:
-        return replace(
-            estimate,
-            added_variance=sum(a.variance(loadings, self.counts) for a in (self.events, self.skew) if a)
-            + 0.0,
-        )
+        "With the allowances for few events and for skew."
+        for allowance in (self.events, self.skew):
+            if allowance:
+                estimate = estimate.widened(allowance.variance(loadings, self.counts))
+        return estimate
 
     def _scaled(self, value: Floats, influence: Floats, effective: float) -> Estimate:
         count = len(influence) if self.counts is None else self.counts.sum()
@@ -205,22 +230,27 @@ class Sampling:
             rest = (1 + 1e-6) * np.eye(basis.shape[1]) - loaded[rows].T @ basis[rows]
             moments[g] = np.linalg.solve(rest, moments[g])
 
+    def _shares(self, weights: Floats) -> tuple[Floats, float]:
+        "Each row's share of a mean, as a column; and the effective number of clusters."
+        if not weights.any():
+            raise ValueError("No row has any weight in this average. Choose a group that has rows.")
+        shares = (weights / weights.sum())[:, None]
+        return shares, self.effective_clusters(shares)
+
+    @cached_property
+    def _plain_shares(self) -> tuple[Floats, float]:
+        return self._shares(self.weights)
+
     def mean(
         self,
         score: Floats,  # One value for each row
         h: Floats | None = None,  # Further weights, which may be zero
     ) -> Estimate:
-        "The weighted mean of a score."
-        weights = self.weights if h is None else self.weights * h
-        if not weights.any():
-            raise ValueError("No row has any weight in this average. Choose a group that has rows.")
-        shares = (weights / weights.sum())[:, None]
+        "The weighted mean of a score. A row's influence on it is its share times its distance from it."
+        shares, effective = self._plain_shares if h is None else self._shares(self.weights * h)
         value = score @ shares
-        influence, effective = (
-            self.influences(shares * (score[:, None] - value)),
-            self.effective_clusters(shares),
-        )
-        if effective < FEW_CLUSTERS:
+        influence = self.influences(shares * (score[:, None] - value))
+        if effective < FEW_CLUSTERS:  # the jackknife: the change from leaving each cluster out
             influence = influence / np.maximum(1 - self.totals(shares) / self.copies, 1e-6)
         return self._corrected(self._scaled(value, influence, effective), shares)
 
@@ -258,8 +288,4 @@ class Sampling:
             self._leave_out(moments, loaded, basis)
         influence = np.linalg.solve(jacobian, moments.T).T
         fit = self._scaled(np.asarray(value, float), np.asarray(influence, float), effective).transform(back)
-        return (
-            self._corrected(fit, loaded @ (back @ np.linalg.inv(jacobian)).T)
-            if self.events or self.skew
-            else fit
-        )
+        return self._corrected(fit, loaded @ (back @ np.linalg.inv(jacobian)).T)

@@ -6,7 +6,6 @@
 __all__ = ['Variation', 'arm_labels', 'people_by_arm', 'took_another', 'flow', 'is_trial', 'violations', 'Findings']
 
 # %% ../../nbs/report/findings.ipynb #20724a5f
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -59,9 +58,10 @@ class Variation:
     def fit(cls, scores: Scores) -> Self:
         "Grow the forest at its defaults, sharing the study's scores and their nuisances."
         study = scores.study
-        shared = copy.copy(scores)
         # The forest is given these rows alone.
-        shared.study = replace(study, positions=np.argsort(study.as_given), n_input=len(study))
+        shared = replace(
+            scores, study=replace(study, positions=np.argsort(study.as_given), n_input=len(study))
+        )
         forest = TransformedOutcomeForest(random_state=scores.models.seed, n_jobs=scores.models.n_jobs)
         models = CentringModels(scores.models, scores.nuisances, scores.pseudo_outcome, shared)
         forest._fit(ForestInput(shared.study, pd.DataFrame(index=study.index[study.as_given]), models=models))

@@ -204,6 +204,7 @@ CALLS = {
     "confounding_sensitivity": Call(("scores", "differences", "no types")),
     "confounding_sensitivity, method='tsls'": Call((*_REGRESSION, "one estimate"), None, None),
     "extrapolate": Call(("scores", "differences", "no types"), instruments=None),
+    "average": Call((*_DISTRIBUTION, "no types", "no learner")),
     "win_probability": Call((*_DISTRIBUTION, "no types")),
     "rate_ratio": Call((*_DISTRIBUTION, "no types", "curves")),
     "switching_effect": Call(
@@ -218,6 +219,7 @@ CALLS = {
     "type_dummies": Call(_DESCRIPTION),
     "evaluate": Call(("scores", "differences", "no assumption")),
     "EffectForest.fit": Call(_FOREST, None, None, sums=True),
+    "TransformedOutcomeForest.fit": Call(_FOREST, None, None, sums=True),
     "CausalTree.fit": Call((*_FOREST, "two arms", "no learner"), None),
 }
 

@@ -21,7 +21,7 @@ from ...inference.variance import Estimate, Sampling
 from .distribution import orientation
 from .scales import Means, for_long_tail
 from ..effect import adjustment
-from ...scores.aipw import Scores, in_use, moved_covariates
+from ...scores.aipw import Scores, fit_outcome, in_use, moved_covariates
 from ...scores.steps import scored
 from ...study.checks.missing import check_codes
 from ...study.columns import ColumnLike, Floats, Mask, first_row, is_measured, read_numbers
@@ -83,7 +83,7 @@ def ratio_metric(
     top = scored(request, replace(study, y=above).take(order))
     if per_complier:
         orientation(top)  # refuses a dose
-    parts, study = [top, Scores(top.nuisances, replace(top.study, y=below[order]))], top.study
+    parts, study = [top, fit_outcome(top.nuisances, replace(top.study, y=below[order]))], top.study
     low, high, stage = _levels(parts, attrition, per_complier, name)
     cause, among = ("$treatment", "$among") if per_complier else ("$instrument", "")
 

@@ -17,8 +17,8 @@ from scipy.special import logit
 
 from ...files.frames import stacked
 from ...learn.held_out import HeldOut
-from ..aipw import Scores
-from ..nuisances import Nuisances
+from ..aipw import Scores, fit_outcome
+from ..nuisances import fit_nuisances
 from ..pairs import paired
 from .merging import COUNT, WEIGHT, Merged
 from .sample_fits import FromSample, Predictions, Propensity, SampleFits
@@ -323,5 +323,5 @@ class Chunk:
             models = HeldOut(pair)
             if self._predictions:
                 models = FromSample(pair, predictions=self._predictions, n_merged=len(table), arm=code)
-            by_pair[pair.design_names.arms] = Scores(Nuisances(models), pair)
+            by_pair[pair.design_names.arms] = fit_outcome(fit_nuisances(models), pair)
         return by_pair
