@@ -176,7 +176,7 @@ class RowWeights:
 
     study: Study
     complying: Floats
-    take_up: Regression | None  # None where there is no instrument
+    take_up: Predictor | None  # None where there is no instrument
     precision: Weighting
     strength: tuple[Predictor, ...]  # as in `Stacked`
     typical_strength: float
@@ -202,8 +202,9 @@ def fit_row_weights(learner: Learner, training: TrainingRows, centred: Centred) 
     take_up = None
     typical = 1.0
     if study.instrumented:
-        complying, take_up, typical = compliance_weights(learner, centred.d, centred.z)
-        strength.append(take_up.predictor)
+        complying, model, typical = compliance_weights(learner, centred.d, centred.z)
+        take_up = model.predictor
+        strength.append(take_up)
     precision = precision_weights(learner, centred, complying)
     return RowWeights(study, complying, take_up, precision, tuple(strength), typical)
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..inference.variance import dof_of
 from ..learn.held_out import HeldOut
-from ..learn.learner import Regression
+from ..learn.learner import Predictor
 from ..scores.aipw import Scores
 from ..scores.nuisances import Nuisances
 from ..study.columns import Floats
@@ -42,7 +42,7 @@ class CentringModels:
     nuisances: Nuisances | None = None
     pseudo_outcome: Floats | None = None
     scores: Scores | None = None
-    take_up: Regression | None = None
+    take_up: Predictor | None = None
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,8 @@ class ScoredForest(EffectForest):
         d, z = training.recipe.labels[:, 2:].T  # centred
         if "models" not in training.for_questions:
             scores = EffectScores(self._fit_scores(training), self.target_)
-            take_up = training.models.take_up
-            if take_up is None and training.study.instrumented and is_dummy(training.study.z):
+            take_up = None
+            if training.study.instrumented and is_dummy(training.study.z):
                 learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
                 take_up = compliance_weights(learner, d.astype(float), z.astype(float)).model
             training.for_questions["models"] = QuestionModels(scores, fit_precision(scores), take_up)
@@ -77,25 +77,24 @@ class ScoredForest(EffectForest):
         return fit_further(scores, FOR_A_RESULT)
 
     def _take_up(self) -> Regression:
-        "The model of compliance: the default forest's own, or else that of the questions."
-        purpose = "The gain per offer"
-        take_up = self._training(purpose).models.take_up or self._fit_question_models(purpose).take_up
-        return cast(Regression, take_up)
+        "The questions' model of compliance, for a forest with an offer."
+        return cast(Regression, self._fit_question_models("The gain per offer").take_up)
 
     def _offer_model(self) -> Predictor | bool:
         "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
-        study = self._training("The gain per offer").study
+        training = self._training("The gain per offer")
+        study = training.study
         if not is_dummy(study.z):
             raise ValueError(
                 f"An offer is yes or no, and {study.instrument_names[0]!r} is not. Rank by predict."
             )
-        return self._take_up().predictor if study.instrumented else True
+        if not study.instrumented:
+            return True
+        return training.models.take_up or self._take_up().predictor
 
     def _compliance(self, X: Any) -> Floats:
         "How far an offer raises each row's treatment; held out for the training rows."
-        model = self._saved_answer("predict_gain")
-        if model is None or X is None:
-            model = self._offer_model()
+        model = self._saved_answer("predict_gain") or self._offer_model()
 
         def at(points: Points) -> Floats:
             if not self.definition_.compliers:
