@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..scores.steps import prepared
-from ..study.arms import Arms
+from ..scores.steps import Studies, prepared, read_studies
 from ..study.checks.missing import as_measured
 from super_dummy.study.columns import (
     Codes,
@@ -72,9 +71,11 @@ def _alone(request: Request, k: int) -> Request:
     return alone.changing(covariates=[*(one for one in shared if one.name != filled[0].name), *filled])
 
 
-def with_baselines(request: Request, groups: Codes | None) -> tuple[list[Study], Arms | None, Study]:
-    "Each outcome's studies in the order of the visits, the arms, and a study that has every baseline."
+def with_baselines(request: Request, groups: Codes | None) -> tuple[Studies, Study]:
+    "The studies of each outcome with its own baseline, and a study that has every baseline."
     every = [request.options["covariates"], *request.own["baselines"].values()]
     (whole, *_), arms = prepared(request.each_visit[-1].changing(covariates=every), groups)
-    alone = (one for k in range(len(request.outcomes)) for one in _alone(request, k).each_visit)
-    return [prepared(one, groups)[0][0] for one in alone], arms, whole
+    by_term = {}
+    for k in range(len(request.outcomes)):
+        by_term |= read_studies(_alone(request, k), every_visit=True, groups=groups).by_term
+    return Studies(request, by_term, arms), whole

@@ -11,21 +11,24 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import groupby
 
 from ..files.labels import listing
 from ..inference.display import intervals, p_cell, rounded
 from ..inference.estimand import Estimand, conditioned
 from ..inference.hypothesis import t_test
 from ..inference.result import stage_f
-from ..iv.attrition.assumptions import response_by_arm
+from ..iv.attrition.assumptions import response_by_arm, response_scores
 from ..iv.attrition.bounds import bounds_from
-from ..iv.averages.families import Entry, Panel, fit_panel
+from ..iv.averages.families import Entry, Panel
 from ..iv.effect import average_effect
 from ..iv.sensitivity.diagnostics import balance_of
 from .typeset import Table
 from .wording import Labels, estimand_note, said_once, scope_in_words
 from ..scores.aipw import Scores, on_everyone
+from ..scores.pairs import paired
+from ..scores.steps import fit_models, learners_of
+from ..study.checks.structure import with_hidden_design
+from ..study.status import Reading
 from ..study.study import Study
 from ..study.threats import threats_in
 
@@ -77,8 +80,8 @@ def _estimand(panel: Panel, study: Study) -> Estimand:
 def _adjustment(panel: Panel) -> Iterator[str]:
     "What the estimates are adjusted for, and how."
     request = panel.request
-    shared = list(panel.studies[0].schema.names)
-    for study in panel.studies:
+    shared = list(panel.first.schema.names)
+    for study in panel.by_term.values():
         shared = [name for name in shared if name in study.schema.names]
     for baseline in (request.own.get("baselines") or {}).values():
         shared = [name for name in shared if name not in (str(baseline), f"{baseline} is missing")]
@@ -94,10 +97,10 @@ def _adjustment(panel: Panel) -> Iterator[str]:
 
 def design_notes(panel: Panel, with_itt: bool) -> Iterator[str]:
     "The estimand and the design of a table of effects, in sentences."
-    study = max(panel.studies, key=lambda study: study.n_missing)
+    study = max(panel.by_term.values(), key=lambda study: study.n_missing)
     estimand = _estimand(panel, study)
     yield estimand_note(estimand)
-    if censored := [each.outcome_name for each in panel.studies if each.censored]:
+    if censored := [each.outcome_name for each in panel.by_term.values() if each.censored]:
         yield (
             f"For {listing(censored, 12)}, censoring is taken to be at random given the covariates, "
             "assignment and treatment."
@@ -116,18 +119,18 @@ def design_notes(panel: Panel, with_itt: bool) -> Iterator[str]:
     if study.n_missing:
         counted = "" if panel.attrition == "complete" else ", and N counts rows with no outcome too"
         yield f"The control mean is that of respondents{counted}."
+    notes = (note for study in panel.by_term.values() for note in study.notes)
+    yield from dict.fromkeys(note for note in notes if isinstance(note, Reading))
 
 
-def left_out_notes(panel: Panel, entries: list[Entry], labels: Labels) -> Iterator[str]:
+def left_out_notes(panel: Panel, entries: list[Entry], labels: Labels) -> list[str]:
     "The rows that each outcome's estimates lost, by reason."
-    losses = [
-        (loss, row_name(panel, entry.outcome, entry.arm, labels))
-        for entry in entries
-        for loss in entry.result.details.get("left_out", {}).items()
-    ]
-    for (reason, count), rows in groupby(losses, 0, 1).items():
-        which = f" of {listing(rows, 6)}" if len(rows) < len(entries) else ""
-        yield f"{count:,} rows are left out{which} for a {reason}."
+    sentences = {}
+    for entry in entries:
+        name = row_name(panel, entry.outcome, entry.arm, labels)
+        losses = entry.result.details.get("left_out", {}).items()
+        sentences[name] = [f"{count:,} rows are left out for a {reason}." for reason, count in losses]
+    return said_once(sentences, most=6)
 
 
 def threat_notes(panels: dict[Panel, list[Entry]], labels: Labels) -> Iterator[str]:
@@ -171,7 +174,7 @@ def _stratified(study: Study) -> Study:
 
 def _compared_note(panel: Panel) -> str:
     "How the arms are compared, in a table that counts everyone who was sampled."
-    study = panel.studies[0].sampled or panel.studies[0]
+    study = panel.first.sampled or panel.first
     note = _sample_note(study)
     if panel.arms and (study.x.shape[1] or study.strata is not None):
         note += " Each arm and the control are weighted to stand for the whole study."
@@ -180,11 +183,16 @@ def _compared_note(panel: Panel) -> str:
 # %% ../../nbs/report/design_tables.ipynb #4c7bce11
 def balance_table(panel: Panel, labels: Labels) -> Table:
     "The covariates' means by arm."
-    panel = replace(panel, studies=[_stratified(panel.baselined or panel.studies[0])])
+    request = panel.request
+    panel = panel.with_each(_stratified)
     rows = []
     frames = {}
-    for (_, arm), scores in fit_panel(panel).items():
-        everyone = scores.study.sampled or scores.study
+    for arm, (pair,) in paired(
+        [panel.baselined or panel.first], panel.arms, request.seed, request.n_jobs
+    ).items():
+        if "instrument" not in learners_of(request, pair).learners:  # as for the effects
+            pair = with_hidden_design(pair)
+        everyone = pair.sampled or pair
         frame, test = balance_of(everyone)
         if frame.empty:
             raise ValueError("A balance table needs covariates that vary. Name them with covariates=.")
@@ -204,11 +212,11 @@ def balance_table(panel: Panel, labels: Labels) -> Table:
 # %% ../../nbs/report/design_tables.ipynb #3fdc23b0
 def first_stage_table(panel: Panel, entries: list[Entry], labels: Labels) -> Table:
     "Take-up, and how far assignment moves it."
-    first = panel.studies[0]
+    first = panel.first
     if not first.instrumented:
         raise ValueError("With no instrument there is no first stage. Pass instrument=.")
     records = []
-    pairs = (pair for study in panel.studies for pair in panel.pairs(study).values())
+    pairs = (pair for study in panel.by_term.values() for pair in panel.pairs(study).values())
     for entry, pair in zip(entries, pairs):
         stage = entry.result.related.get("first_stage")
         if stage is None:
@@ -218,14 +226,12 @@ def first_stage_table(panel: Panel, entries: list[Entry], labels: Labels) -> Tab
             used &= ~np.isnan(pair.x).any(axis=1)
         controls = used & (pair.z == 0) & ~np.isnan(pair.d)
         taken = np.average(pair.d[controls], weights=pair.weights[controls])
-        # With crossovers the effect rests on every arm, and a first stage still on two.
-        n_obs = pair.count(used) if panel.crossed else entry.result.n_used
         records.append(
-            (entry.outcome, entry.arm, taken, stage.estimate, stage.std_error, stage_f(stage), n_obs)
+            (entry.outcome, entry.arm, taken, stage.estimate, stage.std_error, stage_f(stage), stage.n_used)
         )
     columns = ["outcome", "arm", "control_mean", "estimate", "std_error", "f_statistic", "n_obs"]
     numbers = pd.DataFrame(records, columns=columns)
-    distinct = numbers.round(12).drop_duplicates(columns[1:])
+    distinct = numbers.round(6).drop_duplicates(columns[1:])
     shown = distinct.assign(outcome=first.treatment_names[0]) if distinct.arm.is_unique else numbers
     rows = []
     for outcome, arm, *values, f, n_obs in shown.itertuples(index=False):
@@ -252,15 +258,17 @@ def _response(scores: Scores) -> tuple[list[float], float]:
 
 def attrition_table(panel: Panel, entries: list[Entry], labels: Labels) -> Table:
     "Response by arm, and bounds."
-    panel = replace(panel, studies=list(map(_stratified, panel.studies)))
-    fitted = fit_panel(panel)
+    panel = panel.with_each(_stratified)
+    fitted = {entry.term: entry.scores for entry in entries if entry.scores and not entry.scores.study.origin}
+    if len(fitted) < len(entries):  # a regression has no scores, and those of condensed rows do not serve
+        fitted = fit_models(panel, [response_scores])
     records = []
     rows = []
     notes = [_compared_note(panel)]
     threats = {}  # to the bounds, by row
     for entry in entries:
         name = row_name(panel, entry.outcome, entry.arm, labels)
-        scores = fitted[entry.outcome, entry.arm]
+        scores = fitted[entry.term]
         everyone = on_everyone(scores)
         ends = [np.nan] * 4
         cells = ["", ""]
@@ -277,7 +285,7 @@ def attrition_table(panel: Panel, entries: list[Entry], labels: Labels) -> Table
         n_obs = everyone.study.count()
         records.append((entry.outcome, entry.arm, *rates, p, *ends, n_obs))
         rows.append([name, *rounded(rates, 0.01), p_cell(p), *cells, f"{n_obs:,}"])
-    if any(study.censored for study in panel.studies):
+    if any(study.censored for study in panel.by_term.values()):
         notes.append("For a time to an event, response is not being censored before the horizon.")
     columns = "outcome arm control_response assigned_response p_value lower upper conf_low conf_high n_obs"
     header = ["", "Control\nresponse", "Assigned\nresponse", "p", "Bounds", "95% interval", "N"]

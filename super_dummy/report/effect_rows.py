@@ -29,7 +29,7 @@ def panel_heading(place: int, title: str) -> Row:
 
 def _effect_heading(whole: Panel) -> str:
     "What stands above the column of effects."
-    study = whole.studies[0]
+    study = whole.first
     scale = whole.request.options["scale"]
     if scale != "difference":
         return scale.replace("_", " ").capitalize()
@@ -57,7 +57,7 @@ class Arrangement:
         if self.columns:
             header = ["", *(name[:1].upper() + name[1:] for name in across.values())]
         else:
-            itt = ["ITT"] if self.whole.studies[0].instrumented else []
+            itt = ["ITT"] if self.whole.first.instrumented else []
             header = ["", "Control\nmean", *itt, _effect_heading(self.whole), "p", "Adjusted\np", "N"]
         if self.columns == "groups":
             return [*header, "p, equal\neffects"], list(self._families(records, across))
@@ -75,21 +75,20 @@ class Arrangement:
 
     def _placed(self, numbers: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
         "The numbers with the row, the column and the precision of each; and the headings of any columns."
-        request = self.whole.request
-        measure = numbers.outcome.map(request.source_of).mask(numbers.is_index, "Index")
         numbers = numbers.assign(row=numbers.outcome.mask(numbers.is_index, "Index"), column="p")
+        schedule = self.whole.request.schedule
         across = {}
         if self.columns == "groups":
             numbers["column"] = numbers.group
             across = dict(zip(numbers.group, numbers.title))
-        elif self.columns == "visits" and request.schedule:
-            visits = {name: source.visit for name, source in request.schedule.sources.items()}
-            numbers["row"] = measure
-            numbers["column"] = numbers.outcome.map(visits).mask(numbers.is_index, "All visits")
-            order = [*request.schedule.in_words, "All visits"]
-            across = {visit: self.labels(visit) for visit in order if visit in set(numbers.column)}
+        elif self.columns == "visits" and schedule:
+            numbers = numbers.assign(row=numbers.source, column=numbers.visit.fillna(""))
+            visits = dict(zip(schedule.labels, schedule.in_words)) | {"": "All visits"}
+            across = {
+                visit: self.labels(words) for visit, words in visits.items() if visit in set(numbers.column)
+            }
         errors = numbers.std_error if self.columns else np.fmin(numbers.std_error, numbers.itt_std_error)
-        for _, same in numbers.assign(error=errors).groupby([numbers.family, measure]):
+        for _, same in numbers.assign(error=errors).groupby(["family", "source"]):
             numbers.loc[same.index, "precision"] = self.style.precision(same.error, same.estimate)
         return numbers, across
 
@@ -117,7 +116,7 @@ class Arrangement:
         "The columns of one outcome and arm, with the statistics across."
         yield [self._name(record)]
         yield rounded([record.control_mean], record.precision)
-        if self.whole.studies[0].instrumented:
+        if self.whole.first.instrumented:
             yield self.style.cells(record.itt, record.itt_std_error, record.precision)
         yield self._effect(record)
         yield from ([p_cell(record.p_value)], [p_cell(record.p_adjusted)], [f"{record.n_obs:,}"])

@@ -21,7 +21,15 @@ from ..files.labels import BadInput, label, listing
 from ..inference.hypothesis import equality_test
 from ..inference.joint import joint
 from ..inference.looks import Looks, every_look
-from ..iv.averages.families import ADJUSTMENTS, Entry, Panel, adjusted_p_values, estimated, index_of
+from super_dummy.iv.averages.families import (
+    ADJUSTMENTS,
+    Entry,
+    Panel,
+    adjusted_p_values,
+    estimated,
+    index_of,
+    on_additive_scale,
+)
 from ..iv.averages.ratios import numerator_and_denominator
 from .baselines import with_baselines
 from super_dummy.report.design_tables import (
@@ -34,15 +42,13 @@ from super_dummy.report.design_tables import (
 )
 from .effect_rows import Arrangement, panel_heading
 from .typeset import Style, Table
-from .wording import Labels
-from ..scores.steps import answered, at_all_visits
+from .wording import Labels, read_labels
+from ..scores.steps import Studies, read_studies
 from ..study.arguments import spell_checked
-from ..study.arms import Arms
 from ..study.checks.selection import check_chosen
 from ..study.columns import Codes, ColumnLike, check_choice, find_column, read_levels
 from ..study.options import Options
 from ..study.request import Request, checked_frame
-from ..study.status import Reading
 from ..study.study import Study
 
 # %% ../../nbs/report/effects_table.ipynb #89bd70d2
@@ -80,6 +86,7 @@ class EffectsTable(Table):
 
 # %% ../../nbs/report/effects_table.ipynb #bcba2bdd
 Families = dict[str, list[str]]
+_YES_OR_NO = {"True": "yes", "False": "no"}
 _MOST_GROUPS = 12  # more panels would not fit a paper
 
 
@@ -110,32 +117,37 @@ def _families(request: Request, lists: dict[str, list[ColumnLike]]) -> Families:
     return families
 
 
-def _whole(request: Request, studies: list[Study], arms: Arms | None, baselined: Study | None) -> Panel:
+def _whole(studies: Studies, baselined: Study | None) -> Panel:
     "The panel of the whole study, if a table can be made of it."
-    first = studies[0]
-    crossed = bool(arms and arms.crossovers(first))
+    request = studies.request
+    study = studies.last
+    crossed = bool(studies.arms and studies.arms.crossovers(study))
     if crossed:
         request.refuse("crossovers")
-    if first.crossed_clusters is not None:
+    if study.crossed_clusters is not None:
         raise ValueError(
             "Adjusted p-values need one column in cluster=. For two-way clusters use tsls and compare."
         )
-    if not first.has_two_arms:
-        names = listing(dict.fromkeys(first.treatment_names + first.instrument_names))
+    if not study.has_two_arms:
+        names = listing(dict.fromkeys(study.treatment_names + study.instrument_names))
         raise ValueError(
             f"A table of effects needs one treatment and arms to compare, but has {names}. "
             "For several arms name the control arm with control=. For other instruments use tsls and compare."
         )
-    whole = Panel(request, studies, arms, Looks(first.count(), request.own["planned"]), crossed, baselined)
-    for k, study in enumerate(studies):
-        if below := whole.denominators.get(study.outcome_name):  # a row without it has no outcome
-            studies[k] = replace(study, y=numerator_and_denominator(request.df, study, below)[0])
+    looks = Looks(study.count(), request.own["planned"])
+    whole = Panel(request, {}, studies.arms, looks, crossed, baselined)
+    order = request.outcome_columns
+    for term, study in sorted(studies.by_term.items(), key=lambda item: order.index(item[1].outcome_name)):
+        below = whole.denominators.get(study.outcome_name)  # a row without it has no outcome
+        whole.by_term[term] = (
+            replace(study, y=numerator_and_denominator(request.df, study, below)[0]) if below else study
+        )
     return whole
 
 
 def _groups(whole: Panel, by: Any, codes: Codes, levels: list[str], labels: Labels) -> Iterator[Panel]:
     "A panel for each level of the column `by`."
-    first = whole.studies[0]
+    first = whole.first
     present = np.setdiff1d(codes[first.positions], [-1])
     if not 2 <= len(present) <= _MOST_GROUPS:
         raise BadInput(
@@ -149,7 +161,7 @@ def _groups(whole: Panel, by: Any, codes: Codes, levels: list[str], labels: Labe
             raise ValueError(
                 f"The group {level!r} of {by!r} has one arm only. Pool it, or leave it out with subset=."
             )
-        for study in whole.studies:
+        for study in whole.by_term.values():
             inside = codes[study.positions] == code
             if study.fewest_in_arm(inside & study.observed) < 2:
                 raise ValueError(
@@ -158,34 +170,40 @@ def _groups(whole: Panel, by: Any, codes: Codes, levels: list[str], labels: Labe
                 )
             check_chosen(study, inside, by, "by")
         name = f"{by} = {level}"
-        title = f"{labels(by)}: {labels.adding({'True': 'yes', 'False': 'no'})(level)}"
-        yield whole.within(codes == code, name, labels.given.get(name, title))
+        title = f"{labels(by)}: {labels.get(level, _YES_OR_NO.get(level, level))}"
+        yield whole.within(codes == code, name, labels.get(name, title))
 
 # %% ../../nbs/report/effects_table.ipynb #8fe89064
 def _labels(labels: Labels, whole: Panel, known: list[Any]) -> Labels:
     "The user's labels, checked, with those that follow from them for the names that the table makes."
     made = {}
-    if schedule := whole.request.schedule:
+    schedule = whole.request.schedule
+    if schedule:
+        known += schedule.labels
         for visit, level in zip(schedule.in_words, schedule.labels):
             made[visit] = labels(level) if visit == level else f"{labels(schedule.name)} {labels(level)}"
         for name, (column, visit) in schedule.sources.items():
-            made[name] = f"{labels(column)} at {labels.given.get(visit, made[visit])}"
-    for covariate in (whole.baselined or whole.studies[0]).schema.covariates:
+            made[name] = f"{labels(column)} at {labels.get(visit, made[visit])}"
+    for covariate in (whole.baselined or whole.first).schema.covariates:
         name = covariate.name
+        known += [name, *covariate.levels]
         made[f"{name} is missing"] = f"{labels(name)} is missing"
         made |= {f"{name} = {level}": f"{labels(name)} = {labels(level)}" for level in covariate.levels}
-    for study in whole.studies:
-        known += [*study.treatment_names, *study.instrument_names, study.design_names.event]
+    for term, study in whole.by_term.items():
         name = str(study.outcome_name)
+        known += [term.outcome, *study.treatment_names, *study.instrument_names]
         if study.measure == "risk":
             made[name] = f"Risk of {labels(study.design_names.event)} by {label(study.horizon)}"
         elif study.censored:
             made[name] = f"Mean {name} to {label(study.horizon)}"
     labels.check([*known, *made, *(whole.arms.names if whole.arms else ())])
     per = {str(name): f"{labels(name)} per {labels(below)}" for name, below in whole.denominators.items()}
-    return Labels(made | labels.given | per)
+    return Labels(made | labels | per)
 
 # %% ../../nbs/report/effects_table.ipynb #70903532
+_FOR_LAYOUT = ["sets", "title", "is_index", "source", "visit"]  # columns that `tidy` does without
+
+
 def _scales(entries: list[Entry], families: Families, turned: list[str]) -> dict[str, float]:
     "What each outcome of an index is multiplied by."
     spreads = {entry.outcome: entry.control_sd for entry in entries}
@@ -209,7 +227,7 @@ def _by_row(panel: Panel, entries: list[Entry], families: Families, scales: dict
         rows += members
         if family and len(names) > 1:
             factors = np.array([scales[name] for name in names])
-            rows += [index_of(arm, factors, panel.studies[0]) for arm in groupby(members, "arm").values()]
+            rows += [index_of(arm, factors, panel.first) for arm in groupby(members, "arm").values()]
     return rows
 
 
@@ -240,13 +258,16 @@ def _numbers(panels: dict[Panel, list[Entry]], adjust: str) -> pd.DataFrame:
                 "p_adjusted": adjusted[row],
                 "n_obs": row.result.n_used,
             }
-            records.append(record | {"sets": sets, "title": panel.title, "is_index": row.is_index})
+            records.append(
+                record
+                | dict(zip(_FOR_LAYOUT, [sets, panel.title, row.is_index, row.term.outcome, row.term.visit]))
+            )
     numbers = pd.DataFrame(records)
     if groups:
         key = attrgetter("family", "outcome", "arm")
         tests = {}
         for name, rows in groupby((row for group in groups for row in panels[group]), key).items():
-            effects = joint([row.compared for row in rows], whole.studies[0]).estimate
+            effects = joint([on_additive_scale(row.result) for row in rows], whole.first).estimate
             tests[name] = whole.looks.p_value(equality_test(effects, "").p_value)
         numbers["p_difference"] = [tests[key(row)] for row in numbers.itertuples()]
     return numbers
@@ -299,7 +320,7 @@ def effects_table(
     check_choice("adjust", adjust, ADJUSTMENTS)
     given = _by_family(outcomes)
     style = Style(digits, bool(stars))
-    named = Labels.of(labels)
+    named = read_labels(labels)
     if not isinstance(baselines, Mapping | None):
         raise ValueError("baselines= must be a dict from outcomes to columns.")
     denominators = {} if denominators is None else denominators
@@ -346,37 +367,31 @@ def effects_table(
     if by is not None:
         column = find_column(request.df, request.own["by"], "by")
         codes, levels = read_levels(column, groups=True)
-        known += [f"{column.name} = {level}" for level in levels]
+        known += [column.name, *levels, *(f"{column.name} = {level}" for level in levels)]
 
-    def table(studies: list[Study], arms: Arms | None, baselined: Study | None = None) -> EffectsTable:
-        whole = _whole(request, studies, arms, baselined)
-        shown = _labels(named, whole, known)
-        groups = [] if codes is None else list(_groups(whole, column.name, codes, levels, shown))
-        entries = {panel: estimated(panel) for panel in [whole, *groups]}
-        scales = _scales(entries[whole], families, turned)
-        numbers = _numbers(
-            {panel: _by_row(panel, entries[panel], families, scales) for panel in entries}, adjust
-        )
-        header, rows = Arrangement(whole, shown, style, bool(intervals or planned), columns).of(numbers)
-
-        notes = list(design_notes(whole, with_itt=columns is None))
-        notes += dict.fromkeys(note for study in studies for note in study.notes if isinstance(note, Reading))
-        notes += left_out_notes(whole, entries[whole], shown)
-        if codes is not None and (in_no_group := np.sum(codes[studies[0].positions] < 0)):
-            notes.append(f"{in_no_group:,} rows with no {column.name!r} are in the first panel only.")
-        notes += _family_notes(list(entries), families, scales, adjust)
-        if planned:
-            notes.append(every_look(planned))
-        if intervals or planned:
-            notes.append("Brackets hold 95% intervals.")
-        notes = list(map(shown.note, [" ".join(notes + style.legend), *threat_notes(entries, shown)]))
-
-        title = f"Effects of {shown(request.source_of(studies[0].treatment_names[0]))}"
-        numbers = numbers.drop(columns=["sets", "title", "is_index", *([] if groups else ["group"])])
-        return EffectsTable(title, header, rows, notes, numbers, entries, shown)
-
+    # Read the data, fit the models, and estimate each panel's rows.
     if baselines:
-        return table(*with_baselines(request, codes))
-    if by is None and not request.schedule:
-        return answered(request, table)
-    return table(*at_all_visits(request, codes))
+        whole = _whole(*with_baselines(request, codes))
+    else:
+        whole = _whole(read_studies(request, every_visit=True, groups=codes), None)
+    shown = _labels(named, whole, known)
+    groups = [] if codes is None else list(_groups(whole, column.name, codes, levels, shown))
+    entries = {panel: estimated(panel) for panel in [whole, *groups]}
+    scales = _scales(entries[whole], families, turned)
+    numbers = _numbers({panel: _by_row(panel, entries[panel], families, scales) for panel in entries}, adjust)
+
+    # Set them out, and write the notes.
+    header, rows = Arrangement(whole, shown, style, bool(intervals or planned), columns).of(numbers)
+    notes = [*design_notes(whole, with_itt=columns is None), *left_out_notes(whole, entries[whole], shown)]
+    n_in_no_group = 0 if codes is None else np.sum(codes[whole.first.positions] < 0)
+    if n_in_no_group:
+        notes.append(f"{n_in_no_group:,} rows with no {column.name!r} are in the first panel only.")
+    notes += _family_notes(list(entries), families, scales, adjust)
+    if planned:
+        notes.append(every_look(planned))
+    if intervals or planned:
+        notes.append("Brackets hold 95% intervals.")
+    notes = list(map(shown.note, [" ".join(notes + style.legend), *threat_notes(entries, shown)]))
+    title = f"Effects of {shown(request.source_of(whole.first.treatment_names[0]))}"
+    numbers = numbers.drop(columns=_FOR_LAYOUT if groups else [*_FOR_LAYOUT, "group"])
+    return EffectsTable(title, header, rows, notes, numbers, entries, shown)

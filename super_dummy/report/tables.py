@@ -25,7 +25,7 @@ from ..iv.attrition.bounds import Bounds
 from .fitting import Verbatim
 from .shown import Shown, as_difference, shown_terms
 from .typeset import Style, Table
-from .wording import Labels, concerned, estimand_note
+from .wording import Labels, concerned, estimand_note, read_labels
 from ..study.arguments import spell_checked
 from ..study.columns import check_choice
 from ..study.status import Reading
@@ -241,21 +241,25 @@ def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFr
 
 
 def _labels(given: Mapping[Any, str] | None, results: Results, terms: list[str]) -> Labels:
-    "The user's labels, checked, with those that follow from them for dummies and interactions."
-    labels = Labels.of(given)
+    "The user's labels, checked, with those that follow from them for terms that are made of several names."
+    labels = read_labels(given)
     known = [*results, *terms]
     notes: list[str] = []
-    dummies = {}
+    made = {}
     for fit in results.values():
         known += [*_design(fit, "covariates"), *_design(fit, "fixed_effects")]
         notes += [*_sentences(fit), *fit.definition.phrases.values()]
-        for part in (fit, fit.related.get("controls", fit)):
-            dummies |= _design(part, "dummies")
-    labels.check(known, notes)
-    labels = labels.adding(
-        {term: f"{labels(name)}[{labels(level)}]" for term, (name, level) in dummies.items()}
-    )
-    return labels.adding({name: ":".join(map(labels, name.split(":"))) for name in known})  # as in a formula
+        for key in getattr(fit, "keys", ()):
+            names = list(filter(None, [key.arm, key.group, key.visit]))
+            known += names
+            made[": ".join(names)] = ": ".join(map(labels, names))
+        dummies = _design(fit, "dummies") | _design(fit.related.get("controls", fit), "dummies")
+        for term, (name, level) in dummies.items():
+            known += [name, level]
+            made[term] = f"{labels(name)}[{labels(level)}]"
+    factors = {name: name.split(":") for name in known}  # of an interaction, as the user's formula has it
+    labels.check(chain(known, *factors.values()), " ".join(notes))
+    return Labels({name: ":".join(map(labels, names)) for name, names in factors.items()} | made | labels)
 
 # %% ../../nbs/report/tables.ipynb #d1287b15
 def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
