@@ -16,32 +16,30 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 import pandas as pd
 
-from ..dummies.dose import with_thresholds
+from ..dummies.compliance import held_out_compliance
+from ..dummies.dose import fit_thresholds, with_threshold_table
+from ..dummies.instrument import super_weights
 from ..files.labels import listing
 from ..files.outputs import replacing
 from ..inference.display import Block, Displayed, Section, as_page, p_text, plain
 from ..inference.events import Range
 from ..inference.joint import holm
-from ..inference.result import Result
-from ..iv.arms import across_arms
-from ..iv.attrition.assumptions import outcome_limits
-from ..iv.cace import complier_effect
+from ..inference.result import Result, Term
+from ..iv.attrition.assumptions import NEEDS, outcome_limits
+from ..iv.cace import coefficients, complier_average
+from ..iv.combining import across_arms, combine
 from ..iv.effect import FOR_A_RESULT
 from ..iv.regression.tsls import regression_of
-from ..iv.visits import at_each_visit
 from . import clinical, sections
 from .findings import Findings, Variation, flow, is_trial, violations
 from .shown import shown_rows, shown_terms
 from .wording import said_once
-from ..scores.aipw import Scores, fit_further
-from ..scores.pairs import paired
-from ..scores.steps import prepared, scored
+from ..scores.steps import Studies, fit_models, read_studies
 from ..study.arguments import spell_checked
 from ..study.arms import Arms
 from ..study.columns import ColumnLike, check_choice
 from ..study.options import Options
 from ..study.request import Request
-from ..study.roles import dose_behind
 from ..study.study import Study
 from ..study.threats import Legend, Threat
 
@@ -269,48 +267,114 @@ def analyze(
     outcomes = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
     own = {"method": method, "by": by, "outcome_range": outcome_range}
     request = Request.of("analyze", df, outcomes, treatment, instrument, options, **own)
-    studies, arms = prepared(request)
-    for study in studies:
+
+    # 1. Read and check the data. The report is about each outcome's last visit.
+    studies = read_studies(request, every_visit=not request.is_linear)
+    last_terms = {term.outcome: term for term in studies.by_term}
+    last = {term: studies.by_term[term] for term in last_terms.values()}
+    for study in last.values():
         outcome_limits(study, outcome_range)
-    if request.is_linear or not studies[0].has_two_arms or (arms and arms.crossovers(studies[0])):
-        findings, headlines = _of_regressions(request, studies, arms)
+
+    # 2. Fit the models once, and ask every question of them.
+    if request.is_linear or not studies.has_compliers:
+        results, findings = _of_regressions(studies, last)
     else:
-        findings, headlines = _of_scores(request, studies, arms, forest)
+        results, findings = _of_scores(studies, last, forest)
+
+    # 3. Join each outcome's arms, and its visits.
+    headlines = {}
     visits = {}
-    if request.visit and not request.is_linear:
-        courses = (
-            at_each_visit(request.for_outcome(k), lambda one: complier_effect(one, *prepared(one)))
-            for k in range(len(outcomes))
-        )
-        visits = {str(fit.definition.outcome): fit for fit in courses}
-    if alternative is not None:
-        for name, fit in headlines.items():
-            tests = {key: fit.test(margin, alternative, term=term) for key, term in _margin_keys(fit).items()}
-            headlines[name] = fit.adding(tests=tests)
+    for term, study in last.items():
+        headline = across_arms(results, term, study, studies.arms)
+        if alternative is not None:
+            keys = _margin_keys(headline).items()
+            headline = headline.adding(
+                tests={key: headline.test(margin, alternative, term=t) for key, t in keys}
+            )
+        headlines[str(study.outcome_name)] = headline
+        if term.visit:
+            course = {key: one for key, one in studies.by_term.items() if key.outcome == term.outcome}
+            alone = request.for_outcome(request.outcomes.index(study.outcome_name))
+            visits[str(term.outcome)] = combine(results, Studies(alone, course, studies.arms))
+
+    # 4. The report writes itself up when it is shown.
     unit = "subjects" if request.visit else "rows"
-    if next(iter(findings.values())).is_trial or studies[0].design_names.counts:
+    if next(iter(findings.values())).is_trial or studies.last.design_names.counts:
         unit = "people"
-    return Report(findings, studies, arms, headlines, visits, unit)
+    return Report(findings, list(last.values()), studies.arms, headlines, visits, unit)
 
 # %% ../../nbs/report/analyze.ipynb #6acab3d5
-Analysis: TypeAlias = tuple[dict[str, Findings], dict[str, Result]]  # A report's findings and headlines
+Analysis: TypeAlias = tuple[
+    dict[Term, Result], dict[str, Findings]
+]  # Every estimate; the last visit's findings
 
 
-def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -> Analysis:
-    "The analysis of a study that has coefficients, and no complier effect."
-    request.refuse("coefficients")
+def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analysis:
+    "The analysis of a study in which each arm has a complier effect."
+    request = studies.request
+    arms = studies.arms
+    attrition = request.options["attrition"]
+    scale = request.options["scale"]
+    needs = [*NEEDS[attrition], *FOR_A_RESULT]
+    if studies.last.instrumented and studies.last.x.shape[1]:
+        needs += [held_out_compliance, super_weights]
+    fitted = fit_models(studies, needs, contrasts=True)
+    thresholds = fit_thresholds(studies, fitted)
+    results = {}
     findings = {}
-    for study in studies:
+    for term, scores in fitted.items():
+        average = complier_average(scores, attrition, request.own["outcome_range"])
+        difference = with_threshold_table(average.result(), thresholds.get(term))
+        results[term] = average.on_scale(difference, scale)
+        if term._replace(arm=None) not in last:
+            continue
+        study = scores.study
+        labels = [arms.names[0], str(term.arm)] if arms else []
+        found = Findings.of(average, difference, labels, study.columns(request.df, request.own["by"], "by"))
+        if scale != "difference":
+            found.scaled = results[term]
+        found.no_variation = _why_no_forest(found) if forest else "The forest was turned off."
+        if not found.no_variation:
+            found.variation = Variation.fit(scores)
+        name = str(study.outcome_name)
+        if arms and len(arms.present(studies.last)) > 1:
+            found.arm = str(term.arm)
+            name += f": {term.arm}"
+        findings[name] = found
+    return results, findings
+
+
+def _why_no_forest(found: Findings) -> str:
+    "Why a study cannot have per-person effects; nothing if it can."
+    study = found.study
+    if not study.x.shape[1]:
+        return "They need covariates."
+    if len(study) - study.n_missing < 100 or study.units.max() + 1 < 10:
+        return "They need 100 outcomes and 10 clusters or more."
+    return "The instrument is too weak for them." if found.effect.weak else ""
+
+
+def _of_regressions(studies: Studies, last: dict[Term, Study]) -> Analysis:
+    "The analysis of a study that has coefficients, and no complier effect."
+    request = studies.request
+    arms = studies.arms
+    request.refuse("coefficients")
+    results = {}
+    findings = {}
+    for term, study in studies.by_term.items():
         if request.is_linear:
             fit = regression_of(request, study, arms)
             need = "method='adjusted'"
         else:
-            fit = complier_effect(request, [study], arms)
+            fit = coefficients(Studies(request, {Term(): study}, arms))
             need = (
                 "each to take their own arm's treatment or none"
                 if arms
                 else "a binary instrument or treatment"
             )
+        results[term] = fit
+        if term not in last:
+            continue
         used = fit.linked.positions if fit.linked else study.positions
         if fit.definition.attrition == "complete":
             used = np.intersect1d(used, study.positions[study.observed])
@@ -320,56 +384,7 @@ def _of_regressions(request: Request, studies: list[Study], arms: Arms | None) -
         findings[str(study.outcome_name)] = Findings(
             shown, fit, used, trial, overturned, f"They need {need}."
         )
-    return findings, {name: found.effect for name, found in findings.items()}
-
-
-def _findings(request: Request, scores: Scores, forest: bool) -> Findings:
-    "Everything about one outcome and arm, with a forest where one is wanted and can be grown."
-    study = scores.study
-    options = request.options
-    groups = study.columns(request.df, request.own["by"], "by")
-    found = Findings.of(scores, options["attrition"], request.own["outcome_range"], options["scale"], groups)
-    found.effect = with_thresholds(found.effect, scores, dose_behind(request))
-    if not forest:
-        found.no_variation = "The forest was turned off."
-    elif not study.x.shape[1]:
-        found.no_variation = "They need covariates."
-    elif len(study) - study.n_missing < 100 or study.units.max() + 1 < 10:
-        found.no_variation = "They need 100 outcomes and 10 clusters or more."
-    elif found.effect.weak:
-        found.no_variation = "The instrument is too weak for them."
-    else:
-        found.variation = Variation.fit(scores)
-    return found
-
-
-def _labelled(pair: Study, control: str, arm: str) -> Study:
-    "A study of one arm and the control, which knows them by name."
-    sampled = pair.sampled and _labelled(pair.sampled, control, arm)
-    return replace(pair, sampled=sampled).naming(arm_labels=(control, arm))
-
-
-def _of_scores(request: Request, studies: list[Study], arms: Arms | None, forest: bool) -> Analysis:
-    pairs = paired(studies, arms, request.seed, request.n_jobs)
-    fitted: list[Scores] = []
-    findings, headlines = {}, {}
-    for k, study in enumerate(studies):
-        name, effects = str(study.outcome_name), {}
-        for arm, own in pairs.items():
-            pair = _labelled(own[k], arms.names[0], arm) if arms else own[k]
-            fitted.append(scored(request, pair, fitted))
-            found = _findings(request, fit_further(fitted[-1], FOR_A_RESULT), forest)
-            if len(pairs) > 1:
-                findings[f"{name}: {arm}"] = replace(found, arm=arm)
-            else:
-                findings[name] = found
-            effects[arm] = found.headline
-        headlines[name] = (
-            across_arms(effects, study, arms, lambda part: complier_effect(request, [part], arms))
-            if arms
-            else found.headline
-        )
-    return findings, headlines
+    return results, findings
 
 # %% ../../nbs/report/analyze.ipynb #6b060fc0
 def _saved(text: str, path: str | Path | None) -> str:

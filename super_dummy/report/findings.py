@@ -19,7 +19,7 @@ from ..forest.training import CentringModels
 from ..forest.transformed import TransformedOutcomeForest
 from ..inference.display import intervals, plain
 from ..inference.estimand import BY_REFERENCE
-from ..inference.events import Range, effect_range
+from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..inference.sensitivity import Sensitivity
@@ -27,10 +27,11 @@ from ..iv.attrition.assumptions import Shifts, sensitivity_curve, sensitivity_gr
 from ..iv.attrition.bounds import Bounds, bounds_from
 from ..iv.averages.compliers import profile_from
 from ..iv.averages.interactions import subgroup_table
-from ..iv.cace import cace_of, question_of
+from ..iv.effect import Effect
 from ..iv.sensitivity.confounding import confounders
 from ..iv.sensitivity.diagnostics import Diagnostics, diagnostics_from
 from ..iv.sensitivity.exclusion import direct_effects
+from ..iv.super_estimate import super_estimate
 from ..iv.time.survival import SurvivalCurves, curves_of
 from ..scores.aipw import Scores
 from ..study.arms import Arms
@@ -161,6 +162,12 @@ def violations(
     return tables
 
 # %% ../../nbs/report/findings.ipynb #8528e3cf
+def _labelled(study: Study, labels: Sequence[str]) -> Study:
+    "A study of one arm and the control, which knows them by name."
+    sampled = _labelled(study.sampled, labels) if study.sampled else None
+    return replace(study, sampled=sampled).naming(arm_labels=tuple(labels))
+
+
 @dataclass(eq=False)
 class Findings:
     "The results for one outcome, and for one arm against the control."
@@ -187,23 +194,21 @@ class Findings:
     @classmethod
     def of(
         cls,
-        scores: Scores,
-        attrition: str,
-        outcome_range: Range | None,
-        scale: str = "difference",
-        by: Sequence[pd.Series] = (),
+        average: Effect,  # Of the fitted scores
+        effect: Result,  # Its result, as a difference
+        labels: Sequence[str] = (),  # Of the control and the arm, where the study does not have them
+        by: Sequence[pd.Series] = (),  # Columns of subgroups
     ) -> Self:
         "All that a study's scores can tell without a forest."
-        study = scores.study
-        question = question_of(scores, attrition, outcome_range)
-        effect = question.result()
+        scores = average.scores
+        attrition = average.attrition
+        outcome_range = average.outcome_range
+        study = _labelled(scores.study, labels) if labels else scores.study
         used = study.positions[scores.overlap & (study.observed | (attrition != "complete"))]
         trial = is_trial(study, scores.is_balanced_by_strata and study.absorbed is None)
         found = cls(study, effect, used, trial, violations(effect, study, trial, scores))
         found.diagnostics = diagnostics_from(scores)
         found.subgroups = subgroup_table(scores, attrition, list(by))
-        if scale != "difference":
-            found.scaled = question.on_scale(effect, scale)
         if study.horizon:
             curves = curves_of(
                 study, None, study.horizon, seed=scores.models.seed, n_jobs=scores.models.n_jobs
@@ -212,8 +217,8 @@ class Findings:
         if study.has_types:
             found.compliers = profile_from(scores)
         if study.instrumented and study.x.shape[1]:
-            found.super_effect = cace_of(scores, "super", attrition, outcome_range)
-            found.compliance = held_out_compliance(scores)[study.as_given]
+            found.super_effect = super_estimate(average, "difference")
+            found.compliance = scores.model(held_out_compliance)[study.as_given]
         if study.n_missing:
             ratio = under(attrition, scores)
             shifts = Shifts.of(scores, outcome_range)
