@@ -9,7 +9,7 @@ __all__ = ['Totals', 'Where', 'DesignNames', 'Study', 'Origin', 'nameable']
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -185,7 +185,7 @@ class Study:
     @property
     def own_share(self) -> Floats:
         "The share of a row's leverage that one of its people has. Merged rows get theirs as they are summed."
-        return (not self.merged) / self.people
+        return np.zeros(len(self)) if self.merged else 1 / self.people
 
     def count(self, rows: Mask | None = None) -> int:
         "The people in some rows, or in all."
@@ -301,7 +301,9 @@ class Study:
         for one in fields(self):
             values = getattr(self, one.name)
             if isinstance(values, np.ndarray | pd.Index):
-                arrays[one.name] = values.T.take(numbers, axis=-1).T  # each column stays in one piece
+                arrays[one.name] = (
+                    cast(Any, values).T.take(numbers, axis=-1).T
+                )  # each column stays in one piece
         return replace(self, **arrays)
 
     def take(
@@ -313,11 +315,15 @@ class Study:
         if keep.dtype == bool and keep.all():
             return self
         kept = self.indexed(keep).renumbered()
-        gone = {reason: self.left_out.get(reason, 0) + self.count() - kept.count()} if reason else {}
-        return replace(kept, left_out=self.left_out | gone)
+        if not reason:
+            return kept
+        gone = self.left_out.get(reason, 0) + self.count() - kept.count()
+        return replace(kept, left_out=self.left_out | {reason: gone})
 
     def columns(self, df: pd.DataFrame, columns: ColumnLike, role: str) -> list[pd.Series]:
         "Further columns, on the study's rows."
+        if np.array_equal(self.positions, np.arange(self.n_input)):
+            return find_columns(df, columns, role)
         rows = np.bincount(self.positions, minlength=self.n_input) > 0
         at = np.cumsum(rows)[self.positions] - 1  # a row of counts may have been repeated
         return [column.iloc[at] for column in find_columns(df, columns, role, rows)]

@@ -38,21 +38,25 @@ def _log_likelihoods(switched: Mask, offsets: Floats) -> Floats:
 
 def evidence_of_switching(time: Floats, event: Floats, switched: Mask, units: Codes, horizon: float) -> float:
     "The Bayes factor for an arm's `switched` rows having come over time."
-    speeds = np.maximum(np.quantile(np.minimum(time, horizon), _SPEEDS), 1e-300)[:, None]
+    speeds = np.maximum(np.quantile(np.sort(np.minimum(time, horizon)), _SPEEDS), 1e-300)[:, None]
     counted = time < horizon
     if np.bincount(units).max() > 1:  # a cluster's rows that leave together count once
         counted &= ~pd.MultiIndex.from_arrays([units, time, event, switched]).duplicated()
-    sides = [np.sort(time[side]) for side in (switched, ~switched)]
+    sides = (~switched, switched)
+    ends = [np.sort(time.compress(side)) for side in sides]
     gains = np.zeros(len(speeds))
     for kind in (0, 1):
-        exits = np.flatnonzero(counted & (event == kind))
-        exits = exits[np.lexsort([switched[exits], time[exits]])][:: len(exits) // _MOST_EXITS + 1]
-        switchers, stayers = (len(side) - np.searchsorted(side, time[exits]) for side in sides)
-        both = (switchers > 0) & (stayers > 0)
+        of_stayers, of_switchers = (
+            np.sort(time.compress(counted & (event == kind) & side)) for side in sides
+        )
+        times = np.append(of_stayers, of_switchers)
+        exits = np.argsort(times, kind="stable")[:: len(times) // _MOST_EXITS + 1]
+        at_risk = np.array([len(side) - np.searchsorted(side, times[exits]) for side in ends])
+        both = at_risk.all(axis=0)
         exits = exits[both]
-        offset = np.log(switchers[both] / stayers[both])
-        ramps = np.log(np.maximum(1 - np.exp(-time[exits] / speeds), _LEAST_RAMP))
-        fits = _log_likelihoods(switched[exits], np.vstack([offset, offset + ramps]))
+        offset = np.log(at_risk[1, both] / at_risk[0, both])
+        ramps = np.log(np.maximum(1 - np.exp(-times[exits] / speeds), _LEAST_RAMP))
+        fits = _log_likelihoods(exits >= len(of_stayers), np.vstack([offset, offset + ramps]))
         gains += np.minimum(fits[1:] - fits[0], np.log(_MOST_ODDS))
     return float(np.exp(gains).mean())
 
