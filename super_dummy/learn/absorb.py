@@ -18,7 +18,8 @@ from ..study.strata import cell_means, lies_within
 from ..study.study import Study
 
 # %% ../../nbs/learn/absorb.ipynb #6e191ef0
-TOLERANCE, _MOST_STEPS = 1e-11, 20_000  # of a column's length; only a long chain of levels takes many steps
+TOLERANCE = 1e-11  # of a column's length
+_MOST_STEPS = 20_000  # only a long chain of levels takes many
 
 
 def _n_linked(first: Codes, second: Codes) -> int:
@@ -26,11 +27,8 @@ def _n_linked(first: Codes, second: Codes) -> int:
     from scipy.sparse.csgraph import connected_components
 
     size = first.max() + second.max() + 2
-    return int(
-        connected_components(
-            sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
-        )[0]
-    )
+    links = sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    return int(connected_components(links)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +44,8 @@ class Crossed:
 
     @classmethod
     def of(cls, factors: list[Codes], groups: Codes, weights: Floats) -> Self:
+        "The effects of each of the `factors`."
+
         def sparse_dummies(codes: Codes, values: Floats) -> sparse.csr_array:
             return sparse.csr_array((values, codes, np.arange(len(codes) + 1)))
 
@@ -65,7 +65,8 @@ class Crossed:
         system = LinearOperator(
             self.own.shape, lambda v: self.own @ v - self.between.T @ (self.between @ v), dtype=float
         )
-        cross, length = self.dummies.T @ (self.weights * column), np.sqrt(self.weights @ column**2)
+        cross = self.dummies.T @ (self.weights * column)
+        length = np.sqrt(self.weights @ column**2)
         effects, unfinished = cg(system, cross, rtol=0, atol=TOLERANCE * length + 1e-300, maxiter=_MOST_STEPS)
         if unfinished:
             raise ValueError(
@@ -89,11 +90,13 @@ def finest(factors: list[Codes]) -> list[Codes]:
     "The sets that no other makes redundant, from the most levels to the fewest."
     kept: list[Codes] = []
     for codes in sorted(factors, key=np.max)[::-1]:
-        kept += [codes] * (not any(lies_within(finer, codes) for finer in kept))
+        if not any(lies_within(finer, codes) for finer in kept):
+            kept.append(codes)
     return kept
 
 # %% ../../nbs/learn/absorb.ipynb #4c56601e
-_MOST_EXACT, _PROJECTIONS = 3000, 300  # levels that are decomposed in seconds; draws in place of that
+_MOST_EXACT = 3000  # levels, which are decomposed in seconds
+_PROJECTIONS = 300  # random draws in place of that
 
 
 def hat_factor(crossed: Crossed) -> Callable[[Codes], Floats]:
@@ -103,9 +106,9 @@ def hat_factor(crossed: Crossed) -> Callable[[Codes], Floats]:
         spread, axes = np.linalg.eigh((crossed.own - crossed.between.T @ crossed.between).toarray())
         effects = axes[:, spread > 1e-9] / np.sqrt(spread[spread > 1e-9])
     else:
-        rng, weights, groups = np.random.default_rng(0), crossed.weights, crossed.groups
+        rng = np.random.default_rng(0)
         signs = (rng.choice([-1, 1], len(root)) / root for _ in range(_PROJECTIONS))
-        fits = [crossed.effects(draw - cell_means(draw, weights, groups)) for draw in signs]
+        fits = [crossed.effects(draw - cell_means(draw, crossed.weights, crossed.groups)) for draw in signs]
         effects = np.column_stack(fits) / np.sqrt(_PROJECTIONS)
     means = sparse.diags_array(np.bincount(crossed.groups, crossed.weights) ** -0.5) @ crossed.between
     return lambda rows: root[rows, None] * ((crossed.dummies[rows] - means[crossed.groups[rows]]) @ effects)
@@ -116,8 +119,11 @@ def without_singletons(study: Study) -> Study:
     if study.absorbed is None:
         return study
     keep = np.ones(len(study), bool)
-    while (alone := keep & np.any([np.bincount(c, keep)[c] == 1 for c in study.absorbed.T], axis=0)).any():
-        keep &= ~alone
+    while True:  # leaving a row out may leave another alone
+        shared = np.all([np.bincount(codes, keep)[codes] > 1 for codes in study.absorbed.T], axis=0)
+        if shared[keep].all():
+            break
+        keep &= shared
     names = study.design_names.absorbed
     if not keep.any():
         raise ValueError(

@@ -6,6 +6,7 @@
 __all__ = ['LINE', 'QUADRATIC', 'COSINE', 'LEVEL', 'PRODUCT', 'INDEX', 'CURVED_PRODUCT', 'MOST_TERMS', 'code_values', 'Basis']
 
 # %% ../../nbs/learn/basis.ipynb #d57c25b4
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
@@ -20,10 +21,11 @@ from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/basis.ipynb #0fcab801
 LINE, QUADRATIC, COSINE, LEVEL, PRODUCT, INDEX, CURVED_PRODUCT = range(7)
-MOST_TERMS, _MOST_CURVES, _FEWEST_ROWS = 800, 6, 5  # the cost is quadratic in the terms; fewer rows are noise
-_MOST_INDICATORS = 40_000  # in all, since each takes a kilobyte
+_MOST_CURVES = 6  # of one covariate; the splines find finer shapes
+_FEWEST_ROWS = 5  # of a level; fewer are noise
 # The share or the rows at each end, whichever is less, that have too much leverage.
-_TAIL, _TAIL_ROWS = 0.005, 50
+_TAIL = 0.005
+_TAIL_ROWS = 50
 _MANY_EDGES = 20  # with fewer, a rare value at one end may be all that a covariate says
 
 
@@ -46,7 +48,8 @@ def code_values(edges: Array, counts: Array) -> tuple[Array, Array]:
     return values, seen
 
 
-def _curves(edges: Array, counts: Array, most: int) -> Array:
+def _curves(edges: Array, counts: Array, most: int) -> list[Array]:
+    "The tables of an ordered column's orthonormal curves."
     values, seen = code_values(edges, counts)
     values = (values - values[0]) / (np.ptp(values) or 1) if len(edges) > 1 else np.array([0.0, 1.0])
     position = (values + seen.cumsum() - seen / 2) / 2
@@ -55,19 +58,28 @@ def _curves(edges: Array, counts: Array, most: int) -> Array:
     for shape in shapes[:most]:
         for earlier in kept:
             shape = shape - earlier * (seen @ (shape * earlier))
-        if (spread := np.sqrt(seen @ shape**2)) > 1e-4:
+        spread = np.sqrt(seen @ shape**2)
+        if spread > 1e-4:
             kept.append(shape / spread)
-    tables = np.zeros((len(kept) - 1, 256))
-    tables[:, 1 : len(values) + 1] = np.reshape(kept[1:], (-1, len(values)))
-    return tables
+    return [np.concatenate([[0], curve, np.zeros(255 - len(curve))]) for curve in kept[1:]]
 
 
-def _indicators(counts: Array, most: int) -> Array:
-    common = np.argsort(-counts, kind="stable")[:most]
-    common = common[(counts[common] >= _FEWEST_ROWS) & (counts[common] <= counts.sum() - _FEWEST_ROWS)]
-    return np.asarray((np.arange(256) == common[:, None]) - counts[common, None] / counts.sum())
+def _indicators(counts: Array, codes: Array) -> list[Array]:
+    "The tables of the centred indicators of these `codes`, less any that hardly varies."
+    total = counts.sum()
+    common = codes[np.minimum(counts[codes], total - counts[codes]) >= _FEWEST_ROWS]
+    return [(np.arange(256) == code) - counts[code] / total for code in common]
 
 # %% ../../nbs/learn/basis.ipynb #4f2e69f2
+MOST_TERMS = 800  # the cost is quadratic in the terms
+_MOST_INDICATORS = 40_000  # in all, since each takes a kilobyte
+# Pairs grow fast, so only so many covariates have products of their lines, and of their quadratic terms.
+_MOST_PAIRED = 20
+_MOST_CURVED = 4
+_BLOCK = 2048  # rows, whose terms fit the cache
+_WIDE_BLOCK = 128  # rows, where the terms are thousands
+
+
 @dataclass(frozen=True)
 class Basis:
     "Main effects as tables of the codes, and products of some of them."
@@ -80,49 +92,59 @@ class Basis:
     @classmethod
     def fit(cls, rows: Rows) -> Self:
         "The main effects of these rows."
-        tables, columns, kinds = [np.zeros((0, 256))], list[int](), list[int]()
         most = max(MOST_TERMS // len(rows.columns), 1)
         most_levels = min(MOST_LEARNED_LEVELS, max(_MOST_INDICATORS // len(rows.columns), 1))
+        tables = []
+        columns = []
+        kinds = []
         for j, (codes, edges) in enumerate(zip(rows.columns, rows.bins.tables)):
             counts = np.bincount(codes, minlength=256)
-            curves = np.zeros((0, 256))
+            curves = []
             if rows.bins.categorical[j]:
-                levels = _indicators(counts, most_levels)
+                levels = _indicators(counts, np.argsort(-counts, kind="stable")[:most_levels])
             else:
-                levels = _indicators(np.r_[counts[0], counts[1:].sum(), np.zeros(254)], 2)[:1]
-                levels[:, 2:] = levels[:, 1:2]
-                curves = _curves(edges, counts, most) if len(edges) else curves
-            tables += [curves, levels]
-            columns += [j] * (len(curves) + len(levels))
+                levels = _indicators(counts, np.zeros(1, int))  # code 0 is for a missing value
+                if len(edges):
+                    curves = _curves(edges, counts, most)
+            tables += curves + levels
+            columns += [j] * len(curves + levels)
             kinds += [min(k, COSINE) for k in range(len(curves))] + [LEVEL] * len(levels)
-        stacked = np.concatenate(tables, dtype=np.float32)
+        stacked = np.array(tables, np.float32).reshape(-1, 256)
         return cls(stacked, np.array(columns, np.intp), np.array(kinds, np.intp), np.zeros((0, 2), np.intp))
 
     def main_effects(self, chosen: Array) -> "Basis":
         "Only the `chosen` main effects."
         return Basis(self.tables[chosen], self.columns[chosen], self.main_kinds[chosen], self.pairs[:0])
 
-    def with_products(self, ranked: Array, n_straight: int, n_curved: int) -> Self:
+    def with_products(self, ranked: Array) -> Self:
         "Add products of lines among the first of the `ranked` columns, and of quadratics among fewer."
-        lines = (self.main_kinds == LINE) & np.isin(self.columns, ranked[:n_straight])
-        curves = (self.main_kinds <= QUADRATIC) & np.isin(self.columns, ranked[:n_curved])
+        lines = (self.main_kinds == LINE) & np.isin(self.columns, ranked[:_MOST_PAIRED])
+        curves = (self.main_kinds <= QUADRATIC) & np.isin(self.columns, ranked[:_MOST_CURVED])
         pairs = {pair for chosen in (lines, curves) for pair in combinations(np.flatnonzero(chosen), 2)}
         apart = sorted((a, b) for a, b in pairs if self.columns[a] != self.columns[b])
         return replace(self, pairs=np.array(apart, np.intp).reshape(-1, 2))
 
     @property
     def kinds(self) -> Array:
+        "The kind of each term."
         straight = (self.main_kinds[self.pairs] == LINE).all(axis=1)
         return np.concatenate([self.main_kinds, np.where(straight, PRODUCT, CURVED_PRODUCT)])
 
     @property
     def parents(self) -> Array:
         "Each term's byte columns; the second is -1 for a main effect."
-        parts = [np.column_stack([self.columns, np.full(len(self.columns), -1)]), self.columns[self.pairs]]
-        return np.concatenate(parts)
+        alone = np.column_stack([self.columns, np.full(len(self.columns), -1)])
+        return np.concatenate([alone, self.columns[self.pairs]])
 
     def __call__(self, codes: Array) -> Array:
         "The terms of binned rows, as (terms, rows)."
         terms = np.empty((len(self.tables) + len(self.pairs), codes.shape[1]), np.float32)
         fill_terms(self.tables, self.columns, self.pairs, np.ascontiguousarray(codes), terms)
         return terms
+
+    def in_blocks(self, codes: Array) -> Iterator[tuple[slice, Array]]:
+        "Each block of rows, with its terms."
+        size = _BLOCK if len(self.tables) < _BLOCK else _WIDE_BLOCK
+        for start in range(0, codes.shape[1], size):
+            block = slice(start, start + size)
+            yield block, self(codes[:, block])

@@ -86,12 +86,16 @@ class CrossFitting:
         self, role: str, study: Study, x: pd.DataFrame, target: Floats, train: Mask, seed: int
     ) -> Floats:
         "The predictions of the user's learner for `role`, from the `train` rows of the other folds."
-        learner, rng = self.learners[role], np.random.default_rng(seed)
-        x, held_out = _without_gaps(learner, x), np.empty((self.repeats, len(target)))
+        learner = self.learners[role]
+        x = _without_gaps(learner, x)
+        rng = np.random.default_rng(seed)
+        held_out = np.empty((self.repeats, len(target)))
         for draw in held_out:
             folds = self.folds if isinstance(self.folds, np.ndarray) else deal_folds(study, self.folds, rng)
-            for fold in with_progress(dealt := np.unique(folds), len(dealt), f"Fitting the {role} learner"):
-                out, rows = folds == fold, train & (folds != fold)
+            dealt = np.unique(folds)
+            for fold in with_progress(dealt, len(dealt), f"Fitting the {role} learner"):
+                out = folds == fold
+                rows = train & ~out
                 if not rows.any() and not isinstance(self.folds, np.ndarray):  # a group of a few rows
                     rows = train
                 draw[out] = _fit_predict(learner, x[rows], target[rows], study.weights[rows], x[out], seed)
@@ -102,9 +106,8 @@ def _unused_roles(study: Study, by_arm: bool) -> dict[str, str]:
     "The roles for which nothing is fitted, and why."
     unused = {}
     if not study.instrumented:
-        unused["treatment" if by_arm else "instrument"] = (
-            "with no instrument there is one model of assignment"
-        )
+        alias = "treatment" if by_arm else "instrument"
+        unused[alias] = "with no instrument there is one model of assignment"
     if study.propensity is not None:
         unused["instrument" if by_arm or study.instrumented else "treatment"] = "the propensity is given"
     if not (by_arm and study.n_missing):
@@ -145,7 +148,8 @@ def _weight_argument(model: Any) -> str | None:
 
     if hasattr(model, "steps"):
         name, last = model.steps[-1]
-        return (inner := _weight_argument(last)) and f"{name}__{inner}"
+        inner = _weight_argument(last)
+        return f"{name}__{inner}" if inner else None
     if has_fit_parameter(model, "sample_weight"):
         return "sample_weight"
     passes_on = any(p.kind == p.VAR_KEYWORD for p in inspect.signature(model.fit).parameters.values())
@@ -154,6 +158,7 @@ def _weight_argument(model: Any) -> str | None:
 
 
 def _without_gaps(learner: Any, x: pd.DataFrame) -> pd.DataFrame:
+    "The features, with means and dummies for any gaps that the learner cannot take."
     from sklearn.utils import get_tags
 
     gaps = x.isna().loc[:, x.isna().any()]
@@ -166,6 +171,7 @@ def _without_gaps(learner: Any, x: pd.DataFrame) -> pd.DataFrame:
 def _fit_predict(
     learner: Any, x: pd.DataFrame, target: Floats, weights: Floats, x_new: pd.DataFrame, seed: int
 ) -> Floats:
+    "The predictions for `x_new` of a copy of the learner."
     from sklearn import config_context
     from sklearn.base import clone, is_classifier
 
@@ -185,11 +191,14 @@ def _fit_predict(
             f"{type(model).__name__} is a classifier, but its target is not 0 or 1. Use a regressor."
         )
     options = {}
-    if np.ptp(weights) and (argument := _weight_argument(model)):
-        options[argument] = weights
-    elif np.ptp(weights):
-        drawn = np.searchsorted(weights.cumsum(), (np.arange(len(x)) + 0.5) * weights.mean())
-        x, target = x.iloc[drawn], target[drawn]
+    if np.ptp(weights):
+        argument = _weight_argument(model)
+        if argument:
+            options[argument] = weights
+        else:
+            drawn = np.searchsorted(weights.cumsum(), (np.arange(len(x)) + 0.5) * weights.mean())
+            x = x.iloc[drawn]
+            target = target[drawn]
     with config_context(enable_metadata_routing=False):
         model.fit(x, target, **options)
     predicted = model.predict_proba(x_new)[:, 1] if is_classifier(model) else model.predict(x_new)

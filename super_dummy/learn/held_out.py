@@ -21,7 +21,8 @@ from ..study.study import Study
 from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/held_out.ipynb #f22810b3
-_MOST_STRATA, _MOST_SHARES = 20, 10  # trees cannot tell more strata apart; more shares would swamp the rest
+_MOST_STRATA = 20  # trees cannot tell more apart
+_MOST_SHARES = 10  # of one category; more would swamp the rest
 
 
 def _stratum_means(study: Study) -> list[Floats]:
@@ -56,6 +57,7 @@ class HeldOut:
 
     @cached_property
     def _means(self) -> list[Floats]:
+        "The strata's means, where the learner cannot tell the strata apart."
         n_strata = len(self.study.stratum_labels)
         needed = n_strata > _MOST_STRATA or (n_strata > 1 and not self.knows_strata)
         return _stratum_means(self.study) if self.with_means and needed else []
@@ -69,15 +71,20 @@ class HeldOut:
     def features(self) -> tuple[Floats, Codes]:
         "The covariates, then any strata, extra ones and strata's means; and each one's number of levels."
         study = self.study
-        more: list[tuple[Any, int]] = [(study.strata, len(study.stratum_labels))] * self.knows_strata
-        more += [(column, 0) for column in [*self.extra, *self._means]]
-        x = np.column_stack([study.x, *(column for column, _ in more)]) if more else study.x
-        return x, np.array([*study.schema.n_levels, *(levels for _, levels in more)], dtype=np.intp)
+        more: list[Any] = [*self.extra, *self._means]
+        n_levels = [0] * len(more)
+        if self.knows_strata:
+            more.insert(0, study.strata)
+            n_levels.insert(0, len(study.stratum_labels))
+        x = np.column_stack([study.x, *more]) if more else study.x
+        return x, np.array([*study.schema.n_levels, *n_levels], dtype=np.intp)
 
     @cached_property
     def learner(self) -> Learner:
         "The built-in learner."
-        (x, n_levels), study, rows = self.features, self.study, self.binned
+        study = self.study
+        x, n_levels = self.features
+        rows = self.binned
         if rows is None or x.shape[1] > study.x.shape[1]:
             rows = Rows.training(x, n_levels, study.blocks)
         return Learner(rows, study.weights, self.seed, self.n_jobs)
@@ -113,4 +120,4 @@ class HeldOut:
         if known.min() == known.max() or not self.features[0].shape[1]:
             mean = known[0] + np.average(known - known[0], weights=self.study.weights[train])
             return np.full(len(target), mean)
-        return np.asarray(self.learner.fit(target, train, thin=thin).held_out, dtype=float)
+        return self.learner.fit(target, train, thin=thin).held_out

@@ -7,6 +7,7 @@ __all__ = ['Index', 'IndexFit', 'fit_index']
 
 # %% ../../nbs/learn/index.ipynb #fbae467b
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +19,12 @@ from ..tree.compile import Array
 from ..tree.ensemble.trees import Rows
 
 # %% ../../nbs/learn/index.ipynb #f1b69385
-_CHUNK = 1 << 15  # rows at a time, which bounds the memory
-
-
 def _linearized(terms: Array, multipliers: Array, coefficients: Array) -> tuple[Array, Array]:
-    "The sum of the curves at each row, and its slope in each coefficient."
+    "The sum of the curves at each row, and its slope in each coefficient. One column may serve all rows."
     index = coefficients[: len(terms)] @ terms
     shapes = np.array([np.ones(len(index)), index, np.exp(index)])
-    curves = coefficients[len(terms) + 1 :].reshape(-1, 3)
-    _, straight, curved = sums = curves.T @ multipliers
+    sums = coefficients[len(terms) + 1 :].reshape(-1, 3).T @ multipliers
+    _, straight, curved = sums
     by_curve = (multipliers[:, None] * shapes).reshape(-1, len(index))
     slopes = np.vstack([terms * (straight + curved * shapes[2]), shapes[:1], by_curve])
     return (sums * shapes).sum(axis=0), slopes
@@ -44,16 +42,14 @@ class Index:
 
     def predict(self, rows: Rows, n_jobs: int | None = -1) -> tuple[Array, Array]:
         "The effect at `rows`, and its variance."
-        size, blocks = len(self.basis.tables), [np.zeros((2, 0))]
+        size = len(self.basis.tables)
         contrast = np.diff(np.eye((len(self.coefficients) - size) // 3)[:, :2])
-        for start in range(0, len(rows), _CHUNK):
-            terms = self.basis(rows.columns[:, start : start + _CHUNK])
-            effect, slopes = _linearized(terms, np.repeat(contrast, terms.shape[1], 1), self.coefficients)
+        effects, variances = np.zeros((2, len(rows)))
+        for block, terms in self.basis.in_blocks(rows.columns):
+            effects[block], slopes = _linearized(terms, contrast, self.coefficients)
             slopes[size] = 0
-            variance = ((self.covariance @ slopes) * slopes).sum(axis=0)
-            blocks.append(np.array([self.scale * effect - self.centre, self.scale**2 * variance]))
-        values, variances = np.hstack(blocks)
-        return values, variances
+            variances[block] = ((self.covariance @ slopes) * slopes).sum(axis=0)
+        return self.scale * effects - self.centre, self.scale**2 * variances
 
 # %% ../../nbs/learn/index.ipynb #4c0e9a9d
 _CURVED = 2.0  # the t statistic of the curve; a false alarm costs little, since the stack judges the model
@@ -63,29 +59,38 @@ _FIRST_SPREAD = (0.2, 1.0)  # the least and the greatest standard deviation of t
 def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> tuple[Array, float] | None:
     "The β to start from, and the sign under which the outcome curves upward; None if it does not curve."
     design = np.vstack([terms, multipliers])
-    loaded, ridge = design * weights, np.eye(len(design))
-    slopes = (solution := np.linalg.solve(gram := loaded @ design.T + ridge, loaded @ y))[: len(terms)]
-    index, residuals = slopes @ terms, y - solution @ design
-    if not (spread := index.std()):
+    loaded = design * weights
+    gram = loaded @ design.T + np.eye(len(design))
+    solution = np.linalg.solve(gram, loaded @ y)
+    slopes = solution[: len(terms)]
+    index = slopes @ terms
+    spread = index.std()
+    if not spread:
         return None
     square = (index / spread) ** 2
     square -= np.linalg.solve(gram, loaded @ square) @ design
-    scores = weights * square * residuals
+    scores = weights * square * (y - solution @ design)
     if abs(scores.sum()) <= _CURVED * np.linalg.norm(scores):
         return None
     rate = 2 * scores.sum() / (weights @ square**2) / spread  # the index's own spread, were it exponential
-    return slopes / spread * np.sign(rate) * np.clip(abs(rate), *_FIRST_SPREAD), float(np.sign(rate))
+    sign = float(np.sign(rate))
+    return slopes / spread * sign * np.clip(abs(rate), *_FIRST_SPREAD), sign
 
 # %% ../../nbs/learn/index.ipynb #315ecdc1
-_MOST_STEPS, _HALVINGS, _SETTLED = 30, 8, 0.1  # steps; halvings of one; and a gain in log likelihood
-_LEAST_VARIANCE, _FLAT = 1e-8, 100.0  # of a coefficient's prior, for an outcome with a variance of 1
+_MOST_STEPS = 30
+_HALVINGS = 8  # of a step that does not gain
+_SETTLED = 0.1  # a gain in log likelihood that is too small to go on for
+# The limits of a coefficient's prior variance, for an outcome with a variance of 1.
+_LEAST_VARIANCE = 1e-8
+_FLAT = 100.0
 
 
 def _fitted(
     terms: Array, multipliers: Array, y: Array, given: Array, start: Array
-) -> tuple[Array, Array, Array]:
-    "The coefficients, their prior variances, and the rows' weights over their noise."
-    size, power = len(terms), 0.0
+) -> tuple[Array, Array, Array, Array, Array]:
+    "The coefficients, their prior variances, and the rows' weights over their noise, residuals and slopes."
+    size = len(terms)
+    power = 0.0
     coefficients = np.r_[start, np.zeros(1 + 3 * len(multipliers))]
     priors = np.r_[np.full(size, start @ start / size), _FLAT, np.ones(3 * len(multipliers))]
 
@@ -103,14 +108,16 @@ def _fitted(
         weights /= max(np.mean(weights * left**2), _LEAST_VARIANCE)
         covariance = np.linalg.inv((slopes * weights) @ slopes.T + np.diag(1 / priors))
         move = covariance @ (slopes @ (weights * left) - coefficients / priors)
-        move[:size] *= step > 0  # the curves come first
+        if not step:  # the curves come first
+            move[:size] = 0
         before = weights @ left**2 + coefficients**2 @ (1 / priors)
         for _ in range(_HALVINGS):
             with np.errstate(over="ignore", invalid="ignore"):
                 tried = residuals(coefficients + move)
                 gain = before - weights @ tried[0] ** 2 - (coefficients + move) ** 2 @ (1 / priors)
             if gain > 0:
-                coefficients, (left, slopes) = coefficients + move, tried
+                coefficients += move
+                left, slopes = tried
                 break
             move /= 2
         if step > 5 and not gain > _SETTLED:
@@ -119,12 +126,15 @@ def _fitted(
             known = np.maximum(1 - np.diag(covariance) / priors, 1e-6)  # how far the data settle each one
             priors = np.clip(coefficients**2 / known, _LEAST_VARIANCE, _FLAT)
             shared = coefficients[:size] @ coefficients[:size] / known[:size].sum()
-            priors[:size], priors[size] = (priors[:size] + shared) / 2, _FLAT
-    return coefficients, priors, weights
+            priors[:size] = (priors[:size] + shared) / 2
+            priors[size] = _FLAT
+    return coefficients, priors, weights, left, slopes
 
 # %% ../../nbs/learn/index.ipynb #c0200e76
-_MOST_TERMS, _ROWS_PER_TERM = 200, 5  # the time grows with the square of the terms
-_MOST_ROWS, _FOLDS = 50_000, 10  # that are learned from
+_MOST_TERMS = 200  # the time grows with their square
+_ROWS_PER_TERM = 5  # with fewer the fit is noise
+_MOST_ROWS = 50_000  # that are learned from
+_FOLDS = 10
 
 
 class IndexFit(NamedTuple):
@@ -143,34 +153,40 @@ def fit_index(
     span: float = 1.0,  # the units of treatment between those two
 ) -> IndexFit | None:
     "The model; None unless the outcome curves."
-    basis, rows = learner.basis.main_effects(np.isin(learner.basis.kinds, (LINE, LEVEL))), learner.rows
-    if not 0 < (size := len(basis.tables)) <= min(_MOST_TERMS, len(y) / _ROWS_PER_TERM) or not y.std():
+    basis = learner.basis.main_effects(np.isin(learner.basis.kinds, (LINE, LEVEL)))
+    size = len(basis.tables)
+    if not 0 < size <= min(_MOST_TERMS, len(y) / _ROWS_PER_TERM) or not y.std():
         return None
-    units = np.asarray(rows.units)
-    used = np.flatnonzero(folds_of(units, centring, -(-len(y) // _MOST_ROWS), learner.seed) == 0)
-    terms, given = (
-        basis(rows.columns[:, used]).astype(float),
-        learner.weights[used] / learner.weights[used].mean(),
+    codes = learner.rows.columns
+    units = learner.units
+    used = folds_of(units, centring, ceil(len(y) / _MOST_ROWS), learner.seed) == 0
+    terms = basis(codes[:, used]).astype(float)
+    given = learner.weights[used] / learner.weights[used].mean()
+    target = (y[used] - y.mean()) / y.std()
+    first = _first_index(terms, multipliers[:, used], target, given)
+    if first is None:
+        return None
+    start, sign = first
+    coefficients, priors, weights, left, slopes = _fitted(
+        terms, multipliers[:, used], sign * target, given, start
     )
-    if (first := _first_index(terms, multipliers[:, used], (y[used] - y.mean()) / y.std(), given)) is None:
-        return None
-    scale = first[1] * y.std()
-    target = (y[used] - y.mean()) / scale
-    coefficients, priors, weights = _fitted(terms, multipliers[:, used], target, given, first[0])
-    fitted, slopes = _linearized(terms, multipliers[:, used], coefficients)
-    scores = slopes * weights * (target - coefficients[size] - fitted)
-    precision = (slopes * weights) @ slopes.T + np.diag(1 / priors)
-    totals = np.array([np.bincount(units[used], score) for score in scores])
+    loaded = slopes * weights
+    precision = loaded @ slopes.T + np.diag(1 / priors)
+    totals = np.array([np.bincount(units[used], score) for score in loaded * left])
     covariance = np.linalg.inv(precision)
     covariance *= max(np.sum(covariance * (totals @ totals.T + np.diag(1 / priors))) / len(priors), 1)
-    folds, curves = folds_of(units, centring, _FOLDS, learner.seed + 1), np.empty(multipliers.shape)
+    folds = folds_of(units, centring, _FOLDS, learner.seed + 1)
+    curves = np.empty(multipliers.shape)
     for fold in np.unique(folds):
-        out, own = folds[used] == fold, folds == fold
-        rest = precision - (slopes[:, out] * weights[out]) @ slopes[:, out].T
-        move, own_terms = -np.linalg.solve(rest, scores[:, out].sum(axis=1)), basis(rows.columns[:, own])
+        out = folds[used] == fold
+        move = -np.linalg.solve(precision - loaded[:, out] @ slopes[:, out].T, loaded[:, out] @ left[out])
+        held = basis(codes[:, folds == fold])
         for k, alone in enumerate(np.eye(len(curves))):
-            curve, moved = _linearized(own_terms, np.repeat(alone[:, None], own.sum(), 1), coefficients)
-            curves[k, own] = curve + move @ moved + (coefficients[size] if k < 2 else -move[size])
-    curves = scale * curves + y.mean() * (np.arange(len(curves)) < 2)[:, None]
-    centre = float(np.average(effect := (curves[1] - curves[0]) / span, weights=centring))
+            curve, moved = _linearized(held, alone[:, None], coefficients)
+            curves[k, folds == fold] = curve + move @ moved + (coefficients[size] if k < 2 else -move[size])
+    scale = sign * y.std()
+    curves *= scale
+    curves[:2] += y.mean()
+    effect = (curves[1] - curves[0]) / span
+    centre = float(np.average(effect, weights=centring))
     return IndexFit(Index(basis, coefficients, covariance, scale / span, centre), effect - centre, curves)

@@ -6,9 +6,9 @@
 __all__ = ['LEAST_COMPLIANCE', 'shrink_slope', 'logistic_slopes', 'Part', 'values_of', 'Predictor', 'Regression', 'Learner']
 
 # %% ../../nbs/learn/learner.ipynb #3ec86150
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit, logit
@@ -17,7 +17,8 @@ from .basis import Basis
 from .logistic import fit_logistic
 from .smooth import Smooth, fit_smooth, may_predict
 from .spline_prior import Columns
-from .splines import Splines, fit_splines, worth_fitting
+from .splines import FOLDS, SplineFit, Splines, fit_splines, worth_fitting
+from ..study.columns import is_dummy
 from ..tree.bins import Bins
 from ..tree.compile import Array
 from ..tree.ensemble.trees import Rows
@@ -35,21 +36,23 @@ def shrink_slope(slope: float, variance: float, threshold: float = 1.0) -> float
 
 def _slope(part: Array, target: Array, weights: Array, units: Array) -> tuple[float, float]:
     "The slope of one centred variable on another, and its cluster-robust variance."
-    if (size := weights @ part**2) <= 1e-12 * (weights @ target**2):
+    size = weights @ part**2
+    if size <= 1e-12 * (weights @ target**2):
         return 0.0, np.inf
     slope = (weights * part) @ target / size
     return slope, np.sum(np.bincount(units, weights * part * (target - slope * part)) ** 2) / size**2
 
 
 def _stack(parts: Array, target: Array, weights: Array, units: Array) -> tuple[Array, float]:
-    "The slopes of the two parts, and the share of them that shrinking left."
-    parts, target = (v - np.average(v, axis=0, weights=weights) for v in (parts, target))
-    share, variance = _slope(parts[:, 1] - parts[:, 0], target - parts[:, 0], weights, units)
-    share = float(np.clip(0.5 + (share - 0.5) / (1 + _TOWARD_EVEN * variance), 0, 1))
-    shares = np.array([1 - share, share] if parts[:, 1].any() else [1, 0])
-    slope, variance = _slope(parts @ shares, target, weights, units)
+    "The slopes of a centred target on the two parts, and the share of them that shrinking left."
+    smooth, rough = parts.T - np.average(parts, axis=0, weights=weights)[:, None]
+    share = 0.0
+    if rough.any():
+        share, variance = _slope(rough - smooth, target - smooth, weights, units)
+        share = float(np.clip(0.5 + (share - 0.5) / (1 + _TOWARD_EVEN * variance), 0, 1))
+    slope, variance = _slope(smooth + share * (rough - smooth), target, weights, units)
     shrunk = shrink_slope(slope, variance)
-    return shares * min(shrunk, _MOST_STRETCH), shrunk / (slope or 1)
+    return np.array([1 - share, share]) * min(shrunk, _MOST_STRETCH), shrunk / (slope or 1)
 
 # %% ../../nbs/learn/learner.ipynb #e345449c
 _RIDGE = 0.05  # on a standardized slope; it keeps one finite where the classes separate
@@ -62,15 +65,31 @@ def _level(event: Array, weights: Array, index: Array) -> float:
 
 def logistic_slopes(parts: Array, event: Array, weights: Array, offset: Array | float = 0.0) -> Array:
     "The level and the slopes of a logistic regression on the parts, less any whose slope would be negative."
-    kept, scales = np.ptp(parts, axis=0) > 1e-9, parts.std(axis=0)
+    kept = np.ptp(parts, axis=0) > 1e-9
+    scales = parts.std(axis=0)
     while True:
         basis = np.column_stack([np.ones(len(parts)), parts[:, kept] / scales[kept]])
-        level, *found = fit_logistic(event, basis, weights, np.r_[1e-6, [_RIDGE] * kept.sum()], offset)
+        ridges = np.append(1e-6, np.full(kept.sum(), _RIDGE))
+        coefficients = fit_logistic(event, basis, weights, ridges, offset)
         slopes = np.zeros(len(kept))
-        slopes[kept] = found / scales[kept]
+        slopes[kept] = coefficients[1:] / scales[kept]
         if slopes.min() >= 0:
-            return np.append(level, slopes)
+            return np.append(coefficients[0], slopes)
         kept[slopes.argmin()] = False
+
+
+def _mixture(parts: Array, scale: float, target: Array, weights: Array, units: Array) -> tuple[Array, bool]:
+    "The level and the slopes of the parts, and whether they give log odds. The first part is over `scale`."
+    level = np.average(target, weights=weights)
+    binary = is_dummy(target)
+    predicted = parts * [scale, 1]
+    if binary and parts[:, 1].any():
+        predicted[:, 1] = expit(parts[:, 1] + _level(target, weights, parts[:, 1]))
+    slopes, kept_share = _stack(predicted, target - level, weights, units)
+    if binary and slopes.any():
+        slopes = kept_share * logistic_slopes(parts, target, weights)[1:]
+        return np.append(_level(target, weights, parts @ slopes), slopes), True
+    return np.append(level - np.average(predicted @ slopes, weights=weights), slopes * [scale, 1]), False
 
 # %% ../../nbs/learn/learner.ipynb #b126a300
 class Part(Protocol):
@@ -96,31 +115,36 @@ class Predictor:
     limits: tuple[float, float]  # the target's range
 
     def combine(self, parts: Array) -> Array:
+        "Predictions from the values of the two parts, which are the columns of `parts`."
         index = self.coefficients[0] + parts @ self.coefficients[1:]
         return np.asarray(np.clip(expit(index) if self.logistic else index, *self.limits))
 
     def at(self, rows: Rows, n_jobs: int | None = -1) -> Array:
         "Predictions for new binned rows."
-        parts = (
-            values_of(part, rows, n_jobs) if part else np.zeros(len(rows))
-            for part in (self.smooth, self.rough)
-        )
-        return self.combine(np.column_stack(list(parts)))
+        parts = np.zeros((len(rows), 2))
+        for k, part in enumerate([self.smooth, self.rough]):
+            if part:
+                parts[:, k] = values_of(part, rows, n_jobs)
+        return self.combine(parts)
 
     def predict(self, x: Array, n_jobs: int | None = -1) -> Array:
         "Predictions for new rows."
         return self.at(Rows.new(self.bins, x), n_jobs)
 
-# %% ../../nbs/learn/learner.ipynb #6427cb4b
-@dataclass(frozen=True)
-class Regression:
-    "A fitted regression."
+
+class Regression(NamedTuple):
+    "A fitted regression, and what it says of its training rows."
 
     held_out: Array  # each row's prediction, made without its cluster
     predictor: Predictor
 
 # %% ../../nbs/learn/learner.ipynb #5b3dc234
 _FEWEST_UNITS = 8  # fewer cannot be cross-fitted
+_ENOUGH_ROWS = 12_000  # for a model that only takes out noise
+_LEAST_SHARE = 0.1  # of the rows, which lets its error keep falling as studies grow
+_WORTH_SPLINES = 0.01  # of the variance that is left, for a quick learner
+_CLEAR = 5  # standard errors, past which a smooth model has found much
+_WORTH_LOOKING = 30_000  # rows, below which fitting is quick anyway
 
 
 @dataclass
@@ -131,15 +155,27 @@ class Learner:
     weights: Array
     seed: int = 0
     n_jobs: int | None = -1
-    quick: bool = False  # Splines on two folds: enough where a fit only takes out noise
+    quick: bool = False  # Enough where a fit only takes out noise
 
     @cached_property
     def basis(self) -> Basis:
+        "The smooth model's main effects."
         return Basis.fit(self.rows)
 
     @cached_property
     def columns(self) -> Columns:
+        "The covariates, as the splines read them."
         return Columns.of(self.rows)
+
+    @property
+    def units(self) -> Array:
+        "Each row's cluster."
+        return np.asarray(self.rows.units)
+
+    def can_learn(self, train: Array) -> bool:
+        "Whether some covariate varies, and these rows have enough units to cross-fit."
+        n_units = np.count_nonzero(np.bincount(self.units, train))
+        return bool(n_units >= _FEWEST_UNITS and np.ptp(self.rows.columns, axis=1).any())
 
     def fit(
         self,
@@ -149,121 +185,103 @@ class Learner:
         thin: bool = False,  # whether a large study may be learned from a sample
     ) -> Regression:
         "Regress `target` on the covariates."
-        return self.fit_each(np.asarray(target, float)[:, None], train, weights, thin)[0]
+        weights = self.weights if weights is None else weights
+        if train is not None:
+            weights = np.where(train, weights, 0)
+        share = max(_ENOUGH_ROWS / np.count_nonzero(weights), _LEAST_SHARE)
+        if thin and share < 2 / 3:
+            sampled = np.random.default_rng(self.seed).random(len(weights)) < share
+            return self._from_sample(target, np.where(sampled, weights, 0))
+        return self.fit_each(np.asarray(target, float)[:, None], weights)[0]
 
-    def can_learn(self, train: Array) -> bool:
-        "Whether some covariate varies, and these rows have enough units to cross-fit."
-        n_units = np.count_nonzero(np.bincount(np.asarray(self.rows.units), train))
-        return bool(n_units >= _FEWEST_UNITS and np.ptp(self.rows.columns, axis=1).any())
+    def _from_sample(self, target: Array, weights: Array) -> Regression:
+        "Learn from the rows that have weight, and cross-fit only their clusters."
+        near = np.flatnonzero(np.bincount(self.units, weights)[self.units] > 0)
+        rows = replace(self.rows[near], units=np.unique(self.units[near], return_inverse=True)[1])
+        fit = Learner(rows, weights[near], self.seed, self.n_jobs, quick=True).fit(target[near])
+        held_out = fit.predictor.at(self.rows, self.n_jobs)
+        held_out[near] = fit.held_out
+        return Regression(held_out, fit.predictor)
 
-    def _finish(
-        self, target: Array, both: tuple[Array, Array], scale: float, model: Smooth, smooth: Array
+    def fit_each(self, targets: Array, weights: Array | None = None) -> list[Regression]:
+        "Regress each column of `targets`, sharing the work that they have in common."
+        weights = self.weights if weights is None else weights
+        train = weights > 0
+        weights = np.where(train, weights / weights[train].mean(), 0)
+        seen = targets[train]
+        # About the first row, so that a constant comes back exactly.
+        levels = seen[0] + np.average(seen - seen[0], axis=0, weights=weights[train])
+        fits = []
+        for level in levels:
+            flat = Predictor(self.rows.bins, None, None, np.r_[level, 0, 0], False, (level, level))
+            fits.append(Regression(np.full(len(targets), level), flat))
+        varied = np.flatnonzero(np.ptp(seen, axis=0) > 0)
+        if len(varied) and self.can_learn(train):
+            scales = seen[:, varied].std(axis=0)
+            scaled = (targets - levels)[:, varied] / scales
+            models, smooth = fit_smooth(self.basis, self.rows, scaled, weights, None, self.seed, self.n_jobs)
+            for k, t in enumerate(varied):
+                fits[t] = self._with_splines(targets[:, t], weights, scales[k], models[k], smooth[:, k])
+        return fits
+
+    def _with_splines(
+        self, target: Array, weights: Array, scale: float, model: Smooth, smooth: Array
     ) -> Regression:
-        "Fit the splines, and mix them with a smooth model of the standardized target."
-        (weights, learned), train = (
-            both,
-            both[0] > 0,
-        )  # of the rows that judge the parts, and of those that fit them
-        seen, units, level = (
-            target[train],
-            np.asarray(self.rows.units)[train],
-            weights[train] @ target[train] / train.sum(),
-        )
-        binary = bool(np.isin(seen, (0, 1)).all())
-        parts, rough = np.column_stack([smooth, np.zeros(len(smooth))]), None
-        if worth_fitting(self.rows, self.columns, target - scale * smooth, learned, self.seed):
-            folds: dict[str, Any] = (
-                {"n_folds": 2} if self.quick or not np.array_equal(learned, weights) else {}
-            )
-            offset = np.full(len(target), logit(level)) if binary else None
-            rough, parts[:, 1], *_ = fit_splines(
-                self.rows, self.columns, target, learned, self.seed, self.n_jobs, offset=offset, **folds
-            )
-        predicted = parts * [scale, 1]
-        if binary and rough:
-            predicted[:, 1] = expit(parts[:, 1] + _level(seen, weights[train], parts[train, 1]))
-        slopes, kept_share = _stack(predicted[train], seen - level, weights[train], units)
-        if logistic := binary and bool(slopes.any()):
-            found = kept_share * logistic_slopes(parts[train], seen, weights[train])[1:]
-            coefficients = np.append(_level(seen, weights[train], parts[train] @ found), found)
-        else:
-            coefficients = np.append(level - weights @ predicted @ slopes / train.sum(), slopes * [scale, 1])
-        kept: list[Any] = [part if slope else None for part, slope in zip((model, rough), coefficients[1:])]
+        "Fit any splines, and mix them with a smooth model of the target over `scale`."
+        train = weights > 0
+        seen = target[train]
+        parts = np.column_stack([smooth, np.zeros(len(smooth))])
+        splines = None
+        if self._shows_splines(target - scale * smooth, weights):
+            offset = None
+            if is_dummy(seen):
+                offset = np.full(len(target), logit(np.average(seen, weights=weights[train])))
+            splines, parts[:, 1], *_ = self._splines(target, weights, offset)
+        coefficients, logistic = _mixture(parts[train], scale, seen, weights[train], self.units[train])
         predictor = Predictor(
-            self.rows.bins, kept[0], kept[1], coefficients, logistic, (seen.min(), seen.max())
+            self.rows.bins,
+            model if coefficients[1] else None,
+            splines if coefficients[2] else None,
+            coefficients,
+            logistic,
+            (seen.min(), seen.max()),
         )
         return Regression(predictor.combine(parts), predictor)
 
-    def fit_each(
-        self,
-        targets: Array,
-        train: Array | None = None,
-        weights: Array | None = None,
-        thin: bool = False,
-    ) -> list[Regression]:
-        "Regress each column of `targets`, sharing the work that they have in common."
-        weights = self.weights if weights is None else weights
-        train = weights > 0 if train is None else train & (weights > 0)
-        weights, seen = np.where(train, weights / weights[train].mean(), 0), targets[train]
-        levels = seen[0] + np.average(
-            seen - seen[0], axis=0, weights=weights[train]
-        )  # a constant comes back exactly
-        fits = [
-            Regression(
-                np.full(len(targets), level),
-                Predictor(self.rows.bins, None, None, np.r_[level, 0, 0], False, (level, level)),
-            )
-            for level in levels
-        ]
-        if len(varied := np.flatnonzero(np.ptp(seen, axis=0) > 0)) and self.can_learn(train):
-            scales = seen[:, varied].std(axis=0)
-            scaled = (targets - levels)[:, varied] / scales
-            learned = weights * _sampled(train, self.seed) if thin else weights
-            models, smooth = fit_smooth(self.basis, self.rows, scaled, learned, None, self.seed, self.n_jobs)
-            for k, t in enumerate(varied):
-                fits[t] = self._finish(targets[:, t], (weights, learned), scales[k], models[k], smooth[:, k])
-        return fits
+    def _shows_splines(self, residuals: Array, weights: Array) -> bool:
+        "Whether splines could add to a model that leaves these residuals."
+        least_share = _WORTH_SPLINES if self.quick else 0.0
+        return worth_fitting(self.rows, self.columns, residuals, weights, self.seed, least_share)
+
+    def _splines(self, target: Array, weights: Array, offset: Array | None) -> SplineFit:
+        "Splines of the target, which are logistic if there is an offset."
+        n_folds = 2 if self.quick else FOLDS
+        return fit_splines(
+            self.rows, self.columns, target, weights, self.seed, self.n_jobs, offset=offset, n_folds=n_folds
+        )
 
     def shows_nothing(self, target: Array, train: Array | None = None) -> bool:
         "Whether a quick look at some rows, or at all, finds no smooth term or spline in `target`."
         weights = self.weights if train is None else self.weights * train
         left = target - np.average(target, weights=weights)
-        if may_predict(self.basis, self.rows, left, weights):
-            return False
-        return not worth_fitting(self.rows, self.columns, left, weights, self.seed)
+        return not (may_predict(self.basis, self.rows, left, weights) or self._shows_splines(left, weights))
 
     def log_odds(self, event: Array, train: Array, start: Array) -> Array:
         "(rows, 2): how far each part, held out, moves the log odds of `event` from `start`."
         if not self.can_learn(train):
             return np.zeros((len(event), 2))
-        weights, start = self.weights * train, np.where(train, start, 0.5)
-        left, (smooth, rough) = event - start, np.zeros((2, len(event)))
+        weights = self.weights * train
+        start = np.where(train, start, 0.5)
+        left = event - start
+        smooth, rough = np.zeros((2, len(event)))
         if train.sum() < _WORTH_LOOKING or may_predict(self.basis, self.rows, left, weights):
             scale = left[train].std()
             _, fitted = fit_smooth(
                 self.basis, self.rows, left[:, None] / scale, weights, None, self.seed, self.n_jobs
             )
             smooth = scale * fitted[:, 0]
-        slope, variance = _slope(
-            smooth[train], left[train], weights[train], np.asarray(self.rows.units)[train]
-        )
+        slope, variance = _slope(smooth, left, weights, self.units)
         # The smooth model is linear in the probability, and so is wrong in the tails wherever it finds much.
-        if slope > _CLEAR * variance**0.5 or worth_fitting(
-            self.rows, self.columns, left - smooth, weights, self.seed
-        ):
-            rough = fit_splines(
-                self.rows, self.columns, event, weights, self.seed, self.n_jobs, offset=logit(start)
-            ).held_out
+        if slope > _CLEAR * variance**0.5 or self._shows_splines(left - smooth, weights):
+            rough = self._splines(event, weights, logit(start)).held_out
         return np.column_stack([smooth / (start * (1 - start)), rough])
-
-# %% ../../nbs/learn/learner.ipynb #1903f869
-_ENOUGH_ROWS, _LEAST_SHARE = 30_000, 0.2  # the share lets the error keep falling as studies grow
-
-
-def _sampled(train: Array, seed: int) -> Array:
-    share = max(_ENOUGH_ROWS / train.sum(), _LEAST_SHARE)
-    return np.random.default_rng(seed).random(len(train)) < share if share < 2 / 3 else train
-
-# %% ../../nbs/learn/learner.ipynb #6bc6c849
-_CLEAR = 5  # standard errors
-_WORTH_LOOKING = 30_000  # rows, below which fitting is quick anyway

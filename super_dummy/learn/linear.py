@@ -6,8 +6,8 @@
 __all__ = ['ROUNDING', 'whitening', 'orthonormal', 'linear_columns', 'LinearAdjustment']
 
 # %% ../../nbs/learn/linear.ipynb #063e1a66
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,188 +35,164 @@ def whitening(columns: Floats, weights: Floats, noise: Floats) -> Floats:
     return np.asarray(scale[:, None] * axes[lengths > 1].T / lengths[lengths > 1])
 
 # %% ../../nbs/learn/linear.ipynb #2902fcb2
-def _turns(centred: Floats, columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    "`orthonormal`, and the matrix that gives it from `centred`."
-    first = whitening(centred, weights, ROUNDING * np.sqrt(weights @ columns**2))
-    rough = centred @ first
-    # That is orthonormal but for rounding, which its own cross products mend.
-    squares, axes = np.linalg.eigh(rough.T @ (weights[:, None] * rough))
-    second = axes[:, squares > 0.01] / np.sqrt(squares[squares > 0.01])
-    return rough @ second, first @ second
-
-
 def orthonormal(centred: Floats, columns: Floats, weights: Floats) -> Floats:
     "An orthonormal basis for `centred`, which is `columns` less some of their means."
-    return _turns(centred, columns, weights)[0]
+    rough = centred @ whitening(centred, weights, ROUNDING * np.sqrt(weights @ columns**2))
+    # That is orthonormal but for rounding, which its own cross products mend.
+    squares, axes = np.linalg.eigh(rough.T @ (weights[:, None] * rough))
+    kept = squares > 0.01
+    return np.asarray(rough @ (axes[:, kept] / np.sqrt(squares[kept])))
 
 # %% ../../nbs/learn/linear.ipynb #b2a1dd4e
-_FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
-_MOST_COLUMNS, _MOST_CELLS, _MOST_PER_ROW = 1000, 2e8, 0.8  # past these it is slow, or fits only noise
-_NARROW = 200  # columns, past which each further fold's inverse is slow
-_MOST_STRAYS = 0.2  # of an arm; where many covariates have strays, their rows cannot all be spared
-_TRACE = 1e-12  # of a row's weight, which moves no slope
-_PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
+_MOST_COLUMNS = 1000  # past which the regression is slow
+_MOST_CELLS = 2e8  # past which it takes gigabytes
+_MOST_PER_ROW = 0.8  # columns, past which it fits only noise
 
 
-def _as_given(study: Study, skipped: list[int]) -> tuple[Floats, dict[int, Floats]]:
-    "The covariates as regressors; and by its place, each column that has strays, with those pulled in."
-    counts = [
-        1 if not levels else levels * (j not in skipped) for j, levels in enumerate(study.schema.n_levels)
-    ]
-    if sum(counts) > min(_MOST_COLUMNS, _MOST_PER_ROW * len(study), _MOST_CELLS / len(study)):
-        return np.empty((len(study), 0)), {}
+def _regressors(study: Study, skipped: list[int]) -> tuple[list[Any], dict[int, Floats]]:
+    "The regressors with their strays pulled in; and by its place, what each column loses by that."
+    n_levels = np.delete(study.schema.n_levels, skipped)
+    if np.maximum(n_levels, 1).sum() > min(
+        _MOST_COLUMNS, _MOST_PER_ROW * len(study), _MOST_CELLS / len(study)
+    ):
+        return [], {}
     columns: list[Any] = []
-    pulled = {}
-    for x, levels, count in zip(study.x.T, study.schema.n_levels, counts):
+    excess = {}
+    for x, levels in zip(np.ascontiguousarray(np.delete(study.x.T, skipped, axis=0)), n_levels):
         gaps = np.isnan(x)
         if levels:
-            columns += [x == level for level in range(1, count)]
+            columns += [x == level for level in range(1, levels)]
         else:
             ordinary = pulled_in(x)
-            least = np.nanmin(ordinary)
-            if not np.array_equal(ordinary, x, equal_nan=True):
-                pulled[len(columns)] = np.where(gaps, least, ordinary)
-            columns.append(np.where(gaps, least, x))
-        if count and gaps.any():
+            lost = np.where(gaps, 0, x - ordinary)
+            if lost.any():
+                excess[len(columns)] = lost
+            columns.append(np.where(gaps, np.nanmin(ordinary), ordinary))
+        if gaps.any():
             columns.append(gaps)
-    return np.array(columns, float).reshape(-1, len(study)).T, pulled
+    return columns, excess
 
 
-def _pull_in(columns: Floats, pulled: dict[int, Floats]) -> Floats:
-    "Pull in the strays of `columns`, in place, and give what each such column loses."
-    excess = np.zeros((len(columns), len(pulled)))
-    for k, (place, ordinary) in enumerate(pulled.items()):
-        excess[:, k] = columns[:, place] - ordinary
-        columns[:, place] = ordinary
-    return excess
+def _as_matrix(columns: list[Any], n_rows: int) -> Floats:
+    "Columns side by side, even if there are none."
+    return np.array(columns, float).reshape(-1, n_rows).T
 
 
 def linear_columns(study: Study, skipped: list[int]) -> Floats:
     "The covariates as regressors, with a slope of their own for strays, and dummies for gaps; or none."
-    columns, pulled = _as_given(study, skipped)
-    excess = _pull_in(columns, pulled)
-    return np.hstack([columns, excess]) if pulled else columns
+    columns, excess = _regressors(study, skipped)
+    return _as_matrix([*columns, *excess.values()], len(study))
 
-
+# %% ../../nbs/learn/linear.ipynb #32e70678
 def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Codes) -> Floats:
+    "Each row's random effect of its level, as the other clusters show it."
     pieces = crossing(units, levels)
-    summed = (weights * residual, weights)
-    others, mass = (np.bincount(levels, v)[levels] - np.bincount(pieces, v)[pieces] for v in summed)
-    between = (weights * residual) @ others / (weights @ mass or 1)
+
+    def of_others(values: Floats) -> Floats:
+        return np.asarray(np.bincount(levels, values)[levels] - np.bincount(pieces, values)[pieces])
+
+    sums = of_others(weights * residual)
+    mass = of_others(weights)
+    between = (weights * residual) @ sums / (weights @ mass or 1)
     if not between > 0:
         return np.zeros(len(residual))
     within = max(weights @ residual**2 / weights.sum() - between, between / 1000)
-    return np.asarray(others / (mass + within / between))
+    return np.asarray(sums / (mass + within / between))
 
 # %% ../../nbs/learn/linear.ipynb #2e803311
-@dataclass(frozen=True, eq=False)
-class _Fold:
+_FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
+_NARROW = 200  # columns, past which each further fold's inverse is slow
+_PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
+
+
+class _Fold(NamedTuple):
+    "Some rows, and how to solve the regression without them."
+
     rows: Codes
     basis: Floats
     by_arm: Floats  # (2, rows): each row's weight in its own arm
     scales: Floats  # Restore each arm's weight once these rows are left out
-    strays: Codes  # Its rows that have a stray value
-    kinds: Codes  # For each of those: alike where the same covariates stray to the same side
-    moves: Floats  # (readings, strays, columns): what each reading of a stray adds to its row of the basis
-
-    def gram(self) -> Floats:
-        return np.array([self.basis.T @ (weights[:, None] * self.basis) for weights in self.by_arm])
-
-    def products(self, values: Floats) -> Floats:
-        return np.asarray((self.by_arm * values[self.rows]) @ self.basis)
+    inverse: Floats  # Of the other folds' cross products
 
 
-def _best_reading(readings: Floats, values: Floats, kinds: Codes) -> Floats:
-    "Of the rows of `readings`, the nearest to `values` over all the strays of each kind."
-    errors = np.array([np.bincount(kinds, (reading - values) ** 2) for reading in readings])
-    return np.asarray(np.choose(errors.argmin(axis=0)[kinds], readings))
+def _folds(study: Study, basis: Floats, weights: Floats, seed: int) -> list[_Fold]:
+    "The folds of a regression on an orthonormal basis."
+    count = finer_if_small(_FOLDS, study.whole_units.max() + 1) if basis.shape[1] < _NARROW else _FOLDS
+    dealt = deal_folds(study, count, np.random.default_rng(seed))
+    by_arm = np.array([1 - study.z, study.z]) * weights
+    totals = by_arm.sum(axis=1)
+    grams = (basis.T * by_arm[:, None]) @ basis
+    ridge = 1e-6 * np.eye(basis.shape[1])
+    folds = []
+    for k in range(dealt.max() + 1):
+        rows = np.flatnonzero(dealt == k)
+        block = basis[rows]
+        held = by_arm[:, rows]
+        scales = 1 / np.maximum(1 - held.sum(axis=1) / totals, 1e-3)
+        gram = np.tensordot(scales, grams - (block.T * held[:, None]) @ block, 1)
+        folds.append(_Fold(rows, block, held, scales, np.linalg.inv(gram + ridge)))
+    return folds
+
+# %% ../../nbs/learn/linear.ipynb #a7c90893
+@dataclass(frozen=True, eq=False)
+class _Regression:
+    "Held-out least squares on one set of columns."
+
+    study: Study
+    weights: Floats
+    folds: list[_Fold]
+    arm: Floats  # What the strata and the covariates leave of the instrument
+
+    @classmethod
+    def of(cls, study: Study, weights: Floats, seed: int, columns: list[Any]) -> Self:
+        "Do the work that every variable shares."
+        centred = [column - cell_means(column, weights, study.stratum) for column in columns]
+        basis = orthonormal(_as_matrix(centred, len(study)), _as_matrix(columns, len(study)), weights)
+        arm = study.z - cell_means(study.z, weights, study.stratum)
+        arm -= basis @ ((weights * arm) @ basis)
+        return cls(study, weights, _folds(study, basis, weights, seed), arm)
+
+    def predict(self, values: Floats, held_out: bool) -> tuple[float, Floats]:
+        "The sum of squared errors, and the predictions."
+        study = self.study
+        weights = self.weights
+        values = np.nan_to_num(values - values[weights.argmax()])
+        effect = (weights * self.arm) @ values / max(float(weights @ self.arm**2), 1e-9)
+        rest = values - effect * study.z
+        rest -= cell_means(rest, weights, study.stratum)
+        factors = many_levelled(study).values()
+        effects = np.zeros((len(factors), len(values)))
+        fitted = np.zeros(len(values))
+        for _ in range(_PASSES if factors else 1):
+            target = rest - effects.sum(axis=0)
+            products = [(fold.by_arm * target[fold.rows]) @ fold.basis for fold in self.folds]
+            total = np.sum(products, axis=0)
+            for fold, left_out in zip(self.folds, products):
+                slopes = fold.inverse @ (fold.scales @ (total - left_out)) if held_out else total.sum(axis=0)
+                fitted[fold.rows] = fold.basis @ slopes
+            for k, levels in enumerate(factors):
+                left = rest - fitted - effects[:k].sum(axis=0)
+                effects[k] = _level_effects(left, weights, levels, study.whole_units)
+        fitted += effects.sum(axis=0)
+        return float(weights @ (rest - fitted) ** 2), fitted
 
 # %% ../../nbs/learn/linear.ipynb #ac5ccd42
 @dataclass(frozen=True, eq=False)
 class LinearAdjustment:
     "Held-out least squares on one study's covariates, for any variable."
 
-    study: Study
-    weights: Floats  # 0 for rows that are not learned from
-    folds: list[_Fold]
-    inverses: list[Floats]  # Of the other folds' cross products
-    arm: Floats  # What the strata and the covariates leave of the instrument
-    as_given: "LinearAdjustment | None" = None  # Where there are strays: the fit that learns from them too
+    regressions: list[_Regression]
 
     @classmethod
     def of(cls, study: Study, weights: Floats, seed: int) -> Self:
-        "Do the work that every variable shares."
-        columns, pulled = _as_given(study, list(many_levelled(study)))
-        as_given = cls._fit(study, weights, seed, columns, {})
-        if not pulled:
-            return as_given
-        return replace(cls._fit(study, weights, seed, columns, pulled), as_given=as_given)
-
-    @classmethod
-    def _fit(
-        cls, study: Study, weights: Floats, seed: int, columns: Floats, pulled: dict[int, Floats]
-    ) -> Self:
-        excess = _pull_in(columns, pulled)
-        stray = np.asarray(excess.any(axis=1))
-        kinds = np.zeros(len(study), np.intp)
-        if stray.any():
-            kinds[stray] = np.unique(np.sign(excess[stray]), axis=0, return_inverse=True)[1].ravel()
-        if all(np.average(stray, weights=weights * (study.z == arm)) < _MOST_STRAYS for arm in (0, 1)):
-            # A trace of weight leaves a mean to a stratum that has no other rows.
-            weights = np.where(stray, _TRACE * weights, weights)
-        centred = columns.copy()
-        for column in centred.T:
-            column -= cell_means(column, weights, study.stratum)
-        basis, turn = _turns(centred, columns, weights)
-        by_arm = np.array([1 - study.z, study.z]) * weights
-        count = finer_if_small(_FOLDS, study.whole_units.max() + 1) if basis.shape[1] < _NARROW else _FOLDS
-        dealt, folds = deal_folds(study, count, np.random.default_rng(seed)), []
-        for rows in (np.flatnonzero(dealt == k) for k in range(dealt.max() + 1)):
-            left = 1 - by_arm[:, rows].sum(axis=1) / by_arm.sum(axis=1)
-            strays = rows[stray[rows]]
-            outward = excess[strays]
-            inward = -centred[strays][:, list(pulled)] * (outward != 0)
-            moves = np.array([0 * outward, outward, inward]) @ turn[list(pulled)]
-            scales = 1 / np.maximum(left, 1e-3)
-            folds.append(_Fold(rows, basis[rows], by_arm[:, rows], scales, strays, kinds[strays], moves))
-        grams = [fold.gram() for fold in folds]
-        total, ridge = np.sum(grams, axis=0), 1e-6 * np.eye(basis.shape[1])
-        inverses: list[Any] = [
-            np.linalg.inv(np.tensordot(f.scales, total - own, 1) + ridge) for f, own in zip(folds, grams)
-        ]
-        arm = study.z - cell_means(study.z, weights, study.stratum)
-        return cls(study, weights, folds, inverses, arm - basis @ ((weights * arm) @ basis))
+        "Do the work that every variable shares. Rows with no weight are not learned from."
+        columns, excess = _regressors(study, list(many_levelled(study)))
+        versions = [columns]
+        if excess:
+            versions.append([column + excess.get(place, 0) for place, column in enumerate(columns)])
+        return cls([_Regression.of(study, weights, seed, version) for version in versions])
 
     def predict(self, values: Floats, held_out: bool = True) -> Floats:
         "The covariates' part of `values`, about each stratum's mean; if held out, from the other folds."
-        fitted, residuals = self._predicted(values, held_out)
-        if self.as_given is None:
-            return fitted
-        rival, rival_residuals = self.as_given._predicted(values, held_out)
-        weights = self.as_given.weights
-        return rival if weights @ rival_residuals**2 < weights @ residuals**2 else fitted
-
-    def _predicted(self, values: Floats, held_out: bool) -> tuple[Floats, Floats]:
-        "This fit's predictions, and what they leave."
-        study, weights, fitted = self.study, self.weights, np.zeros(len(values))
-        values = np.nan_to_num(values - values[weights.argmax()])
-        effect = (weights * self.arm) @ values / max(float(weights @ self.arm**2), 1e-9)
-        rest = values - effect * study.z
-        rest -= cell_means(rest, weights, study.stratum)
-        factors = list(many_levelled(study).values())
-        units = study.units if not factors or (blocks := study.blocks) is None else blocks
-        effects = np.zeros((len(factors), len(values)))
-        strays = np.concatenate([fold.strays for fold in self.folds])
-        kinds = np.concatenate([fold.kinds for fold in self.folds])
-        for _ in range(_PASSES if factors else 1):
-            total = np.sum(products := [f.products(rest - effects.sum(axis=0)) for f in self.folds], axis=0)
-            readings = []
-            for fold, inverse, own in zip(self.folds, self.inverses, products):
-                slopes = inverse @ (fold.scales @ (total - own)) if held_out else total.sum(axis=0)
-                fitted[fold.rows] = fold.basis @ slopes
-                readings.append(fitted[fold.strays] + fold.moves @ slopes)
-            fitted[strays] = _best_reading(np.hstack(readings), rest[strays], kinds)
-            for k, levels in enumerate(factors):
-                effects[k] = _level_effects(rest - fitted - effects[:k].sum(axis=0), weights, levels, units)
-        fitted += effects.sum(axis=0)
-        return fitted, rest - fitted
+        fits = [regression.predict(values, held_out) for regression in self.regressions]
+        return min(fits, key=lambda fit: fit[0])[1]

@@ -23,9 +23,10 @@ def fit_logistic(
     from scipy.optimize import minimize
 
     def loss(coefficients: Floats) -> tuple[float, Floats]:
-        index, pull = offset + basis @ coefficients, ridge * coefficients
-        value = pull @ coefficients / 2 - weights @ (log_expit(-index) + event * index)
-        return value, pull + (weights * (expit(index) - event)) @ basis
+        index = offset + basis @ coefficients
+        penalty = ridge * coefficients
+        value = penalty @ coefficients / 2 - weights @ (log_expit(-index) + event * index)
+        return value, penalty + (weights * (expit(index) - event)) @ basis
 
     def curvature(coefficients: Floats) -> Floats:
         probability = expit(offset + basis @ coefficients)

@@ -33,8 +33,9 @@ from ..tree.ensemble.trees import Rows
 def standardized(edges: Array, codes: Array) -> tuple[Array, float, float]:
     "An ordered column's value for each code, less its mean and over two standard deviations; and those."
     value, share = code_values(edges, np.bincount(codes, minlength=256))
-    value = value - (mean := share @ value)
-    return value / ((scale := 2 * np.sqrt(share @ value**2)) or 1), float(mean), scale
+    mean = share @ value
+    scale = 2 * np.sqrt(share @ (value - mean) ** 2)
+    return (value - mean) / (scale or 1), float(mean), scale
 
 
 class Columns(NamedTuple):
@@ -47,14 +48,13 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
+        "The columns of some training rows."
         values = np.zeros((len(rows.columns), 256), np.float32)
-        for out, codes, edges, categorical in zip(
-            values, rows.columns, rows.bins.tables, rows.bins.categorical
-        ):
-            if len(edges) and not categorical:
-                value = standardized(edges, codes)[0]
-                out[1 : len(value) + 1] = value
-        return cls(values, rows.columns.max(axis=1).astype(np.int64) + 1, ~rows.bins.categorical, len(values))
+        ordered = ~rows.bins.categorical
+        for j, edges in enumerate(rows.bins.tables):
+            if len(edges) and ordered[j]:
+                values[j, 1 : len(edges) + 2] = standardized(edges, rows.columns[j])[0]
+        return cls(values, rows.columns.max(axis=1).astype(np.int64) + 1, ordered, len(values))
 
     def search(self, chosen: Array, codes: Array, labels: Array, ridges: Array) -> Search:
         "A search of the `chosen` columns, in the rows that have these `codes`."
@@ -79,8 +79,18 @@ def depth_of(terms: Array) -> Array:
 
 # %% ../../nbs/learn/spline_prior.ipynb #2c664450
 _SURE = (10, 30)  # squared t statistics: the best of many false terms reaches the first
-_FIRST_USES, _EVEN = 3, 0.2  # the uses that an even prior is worth; and the share that always stays even
+_FIRST_USES = 3  # the uses that an even prior is worth
+_EVEN = 0.2  # the share that always stays even
 _EXPECTED = np.array([1, 1, 0.5, 0.15])  # terms by depth, before any is found
+_SHAPES = np.array([0.35, 0, 0.4, 0.4, 0.25, 0.25, 0.3, 0.3])  # the probability of each, given the column
+_DISTINCT_CUTS = 8  # only the best cut is proposed, and neighbouring cuts say much the same
+_ORDERS = np.array([1, 1, 1, 1.5])  # by depth: three factors can be reached in more ways than are counted
+_TWINS = 0.3  # the share of an effect's terms that its baseline has too
+
+
+def _has_cut(shape: Array) -> Array:
+    "Whether each shape is a step or a hinge."
+    return (shape > LINE) & (shape < LEVEL)
 
 
 @dataclass(frozen=True)
@@ -97,70 +107,69 @@ class Prior:
 
     @classmethod
     def of(cls, columns: Columns, parts: Array, terms: Array, t_squared: Array) -> Self:
+        "The prior, once these terms have been found with these squared t statistics."
         sureness = np.interp(t_squared, _SURE, [0, 1]) * (terms[:, 1] != NONE)
-        part, n_parts = parts[terms[:, 0]], parts.max() + 1
+        part = parts[terms[:, 0]]
+        n_parts = parts.max() + 1
+        p = len(columns.values)
         rows, slots = np.nonzero(terms[:, 1:] != NONE)
-        factors, counts, p = terms[rows, slots + 1], sureness[rows], len(columns.values)
+        factors = terms[rows, slots + 1]
+        counts = sureness[rows]
         uses = np.bincount(part[rows] * p + unpacked(factors)[0], counts, n_parts * p).reshape(-1, p)
         overall = (1 - _EVEN) * (uses.sum(axis=0) + _FIRST_USES / p) / (uses.sum() + _FIRST_USES) + _EVEN / p
-        own = (uses[1:] + _FIRST_USES * (overall + 1 / p) / 2) / (uses[1:].sum(axis=1)[:, None] + _FIRST_USES)
+        shares = (uses + _FIRST_USES * (overall + 1 / p) / 2) / (uses.sum(axis=1)[:, None] + _FIRST_USES)
+        shares[0] = overall  # the baseline learns from every part
         expected = np.bincount(4 * part + depth_of(terms), sureness, 4 * n_parts).reshape(-1, 4) + _EXPECTED
         known, which = np.unique(np.append(factors | MIRROR, NONE), return_inverse=True)
         used = np.bincount(which, np.append(counts, 0)) / (counts.sum() + 2)
-        return cls(columns, parts, np.vstack([overall, own]), expected, known, used, terms[sureness > 0.5])
+        return cls(columns, parts, shares, expected, known, used, terms[sureness > 0.5])
 
     def costs(self, terms: Array) -> Array:
         "Minus the log of each term's prior odds."
-        factors, part, depth = terms[:, 1:], self.parts[terms[:, 0]], depth_of(terms)
+        factors = terms[:, 1:]
+        part = self.parts[terms[:, 0]]
+        depth = depth_of(terms)
         column, shape, _ = unpacked(np.maximum(factors, 0))
         n_cuts = np.maximum(self.columns.n_codes[column] - 2, 1)
-        form = _SHAPES[shape] / np.where(
-            (shape > LINE) & (shape < LEVEL), np.minimum(n_cuts, _DISTINCT_CUTS), 1
-        )
+        form = _SHAPES[shape] / np.where(_has_cut(shape), np.minimum(n_cuts, _DISTINCT_CUTS), 1)
         fresh = self.shares[part[:, None], column] * np.where(self.columns.ordered[column], form, 1 / n_cuts)
-        at = np.minimum(np.searchsorted(self.factors, factors | MIRROR), len(self.factors) - 1)
-        reused = np.where(self.factors[at] == factors | MIRROR, self.uses[at], 0)
+        reused = ((factors | MIRROR)[..., None] == self.factors) @ self.uses
         each = np.where(factors == NONE, 1, fresh * (1 - self.uses.sum() / 2) + reused / 2)
         odds = each.prod(axis=1) * _ORDERS[depth] * self.expected[part, depth]
-        for own in range(len(self.expected)):
-            others = self.sure[self.parts[self.sure[:, 0]] != own, 1:]
-            twin = (part == own) & np.isin(as_keys(factors), as_keys(others))
-            odds += twin * _TWINS * self.expected[own].sum() / (len(others) + _FIRST_USES)
+        for k, expected in enumerate(self.expected):
+            others = self.sure[self.parts[self.sure[:, 0]] != k, 1:]
+            twins = (part == k) & np.isin(as_keys(factors), as_keys(others))
+            odds[twins] += _TWINS * expected.sum() / (len(others) + _FIRST_USES)
         return np.asarray(-np.log(np.minimum(odds / np.sqrt(np.bincount(self.parts))[part], 1)))
 
-# %% ../../nbs/learn/spline_prior.ipynb #0cc350d3
-_SHAPES = np.array([0.35, 0, 0.4, 0.4, 0.25, 0.25, 0.3, 0.3])  # the probability of each, given the column
-_DISTINCT_CUTS = 8  # only the best cut is proposed, and neighbouring cuts say much the same
-_ORDERS = np.array([1, 1, 1, 1.5])  # by depth: three factors can be reached in more ways than are counted
-_TWINS = 0.3  # the share of an effect's terms that its baseline has too
-
 # %% ../../nbs/learn/spline_prior.ipynb #38a0fa2d
-_MOVES = np.array([0.3, 0.15, 0.15, 0.2, 0.2])  # shift, mirror, drop, reshape, change the root
+_SHIFT, _MIRROR, _DROP, _RESHAPE, _NEW_ROOT = range(5)
+_MOVES = np.array([0.3, 0.15, 0.15, 0.2, 0.2])  # the probability of each
 _FARTHEST = 0.15  # of a column's codes; a shift is spread evenly on a log scale up to that
 
 
 def variants(terms: Array, count: int, columns: Columns, n_roots: int, rng: np.random.Generator) -> Array:
     "`count` terms, each one random move from one of `terms`."
-    moved, rows = terms[np.arange(count) % len(terms)], np.arange(count)
+    rows = np.arange(count)
+    moved = terms[rows % len(terms)]
     slots = 1 + rng.integers(depth_of(moved))
-    column, shape, cut = unpacked(factor := moved[rows, slots])
+    factor = moved[rows, slots]
+    column, shape, cut = unpacked(factor)
     top = np.maximum(columns.n_codes[column] - 2, 1)
-    shift = np.rint(np.maximum(top * _FARTHEST, 2) ** rng.random(count)).astype(int) * rng.choice(
-        [-1, 1], count
-    )
-    cut = np.clip(np.where(shape == LINE, 1 + rng.integers(top), cut + shift), 1, top)
+    distance = np.rint(np.maximum(top * _FARTHEST, 2) ** rng.random(count)).astype(int)
+    shifted = cut + distance * rng.choice([-1, 1], count)
+    cut = np.clip(np.where(shape == LINE, 1 + rng.integers(top), shifted), 1, top)
     other = rng.choice([LINE, ABOVE, BELOW, RISING, FALLING], count)
-    chances = _MOVES[: 4 + (n_roots > 1)]
-    move, has_cut = (
-        rng.choice(len(chances), count, p=chances / chances.sum()),
-        (shape > LINE) & (shape < LEVEL),
-    )
+    chances = _MOVES if n_roots > 1 else _MOVES[:_NEW_ROOT]
+    move = rng.choice(len(chances), count, p=chances / chances.sum())
+    shifts = (move == _SHIFT) & _has_cut(shape)
+    mirrors = (shape >= LEVEL) | ((move == _MIRROR) & _has_cut(shape))
     moved[rows, slots] = np.select(
-        [move == 4, move == 2, (move == 0) & has_cut, (shape >= LEVEL) | ((move == 1) & has_cut)],
+        [move == _NEW_ROOT, move == _DROP, shifts, mirrors],
         [factor, NONE, packed(column, shape, cut), factor ^ MIRROR],
         packed(column, other, cut * (other != LINE)),
     )
-    moved[:, 0] = (moved[:, 0] + (move == 4) * rng.integers(1, max(n_roots, 2), count)) % n_roots
+    moved[:, 0] = (moved[:, 0] + (move == _NEW_ROOT) * rng.integers(1, max(n_roots, 2), count)) % n_roots
     return np.asarray(moved)
 
 
@@ -168,5 +177,5 @@ def parents_of(terms: Array) -> Array:
     "The terms with room for a factor, and each term less one of its factors."
     shorter = np.repeat(terms, DEPTH, axis=0)
     shorter[np.arange(len(shorter)), np.tile(np.arange(1, DEPTH + 1), len(terms))] = NONE
-    found = distinct(np.vstack([terms, shorter]) * [0, 1, 1, 1])
-    return np.asarray(found[(found[:, 1] != NONE) & (found[:, DEPTH] == NONE)])
+    rootless = distinct(np.vstack([terms, shorter]) * [0, 1, 1, 1])
+    return np.asarray(rootless[(rootless[:, 1] != NONE) & (rootless[:, DEPTH] == NONE)])

@@ -7,8 +7,8 @@ __all__ = ['Sample', 'State', 'Linearized', 'promise_of', 'where_to_look', 'Scan
            'weigh', 'search', 'shows_terms']
 
 # %% ../../nbs/learn/spline_search.ipynb #a7a1404e
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from super_dummy.learn.kernels.factors import (
     ABOVE,
+    BELOW,
     LEVEL,
     LINE,
     MIRROR,
@@ -26,6 +27,7 @@ from super_dummy.learn.kernels.factors import (
     unpacked,
 )
 from .kernels.gibbs import Pool, sample_terms
+from .smooth import cluster_sums
 from .spline_prior import Columns, Prior, as_keys, depth_of, distinct, parents_of, variants
 from ..tree.compile import Array
 
@@ -46,24 +48,33 @@ class Sample:
     offset: Array | None = None  # the log odds to start from, which makes the regression logistic
     parts: Array = field(default_factory=lambda: np.zeros(1, int))  # each root's; they begin 0, 1, 2, …
 
-    def __getitem__(self, rows: Array) -> Self:
-        chosen = {name: getattr(self, name)[rows] for name in ("units", "target", "weights")}
-        offset = None if self.offset is None else self.offset[rows]
-        codes, roots = self.codes.take(rows, axis=1), self.roots.take(rows, axis=1)
-        return replace(self, codes=codes, roots=roots, offset=offset, **chosen)
+    def __getitem__(self, rows: Array) -> "Sample":
+        return Sample(
+            self.columns,
+            self.codes.take(rows, axis=1),
+            self.units[rows],
+            self.target[rows],
+            self.weights[rows],
+            self.roots.take(rows, axis=1),
+            None if self.offset is None else self.offset[rows],
+            self.parts,
+        )
 
-    @cached_property
-    def chunks(self) -> list[tuple[slice, Array]]:
-        blocks = (slice(start, start + _CHUNK) for start in range(0, len(self.target), _CHUNK))
-        return [(block, np.ascontiguousarray(self.codes[:, block])) for block in blocks]
+    def in_blocks(self, terms: Array, roots: Array) -> Iterator[tuple[slice, Array]]:
+        "Each block of rows, with the values of the terms, each times its own row of `roots`."
+        for start in range(0, len(self.target), _CHUNK):
+            block = slice(start, start + _CHUNK)
+            yield (
+                block,
+                products(terms[:, 1:], self.columns.values, self.codes[:, block], roots[terms[:, 0], block]),
+            )
 
     def predict(self, terms: Array, coefficients: Array) -> Array:
         "The sum of some terms, for each row."
-        blocks = (
-            products(terms[:, 1:], self.columns.values, codes, self.roots[terms[:, 0], block])
-            for block, codes in self.chunks
-        )
-        return np.concatenate([np.zeros(0), *(coefficients.astype(np.float32) @ block for block in blocks)])
+        fitted = np.zeros(len(self.target))
+        for block, values in self.in_blocks(terms, self.roots):
+            fitted[block] = coefficients.astype(np.float32) @ values
+        return fitted
 
 
 class State(NamedTuple):
@@ -75,13 +86,15 @@ class State(NamedTuple):
 
     @classmethod
     def empty(cls, sample: Sample) -> Self:
+        "The constants alone."
         fixed = sample.parts.max() + 1
         return cls(np.column_stack([np.arange(fixed), np.full((fixed, 3), NONE)]), *np.zeros((2, fixed)))
 
 # %% ../../nbs/learn/spline_search.ipynb #55443af1
 _LEAST_NOISE = 1e-5  # of the target's variance: below it, float32 cross-products cannot tell terms apart
 _LEAST_CURVATURE = 0.01  # of a logistic likelihood; it damps Newton's steps where the classes separate
-_FIRST_VARIANCE, _WORTH = 0.25, 2  # before any term is found, as a share of the noise; and in terms
+_FIRST_VARIANCE = 0.25  # of a coefficient before any term is found, as a share of the noise
+_WORTH = 2  # terms, which that belief counts for
 
 
 class Linearized(NamedTuple):
@@ -95,45 +108,59 @@ class Linearized(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, state: State) -> Self:
-        fitted, weights = sample.predict(state.terms, state.coefficients), sample.weights
+        "The problem that is left in these rows."
+        fitted = sample.predict(state.terms, state.coefficients)
+        weights = sample.weights
         if sample.offset is None:
             residuals = sample.target - fitted
             noise = scale = max(weights @ residuals**2 / max(len(fitted) - len(state.terms), 1), _LEAST_NOISE)
             misfit = len(fitted) * np.log(noise) / 2
         else:
-            probability = expit(index := fitted + sample.offset)
+            index = fitted + sample.offset
+            probability = expit(index)
             curvature = np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
-            misfit, noise, scale = weights @ (np.logaddexp(0, index) - sample.target * index), 1.0, 4.0
-            residuals, weights = (sample.target - probability) / curvature, weights * curvature
-        part, free = sample.parts[state.terms[:, 0]], state.terms[:, 1] != NONE
+            residuals = (sample.target - probability) / curvature
+            misfit = weights @ (np.logaddexp(0, index) - sample.target * index)
+            weights = weights * curvature
+            noise = 1.0
+            scale = 4.0  # a working residual's variance at even odds
+        part = sample.parts[state.terms[:, 0]]
+        free = state.terms[:, 1] != NONE
         squares = np.bincount(part, free * state.coefficients**2) + _WORTH * _FIRST_VARIANCE * scale
         return cls(residuals, weights, noise, misfit, squares / (np.bincount(part, free) + _WORTH))
 
 # %% ../../nbs/learn/spline_search.ipynb #6d621e0b
-_MOST_COLUMNS, _MOST_PARENTS, _EXPLORED = 64, 40, 8  # in a round, whose time is the product of the first two
+# In a round, whose time is the product of these two.
+_MOST_COLUMNS = 64
+_MOST_PARENTS = 40
+_EXPLORED = 8  # random lines that are parents too
 _MOST_VALUES = 1 << 22  # of parents, held at once
 
 
 def _gains(sample: Sample, left: Linearized, parents: Array, chosen: Array) -> tuple[Array, Array]:
     "The squared t statistics and the cuts, for the `chosen` columns."
-    columns, scores, searches = sample.columns, left.weights * left.residuals, []
+    scores = left.weights * left.residuals
+    searches = []
     for first in range(0, len(left.variances), 2):  # one pass serves two parts
         ridges = left.noise / left.variances[first : first + 2]
         roots = sample.roots[[first, first + len(ridges) - 1]]
         labels = np.array([v for root in roots for v in (scores * root, left.weights * root**2)], np.float32)
-        searches.append(columns.search(chosen, sample.codes, labels.T.copy(), ridges))
-    groups = np.array_split(parents[:, 1:], 1 + len(parents) * len(scores) // _MOST_VALUES)
-    values = (products(group, columns.values, sample.codes) for group in groups)
-    gains, cuts = zip(*(map(np.hstack, zip(*(scan(v, search) for search in searches))) for v in values))
-    return np.concatenate(gains) / left.noise, np.concatenate(cuts)
+        searches.append(sample.columns.search(chosen, sample.codes, labels.T.copy(), ridges))
+    scans = []
+    for group in np.array_split(parents[:, 1:], 1 + len(parents) * len(scores) // _MOST_VALUES):
+        values = products(group, sample.columns.values, sample.codes)
+        scans.append(np.concatenate([scan(values, search) for search in searches], axis=2))
+    gains, cuts = np.concatenate(scans, axis=1)
+    return gains / left.noise, cuts.astype(np.int64)
 
 
 def promise_of(sample: Sample, state: State, left: Linearized, prior: Prior) -> Array:
     "How likely each column is to be in the next term, up to a factor."
-    everything, constant = np.arange(len(sample.codes)), state.terms[:1]
-    blocks = np.array_split(everything, 1 + len(everything) // (4 * _MOST_COLUMNS))
-    alone = np.concatenate([_gains(sample, left, constant, block)[0].max(axis=(0, 1, 3)) for block in blocks])
-    return np.asarray(prior.shares.mean(axis=0) + alone**2 / (alone @ alone or 1) + 1 / len(alone))
+    n_columns = len(sample.codes)
+    alone = np.zeros(n_columns)
+    for block in np.array_split(np.arange(n_columns), 1 + n_columns // (4 * _MOST_COLUMNS)):
+        alone[block] = _gains(sample, left, state.terms[:1], block)[0].max(axis=(0, 1, 3))
+    return np.asarray(prior.shares.mean(axis=0) + alone**2 / (alone @ alone or 1) + 1 / n_columns)
 
 
 def where_to_look(
@@ -159,10 +186,11 @@ class Scanned(NamedTuple):
     gains: Array
     cuts: Array
 
-    def shows_more(self, n_columns: int) -> bool:
-        "Whether the best gain is more than so many looks would find in noise."
+    def shows_more(self, n_columns: int, least: float = 0.0) -> bool:
+        "Whether the gains that so many looks would not find in noise add up to more than `least`."
         looks = _LOOKS * (len(self.parents) * len(self.chosen) + n_columns)
-        return bool(self.gains.max() > 2 * np.log(looks))
+        best = self.gains.max(axis=3)
+        return bool(best[best > 2 * np.log(looks)].sum() > least)
 
 
 def scanned_in(
@@ -173,8 +201,10 @@ def scanned_in(
     return Scanned(parents, chosen, *_gains(sample, left, parents, chosen))
 
 # %% ../../nbs/learn/spline_search.ipynb #0e86a767
-_MOST_NEW, _WORST = 40, -6  # proposals in a round, and the lowest rough log odds of one
-_BY_KIND, _BY_DEPTH = np.array([0, 1.5, 2, 1.5]), 2  # rough costs
+_MOST_NEW = 40  # proposals in a round
+_WORST = -6  # the lowest rough log odds of one
+_BY_KIND = np.array([0, 1.5, 2, 1.5])  # the rough cost of a line, a step, a hinge and a level
+_BY_DEPTH = 2  # and of each further factor
 _OF_LINE = 0.8  # a hinge is credited with most of its line's gain, so that a plain line still wins a tie
 
 
@@ -188,86 +218,87 @@ def _grown(prior: Prior, scanned: Scanned, most: int) -> Array:
     odds[:, 1:, chosen >= prior.columns.n_shared] = -np.inf
     odds[unpacked(parents[:, 1])[0] >= prior.columns.n_shared, 1:] = -np.inf
     # One missing term shows under every parent, so each column's best two go before any column's third.
-    rank, hopeful = np.maximum(np.argsort(np.argsort(-odds, axis=0), axis=0), 1), odds > _WORST
+    rank = np.maximum(np.argsort(np.argsort(-odds, axis=0), axis=0), 1)
+    hopeful = odds > _WORST
     best = np.lexsort((-odds[hopeful], rank[hopeful]))[:most]
     i, part, j = np.argwhere(hopeful)[best].T
-    kind, column = by_kind[i, part, j].argmax(axis=1), chosen[j]
+    kind = by_kind[i, part, j].argmax(axis=1)
+    hinged = kind == 2
 
     def times(factors: Array) -> Array:
         return np.column_stack([part, parents[i, 1:3], factors])
 
-    factors = packed(column, 2 * kind, cuts[i, part, j, kind])
-    mirrored = times(factors ^ MIRROR)[(kind == 2) | ((kind > 0) & (parents[i, 1] != NONE))]
+    factors = packed(chosen[j], 2 * kind, cuts[i, part, j, kind])
+    mirrored = times(factors ^ MIRROR)[hinged | ((kind > 0) & (parents[i, 1] != NONE))]
     bare = times(np.full(len(i), NONE))[: most // 4]
-    return np.vstack([times(factors), mirrored, times(packed(column, LINE))[kind == 2], bare])
+    return np.vstack([times(factors), mirrored, times(packed(chosen[j], LINE))[hinged], bare])
 
 
-def _recut(terms: Array, parts: Array, parents: Array, chosen: Array, cuts: Array) -> Array:
+def _recut(terms: Array, parts: Array, scanned: Scanned) -> Array:
     "Terms with a step moved to where the residuals put it."
-    rows, slots = np.nonzero((unpacked(terms[:, 1:])[1] >> 1 == ABOVE >> 1) & (terms[:, 1:] != NONE))
-    moved, factors, at = terms[rows], terms[rows, slots + 1], (np.arange(len(rows)), slots + 1)
-    moved[at] = NONE
-    same_parent = as_keys(-np.sort(-moved[:, 1:], axis=1))[:, None] == as_keys(parents[:, 1:])
-    same_column = unpacked(factors)[0][:, None] == chosen
-    where = same_parent.argmax(axis=1), parts[moved[:, 0]], same_column.argmax(axis=1), 1
-    moved[at] = packed(*unpacked(factors)[:2], cuts[where])
+    rows, slots = np.nonzero(np.isin(unpacked(terms)[1], [ABOVE, BELOW]))
+    column, shape, _ = unpacked(terms[rows, slots])
+    moved = terms[rows]
+    step = np.arange(len(rows)), slots
+    moved[step] = NONE
+    same_parent = as_keys(-np.sort(-moved[:, 1:], axis=1))[:, None] == as_keys(scanned.parents[:, 1:])
+    same_column = column[:, None] == scanned.chosen
+    cuts = scanned.cuts[same_parent.argmax(axis=1), parts[moved[:, 0]], same_column.argmax(axis=1), 1]
+    moved[step] = packed(column, shape, cuts)
     return np.asarray(moved[same_parent.any(axis=1) & same_column.any(axis=1)])
 
 # %% ../../nbs/learn/spline_search.ipynb #511aa92f
-_VARIANTS, _EACH, _MOST_VARIANTS = 20, 3, 250  # in a round: so many, and more for each term that is in
+# A round tries so many variants, and more for each term that is in, up to a limit.
+_VARIANTS = 20
+_EACH = 3
+_MOST_VARIANTS = 250
 
 
 def propose(
-    state: State,
-    prior: Prior,
-    scanned: Scanned,
-    rng: np.random.Generator,
-    most: int = _MOST_NEW,
+    state: State, prior: Prior, scanned: Scanned, rng: np.random.Generator, most: int = _MOST_NEW
 ) -> Array:
     "The terms that are in, then the candidates."
-    grown, n_roots = _grown(prior, scanned, most), len(prior.parts)
-    found = [grown, _recut(state.terms, prior.parts, scanned.parents, scanned.chosen, scanned.cuts)]
-    if n_roots > 2:
+    n_roots = len(prior.parts)
+    grown = _grown(prior, scanned, most)
+    candidates = [grown, _recut(state.terms, prior.parts, scanned)]
+    if n_roots > 2:  # the effect's proposals, under its other roots and in the baseline
         factors = grown[grown[:, 0] == 1, 1:][:_MOST_NEW]
-        found.append(np.column_stack([rng.integers(2, n_roots, len(factors)), factors]))
-        found.append(np.column_stack([np.zeros(len(factors), int), factors])[: len(factors) // 2])
-    if len(free := state.terms[state.terms[:, 1] != NONE]):
+        candidates.append(np.insert(factors, 0, rng.integers(2, n_roots, len(factors)), axis=1))
+        candidates.append(np.insert(factors, 0, 0, axis=1)[: len(factors) // 2])
+    free = state.terms[state.terms[:, 1] != NONE]
+    if len(free):
         of_effect = free[prior.parts[free[:, 0]] == 1, 1:]  # each further part may have these too
-        found += [np.insert(of_effect, 0, part, axis=1) for part in range(2, prior.parts.max() + 1)]
+        candidates += [np.insert(of_effect, 0, part, axis=1) for part in range(2, prior.parts.max() + 1)]
         count = min(_VARIANTS + _EACH * len(free), _MOST_VARIANTS)
-        found.append(variants(rng.permutation(free), count, prior.columns, n_roots, rng))
-    new = distinct(np.vstack(found))
+        candidates.append(variants(rng.permutation(free), count, prior.columns, n_roots, rng))
+    new = distinct(np.vstack(candidates))
     allowed = (new[:, 1] != NONE) & ((new[:, 0] == 0) | (unpacked(new[:, 1])[0] < prior.columns.n_shared))
     return distinct(np.vstack([state.terms, new[allowed]]))
 
 # %% ../../nbs/learn/spline_search.ipynb #2804b8eb
 def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Array, Array, Array]:
     "Terms × terms, terms × residuals, and the terms' design effects."
-    root, fixed, size = np.sqrt(left.weights), len(left.variances), len(terms)
-    roots, residuals = (sample.roots * root).astype(np.float32), (root * left.residuals).astype(np.float32)
-    gram, cross, squares, mixed = (
-        np.zeros((size, size)),
-        np.zeros(size),
-        np.zeros(size),
-        np.zeros((fixed, size)),
-    )
-    starts, carried = np.diff(sample.units, prepend=-1, append=-1) != 0, np.zeros(size, np.float32)
-    for block, codes in sample.chunks:
-        values = products(terms[:, 1:], sample.columns.values, codes, roots[terms[:, 0], block])
+    root = np.sqrt(left.weights)
+    residuals = (root * left.residuals).astype(np.float32)
+    fixed = len(left.variances)
+    size = len(terms)
+    gram = np.zeros((size, size))
+    cross, squares = np.zeros((2, size))
+    mixed = np.zeros((fixed, size))
+    ends = np.diff(sample.units, append=-1) != 0
+    carried: Array | float = 0.0
+    for block, values in sample.in_blocks(terms, (sample.roots * root).astype(np.float32)):
         gram += values @ values.T
         cross += values @ residuals[block]
         values *= residuals[block]
-        firsts, stop = np.flatnonzero(starts[:-1][block][1:]) + 1, block.start + codes.shape[1]
-        if len(firsts) + 1 < codes.shape[1]:
-            values = np.add.reduceat(values, np.append(0, firsts), axis=1)
-        values[:, 0] += carried  # a cluster may straddle chunks
-        values, carried = (values, 0 * carried) if starts[stop] else (values[:, :-1], values[:, -1])
-        squares += np.einsum("ij,ij->i", values, values)
-        mixed += values[:fixed] @ values.T
+        totals, carried = cluster_sums(values, ends[block], carried)
+        squares += np.einsum("ij,ij->i", totals, totals)
+        mixed += totals[:fixed] @ totals.T
+    # Both variances are of what the fixed terms leave of each other term.
     means = np.linalg.lstsq(gram[:fixed, :fixed], gram[:fixed], 1e-6)[0]
+    means[:, :fixed] = 0
     robust = squares + (means * (mixed[:, :fixed] @ means - 2 * mixed)).sum(axis=0)
     plain = np.maximum(np.diag(gram) - (means * gram[:fixed]).sum(axis=0), 1e-4 * np.diag(gram) + 1e-12)
-    robust[:fixed], plain[:fixed] = squares[:fixed], np.diag(gram)[:fixed] + 1e-12
     return gram, cross, np.maximum(robust / plain / left.noise, 1)
 
 # %% ../../nbs/learn/spline_search.ipynb #bc590696
@@ -295,51 +326,64 @@ def weigh(
     fewest: float = 0.0,  # the least sum of squares that the other terms must leave a term
 ) -> tuple[State, Posterior]:
     "Sample which of the `terms` belong: the last draw, and the posterior."
-    (gram, cross, inflation), fixed = sums, len(left.variances)
-    variances, size = (
-        np.where(terms[:, 1] == NONE, _FLAT, left.variances[prior.parts[terms[:, 0]]]),
-        len(terms),
-    )
+    gram, cross, inflation = sums
+    fixed = len(left.variances)
+    size = len(terms)
+    variances = np.where(terms[:, 1] == NONE, _FLAT, left.variances[prior.parts[terms[:, 0]]])
     swept = np.zeros((size + 1, size + 1))
     swept[:-1, :-1] = gram / left.noise + np.diag(1 / variances)
     swept[-1, :-1] = swept[:-1, -1] = (cross + gram[:, : len(state.terms)] @ state.coefficients) / left.noise
     least = np.maximum(_REDUNDANT * np.diag(swept)[:-1], fewest / left.noise)
     pool = Pool(swept, variances, prior.costs(terms), inflation, least, np.zeros(size, bool), fixed)
     means, covariance = sample_terms(pool, len(state.terms), int(rng.integers(2**62)), _BURNT, n_kept)
-    kept, drawn = np.flatnonzero(pool.included), means != 0
+    kept = np.flatnonzero(pool.included)
     t_squared = swept[-1, kept] ** 2 / np.abs(swept[kept, kept]) / inflation[kept]
-    posterior = Posterior(
-        terms[drawn], means[drawn], covariance[np.ix_(drawn, drawn)] * inflation[:fixed][:2][-1]
-    )
+    drawn = means != 0
+    design_effect = inflation[min(fixed - 1, 1)]  # of the effect's constant, if there is one
+    posterior = Posterior(terms[drawn], means[drawn], design_effect * covariance[np.ix_(drawn, drawn)])
     return State(terms[kept], swept[-1, kept], t_squared), posterior
 
 
 def _round(
     sample: Sample, state: State, left: Linearized, n_kept: int, rng: np.random.Generator
 ) -> tuple[State, Posterior]:
+    "Propose terms and sample them: the last draw, and the posterior."
     prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
     terms = propose(state, prior, scanned_in(sample, state, left, prior, rng), rng)
     return weigh(terms, _cross_products(sample, left, terms), state, left, prior, n_kept, rng)
 
 # %% ../../nbs/learn/spline_search.ipynb #f08429a6
-_FIRST_ROWS, _GROWTH, _MOST_ROWS = 6000, 6, 400_000  # rows beyond the last barely move a model of this size
-_MOST_ROUNDS, _LATER_ROUNDS, _KEPT = 25, 2, 20  # on the first sample; on each later one; sweeps in the last
-_PER_TERM, _PROGRESS, _PATIENCE = 3, 4, 2  # log likelihood: a term's due, and a gain; rounds without one
-_ROWS_PER_TERM, _MOST_TERMS = 8, 200  # a model that grows past either stops
+_FIRST_ROWS = 6000  # enough to find the large terms
+_GROWTH = 6  # from one sample to the next
+_MOST_ROWS = 400_000  # further rows barely move a model of this size
+_MOST_ROUNDS = 25  # on the first sample
+_LATER_ROUNDS = 2  # on each later one
+_KEPT = 20  # sweeps in the last round
+_PER_TERM = 3  # the log likelihood that a term should bring
+_PROGRESS = 4  # a gain in it beyond that
+_PATIENCE = 2  # rounds without such a gain
+# A model that grows past either of these stops.
+_ROWS_PER_TERM = 8
+_MOST_TERMS = 200
 
 
 def search(sample: Sample, rng: np.random.Generator) -> tuple[State, Posterior]:
     "Fit one model: the last draw, and the posterior."
-    state, n = State.empty(sample), len(sample.target)
-    fixed, sizes = len(state.terms), [min(n, _MOST_ROWS)]
+    state = State.empty(sample)
+    fixed = len(state.terms)
+    n = len(sample.target)
+    sizes = [min(n, _MOST_ROWS)]
     while sizes[0] > 2 * _FIRST_ROWS:
         sizes.insert(0, max(sizes[0] // _GROWTH, _FIRST_ROWS))
     for size in sizes:
         some = sample if size == n else sample[np.sort(rng.choice(n, size, replace=False))]
-        left, best, stale = Linearized.of(some, state), np.inf, 0
+        left = Linearized.of(some, state)
+        best = np.inf
+        stale = 0
         for _ in range(_MOST_ROUNDS if size == sizes[0] else _LATER_ROUNDS):
             score = left.misfit + _PER_TERM * len(state.terms)
-            best, stale = min(best, score), 0 if score < best - _PROGRESS else stale + 1
+            stale = 0 if score < best - _PROGRESS else stale + 1
+            best = min(best, score)
             patience = _PATIENCE if size == sizes[0] and len(state.terms) > fixed else 1
             if stale >= patience or len(state.terms) > min(size / _ROWS_PER_TERM, _MOST_TERMS):
                 break
@@ -348,11 +392,9 @@ def search(sample: Sample, rng: np.random.Generator) -> tuple[State, Posterior]:
     return _round(some, state, left, _KEPT, rng)
 
 # %% ../../nbs/learn/spline_search.ipynb #6d4d6bfb
-def shows_terms(sample: Sample, rng: np.random.Generator) -> bool:
-    "Whether the target shows any factor, alone or times a line."
+def shows_terms(sample: Sample, rng: np.random.Generator, least_share: float = 0.0) -> bool:
+    "Whether the target shows factors, alone or times a line, that have `least_share` of its variance."
     state = State.empty(sample)
-    left, prior = (
-        Linearized.of(sample, state),
-        Prior.of(sample.columns, sample.parts, state.terms, state.t_squared),
-    )
-    return scanned_in(sample, state, left, prior, rng).shows_more(len(sample.codes))
+    prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
+    scanned = scanned_in(sample, state, Linearized.of(sample, state), prior, rng)
+    return scanned.shows_more(len(sample.codes), least_share * len(sample.target))

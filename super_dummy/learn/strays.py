@@ -11,8 +11,11 @@ import numpy as np
 from ..study.columns import Floats
 
 # %% ../../nbs/learn/strays.ipynb #9aff511f
-_OUTER_SHARE, _OUTER_ROWS = 0.02, 2  # at each end, whichever is more; a larger group can bear a slope
-_GAP_SHARE, _GAP_STEPS = 0.5, 4  # a normal sample of 100 or more then has a stray under once in 100
+_OUTER_SHARE = 0.02  # of the rows at each end; a larger group can bear a slope
+_OUTER_ROWS = 2  # where that is more
+# With these, a normal sample of 100 or more has a stray under once in 100.
+_GAP_SHARE = 0.5
+_GAP_STEPS = 4
 
 
 def _last_before_gap(values: Floats, first: int, last: int) -> float:
@@ -35,7 +38,8 @@ def ordinary_range(
     if first >= last:  # nearly all rows have one value, which gives no scale to judge the others by
         return float(values[0]), float(values[-1])
     end = len(values) - 1
-    return -_last_before_gap(-values[::-1], end - last, end - first), _last_before_gap(values, first, last)
+    least = -_last_before_gap(-values[::-1], end - last, end - first)
+    return least, _last_before_gap(values, first, last)
 
 # %% ../../nbs/learn/strays.ipynb #d1e32b30
 def pulled_in(x: Floats) -> Floats:

@@ -16,7 +16,9 @@ from ...tree.lanes import four, load, store
 
 # %% ../../../nbs/learn/kernels/factors.ipynb #6c70dd2a
 LINE, ABOVE, BELOW, RISING, FALLING, LEVEL, OTHER = 0, 2, 3, 4, 5, 6, 7
-NONE, MIRROR, DEPTH = -1, 1 << 8, 3  # no factor; the bit that mirrors a shape; the factors in a term
+NONE = -1  # no factor
+MIRROR = 1 << 8  # the bit that mirrors a shape
+DEPTH = 3  # the factors in a term
 
 
 def packed(column: Any, shape: Any, cut: Any = 0) -> Any:
@@ -31,7 +33,10 @@ def unpacked(factor: Any) -> tuple[Any, Any, Any]:
 # %% ../../../nbs/learn/kernels/factors.ipynb #7b617543
 @kernel
 def _tabulate(factor: int, values: Array, table: Array) -> None:
-    value, shape, cut = values[factor >> 11], (factor >> 8) & 7, factor & 255
+    "Write a factor's value at each code."
+    value = values[factor >> 11]
+    shape = (factor >> 8) & 7
+    cut = factor & 255
     for code in range(256):
         if shape == LINE:
             table[code] = value[code]
@@ -45,15 +50,16 @@ def _tabulate(factor: int, values: Array, table: Array) -> None:
 
 @kernel
 def _times_exact(factor: int, value: Array, source: Array, row: Array) -> bool:
-    # False for a step or a level, which the codes give exactly.
-    shape, zero = (factor >> 8) & 7, np.float32(0)
+    "Multiply by a factor of unbinned values; False for a step or a level, which the codes give exactly."
+    shape = (factor >> 8) & 7
     if shape == LINE:
         for k in range(len(row)):
             row[k] *= source[k]
     elif RISING <= shape <= FALLING:
-        knot, sign = value[factor & 255], np.float32(1 if shape == RISING else -1)
+        knot = value[factor & 255]
+        sign = np.float32(1 if shape == RISING else -1)
         for k in range(len(row)):
-            row[k] *= max((source[k] - knot) * sign, zero)
+            row[k] *= max((source[k] - knot) * sign, np.float32(0))
     return shape == LINE or RISING <= shape <= FALLING
 
 # %% ../../../nbs/learn/kernels/factors.ipynb #faaf4ae0
@@ -61,6 +67,7 @@ def _times_exact(factor: int, value: Array, source: Array, row: Array) -> bool:
 def _multiply(
     terms: Array, values: Array, codes: Array, exact: Array | None, table: Array, out: Array
 ) -> None:
+    "Multiply each row of `out` by its term."
     for j in range(len(terms)):
         row = out[j]
         for slot in range(DEPTH):
@@ -109,6 +116,7 @@ class Search(NamedTuple):
 
 @kernel
 def _sum_by_code(parent: Array, search: Search, cells: Array) -> None:
+    "Add each row's labels, times the parent or its square, to the cell of its code in every column."
     for k in range(len(parent)):
         size = parent[k]
         if size != 0:
@@ -120,69 +128,91 @@ def _sum_by_code(parent: Array, search: Search, cells: Array) -> None:
 
 # %% ../../../nbs/learn/kernels/factors.ipynb #d37269b1
 @kernel
+def _keep_best(gains: Array, cuts: Array, kind: int, code: int, score: float, size: float) -> None:
+    "Keep a cut if it has the best gain of its kind so far."
+    if score * score > gains[kind] * size:
+        gains[kind] = score * score / size
+        cuts[kind] = code
+
+
+@kernel
 def _best_cuts(cells: Array, search: Search, j: int, part: Any, gains: Array, cuts: Array) -> None:
+    "Write the best gain and cut of each kind, from one column's sums by code."
     # Sums of residual r and weight w, times powers of the value u: over all codes, then above a cut.
-    value, ridge, lane = search.values[j], search.ridges[part], 2 * part
-    r, w, ru, wu, wuu = 0.0, 1e-30, 0.0, 0.0, 0.0
+    value = search.values[j]
+    ridge = search.ridges[part]
+    r = ru = wu = wuu = 0.0
+    w = 1e-30
     for code in range(search.n_codes[j]):
-        a, b, u = np.float64(cells[code, lane]), np.float64(cells[code, lane + 1]), np.float64(value[code])
-        r, w, ru, wu, wuu = r + a, w + b, ru + a * u, wu + b * u, wuu + b * u * u
-    mean, centre = r / w, wu / w
+        residual = np.float64(cells[code, 2 * part])
+        weight = np.float64(cells[code, 2 * part + 1])
+        u = np.float64(value[code])
+        r += residual
+        w += weight
+        ru += residual * u
+        wu += weight * u
+        wuu += weight * u * u
+    mean = r / w
+    centre = wu / w
     spread = max(wuu - wu * centre, 0) + ridge
     slope = (ru - r * centre) / spread
     gains[0] = slope * slope * spread
-    r1, w1, ru1, wu1, wuu1 = 0.0, 0.0, 0.0, 0.0, 0.0
+    r1 = w1 = ru1 = wu1 = wuu1 = 0.0
     for code in range(search.n_codes[j] - 1, -1, -1):
-        a, b, u = np.float64(cells[code, lane]), np.float64(cells[code, lane + 1]), np.float64(value[code])
-        if b == 0:
+        residual = np.float64(cells[code, 2 * part])
+        weight = np.float64(cells[code, 2 * part + 1])
+        u = np.float64(value[code])
+        if weight == 0:
             continue
         if code == 0 or not search.ordered[j]:
-            top, bottom = float(a - mean * b), float(b - b * b / w + ridge)
-            if top * top > gains[3] * bottom:
-                gains[3], cuts[3] = top * top / bottom, code
+            _keep_best(gains, cuts, 3, code, residual - mean * weight, weight - weight * weight / w + ridge)
             continue
-        top, bottom = r1 - mean * w1, w1 - w1 * w1 / w + ridge
-        if top * top > gains[1] * bottom:
-            gains[1], cuts[1] = top * top / bottom, code
+        _keep_best(gains, cuts, 1, code, r1 - mean * w1, w1 - w1 * w1 / w + ridge)
         size = wu1 - u * w1
         along = wuu1 - u * wu1 - centre * size
-        top = ru1 - u * r1 - mean * size - slope * along
-        bottom = max(wuu1 - u * wu1 - u * size - size * size / w - along * along / spread, 0) + ridge
-        if top * top > gains[2] * bottom:
-            gains[2], cuts[2] = top * top / bottom, code
-        r1, w1, ru1, wu1, wuu1 = r1 + a, w1 + b, ru1 + a * u, wu1 + b * u, wuu1 + b * u * u
+        left = max(wuu1 - u * wu1 - u * size - size * size / w - along * along / spread, 0)
+        _keep_best(gains, cuts, 2, code, ru1 - u * r1 - mean * size - slope * along, left + ridge)
+        r1 += residual
+        w1 += weight
+        ru1 += residual * u
+        wu1 += weight * u
+        wuu1 += weight * u * u
 
 # %% ../../../nbs/learn/kernels/factors.ipynb #016892a0
 @kernel
 def _scan(parents: Array, search: Search, cells: Array, gains: Array, cuts: Array) -> None:
+    "Write the best gains and cuts under each parent."
     for i in range(len(parents)):
         _sum_by_code(parents[i], search, cells)
         for j in range(len(cells)):
-            own = cells[j]
+            sums = cells[j]
             for part in range(len(search.ridges)):
-                _best_cuts(own, search, j, part, gains[i, part, j], cuts[i, part, j])
+                _best_cuts(sums, search, j, part, gains[i, part, j], cuts[i, part, j])
             for code in range(search.n_codes[j]):
-                own[code, 0] = own[code, 1] = own[code, 2] = own[code, 3] = 0
+                sums[code, 0] = sums[code, 1] = sums[code, 2] = sums[code, 3] = 0
 
 
 def scan(parents: Array, search: Search) -> tuple[Array, Array]:
     "The best gain and its cut, by parent, regression, column and kind: line, step, hinge or level."
     shape = len(parents), len(search.ridges), len(search.values), 4
-    gains, cuts = np.zeros(shape), np.zeros(shape, np.int64)
+    gains = np.zeros(shape)
+    cuts = np.zeros(shape, np.int64)
     _scan(parents, search, np.zeros((len(search.values), 256, 4), np.float32), gains, cuts)
     return gains, cuts
 
 # %% ../../../nbs/learn/kernels/factors.ipynb #fcc4e034
 def sums_by_code(parent: Array, search: Search) -> Array:
     "All that `scan` needs of the rows for one parent: two sums for each column, code and regression."
-    _sum_by_code(parent, search, cells := np.zeros((len(search.values), 256, 4), np.float32))
+    cells = np.zeros((len(search.values), 256, 4), np.float32)
+    _sum_by_code(parent, search, cells)
     return cells[..., : 2 * len(search.ridges)].copy()
 
 
 def scan_sums(sums: Array, search: Search) -> tuple[Array, Array]:
     "`scan`, from each parent's `sums_by_code`."
     shape = len(sums), len(search.ridges), len(search.values), 4
-    gains, cuts = np.zeros(shape), np.zeros(shape, np.int64)
+    gains = np.zeros(shape)
+    cuts = np.zeros(shape, np.int64)
     for i, part, j in np.ndindex(shape[:3]):
         _best_cuts(sums[i, j], search, j, part, gains[i, part, j], cuts[i, part, j])
     return gains, cuts

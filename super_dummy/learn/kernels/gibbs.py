@@ -28,26 +28,32 @@ class Pool(NamedTuple):
 
 @kernel
 def _pivot(pool: Pool, j: int) -> None:
-    swept, own = pool.swept, pool.swept[j]
-    pivot, sign = own[j], -1.0 if pool.included[j] else 1.0
-    for i in range(len(swept)):
+    "Sweep term `j` into the regression, or out of it."
+    term = pool.swept[j]
+    pivot = term[j]
+    sign = -1.0 if pool.included[j] else 1.0
+    for i in range(len(term)):
         if i != j:
-            row, step = swept[i], own[i] / pivot
+            row = pool.swept[i]
+            step = term[i] / pivot
             for k in range(len(row)):
-                row[k] -= step * own[k]
+                row[k] -= step * term[k]
             row[j] = sign * step
-    for k in range(len(own)):
-        own[k] *= sign / pivot
-    own[j], pool.included[j] = -1 / pivot, not pool.included[j]
+    for k in range(len(term)):
+        term[k] *= sign / pivot
+    term[j] = -1 / pivot
+    pool.included[j] = not pool.included[j]
 
 
 @kernel
 def _uniform(key: Any, step: int) -> float:
+    "A draw from between 0 and 1."
     return float((np.float64(mix(key, step) >> np.uint64(12)) + 0.5) / 2.0**52)
 
 
 @kernel
 def _price(pool: Pool, j: int, precision: float) -> float:
+    "What term `j` must add to the log likelihood for even odds."
     if not precision > pool.least[j]:
         return 1e30
     return float(np.log(max(precision * pool.variances[j], 1.0)) / 2 + pool.costs[j])
@@ -58,32 +64,41 @@ _HOPELESS = -8  # log odds at which a replacement is not worth a logarithm
 
 @kernel
 def _replacement(pool: Pool, j: int, key: Any) -> int:
-    # The largest of the log odds, each plus a Gumbel draw, is a draw in proportion to the odds.
-    swept, own, last = pool.swept, pool.swept[j], len(pool.costs)
-    fit, price = -own[last] * own[last] / own[j] / 2, _price(pool, j, -1 / own[j])
-    best, chosen = -np.log(-np.log(_uniform(key, j))), j
+    "Term `j` or one that could replace it, drawn in proportion to the odds."
+    swept = pool.swept
+    term = swept[j]
+    last = len(pool.costs)
+    fit = -term[last] * term[last] / term[j] / 2
+    price = _price(pool, j, -1 / term[j])
+    # That is the one with the largest log odds, once each has a Gumbel draw added.
+    best = -np.log(-np.log(_uniform(key, j)))
+    chosen = j
     for k in range(last):
         if not pool.included[k]:
-            ratio = own[k] / own[j]
-            precision, cross = swept[k, k] - ratio * own[k], swept[last, k] - ratio * own[last]
+            ratio = term[k] / term[j]
+            precision = swept[k, k] - ratio * term[k]
+            cross = swept[last, k] - ratio * term[last]
             odds = (cross * cross / precision / 2 - fit) / max(pool.inflation[j], pool.inflation[k]) + price
             if odds - pool.costs[k] > _HOPELESS:
                 odds -= _price(pool, k, precision) + np.log(-np.log(_uniform(key, k)))
                 if odds > best:
-                    best, chosen = odds, k
+                    best = odds
+                    chosen = k
     return chosen
 
 
 @kernel
 def _replace_some(pool: Pool, key: Any) -> None:
-    # Terms are picked at random: taking them in order would favour the later ones.
+    "Draw as many terms afresh as are in. They are picked at random, as an order would favour the later ones."
     count = 0
     for j in range(pool.n_fixed, len(pool.costs)):
         count += pool.included[j]
     for step in range(count):
-        j, skipped = pool.n_fixed, below(key, step, count)
+        j = pool.n_fixed
+        skipped = below(key, step, count)
         while skipped or not pool.included[j]:
-            j, skipped = j + 1, skipped - pool.included[j]
+            skipped -= pool.included[j]
+            j += 1
         other = _replacement(pool, j, mix(key, count + step))
         if other != j:
             _pivot(pool, j)
@@ -94,7 +109,9 @@ def _replace_some(pool: Pool, key: Any) -> None:
 def _sample(
     pool: Pool, n_in: int, seed: int, n_burnt: int, n_kept: int, means: Array, squares: Array
 ) -> None:
-    swept, last = pool.swept, len(pool.costs)
+    "Run the chain, and add up the coefficients and their products."
+    swept = pool.swept
+    last = len(pool.costs)
     for j in range(n_in):
         if j < pool.n_fixed or swept[j, j] > pool.least[j]:
             _pivot(pool, j)
@@ -107,7 +124,9 @@ def _sample(
             if (fit - _price(pool, j, precision) > np.log(draw / (1 - draw))) != pool.included[j]:
                 _pivot(pool, j)
         _replace_some(pool, mix(key, last))
-        for j in range(last if sweep >= n_burnt else 0):
+        if sweep < n_burnt:
+            continue
+        for j in range(last):
             if pool.included[j]:
                 means[j] += swept[last, j] / n_kept
                 for k in range(last):
@@ -117,6 +136,7 @@ def _sample(
 
 def sample_terms(pool: Pool, n_in: int, seed: int, n_burnt: int, n_kept: int) -> tuple[Array, Array]:
     "The coefficients' posterior mean and covariance, from a chain that starts with the first `n_in` terms."
-    means, squares = np.zeros(len(pool.costs)), np.zeros((len(pool.costs),) * 2)
+    means = np.zeros(len(pool.costs))
+    squares = np.outer(means, means)
     _sample(pool, n_in, seed, n_burnt, n_kept, means, squares)
     return means, squares - np.outer(means, means)
