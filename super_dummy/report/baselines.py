@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..inference.result import Term
 from ..scores.steps import Studies, prepared, read_studies
 from ..study.checks.missing import as_measured
 from super_dummy.study.columns import (
@@ -75,7 +76,7 @@ def with_baselines(request: Request, groups: Codes | None) -> tuple[Studies, Stu
     "The studies of each outcome with its own baseline, and a study that has every baseline."
     every = [request.options["covariates"], *request.own["baselines"].values()]
     (whole, *_), arms = prepared(request.each_visit[-1].changing(covariates=every), groups)
-    by_term = {}
+    by_term: dict[Term, Study] = {}
     for k in range(len(request.outcomes)):
         by_term |= read_studies(_alone(request, k), every_visit=True, groups=groups).by_term
     return Studies(request, by_term, arms), whole

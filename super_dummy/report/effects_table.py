@@ -137,7 +137,9 @@ def _whole(studies: Studies, baselined: Study | None) -> Panel:
     looks = Looks(study.count(), request.own["planned"])
     whole = Panel(request, {}, studies.arms, looks, crossed, baselined)
     order = request.outcome_columns
-    for term, study in sorted(studies.by_term.items(), key=lambda item: order.index(item[1].outcome_name)):
+    for term, study in sorted(
+        studies.by_term.items(), key=lambda item: order.index(str(item[1].outcome_name))
+    ):
         below = whole.denominators.get(study.outcome_name)  # a row without it has no outcome
         whole.by_term[term] = (
             replace(study, y=numerator_and_denominator(request.df, study, below)[0]) if below else study

@@ -204,7 +204,7 @@ def _sentences(result: Result | Bounds) -> Iterator[str]:
 def _notes(results: Results, labels: Labels) -> list[str]:
     "Each sentence once: first those about every column, and then the rest under their columns' names."
     about = concerned({name: _sentences(result) for name, result in results.items()})
-    notes = []
+    notes: list[str] = []
     for names, sentences in groupby(about, lambda sentence: tuple(about[sentence])).items():
         text = labels.note(" ".join(sentences))
         if len(names) == len(results):

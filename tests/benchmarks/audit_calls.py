@@ -167,13 +167,14 @@ def tsls(study, **more):
 
 def effects_table(study):
     table = study.ask(sd.effects_table, study.df, ["y"], "d", "z", **study.arguments)
-    (entry, *_), row = table.entries["All"].values(), table.tidy().iloc[0]
-    assert "nan" not in repr(table) + (
-        "" if table.panels["All"].studies[0].merged else repr(table.attrition())
-    )
-    if entry.scaled or entry.weak:
-        return answer(entry.scaled or sd.cace(study.df, *ROLES, **study.arguments), study.effect())
-    return from_row(row, study.effect(), entry.threats)
+    (whole, entries), *_ = table.panels.items()
+    entry = entries[0]
+    assert "nan" not in repr(table) + ("" if whole.first.merged else repr(table.attrition()))
+    if entry.result is not entry.difference:
+        return answer(entry.result, study.effect())
+    if entry.weak:
+        return answer(sd.cace(study.df, *ROLES, **study.arguments), study.effect())
+    return from_row(table.tidy().iloc[0], study.effect(), entry.result.threats)
 
 
 def analyze(study):

@@ -31,9 +31,7 @@ def threats_of(result):
     if isinstance(result, pd.DataFrame):
         return result.attrs.get("threats", [])
     if isinstance(result, sd.EffectsTable):
-        return [
-            threat for panel in result.entries.values() for one in panel.values() for threat in one.threats
-        ]
+        return [threat for panel in result.panels.values() for one in panel for threat in one.result.threats]
     if hasattr(result, "threats"):
         return result.threats
     return [note for note in result.notes if hasattr(note, "kind")]
@@ -74,8 +72,8 @@ def shown(result):
     if isinstance(result, pd.DataFrame):
         return {"": Shown(result)}
     if isinstance(result, sd.EffectsTable):
-        entry = next(iter(result.entries["All"].values()))
-        return {"": Shown(result.tidy(), entry.scaled.null if entry.scaled else 0.0)}
+        (entry, *_), *_ = result.panels.values()
+        return {"": Shown(result.tidy(), entry.result.null)}
     if isinstance(result, ResamplingTest):
         low, high = result.conf_int()
         row = {"estimate": result.estimate, "conf_low": low, "conf_high": high, "p_value": result.p_value}

@@ -12,11 +12,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from ...inference.joining import join_along, reweighted
-from ...inference.log_scale import additive
 
 from ...inference.hypothesis import p_values
+from ...inference.joining import join_along, reweighted
 from ...inference.joint import Linked, false_discovery, holm, joint, stepdown
+from ...inference.log_scale import additive
 from ...inference.looks import Looks
 from ...inference.result import Result, Term
 from ...inference.robust import ReducedForm
@@ -234,7 +234,7 @@ def estimated(panel: Panel) -> list[Entry]:
     if request.options["scale"] != "difference":
         needs.append(fit_means)
     fitted = {} if request.is_linear else fit_models(panel, needs)
-    entries = []
+    entries: list[Entry] = []
     for term, study in panel.by_term.items():
         by_arm = list(_entries(panel, term, fitted))
         entries += (

@@ -15,10 +15,10 @@ from ...inference.display import number
 from ...inference.hypothesis import equality_test
 from ...inference.robust import WEAK_F, ReducedForm, strength
 from ...inference.variance import critical_value, stack
-from ..attrition.assumptions import under
+from ..attrition.assumptions import NEEDS, under
 from .subgroups import conditioned_on
 from ..effect import weighted_by
-from ...scores.aipw import Scores, fit_scores
+from ...scores.aipw import Scores, fit_further, fit_scores
 from ...study.checks.selection import check_chosen
 from ...study.columns import Floats, Mask
 from ...study.covariates import Covariate, Schema
@@ -50,7 +50,7 @@ def _large(scores: Scores, groups: dict[str, Mask], fewest: int) -> dict[str, Ma
     return {name: rows for name, rows in groups.items() if scores.study.fewest_in_arm(rows & used) >= fewest}
 
 
-def _fit_by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str, Mask]]:
+def _fit_by_column(scores: Scores, column: pd.Series, attrition: str) -> tuple[Scores, dict[str, Mask]]:
     "Fit the models again with one column's groups in the design, and give the scores and those groups."
     frame = column.to_frame()
     schema = Schema.infer(frame)
@@ -70,9 +70,8 @@ def _fit_by_column(scores: Scores, column: pd.Series) -> tuple[Scores, dict[str,
         members["rest"] = rest
     models = scores.models
     study, members = conditioned_on(scores.study, members, models.seed, models.n_jobs)
-    return fit_scores(study, models.seed, models.n_jobs), {
-        name: members[name].to_numpy() == 1 for name in groups
-    }
+    refitted = fit_further(fit_scores(study, models.seed, models.n_jobs), NEEDS[attrition])
+    return refitted, {name: members[name].to_numpy() == 1 for name in groups}
 
 # %% ../../../nbs/iv/averages/interactions.ipynb #22847fb7
 def _rows(scores: Scores, groups: dict[str, Mask], attrition: str, asked: bool) -> list[tuple[Any, ...]]:
@@ -99,7 +98,7 @@ def _rows(scores: Scores, groups: dict[str, Mask], attrition: str, asked: bool) 
 def subgroup_table(scores: Scores, attrition: str, by: list[pd.Series]) -> pd.DataFrame | None:
     "A row for each group of the columns `by`, or else of the first few covariates."
     study = scores.study
-    columns = {str(column.name): _fit_by_column(scores, column) for column in by}
+    columns = {str(column.name): _fit_by_column(scores, column, attrition) for column in by}
     if not by:
         for covariate, x in zip(study.schema.covariates[:_MOST_COLUMNS], study.x.T):
             groups = _groups(study, covariate, x, _MOST_LEVELS)
