@@ -71,6 +71,7 @@ website:
           - section: Attrition and checks
             contents:
               - iv/attrition/assumptions.ipynb
+              - iv/attrition/tipping.ipynb
               - iv/attrition/reference.ipynb
               - iv/attrition/bounds.ipynb
               - iv/sensitivity/exclusion.ipynb

@@ -50,8 +50,8 @@ _all_ = ["cace", "intention_to_treat", "first_stage", "subgroup_effect", "group_
 # %% ../nbs/api.ipynb #969d29a9
 from .inference.sensitivity import Sensitivity
 from .iv.attrition.bounds import Bounds, attrition_bounds
+from .iv.attrition.tipping import attrition_sensitivity, tipping_grid
 from .iv.averages.compliers import complier_profile
-from .iv.cace import attrition_sensitivity, tipping_grid
 from .iv.sensitivity.confounding import confounding_sensitivity
 from .iv.sensitivity.diagnostics import Diagnostics, diagnose
 from .iv.sensitivity.exclusion import exclusion_sensitivity

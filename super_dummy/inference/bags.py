@@ -26,7 +26,8 @@ def bag_variance(
 ) -> tuple[Floats, Floats]:
     "The unbiased variance, which may be negative, and its Monte Carlo error."
     by_tree, by_bag, n_bags = np.moveaxis(squares, -1, 0)
-    between, noise = n_bags * by_bag, n_bags * (bag_size * by_tree - by_bag) / (bag_size - 1)
+    between = n_bags * by_bag
+    noise = n_bags * (bag_size * by_tree - by_bag) / (bag_size - 1)
     return between - noise, np.maximum(between, noise) * np.sqrt(2 / n_bags)
 
 # %% ../../nbs/inference/bags.ipynb #2f50441a
@@ -36,7 +37,8 @@ def jackknife_variance(
     bootstrap: bool,
 ) -> tuple[Floats, Floats]:
     "The unbiased variance, which may be negative, and its Monte Carlo error."
-    n_units, share = counts.shape[1], counts.mean()
+    n_units = counts.shape[1]
+    share = counts.mean()
     centred = counts - share
     factor = 1 if bootstrap else (n_units - 1) / n_units / (1 - share) ** 2
     noise = factor * (centred**2).sum(axis=1) @ influences**2
@@ -52,10 +54,13 @@ def robust_sets(
 ) -> pd.DataFrame:
     "The Anderson-Rubin set for a / b at each point."
     aa, ab, bb = (critical**2 * part for part in covariance)
-    square, half, constant = b * b - bb, a * b - ab, a * a - aa
+    square = b * b - bb
+    half = a * b - ab
+    constant = a * a - aa
     discriminant = half**2 - square * constant
     whole = (square == 0) | ((square < 0) & (discriminant <= 0))
-    root, square = np.sqrt(np.maximum(discriminant, 0)), np.where(whole, 1, square)
+    root = np.sqrt(np.maximum(discriminant, 0))
+    square = np.where(whole, 1, square)
     low = np.where(whole, -np.inf, (half - root) / square)
     high = np.where(whole, np.inf, (half + root) / square)
     form = np.select([whole, square < 0], ["whole line", "two rays"], "interval")
@@ -70,7 +75,8 @@ def unbounded_where(sets: pd.DataFrame, rows: Mask) -> pd.DataFrame:
 # %% ../../nbs/inference/bags.ipynb #5d6522e1
 def holding(sets: pd.DataFrame, bottom: Floats, top: Floats) -> pd.DataFrame:
     "The same sets, each widened to hold the interval from `bottom` to `top`."
-    low, high = sets.conf_low.to_numpy(), sets.conf_high.to_numpy()
+    low = sets.conf_low.to_numpy()
+    high = sets.conf_high.to_numpy()
     rays = (sets.form == "two rays").to_numpy()
     upper_is_nearer = top - low > high - bottom
     low = np.where(~rays | upper_is_nearer, np.minimum(low, bottom), low)

@@ -34,7 +34,9 @@ _TREATMENT = "treatment missing at random given the covariates and assignment"
 # %% ../../nbs/inference/estimand.ipynb #0dcb48ea
 def endpoint_words(study: Study) -> str | None:
     "What is measured of a time to an event; None for any other outcome."
-    event, time, until = study.design_names.event, study.outcome_name, label(study.horizon)
+    event = study.design_names.event
+    time = study.outcome_name
+    until = label(study.horizon)
     return {
         None: None,
         "risk": f"the risk of {event!r} by {time!r} = {until}",
@@ -68,12 +70,19 @@ class Estimand:
     def of(cls, study: Study, wording: str, *qualifiers: str, **fields: Any) -> Self:
         "An estimand of this study."
         names = study.design_names
-        scope = tuple(filter(None, [names.arms, names.pooled, names.subset]))
-        both = (study.treatment_names, study.instrument_names)
-        treatment, instrument = (next(iter(names), None) for names in both)
-        roles = study.outcome_name, treatment, instrument, study.treatment_kind == "dose", study.instrumented
-        clinical: dict[str, Any] = {"endpoint": endpoint_words(study), "visits": names.auxiliary}
-        return replace(cls(wording, "", *roles, qualifiers=qualifiers, scope=scope), **clinical | fields)
+        estimand = cls(
+            wording,
+            outcome=study.outcome_name,
+            treatment=next(iter(study.treatment_names), None),
+            instrument=next(iter(study.instrument_names), None),
+            per_unit=study.treatment_kind == "dose",
+            compliers=study.instrumented,
+            qualifiers=qualifiers,
+            scope=tuple(filter(None, [names.arms, names.pooled, names.subset])),
+            endpoint=endpoint_words(study),
+            visits=names.auxiliary,
+        )
+        return replace(estimand, **fields)
 
     @classmethod
     def named(cls, study: Study, estimand: "Estimand | str") -> "Estimand":
@@ -85,8 +94,8 @@ class Estimand:
         "What each name in a wording stands for."
         roles = {role: repr(getattr(self, role)) for role in ("outcome", "treatment", "instrument")}
         roles["outcome"] = "each outcome" if self.outcome is None else self.endpoint or roles["outcome"]
-        cause = "one unit more of " * self.per_unit + roles["treatment"]
-        among = " among compliers" * self.compliers
+        cause = f"one unit more of {roles['treatment']}" if self.per_unit else roles["treatment"]
+        among = " among compliers" if self.compliers else ""
         effect = f"effect of {cause} on {roles['outcome']}{among}"
         named = f"{self.transform}{among}" if self.transform else f"the {effect}"
         average = f"average of {named}" if self.transform else f"average {effect}"

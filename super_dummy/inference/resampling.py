@@ -20,7 +20,8 @@ from ..study.threats import Threat, threats_in
 # %% ../../nbs/inference/resampling.ipynb #1bcda0d3
 def _statistics(forms: Floats, effect: float) -> Floats:
     a, b, aa, ab, bb = forms.T
-    variance, gap = aa - 2 * effect * ab + effect**2 * bb, a - effect * b
+    gap = a - effect * b
+    variance = aa - 2 * effect * ab + effect**2 * bb
     floor = 1e-14 * (aa + effect**2 * bb) + 1e-300  # what rounding leaves of a variance of zero
     return np.asarray(gap / np.sqrt(np.maximum(variance, floor)))
 
@@ -69,7 +70,8 @@ class ResamplingTest(Displayed):
     ) -> tuple[float, float]:
         "The least and the greatest effect that is not rejected; infinite where there is none."
         check_level(level)
-        (_, b, aa, ab, bb), centre = self.forms[0], self.estimate
+        _, b, aa, ab, bb = self.forms[0]
+        centre = self.estimate
         if np.isnan(centre):
             return -np.inf, np.inf
         error = np.sqrt(max(aa - 2 * centre * ab + centre**2 * bb, 1e-14 * aa)) / abs(b) or 1.0
@@ -84,7 +86,10 @@ class ResamplingTest(Displayed):
             inside, outside = _STEPS[last : last + 2]
             for _ in range(30):
                 middle = (inside + outside) / 2
-                inside, outside = (middle, outside) if kept(middle) else (inside, middle)
+                if kept(middle):
+                    inside = middle
+                else:
+                    outside = middle
             return float(centre + side * error * inside)
 
         return end(-1), end(1)
@@ -92,7 +97,7 @@ class ResamplingTest(Displayed):
     @property
     def test(self) -> HypothesisTest:
         "The statistic and the p-value alone."
-        draws = f"{'all ' * self.exhaustive}{len(self.forms) - 1:,} draws"
+        draws = f"{'all ' if self.exhaustive else ''}{len(self.forms) - 1:,} draws"
         null = f"the effect is {number(self.effect)} ({self.method}, {draws})"
         return HypothesisTest(self.statistic, self.p_value, null, "t")
 

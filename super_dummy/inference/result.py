@@ -84,12 +84,14 @@ class Result(Estimated):
             details["n_crossed_clusters"] = int(study.crossed_clusters.max()) + 1
         if study.schema.ignored:
             details["ignored_covariates"] = list(study.schema.ignored)
-        if design := _design_of(study):
+        design = _design_of(study)
+        if design:
             details["design"] = design
         if possible is not None:
             details["possible"] = list(possible)
         definition = Estimand.named(study, estimand)
-        if (n_used := _rows_used(study, definition)) < study.count():
+        n_used = _rows_used(study, definition)
+        if n_used < study.count():
             details["n_used"] = n_used
         cautions = _cautions(estimate, reduced_form, study)
         notes = (*impossible_threats(estimate.value, possible), *cautions, *study.notes)
@@ -226,7 +228,8 @@ class Result(Estimated):
     ) -> list[tuple[float, float]]:  # Disjoint intervals, with ±inf where unbounded
         "The Anderson-Rubin confidence set, which holds under a weak instrument."
         level = Looks(self.n_obs, planned).level(level)
-        if risks := self._risks:
+        risks = self._risks
+        if risks:
             critical = critical_value(level, self.dof)
             low, high = (risks.limit(t, self.dof) - 1 + self.null for t in (-critical, critical))
             return [(low, high)]
@@ -255,11 +258,9 @@ class Result(Estimated):
         "For an outcome of 0 or 1, one over the size of the difference in risks; NaN for any other."
         difference = self._difference
         is_risk = difference.details.get("possible") == [-1, 1] and "control_mean" in self.related
-        return (
-            1 / abs(difference.estimate)
-            if is_risk and len(self.terms) == 1 and difference.estimate
-            else np.nan
-        )
+        if not is_risk or len(self.terms) > 1 or not difference.estimate:
+            return np.nan
+        return float(1 / abs(difference.estimate))
 
     def test(
         self,
@@ -300,7 +301,8 @@ class Result(Estimated):
             raise ValueError(
                 f"weights must be a dict from terms to numbers. The terms are {listing(self.terms)}."
             )
-        places, factors = self._places(weights), number_list("Each weight", list(weights.values()))
+        places = self._places(weights)
+        factors = number_list("Each weight", list(weights.values()))
         if not np.isfinite(factors).all() or not factors.any():
             raise ValueError("The weights must be finite, and not all zero.")
         found = from_additive(self._additive[places].transform(factors[None]), self.definition.scale)
@@ -328,7 +330,9 @@ class Result(Estimated):
         terms: Sequence[Any] | None = None,  # By default all
     ) -> HypothesisTest:
         "Wald's test that none of these terms has an effect."
-        places = self._places(self.terms if terms is None else [terms] if isinstance(terms, str) else terms)
+        if isinstance(terms, str):
+            terms = [terms]
+        places = self._places(self.terms if terms is None else terms)
         if not places:
             raise ValueError(f"Name the terms to test, among {listing(self.terms)}.")
         if len(places) == 1:
@@ -368,43 +372,21 @@ class Result(Estimated):
         return replace(self, notes=tuple(note for note in self.notes if note not in dropped))
 
     def blocks(self) -> list[Block]:
-        counts = f"{self.n_obs:,} {'subjects' if 'visits' in self.details else 'rows'}"
-        counts += f" in {self.details['n_clusters']:,} clusters" if "n_clusters" in self.details else ""
-        counts += (
-            f" by {self.details['n_crossed_clusters']:,}" if "n_crossed_clusters" in self.details else ""
-        )
-        counts += (
-            f", {self.n_missing:,} with no outcome{' at the last visit' * ('visits' in self.details)}"
-            if self.n_missing
-            else ""
-        )
-        counts += f"; {self.n_used:,} are used." if self.n_used < self.n_obs else "."
         lead: list[Block] = [_headed(self.tidy())]
-        if self.reduced_form is not None and np.isfinite(f := self.reduced_form.first_stage_f):
+        form = self.reduced_form
+        if form is not None and np.isfinite(form.first_stage_f):
             whose = "First-stage" if self.definition.scale == "difference" else "The denominator's"
-            robust = f"Robust 95% set: {intervals(self.robust_set())}. {whose} F: {number(f)}."
-            if len(self.reduced_form.treatment) > 1 and "effective_f" in self.details:
+            robust = (
+                f"Robust 95% set: {intervals(self.robust_set())}. {whose} F: {number(form.first_stage_f)}."
+            )
+            if len(form.treatment) > 1 and "effective_f" in self.details:
                 robust += f" Effective F: {number(self.details['effective_f'])}."
             lead.insert(0 if self.weak else 1, robust)
-        beside = {
-            name: r.tidy().iloc[0]
-            for name, r in self.related.items()
-            if len(r.terms) == 1 and name not in self.terms and name not in self.tables
-        }
-        beside |= {
-            name: row.mask(row.index == "p_value") for name, row in beside.items() if name.endswith("_mean")
-        }
-        tables = {"related": _headed(pd.DataFrame(beside).T.rename(index=_spaced))} if beside else {}
-        shown = [
-            (_headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)).rename_axis(
-                _spaced(name)
-            )
-            for name, table in (tables | self.tables).items()
-        ]
         if np.isfinite(self.number_needed_to_treat):
             lead.append(needed_text(self))
         tests = [test.summary for test in self.tests.values()]
-        return [self.estimand, *lead, counts, *shown, *tests, *(f"Note: {note}" for note in self.notes)]
+        notes = [f"Note: {note}" for note in self.notes]
+        return [self.estimand, *lead, _counts_text(self), *_tables_beside(self), *tests, *notes]
 
     def to_dict(self) -> dict[str, Any]:
         "Everything in the result as plain values, fit for JSON; `null` stands for an unbounded end."
@@ -427,8 +409,9 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study
     undefined = np.isnan(estimate.value).any()
     notes: list[str] = [Threat("zero_first_stage", what="the effect")] if undefined else []
     if reduced_form is not None and reduced_form.first_stage_f < WEAK_F:
-        why = ". It is unbounded because a first stage of zero cannot be ruled out"
-        advice = "rely on the robust set" + why * bool(np.isinf(reduced_form.confidence_set()).any())
+        advice = "rely on the robust set"
+        if np.isinf(reduced_form.confidence_set()).any():
+            advice += ". It is unbounded because a first stage of zero cannot be ruled out"
         notes += weak_threats(reduced_form.first_stage_f, advice)
     if estimate.dof < FEWEST_DOF:
         notes.append(Threat("few_units", units=units, what="the estimate"))
@@ -441,7 +424,9 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study
         notes.append(
             "An arm has few events, or few rows for so skewed an outcome. The standard error allows for that."
         )
-    return notes + [Threat("no_spread")] * bool((estimate.std_error == 0).any())
+    if (estimate.std_error == 0).any():
+        notes.append(Threat("no_spread"))
+    return notes
 
 
 def _rows_used(study: Study, definition: Estimand) -> int:
@@ -463,16 +448,17 @@ def _design_of(study: Study) -> dict[str, Any]:
         "clusters": list(filter(None, [names.cluster, names.second_cluster])),
         "dummies": names.dummies,
         "weights": list(filter(None, [names.weights])),
-        "instruments": list(study.instrument_names) * study.instrumented,
+        "instruments": list(study.instrument_names) if study.instrumented else [],
     }
     return {role: columns for role, columns in found.items() if columns}
 
 
 def _sum_text(factors: Floats, terms: list[str]) -> str:
-    parts = (
-        f"{'−' if w < 0 else '+'} {f'{number(abs(w))} × ' * bool(abs(w) != 1)}{term}"
-        for w, term in zip(factors, terms)
-    )
+    "A weighted sum of terms, as it would be written."
+    parts = []
+    for factor, term in zip(factors, terms):
+        parts.append("−" if factor < 0 else "+")
+        parts.append(term if abs(factor) == 1 else f"{number(abs(factor))} × {term}")
     return " ".join(parts).removeprefix("+ ")
 
 
@@ -507,22 +493,51 @@ _TIDY = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
 def needed_text(result: Result) -> str:
     "The number needed to treat, in a sentence."
     difference = result._difference
-    (pieces,), way = difference.shown_sets(), "more" if difference.estimate > 0 else "fewer"
-    possible = [pair for pair in np.clip(np.reshape(pieces, (-1, 2)), -1, 1) if pair[0] < pair[1]]
-    low, high = (possible[0][0], possible[-1][1]) if possible else (0, 0)
-    ends = sorted(1 / np.abs([low, high])) if low * high > 0 else []
-    interval = (
-        f"95% interval {intervals([tuple(ends)], ends[0] / 10)}"
-        if ends
-        else "the data do not settle its sign"
-        if difference.weak
-        else "the data do not rule out no effect"
-    )
+    pieces = np.clip(np.reshape(difference.shown_sets()[0], (-1, 2)), -1, 1)
+    ends = pieces[pieces[:, 0] < pieces[:, 1]].ravel()
+    if len(ends) and ends[0] * ends[-1] > 0:
+        fewest, most = sorted(1 / np.abs([ends[0], ends[-1]]))
+        interval = f"95% interval {intervals([(fewest, most)], fewest / 10)}"
+    elif difference.weak:
+        interval = "the data do not settle its sign"
+    else:
+        interval = "the data do not rule out no effect"
     verb = "assign" if result.definition.label == "Intention to treat" else "treat"
-    return (
-        f"Number needed to {verb}, for one event {way}: "
-        f"{rounded([result.number_needed_to_treat], result.number_needed_to_treat / 10)[0]} ({interval})."
-    )
+    way = "more" if difference.estimate > 0 else "fewer"
+    needed = result.number_needed_to_treat
+    return f"Number needed to {verb}, for one event {way}: {rounded([needed], needed / 10)[0]} ({interval})."
+
+
+def _counts_text(result: Result) -> str:
+    "The rows or subjects behind a result, in a sentence."
+    details = result.details
+    text = f"{result.n_obs:,} {'subjects' if 'visits' in details else 'rows'}"
+    if "n_clusters" in details:
+        text += f" in {details['n_clusters']:,} clusters"
+    if "n_crossed_clusters" in details:
+        text += f" by {details['n_crossed_clusters']:,}"
+    if result.n_missing:
+        text += f", {result.n_missing:,} with no outcome{' at the last visit' if 'visits' in details else ''}"
+    if result.n_used < result.n_obs:
+        text += f"; {result.n_used:,} are used"
+    return f"{text}."
+
+
+def _tables_beside(result: Result) -> list[pd.DataFrame]:
+    "One table of the related results that are single numbers, and then the result's own tables."
+    rows = {}
+    for name, other in result.related.items():
+        if len(other.terms) == 1 and name not in result.terms and name not in result.tables:
+            row = other.tidy().iloc[0].copy()
+            if name in ("control_mean", "treated_mean"):  # nobody asks whether a mean is zero
+                row["p_value"] = np.nan
+            rows[_spaced(name)] = row
+    tables = {"related": pd.DataFrame(rows).T} if rows else {}
+    shown = []
+    for name, table in (tables | result.tables).items():
+        headed = _headed(table) if list(table) == _TIDY else table.rename(columns=_spaced)
+        shown.append(headed.rename_axis(_spaced(name)))
+    return shown
 
 
 def _spaced(name: object) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import pandas as pd
 
 from .display import Block, Displayed
-from .result import Result
+from .result import Result, Term
 
 # %% ../../nbs/inference/sensitivity.ipynb #1cd54b08
 class Sensitivity(Displayed, pd.DataFrame):
@@ -21,12 +21,27 @@ class Sensitivity(Displayed, pd.DataFrame):
     @classmethod
     def of(cls, columns: Mapping[str, Any], effect: Result, summary: str, **turning: float) -> Self:
         "From its columns, the result that is in question, and the values at which that turns."
-        found = cls(dict(columns))
-        notes = list(effect.threats)
-        found.attrs.update({"estimand": effect.estimand, "summary": summary, "threats": notes})
-        found.attrs.update(turning.items())
-        return found
+        table = cls(dict(columns))
+        table.attrs.update({"estimand": effect.estimand, "summary": summary, "threats": effect.threats})
+        table.attrs.update(turning.items())
+        return table
+
+    @classmethod
+    def of_arms(cls, tables: Mapping[Term, Self]) -> Self:
+        "One table from each arm's, with the arm as its index's outer level, and turning points by arm."
+        by_arm = {term.arm: table for term, table in tables.items()}
+        if None in by_arm:
+            return by_arm[None]
+        whole = cls(pd.concat(by_arm))
+        for key in ("estimand", "summary"):
+            whole.attrs[key] = "\n".join(f"{arm}: {table.attrs[key]}" for arm, table in by_arm.items())
+        for key in ("to_zero", "to_insignificance"):
+            whole.attrs[key] = {arm: table.attrs[key] for arm, table in by_arm.items()}
+        whole.attrs["threats"] = [
+            t.about(f"arm {arm!r}") for arm in by_arm for t in by_arm[arm].attrs["threats"]
+        ]
+        return whole
 
     def blocks(self) -> list[Block]:
-        table, notes = pd.DataFrame(self), (f"Note: {threat}" for threat in self.attrs["threats"])
-        return [self.attrs["estimand"], self.attrs["summary"], table, *notes]
+        notes = [f"Note: {threat}" for threat in self.attrs["threats"]]
+        return [self.attrs["estimand"], self.attrs["summary"], pd.DataFrame(self), *notes]

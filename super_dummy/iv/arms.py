@@ -21,7 +21,6 @@ from ..inference.log_scale import additive
 from ..inference.result import NOT_CONTRASTED, Result
 from ..inference.robust import weak_threats
 from ..inference.variance import stack
-from .averages.ratios import numerator_and_denominator
 from .regression.tsls import two_stage
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.pseudo_outcomes import pseudo_by_arm
@@ -150,6 +149,8 @@ def each_arm(
 
 
 def of_each_arm(request: Request, question: Callable[[Study], Result], of_compliers: bool = False) -> Result:
+    from super_dummy.iv.averages.ratios import numerator_and_denominator
+
     (study,), arms = prepared(request)
     if of_compliers:
         check_own_arms(study, arms)

@@ -4,42 +4,30 @@
 
 # %% auto #0
 __all__ = ['question_of', 'cace', 'complier_average', 'offer_average', 'in_own_order', 'complier_effect', 'cace_of',
-           'ratio_metrics', 'coefficients', 'attrition_sensitivity', 'tipping_grid', 'intention_to_treat',
-           'first_stage']
+           'ratio_metrics', 'coefficients', 'intention_to_treat', 'first_stage']
 
 # %% ../../nbs/iv/cace.ipynb #97a44f12
-from collections.abc import Sequence
 from typing import Any, Unpack
-
-import numpy as np
-import pandas as pd
 
 from ..dummies.compliance import for_few_noncompliers, reversal_notes
 from ..dummies.dose import fit_thresholds, with_threshold_table
 from ..dummies.instrument import super_weights
 from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
-from ..inference.events import Range, effect_range, stage_range
+from ..inference.events import Range, stage_range
 from ..inference.result import Result, Term, shown_stage
 from .arms import of_each_arm, side_by_side, with_crossovers
-from super_dummy.iv.attrition.assumptions import (
-    NEEDS,
-    Ratio,
-    Shifts,
-    sensitivity_curve,
-    sensitivity_grid,
-    under,
-)
+from .attrition.assumptions import NEEDS
 from .averages.ratios import ratio_metric
 from .combining import combine
 from .effect import FOR_A_RESULT, Effect, adjustment, average_effect, result_of
 from .regression.partially_linear import partially_linear_of
 from .super_estimate import super_estimate
 from ..scores.aipw import Scores
-from ..scores.steps import Studies, by_arm, fit_models, read_studies, scored
+from ..scores.steps import Studies, fit_models, read_studies
 from ..study.arguments import spell_checked
 from ..study.arms import Arms
-from ..study.columns import ColumnLike, Floats, check_choice, number_list
+from ..study.columns import ColumnLike, check_choice
 from ..study.options import Options
 from ..study.order import in_order
 from ..study.reading import read
@@ -177,55 +165,6 @@ def coefficients(studies: Studies) -> Result:
             tables={"intention_to_treat": offers.tidy()},
         )
     return combine(results, studies)
-
-# %% ../../nbs/iv/cace.ipynb #bf66020a
-def _shifted(
-    request: Request, study: Study, shifts: Any, outcome_range: Range | None
-) -> tuple[Ratio, Shifts, Floats]:
-    if not study.n_missing:
-        raise ValueError(
-            f"No value of {study.outcome_name!r} is missing in the study, so there is nothing to shift."
-        )
-    scores, usual = scored(request, study), np.linspace(-2, 2, 41) * study.outcome_moments[1]
-    grid = usual if shifts is None else number_list("shifts", shifts)
-    return under(request.options["attrition"], scores), Shifts.of(scores, outcome_range), grid
-
-# %% ../../nbs/iv/cace.ipynb #d4633d10
-@spell_checked
-def attrition_sensitivity(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # With missing values
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment
-    *,
-    shifts: Sequence[float] | None = None,  # In the outcome's units; by default ±2 standard deviations
-    outcome_range: tuple[float, float] | None = None,  # The possible outcomes, which no shift leaves
-    **options: Unpack[Options],
-) -> pd.DataFrame:  # One row for each shift in each arm
-    "The effect, if the missing outcomes were higher or lower than the assumption takes them to be."
-    request = Request.of("attrition_sensitivity", df, [outcome], treatment, instrument, options)
-
-    def curve(study: Study) -> pd.DataFrame:
-        shifted = _shifted(request, study, shifts, outcome_range)
-        return sensitivity_curve(*shifted, effect_range(study, stated=outcome_range))
-
-    return by_arm(request, curve)
-
-
-@spell_checked
-def tipping_grid(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # With missing values
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment
-    *,
-    shifts: Sequence[float] | None = None,  # In the outcome's units; by default ±2 standard deviations
-    outcome_range: tuple[float, float] | None = None,  # The possible outcomes, which no shift leaves
-    **options: Unpack[Options],
-) -> pd.DataFrame:  # One row for each pair of shifts, in the assigned arm and in the control arm
-    "The effect and its p-value, with each arm's missing outcomes shifted on their own."
-    request = Request.of("tipping_grid", df, [outcome], treatment, instrument, options)
-    return by_arm(request, lambda study: sensitivity_grid(*_shifted(request, study, shifts, outcome_range)))
 
 # %% ../../nbs/iv/cace.ipynb #b49d2fdc
 @spell_checked

@@ -59,4 +59,4 @@ def by_arm_of(answers: Mapping[Term, Part]) -> dict[str, Part]:
 def stacked_by_arm(tables: Mapping[Term, Frame]) -> Frame:
     "One table from each arm's, with the arm as the outer level of its index."
     by_arm = by_arm_of(tables)
-    return pd.concat(by_arm, names=["arm"]) if by_arm else next(iter(tables.values()))
+    return pd.concat(by_arm) if by_arm else next(iter(tables.values()))

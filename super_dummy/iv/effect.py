@@ -28,17 +28,16 @@ from ..inference.variance import Estimate, Sampling, critical_value
 from super_dummy.iv.attrition.assumptions import (
     STATES,
     Ratio,
-    Shifts,
     disagreement,
     fit_rivals,
     response_by_arm,
     response_scores,
     rivals_in,
-    tipping_points,
     under,
 )
 from .attrition.bounds import bounds_from
 from .attrition.reference import anchoring
+from .attrition.tipping import Shifts, tipping_points
 from .averages.scales import Means, fit_means, for_long_tail, risks_of, terms_of
 from ..scores.aipw import Average, Need, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups

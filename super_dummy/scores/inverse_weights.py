@@ -21,7 +21,8 @@ def joined_sampling(study: Study, weights: Floats, alone: Mask, noise: Floats) -
     "The study's clusters, with each stratum that holds a row of `alone` counted as a whole."
     if not alone.any():
         return Sampling(weights, study.clusters, noise, counts=study.counts)
-    strata, merged = study.stratum, join_strata(study.units, study.stratum, alone)
+    strata = study.stratum
+    merged = join_strata(study.units, strata, alone)
     if merged.max() == 0 or strata.max() == 0:
         unit = "row" if study.clusters is None else "cluster"
         raise ValueError(
@@ -62,10 +63,12 @@ class InverseWeights:
     def augmented(self, study: Study, residual: Floats, control: Floats, assigned: Floats) -> Floats:
         "(2, rows): each arm's centred predictions plus its weighted residuals, which are used up."
         if self.crossed:
-            arm, left = self.crossed.residual(study.z), self.crossed.residual(residual)
+            arm = self.crossed.residual(study.z)
+            left = self.crossed.residual(residual)
             effect = (self.crossed.weights * arm) @ left / (self.crossed.weights @ arm**2)
             left -= effect * arm
-            level, correction = residual - left - effect * study.z, self.scaled * left
+            level = residual - left - effect * study.z
+            correction = self.scaled * left
             return np.array(
                 [
                     control + level + (1 - study.z) * correction,
@@ -75,24 +78,28 @@ class InverseWeights:
         weights, cells, totals = self.by_cell
         shifts = np.bincount(cells, weights * residual, len(totals)) / totals
         if self.loose.any():
-            z, last = study.z.astype(np.intp), 2 * self.centres.max()
+            z = study.z.astype(np.intp)
+            last = 2 * self.centres.max()
             shifts[last : last + 2] = np.bincount(z, weights * residual) / np.bincount(z, weights)
         residual -= shifts.take(cells)
-        residual += (
-            residual if study.clusters is None else cell_means(residual, weights, self.pieces)
-        ) * self.excess
+        by_piece = residual if study.clusters is None else cell_means(residual, weights, self.pieces)
+        residual += by_piece * self.excess
         residual -= (np.bincount(cells, weights * residual, len(totals)) / totals).take(cells) * ~self.loose
         residual *= self.scaled
         arms = shifts.reshape(-1, 2).T.take(self.centres, axis=1)
         arms[0] += control
         arms[1] += assigned
-        arms[1] += (own := study.z * residual)
-        arms[0] += np.subtract(residual, own, out=own)
+        of_assigned = study.z * residual
+        arms[1] += of_assigned
+        arms[0] += residual - of_assigned
         return arms
 
 # %% ../../nbs/scores/inverse_weights.ipynb #1289f6c8
 def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
-    signed, arm, w = crossed.residual(scaled * (2 * z - 1)), crossed.residual(z), crossed.weights
+    "The weights, moved as little as makes them balance the further fixed effects too."
+    signed = crossed.residual(scaled * (2 * z - 1))
+    arm = crossed.residual(z)
+    w = crossed.weights
     if w @ arm**2 < 1e-9 * w.sum():
         raise ValueError("No rows have overlap: two categories determine the assignment. Drop one of them.")
     return np.asarray((signed + arm * (w.sum() - (w * signed) @ z) / (w @ arm**2)) * (2 * z - 1))
@@ -100,7 +107,9 @@ def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
 # %% ../../nbs/scores/inverse_weights.ipynb #898295ed
 def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseWeights:
     "The weights of a study with a binary instrument."
-    strata, weights, pooled = study.stratum, study.weights * overlap, study.unevenly_weighted
+    strata = study.stratum
+    weights = study.weights * overlap
+    pooled = study.unevenly_weighted
     if study.may_have_small_strata and study.propensity is not None:
         pooled |= uneven(study.propensity, strata, len(study) ** 0.5)
     loose = _with_one_arm(study, overlap)
@@ -114,10 +123,14 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     lone = (leverage >= 1 - 1e-9) & ~loose
     shared = (np.bincount(strata, lone) > 0)[strata]
     excess = np.where(shared | loose, 1, 1 - leverage) ** -0.5 - 1
-    centres, alone = np.where(shared, strata.max() + 2, layers), pooled | lone
-    if crossed := crossed_in(study, weights):
-        scaled, alone = _balanced(crossed, study.z, scaled) * overlap, np.zeros(len(study), bool)
-    cells, weights = 2 * centres + study.z.astype(np.intp), study.weights * scaled
+    centres = np.where(shared, strata.max() + 2, layers)
+    alone = pooled | lone
+    crossed = crossed_in(study, weights)
+    if crossed:
+        scaled = _balanced(crossed, study.z, scaled) * overlap
+        alone = np.zeros(len(study), bool)
+    cells = 2 * centres + study.z.astype(np.intp)
+    weights = study.weights * scaled
     totals = np.bincount(cells, weights, 2 * centres.max() + 2)
     by_cell = weights, cells, np.where(totals > 0, totals, 1)
     return InverseWeights(raw, scaled, alone, loose, centres, pieces, excess, by_cell, crossed)

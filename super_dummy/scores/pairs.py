@@ -37,20 +37,23 @@ def paired(
     "For each arm, the studies of every outcome; under the instrument's name where there are only two arms."
     if arms is None:
         return {studies[0].instrument_names[0]: list(studies)}
-    found: dict[str, list[Study]] = {}
+    pairs: dict[str, list[Study]] = {}
     for name, arm in arms.present(studies[0]).items():
-        shares, found[name] = dict[tuple[bytes, ...], Floats](), []
+        shares: dict[tuple[bytes, ...], Floats] = {}
+        pairs[name] = []
         for study in studies:
-            inside, pair = arms.rows(study, arm), arms.pair(study, arm)
+            inside = arms.rows(study, arm)
+            pair = arms.pair(study, arm)
             design = tuple(part.tobytes() for part in (inside, study.stratum, study.units, study.weights))
             if arms.probabilities is not None:
                 shares[design] = arms.probabilities[study.positions][:, [0, arm]].sum(axis=1)
-                pair = pair.noting(*mismatch_threats(pair) * (not study.merged or not study.n_clusters))
+                if not (study.merged and study.n_clusters):  # merged rows do not show their clusters
+                    pair = pair.noting(*mismatch_threats(pair))
             elif design not in shares:  # the outcomes nearly always share it
                 shares[design] = _share(study, inside, seed, n_jobs)
             least = study.count(inside) / study.count() / _LEAST_SHARE
             weights = pair.weights / np.maximum(shares[design], least)[inside]
             # The pair's own order, as if the other arms were not in the file.
             order = orders_of([pair])[0] if pair.x.shape[1] else np.ones(len(pair), bool)
-            found[name].append(replace(pair, weights=weights / weights.mean()).take(order))
-    return found
+            pairs[name].append(replace(pair, weights=weights / weights.mean()).take(order))
+    return pairs

@@ -43,14 +43,18 @@ def _levels(index: Floats, share: Floats, weights: Floats, cells: Codes) -> Floa
     return added
 
 
-_DOUBTFUL, _DRAWS, _MOST_REDRAWN = 1.25, 5, 3000  # a distance in t; draws of the folds; and rows
+_DOUBTFUL = 1.25  # a t statistic nearer than this to the bar might cross it with other folds
+_DRAWS = 5  # of the folds, which leaves a fifth of the variance that they add
+_MOST_REDRAWN = 3000  # rows; with more the folds matter little, and each draw takes long
 
 
 def _log_odds(
     models: HeldOut, event: Floats, share: Floats, mixed: Mask, cells: Codes, bar: float
 ) -> tuple[Floats, float]:
     "The learner's two parts, and how far they are to be believed, from 0 to 1."
-    study, draws, weights = models.study, [], models.study.weights * mixed
+    study = models.study
+    weights = study.weights * mixed
+    draws = []
     sampling = Sampling(weights, study.clusters if study.together is None else study.together)
     for draw in range(_DRAWS if len(study) <= _MOST_REDRAWN else 1):
         learner = replace(models.learner, seed=_DRAWS * models.seed + draw) if draw else models.learner
@@ -80,13 +84,13 @@ def fit_probability(
     randomized = study.randomized if role == "instrument" else None
     if randomized or not models.has_covariates or not mixed.any():
         return share
-    weights = study.weights * mixed
-    parts, believed = _log_odds(
-        models, event, share, mixed, cells, PREDICTS if randomized is None else _MAY_PREDICT
-    )
+    bar = PREDICTS if randomized is None else _MAY_PREDICT
+    parts, believed = _log_odds(models, event, share, mixed, cells, bar)
     if not believed:
         return share
-    parts, start, weights = parts[mixed], share[mixed], weights[mixed]
+    parts = parts[mixed]
+    start = share[mixed]
+    weights = study.weights[mixed]
     offset = logit(start)
     for _ in range(2):  # the slopes and the cells' levels depend on each other
         index = believed * parts @ logistic_slopes(parts, event[mixed], weights, offset)[1:]

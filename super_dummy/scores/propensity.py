@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..files.labels import listing
 from ..learn.held_out import HeldOut
@@ -22,7 +23,8 @@ from ..study.threats import Threat
 # %% ../../nbs/scores/propensity.ipynb #ba45c62c
 _EXPECTED = 12  # finding none of so many rows has a probability of 6 in a million
 _REGION = 0.02  # under this share of the rows, extreme fitted probabilities are a tail and not a region
-_MEDIAN_SQUARE, _SCREENED = 0.455, 20_000  # of a standard normal number; rows that show whether values repeat
+_MEDIAN_SQUARE = 0.455  # of a standard normal number
+_SCREENED = 20_000  # rows, which are enough to show whether values repeat
 
 
 def _assigned_together(values: Codes, assigned: Mask, units: Codes) -> float:
@@ -41,10 +43,12 @@ def _lumps(x: Floats, assigned: Mask, units: Codes) -> float:
     if len(pd.unique(x[:_SCREENED])) > 0.9 * min(len(x), _SCREENED):
         return 1.0
     values = pd.factorize(x, sort=True)[0] + 1
-    by_cluster, sizes = _assigned_together(values, assigned, units), np.bincount(values)[1:]
+    by_cluster = _assigned_together(values, assigned, units)
+    sizes = np.bincount(values)[1:]
     if len(sizes) < MANY_STRATA:
         return by_cluster
-    shares, variance = np.bincount(values, assigned)[1:] / sizes, assigned.var() or 1
+    shares = np.bincount(values, assigned)[1:] / sizes
+    variance = assigned.var() or 1
     jumps = np.diff(shares) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]) / variance
     return max(by_cluster, float(np.median(jumps)) / _MEDIAN_SQUARE - 1)
 
@@ -52,14 +56,21 @@ def _lumps(x: Floats, assigned: Mask, units: Codes) -> float:
 def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float = 1) -> Floats:
     "(gaps, 2): the open ranges of `x` in which an arm is absent, though its neighbours have plenty."
     order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]
-    x, found = x[order], [np.zeros((0, 2))]
+    x = x[order]
+    gaps = [np.zeros((0, 2))]
     for arm in (arm[order] for arm in arms if arm[order].any()):
-        ends, before = np.r_[-np.inf, x[arm], np.inf], np.r_[0, np.cumsum(arm)]
-        start, stop = np.searchsorted(x, ends[:-1], "right"), np.searchsorted(x, ends[1:])
+        # Each range lies between two neighbouring values of the arm, and holds the rows from start to stop.
+        ranges = sliding_window_view(np.r_[-np.inf, x[arm], np.inf], 2)
+        start = np.searchsorted(x, ranges[:, 0], "right")
+        stop = np.searchsorted(x, ranges[:, 1])
         long = stop - start >= _EXPECTED
-        start, stop, count = start[long], stop[long], (stop - start)[long]
+        start = start[long]
+        stop = stop[long]
+        count = stop - start
+        # The arm's share of as many rows on each side says how many of it were to be expected inside.
         first = np.searchsorted(x, x[np.maximum(start - count, 0)])
         last = np.searchsorted(x, x[np.minimum(stop + count, len(x)) - 1], "right")
+        before = np.r_[0, np.cumsum(arm)]
         below, above = (
             np.where(b > a, (before[b] - before[a]) / np.maximum(b - a, 1), 1)
             for a, b in ((first, start), (stop, last))
@@ -67,8 +78,8 @@ def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float 
         # An inner gap has many places to appear by chance, and a cluster may make one by itself.
         inner = (_EXPECTED + np.log(len(x))) * max(cluster_size, lumps)
         enough = np.where((start > 0) & (stop < len(x)), inner, _EXPECTED * lumps)
-        found.append(np.column_stack([ends[:-1], ends[1:]])[long][count * np.minimum(below, above) >= enough])
-    return np.vstack(found)
+        gaps.append(ranges[long][count * np.minimum(below, above) >= enough])
+    return np.vstack(gaps)
 
 
 def _levels(x: Floats, categorical: bool) -> Codes:
@@ -82,11 +93,15 @@ class OneArmed(NamedTuple):
 
     @classmethod
     def of(cls, study: Study, fitted: Floats, rows: Mask) -> "OneArmed":
-        columns, arms = [], (study.z[rows] == 1, study.z[rows] != 1)
+        "Find them among some of a study's rows."
+        columns = []
+        arms = (study.z[rows] == 1, study.z[rows] != 1)
         units = (study.units if study.together is None else study.together)[rows]
         cluster_size = np.bincount(units)[units].mean()
         for column, categorical in zip([*study.x.T, fitted], np.append(study.schema.n_levels > 0, False)):
-            sizes = np.bincount(levels := _levels(x := column[rows], categorical))
+            x = column[rows]
+            levels = _levels(x, categorical)
+            sizes = np.bincount(levels)
             # Of many levels, some will lack an arm by chance.
             enough = (_EXPECTED + np.log(len(sizes))) * _assigned_together(levels, arms[0], units)
             lone = [(np.bincount(levels, arm) == 0) & (sizes * arm.mean() >= enough) for arm in arms]
@@ -116,8 +131,8 @@ _UNLIKELY = 1e-4  # a stratum whose one arm had less chance than this was not dr
 def two_armed(study: Study, rows: Mask) -> Mask:
     "The rows whose stratum has both arms among them, or by its known propensity well might have had."
     strata = study.stratum
-    assigned, total = np.bincount(strata, rows * study.z), np.bincount(strata, rows)
-    both = (assigned > 0) & (assigned < total)
+    assigned = np.bincount(strata, rows * study.z)
+    both = (assigned > 0) & (assigned < np.bincount(strata, rows))
     if study.propensity is not None and both.any() and not both.all():
         own = np.where(rows, np.abs(1 - study.z - study.propensity), 1).clip(1e-300)
         draws = clusters_in(strata, study.units) / np.bincount(strata)  # to a row
@@ -135,23 +150,28 @@ def two_armed(study: Study, rows: Mask) -> Mask:
 
 def _region(study: Study, lacking: Mask) -> str:
     "The covariate that best tells the rows without overlap from the rest, in words."
-    best, words = 0.0, ""
+    best = 0.0
+    words = ""
     for covariate, x in zip(study.schema.covariates, study.x.T):
-        known = ~np.isnan(x)
-        order = np.argsort(x[known], kind="stable")
-        values, flags = x[known][order], lacking[known][order] - lacking.mean()
+        order = np.argsort(x, kind="stable")[: np.count_nonzero(~np.isnan(x))]
+        values = x[order]
+        flags = lacking[order] - lacking.mean()
         if covariate.levels:
             gaps = np.bincount(values.astype(np.intp), flags)
-            named = (gaps > 0) & nameable(study, x)
-            levels = listing(np.array(covariate.levels)[np.flatnonzero(named)], 3)
-            gap, text = gaps[gaps > 0].sum(), f"is {levels or 'one of some rare levels'}"
+            named = np.flatnonzero((gaps > 0) & nameable(study, x))
+            gap = gaps[gaps > 0].sum()
+            text = listing(np.array(covariate.levels)[named], 3) or "one of some rare levels"
         else:
             gaps = np.cumsum(flags) * np.append(np.diff(values) > 0, False)
-            at, is_date = np.abs(gaps).argmax(), covariate.kind == "date"
-            cut = pd.Timestamp(values[at], unit="D").date() if is_date else f"{values[at]:.4g}"
-            gap, text = abs(gaps[at]), f"is {'at most' if gaps[at] > 0 else 'above'} {cut}"
+            at = np.abs(gaps).argmax()
+            gap = abs(gaps[at])
+            cut = (
+                pd.Timestamp(values[at], unit="D").date() if covariate.kind == "date" else f"{values[at]:.4g}"
+            )
+            text = f"{'at most' if gaps[at] > 0 else 'above'} {cut}"
         if gap > best:
-            best, words = gap, f", mostly where {covariate.name!r} {text}"
+            best = gap
+            words = f", mostly where {covariate.name!r} is {text}"
     return words
 
 # %% ../../nbs/scores/propensity.ipynb #aa5d3c32
@@ -165,7 +185,9 @@ def is_thin(fitted: Floats, share: Floats) -> Mask:
 
 
 def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
-    study, strata = models.study, models.study.stratum
+    "The fitted propensity, and the rows that have overlap."
+    study = models.study
+    strata = study.stratum
     counted = np.where(study.unevenly_weighted, 1, study.weights)
     fitted = fit_probability(models, study.z, strata, rows, "instrument")
     share = cell_means(study.z, counted * rows, strata)
@@ -173,7 +195,8 @@ def _fitted(models: HeldOut, rows: Mask) -> tuple[Floats, Mask]:
         return share, rows
     if study.randomized:  # a learner of the user's own
         return np.clip(fitted, _OWN_FLOOR, 1 - _OWN_FLOOR), rows
-    if (lacking := rows & OneArmed.of(study, fitted, rows).holds(study.x, fitted)).any():
+    lacking = rows & OneArmed.of(study, fitted, rows).holds(study.x, fitted)
+    if lacking.any():
         rows = two_armed(study, rows & ~lacking)
         fitted = np.where(rows, fit_probability(models, study.z, strata, rows, "instrument"), fitted)
         share = np.where(rows, cell_means(study.z, counted * rows, strata), share)
@@ -207,14 +230,16 @@ def _left_out(study: Study, rows: Mask, where: str) -> Threat:
 # %% ../../nbs/scores/propensity.ipynb #90af5b14
 def assignment(models: HeldOut, rows: Mask) -> Assignment:
     "Fit the propensity, or check a known one."
-    study, notes = models.study, []
+    study = models.study
+    notes = []
     paired = two_armed(study, rows)
-    if (lone := rows & ~paired).any():
+    lone = rows & ~paired
+    if lone.any():
         common = np.flatnonzero(nameable(study, study.stratum, share=0.01))
         strata = np.intersect1d(study.stratum[lone], common)
         names = listing(dict.fromkeys(study.stratum_labels[s] for s in strata))
         where = f"are in strata of {study.design_names.strata!r} with one arm only"
-        notes.append(_left_out(study, lone, where + f": {names}" * bool(names)))
+        notes.append(_left_out(study, lone, f"{where}: {names}" if names else where))
     if study.propensity is None:
         propensity, overlap = _fitted(models, paired)
     elif (np.abs(study.z - study.propensity)[rows] == 1).any():
@@ -222,11 +247,13 @@ def assignment(models: HeldOut, rows: Mask) -> Assignment:
     else:
         propensity = study.propensity
         overlap = two_armed(study, paired & (propensity > 0) & (propensity < 1))
-        if (blocked := study.unevenly_weighted).any():
+        blocked = study.unevenly_weighted
+        if blocked.any():
             # These blocks are not scaled one by one, so their own shares must balance them.
             blocked &= pd.Series(propensity).groupby(study.stratum).transform("nunique").to_numpy() == 1
             shares = cell_means(study.z, overlap.astype(float), study.stratum)
             propensity = np.where(blocked & (shares > 0) & (shares < 1), shares, propensity)
-    if (lacking := paired & ~overlap).any():
+    lacking = paired & ~overlap
+    if lacking.any():
         notes.append(_left_out(study, lacking, f"have no overlap between the arms{_region(study, lacking)}"))
     return Assignment(np.where((propensity > 0) & (propensity < 1), propensity, 0.5), overlap, tuple(notes))

@@ -65,6 +65,15 @@ class Studies:
         "Whether each arm has a complier effect."
         return self.last.has_two_arms and not self.has_crossovers
 
+    def fit_pairs(self) -> dict[Term, Study]:
+        "A study of two arms for each outcome, visit and arm. Its weights may need a model of who is in it."
+        by_arm = paired(list(self.by_term.values()), self.arms, self.request.seed, self.request.n_jobs)
+        return {
+            term._replace(arm=arm if self.arms else None): by_arm[arm][k]
+            for k, term in enumerate(self.by_term)
+            for arm in by_arm
+        }
+
     def check_compliers(self) -> None:
         "Refuse a question about an arm's compliers where some took another arm's treatment."
         check_own_arms(self.last, self.arms)
@@ -166,12 +175,7 @@ def fit_models(
 ) -> dict[Term, Scores]:
     "Fit every model once, and score each row, for each outcome, visit and arm."
     request = studies.request
-    by_arm = paired(list(studies.by_term.values()), studies.arms, request.seed, request.n_jobs)
-    pairs = {
-        term._replace(arm=arm if studies.arms else None): by_arm[arm][k]
-        for k, term in enumerate(studies.by_term)
-        for arm in by_arm
-    }
+    pairs = studies.fit_pairs()
     earlier: list[Scores] = []
 
     def fit(term: Term) -> Scores:

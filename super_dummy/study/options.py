@@ -176,8 +176,10 @@ class Call(NamedTuple):
         return {name for limit in self.limits for name in LIMITS[limit].arguments.split()}
 
 
-BINARY, ANY_KIND = Call(()), Call((), None, None)  # for a study that is read outside these calls
-_REGRESSION, _DESCRIPTION = ("complete cases", "no learner"), ("scores", "no outcome")
+BINARY = Call(())  # this and the next are for a study that is read outside these calls
+ANY_KIND = Call((), None, None)
+_REGRESSION = ("complete cases", "no learner")
+_DESCRIPTION = ("scores", "no outcome")
 _DISTRIBUTION = ("scores", "own outcomes", "differences")
 _FOREST = ("scores", "arrays", "differences", "no assumption")
 CALLS = {
@@ -227,7 +229,8 @@ CALLS = {
 def is_given(argument: str, values: Mapping[str, Any]) -> bool:
     "Whether a limit's argument is among the user's, with a value that asks for something."
     name, _, wanted = argument.partition("=")
-    value, default = values.get(name), OPTIONS[name].default if name in OPTIONS else None
+    value = values.get(name)
+    default = OPTIONS[name].default if name in OPTIONS else None
     if wanted:
         return isinstance(value, str) and value == wanted
     return value is not None and not (np.isscalar(value) and value == default)

@@ -15,13 +15,7 @@ import pandas as pd
 
 from ..files.frames import as_pandas, check_size, fits_in_memory, is_partitioned
 from .arguments import UnknownArgument
-from super_dummy.study.columns import (
-    ColumnLike,
-    check_choice,
-    check_number,
-    check_unique_names,
-    whole_column,
-)
+from .columns import ColumnLike, check_choice, check_number, check_unique_names, whole_column
 from .names import told_apart
 from .options import CALLS, LIMITS, OPTIONS, Call, Options, is_given
 from .subset import queried
@@ -273,7 +267,8 @@ class Request:
         return [limit for limit, condition in holds.items() if condition]
 
     def _on_partitions(self) -> Self:
-        named, names = self.named, list(self.df.columns)
+        named = self.named
+        names = list(self.df.columns)
         others = [part for part in _leaves([self.own, self.options]) if isinstance(part, str)]
         for role, parts in named.items():
             for name in (part for part in parts if isinstance(part, str) and role != "subset"):
@@ -292,7 +287,8 @@ class Request:
 # %% ../../nbs/study/request.ipynb #e8c34204
 def checked_frame(df: Any) -> pd.DataFrame:
     "The data as a pandas frame that has rows, and one column of each name."
-    if not isinstance(df := as_pandas(df), pd.DataFrame):
+    df = as_pandas(df)
+    if not isinstance(df, pd.DataFrame):
         raise ValueError(f"The data must be a data frame, not {type(df).__name__}. Use pd.DataFrame().")
     if not len(df):
         raise ValueError("The data are empty: there are no rows. Check the file or the filter.")

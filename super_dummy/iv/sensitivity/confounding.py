@@ -19,10 +19,9 @@ from ...inference.sensitivity import Sensitivity
 from ...inference.variance import critical_value
 from ..regression.controls import Controls, complete_cases, filled_columns, norms
 from ..regression.stages import Stages, independent
-from .exclusion import effect_in_question, reduced_form_of
+from .exclusion import fit_effects, reduced_form_of
 from ...learn.absorb import without_singletons
 from ...scores.aipw import Scores, in_use
-from ...scores.steps import by_arm
 from ...study.arguments import spell_checked
 from ...study.columns import Codes, ColumnLike, Floats, check_choice, check_number, number_list
 from ...study.options import Options
@@ -43,19 +42,19 @@ def _length(moments: Floats, theta: Floats) -> tuple[Floats, Floats]:
 
 def _ends(form: ReducedForm, moments: Floats, k: Floats, critical: float) -> list[Floats]:
     "The least and the greatest θ whose reduced form is within `k` times its S, plus a margin, of zero."
-    stage, centre = abs(form.treatment[0]), form.outcome[0] / form.treatment[0]
+    stage = abs(form.treatment[0])
+    centre = form.outcome[0] / form.treatment[0]
     bounded = k < np.inf
     bounded[bounded] = k[bounded] * moments[1, 1] ** 0.5 + critical * form.covariance[1, 1] ** 0.5 < stage
-    ends, k = [], k[bounded]
+    k = k[bounded]
+    ends = []
     for side in (-1, 1):
         distance = np.zeros(len(k))
         for _ in range(_NEWTON_STEPS):
-            (bias, rise), (error, growth) = (
-                _length(m, centre + side * distance) for m in (moments, form.covariance)
-            )
-            distance -= (stage * distance - k * bias - critical * error) / (
-                stage - side * (k * rise + critical * growth)
-            )
+            bias, rise = _length(moments, centre + side * distance)
+            error, growth = _length(form.covariance, centre + side * distance)
+            slope = stage - side * (k * rise + critical * growth)
+            distance -= (stage * distance - k * bias - critical * error) / slope
         ends.append(np.full(len(bounded), side * np.inf))
         ends[-1][bounded] = centre + side * distance
     return ends
@@ -79,21 +78,30 @@ def _regression_moments(study: Study) -> Floats:
     return np.asarray(left.T @ (study.weights[:, None] * left) / (stages.gram[0, 0] * stages.z_size[0] ** 2))
 
 
-def _score_moments(scores: Scores) -> Floats:
-    "The same for the adjusted estimate."
-    study, weights = scores.study, scores.sampling.weights
-    known, z = weights * study.observed, study.z
-    means = scores.outcome_means(), scores.nuisances.treatment_means()
-    left = [np.nan_to_num(v - np.where(z == 1, m[1], m[0])) for v, m in zip((study.y, study.d), means)]
-    # The predictions leave each stratum's level, and the arms' difference, to the score.
-    arm, y, d = (v - cell_means(v, known, study.stratum) for v in (z, *left))
-    y, d = (v - arm * ((known * arm) @ v) / (known @ arm**2 or 1) for v in (y, d))
-    used = int(np.count_nonzero(known))
-    spent = used / max(used - len(np.unique(study.stratum[known > 0])) - 1, 1)
-    products = (scores.pseudo(np.where(study.observed, product, np.nan)) for product in (y * y, y * d, d * d))
-    yy, yd, dd = (np.average(product, weights=weights) for product in products)
-    chance = scores.propensity[scores.overlap]
-    inverse = np.average(1 / (chance * (1 - chance)), weights=weights[scores.overlap])
+def _fit_score_moments(scores: Scores) -> Floats:
+    "The same for the adjusted estimate. Where outcomes are missing, the residuals' products are filled in."
+    study = scores.study
+    weights = scores.sampling.weights
+    known = weights * study.observed
+
+    def within_strata(values: Floats) -> Floats:
+        return values - cell_means(values, known, study.stratum)
+
+    arm = within_strata(study.z)
+
+    def residual(values: Floats, predictions: Floats) -> Floats:
+        # The predictions leave each stratum's level, and the arms' difference, to the score.
+        left = within_strata(np.nan_to_num(values - np.where(study.z == 1, predictions[1], predictions[0])))
+        return np.asarray(left - arm * ((known * arm) @ left) / (known @ arm**2 or 1))
+
+    y = residual(study.y, scores.outcome_predictions)
+    d = residual(study.d, scores.nuisances.treatment_predictions)
+    filled = [scores.fit_pseudo(np.where(study.observed, v, np.nan)) for v in (y * y, y * d, d * d)]
+    yy, yd, dd = np.average(filled, axis=1, weights=weights)
+    n_used = np.count_nonzero(known)
+    spent = n_used / max(n_used - len(np.unique(study.stratum[known > 0])) - 1, 1)
+    propensity = scores.nuisances.propensity
+    inverse = np.average(1 / (propensity * (1 - propensity)), weights=weights)
     return np.asarray(np.array([[max(yy, 0), yd], [yd, max(dd, 0)]]) * spent * inverse)
 
 # %% ../../../nbs/iv/sensitivity/confounding.ipynb #f958ddc0
@@ -104,7 +112,9 @@ def _explained(columns: Floats, targets: Floats, groups: Iterable[Codes]) -> Flo
     "For each group of columns, its partial R² with the combination of targets that it explains best."
     inverse = np.linalg.inv(columns.T @ columns)
     slopes = inverse @ (columns.T @ targets)
-    left, found = (residuals := targets - columns @ slopes).T @ residuals, []
+    residuals = targets - columns @ slopes
+    left = residuals.T @ residuals
+    found = []
     for own in groups:
         gained = slopes[own].T @ np.linalg.solve(inverse[np.ix_(own, own)], slopes[own])
         found.append(np.linalg.eigvals(np.linalg.pinv(left + gained, 1e-10) @ gained).real.max())
@@ -113,13 +123,16 @@ def _explained(columns: Floats, targets: Floats, groups: Iterable[Codes]) -> Flo
 
 def _benchmarks(study: Study, times: float, bend: bool) -> pd.DataFrame:
     "The two shares for a confounder `times` as strong as each covariate, the strongest first."
-    many, w = study.schema.n_levels > _MOST_LEVELS, study.weights
+    many = study.schema.n_levels > _MOST_LEVELS
+    w = study.weights
     named = filled_columns(study.with_covariates(~many), bend)
     owners = np.repeat(list(named), [columns.shape[1] for columns in named.values()])
     if not 0 < 2 * len(owners) < len(study) - study.stratum.max():
         return pd.DataFrame({"z": [], "y": []})
-    columns = np.column_stack([*named.values(), study.z, study.y, *[study.d] * study.instrumented])
-    sizes, left = norms(columns, w), Controls.of(study.with_covariates(many)).residuals(columns)
+    targets = [study.y, study.d] if study.instrumented else [study.y]
+    columns = np.column_stack([*named.values(), study.z, *targets])
+    sizes = norms(columns, w)
+    left = Controls.of(study.with_covariates(many)).residuals(columns)
     kept = independent(left[:, : len(owners) + 1], w, sizes)
     if len(kept) < 2 or kept[-1] < len(owners):  # nothing is left of the covariates, or of the assignment
         return pd.DataFrame({"z": [], "y": []})
@@ -149,17 +162,17 @@ def _summary(effect: Result, whole: float, part: float, table: pd.DataFrame, tim
         f"A confounder that explained {_percent(whole)} of the remaining variance of both "
         f"{words['instrument']} and {words['outcome']} could account for the whole effect. "
     )
-    text += (
-        f"At {_percent(part)} the data would no longer settle its sign."
-        if part
-        else "The data do not settle its sign even with no confounder."
-    )
+    if part:
+        text += f"At {_percent(part)} the data would no longer settle its sign."
+    else:
+        text += "The data do not settle its sign even with no confounder."
+    one = "One" if times == 1 else f"One {times:g} times"
     for row in table[table.benchmark != ""].head(1).to_dict("records"):
         interval = intervals([(row["conf_low"], row["conf_high"])], effect.std_error)
         text += (
-            f" One {f'{times:g} times ' * (times != 1)}as strong as {row['benchmark']!r}, the strongest "
-            f"covariate ({_percent(row['r2_assignment'])} and {_percent(row['r2_outcome'])}), would leave a "
-            f"95% interval of {interval}."
+            f" {one} as strong as {row['benchmark']!r}, the strongest covariate "
+            f"({_percent(row['r2_assignment'])} and {_percent(row['r2_outcome'])}), would leave a 95% "
+            f"interval of {interval}."
         )
     return text
 
@@ -168,26 +181,20 @@ def confounders(
     effect: Result, study: Study, scores: Scores | None, shares: Any = _SHARES, times: float = 1
 ) -> Sensitivity:
     "`confounding_sensitivity`, for a result and the scores or the regression behind it."
-    form, critical = reduced_form_of(effect), critical_value(0.95, effect.dof)
+    form = reduced_form_of(effect)
+    critical = critical_value(0.95, effect.dof)
     if scores is None:
         study = without_singletons(complete_cases(study)[0])
         moments = _regression_moments(study)
     else:
-        moments = _score_moments(in_use(scores, effect.definition.attrition or "mar"))
+        moments = _fit_score_moments(in_use(scores, effect.definition.attrition or "mar"))
         study = scores.study.take(scores.study.observed & scores.overlap)
     like = _benchmarks(study, times, scores is not None)
     r_z, r_y = np.vstack([[np.broadcast_to(share, 2) for share in shares], like.to_numpy()]).T
     k = np.where(r_z < 1, np.sqrt(r_y * r_z / np.maximum(1 - r_z, 1e-300)), np.inf)
-    ends = zip(
-        ("lower", "upper", "conf_low", "conf_high"),
-        _ends(form, moments, k, 0) + _ends(form, moments, k, critical),
-    )
-    columns = {
-        "benchmark": [""] * len(shares) + list(like.index),
-        "r2_assignment": r_z,
-        "r2_outcome": r_y,
-        **dict(ends),
-    }
+    columns = {"benchmark": [""] * len(shares) + list(like.index), "r2_assignment": r_z, "r2_outcome": r_y}
+    columns["lower"], columns["upper"] = _ends(form, moments, k, 0)
+    columns["conf_low"], columns["conf_high"] = _ends(form, moments, k, critical)
     whole, part = (_robustness(form, moments, margin) for margin in (0, critical))
     summary = _summary(effect, whole, part, pd.DataFrame(columns), times)
     return Sensitivity.of(columns, effect, summary, to_zero=whole, to_insignificance=part)
@@ -214,9 +221,5 @@ def confounding_sensitivity(
     request = Request.of(
         "confounding_sensitivity", df, [outcome], treatment, instrument, options, method=method
     )
-
-    def bounded(study: Study) -> Sensitivity:
-        effect, scores = effect_in_question(request, study)
-        return confounders(effect, study, scores, pairs, times)
-
-    return by_arm(request, bounded)
+    effects = fit_effects(request)
+    return Sensitivity.of_arms({term: confounders(*fitted, pairs, times) for term, fitted in effects.items()})

@@ -6,7 +6,7 @@
 __all__ = ['balance_of', 'Diagnostics', 'diagnose']
 
 # %% ../../../nbs/iv/sensitivity/diagnostics.ipynb #76424a90
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -20,8 +20,9 @@ from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, stack
 from ..averages.compliers import traits
 from ..averages.distribution import response_weights
+from ..combining import by_arm_of
 from ...scores.aipw import Scores, fit_scores, once_for_all_outcomes
-from ...scores.steps import by_arm, scored
+from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.columns import ColumnLike, Floats
 from ...study.options import Options
@@ -30,8 +31,11 @@ from ...study.study import Study
 from ...study.threats import ALARM, Threat, threats_in
 
 # %% ../../../nbs/iv/sensitivity/diagnostics.ipynb #01dd62f5
-_FEWEST_DIFFERENT, _FEWEST_IN_GROUP, _FEWEST_IN_CELL = 20, 30, 10  # rows, for a z statistic to be normal
-_PER_TERM, _MOST_STRATA = 5, 20  # a joint test needs clusters for each term; more groups would cost power
+_FEWEST_DIFFERENT = 20  # this and the next two are the rows that a z statistic needs to be normal
+_FEWEST_IN_GROUP = 30
+_FEWEST_IN_CELL = 10
+_PER_TERM = 5  # the clusters that a joint test needs for each term
+_MOST_STRATA = 20  # more groups would cost power
 _COLUMNS = "not assigned", "assigned", "standardized gap", "p"
 
 
@@ -46,15 +50,16 @@ def _bonferroni(parts: list[Estimate], null: str, sides: int) -> HypothesisTest:
 
 def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate | None]:
     "One row of the balance table; and the gap, unless too few rows differ from the rest for a joint test."
-    sampling, known = scores.sampling, scores.overlap & ~np.isnan(x)
-    if not all((known & (scores.study.z == arm)).any() for arm in (0, 1)):
-        means = [
-            x[own].mean() if (own := known & (scores.study.z == arm)).any() else np.nan for arm in (0, 1)
-        ]
+    sampling = scores.sampling
+    known = scores.overlap & ~np.isnan(x)
+    arms = [known & (scores.study.z == arm) for arm in (0, 1)]
+    if not all(rows.any() for rows in arms):
+        means = [x[rows].mean() if rows.any() else np.nan for rows in arms]
         return dict(zip(_COLUMNS, [*means, np.nan, np.nan])), None
     centre = np.average(x[known], weights=sampling.weights[known])
     spread = np.sqrt(np.average((x[known] - centre) ** 2, weights=sampling.weights[known])) or 1.0
-    totals, shares = scores.arms(np.where(known, x - centre, 0) / spread), scores.arms(known.astype(float))
+    totals = scores.arms(np.where(known, x - centre, 0) / spread)
+    shares = scores.arms(known.astype(float))
     # Each arm's mean is over its own known values, and these are its rows' influences on that mean.
     share = np.average(shares, axis=1, weights=sampling.weights)[:, None]
     mean = np.average(totals, axis=1, weights=sampling.weights)[:, None] / share
@@ -71,12 +76,14 @@ def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate | N
 def balance_of(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     "Each covariate's mean by arm, given the design, and a test that the arms are alike."
     columns = traits(study)
-    if np.ptp(sizes := np.bincount(study.units)):
+    sizes = np.bincount(study.units)
+    if np.ptp(sizes):
         columns["(cluster size)"] = sizes.astype(float)[study.units]
-    design_only = fit_scores(study.without_covariates())
+    design_only = fit_scores(study.without_covariates(), outcome=False)
     found = {name: _compared(design_only, x) for name, x in columns.items()}
     table = pd.DataFrame({name: row for name, (row, _) in found.items()}).T
-    gaps, null = [gap for _, gap in found.values() if gap and gap.std_error[0] > 0], "the arms are alike"
+    gaps = [gap for _, gap in found.values() if gap and gap.std_error[0] > 0]
+    null = "the arms are alike"
     if not gaps:
         return table, None
     squares = stack(gaps).influence ** 2
@@ -86,19 +93,25 @@ def balance_of(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
 
 # %% ../../../nbs/iv/sensitivity/diagnostics.ipynb #771084bf
 def _negative_first_stage(scores: Scores) -> HypothesisTest | None:
-    study, (without, under) = scores.study, scores.nuisances.treatment_means()
-    predicted, groups = scores.sign() * (under - without), []
+    "A test for defiers: whether the first stage is reversed in a stratum, or where it is predicted low."
+    study = scores.study
+    control, assigned = scores.nuisances.treatment_predictions
+    predicted = scores.sign() * (assigned - control)
+    groups = []
     if study.x.shape[1]:
         groups += [predicted < 0, predicted < np.quantile(predicted, 0.1)]
     if study.strata is not None and study.strata.max() < _MOST_STRATA:
         groups += [study.strata == code for code in range(study.strata.max() + 1)]
     large = [rows for rows in groups if (rows & scores.overlap).sum() >= _FEWEST_IN_GROUP]
-    parts = [scores.sampling.mean(-scores.sign() * scores.treatment(), rows.astype(float)) for rows in large]
+    parts = [scores.sampling.mean(-scores.sign() * scores.of_treatment, rows.astype(float)) for rows in large]
     return _bonferroni(parts, "no group's first stage is reversed", 1) if parts else None
 
 
 def _negative_probabilities(scores: Scores) -> HypothesisTest | None:
-    study, weights, sign = scores.study, response_weights(scores), scores.sign()
+    "A test of the instrument: whether the compliers' share in some fifth of the outcomes is below zero."
+    study = scores.study
+    weights = response_weights(scores)
+    sign = scores.sign()
     fifth = np.searchsorted(np.nanquantile(study.y, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf"), study.y)
     cells = [(d, weights * (study.d == d) * (fifth == j)) for d in (0, 1) for j in range(5)]
     large = [(d, cell) for d, cell in cells if np.count_nonzero(cell) >= _FEWEST_IN_CELL]
@@ -111,21 +124,28 @@ class Diagnostics(Displayed):
     "What the data say about a study's assumptions."
 
     balance: pd.DataFrame  # Each covariate's mean by arm
-    first_stage_f: float  # Robust; infinite under perfect compliance
+    first_stage_f: float  # Robust; infinite under perfect compliance. With several arms, the least
     overlap: dict[str, float]  # The range of the propensity, and the share of rows with only one arm
     tests: dict[str, HypothesisTest]  # "balance", "defiers" and "validity", where they can be run
     threats: tuple[Threat, ...]  # What each failed check found
     skipped: tuple[str, ...] = ()  # Which checks could not be run, and why
+    related: "dict[str, Diagnostics]" = field(default_factory=dict)  # With several arms, each one's own
 
     @property
     def facts(self) -> str:
         "The overlap and the first stage in words."
-        low, high = number(self.overlap["least_propensity"]), number(self.overlap["greatest_propensity"])
+        low = number(self.overlap["least_propensity"])
+        high = number(self.overlap["greatest_propensity"])
         probability = f"is {low}" if low == high else f"runs from {low} to {high}"
         stage = f" The first-stage F is {number(self.first_stage_f)}." if self.first_stage_f < np.inf else ""
         return " ".join([f"The propensity {probability}.{stage}", *self.skipped])
 
     def blocks(self) -> list[Block]:
+        if self.related:
+            each = (
+                [f"Diagnostics for the arm {arm!r}", *own.blocks()[1:]] for arm, own in self.related.items()
+            )
+            return [block for blocks in each for block in blocks]
         table = self.balance.round({"standardized gap": 3}).rename_axis("balance")
         shown = [table.assign(p=p_column(table.p))] if len(table) else []
         verdict = self.threats or ["No check finds a threat."]
@@ -134,14 +154,14 @@ class Diagnostics(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         "The diagnostics as plain values, fit for JSON."
-        names = "balance", "first_stage_f", "overlap", "tests", "threats", "skipped"
-        return {name: plain(getattr(self, name)) for name in names}
+        return dict(plain(vars(self)))
 
 # %% ../../../nbs/iv/sensitivity/diagnostics.ipynb #9fc5dfaa
 def _threats(
     scores: Scores, balance: pd.DataFrame, f: float, tests: dict[str, HypothesisTest]
 ) -> tuple[Threat, ...]:
-    study, failed = scores.study, {name for name, test in tests.items() if test.p_value < ALARM}
+    study = scores.study
+    failed = {name for name, test in tests.items() if test.p_value < ALARM}
     threats = [*study.notes, *scores.threats]
     if "balance" in failed and study.randomized is not False:
         gaps = balance["standardized gap"][balance.p <= max(ALARM, balance.p.min())]
@@ -151,7 +171,7 @@ def _threats(
         roles = {"instrument": study.instrument_names[0], "treatment": study.treatment_names[0]}
         threats.append(Threat("defiers", where="some group", **roles))
     if "validity" in failed:
-        also = ", or outcomes are not missing at random" * bool(study.n_missing)
+        also = ", or outcomes are not missing at random" if study.n_missing else ""
         threats.append(Threat("invalid_instrument", also=also))
     return tuple(threats_in(threats))
 
@@ -163,7 +183,7 @@ def _balance(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest | None]:
 
 def diagnostics_from(scores: Scores) -> Diagnostics:
     "The diagnostics of a study that is already scored."
-    study, first = scores.study, scores.sampling.mean(scores.treatment())
+    study = scores.study
     balance, joint = _balance(scores)
     found = {"balance": joint}
     skipped = []
@@ -181,7 +201,8 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
                 "The test of the instrument's validity was not run: it needs each row's own outcome."
             )
     tests = {name: test for name, test in found.items() if test is not None}
-    f, probability = strength(first), scores.propensity[scores.overlap]
+    f = strength(scores.first_stage())
+    probability = scores.nuisances.propensity[scores.overlap]
     overlap = {"least_propensity": float(probability.min()), "greatest_propensity": float(probability.max())}
     overlap["share_without"] = study.count(~scores.overlap) / study.count()
     return Diagnostics(balance, f, overlap, tests, _threats(scores, balance, f, tests), tuple(skipped))
@@ -197,4 +218,19 @@ def diagnose(
 ) -> Diagnostics:
     "Check a study's balance, first stage and overlap, and look for defiers."
     request = Request.of("diagnose", df, [outcome], treatment, instrument, options)
-    return by_arm(request, lambda study: diagnostics_from(scored(request, study)))
+    studies = read_studies(request)
+    studies.check_compliers()
+    each = {term: diagnostics_from(scores) for term, scores in fit_models(studies).items()}
+    by_arm = by_arm_of(each)
+    weakest = min(each.values(), key=lambda own: own.first_stage_f)
+    if len(by_arm) < 2:
+        return weakest
+    overlap = pd.DataFrame([own.overlap for own in by_arm.values()])
+    return replace(
+        weakest,
+        balance=pd.concat({arm: own.balance for arm, own in by_arm.items()}),
+        overlap=overlap.max().to_dict() | {"least_propensity": overlap.least_propensity.min()},
+        tests={f"{arm}: {name}": test for arm, own in by_arm.items() for name, test in own.tests.items()},
+        threats=tuple(t.about(f"arm {arm!r}") for arm, own in by_arm.items() for t in own.threats),
+        related=by_arm,
+    )
