@@ -323,3 +323,20 @@ def test_a_missing_treatment_is_not_said_to_depend_on_itself_at_random():
     df = trial().assign(d=lambda t: t.d.mask(t.index % 7 == 0))
     assert "may depend on covariates and assignment (missing at" in words(analyzed(df, "y", "d", "z"))
     assert "covariates, assignment and treatment (missing at" in words(analyzed(df, "gappy", "d", "z"))
+
+
+def test_outcomes_that_end_at_different_visits_keep_their_order_and_their_own_estimates():
+    df = three_arms(300).reset_index(names="id")
+    visits = [df.assign(week=1, y=np.nan), df.assign(week=2), df.assign(week=3, y=df.y + df.x, spend=np.nan)]
+    long, design = pd.concat(visits, ignore_index=True), ARMS | {"subject": "id", "visit": "week"}
+    report = analyzed(long, ["y", "spend"], **design)
+    assert list(report.headlines) == ["y at week 3", "spend at week 2"]
+    assert [found.study.outcome_name for found in report.findings.values()][::2] == list(report.headlines)
+    for name, fit in report.visits.items():
+        np.testing.assert_allclose(fit.values, sd.cace(long, name, **design).values)
+
+
+def test_an_arm_named_all_is_counted_apart_from_the_total():
+    df = three_arms(300).replace("High", "all")
+    counts = analyzed(df, "y", **ARMS).to_dict()["flow"]
+    assert (counts["all"]["rows"], counts["all arms"]["rows"]) == ((df.arm == "all").sum(), 300)

@@ -270,8 +270,7 @@ def analyze(
 
     # 1. Read and check the data. The report is about each outcome's last visit.
     studies = read_studies(request, every_visit=not request.is_linear)
-    last_terms = {term.outcome: term for term in studies.by_term}
-    last = {term: studies.by_term[term] for term in last_terms.values()}
+    last = _last_visits(studies)
     for study in last.values():
         outcome_limits(study, outcome_range)
 
@@ -309,6 +308,14 @@ Analysis: TypeAlias = tuple[
 ]  # Every estimate; the last visit's findings
 
 
+def _last_visits(studies: Studies) -> dict[Term, Study]:
+    "Each outcome's study at its last visit, in the order in which the outcomes were named."
+    if not studies.request.visit:
+        return studies.by_term
+    by_column = {study.outcome_name: (term, study) for term, study in studies.by_term.items()}
+    return dict(by_column[name] for name in studies.request.outcomes)
+
+
 def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analysis:
     "The analysis of a study in which each arm has a complier effect."
     request = studies.request
@@ -320,27 +327,31 @@ def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analy
         needs += [held_out_compliance, super_weights]
     fitted = fit_models(studies, needs, contrasts=True)
     thresholds = fit_thresholds(studies, fitted)
+    averages = {}
+    differences = {}
     results = {}
-    findings = {}
     for term, scores in fitted.items():
-        average = complier_average(scores, attrition, request.own["outcome_range"])
-        difference = with_threshold_table(average.result(), thresholds.get(term))
-        results[term] = average.on_scale(difference, scale)
-        if term._replace(arm=None) not in last:
-            continue
-        study = scores.study
-        labels = [arms.names[0], str(term.arm)] if arms else []
-        found = Findings.of(average, difference, labels, study.columns(request.df, request.own["by"], "by"))
-        if scale != "difference":
-            found.scaled = results[term]
-        found.no_variation = _why_no_forest(found) if forest else "The forest was turned off."
-        if not found.no_variation:
-            found.variation = Variation.fit(scores)
-        name = str(study.outcome_name)
-        if arms and len(arms.present(studies.last)) > 1:
-            found.arm = str(term.arm)
-            name += f": {term.arm}"
-        findings[name] = found
+        averages[term] = complier_average(scores, attrition, request.own["outcome_range"])
+        differences[term] = with_threshold_table(averages[term].result(), thresholds.get(term))
+        results[term] = averages[term].on_scale(differences[term], scale)
+
+    findings = {}
+    for visit, whole in last.items():
+        terms = [term for term in fitted if term._replace(arm=None) == visit]
+        for term in terms:
+            labels = [arms.names[0], str(term.arm)] if arms else []
+            groups = fitted[term].study.columns(request.df, request.own["by"], "by")
+            found = Findings.of(averages[term], differences[term], labels, groups)
+            if scale != "difference":
+                found.scaled = results[term]
+            found.no_variation = _why_no_forest(found) if forest else "The forest was turned off."
+            if not found.no_variation:
+                found.variation = Variation.fit(fitted[term])
+            name = str(whole.outcome_name)
+            if len(terms) > 1:
+                found.arm = str(term.arm)
+                name += f": {term.arm}"
+            findings[name] = found
     return results, findings
 
 
@@ -359,22 +370,18 @@ def _of_regressions(studies: Studies, last: dict[Term, Study]) -> Analysis:
     request = studies.request
     arms = studies.arms
     request.refuse("coefficients")
-    results = {}
+    if request.is_linear:
+        results = {term: regression_of(request, study, arms) for term, study in last.items()}
+        need = "method='adjusted'"
+    else:
+        each = studies.by_term.items()
+        results = {term: coefficients(Studies(request, {Term(): study}, arms)) for term, study in each}
+        need = (
+            "each to take their own arm's treatment or none" if arms else "a binary instrument or treatment"
+        )
     findings = {}
-    for term, study in studies.by_term.items():
-        if request.is_linear:
-            fit = regression_of(request, study, arms)
-            need = "method='adjusted'"
-        else:
-            fit = coefficients(Studies(request, {Term(): study}, arms))
-            need = (
-                "each to take their own arm's treatment or none"
-                if arms
-                else "a binary instrument or treatment"
-            )
-        results[term] = fit
-        if term not in last:
-            continue
+    for term, study in last.items():
+        fit = results[term]
         used = fit.linked.positions if fit.linked else study.positions
         if fit.definition.attrition == "complete":
             used = np.intersect1d(used, study.positions[study.observed])
