@@ -340,3 +340,21 @@ def test_an_arm_named_all_is_counted_apart_from_the_total():
     df = three_arms(300).replace("High", "all")
     counts = analyzed(df, "y", **ARMS).to_dict()["flow"]
     assert (counts["all"]["rows"], counts["all arms"]["rows"]) == ((df.arm == "all").sum(), 300)
+
+
+def test_figures_draw_each_arms_bounds_and_one_arms_sensitivity():
+    df = three_arms(300)
+    bounds = sd.attrition_bounds(df, "gappy", **ARMS)
+    for ax in sd.plot_bounds(bounds, sd.cace(df, "gappy", **ARMS)), sd.plot_estimates({"Bounds": bounds}):
+        assert [name.get_text().split()[-1] for name in ax.get_yticklabels()[-2:]] == ["High", "Low"]
+    direct = sd.exclusion_sensitivity(df, "y", **ARMS)
+    assert sd.plot_sensitivity(direct.loc["Low"]).lines[-1].get_xdata()[0] == direct.attrs["to_zero"]["Low"]
+    for plot, table in [
+        (sd.plot_sensitivity, sd.confounding_sensitivity(df, "y", **ARMS, covariates=["x"])),
+        (sd.plot_sensitivity, sd.attrition_sensitivity(df, "gappy", **ARMS)),
+        (sd.plot_tipping, sd.tipping_grid(df, "gappy", **ARMS, shifts=[-2, 0, 2])),
+    ]:
+        with pytest.raises(ValueError, match=r"table.loc\['High'\]"):
+            plot(table)
+        assert plot(table.loc["High"]).lines
+    plt.close("all")

@@ -32,7 +32,7 @@ class Sensitivity(Displayed, pd.DataFrame):
         by_arm = {term.arm: table for term, table in tables.items()}
         if None in by_arm:
             return by_arm[None]
-        whole = cls(pd.concat(by_arm))
+        whole = cls(pd.concat({arm: table.assign(arm=arm) for arm, table in by_arm.items()}))
         for key in ("estimand", "summary"):
             whole.attrs[key] = "\n".join(f"{arm}: {table.attrs[key]}" for arm, table in by_arm.items())
         for key in ("to_zero", "to_insignificance"):

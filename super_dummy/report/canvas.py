@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['BLUE', 'ORANGE', 'GREY', 'LITERAL', 'RULE', 'INTERVAL', 'line_style', 'canvas', 'check_source', 'has_columns',
-           'row_canvas', 'legend', 'note', 'dots', 'points', 'band']
+__all__ = ['BLUE', 'ORANGE', 'GREY', 'LITERAL', 'RULE', 'INTERVAL', 'line_style', 'canvas', 'check_source', 'check_one_arm',
+           'has_columns', 'row_canvas', 'legend', 'note', 'dots', 'points', 'band']
 
 # %% ../../nbs/report/canvas.ipynb #82496e9d
 import textwrap
@@ -64,6 +64,14 @@ def check_source(fits: object, source: str) -> None:
     "Refuse what a figure cannot draw."
     if not fits:
         raise ValueError(f"This figure draws the result of {source}. Pass that.")
+
+
+def check_one_arm(table: Any) -> None:
+    "Refuse a table that stacks several arms."
+    if isinstance(table, pd.DataFrame) and table.index.nlevels > 1 and len(table.index.unique(0)) > 1:
+        raise ValueError(
+            f"This figure draws one arm. Pass its rows, such as table.loc[{table.index[0][0]!r}]."
+        )
 
 
 def has_columns(table: Any, *names: str) -> bool:

@@ -23,8 +23,9 @@ from ..inference.events import effect_range
 from ..inference.hypothesis import HypothesisTest
 from ..inference.result import Result
 from ..inference.sensitivity import Sensitivity
-from ..iv.attrition.assumptions import Shifts, sensitivity_curve, sensitivity_grid, under
+from ..iv.attrition.assumptions import under
 from ..iv.attrition.bounds import Bounds, bounds_from
+from ..iv.attrition.tipping import Shifts, sensitivity_curve, sensitivity_grid
 from ..iv.averages.compliers import profile_from
 from ..iv.averages.interactions import subgroup_table
 from ..iv.effect import Effect

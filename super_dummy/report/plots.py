@@ -31,6 +31,7 @@ from super_dummy.report.canvas import (
     RULE,
     band,
     canvas,
+    check_one_arm,
     check_source,
     has_columns,
     legend,
@@ -56,6 +57,13 @@ class _Row(NamedTuple):
 
 
 _FLATTENS = 3  # times the span of the other rows: wider bounds run off the axis, and are given in the label
+
+
+def _each_arm(bounds: Bounds) -> dict[str, Bounds]:
+    "Each arm's bounds, under the end of its row's name."
+    if isinstance(bounds.lower, pd.Series):
+        return {f": {arm}": one for arm, one in bounds.related.items()}
+    return {"": bounds}
 
 
 def _limits(rows: list[_Row]) -> tuple[float, float]:
@@ -91,7 +99,8 @@ def plot_estimates(
     rows = []
     for name, result in results.items():
         if isinstance(result, Bounds):
-            rows.append(_Row(name, [result.lower, result.upper], [result.conf_int(level=level)]))
+            for arm, bounds in _each_arm(result).items():
+                rows.append(_Row(name + arm, [bounds.lower, bounds.upper], [bounds.conf_int(level=level)]))
         else:
             rows += [_Row(s.term, [s.estimate], s.pieces, s.robust) for s in shown_rows(name, result, level)]
     scales = list(dict.fromkeys(result.definition.scale for result in results.values()))
@@ -132,9 +141,10 @@ def plot_bounds(
     rows: dict[str, Result | Bounds] = {}
     if fit is not None:  # bounds are on a difference, so a ratio would not compare with them
         rows |= by_assumption(fit) or {"Estimate": as_difference(fit)}
-    rows["Bounds: always-respondents"] = bounds
-    if "manski" in bounds.related:
-        rows["Bounds: worst case"] = bounds.related["manski"]
+    for arm, one in _each_arm(bounds).items():
+        rows[f"Bounds: always-respondents{arm}"] = one
+        if "manski" in one.related:
+            rows[f"Bounds: worst case{arm}"] = one.related["manski"]
     return plot_estimates(rows, level=level, ax=ax)
 
 # %% ../../nbs/report/plots.ipynb #ec9c2b74
@@ -150,14 +160,20 @@ SHIFTS = {
 }
 
 
+def _turn(table: pd.DataFrame, key: str) -> Any:
+    "Where the conclusion turns; for one arm's rows of a larger table, that arm's point."
+    turn = table.attrs.get(key)
+    return turn[table.arm.iloc[0]] if isinstance(turn, dict) else turn
+
+
 def _direct_effects(curve: pd.DataFrame, ax: Axes | None) -> Axes:
     "The effect along the instrument's direct effect, with the points at which the conclusion turns."
     ax = canvas(ax, "The instrument's direct effect on the outcome", "Effect, with 95% band", zero=True)
     curve = curve.sort_values("direct")
     band(ax, curve.direct, curve)
     for key, style in _TURNS.items():
-        if curve.attrs.get(key):
-            ax.axvline(curve.attrs[key], **style)
+        if _turn(curve, key):
+            ax.axvline(_turn(curve, key), **style)
             legend(ax, above=True)
     return ax
 
@@ -166,11 +182,11 @@ def _confounders(table: pd.DataFrame, ax: Axes | None) -> Axes:
     "The strengths of a confounder at which the conclusion turns, beside those of the covariates."
     ax = canvas(ax, "Share of the assignment that a confounder explains", "Share of the outcome", 4.2)
     covariates = table[table.benchmark != ""].set_index("benchmark")[["r2_assignment", "r2_outcome"]]
-    farthest = np.max(covariates.to_numpy(), axis=0, initial=max(1.6 * table.attrs["to_zero"], 1e-4))
+    farthest = np.max(covariates.to_numpy(), axis=0, initial=max(1.6 * _turn(table, "to_zero"), 1e-4))
     width, height = np.minimum(1.25 * farthest, 1)
     r_z = np.linspace(0, width, 400)[1:]
     for key, style in _TURNS.items():
-        share = table.attrs[key]
+        share = _turn(table, key)
         if 0 < share < 1:
             ax.plot(r_z, share**2 / (1 - share) * (1 - r_z) / r_z, **style)
     if len(covariates):
@@ -190,6 +206,7 @@ def plot_sensitivity(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "How the conclusion depends on the missing outcomes, on a direct effect, or on a confounder."
+    check_one_arm(curve)
     if has_columns(curve, "direct", *INTERVAL):
         return _direct_effects(curve, ax)
     if has_columns(curve, "benchmark", "r2_outcome") and "to_zero" in curve.attrs:

@@ -23,6 +23,7 @@ from super_dummy.report.canvas import (
     RULE,
     band,
     canvas,
+    check_one_arm,
     check_source,
     dots,
     has_columns,
@@ -126,6 +127,7 @@ def plot_tipping(
     ax: Axes | None = None,  # Where to draw; by default a new figure
 ) -> Axes:
     "The effect over both arms' shifts, shaded where its 95% interval leaves out zero."
+    check_one_arm(grid)
     check_source(
         has_columns(grid, "assigned", "control", "estimate", "p_value") and len(grid) > 1, "tipping_grid"
     )
