@@ -58,7 +58,7 @@ def _regressors(study: Study, skipped: list[int]) -> tuple[list[Any], dict[int, 
         return [], {}
     columns: list[Any] = []
     excess = {}
-    for x, levels in zip(np.ascontiguousarray(np.delete(study.x.T, skipped, axis=0)), n_levels):
+    for x, levels in zip(np.delete(study.x.T, skipped, axis=0), n_levels):
         gaps = np.isnan(x)
         if levels:
             columns += [x == level for level in range(1, levels)]
@@ -102,6 +102,7 @@ def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Code
 # %% ../../nbs/learn/linear.ipynb #2e803311
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
 _NARROW = 200  # columns, past which each further fold's inverse is slow
+_COARSE = 1e-10  # of a column's length: longer directions are orthonormal after one decomposition
 _PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
 
 
@@ -121,16 +122,17 @@ def _folds(study: Study, basis: Floats, weights: Floats, seed: int) -> list[_Fol
     dealt = deal_folds(study, count, np.random.default_rng(seed))
     by_arm = np.array([1 - study.z, study.z]) * weights
     totals = by_arm.sum(axis=1)
-    grams = (basis.T * by_arm[:, None]) @ basis
+    members = [np.flatnonzero(dealt == k) for k in range(dealt.max() + 1)]
+    blocks = [basis[rows] for rows in members]
+    grams = [(block.T * by_arm[:, None, rows]) @ block for rows, block in zip(members, blocks)]
+    total = sum(grams)
     ridge = 1e-6 * np.eye(basis.shape[1])
     folds = []
-    for k in range(dealt.max() + 1):
-        rows = np.flatnonzero(dealt == k)
-        block = basis[rows]
+    for rows, block, gram in zip(members, blocks, grams):
         held = by_arm[:, rows]
         scales = 1 / np.maximum(1 - held.sum(axis=1) / totals, 1e-3)
-        gram = np.tensordot(scales, grams - (block.T * held[:, None]) @ block, 1)
-        folds.append(_Fold(rows, block, held, scales, np.linalg.inv(gram + ridge)))
+        inverse = np.linalg.inv(np.tensordot(scales, total - gram, 1) + ridge)
+        folds.append(_Fold(rows, block, held, scales, inverse))
     return folds
 
 # %% ../../nbs/learn/linear.ipynb #a7c90893
@@ -146,8 +148,11 @@ class _Regression:
     @classmethod
     def of(cls, study: Study, weights: Floats, seed: int, columns: list[Any]) -> Self:
         "Do the work that every variable shares."
-        centred = [column - cell_means(column, weights, study.stratum) for column in columns]
-        basis = orthonormal(_as_matrix(centred, len(study)), _as_matrix(columns, len(study)), weights)
+        centred = _as_matrix(columns, len(study))
+        lengths = np.sqrt(np.einsum("i,ij,ij->j", weights, centred, centred))
+        for column in centred.T:
+            column -= cell_means(column, weights, study.stratum)
+        basis = centred @ whitening(centred, weights, _COARSE * lengths)
         arm = study.z - cell_means(study.z, weights, study.stratum)
         arm -= basis @ ((weights * arm) @ basis)
         return cls(study, weights, _folds(study, basis, weights, seed), arm)
