@@ -11,10 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from .aipw import Scores
-from .nuisances import once
+from .aipw import Scores, fit_further
 from .pseudo_outcomes import chain_for, response_groups
-from .visit_regressions import Chain, History, clear_part
+from .visit_regressions import Chain, FittedChain, History, clear_part
 from ..study.columns import Codes, Floats, Mask
 from ..study.study import Study
 
@@ -118,24 +117,27 @@ def _carried_on(regressions: list[_NextVisit], effects: Floats) -> Floats:
 # %% ../../nbs/scores/carrying.ipynb #4d536e60
 def linear_score(scores: Scores, values: Floats) -> Floats:
     "Γ[V] with the linear adjustment alone, which needs no learner."
-    nothing = np.zeros(len(values))
-    return scores.of(values, means=(nothing, nothing))
+    return scores.of(values, means=np.zeros((2, len(values))))
 
 
-@once
-def _treatment_chain(scores: Scores) -> Chain:
+def _fit_treatment_chain(scores: Scores) -> FittedChain:
+    "The regressions that fill an unknown treatment from the visits."
     study = scores.study
     arms = study.z.astype(np.intp)
-    return chain_for(scores.models, study, ~np.isnan(study.d), arms, scores.overlap, scores.propensity)
+    chain = chain_for(
+        scores.models, study, ~np.isnan(study.d), arms, scores.overlap, scores.nuisances.propensity
+    )
+    return chain.fit(study.d, scores.models)
 
 
 def treated_among(scores: Scores, rows: Mask) -> Floats:
     "The score of being one of these rows, and treated. An unknown treatment is filled from the visits."
     study = scores.study
     if study.auxiliary is None or not np.isnan(study.d).any():
-        return linear_score(scores, scores.nuisances.d() * rows)
+        return linear_score(scores, scores.nuisances.pseudo_treatment * rows)
     # A chance of being treated is bounded, so a line would misjudge the leavers whose visits are extreme.
-    return linear_score(scores, _treatment_chain(scores).pseudo_among(rows, study.d, scores.models))
+    chain = fit_further(scores, [_fit_treatment_chain]).model(_fit_treatment_chain)
+    return linear_score(scores, chain.pseudo(rows))
 
 
 def _chain_with_curve(scores: Scores) -> Chain:
@@ -144,23 +146,23 @@ def _chain_with_curve(scores: Scores) -> Chain:
     reported = ~np.isnan(study.y)
     arms = study.z.astype(np.intp)
     groups = arms if np.isnan(study.d).any() else response_groups(study, scores.overlap)[0]
-    chain = chain_for(scores.models, study, reported, groups, scores.overlap, scores.propensity)
+    chain = chain_for(scores.models, study, reported, groups, scores.overlap, scores.nuisances.propensity)
     line = chain.history.regression(chain.history.widths[0], scores.overlap)
-    control, assigned = scores.outcome_means()
+    control, assigned = scores.outcome_predictions
     curve = np.where(study.z == 1, assigned, control)
     centre = study.outcome_moments[0]
-    outcome = scores.y() - centre
+    outcome = scores.pseudo_outcome - centre
     believed = clear_part(line, curve - centre, outcome - line.fitted(outcome))[2]
     if not believed:
         return chain
     models = replace(scores.models, extra=(*scores.models.extra, curve))
-    return chain_for(models, study, reported, groups, scores.overlap, scores.propensity)
+    return chain_for(models, study, reported, groups, scores.overlap, scores.nuisances.propensity)
 
 
-def _visit_effect(scores: Scores, chain: Chain, number: int) -> Floats:
+def _visit_effect(scores: Scores, chain: Chain, number: int, filled: Floats) -> Floats:
     "The score of the effect at an earlier visit, through those who would be treated at the last."
     history = chain.history
-    effect = linear_score(scores, chain.pseudo_at(number, history.visit(number)))
+    effect = linear_score(scores, filled)
     treatments = scores.study.earlier_treatments
     if treatments is None:
         return effect
@@ -168,19 +170,20 @@ def _visit_effect(scores: Scores, chain: Chain, number: int) -> Floats:
     taken = spread * chain.pseudo_at(number, history.treatment(number))
     weights = scores.sampling.weights
     stage_then = abs(weights @ linear_score(scores, taken))
-    stage_now = abs(weights @ scores.treatment())
+    stage_now = abs(weights @ scores.of_treatment)
     return effect * stage_now / stage_then if stage_then > stage_now else effect
 
 # %% ../../nbs/scores/carrying.ipynb #47da0223
-def _departures(scores: Scores, chain: Chain, leavers: dict[int, Mask]) -> dict[int, Floats]:
+def _departures(
+    scores: Scores, chain: Chain, leavers: dict[int, Mask], visits: dict[int, Floats]
+) -> dict[int, Floats]:
     "By the leavers' last visit, (visits, rows): how far a treated leaver lay from their own arm's mean."
     history = chain.history
     baseline = history.regression(history.widths[0], scores.overlap)
-    treated = scores.nuisances.d().clip(0, 1)
+    treated = scores.nuisances.pseudo_treatment.clip(0, 1)
     own = []
     everyones = []  # these have mean zero, and carry the error of the arm's mean
-    for number in range(1, max(leavers) + 1):
-        filled = chain.pseudo_at(number, history.visit(number))
+    for number, filled in visits.items():
         mean = baseline.fitted(filled)
         own.append(treated * (history.visit(number) - mean))
         everyones.append(treated * (filled - mean))
@@ -227,9 +230,10 @@ class Carrying:
         chain = _chain_with_curve(scores)
         pairs = [_next_visit(chain.history, number) for number in range(1, len(chain.history.widths))]
         untreated, treated = (list(side) for side in zip(*pairs))
-        by_visit = np.array([_visit_effect(scores, chain, number) for number in range(1, max(leavers) + 1)])
+        visits = {k: chain.pseudo_at(k, chain.history.visit(k)) for k in range(1, max(leavers) + 1)}
+        by_visit = np.array([_visit_effect(scores, chain, *visit) for visit in visits.items()])
         shares = scores.sampling.weights / scores.sampling.weights.sum()
-        stage = scores.treatment() @ shares or np.inf
+        stage = scores.of_treatment @ shares or np.inf
 
         effects = []
         leaving = []
@@ -240,7 +244,7 @@ class Carrying:
             carried[number] = by_visit[:number] @ shares * (leaving[-1] @ shares) / stage
         error = _slopes_error(untreated, carried)
 
-        departures = _departures(scores, chain, leavers)
+        departures = _departures(scores, chain, leavers, visits)
         further = np.zeros(len(study))
         for number, own in departures.items():
             gap = _carried_on(untreated, np.eye(number))[-1] - _carried_on(treated, np.eye(number))[-1]

@@ -30,7 +30,8 @@ def respondents_of(
     models: HeldOut, reported: Mask, groups: Codes, rows: Mask, role: str | None = None
 ) -> Respondents:
     "The respondents among `rows`, with their fitted response probability."
-    study, event = models.study, reported.astype(float)
+    study = models.study
+    event = reported.astype(float)
     cells = response_cells(groups, study.strata, reported * study.people)
     least = np.maximum(cell_means(event, study.weights * rows, cells) / _LEAST_RESPONSE, 1e-12)
     probability = np.maximum(fit_probability(models, event, cells, rows, role), least)
@@ -45,7 +46,8 @@ def pseudo_values(
     role: str | None = None,  # Picks the user's learner for the mean
 ) -> Floats:
     "The pseudo-outcomes, fitted within groups."
-    study, reported = models.study, rows & ~np.isnan(values)
+    study = models.study
+    reported = rows & ~np.isnan(values)
     mean = np.full(len(values), values[reported].mean())
     learned = models.has_covariates or models.given(role)
     for group in np.unique(groups[rows & ~reported]) if learned else ():
@@ -54,7 +56,8 @@ def pseudo_values(
         mean[inside] = models.predict(values, reported & inside, role, arm, thin=True)[inside]
     residual = np.where(reported, values - mean, 0)
     respondents = respondents_of(models, reported, groups, rows, "response" if role == "outcome" else None)
-    filled = mean + (respondents.completed if study.absorbed is None else respondents.crossed)(residual)
+    complete = respondents.completed if study.absorbed is None else respondents.crossed
+    filled = mean + complete(residual)
     return np.where(reported & (respondents.rate == 1) & ~respondents.thin.any(), values, filled)
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #8751da75
@@ -77,7 +80,8 @@ def pseudo_by_arm(
     propensity: Floats | None = None,  # If it is at hand
 ) -> Floats:
     "Pseudo-outcomes for a variable that is missing at random given the covariates, the arm and any visits."
-    study, missing = study or models.study, np.isnan(values)
+    study = study or models.study
+    missing = np.isnan(values)
     if not (missing & rows).any():
         return np.where(missing, np.nanmean(values), values) if missing.any() else values
     check_respondents(study, rows & ~missing, name or study.treatment_names[0])
@@ -86,7 +90,8 @@ def pseudo_by_arm(
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #be41db45
 def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:
     "The groups within which outcomes are filled, and the rows of any that has no respondent."
-    arms, seen = 2 * study.z.astype(np.intp), rows & ~np.isnan(study.d)
+    arms = 2 * study.z.astype(np.intp)
+    seen = rows & ~np.isnan(study.d)
     groups = arms + ((study.d == 1) & (study.treatment_kind == "binary"))
     silent = seen & (np.bincount(groups, seen & ~np.isnan(study.y))[groups] == 0)
     return np.where(np.isin(arms, arms[silent]), arms, groups), silent
@@ -110,7 +115,7 @@ def _by_visit(
         )
     if propensity is None:
         propensity = assignment(replace(models, extra=()), np.ones(len(study), bool)).propensity
-    return chain_for(models, study, ~np.isnan(values), groups, rows, propensity).pseudo(values, models)
+    return chain_for(models, study, ~np.isnan(values), groups, rows, propensity).fit(values, models).pseudo()
 
 
 def chain_for(
@@ -132,15 +137,17 @@ def pseudo_outcome(
     propensity: Floats | None = None,  # If it is at hand
 ) -> Floats:
     "Pseudo-outcomes for `values`, which are missing where the study's outcome is."
-    missing, seen, filled = np.isnan(values), ~np.isnan(study.d), values
+    missing = np.isnan(values)
+    seen = ~np.isnan(study.d)
+    filled = values
     check_respondents(study, rows & ~missing, study.outcome_name)
     if (missing & seen & rows).any():
         check_respondents(study, rows & ~missing & seen, study.outcome_name)
         given = models if study.treatment_kind == "binary" else replace(models, extra=(study.d,))
         groups = response_groups(study, rows)[0]
         within = _by_visit(given, study, values, groups, seen & rows, role, propensity)
-        # These are no longer the values that the user's learner was meant for.
-        filled, role = np.where(seen, within, values), None
+        filled = np.where(seen, within, values)
+        role = None  # these are no longer the values that the user's learner was meant for
     # Response may depend on the treatment, so outcomes with no treatment beside them are a selected few.
     if (missing & ~seen & rows).any():
         filled = np.where(seen, filled, np.nan)
@@ -152,15 +159,17 @@ def pseudo_roles(models: HeldOut) -> tuple[Floats, Floats]:
     study = models.study
 
     def filled(values: Floats, given: Floats) -> Floats:
-        if (seen := ~np.isnan(values)).all():
+        seen = ~np.isnan(values)
+        if seen.all():
             return values
         x, n_levels = models.features
         levels = np.r_[n_levels, np.zeros(given.shape[1], int)]
         rows = Rows.training(np.hstack([x, given]), levels, study.blocks)
         learner = Learner(rows, study.weights, models.seed, models.n_jobs)
-        mean, response = learner.fit(values, seen).held_out, learner.fit(seen * 1.0).held_out
-        response = np.maximum(response, seen.mean() / _LEAST_RESPONSE)
+        mean = learner.fit(values, seen).held_out
+        response = np.maximum(learner.fit(seen * 1.0).held_out, seen.mean() / _LEAST_RESPONSE)
         return np.asarray(mean + np.where(seen, values - mean, 0) / response)
 
-    y = filled(study.y, np.hstack([study.instruments] + [study.treatments] * study.instrumented))
+    roles = np.hstack([study.instruments, study.treatments]) if study.instrumented else study.instruments
+    y = filled(study.y, roles)
     return y, np.column_stack([filled(d, study.instruments) for d in study.treatments.T])

@@ -35,8 +35,8 @@ class Respondents:
     @cached_property
     def cells(self) -> Codes:
         "Each group of each stratum."
-        strata, groups = self.study.strata, self.groups
-        return groups if strata is None else crossing(strata, groups)
+        strata = self.study.strata
+        return self.groups if strata is None else crossing(strata, self.groups)
 
     @cached_property
     def rate(self) -> Floats:
@@ -58,13 +58,17 @@ class Respondents:
     @cached_property
     def slopes(self) -> Floats:
         "The additive regression's columns, less their strata's means, and orthonormal among the respondents."
-        study, weights = self.study, self.study.weights * self.reported
-        groups, covariates = np.unique(self.groups[self.rows]), linear_columns(study, [])
+        study = self.study
+        weights = study.weights * self.reported
+        groups = np.unique(self.groups[self.rows])
+        covariates = linear_columns(study, [])
         spare = self.reported.sum() - len(np.unique(study.stratum[self.reported]))
         if _ROWS_PER_SLOPE * len(groups) * covariates.shape[1] > spare:
             covariates = study.x[:, [covariate.position < 0 for covariate in study.schema.covariates]]
         moved = self.probability - cell_means(self.probability, study.weights * self.rows, self.cells)
-        terms = [np.ones(len(study)), *covariates.T, *[self.probability] * bool(np.abs(moved).max() > 1e-9)]
+        terms = [np.ones(len(study)), *covariates.T]
+        if np.abs(moved).max() > 1e-9:
+            terms.append(self.probability)
         columns = np.column_stack([term * (self.groups == group) for group in groups for term in terms])
         centred = np.column_stack([column - self.levels(column) for column in columns.T])
         return np.asarray(centred @ whitening(centred, weights, 1e-9 * np.sqrt(weights @ columns**2)))
@@ -80,48 +84,44 @@ class Respondents:
         study = self.study
         if not self.thin.any():
             return np.zeros(len(study))
-        counted, weights = np.where(study.unevenly_weighted, 1, study.weights), study.weights * self.reported
-        propensity = (
-            cell_means(study.z, counted, study.stratum) if study.propensity is None else study.propensity
-        )
+        weights = study.weights * self.reported
+        propensity = study.propensity
+        if propensity is None:
+            propensity = cell_means(
+                study.z, np.where(study.unevenly_weighted, 1, study.weights), study.stratum
+            )
         contrast = study.weights / np.where(np.isclose(study.z, propensity), np.inf, study.z + propensity - 1)
         left = contrast * self.thin * (1 - self.inverse)
         level = np.bincount(study.stratum, left) / np.maximum(np.bincount(study.stratum, weights), 1e-300)
-        taken_on = (
-            np.where(self.reported, level[study.stratum] + self.slopes @ (left @ self.slopes), 0) * weights
-        )
-        return np.divide(taken_on, contrast, out=np.zeros(len(study)), where=contrast != 0)
+        share = np.where(self.reported, level[study.stratum] + self.slopes @ (left @ self.slopes), 0)
+        return np.divide(share * weights, contrast, out=np.zeros(len(study)), where=contrast != 0)
 
     def completed(self, residual: Floats) -> Floats:
         "Pseudo-values for a `residual` that is 0 where it is missing."
-        own, cells, weights = (
-            self.study.weights * self.reported,
-            self.cells,
-            self.study.weights * self.inverse,
-        )
-        level, leverage = (
-            cell_means(residual, weights, cells),
-            leverage_in(cells, None, weights)[1] * self.study.own_share,
-        )
-        spread = (residual - level) / np.sqrt(
-            np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - self.rate), 1)
-        )
-        found = level + self.inverse * (spread - cell_means(spread, weights, cells))
+        standing = self.study.weights * self.inverse
+        level = cell_means(residual, standing, self.cells)
+        leverage = leverage_in(self.cells, None, standing)[1] * self.study.own_share
+        shrinkage = np.where(leverage < 1 - 1e-9, 1 - leverage * (1 - self.rate), 1)
+        spread = (residual - level) / np.sqrt(shrinkage)
+        in_cells = level + self.inverse * (spread - cell_means(spread, standing, self.cells))
         if not self.thin.any():
-            return np.asarray(found)
-        fitted = cell_means(residual, own, self.groups)  # stands where no stratum shows a gap between groups
+            return np.asarray(in_cells)
+        weights = self.study.weights * self.reported
+        fitted = cell_means(residual, weights, self.groups)  # stands where no stratum shows the groups' gap
         fitted += self.levels(residual - fitted)
-        fitted += self.slopes @ ((own * (residual - fitted)) @ self.slopes)
+        fitted += self.slopes @ ((weights * (residual - fitted)) @ self.slopes)
         left = self.reported * (residual - fitted)
-        return np.where(self.thin, fitted + self.inverse * left, found) + self.borrowed() * left
+        return np.where(self.thin, fitted + self.inverse * left, in_cells) + self.borrowed() * left
 
     def crossed(self, residual: Floats) -> Floats:
         "`completed`, for a study with absorbed effects."
         weights = self.study.weights * self.reported
-        crossed, groups = crossed_in(self.study, weights), pd.get_dummies(self.groups, dtype=float).to_numpy()
+        groups = pd.get_dummies(self.groups, dtype=float).to_numpy()
+        crossed = crossed_in(self.study, weights)
         assert crossed is not None
         within = np.column_stack([crossed.residual(column) for column in groups.T])
         basis = within @ whitening(within, weights, 1e-6 * np.sqrt(weights @ groups))
-        left = (free := crossed.residual(residual)) - basis @ ((weights * free) @ basis)
+        free = crossed.residual(residual)
+        left = free - basis @ ((weights * free) @ basis)
         inverse = np.divide(1, self.probability, out=np.zeros(len(left)), where=self.reported)
         return np.asarray(residual + (inverse - 1) * left)

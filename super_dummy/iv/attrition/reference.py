@@ -35,8 +35,8 @@ def _learned(scores: Scores, score: Floats) -> Floats:
 def _left_over(scores: Scores, score: Floats) -> Floats:
     "What is left of a score once every complier is given the same share of it."
     weights = scores.sampling.weights
-    stage = weights @ scores.treatment()
-    return np.asarray(score - scores.treatment() * (weights @ score) / (stage or np.inf))
+    stage = weights @ scores.of_treatment
+    return np.asarray(score - scores.of_treatment * (weights @ score) / (stage or np.inf))
 
 
 class _Directions(NamedTuple):
@@ -48,10 +48,10 @@ def _fit_directions(scores: Scores, leaving: Floats) -> _Directions:
     "The directions in which the effect and the share who leave are learned to vary."
     study = scores.study
     weights = scores.sampling.weights
-    stage = np.average(scores.treatment(), weights=weights) or np.inf
+    stage = np.average(scores.of_treatment, weights=weights) or np.inf
     compliance = np.ones(len(study))  # relative to its mean
     if study.instrumented:
-        compliance = np.maximum(1 + _learned(scores, scores.treatment()) / stage, _LEAST_COMPLIANCE)
+        compliance = np.maximum(1 + _learned(scores, scores.of_treatment) / stage, _LEAST_COMPLIANCE)
     columns = []
     for score in (scores.of_outcome, leaving):
         left_over = _left_over(scores, score)
