@@ -94,7 +94,7 @@ class ScoredForest(EffectForest):
 
     def _compliance(self, X: Any) -> Floats:
         "How far an offer raises each row's treatment; held out for the training rows."
-        model = self._saved_answer("predict_gain") or self._offer_model()
+        model: Any = self._saved_answer("predict_gain") or self._offer_model()
 
         def at(points: Points) -> Floats:
             if not self.definition_.compliers:
