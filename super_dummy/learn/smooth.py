@@ -6,6 +6,7 @@
 __all__ = ['Smooth', 'finer_if_small', 'folds_of', 'cluster_sums', 'fit_smooth', 'may_predict']
 
 # %% ../../nbs/learn/smooth.ipynb #00cdfb3e
+import operator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -188,7 +189,7 @@ def _fit(basis: Basis, data: _Data, n_jobs: int | None) -> list[Smooth]:
     total = _Sums._make(map(sum, zip(*parts)))
 
     def without(k: int) -> list[Smooth]:
-        rest = _Sums._make(map(np.subtract, total, parts[k]))
+        rest = _Sums._make(map(operator.sub, total, parts[k]))
         return data.predict(k, basis, total.centre, rest.solve(basis))
 
     *_, models = in_threads(without, range(len(parts)), n_jobs)
