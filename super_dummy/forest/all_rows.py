@@ -84,7 +84,8 @@ def _effect_scores(coding: Coding, table: pd.DataFrame, frame: pd.DataFrame) -> 
     (scores,) = Chunk(coding, frame).scores(table, coding.request.outcomes[0]).values()
     study = scores.study
     weights = scores.sampling.weights / WEIGHTLESS * study.count() / study.weights.sum()
-    variance = scores.propensity * (1 - scores.propensity)
+    propensity = scores.nuisances.propensity
+    variance = propensity * (1 - propensity)
     by_row = np.zeros((4, study.n_input))
     by_row[:, study.positions] = np.where(
         weights > 0, [weights, scores.of_treatment, scores.of_outcome, variance], 0

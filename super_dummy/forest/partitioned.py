@@ -7,7 +7,6 @@ __all__ = ['request_on_partitions', 'Whole']
 
 # %% ../../nbs/forest/partitioned.ipynb #637cd3a4
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self, cast
 
 import pandas as pd
@@ -15,10 +14,13 @@ import pandas as pd
 from ..files.frames import collected, is_partitioned
 from .all_rows import AllRows, splines_of_all_rows
 from .training import TrainingRows
-from ..inference.result import Result
-from ..iv.cace import complier_effect
+from ..inference.result import Result, Term
+from ..iv.attrition.assumptions import NEEDS
+from ..iv.cace import complier_average
+from ..iv.effect import FOR_A_RESULT
 from ..scores.partitions.partitioned import Partitioned
 from ..scores.partitions.sampling import sample_of
+from ..scores.steps import Studies, fit_models
 from ..study.options import CALLS, Options
 from ..study.reading import read
 from ..study.request import Request
@@ -71,7 +73,11 @@ class Whole:
         "With the sample's study."
         request = replace(request, call=CALLS["cace"])
         partitioned = Partitioned.of(request)
-        average = partitioned.answer(partial(complier_effect, request))
+        (merged,), _ = partitioned.read()
+        attrition = request.options["attrition"]
+        studies = Studies(request, {Term(): merged}, None)
+        (scores,) = fit_models(studies, [*NEEDS[attrition], *FOR_A_RESULT]).values()
+        average = complier_average(scores, attrition).result()
         sample = sample_of(request, _sample_size(len(request.options["covariates"])))
         note = f"This is from the trees' random sample: {len(sample):,} of the {average.n_obs:,} rows."
         (study,), _ = read(replace(request, df=sample))

@@ -72,7 +72,8 @@ def over_all_rows(study: Study, name: Hashable, estimate: Estimate) -> Estimate:
         return estimate
     # Until that is summed, asking for it puts a stand-in on the list.
     stand_in = replace(estimate, influence=estimate.std_error[None])
-    found = study.totals.setdefault((study.outcome_name, study.design_names.arms, name), stand_in)
+    key = study.outcome_name, study.design_names.arms, name
+    found = study.totals[key] if study.totals.summed else study.totals.setdefault(key, stand_in)
     return replace(estimate, value=found.value, influence=found.influence)
 
 

@@ -25,6 +25,7 @@ class Totals(dict[Any, Any]):
     def __init__(self, source: Any = None, n_clusters: int | None = None) -> None:
         self.source = source  # The partitions
         self.n_clusters = n_clusters
+        self.summed = False  # Until then, it only lists the averages
 
 
 class Where(str):

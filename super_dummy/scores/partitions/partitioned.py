@@ -115,10 +115,10 @@ def _summed(job: _Pass, part: pd.DataFrame, number: int) -> Sums:
             influences += [
                 np.bincount(unit, column * np.sqrt(inflation / copies), size) for column in terms.T
             ]
-            total_leverage += mass @ leverage
+            total_leverage += float(mass @ leverage)
             total_weight += mass.sum()
-    shares = np.bincount(unit, mass / weights.sum(), size)
-    by_unit = np.array(influences)
+    shares = np.bincount(unit, mass / weights.sum(), size).astype(float)
+    by_unit = np.array(influences, float)
     return Sums(
         np.concatenate(values),
         by_unit @ by_unit.T,
@@ -214,6 +214,7 @@ def sum_over_partitions(study: Study, scorer: Scorer = averages) -> None:
         stop = start + len(totals[key].value)
         totals[key] = together[start:stop]
         start = stop
+    totals.summed = True
 
 
 def sum_scores(fitted: list[Scores]) -> None:
