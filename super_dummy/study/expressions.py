@@ -272,7 +272,7 @@ def as_amounts(
 ) -> Floats:
     "A column as numbers: yes and no as 1 and 0, and dates and durations in days."
     if values.dtype.kind == "m":
-        return read_numbers(values.div(pd.Timedelta(days=1)))
+        return np.asarray(values.to_numpy() / np.timedelta64(1, "D"), float)
     kind = _kind(values)
     if kind == "date":
         return as_amounts(read_dates(values) - pd.Timestamp(0, unit="s"))
