@@ -16,17 +16,27 @@ from scipy.special import logit
 from ...inference.display import intervals
 from ...inference.estimand import Estimand, conditioned
 from ...inference.events import Range, Skew, effect_range
+from ...inference.joint import Linked
 from ...inference.result import Result
 from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, Sampling, critical_value, stack
-from ..attrition.assumptions import outcome_limits
-from ..cace import question_of
-from ..effect import adjustment
-from ..regression.controls import Controls, coefficients, dummies, filled_columns, normal_scores
-from ..regression.marginal import fitted_logit, unit_columns
-from ...scores.aipw import Scores, fit_scores, moved_covariates
+from ..attrition.assumptions import NEEDS, outcome_limits
+from ..cace import complier_average
+from ..combining import combine
+from ..effect import adjustment, design_threats
+from super_dummy.iv.regression.controls import (
+    Controls,
+    coefficients,
+    dummies,
+    filled_columns,
+    level_codes,
+    loadings_of,
+    normal_scores,
+)
+from ..regression.marginal import SelectionModel, unit_columns
+from ...scores.aipw import Scores, fit_scores
 from ...scores.censoring import events_in
-from ...scores.steps import by_arm, scored
+from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.columns import ColumnLike, Floats, Mask
 from ...study.counts import MANY_INSTRUMENTS
@@ -43,31 +53,40 @@ _ROUNDING = 1e-9  # of an instrument's range: predictions of it that vary less a
 
 def _controls(study: Study, propensity: Floats | None) -> Floats:
     "The covariates and the design, as standardized columns."
-    numbers, n = study.schema.n_levels == 0, len(study)
-    columns = list(filled_columns(study.with_covariates(numbers), bend=True).values())
-    factors: list[Any] = [*study.x.T[~numbers], study.stratum]
-    for codes in (np.unique(levels, return_inverse=True)[1] for levels in factors):
-        large = (
-            np.minimum(*(np.bincount(codes, 1.0 * (study.observed & (study.d == d))) for d in (0, 1)))
-            >= _FEWEST
-        )
-        columns.append(dummies([np.where(large, np.cumsum(large), 0)[codes]], n))
-    expected = study.instruments - Controls.of(study.with_covariates(~numbers)).residuals(study.instruments)
-    columns.append(expected[:, np.ptp(expected, axis=0) > _ROUNDING * np.ptp(study.instruments, axis=0)])
-    if propensity is not None and np.ptp(propensity) > _ROUNDING:
-        columns.append(logit(propensity)[:, None])
-    return unit_columns(np.hstack(columns), study.weights)
-
-
-def _propensity(study: Study, x: Floats, sampling: Sampling, free: Mask) -> tuple[Floats, Floats, Floats]:
-    "P; each unit's influence on the logit's coefficients; and how each row's P moves with those."
+    is_number = study.schema.n_levels == 0
+    columns = list(filled_columns(study.with_covariates(is_number), bend=True).values())
+    for codes in map(level_codes, [*study.x.T[~is_number], study.stratum]):
+        counts = [np.bincount(codes, study.observed & (study.d == d)) for d in (0, 1)]
+        is_large = np.minimum(*counts) >= _FEWEST
+        columns.append(dummies([np.where(is_large, np.cumsum(is_large), 0)[codes]], len(study)))
     z = study.instruments
-    fewest = min(np.count_nonzero((study.d == d) & (study.z == arm)) for d in (0, 1) for arm in (0, 1))
-    crossed = [z * x] * bool(study.has_two_arms and x.shape[1] < min(fewest / _FEWEST, _MOST_CROSSED))
-    terms = np.hstack([x, z, *(crossed if study.has_two_arms else [normal_scores(z)])])
-    basis = np.column_stack([np.ones(len(z)), unit_columns(terms, study.weights * free)])
-    p, fit = fitted_logit(study.d, basis, replace(sampling, weights=study.weights * free))
-    return np.where(free, p, study.d), fit.influence, basis * (p * (1 - p) * free)[:, None]
+    expected = z - Controls.of(study.with_covariates(~is_number)).residuals(z)
+    columns.append(expected[:, np.ptp(expected, axis=0) > _ROUNDING * np.ptp(z, axis=0)])
+    if propensity is not None and np.ptp(propensity) > _ROUNDING:
+        columns.append(logit(propensity))
+    return unit_columns(np.column_stack(columns), study.weights)
+
+
+def _selection(study: Study, x: Floats, sampling: Sampling) -> tuple[SelectionModel, Mask]:
+    "The model of who is treated; and the rows of any arm in which all have the same treatment."
+    z = study.instruments
+    terms = [x, z]
+    is_fixed = np.zeros(len(z), bool)
+    if study.has_two_arms:
+        arms = study.z.astype(np.intp)
+        counts = np.bincount(2 * arms + (study.d == 1), minlength=4).reshape(2, 2)
+        is_fixed = (counts.min(axis=1) == 0)[arms]
+        if x.shape[1] < min(counts.min() / _FEWEST, _MOST_CROSSED):
+            terms.append(z * x)
+    else:
+        terms.append(normal_scores(z))
+    if is_fixed.all():
+        raise ValueError(
+            f"Everybody follows {study.instrument_names[0]!r}, so there is nobody to extrapolate to. "
+            "Use cace."
+        )
+    free = replace(sampling, weights=study.weights * ~is_fixed)
+    return SelectionModel.fit(study.d, np.hstack(terms), free), is_fixed
 
 # %% ../../../nbs/iv/averages/extrapolation.ipynb #702c80df
 def _allowance(study: Study, loadings: Floats, residuals: Floats) -> Floats | float:
@@ -80,155 +99,143 @@ def _allowance(study: Study, loadings: Floats, residuals: Floats) -> Floats | fl
     return added + Skew.of(residuals, known, study.d == 1).variance(loadings)
 
 
-def _extrapolated(
-    study: Study, y: Floats, propensity: Floats | None
-) -> tuple[Estimate, Estimate, list[bool]]:
-    "The three effects; the first stage; and whether each treatment's slope is known."
-    sampling, x, n = Sampling(study.weights, study.blocks), _controls(study, propensity), len(study)
-    fixed = [
-        (arm := study.z == level) * (np.ptp(study.d[arm]) == 0) for level in (0, 1) if study.has_two_arms
-    ]
-    free = ~np.any(fixed, axis=0) if fixed else np.ones(n, bool)
-    if not free.any():
-        raise ValueError(
-            f"Everybody follows {study.instrument_names[0]!r}, so there is nobody to extrapolate to. Use "
-            "cace."
-        )
-    p, on_p, moves = _propensity(study, x, sampling, free)
-    shares = np.array([np.ones(n), study.d, 1 - study.d]) * study.weights
-    shares /= shares.sum(axis=1, keepdims=True)
-    effects, influence, dof, known = np.zeros(n), 0.0, np.inf, []
-    loadings, residuals = np.zeros((n, len(_TERMS))), np.zeros(n)
+def _extrapolated(study: Study, y: Floats, propensity: Floats | None) -> tuple[Estimate, Estimate]:
+    "The three effects, and the first stage."
+    n = len(study)
+    sampling = Sampling(study.weights, study.blocks)
+    x = _controls(study, propensity)
+    selection, is_fixed = _selection(study, x, sampling)
+    groups = np.array([np.ones(n), study.d, 1 - study.d])  # whom each term is for
+    shares = groups * study.weights / (groups @ study.weights)[:, None]
+    effects = np.zeros(n)
+    residuals = np.zeros(n)
+    loadings = np.zeros((n, len(_TERMS)))
+    fits = []
+    slopes_known = []
     for d, sign in [(0, -1), (1, 1)]:
-        own = (study.d == d) & ~np.isnan(y)
-        if (count := np.count_nonzero(own)) < x.shape[1] + _FEWEST:
+        rows = (study.d == d) & ~np.isnan(y)
+        if rows.sum() < x.shape[1] + _FEWEST:
             raise ValueError(
-                f"Only {count} rows with {study.treatment_names[0]!r} = {d} have an outcome: too few to "
+                f"Only {rows.sum()} rows with {study.treatment_names[0]!r} = {d} have an outcome: too few to "
                 "extrapolate from. Use fewer covariates, or cace."
             )
-        known.append(bool(free.all() or (own & ~free).any()))
-        basis = np.column_stack(
-            [*[p] * known[-1], np.ones(n), unit_columns(x, weights := study.weights * own)]
-        )
-        # The other treatment's rows lie half of all resistances away, which is one more unit of P.
-        at = sign * basis + np.outer(study.d != d, np.eye(1, basis.shape[1])) * known[-1]
-        fit, own_dof = coefficients(
-            replace(sampling, weights=weights), np.where(own, y, 0), basis, shares @ at
-        )
-        slope, loaded = fit.value[0] * known[-1], basis.T * weights
-        on_outcomes = shares @ at @ np.linalg.solve(loaded @ basis, loaded)
-        loadings += on_outcomes.T
-        residuals[own] = (y - basis @ fit.value)[own]
-        through_p = slope * (sign * shares - on_outcomes) @ moves
-        influence = influence + fit.influence @ (shares @ at).T + on_p @ through_p.T
-        effects, dof = effects + at @ fit.value, min(dof, own_dof)
-    means = stack([sampling.mean(effects, rows) for rows in (None, study.d, 1 - study.d)])
-    unknown = np.where([all(known), known[0], known[1]], 1, np.nan)
-    found = Estimate(means.value * unknown, (means.influence + influence) * unknown, min(dof, means.dof))
-    found = replace(found, added_variance=_allowance(study, loadings, residuals))
-    basis = np.column_stack([study.instruments, np.ones(n), x])
-    return found, sampling.project(study.d, None, basis)[: study.instruments.shape[1]], known
+        weights = study.weights * rows
+        basis = np.column_stack([np.ones(n), unit_columns(x, weights)])
+        in_effects = sign * basis  # what each coefficient adds to each row's effect
+        has_slope = not is_fixed.any() or is_fixed[rows].any()
+        if has_slope:
+            basis = np.column_stack([selection.p, basis])
+            # The other treatment's rows lie half of all resistances away, which is one more unit of P.
+            in_effects = np.column_stack([sign * selection.p + (study.d != d), in_effects])
+        in_terms = shares @ in_effects
+        fit = coefficients(replace(sampling, weights=weights), np.where(rows, y, 0), basis, in_terms)
+        on_outcomes = loadings_of(basis, weights) @ in_terms.T
+        slope = fit.value[0] if has_slope else 0
+        through_p = selection.influence_on(slope * (sign * shares.T - on_outcomes))
+        fits.append(Estimate(in_terms @ fit.value, fit.influence @ in_terms.T + through_p, fit.dof))
+        effects += in_effects @ fit.value
+        residuals[rows] = (y - basis @ fit.value)[rows]
+        loadings += on_outcomes
+        slopes_known.append(has_slope)
+
+    # Which people were drawn moves the three means too.
+    means = stack([sampling.mean(effects, group) for group in groups])
+    estimate = fits[0] + fits[1] + means.mapped(np.zeros(len(_TERMS)))
+    is_known = np.where([all(slopes_known), *slopes_known], 1, np.nan)
+    estimate = estimate.mapped(estimate.value * is_known, is_known)
+    stage = sampling.project(study.d, None, np.column_stack([study.instruments, np.ones(n), x]))
+    return estimate.widened(_allowance(study, loadings, residuals)), stage[: len(study.instrument_names)]
 
 # %% ../../../nbs/iv/averages/extrapolation.ipynb #9e40d6b1
 _TAIL = 0.2  # of the rows: a smaller tail would narrow the bounds, but leave their ends noisier
 
 
-def _arms_at_the_ends(request: Request, study: Study, stage: Floats) -> list[Scores]:
-    "The scores of being in the instrument's fifth with the least treatment, and with the most."
-    found = []
-    for push in (study.instruments @ (side * stage) for side in (-1, 1)):
-        end = push >= (cut := np.quantile(push, 1 - _TAIL))
-        arms = np.asarray(push > cut if end.all() else end, float)[:, None]
-        binary = replace(study, instruments=arms, instrument_names=study.instrument_names[:1])
-        found.append(fit_scores(binary, request.seed, request.n_jobs))
-    return found
+def _arms_at_the_ends(request: Request, study: Study, stage: Floats) -> list[tuple[Scores, int]]:
+    "Fit the scores of being in the instrument's fifth with the least treatment, and with the most."
+    ends = []
+    for side in (-1, 1):
+        push = study.instruments @ (side * stage)
+        cut = np.quantile(push, 1 - _TAIL)
+        is_end = push > cut if cut == push.min() else push >= cut
+        names = study.instrument_names[:1]
+        binary = replace(study, instruments=is_end[:, None].astype(float), instrument_names=names)
+        ends.append((fit_scores(binary, request.seed, request.n_jobs), 1))
+    return ends
 
 
 def _bounds(ends: list[tuple[Scores, int]], limits: Range) -> pd.DataFrame:
-    "From the scores and the arm that show most of the outcome without treatment, and with it."
-    (low, _), (high, _), d = *ends, ends[0][0].study.d
-    without, under = (
-        [scores.arms(np.where(d == state, scores.y(), limit))[arm] for limit in limits]
-        for state, (scores, arm) in enumerate(ends)
-    )
-    sampling, y, rows = replace(high.sampling, weights=high.sampling.weights * low.overlap), high.y(), {}
-    # How far each row's outcome moves those scores, which the allowance for few events needs.
-    moves_without, moves_under = (
-        np.abs(scores.arm_signs) * (scores.study.z == arm) * (d == state)
-        for state, (scores, arm) in enumerate(ends)
-    )
-    for term, treated, untreated, whom, signs in [
-        ("ate", under, without, np.ones(len(d)), moves_under - moves_without),
-        ("att", [y, y], without, d, 1 - moves_without),
-        ("atu", under, [y, y], 1 - d, moves_under - 1),
+    "The bounds, from the scores and the arm that show most of the outcome without treatment, and with it."
+    (low, _), (high, _) = ends
+    d = high.study.d
+    y = high.pseudo_outcome
+    at_limits = []
+    moves = []  # how far each row's outcome moves those scores, which the allowance for few events needs
+    for state, (scores, arm) in enumerate(ends):
+        filled = [np.where(d == state, scores.pseudo_outcome, limit) for limit in limits]
+        at_limits.append([scores.arms(values)[arm] for values in filled])
+        moves.append(np.abs(scores.arm_signs) * (scores.study.z == arm) * (d == state))
+    without, under = at_limits
+    weights = high.sampling.weights * low.overlap
+    rows = {}
+    for term, treated, untreated, group, signs in [
+        ("ate", under, without, np.ones(len(d)), moves[1] - moves[0]),
+        ("att", [y, y], without, d, 1 - moves[0]),
+        ("atu", under, [y, y], 1 - d, moves[1] - 1),
     ]:
-        with_events = replace(sampling, events=events_in(high.study, signs))
-        both = stack([with_events.ratio(treated[k] - untreated[1 - k], whom) for k in (0, 1)])
+        sampling = replace(high.sampling, weights=weights, events=events_in(high.study, signs))
+        both = stack([sampling.ratio(treated[k] - untreated[1 - k], group) for k in (0, 1)])
         both = both[both.value.argsort().tolist()]  # where they meet, chance may cross them
         margins = critical_value(0.95, both.dof) * both.std_error * [-1, 1]
         rows[term] = np.clip([*both.value, *both.value + margins], -np.ptp(limits), np.ptp(limits))
     return pd.DataFrame(rows, ["lower", "upper", "conf_low", "conf_high"]).T
 
 # %% ../../../nbs/iv/averages/extrapolation.ipynb #5c010ccb
+_WORDING = (
+    "the average effect of $treatment on $outcome for everyone (ate), the treated (att) and the "
+    "untreated (atu)"
+)
 _ASSUMED = "if each potential outcome is linear in the resistance to treatment"
 
 
-def _unknown_note(study: Study, known: list[bool]) -> list[str]:
-    who, whom = ("Nobody", "untreated") if known[0] else ("Everybody", "treated")
-    note = (
-        f"{who} in one arm of {study.instrument_names[0]!r} is treated, so the effects on everyone and on "
-        f"the {whom} are unknown even under this assumption."
-    )
-    return [note] * (not all(known))
-
-
-def _beyond(request: Request, study: Study, outcome_range: Range | None) -> Result:
-    if (
-        study.treatment_kind != "binary"
-        or not study.instrumented
-        or len(study.instrument_names) >= MANY_INSTRUMENTS
-    ):
-        raise ValueError(
-            f"extrapolate needs a binary treatment, and from 1 to {MANY_INSTRUMENTS - 1} instruments. Cut a "
-            "dose with threshold=, and make many instruments one, such as a leave-out mean."
-        )
-    attrition, limits = request.options["attrition"], outcome_limits(study, outcome_range)
-    whole, study = (
-        study,
-        study.take(study.observed if attrition == "complete" else ~np.isnan(study.d), "missing value"),
-    )
-    scores = scored(request, study) if study.has_two_arms else None
-    rows = scores.overlap if scores else np.ones(len(study), bool)
-    used = (scores.study if scores else study).take(rows)
-    effects, stage, known = _extrapolated(
-        used, (scores.y() if scores else study.y)[rows], scores.propensity[rows] if scores else None
-    )
-    wording = (
-        "the average effect of $treatment on $outcome for everyone (ate), the treated (att) and the "
-        "untreated (atu)"
-    )
-    estimand = Estimand.of(whole, wording, _ASSUMED, *adjustment(whole), label="Extrapolation")
-    estimand = replace(
-        conditioned(estimand, whole, attrition=attrition), overlap=None if rows.all() else len(used)
-    )
-    possible = effect_range(whole, stated=outcome_range)
-    result = Result.of(effects, whole, estimand, _TERMS, possible=possible, units=used.blocks)
-    result = replace(result.without("zero_first_stage"), linked=None).adding(
-        *weak_threats(strength(stage)), *_unknown_note(study, known), details={"n_used": len(used)}
-    )
+def _beyond(
+    request: Request,
+    whole: Study,
+    study: Study,  # Its rows that can be used
+    scores: Scores | None,  # Of those, if the instrument is binary
+    outcome_range: Range | None,
+) -> Result:
+    "The three effects and their bounds, for one instrument or one arm."
+    limits = outcome_limits(whole, outcome_range)
     if scores:
-        cace = question_of(scores, outcome_range=outcome_range).bare()
-        result = result.adding(*moved_covariates(scores), *scores.threats, related={"cace": cace})
+        rows = scores.overlap
+        used = study.take(rows)
+        effects, stage = _extrapolated(used, scores.pseudo_outcome[rows], scores.nuisances.propensity[rows])
+    else:
+        used = study
+        effects, stage = _extrapolated(used, used.y, None)
+    estimand = Estimand.of(whole, _WORDING, _ASSUMED, *adjustment(whole), label="Extrapolation")
+    estimand = conditioned(estimand, whole, attrition=request.options["attrition"])
+    estimand = replace(estimand, overlap=len(used) if len(used) < len(study) else None)
+    result = Result.of(effects, whole, estimand, _TERMS, None, effect_range(whole, stated=outcome_range))
+    result = replace(result.without("zero_first_stage"), linked=Linked.of(effects, used, used.blocks))
+    result = result.adding(*study.notes, *weak_threats(strength(stage)), details={"n_used": len(used)})
+    ate, att, _ = effects.value
+    if np.isnan(ate):
+        who, whom = ("Everybody", "treated") if np.isnan(att) else ("Nobody", "untreated")
+        result = result.adding(
+            f"{who} in one arm of {study.instrument_names[0]!r} is treated, so the effects on everyone and "
+            f"on the {whom} are unknown even under this assumption."
+        )
+    if scores:
+        cace = complier_average(scores, outcome_range=outcome_range).bare()
+        result = result.adding(*design_threats(scores), related={"cace": cace})
+
     if not np.isfinite(limits).all():
         return result.adding(
             "Without the assumption there are no bounds, unless outcome_range= limits the outcome."
         )
     more = int(stage.value[0] > 0)
-    ends = (
-        [(scores, 1 - more), (scores, more)]
-        if scores
-        else [(own, 1) for own in _arms_at_the_ends(request, study, stage.value)]
-    )
+    ends = [(scores, 1 - more), (scores, more)] if scores else _arms_at_the_ends(request, study, stage.value)
     note = f"The bounds do without the assumption. They take the outcome to lie in {intervals([limits])}."
     return result.adding(note, tables={"bounds": _bounds(ends, limits)})
 
@@ -245,4 +252,25 @@ def extrapolate(
 ) -> Result:  # The terms "ate", "att" and "atu"; `tables["bounds"]` does without the assumption
     "The average effect on everyone, the treated and the untreated, if marginal effects lie on a line."
     request = Request.of("extrapolate", df, [outcome], treatment, instrument, options)
-    return by_arm(request, lambda study: _beyond(request, study, outcome_range))
+    studies = read_studies(request)
+    studies.check_compliers()
+    whole = studies.last
+    are_many = len(whole.instrument_names) >= MANY_INSTRUMENTS
+    if whole.treatment_kind != "binary" or not whole.instrumented or are_many:
+        raise ValueError(
+            f"extrapolate needs a binary treatment, and from 1 to {MANY_INSTRUMENTS - 1} instruments. Cut a "
+            "dose with threshold=, and make many instruments one, such as a leave-out mean."
+        )
+
+    def usable(study: Study) -> Study:
+        rows = study.observed if request.options["attrition"] == "complete" else ~np.isnan(study.d)
+        return study.take(rows, "missing value")
+
+    if not whole.has_two_arms:
+        return _beyond(request, whole, usable(whole), None, outcome_range)
+    arms = studies.arms
+    results = {}
+    for term, scores in fit_models(studies, NEEDS["mar"], usable).items():
+        pair = arms.pair(whole, arms.names.index(str(term.arm))) if arms else whole
+        results[term] = _beyond(request, pair, scores.study, scores, outcome_range)
+    return combine(results, studies)

@@ -9,46 +9,53 @@ __all__ = ['wild_bootstrap']
 import numpy as np
 
 from ...inference.resampling import ResamplingTest
+from .controls import norms
 from .stages import Stages
 from ...study.columns import Floats, check_number
 
 # %% ../../../nbs/iv/regression/bootstrap.ipynb #595cabe8
-_MOST_CLUSTERS, _MOST_CELLS = 1000, 2e9  # the work is clusters × rows; with so many the usual errors hold
-_FEWEST_FOR_SIGNS, _WEBB = 12, np.sqrt([0.5, 1, 1.5])
+_MOST_CLUSTERS = 1000  # with so many, the usual errors hold
+_MOST_CELLS = 2e9  # clusters × rows, which is the work
+_FEWEST_FOR_SIGNS = 12  # clusters, which give 4,096 patterns of signs
+_WEBB = np.sqrt([0.5, 1, 1.5])  # with their negatives, six values of variance 1
 
 
 def _multipliers(count: int, n_draws: int, seed: int) -> Floats:
     "The data's own row of ones, then the draws."
-    rng, shape = np.random.default_rng(seed), (n_draws, count)
+    rng = np.random.default_rng(seed)
+    shape = (n_draws, count)
     sizes = 1.0 if count >= _FEWEST_FOR_SIGNS else rng.choice(_WEBB, shape)
     return np.vstack([np.ones(count), rng.choice([-1.0, 1.0], shape) * sizes])
 
 
 def wild_bootstrap(
-    stages: Stages, instrument: Floats, n_draws: int, seed: int, estimand: str
+    stages: Stages, instruments: Floats, n_draws: int, seed: int, estimand: str
 ) -> ResamplingTest:
-    "The test for one treatment, given one `instrument` for it."
+    "The test for one treatment, given a column of `instruments` for it."
     check_number("bootstrap", n_draws, 99, 100_000, whole=True)
-    study, sampling, w = stages.study, stages.sampling, stages.study.weights
-    if sampling.clusters is None or study.crossed_clusters is not None or stages.d.shape[1] > 1:
+    sampling = stages.sampling
+    if sampling.clusters is None or len(stages.ways) > 1 or stages.d.shape[1] > 1:
         raise ValueError(
             "bootstrap= needs one treatment and one column in cluster=. Give those, or leave it out."
         )
-    if (count := sampling.clusters.max() + 1) > _MOST_CLUSTERS or count * len(w) > _MOST_CELLS:
+    count = sampling.clusters.max() + 1
+    n = len(instruments)
+    if count > _MOST_CLUSTERS or count * n > _MOST_CELLS:
         raise ValueError(
-            f"bootstrap= is for few clusters, and {count:,} on {len(w):,} rows are past its limit. "
-            "Leave it out."
+            f"bootstrap= is for few clusters, and {count:,} on {n:,} rows are past its limit. Leave it out."
         )
-    z = stages.controls.residuals(instrument[:, None])[:, 0]
-    weighted = w[:, None] * np.column_stack([stages.y, stages.d * stages.d_size])
+    z = stages.controls.residuals(instruments)
+    z /= norms(z, sampling.weights)
+    targets = stages.weighted(stages.targets)
 
-    def score_of(cluster: int) -> Floats:
-        "(clusters, 2): what each cluster's residuals add to this one's score, after refitting."
-        part = stages.controls.residuals((z * (sampling.clusters == cluster))[:, None])[:, 0]
-        return sampling.totals(weighted * (part - z * ((w * z) @ part) / (w @ z**2))[:, None])
-
+    # For each cluster: what every cluster's residuals add to its score, after refitting.
+    scores = []
+    for cluster in range(count):
+        part = stages.controls.residuals(z * (sampling.clusters == cluster)[:, None])
+        part -= z * (sampling.weights @ (z * part))
+        scores.append(sampling.totals(targets * part))
     signs = _multipliers(count, n_draws, seed)
-    y, d = (signs @ matrix for matrix in np.array([score_of(cluster) for cluster in range(count)]).T)
+    y, d = signs @ np.array(scores).T
     squares = [np.einsum("ij,ij->i", a, b) for a, b in [(y, y), (y, d), (d, d)]]
-    forms = np.column_stack([signs @ sampling.totals(weighted * z[:, None]), *squares])
+    forms = np.column_stack([signs @ sampling.totals(targets * z), *squares])
     return ResamplingTest(forms, False, "wild cluster bootstrap", estimand)

@@ -6,20 +6,22 @@
 __all__ = ['Hats', 'LeaveOut']
 
 # %% ../../../nbs/iv/regression/leave_out.ipynb #2b7ac790
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ...inference.variance import Estimate, stack, two_way
-from .stages import Stages
+from ...inference.robust import ReducedForm
+from ...inference.variance import Estimate, as_influences, stack
+from .controls import norms
+from .stages import Stages, across_ways
 from ...learn.absorb import hat_factor
+from ...learn.linear import whitening
 from ...study.columns import Codes, Floats
-from ...study.counts import MANY_INSTRUMENTS
 
 # %% ../../../nbs/iv/regression/leave_out.ipynb #d2f8f026
 _WHOLE = 1 - 1e-8  # a leverage at which nothing is left to predict from
+_BLOCK = 4096  # rows of a hat matrix's factor at a time, which bounds the memory
 
 
 def _left_out(hat: Floats, residual: Floats) -> tuple[Floats, Floats]:
@@ -30,124 +32,116 @@ def _left_out(hat: Floats, residual: Floats) -> tuple[Floats, Floats]:
     return residual + axes @ (gains[:, None] * (axes.T @ residual)), axes[:, alone]
 
 
-_BLOCK = 4096  # rows of a hat matrix's factor at a time, which bounds the memory
-
-
 class Hats:
-    "The hat matrices of the controls and of the instruments, each as FF′."
+    "The hat matrices of the controls and of the instruments, each as FF′, on rows scaled by √weight."
 
     def __init__(self, stages: Stages) -> None:
-        self.groups, w, crossed = stages.controls.groups, stages.study.weights, stages.controls.crossed
-        self.root, self.crossed = np.sqrt(w)[:, None], crossed and hat_factor(crossed)
-        self.absorbed = self.root / np.sqrt(np.bincount(self.groups, w))[self.groups, None]
-        self.controls, self.instruments = self.root * stages.controls.columns, self.root * stages.basis
+        controls = stages.controls
+        w = controls.weights
+        self.stages = stages
+        self.root = np.sqrt(w)[:, None]
+        self.crossed = hat_factor(controls.crossed) if controls.crossed else None
+        self.absorbed = self.root / np.sqrt(np.bincount(controls.groups, w))[controls.groups, None]
+        self.controls = self.root * controls.columns
+        self.instruments = self.root * stages.z @ whitening(stages.z, w, 1e-12 * norms(stages.z, w))
         blocks = np.split(np.arange(len(w)), range(_BLOCK, len(w), _BLOCK))
         leverage = np.concatenate([(self._beside_groups(rows) ** 2).sum(axis=1) for rows in blocks])
         self.leverage = leverage[:, None] + self.absorbed**2  # of the controls
 
     def _beside_groups(self, rows: Codes) -> Floats:
+        "Some rows of the controls' F, less the columns of the absorbed factor."
         return np.hstack([self.controls[rows], self.crossed(rows)]) if self.crossed else self.controls[rows]
 
-    def by_cluster(self, clusters: Codes) -> Iterator[tuple[Codes, Floats, Floats]]:
-        "The rows of each cluster that has several, and their F without and with the instruments."
-        for rows in np.split(np.argsort(clusters), np.bincount(clusters).cumsum()[:-1]):
+    def leaving_out(self, clusters: Codes | None) -> tuple[Floats, int]:
+        "What the instruments add to each prediction from other clusters; and how many lie in one cluster."
+        before = self.root * self.stages.d
+        after = self.root * self.stages.residuals[:, 1:]
+        whole = self.leverage + (self.instruments**2).sum(axis=1, keepdims=True)
+        added = before / np.maximum(1 - self.leverage, 1e-12) - after / np.maximum(1 - whole, 1e-12)
+        added *= whole < _WHOLE
+        n_confined = 0
+        members = [] if clusters is None else np.split(np.argsort(clusters), np.bincount(clusters).cumsum())
+        for rows in members:
             if len(rows) > 1:
-                own = self.groups[rows, None] == np.unique(self.groups[rows])
-                hat = np.hstack([self.absorbed[rows] * own, self._beside_groups(rows)])
-                yield rows, hat, np.hstack([hat, self.instruments[rows]])
-
-# %% ../../../nbs/iv/regression/leave_out.ipynb #6c1f32d8
-def _instruments(stages: Stages, hats: Hats, clusters: Codes | None) -> tuple[Floats, int]:
-    "What the instruments add to each treatment's prediction from other clusters; and how many lie in one."
-    before, own, n_confined = hats.root * stages.d, hats.leverage, 0
-    after = before - hats.instruments @ (hats.instruments.T @ before)
-    whole = own + (hats.instruments**2).sum(axis=1, keepdims=True)
-    found = (before / np.maximum(1 - own, 1e-12) - after / np.maximum(1 - whole, 1e-12)) * (whole < _WHOLE)
-    for rows, *factors in () if clusters is None else hats.by_cluster(clusters):
-        (first, absorbed), (second, alone) = map(_left_out, factors, (before[rows], after[rows]))
-        found[rows] = first - second - alone @ (alone.T @ (first - second))
-        n_confined += alone.shape[1] - absorbed.shape[1]
-    return found / hats.root, n_confined
+                groups = self.stages.controls.groups[rows, None]
+                hat = np.hstack(
+                    [self.absorbed[rows] * (groups == np.unique(groups)), self._beside_groups(rows)]
+                )
+                first, absorbed = _left_out(hat, before[rows])
+                second, alone = _left_out(np.hstack([hat, self.instruments[rows]]), after[rows])
+                added[rows] = first - second - alone @ (alone.T @ (first - second))
+                n_confined += alone.shape[1] - absorbed.shape[1]
+        return added / self.root, n_confined
 
 # %% ../../../nbs/iv/regression/leave_out.ipynb #2016346d
-_TOLERABLE_BIAS = 0.25
+_TOLERABLE_BIAS = 0.25  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
 class LeaveOut:
-    "The leave-out estimator on a study's stages."
+    "The leave-out instruments of a study's stages."
 
-    stages: Stages
+    hats: Hats
+    instruments: Floats  # One for each treatment
+    judges_are_clusters: bool  # Whether most of the instruments vary through one cluster alone
 
-    @cached_property
-    def hats(self) -> Hats:
-        return Hats(self.stages)
-
-    @cached_property
-    def _by_clusters(self) -> list[tuple[Floats, bool]]:
-        "For each clustering: the instruments, and whether most vary through one cluster alone."
-        found = (_instruments(self.stages, self.hats, way.clusters) for way in self.stages.ways[:2])
-        half = self.stages.z.shape[1] / 2
-        return [(z, plainly or count > half) for (z, count), plainly in zip(found, self.stages.confined)]
-
-    @property
-    def judges_are_clusters(self) -> bool:
-        "Whether most of the instruments vary through one cluster alone."
-        return any(confined for _, confined in self._by_clusters)
-
-    @cached_property
-    def instruments(self) -> Floats:
-        "One for each treatment, leaving out clusters that are not the judges, or else single rows."
-        usable = [z for z, confined in self._by_clusters if not confined]
-        return usable[0] if usable else _instruments(self.stages, self.hats, None)[0]
+    @classmethod
+    def of(cls, stages: Stages) -> Self:
+        "Leave out clusters that are not the judges, or else single rows."
+        hats = Hats(stages)
+        usable = []
+        for way, is_confined in zip(stages.ways, stages.confined):
+            if not is_confined:
+                instruments, n_confined = hats.leaving_out(way.clusters)
+                if n_confined <= len(stages.gram) / 2:
+                    usable.append(instruments)
+        instruments = usable[0] if usable else hats.leaving_out(None)[0]
+        return cls(hats, instruments, len(usable) < len(stages.confined))
 
     @property
     def needed(self) -> bool:
         "Whether 2SLS cannot be trusted."
-        stages, w = self.stages, self.stages.study.weights
-        if (m := stages.z.shape[1]) < max(MANY_INSTRUMENTS, stages.d.shape[1] + 1):
-            return False
-        explained = ((stages.basis.T @ (w[:, None] * stages.d)) ** 2).sum(axis=0)
-        own = (
-            np.abs(explained - w @ (self.instruments * stages.d)) * (m - 2) / m
-        )  # two instruments give no bias
+        stages = self.hats.stages
+        w = stages.study.weights
+        n, m = stages.z.shape
+        explained = w @ (stages.z @ stages.slopes[:, 1:]) ** 2
+        unexplained = np.maximum(w @ stages.residuals[:, 1:] ** 2, 1e-16 * explained)
+        # Two instruments give no bias.
+        own_part = np.abs(explained - w @ (self.instruments * stages.d)) * (m - 2) / m
         # If the errors were perfectly correlated, the bias in standard errors would be:
-        unexplained = np.maximum(w @ stages.d**2 - explained, 1e-300)
-        bias = own / explained * np.sqrt(explained * (len(w) - m) / unexplained)
-        return self.judges_are_clusters or bool(((bias > _TOLERABLE_BIAS) & (own > 1e-9)).any())
+        bias = own_part / explained * np.sqrt(explained * (n - m) / unexplained)
+        is_biased = (bias > _TOLERABLE_BIAS) & (own_part > 1e-9 * (explained + unexplained))
+        return self.judges_are_clusters or bool(is_biased.any())
 
-    def _shared(self, residuals: Floats) -> Floats:
+    def _shared(self) -> Floats:
         "Influences for the covariance between units, of the outcome's and the treatment's terms."
-        stages = self.stages
-        loaded = stages.study.weights[:, None] * stages.basis
-        *_, d = totals = [stages.sampling.totals(loaded * column[:, None]) for column in residuals.T]
-        across, own = [t.T @ d for t in totals], np.array([(t * d).sum(axis=1) for t in totals])
-        spread, axes = np.linalg.eigh([[np.sum(a * b.T) for b in across] for a in across] - own @ own.T)
-        return np.asarray((axes * np.sqrt(spread.clip(0))).T)
+        stages = self.hats.stages
+        loaded = self.hats.root * self.hats.instruments
+        totals = [stages.sampling.totals(loaded * residual[:, None]) for residual in stages.residuals.T]
+        across = [total.T @ totals[1] for total in totals]
+        within = np.array([(total * totals[1]).sum(axis=1) for total in totals])
+        return as_influences([[np.sum(a * b.T) for b in across] for a in across] - within @ within.T)
 
-    def fit(self) -> tuple[Estimate, Estimate | None]:
-        "The coefficients; and for one treatment, the instrument's products with the outcome and with it."
-        stages, z, w = self.stages, self.instruments, self.stages.study.weights
-        moved = z.T @ (w[:, None] * stages.d)
-        if z.shape[1] > 1:
-            second = np.asarray(np.linalg.inv(moved), float)
-            value = second @ ((w * stages.y) @ z)
-            fit = self._totals([stages.y - stages.d @ value]).transform(second)
-            return replace(
-                fit, value=value, added_variance=stages.added_variance(w[:, None] * z @ second.T)
-            ), None
-        columns = np.column_stack([stages.y, stages.d])
-        both = self._totals(list(columns.T))
-        residuals = columns - stages.basis @ (stages.basis.T @ (w[:, None] * columns))
-        both = replace(both, influence=np.vstack([both.influence, self._shared(residuals)]))
-        both = replace(both, added_variance=np.append(stages.added_variance(w[:, None] * z), 0))
-        return both[0] / both[1], both
+    def _totals(self, columns: Floats) -> Estimate:
+        "The weighted sum of each of some columns times each instrument."
+        stages = self.hats.stages
+        study = stages.study
+        products = [study.weights.sum() * z * column for column in columns.T for z in self.instruments.T]
+        ways = stages.ways if len(stages.ways) > 1 else [stages.sampling]
+        totals = across_ways([stack([way.mean(product) for product in products]) for way in ways])
+        return totals.mapped(totals.value, (1 - stages.n_controls / study.count()) ** -0.5)
 
-    def _totals(self, columns: list[Floats]) -> Estimate:
-        stages, total = self.stages, self.stages.study.weights.sum()
-        products = [total * z * values for values in columns for z in self.instruments.T]
-        if len(stages.ways) > 1:
-            found = two_way(*(stack([way.mean(product) for product in products]) for way in stages.ways))
-        else:
-            found = stack([stages.sampling.mean(product) for product in products])
-        return found.mapped(found.value, stages.spent**0.5)
+    def fit(self) -> tuple[Estimate, ReducedForm | None]:
+        "The coefficients; and for one treatment, the reduced form of its instrument."
+        stages = self.hats.stages
+        loaded = stages.weighted(self.instruments)
+        if loaded.shape[1] == 1:
+            both = self._totals(stages.targets)
+            both = replace(both, influence=np.vstack([both.influence, self._shared()]))
+            outcome = both[0].widened(stages.added_variance(loaded))
+            return outcome / both[1], ReducedForm.of(outcome, both[1])
+        inverse = np.linalg.inv(loaded.T @ stages.d)
+        loadings = loaded @ inverse.T
+        value = stages.targets[:, 0] @ loadings
+        fit = self._totals(stages.targets @ np.r_[1, -value][:, None]).transform(inverse)
+        return replace(fit, value=value, added_variance=stages.added_variance(loadings)), None

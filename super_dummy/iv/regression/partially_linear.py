@@ -13,7 +13,7 @@ import numpy as np
 
 from ...inference.estimand import Estimand
 from ...inference.result import Result
-from .controls import complete_cases, on_complete_cases
+from .controls import complete_cases, norms, on_complete_cases
 from .tsls import two_stage
 from ...learn.held_out import HeldOut
 from ...scores.probabilities import fit_probability
@@ -30,20 +30,26 @@ from ...study.threats import Threat
 # %% ../../../nbs/iv/regression/partially_linear.ipynb #9675ac19
 def _settled(models: HeldOut) -> dict[str, Floats]:
     "The residuals that come from the user's learners, or from a propensity."
-    study, everyone, found = models.study, np.ones(len(models.study), bool), {}
+    study = models.study
+    everyone = np.ones(len(study), bool)
     assigned = study.assigned_role
     roles = {"outcome": study.y[:, None], "treatment": study.treatments, assigned: study.instruments}
+    residuals = {}
     for role, columns in roles.items():
         if columns.shape[1] > 1 and isinstance(models.cross_fitting.learners.get(role), np.ndarray):
             raise ValueError(f"Ready {role} predictions are for one {role}. With several, pass a learner.")
         if role == assigned and study.propensity is not None:
-            found[role] = columns - study.propensity[:, None]
+            fitted = [study.propensity]
         elif models.given(role):
-            found[role] = np.column_stack([c - models.predict(c, everyone, role) for c in columns.T])
+            fitted = [models.predict(column, everyone, role) for column in columns.T]
         elif role == assigned and is_dummy(columns):
-            residuals = [c - fit_probability(models, c, study.stratum, everyone, role) for c in columns.T]
-            found[role] = np.column_stack(residuals)
-    return found | ({"instrument": found[assigned]} if assigned in found else {})
+            fitted = [fit_probability(models, column, study.stratum, everyone, role) for column in columns.T]
+        else:
+            continue
+        residuals[role] = columns - np.column_stack(fitted)
+    if assigned in residuals:
+        residuals["instrument"] = residuals[assigned]
+    return residuals
 
 # %% ../../../nbs/iv/regression/partially_linear.ipynb #92f67b9f
 _DETERMINED = 0.95  # of the variance; a learner leaves a few hundredths even of a sharp rule
@@ -58,16 +64,14 @@ def partially_linear_of(request: Request, study: Study) -> Result:
     y, d, z = centre(models, within_strata(study.y, study), within, _settled(models))
     d = d if study.instrumented else z
     fit = two_stage(replace(study.without_covariates(), y=y, treatments=d, instruments=z, propensity=None))
-    wording = f"partially linear{' IV' * study.instrumented} coefficient for $outcome"
-    estimand = Estimand.of(study, wording, *["by leave-out instruments"] * ("2sls" in fit.related))
-    spreads = (
-        study.weights @ (v - np.average(v, 0, study.weights)) ** 2
-        for v in (z, within_strata(study.instruments, study))
-    )
-    explained = 1 - np.divide(*spreads)
+
+    model = "partially linear IV" if study.instrumented else "partially linear"
+    qualifiers = ["by leave-out instruments"] if "2sls" in fit.related else []
+    estimand = Estimand.of(study, f"{model} coefficient for $outcome", *qualifiers)
+    left = norms(z, study.weights) / norms(within_strata(study.instruments, study), study.weights)
     threats = [
         Threat("determined", name=name, share=float(share))
-        for name, share in zip(study.instrument_names, explained)
+        for name, share in zip(study.instrument_names, 1 - left**2)
         if share > _DETERMINED
     ]
     return on_complete_cases(replace(fit, definition=estimand), n_missing).adding(*threats)

@@ -72,10 +72,8 @@ def _robustness(form: ReducedForm, moments: Floats, critical: float) -> float:
 def _regression_moments(study: Study) -> Floats:
     "S² and its kin for (Y, D), in a regression."
     stages = Stages.of(study)
-    both = np.column_stack([stages.y, stages.d * stages.d_size])
-    left = both - stages.z @ (stages.loadings.T @ both)
-    left[:, 1] *= study.instrumented
-    return np.asarray(left.T @ (study.weights[:, None] * left) / (stages.gram[0, 0] * stages.z_size[0] ** 2))
+    left = stages.residuals * [1, study.instrumented]
+    return np.asarray(left.T @ stages.weighted(left) / stages.gram[0, 0])
 
 
 def _fit_score_moments(scores: Scores) -> Floats:
