@@ -295,7 +295,7 @@ def _with_response_and_bounds(result: Result, effect: Effect) -> Result:
     threats = [Threat("unequal_response")] if test.p_value < ALARM else []
     result = result.adding(*threats, tables={"response": response}, tests={"response": test})
     if everyone.study.merged:
-        return result.adding("The bounds cannot be done by partition. A sample in memory gives them.")
+        return result.adding("The bounds cannot be done by partition. They need the rows in memory.")
     if everyone.study.treatment_kind != "binary":
         return result
     bounds = bounds_from(effect.scores, effect.outcome_range)

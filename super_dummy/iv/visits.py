@@ -6,7 +6,6 @@
 __all__ = ['across_visits']
 
 # %% ../../nbs/iv/visits.ipynb #4795141a
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,6 @@ from ..inference.joining import join_along, reweighted
 from ..inference.joint import joint
 from ..inference.result import Result
 from ..study.arms import Arms
-from ..study.reading import read
 from ..study.request import Request
 from ..study.schedule import is_before_treatment
 from ..study.study import Study
@@ -104,12 +102,3 @@ def across_visits(request: Request, results: dict[str, Result], whole: Study, ar
         tests={"joint": wald_test(tested, "there is no effect at any visit")},
         details=details,
     )
-
-# %% ../../nbs/iv/visits.ipynb #783d33c3
-# TRANSITION
-def at_each_visit(request: Request, question: Callable[[Request], Result]) -> Result:
-    if request.schedule is None:
-        return question(request)
-    results = {str(one.visit): question(one) for one in request.visits}
-    (whole,), arms = read(request, checks=False)
-    return across_visits(request, results, whole, arms)

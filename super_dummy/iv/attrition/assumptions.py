@@ -8,7 +8,6 @@ __all__ = ['STATES', 'NEEDS', 'Ratio', 'latent_scores', 'latent_mean', 'rivals_i
 
 # %% ../../../nbs/iv/attrition/assumptions.ipynb #9b37e4c2
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -160,14 +159,6 @@ def response_by_arm(scores: Scores) -> tuple[pd.DataFrame, HypothesisTest]:
     return pd.DataFrame.from_dict(rows, orient="index"), test
 
 # %% ../../../nbs/iv/attrition/assumptions.ipynb #3cbb61e6
-def __getattr__(name: str) -> Any:  # TRANSITION
-    from importlib import import_module
-
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return getattr(import_module("super_dummy.iv.attrition.tipping"), name)
-
-
 def outcome_limits(study: Study, given: Range | None) -> Range:
     "The least and the greatest possible outcome; infinite where nothing limits it."
     if given is None:

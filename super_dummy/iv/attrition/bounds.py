@@ -121,7 +121,7 @@ def _bounds(ends: Estimate | None, study: Study, estimand: str, assumes: str, li
     return replace(widest, lower=lower, upper=upper, std_errors=(errors[0], errors[1]), dof=ends.dof)
 
 # %% ../../../nbs/iv/attrition/bounds.ipynb #d0ad479d
-_WORTH_TIGHTENING = 0.95  # of the width: a smaller gain may be chance, and picking it would cost coverage
+_WORTH_TIGHTENING = 0.05  # of the width: a smaller gain may be chance, and picking it would cost coverage
 _WORTH_TRYING = 1.0  # standard errors: bounds narrower than this are mostly sampling error
 _LEAST_SPREAD = 0.1  # of its mean, since a line can fall to zero
 
@@ -182,7 +182,9 @@ def _trimmed(
     bounds = stack(ends)
     if np.ptp(bounds.value) > _WORTH_TRYING * bounds.std_error.max() and scores.nuisances.linear:
         narrower = _by_covariates(scores, sign, y, heavy, weights, share) / light
-        if np.ptp(narrower.value) < _WORTH_TIGHTENING * np.ptp(bounds.value):
+        gain = np.ptp(bounds.value) - np.ptp(narrower.value)
+        cost = critical_value(0.9) * np.sum(narrower.std_error - bounds.std_error)  # to the interval's width
+        if gain > max(_WORTH_TIGHTENING * np.ptp(bounds.value), cost):
             bounds = narrower
     return bounds, float(share), strength(light)
 
