@@ -7,8 +7,7 @@ __all__ = ['ComplianceModel', 'compliance_model', 'compliance_score']
 
 # %% ../../nbs/dummies/compliance.ipynb #2b03237c
 import warnings
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -19,25 +18,25 @@ from ..files.labels import folded, label
 from ..inference.display import Block, Displayed
 from ..inference.estimand import Estimand
 from ..inference.events import Events, stage_range
+from ..inference.joining import by_arm_of, join_along
 from ..inference.result import Result, shown_stage
 from ..inference.variance import Sampling
 from ..learn.learner import Predictor, shrink_slope
 from ..scores.aipw import Average, Scores
-from ..scores.nuisances import once
 from ..scores.probabilities import PREDICTS, evidence
-from ..scores.steps import by_arm, scored
+from ..scores.steps import fit_models, read_studies
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats, Mask, find_columns
 from ..study.covariates import Schema
 from ..study.options import Options
 from ..study.order import in_order
 from ..study.request import Request
-from ..study.study import Study
 from ..study.threats import Threat
 
 # %% ../../nbs/dummies/compliance.ipynb #9641ff9b
 _MOST_STRETCH = 1.25  # the learner shrinks a little, and a larger slope is noise
-_FEWEST_AGAINST, _CLEARLY = 20, 3  # rows and standard errors: the rows were picked by looking
+_FEWEST_AGAINST = 20  # rows with a score of the wrong sign; fewer cannot show a first stage
+_CLEARLY = 3  # standard errors, since those rows were picked by looking
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +51,22 @@ class Compliance:
     @classmethod
     def fit(cls, scores: Scores, rows: Mask) -> Self:
         "Learn it from some of a study's rows."
-        study, models = scores.study, scores.models.portable
+        study = scores.study
+        models = scores.models.portable
         arms = [rows & ~np.isnan(study.d) & (study.z == arm) for arm in (0, 1)]
         if not (study.instrumented and models.features[0].shape[1] and all(arm.any() for arm in arms)):
             return cls.calibrated(scores, np.zeros(len(study)), rows)
         control, assigned = (models.learner.fit(study.d, arm) for arm in arms)
-        found = cls.calibrated(scores, assigned.held_out - control.held_out, rows)
-        return replace(found, arms=(control.predictor, assigned.predictor))
+        compliance = cls.calibrated(scores, assigned.held_out - control.held_out, rows)
+        return replace(compliance, arms=(control.predictor, assigned.predictor))
 
     @classmethod
     def calibrated(cls, scores: Scores, contrast: Floats, rows: Mask) -> Self:
         "Find the level and the slope for a contrast."
-        weights, stage = scores.sampling.weights * rows, scores.treatment()
-        overall, centre = np.average(stage, weights=weights), np.average(contrast, weights=weights)
-        slope, t = evidence(stage - overall, contrast - centre, Sampling(weights, scores.sampling.clusters))
+        sampling = Sampling(scores.sampling.weights * rows, scores.sampling.clusters)
+        overall = np.average(scores.of_treatment, weights=sampling.weights)
+        centre = np.average(contrast, weights=sampling.weights)
+        slope, t = evidence(scores.of_treatment - overall, contrast - centre, sampling)
         slope = min(shrink_slope(slope, (slope / t) ** 2, PREDICTS), _MOST_STRETCH) if t > 0 else 0.0
         return cls(contrast, float(overall - slope * centre), slope)
 
@@ -77,20 +78,26 @@ class Compliance:
 # %% ../../nbs/dummies/compliance.ipynb #690d7858
 def defier_notes(scores: Scores, compliance: Floats) -> list[str]:
     "A note if the instrument clearly moves some rows the other way, given each row's D*."
-    if (against := scores.overlap & (scores.sign() * compliance < 0)).sum() < _FEWEST_AGAINST:
+    study = scores.study
+    against = scores.overlap & (scores.sign() * compliance < 0)
+    if against.sum() < _FEWEST_AGAINST:
         return []
-    there, study = scores.sampling.mean(scores.treatment(), against.astype(float)), scores.study
+    there = scores.sampling.mean(scores.of_treatment, against.astype(float))
     if not scores.sign() * there.value[0] < -_CLEARLY * there.std_error[0]:
         return []
-    roles = {"instrument": study.instrument_names[0], "treatment": study.treatment_names[0]}
     where = f"{against.mean():.0%} of rows (first stage {there.value[0]:.2g})"
-    return [Threat("defiers", where=where, **roles)]
+    return [
+        Threat(
+            "defiers", where=where, instrument=study.instrument_names[0], treatment=study.treatment_names[0]
+        )
+    ]
 
 # %% ../../nbs/dummies/compliance.ipynb #21a59412
 def reversal_notes(scores: Scores) -> list[str]:
     "A note if the instrument lowers the treatment."
-    overall, study = scores.sampling.mean(scores.treatment()).value[0], scores.study
-    if not overall < -1e-12 * np.abs(scores.treatment()).max():
+    study = scores.study
+    overall = scores.sampling.mean(scores.of_treatment).value[0]
+    if not overall < -1e-12 * np.abs(scores.of_treatment).max():
         return []
     return [
         f"The first stage is negative ({overall:.3g}): {study.instrument_names[0]!r} lowers "
@@ -106,11 +113,10 @@ def compliance_range(scores: Scores, compliance: Floats) -> tuple[float, float]:
     return (0.0, limit) if scores.sign() > 0 else (-limit, 0.0)
 
 # %% ../../nbs/dummies/compliance.ipynb #089b758b
-@once
 def held_out_compliance(scores: Scores) -> Floats:
-    "D* for each row of a study, from the fits that its scores already hold."
+    "D* for each row. With covariates it is arithmetic; with strata alone it fits take-up, and so is a need."
     if scores.models.has_covariates or scores.models.given("treatment"):
-        control, assigned = scores.nuisances.treatment_means()
+        control, assigned = scores.nuisances.treatment_predictions
         values = Compliance.calibrated(scores, assigned - control, scores.overlap).values
     else:
         values = Compliance.fit(scores, scores.overlap).values
@@ -122,7 +128,7 @@ def for_few_noncompliers(
 ) -> Floats:
     "The variance that few noncompliers among these rows add to a first stage."
     study = scores.study
-    signs = (2 * study.z - 1) * scores.nuisances.inverse().scaled * (scores.overlap & rows)
+    signs = (2 * study.z - 1) * scores.nuisances.inverse_weights.scaled * (scores.overlap & rows)
     events = Events.of_take_up(study, signs)
     if events is None:
         return np.zeros(1)
@@ -140,14 +146,18 @@ class ComplianceModel(Displayed):
     stratum_labels: tuple[str, ...]
     fitted: Compliance
     limits: tuple[float, float]
+    related: "dict[str, ComplianceModel]" = field(default_factory=dict)  # With `control=`: each arm's model
 
     def predict(
         self,
         df: pd.DataFrame,  # New rows, with the covariates and any strata
     ) -> pd.Series:
         "D* for rows that were not in the study."
+        if self.related:
+            return pd.concat({arm: model.predict(df) for arm, model in self.related.items()})
         df = as_pandas(df)
-        x, contrast = self.schema.encode(df, warn=True), np.zeros(len(df))
+        x = self.schema.encode(df, warn=True)
+        contrast = np.zeros(len(df))
         if self.fitted.slope and len(df):
             if self.strata:
                 codes = {folded(text): float(code) for code, text in enumerate(self.stratum_labels)}
@@ -160,6 +170,8 @@ class ComplianceModel(Displayed):
         return pd.Series(values, df.index, name="compliance")
 
     def blocks(self) -> list[Block]:
+        if self.related:
+            return [block for model in self.related.values() for block in model.blocks()]
         spread = self.scores.quantile([0, 0.1, 0.5, 0.9, 1]).set_axis(["min", "10%", "median", "90%", "max"])
         return [*self.overall.blocks(), spread.to_frame("D*(x)").T]
 
@@ -175,30 +187,47 @@ def compliance_model(
 ) -> ComplianceModel:
     "Fit the compliance score, and keep the model for new rows."
     request = Request.of("compliance_model", df, [outcome], treatment, instrument, options)
-    return by_arm(request, partial(_model, request))
+    return _fit_compliance_models(request)
 
 
-def _model(request: Request, study: Study) -> ComplianceModel:
-    study = (scores := scored(request, in_order([study])[0])).study
+def _fit_compliance_models(request: Request) -> ComplianceModel:
+    "Read the study, and fit the model of each arm."
+    studies = read_studies(request)
+    studies.check_compliers()
+    fitted = fit_models(studies, prepare=lambda study: in_order([study])[0])
+    models = {}
+    for term, scores in fitted.items():
+        models[term] = _fit_model(request, scores)
+    first = next(iter(models.values()))
+    related = by_arm_of(models)
+    if not related:
+        return first
+    stages = {arm: model.overall for arm, model in related.items()}
+    overall = join_along(stages, "arm", studies.last, "for each arm against the control")
+    definition = replace(overall.definition, scope=Estimand.of(studies.last, "").scope, overlap=None)
+    stacked = pd.concat({arm: model.scores for arm, model in related.items()})
+    return replace(first, overall=replace(overall, definition=definition), scores=stacked, related=related)
+
+
+def _fit_model(request: Request, scores: Scores) -> ComplianceModel:
+    "The model for a study of two arms."
+    study = scores.study
     fitted = Compliance.fit(scores, scores.overlap)
     notes = [*scores.threats, *reversal_notes(scores), *defier_notes(scores, fitted.values)]
     for note in notes:
-        warnings.warn(note, stacklevel=6)
-    title = scores.qualified(Estimand.of(study, "the effect of $instrument on $treatment", label="D*"))
+        warnings.warn(note, stacklevel=5)
+    estimand = scores.qualified(Estimand.of(study, "the effect of $instrument on $treatment", label="D*"))
+    units = scores.sampling.clusters
+    overall = Result.of(scores.first_stage(), study, estimand, possible=stage_range(study), units=units)
     limits = compliance_range(scores, fitted.values)
-    layers = [str(column.name) for column in study.columns(request.df, request.options["strata"], "strata")]
-    layers += study.design_names.found_strata
-    overall = Result.of(scores.sampling.mean(scores.treatment()), study, title, possible=stage_range(study))
+    values = pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance")
+    strata: tuple[str, ...] = ()
+    if scores.models.knows_strata:
+        named = study.columns(request.df, request.options["strata"], "strata")
+        strata = (*(str(column.name) for column in named), *study.design_names.found_strata)
+    overall = shown_stage(overall, for_few_noncompliers(scores)).adding(*notes)
     return ComplianceModel(
-        overall=shown_stage(overall, for_few_noncompliers(scores)).adding(*notes),
-        scores=pd.Series(np.clip(fitted.values, *limits), study.index, name="compliance").iloc[
-            study.as_given
-        ],
-        schema=study.schema,
-        strata=tuple(layers) * scores.models.knows_strata,
-        stratum_labels=study.stratum_labels,
-        fitted=fitted,
-        limits=limits,
+        overall, values.iloc[study.as_given], study.schema, strata, study.stratum_labels, fitted, limits
     )
 
 # %% ../../nbs/dummies/compliance.ipynb #d01e1cb8
@@ -213,4 +242,4 @@ def compliance_score(
 ) -> pd.Series:  # D* for each row of the study
     "Each row's compliance score, fitted without that row."
     request = Request.of("compliance_score", df, [outcome], treatment, instrument, options)
-    return by_arm(request, lambda study: _model(request, study).scores)
+    return _fit_compliance_models(request).scores

@@ -34,6 +34,7 @@ NO_ANSWER |= {"prefer not to answer", "declined to answer", "don\N{RIGHT SINGLE 
 
 # %% ../../nbs/dummies/membership.ipynb #c43c684c
 def _per_row(reports: pd.Series, given: ColumnLike, role: str) -> pd.Series:
+    "A number or a Series, as a value for each report."
     if isinstance(given, str):
         raise ValueError(f"{role} must be a number or a Series, such as df[{given!r}], not a column's name.")
     given = np.full(len(reports), given) if np.isscalar(given) else given
@@ -58,13 +59,15 @@ def _reported_probabilities(
     if (w < 0).any() or not w[known].any():
         raise ValueError("The weights must not be negative, nor zero for every report.")
     sure = read_probabilities(_per_row(reports, 1 if confidence is None else confidence, "confidence"))
-    sure, others = np.nan_to_num(sure, nan=1.0)[:, None], (1 - dummies) * dummies.sum(axis=0)
+    sure = np.nan_to_num(sure, nan=1.0)[:, None]
+    others = (1 - dummies) * dummies.sum(axis=0)
     probabilities = sure * dummies + (1 - sure) * others / others.sum(axis=1, keepdims=True)
     shares = np.average(probabilities[known], axis=0, weights=w[known])
     return np.where(known[:, None], probabilities, np.nan), [levels[j] for j in answers], shares
 
 
 def _check_probability(value: Any) -> float:
+    "A value of `unknown=`, which must be a probability."
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(
             f"unknown={shown(value)} must be a probability in [0, 1], or None for the observed share."
@@ -80,14 +83,11 @@ def membership(
     *,
     unknown: float | None = None,  # W for rows with no report; by default the observed share
     weights: ColumnLike = None,  # Sampling weights, for that share
-    no_answer: Collection[Any]
-    | None = None,  # The reports that count as none; by default "unknown", "refused" and the like
+    no_answer: Collection[Any] | None = None,  # Reports that count as none; by default "refused" and the like
 ) -> pd.Series:
     "Each row's probability of belonging to a group."
-    reports, groups = (
-        as_series(reports, "reports"),
-        group if isinstance(group, list | tuple | set) else [group],
-    )
+    reports = as_series(reports, "reports")
+    groups = group if isinstance(group, list | tuple | set) else [group]
     probabilities, levels, shares = _reported_probabilities(reports, confidence, weights, no_answer)
     inside = sorted({level_position(reports, levels, level, "group") for level in groups})
     fill = shares[inside].sum() if unknown is None else _check_probability(unknown)

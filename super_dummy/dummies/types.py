@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 import pandas as pd
 
+from ..inference.joining import stacked_by_arm
 from ..scores.nuisances import Nuisances
-from ..scores.steps import by_arm, scored
+from ..scores.steps import fit_models, read_studies
 from ..study.arguments import spell_checked
 from ..study.columns import ColumnLike, Floats
 from ..study.options import Options
 from ..study.order import in_order
 from ..study.request import Request
-from ..study.study import Study
 
 # %% ../../nbs/dummies/types.ipynb #8654fdcf
 class Types(NamedTuple):
@@ -29,16 +29,19 @@ class Types(NamedTuple):
 
     @classmethod
     def of(cls, nuisances: Nuisances, d: Floats) -> Self:
-        "For a binary instrument. `d` is the binary treatment, or its pseudo-values."
-        models, study, means = nuisances.models, nuisances.models.study, nuisances.treatment_means()
+        "For a binary instrument and treatment `d`, or its pseudo-values. With strata alone it fits take-up."
+        models = nuisances.models
+        study = models.study
+        take_up = nuisances.treatment_predictions
         if not (models.has_covariates or models.given("treatment")):
-            known = nuisances.assignment().overlap & ~np.isnan(d)
-            means = models.predict(d, known & (study.z == 0)), models.predict(d, known & (study.z == 1))
-        offered = (study.z == 1) == (study.weights @ (means[1] - means[0]) >= 0)
-        always, never = np.clip([np.minimum(*means), 1 - np.maximum(*means)], 0, 1)
-        among_treated, among_untreated = np.array([always, never]) / np.maximum([1 - never, 1 - always], 1e-9)
-        dummies = d * np.where(offered, among_treated, 1), (1 - d) * np.where(offered, 1, among_untreated)
-        return cls(np.array(dummies), np.array([always, never]))
+            known = nuisances.overlap & ~np.isnan(d)
+            take_up = np.array([models.predict(d, known & (study.z == arm)) for arm in (0, 1)])
+        offered = (study.z == 1) == (study.weights @ (take_up[1] - take_up[0]) >= 0)
+        always = take_up.min(axis=0).clip(0, 1)
+        never = 1 - take_up.max(axis=0).clip(0, 1)
+        if_treated = np.where(offered, always / np.maximum(1 - never, 1e-9), 1)
+        if_untreated = np.where(offered, 1, never / np.maximum(1 - always, 1e-9))
+        return cls(np.array([d * if_treated, (1 - d) * if_untreated]), np.array([always, never]))
 
     def present(self) -> Self:
         "Only the types that the study has, the commoner first, so that recoding a role changes nothing."
@@ -57,16 +60,18 @@ def type_dummies(
 ) -> pd.DataFrame:  # `always_taker`, `never_taker` and `complier`, for each row of the study
     "Each row's probability of each compliance type, given its covariates, its arm and its treatment."
     request = Request.of("type_dummies", df, [outcome], treatment, instrument, options)
-
-    def table(study: Study) -> pd.DataFrame:
-        scores = scored(request, in_order([study])[0])
-        if (study := scores.study).treatment_kind != "binary":
-            name, kind = study.treatment_names[0], study.treatment_kind
+    studies = read_studies(request)
+    studies.check_compliers()
+    tables = {}
+    for term, scores in fit_models(studies, prepare=lambda study: in_order([study])[0]).items():
+        study = scores.study
+        if study.treatment_kind != "binary":
             raise ValueError(
-                f"Types need a binary treatment, and {name!r} is a {kind}. Cut it with threshold=."
+                f"Types need a binary treatment, and {study.treatment_names[0]!r} is a "
+                f"{study.treatment_kind}. Cut it with threshold=."
             )
-        always, never = np.where(np.isnan(study.d), *Types.of(scores.nuisances, study.d)[::-1])
+        types = Types.of(scores.nuisances, study.d)
+        always, never = np.where(np.isnan(study.d), types.shares, types.dummies)
         columns = {"always_taker": always, "never_taker": never, "complier": 1 - always - never}
-        return pd.DataFrame(columns, study.index).iloc[study.as_given]
-
-    return by_arm(request, table)
+        tables[term] = pd.DataFrame(columns, study.index).iloc[study.as_given]
+    return stacked_by_arm(tables)

@@ -6,7 +6,7 @@
 __all__ = ['for_each_arm', 'side_by_side', 'regression_of_arms', 'with_crossovers']
 
 # %% ../../nbs/iv/arms.ipynb #65f0ae13
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -24,10 +24,7 @@ from ..inference.variance import stack
 from .regression.tsls import two_stage
 from ..scores.aipw import Scores, in_use, moved_covariates
 from ..scores.pseudo_outcomes import pseudo_by_arm
-from ..scores.steps import check_own_arms, pairs_of, prepared
 from ..study.arms import Arms
-from ..study.request import Request
-from ..study.strata import clusters_in
 from ..study.study import Study
 from ..study.threats import Legend, Threat, threats_in
 
@@ -125,39 +122,6 @@ def side_by_side(
     if any(own.weak for own in results.values()) and "intention_to_treat" in result.related:
         result = result.adding(tests={"joint": result.related["intention_to_treat"].tests["joint"]})
     return result
-
-# %% ../../nbs/iv/arms.ipynb #00ff1c06
-# TRANSITION
-def across_arms(
-    results: dict[str, Result], whole: Study, arms: Arms, again: Callable[[Study], Result] | None = None
-) -> Result:
-    counts = clusters_in(whole.stratum, arms.assigned[whole.positions])
-    rows = np.asarray(counts == len(arms.present(whole)) + 1)[whole.stratum]
-    common = None
-    if again and not whole.merged and 0 < rows.sum() < len(rows) and len(results) > 1:
-        common = again(whole.take(rows)) if any(r.definition.overlap for r in results.values()) else None
-    return side_by_side(results, whole, arms.names[0], common)
-
-
-def each_arm(
-    request: Request, study: Study, arms: Arms | None, question: Callable[[Study], Result]
-) -> Result:
-    results = {arm: question(pair) for arm, pair in pairs_of(request, study, arms).items()}
-    if arms is None:
-        return results[study.instrument_names[0]]
-    return across_arms(results, study, arms, lambda part: each_arm(request, part, arms, question))
-
-
-def of_each_arm(request: Request, question: Callable[[Study], Result], of_compliers: bool = False) -> Result:
-    from super_dummy.iv.averages.ratios import numerator_and_denominator
-
-    (study,), arms = prepared(request)
-    if of_compliers:
-        check_own_arms(study, arms)
-    for role in ("denominator", "exposure"):
-        if arms and request.own.get(role) is not None:  # a row without it has no outcome
-            study = replace(study, y=numerator_and_denominator(request.df, study, request.own[role], role)[0])
-    return each_arm(request, study, arms, question)
 
 # %% ../../nbs/iv/arms.ipynb #3c05c9f3
 def _as_coefficients(result: Result, whole: Study, arms: Arms) -> Result:

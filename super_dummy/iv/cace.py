@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['question_of', 'cace', 'complier_average', 'offer_average', 'in_own_order', 'complier_effect', 'cace_of',
-           'ratio_metrics', 'coefficients', 'intention_to_treat', 'first_stage']
+           'coefficients', 'intention_to_treat', 'first_stage']
 
 # %% ../../nbs/iv/cace.ipynb #97a44f12
 from typing import Any, Unpack
@@ -16,9 +16,9 @@ from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
 from ..inference.events import Range, stage_range
 from ..inference.result import Result, Term, shown_stage
-from .arms import of_each_arm, side_by_side, with_crossovers
+from .arms import side_by_side, with_crossovers
 from .attrition.assumptions import NEEDS
-from .averages.ratios import ratio_metric
+from .averages.ratios import ratio_metrics
 from .combining import combine
 from .effect import FOR_A_RESULT, Effect, adjustment, average_effect, result_of
 from .regression.partially_linear import partially_linear_of
@@ -59,7 +59,7 @@ def cace(
         request = _without_covariates(request)
         notes.append("method='standard' does not use the covariates; method='adjusted' does.")
     if denominator is not None:
-        return ratio_metrics(request, denominator).adding(*notes)
+        return ratio_metrics(read_studies(request), denominator, scale).adding(*notes)
 
     # 1. Read and check the data: one study for each visit.
     studies = read_studies(request, every_visit=True, condense=dose_behind(request) is None)
@@ -136,13 +136,6 @@ def cace_of(
     effect = complier_average(scores, attrition, outcome_range)
     return super_estimate(effect, scale) if method == "super" else effect.result(scale)
 
-
-def ratio_metrics(request: Request, denominator: ColumnLike, per_complier: bool = True) -> Result:
-    scale = request.options["scale"]
-    return of_each_arm(
-        request, lambda study: ratio_metric(request, study, denominator, scale, per_complier), per_complier
-    )
-
 # %% ../../nbs/iv/cace.ipynb #b3a198cf
 def coefficients(studies: Studies) -> Result:
     "The slope or the arms' coefficients, for studies that have no complier effect."
@@ -189,10 +182,10 @@ def intention_to_treat(
     request = Request.of(
         "intention_to_treat", df, [outcome], treatment, instrument, options, denominator=denominator
     )
-    if denominator is not None:
-        return ratio_metrics(request, denominator, per_complier=False)
     attrition = request.options["attrition"]
     scale = request.options["scale"]
+    if denominator is not None:
+        return ratio_metrics(read_studies(request), denominator, scale, per_complier=False)
     studies = read_studies(request, every_visit=True, condense=True)
     fitted = fit_models(studies, [*NEEDS[attrition], *FOR_A_RESULT], contrasts=True)
     results = {term: offer_average(scores, attrition).result(scale) for term, scores in fitted.items()}

@@ -16,13 +16,13 @@ from ...inference.display import Block, plain
 from ...inference.estimand import Estimand, Estimated
 from ...inference.events import Range
 from ...inference.hypothesis import upper_tail
+from ...inference.joining import by_arm_of
 from ...inference.looks import Looks
 from ...inference.robust import WEAK_F, strength
 from ...inference.variance import FEWEST_DOF, Estimate, Sampling, critical_value, stack
 from ..arms import for_each_arm
 from .assumptions import latent_scores, outcome_limits
 from ..averages.distribution import Distribution, contrast_weights, orientation
-from ..combining import by_arm_of
 from ...scores.aipw import Scores, fit_further, on_everyone
 from ...scores.pseudo_outcomes import check_respondents
 from ...scores.steps import fit_models, read_studies

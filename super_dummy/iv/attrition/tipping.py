@@ -18,9 +18,9 @@ import pandas as pd
 
 from ...inference.events import Range, effect_range
 from ...inference.hypothesis import p_values
+from ...inference.joining import stacked_by_arm
 from ...inference.variance import Estimate, Sampling, as_influences, critical_value, stack
 from .assumptions import NEEDS, Ratio, missing_scores, outcome_limits, under
-from ..combining import stacked_by_arm
 from ...scores.aipw import Average, Scores
 from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked

@@ -15,10 +15,10 @@ import pandas as pd
 from ...dummies.compliance import for_few_noncompliers
 from ...inference.result import Result, shown_stage
 from ...inference.variance import stack
-from ..arms import of_each_arm
 from .distribution import orientation
+from ..combining import combine
 from ...scores.aipw import Scores, once_for_all_outcomes
-from ...scores.steps import scored
+from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.columns import ColumnLike, Floats, Mask
 from ...study.options import Options
@@ -31,70 +31,72 @@ _MOST_SHOWN = 10  # levels of one category, so that a table stays readable
 
 def traits(study: Study) -> dict[str, Floats]:
     "The covariates as columns whose means can be read; NaN where a value is missing."
-    found: dict[str, Floats] = {}
+    columns = {}
     for covariate, x in zip(study.schema.covariates, study.x.T):
         missing = np.isnan(x)
         if covariate.levels:
             counts = np.bincount(x[~missing].astype(np.intp), minlength=len(covariate.levels))
             named = np.flatnonzero(nameable(study, x))
             commonest = np.sort(named[np.argsort(-counts[named], kind="stable")[:_MOST_SHOWN]])
-            shown = named[-1:] if len(counts) == 2 else commonest
-            found |= {
-                f"{covariate.name} = {covariate.levels[j]}": np.where(missing, np.nan, x == j) for j in shown
-            }
+            for code in named[-1:] if len(counts) == 2 else commonest:
+                columns[f"{covariate.name} = {covariate.levels[code]}"] = np.where(missing, np.nan, x == code)
         else:
-            found[covariate.name] = x
+            columns[covariate.name] = x
         if missing.any():
-            found[f"{covariate.name} is missing"] = missing.astype(float)
-    return found
+            columns[f"{covariate.name} is missing"] = missing.astype(float)
+    return columns
 
 # %% ../../../nbs/iv/averages/compliers.ipynb #9c06f6fc
 @once_for_all_outcomes
-def _type_scores(scores: Scores) -> dict[str, Floats]:
-    "Each row's score for each type that the data show."
-    study, sign = scores.study, orientation(scores)
-    arms = scores.arms(scores.nuisances.d(), "treatment", scores.nuisances.treatment_means())
-    (without, under), encouraged = arms[:: int(sign)], (study.z == 1) == (sign > 0)
-    types = {"compliers": under - without}
+def _type_scores(scores: Scores) -> dict[str, tuple[Floats, Mask | bool]]:
+    "For each type that the data show: each row's score, and the rows in which that type is seen."
+    study = scores.study
+    nuisances = scores.nuisances
+    sign = int(orientation(scores))
+    arms = scores.arms(nuisances.pseudo_treatment, "treatment", nuisances.treatment_predictions)
+    if_not, if_encouraged = arms[::sign]
+    encouraged = (study.z == 1) == (sign > 0)
+    types: dict[str, tuple[Floats, Mask | bool]] = {"compliers": (if_encouraged - if_not, True)}
     if (scores.overlap & ~encouraged & (study.d == 1)).any():
-        types["always-takers"] = without
+        types["always-takers"] = if_not, ~encouraged
     if (scores.overlap & encouraged & (study.d == 0)).any():
-        types["never-takers"] = 1 - under
+        types["never-takers"] = 1 - if_encouraged, encouraged
     return types
 
 
-def _means(scores: Scores, x: Floats, types: dict[str, Floats]) -> dict[str, float]:
-    known, centre = ~np.isnan(x), np.nanmean(x)
-    row, x = {}, np.where(known, x - centre, 0)
-    if (known & scores.overlap).any():
-        row["everyone"] = centre + scores.sampling.mean(x, known.astype(float)).value[0]
-        for name, score in types.items():
-            mean = scores.sampling.ratio(x * score, score, known.astype(float))
-            row |= {name: centre + mean.value[0], f"{name} s.e.": mean.std_error[0]}
+def _means(scores: Scores, x: Floats) -> dict[str, float]:
+    "One covariate's mean among everyone, and in each type with its standard error."
+    known = 1.0 - np.isnan(x)
+    if not known[scores.overlap].any():
+        return {}
+    centre = np.nanmean(x)
+    centred = np.nan_to_num(x - centre)
+    row = {"everyone": centre + scores.sampling.mean(centred, known).value[0]}
+    for name, (score, _) in _type_scores(scores).items():
+        mean = scores.sampling.ratio(centred * score, score, known)
+        row[name] = centre + mean.value[0]
+        row[f"{name} s.e."] = mean.std_error[0]
     return row
 
 # %% ../../../nbs/iv/averages/compliers.ipynb #7ae29d1d
 @once_for_all_outcomes
 def _all_means(scores: Scores) -> dict[str, dict[str, float]]:
-    return {name: _means(scores, x, _type_scores(scores)) for name, x in traits(scores.study).items()}
+    "Those of every covariate."
+    return {name: _means(scores, x) for name, x in traits(scores.study).items()}
 
 
 def profile_from(scores: Scores) -> Result:
     "The complier profile of a study that is already scored."
-    study, types = scores.study, _type_scores(scores)
-    encouraged = (study.z == 1) == (orientation(scores) > 0)
-    seen_in: dict[str, Mask | bool] = {
-        "compliers": True,
-        "always-takers": ~encouraged,
-        "never-takers": encouraged,
-    }
-    allowances = np.concatenate([for_few_noncompliers(scores, rows=seen_in[name]) for name in types])
-    shares = stack([scores.sampling.mean(score) for score in types.values()])
+    study = scores.study
+    types = _type_scores(scores)
+    shares = stack([scores.sampling.mean(score) for score, _ in types.values()])
+    allowances = np.concatenate([for_few_noncompliers(scores, rows=rows) for _, rows in types.values()])
     estimand = scores.qualified("shares of the compliance types, if nobody defies")
     estimand = replace(estimand, missing=("treatment",), attrition="mar" if np.isnan(study.d).any() else None)
     result = Result.of(shares, study, estimand, list(types), None, (0, 1), scores.sampling.clusters)
     result = shown_stage(result, allowances).adding(*scores.threats)
-    if absent := [name for name in ("always-takers", "never-takers") if name not in types]:
+    absent = [name for name in ("always-takers", "never-takers") if name not in types]
+    if absent:
         result = result.without("no_spread").adding(f"The data show no {' and no '.join(absent)}.")
     means = _all_means(scores)
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
@@ -111,4 +113,7 @@ def complier_profile(
 ) -> Result:  # The shares; `tables["covariate_means"]` describes each type
     "The share of each compliance type, and its covariate means, with standard errors."
     request = Request.of("complier_profile", df, [outcome], treatment, instrument, options)
-    return of_each_arm(request, lambda study: profile_from(scored(request, study)), of_compliers=True)
+    studies = read_studies(request)
+    studies.check_compliers()
+    fitted = fit_models(studies, contrasts=True)
+    return combine({term: profile_from(scores) for term, scores in fitted.items()}, studies)

@@ -6,7 +6,6 @@
 __all__ = ['win_probability', 'rate_ratio']
 
 # %% ../../../nbs/iv/averages/outcomes.ipynb #aaf461f0
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,14 +14,20 @@ import pandas as pd
 from ...files.labels import listing
 from ...inference.estimand import Estimand
 from ...inference.result import Result
-from ...inference.robust import strength, weak_threats
-from ..arms import of_each_arm
+from ...inference.variance import Estimate
 from .distribution import Distribution
-from .quantiles import distributions_of
-from .ratios import numerator_and_denominator, ratio_metric
+from super_dummy.iv.averages.quantiles import (
+    complier_result,
+    complier_threats,
+    fit_complier_scores,
+    fit_distributions,
+    fit_effect_on,
+)
+from .ratios import numerator_and_denominator, ratio_metrics
+from ..combining import combine
 from ..effect import adjustment
-from ...scores.aipw import Scores, in_use, moved_covariates
-from ...scores.steps import by_arm, scored
+from ...scores.aipw import Scores
+from ...scores.steps import read_studies
 from ...study.arguments import spell_checked
 from ...study.checks.missing import check_codes
 from super_dummy.study.columns import (
@@ -39,48 +44,32 @@ from super_dummy.study.columns import (
 )
 from ...study.options import Options
 from ...study.request import Request, checked_frame
-from ...study.study import Study
 from ...study.subset import subset_rows
 
 # %% ../../../nbs/iv/averages/outcomes.ipynb #a1d04264
 def _midway(outcomes: Distribution, y: Floats) -> Floats:
-    steps = np.append(0, outcomes.cumulative)
-    return np.asarray(np.mean([steps[np.searchsorted(outcomes.values, y, side)] for side in _SIDES], axis=0))
+    "The share below each value, and half of the share at it."
+    return (outcomes.share_below(y, "left") + outcomes.share_below(y)) / 2
 
 
-_SIDES: tuple[Any, Any] = "left", "right"
-
-
-def _wins(scores: Scores, lower_is_better: bool) -> Result:
-    study, (untreated, treated) = scores.study, distributions_of(scores)
-    weighted = np.diff(treated.cumulative, prepend=0) @ _midway(untreated, treated.values)
+def _fit_wins(scores: Scores) -> Estimate:
+    "The probability that a treated complier has the higher outcome."
+    study = scores.study
+    untreated, treated = fit_distributions(scores)
+    weighted = float(np.diff(treated.cumulative, prepend=0) @ _midway(untreated, treated.values))
     # Each is less its own mean, which keeps the first stage's noise out.
-    placed = np.where(
-        study.d == 1, _midway(untreated, study.y) - weighted, _midway(treated, study.y) - 1 + weighted
-    )
-    stage = scores.sampling.mean(scores.treatment())
-    moved = scores.sampling.mean(scores.of(scores.pseudo(np.where(study.observed, placed, np.nan))))
-    wins = (moved / stage).mapped((moved / stage).value + weighted)
-    wins = wins.mapped(1 - wins.value, -1.0) if lower_is_better else wins
-    better = "lower" if lower_is_better else "higher"
-    words = f"the probability of a {better} $outcome with $treatment than without$among"
-    estimand = Estimand.of(
-        study, words, "with ties counted as half", *adjustment(study), label="Win probability"
-    )
-    estimand = (scores.whole or scores).qualified(estimand, "complete" if scores.whole else "mar")
-    result = Result.of(wins, study, estimand, None, None, (0, 1), scores.sampling.clusters)
-    if not scores.overlap.all():
-        result = result.adding(details={"n_used": study.count(scores.overlap)})
-    return result.adding(
-        *weak_threats(strength(stage)), *moved_covariates(scores), *scores.threats, details={"null": 0.5}
-    )
+    if_treated = _midway(untreated, study.y) - weighted
+    if_untreated = _midway(treated, study.y) - 1 + weighted
+    return fit_effect_on(scores, np.where(study.d == 1, if_treated, if_untreated)) + weighted
 
 
 def _has_order(values: pd.Series) -> bool:
+    "Whether the labels are an ordered category, or have a file's codes behind them."
     return bool(stored_codes(values) or getattr(values.dtype, "ordered", False))
 
 
 def _as_ranks(values: pd.Series) -> pd.Series:
+    "Ordered labels as their ranks, and anything else as it is."
     if not _has_order(values):
         return values
     codes = read_levels(values)[0]
@@ -94,7 +83,8 @@ def _order_notes(values: pd.Series) -> list[str]:
         check_codes(str(values.name), np.asarray(values.astype(object).map(book), float))
     if _has_order(values):
         return [f"From lowest to highest, {values.name!r} is {listing(read_levels(values)[1], 12)}."]
-    if not holds_numbers(values) and len(levels := read_levels(values)[1]) > 2:
+    levels = [] if holds_numbers(values) else read_levels(values)[1]
+    if len(levels) > 2:
         raise ValueError(
             f"{values.name!r} has the labels {listing(levels)}, in no known order. Number them, or make them "
             "an ordered category."
@@ -118,12 +108,17 @@ def win_probability(
     notes = _order_notes(find_column(df, outcome, "outcome", subset_rows(df, options.get("subset"))))
     ranks = _as_ranks(whole_column(df, outcome, "outcome"))
     request = Request.of("win_probability", df, [ranks], treatment, instrument, options)
-    attrition = request.options["attrition"]
-
-    def wins(study: Study) -> Result:
-        return _wins(in_use(scored(request, study), attrition), lower_is_better).adding(*notes)
-
-    return by_arm(request, wins)
+    better = "lower" if lower_is_better else "higher"
+    wording = f"the probability of a {better} $outcome with $treatment than without$among"
+    studies, fitted = fit_complier_scores(request)
+    results = {}
+    for term, scores in fitted.items():
+        wins = _fit_wins(scores)
+        qualifiers = ["with ties counted as half", *adjustment(scores.study)]
+        estimand = Estimand.of(scores.study, wording, *qualifiers, label="Win probability")
+        result = complier_result(scores, 1 - wins if lower_is_better else wins, estimand, possible=(0, 1))
+        results[term] = result.adding(*complier_threats(scores), *notes, details={"null": 0.5})
+    return combine(results, studies)
 
 # %% ../../../nbs/iv/averages/outcomes.ipynb #460accda
 @spell_checked
@@ -138,16 +133,14 @@ def rate_ratio(
 ) -> Result:  # `related` has the two rates and their difference
     "The compliers' rate of events with treatment, over their rate without."
     request = Request.of("rate_ratio", df, [outcome], treatment, instrument, options, exposure=exposure)
-
-    def rates(study: Study) -> Result:
-        counts, time = numerator_and_denominator(request.df, study, exposure, "exposure")
-        if (odd := (counts < 0) | ((time == 0) & (counts > 0))).any():
-            where = first_row(study.columns(request.df, exposure, "exposure")[0], odd)
-            raise ValueError(
-                f"{study.outcome_name!r} must not be negative, and an event needs some follow-up: see "
-                f"{where}. Correct it."
-            )
-        fit = ratio_metric(request, study, exposure, "ratio")
-        return replace(fit, definition=replace(fit.definition, label="Rate ratio"))
-
-    return of_each_arm(request, rates, of_compliers=True)
+    studies = read_studies(request)
+    study = studies.last
+    counts, time = numerator_and_denominator(request.df, study, exposure, "exposure")
+    is_impossible = (counts < 0) | ((time == 0) & (counts > 0))
+    if is_impossible.any():
+        where = first_row(study.columns(request.df, exposure, "exposure")[0], is_impossible)
+        raise ValueError(
+            f"{study.outcome_name!r} must not be negative, and an event needs some follow-up: see "
+            f"{where}. Correct it."
+        )
+    return ratio_metrics(studies, exposure, "ratio", label="Rate ratio")

@@ -15,34 +15,17 @@ from ...study.columns import check_number
 
 # %% ../../../nbs/iv/averages/power.ipynb #69be5f1c
 _FEWEST_UNITS = 2  # in each arm
+_CERTAIN = 30  # standard errors past the critical value, beyond which the noncentral t is not computed
 
 
 def _power(shift: float, units: float, level: float) -> float:
     "Of a two-sided test, where the truth is `shift` standard errors from zero."
     dof = units - 2 if units < FEW_CLUSTERS else np.inf
     cut = critical_value(level, dof)
+    if shift >= cut + _CERTAIN:
+        return 1.0
     tails = ndtr([shift - cut, -shift - cut]) if np.isinf(dof) else nctdtr(dof, [-shift, shift], -cut)
-    return float(min(np.nan_to_num(tails, nan=0.0).sum(), 1)) if shift < cut + 30 else 1.0
-
-
-def _check(
-    wanted: dict[str, float | None], level: float, shares: dict[str, float], partial: dict[str, float]
-) -> None:
-    if sum(value is None for value in wanted.values()) != 1:
-        raise ValueError("Give two of n, effect and power. The one that is left out is the answer.")
-    check_level(level)
-    for name, value in shares.items():
-        check_number(name, value, 1e-6, 1)
-    for name, value in partial.items():
-        check_number(name, value, 0, 1 - 1e-6)
-    if wanted["power"] is not None:
-        check_number("power", wanted["power"], 1.001 * (1 - level), 0.99999)
-    if wanted["effect"] is not None:
-        check_number("effect", wanted["effect"], -1e300, 1e300)
-    if wanted["effect"] == 0 and wanted["n"] is None:
-        raise ValueError(
-            "effect=0 cannot be detected with any sample. Give the least effect that would matter."
-        )
+    return float(min(np.nansum(tails), 1))
 
 # %% ../../../nbs/iv/averages/power.ipynb #86e70586
 @spell_checked
@@ -62,15 +45,24 @@ def power(
     "Whichever of `n`, `effect` and `power` is left out."
     from scipy.optimize import brentq
 
-    shares = {"compliance": compliance, "response": response, "share": share}
-    _check(
-        {"n": n, "effect": effect, "power": power}, level, shares, {"r_squared": r_squared, "share": share}
-    )
+    if sum(value is None for value in (n, effect, power)) != 1:
+        raise ValueError("Give two of n, effect and power. The one that is left out is the answer.")
+    check_level(level)
+    check_number("compliance", compliance, 1e-6, 1)
+    check_number("response", response, 1e-6, 1)
+    check_number("share", share, 1e-6, 1 - 1e-6)
+    check_number("r_squared", r_squared, 0, 1 - 1e-6)
+    if power is not None:
+        check_number("power", power, 1.001 * (1 - level), 0.99999)
+    if effect is not None:
+        check_number("effect", effect, -1e300, 1e300)
     check_number("icc", icc, 0, 1)
     check_number("std", std, 1e-300, 1e300)
-    if icc and cluster_size is None:
-        raise ValueError("icc= is the correlation within clusters. Give cluster_size= too, or neither.")
-    check_number("cluster_size", cluster_size := 1 if cluster_size is None else cluster_size, 1)
+    if cluster_size is None:
+        if icc:
+            raise ValueError("icc= is the correlation within clusters. Give cluster_size= too, or neither.")
+        cluster_size = 1
+    check_number("cluster_size", cluster_size, 1)
     fewest = _FEWEST_UNITS * cluster_size / min(share, 1 - share)
     if n is not None:
         check_number("n", n, fewest)
@@ -86,7 +78,10 @@ def power(
     if n is not None:
         error = error_of_one / np.sqrt(n)
         return float(error * brentq(lambda shift: at(n, shift * error) - power, 0, 1e6))
-    assert effect is not None
+    if not effect:
+        raise ValueError(
+            "effect=0 cannot be detected with any sample. Give the least effect that would matter."
+        )
     if at(fewest, effect) >= power:
         return float(fewest)
     most = np.log(max(100 * fewest, (20 * error_of_one / effect) ** 2))

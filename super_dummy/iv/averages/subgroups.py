@@ -6,9 +6,10 @@
 __all__ = ['subgroup_effect', 'group_effects']
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #b874300d
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack, cast
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,17 @@ from ...dummies.membership import category_probabilities
 from ...files.labels import listing
 from ...inference.display import intervals
 from ...inference.hypothesis import equality_test, t_test
-from ...inference.joint import Linked
-from ...inference.result import Result
+from ...inference.joining import join_along
+from ...inference.log_scale import additive
+from ...inference.result import Result, Term
 from ...inference.robust import WEAK_F, ReducedForm
 from ...inference.variance import stack
-from ..arms import of_each_arm
-from ..effect import BESIDE_A_RATIO, Question, average_effect, weighted_by
+from ..attrition.assumptions import NEEDS
+from ..combining import combine
+from ..effect import BESIDE_A_RATIO, FOR_A_RESULT, Effect, average_effect, result_of
 from ...scores.aipw import Average, Scores
 from ...scores.censoring import cells_of, completed
-from ...scores.steps import scored
+from ...scores.steps import Studies, fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.checks.selection import check_chosen
 from ...study.checks.structure import with_hidden_design
@@ -44,53 +47,76 @@ from ...study.covariates import Covariate
 from ...study.options import Options
 from ...study.order import orders_of
 from ...study.request import Request
-from ...study.strata import FEWEST_RESPONDENTS
+from ...study.strata import FEWEST_RESPONDENTS, clusters_in
 from ...study.study import Study
 from ...study.threats import Threat
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #31d4dbb4
-def _check_fixed(study: Study, probabilities: pd.DataFrame, name: Any) -> None:
-    for _, column in probabilities.iloc[:, :20].items():
-        check_chosen(study, column.to_numpy() == 1, name, "Membership")
+Groups: TypeAlias = tuple[
+    pd.DataFrame, int
+]  # A column of probabilities for each; and the rows with no report
+_MOST_CHECKED = 20  # groups that are checked for having been chosen after assignment, which takes time
 
 
 def conditioned_on(
-    study: Study, probabilities: pd.DataFrame, seed: int, n_jobs: int | None, n_unknown: int = 0
+    study: Study, probabilities: pd.DataFrame, seed: int, n_jobs: int | None
 ) -> tuple[Study, pd.DataFrame]:
     "The study with its groups in the design, and their probabilities on its rows."
     (order,) = orders_of([study], list(probabilities.to_numpy().T))
-    study, probabilities = (
-        with_hidden_design(study.take(order)),
-        probabilities.iloc[order].reset_index(drop=True),
-    )
-    groups = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
-    return _with_groups(
-        completed(study, cells_of(study, None, groups), seed, n_jobs), probabilities, n_unknown
-    ), probabilities
+    study = with_hidden_design(study.take(order))
+    probabilities = probabilities.iloc[order].reset_index(drop=True)
+    certain = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
+    study = completed(study, cells_of(study, None, certain), seed, n_jobs)
+    return _with_groups(study, probabilities), probabilities
 
 
-def _with_groups(study: Study, probabilities: pd.DataFrame, n_unknown: int) -> Study:
-    if n_unknown:
-        note = f"Membership is unknown in {n_unknown:,} rows, which are given the observed shares."
-        study = study.noting(note)
+def _with_groups(study: Study, probabilities: pd.DataFrame) -> Study:
+    "The study with its strata split by the groups; or, if a part would lack an arm, with them as covariates."
     strata = study.stratum
-    parts = read_groups([pd.Series(strata), *(pd.Series(c) for c in probabilities.to_numpy().T)])
-    units = study.units
-    counts = pd.DataFrame({"part": parts, "z": study.z, "unit": units})[~np.isnan(study.y)].drop_duplicates()
-    fewest = np.min([np.bincount(counts.part, counts.z == arm, parts.max() + 1) for arm in (0, 1)], axis=0)
-    both_arms = (np.bincount(strata, study.z) > 0) & (np.bincount(strata, 1 - study.z) > 0)
-    if fewest[parts][both_arms[strata]].min(initial=FEWEST_RESPONDENTS) >= FEWEST_RESPONDENTS:
-        old = np.zeros(parts.max() + 1, np.intp)
-        old[parts] = strata
-        labels = tuple((study.stratum_labels or ("all",))[s] for s in old)
+    parts = read_groups([pd.Series(column) for column in (strata, *probabilities.to_numpy().T)])
+    rows = pd.DataFrame({"part": parts, "z": study.z, "unit": study.units})
+    units = rows[~np.isnan(study.y)].drop_duplicates()
+    fewest = np.min([np.bincount(units.part, units.z == arm, parts.max() + 1) for arm in (0, 1)], axis=0)
+    has_both_arms = clusters_in(strata, study.z.astype(np.intp))[strata] > 1
+    if (fewest[parts][has_both_arms] >= FEWEST_RESPONDENTS).all():
+        stratum_of = np.zeros(parts.max() + 1, np.intp)
+        stratum_of[parts] = strata
+        labels = tuple((study.stratum_labels or ("all",))[stratum] for stratum in stratum_of)
         study = study.naming(strata=study.design_names.strata or "groups")
         return replace(study, strata=parts, stratum_labels=labels)
     added = tuple(Covariate(f"{name} (membership)", -1, "number") for name in probabilities.columns[:-1])
     schema = replace(study.schema, covariates=study.schema.covariates + added)
     return replace(study, x=np.column_stack([study.x, probabilities.iloc[:, :-1]]), schema=schema)
 
+
+def _fit_with_groups(
+    studies: Studies, given: ColumnLike, read_groups_of: Callable[[Study], Groups]
+) -> dict[Term, tuple[Scores, pd.DataFrame]]:
+    "Each arm's scores, fitted with the groups in the design, and the groups' probabilities on their rows."
+    request = studies.request
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    tables = []
+
+    def prepare(study: Study) -> Study:
+        probabilities, n_unknown = read_groups_of(study)
+        for column in probabilities.to_numpy().T[:_MOST_CHECKED]:
+            check_chosen(study, column == 1, name, "Membership")
+        study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs)
+        tables.append(probabilities)
+        if not n_unknown:
+            return study
+        return study.noting(
+            f"Membership is unknown in {n_unknown:,} rows, which are given the observed shares."
+        )
+
+    studies.check_compliers()
+    fitted = fit_models(
+        studies, [*NEEDS[request.options["attrition"]], *FOR_A_RESULT], prepare, contrasts=True
+    )
+    return dict(zip(fitted, zip(fitted.values(), tables, strict=True)))
+
 # %% ../../../nbs/iv/averages/subgroups.ipynb #3adb9b2d
-def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> tuple[pd.DataFrame, int]:
+def _read_membership(df: pd.DataFrame, membership: ColumnLike, study: Study) -> Groups:
     "A column for each group, the last for everyone else; and the rows whose membership is unknown."
     columns = study.columns(df, membership, "membership")
     if not columns:
@@ -110,13 +136,14 @@ def _read_membership(df: pd.DataFrame, study: Study, membership: ColumnLike) -> 
                 f"{values.name!r} is the same for everyone, so it sets no group apart. Check it."
             )
     unknown = np.isnan(probabilities).any(axis=1)
-    if (partly := unknown & ~np.isnan(probabilities).all(axis=1)).any():
+    partly = unknown & ~np.isnan(probabilities).all(axis=1)
+    if partly.any():
         raise ValueError(
-            f"Probabilities are missing beside {first_row(columns[0], np.asarray(partly))}. Give all, "
-            "or none."
+            f"Probabilities are missing beside {first_row(columns[0], partly)}. Give all, or none."
         )
     probabilities[unknown] = np.average(probabilities[~unknown], axis=0, weights=study.weights[~unknown])
-    rest = np.where(probabilities.sum(axis=1) < 1 - 1e-6, 1 - probabilities.sum(axis=1), 0)
+    rest = 1 - probabilities.sum(axis=1)
+    rest[rest <= 1e-6] = 0  # what rounding leaves
     table = pd.DataFrame(probabilities, columns=[str(c.name) for c in columns])
     if rest.any():
         table[getattr(membership, "attrs", {}).get("baseline", "everyone else")] = rest
@@ -134,67 +161,73 @@ def _group_average(probabilities: Floats, unmix: bool) -> Average:
     "The average that gives one value for each group."
     if unmix and not is_dummy(probabilities):
         return lambda sampling, score: sampling.project(score, None, probabilities)
-    return lambda sampling, score: stack([weighted_by(h)(sampling, score) for h in probabilities.T])
+    return lambda sampling, score: stack([sampling.mean(score, h) for h in probabilities.T])
 
 
-def _group_question(
+def _group_effect(
     scores: Scores, probabilities: pd.DataFrame, method: str, attrition: str, where: str
-) -> Question:
+) -> Effect:
     "Every group's effect, where `where` names the groups in the estimand."
-    study, p = scores.study, probabilities.to_numpy()
+    study = scores.study
+    table = probabilities.to_numpy()
     reported = scores.overlap & ~np.isnan(study.y)
-    fewest = np.array([study.fewest_in_arm(reported & (column > 0)) for column in p.T])
+    fewest = np.array([study.fewest_in_arm(reported & (column > 0)) for column in table.T])
     if fewest.min() < 2:
         raise ValueError(
             f"The groups {listing(probabilities.columns[fewest < 2])} have fewer than two outcomes in one "
             "arm: too few for an effect. Merge them with others, or leave them out with subset=."
         )
-    name = average_effect(study, where, *[_METHODS[method]] * (not is_dummy(p)))
-    average = _group_average(p, method == "unmixed")
-    return Question(scores, name, average, attrition, tuple(probabilities.columns))
+    qualifiers = [where] if is_dummy(table) else [where, _METHODS[method]]
+    average = _group_average(table, method == "unmixed")
+    return Effect(
+        scores, average_effect(study, *qualifiers), average, attrition, tuple(probabilities.columns)
+    )
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #c326d8c5
-def _one_group(question: Question, k: int) -> Question:
-    return replace(question, average=lambda sampling, score: question.average(sampling, score)[k], terms=None)
+def _one_group(effect: Effect, k: int) -> Effect:
+    "The effect of the k-th group alone."
+    return replace(effect, average=lambda sampling, score: effect.average(sampling, score)[k], terms=None)
 
 
-def _on_scale(question: Question, result: Result, scale: str) -> Result:
+def _as_ratios(effect: Effect, difference: Result, scale: str) -> Result:
     "Every group's ratio, with its own result beside it, and a test that the ratios are equal."
-    if scale == "difference":
-        return result
-    groups = {name: _one_group(question, k) for k, name in enumerate(result.terms)}
-    own = {name: group.on_scale(group.bare(), scale) for name, group in groups.items()}
-    ratios = stack([cast(Linked, one.linked).estimate for one in own.values()])
-    definition, shift = replace(result.definition, scale=scale), float(scale == "lift")
-    scaled = Result.of(ratios, question.scores.study, definition, result.terms, units=question.units)
-    values, tests = ratios.value + shift, result.tests
-    if (values > 0).all():
-        tests = tests | {
-            "equality": equality_test(ratios.mapped(np.log(values), 1 / values), "the ratios are equal")
-        }
-    notes = [
-        *(t.about(repr(name)) for name, one in own.items() for t in one.threats if t.kind == "weak_ratio"),
-        *result.notes,
-    ]
-    related = own | {"difference": question.bare()} | result.related
-    details = {key: value for key, value in result.details.items() if key != "possible"}
-    scaled = replace(scaled, notes=(*notes, BESIDE_A_RATIO), details=details)
-    return scaled.adding(related=related, tests=tests, tables=result.tables)
+    by_group = {}
+    for k, name in enumerate(difference.terms):
+        group = _one_group(effect, k)
+        by_group[name] = group.on_scale(group.bare(), scale)
+    ratios = join_along(by_group, "group", effect.scores.study, "by group")
+    assert ratios.linked
+    logarithms = additive(ratios.linked.estimate, scale)
+    tests = difference.tests
+    if not np.isnan(logarithms.value).any():
+        tests = tests | {"equality": equality_test(logarithms, "the ratios are equal")}
+    weak = [threat for threat in ratios.threats if threat.kind == "weak_ratio"]
+    return replace(
+        ratios,
+        definition=replace(difference.definition, scale=scale),
+        notes=(*weak, *difference.notes, BESIDE_A_RATIO),
+        related=by_group | {"difference": effect.bare()} | difference.related,
+        tests=tests,
+        tables=difference.tables,
+        details={key: value for key, value in difference.details.items() if key != "possible"},
+    )
 
 
-def _table(question: Question, scale: str) -> Result:
+def _table(effect: Effect, scale: str) -> Result:
     "Every group's effect, with its first stage and robust set, and a test that they are equal."
-    ratio, rows = question.ratio, {}
-    for j, name in enumerate(question.terms or ()):
-        rows[name] = {"first_stage": ratio.first_stage.value[j], "F": np.nan, "robust_95%_set": ""}
-        if np.isfinite(ratio.itt.value[j]):
-            form = ReducedForm.of(ratio.itt[j], ratio.first_stage[j])
-            rows[name] |= {"F": form.first_stage_f, "robust_95%_set": intervals(form.confidence_set())}
-    stages = pd.DataFrame.from_dict(rows, orient="index")
-    equal = equality_test(question.estimate, "the groups' effects are equal")
-    result = _on_scale(question, question.result().adding(tests={"equality": equal}), scale)
-    if not question.scores.study.instrumented:
+    equal = equality_test(effect.estimate, "the groups' effects are equal")
+    result = effect.result().adding(tests={"equality": equal})
+    result = replace(result, keys=tuple(Term(group=name) for name in result.terms))
+    if scale != "difference":
+        result = _as_ratios(effect, result, scale)
+    if not effect.scores.study.instrumented:
         return result
+    ratio = effect.ratio
+    columns = {"first_stage": ratio.first_stage.value, "F": np.nan, "robust_95%_set": ""}
+    stages = pd.DataFrame(columns, list(result.terms))
+    for k in np.flatnonzero(np.isfinite(ratio.itt.value)).tolist():
+        form = ReducedForm.of(ratio.itt[k], ratio.first_stage[k])
+        stages.iloc[k, 1:] = [form.first_stage_f, intervals(form.confidence_set())]
     weak = stages.index[stages.F < WEAK_F]
     if len(weak):
         threat = Threat("weak_in_part", where=f"in {listing(weak)}", advice="rely on the robust sets there")
@@ -218,36 +251,38 @@ def subgroup_effect(
     request = Request.of(
         "subgroup_effect", df, [outcome], treatment, instrument, options, membership=membership
     )
-    return of_each_arm(
-        request, partial(_in_group, request, request.own["membership"], method), of_compliers=True
-    )
+    membership = request.own["membership"]
+    scale = request.options["scale"]
+    studies = read_studies(request)
+    fitted = _fit_with_groups(studies, membership, partial(_read_membership, request.df, membership))
+    is_one_group = len(studies.last.columns(request.df, membership, "membership")) == 1
+    results = {}
+    for term, (scores, probabilities) in fitted.items():
+        effect = partial(_group_effect, scores, probabilities, method, request.options["attrition"])
+        if is_one_group:
+            group = f"the group {probabilities.columns[0]!r}"
+            inside = _one_group(effect(f"in {group}"), 0)
+            outside = _one_group(effect(f"outside {group}"), 1)
+            results[term] = _beside_the_others(inside, outside, scale)
+        else:
+            results[term] = _table(effect("by group"), scale)
+    return combine(results, studies)
 
 
-def _in_group(request: Request, membership: ColumnLike, method: str, study: Study) -> Result:
-    attrition, scale = request.options["attrition"], request.options["scale"]
-    probabilities, n_unknown = _read_membership(request.df, study, membership)
-    name = getattr(membership, "name", membership if isinstance(membership, str) else None)
-    _check_fixed(study, probabilities, name)
-    study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, n_unknown)
-    question = partial(_group_question, scored(request, study), probabilities, method, attrition)
-    if len(study.columns(request.df, membership, "membership")) > 1:
-        return _table(question("by group"), scale)
-    inside, outside = (
-        _one_group(question(f"{where} the group {probabilities.columns[0]!r}"), k)
-        for k, where in enumerate(["in", "outside"])
-    )
+def _beside_the_others(inside: Effect, outside: Effect, scale: str) -> Result:
+    "A group's effect, with everyone else's, the gap between the two, and its test."
     gap = inside.estimate - outside.estimate
-    named = inside.scores.qualified("The effect in the group, less everyone else's", attrition)
-    difference = Result.of(gap, inside.scores.study, named, units=inside.units)
-    null = "the effect is the same in and outside the group" + ", as a difference" * (scale != "difference")
-    result = inside.on_scale(inside.result(), scale)
-    return result.adding(
-        related={
-            "everyone_else": outside.on_scale(outside.bare(), scale),
-            "difference" if scale == "difference" else "gap": difference,
-        },
-        tests={"equality": t_test(gap, null)},
-    )
+    wording = "The effect in the group, less everyone else's"
+    key = "difference"
+    null = "the effect is the same in and outside the group"
+    if scale != "difference":
+        key = "gap"
+        null += ", as a difference"
+    related = {
+        "everyone_else": outside.on_scale(outside.bare(), scale),
+        key: result_of(inside.scores, inside.attrition, gap, wording),
+    }
+    return inside.result(scale).adding(related=related, tests={"equality": t_test(gap, null)})
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #652ac3ea
 @spell_checked
@@ -265,25 +300,27 @@ def group_effects(
     request = Request.of(
         "group_effects", df, [outcome], treatment, instrument, options, by=by, confidence=confidence
     )
-    question = partial(_by_group, request, request.own["by"], request.own["confidence"])
-    return of_each_arm(request, question, of_compliers=True)
+    studies = read_studies(request)
+    fitted = _fit_with_groups(studies, request.own["by"], partial(_read_reports, request))
+    results = {}
+    for term, (scores, probabilities) in fitted.items():
+        effect = _group_effect(scores, probabilities, "unmixed", request.options["attrition"], "by group")
+        results[term] = _table(effect, request.options["scale"])
+    return combine(results, studies)
 
 
-def _by_group(request: Request, by: ColumnLike, confidence: ColumnLike, study: Study) -> Result:
-    columns = study.columns(df := request.df, by, "by")
+def _read_reports(request: Request, study: Study) -> Groups:
+    "The groups that the rows report, as sure as they say that they are."
+    columns = study.columns(request.df, request.own["by"], "by")
     if len(columns) != 1:
         raise ValueError(
             "by must be one column of groups. For probabilities of several groups, use subgroup_effect."
         )
+    confidence = request.own["confidence"]
     if confidence is not None and not isinstance(confidence, int | float):
-        confidence = study.columns(df, confidence, "confidence")[0]
-    others = category_probabilities(columns[0], confidence, weights=study.weights)
-    probabilities = others.reset_index(drop=True)
-    probabilities.insert(0, others.attrs["baseline"], np.round(1 - probabilities.sum(axis=1), 12).clip(0))
-    _check_fixed(study, probabilities, by if isinstance(by, str) else getattr(by, "name", None))
+        confidence = study.columns(request.df, confidence, "confidence")[0]
+    probabilities = category_probabilities(columns[0], confidence, weights=study.weights)
+    baseline = np.round(1 - probabilities.to_numpy().sum(axis=1), 12).clip(0)
+    probabilities.insert(0, probabilities.attrs["baseline"], baseline)
     n_unknown = int((probabilities.max(axis=1) < 1).sum()) if confidence is None else 0
-    study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, n_unknown)
-    scores, options = scored(request, study), request.options
-    return _table(
-        _group_question(scores, probabilities, "unmixed", options["attrition"], "by group"), options["scale"]
-    )
+    return probabilities, n_unknown

@@ -16,11 +16,11 @@ from ...files.labels import listing
 from ...inference.display import Block, Displayed, number, p_column, plain
 from ...inference.events import Events
 from ...inference.hypothesis import HypothesisTest, t_statistic, t_test, upper_tail, wald_test
+from ...inference.joining import by_arm_of
 from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, stack
 from ..averages.compliers import traits
 from ..averages.distribution import response_weights
-from ..combining import by_arm_of
 from ...scores.aipw import Scores, fit_scores, once_for_all_outcomes
 from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
