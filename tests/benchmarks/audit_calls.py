@@ -216,6 +216,19 @@ def complier_distribution(study):
     return answer(fit, shares["treated"] - shares["untreated"], related=related)
 
 
+def own_average(study):
+    """The square of a share is not linear in it, so the delta method has work to do."""
+    untreated = study.compliers("untreated")
+    cut = float(np.quantile(untreated, 0.6, method="lower")) if len(np.unique(untreated)) > 2 else 0.0
+    low, high = (np.mean(study.compliers(state) <= cut) for state in STATES)
+
+    @sd.average("the effect on the chance that two are both low", {"low": lambda rows: rows.outcome <= cut})
+    def both_low(low):
+        return low.treated**2 - low.untreated**2
+
+    return answer(study.ask(both_low, study.df, *ROLES, **study.arguments), high**2 - low**2)
+
+
 def randomization_test(study):
     test = study.ask(
         sd.randomization_test, study.df, *ROLES, n_draws=499, **without(study.arguments, "n_jobs")
@@ -665,6 +678,9 @@ CALLS = {
             "effect": [False, True],
             "effect_made": True,
         },
+    ),
+    "own_average": Call(
+        own_average, PLAIN | ASKED | only(*DESIGN, "visits", "complete", arms=["two", "three"])
     ),
     "win_probability": Call(win_probability, PLAIN | only(*DESIGN, "visits", "complete")),
     "rate_ratio": Call(rate_ratio, PLAIN | ASKED | {"outcome": ["count"]}),

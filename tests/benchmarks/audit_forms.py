@@ -288,6 +288,8 @@ def can_be_weighted(question, c):
 
 
 def has_units(question, c):
+    if c["call"] == "own_average":  # its cut is written into the call
+        return False
     return c["outcome"] in (*CONTINUOUS, *TIMES) and not has("baselines")(question, c)
 
 

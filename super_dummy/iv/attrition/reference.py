@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...dummies.compliance import held_out_compliance
 from ...inference.variance import Estimate
 from ...scores.aipw import Average, NamedScores, Scores, fit_further
 from ...scores.carrying import Carrying, last_seen, treated_among
@@ -50,8 +51,11 @@ def _fit_directions(scores: Scores, leaving: Floats) -> _Directions:
     weights = scores.sampling.weights
     stage = np.average(scores.of_treatment, weights=weights) or np.inf
     compliance = np.ones(len(study))  # relative to its mean
-    if study.instrumented:
-        compliance = np.maximum(1 + _learned(scores, scores.of_treatment) / stage, _LEAST_COMPLIANCE)
+    if study.instrumented and study.x.shape[1]:
+        compliance = held_out_compliance(scores) / stage
+    elif study.instrumented:
+        compliance += _learned(scores, scores.of_treatment) / stage
+    compliance = np.maximum(compliance, _LEAST_COMPLIANCE)
     columns = []
     for score in (scores.of_outcome, leaving):
         left_over = _left_over(scores, score)
