@@ -6,8 +6,6 @@
 __all__ = ['excess_events', 'sampling_for_ranks']
 
 # %% ../../nbs/inference/log_rank.ipynb #5b6d53b5
-from dataclasses import replace
-
 import numpy as np
 
 from .variance import Estimate, Sampling, as_influences, stack
@@ -25,33 +23,44 @@ def excess_events(
 ) -> Estimate:
     "Each arm's observed less its expected events, the first arm apart."
     order = np.argsort(time)
-    order = order[np.argsort(strata[order], kind="stable")] if strata.any() else order
-    time, event, strata = time[order], event[order], strata[order]
+    if strata.any():
+        order = order[np.argsort(strata[order], kind="stable")]
+    event = event[order]
     weights = np.ones(len(time)) if sampling is None else sampling.weights[order]
-    member = 1.0 * (arms[order] == np.arange(1, arms.max() + 1)[:, None])
-    new_stratum = np.append(True, strata[1:] != strata[:-1])
-    steps = np.flatnonzero(new_time := new_stratum | np.append(True, time[1:] != time[:-1]))
-    edges, own = np.append(np.flatnonzero(new_stratum[steps]), len(steps)), np.cumsum(new_stratum[steps]) - 1
-    behind = np.add.reduceat(np.vstack([weights, weights * member]), steps, axis=1)[:, ::-1].cumsum(axis=1)[
-        :, ::-1
-    ]
-    at_risk = behind - np.pad(behind, [(0, 0), (0, 1)])[:, edges[own + 1]]
-    events, size, shares = np.add.reduceat(weights * event, steps), at_risk[0], at_risk[1:] / at_risk[0]
+    # A row for everybody, and then one for each arm but the first.
+    member = np.vstack([np.ones(len(time)), arms[order] == np.arange(1, arms.max() + 1)[:, None]])
+
+    # A step is one time in one stratum. Its stratum's steps run from `first` up to `stop`.
+    starts_step = (np.diff(strata[order], prepend=-1) != 0) | (np.diff(time[order], prepend=-np.inf) != 0)
+    starts = np.flatnonzero(starts_step)
+    stratum = strata[order[starts]]
+    n_steps = np.bincount(stratum)
+    stop = n_steps.cumsum()[stratum]
+    first = stop - n_steps[stratum]
+
+    leaving = np.pad(np.add.reduceat(weights * member, starts, axis=1), [(0, 0), (0, 1)])
+    later = leaving[:, ::-1].cumsum(axis=1)[:, ::-1]
+    at_risk = later[:, :-1] - later[:, stop]
+    size = at_risk[0]
+    shares = at_risk / size
+    events = np.add.reduceat(weights * event, starts)
     if sampling is None:
-        spread = shares * events * (size - events) / np.maximum(size - 1, 1)
-        return Estimate(
-            member @ event - shares @ events, as_influences(np.diag(spread.sum(axis=1)) - spread @ shares.T)
-        )
-    run = np.pad((np.vstack([np.ones(len(steps)), shares]) * events / size).cumsum(axis=1), [(0, 0), (1, 0)])
-    at = np.cumsum(new_time) - 1
-    run, parts = (run[:, 1:] - run[:, edges[own]])[:, at], np.empty(member.shape)
-    parts[:, order] = event * (member - shares[:, at]) - member * run[0] + run[1:]
-    found = stack([sampling.mean(part * sampling.weights.sum()) for part in parts])
-    if len(found.influence) < len(time):
-        return found
+        spread = shares[1:] * events * (size - events) / np.maximum(size - 1, 1)
+        covariance = np.diag(spread.sum(axis=1)) - spread @ shares[1:].T
+        return Estimate(member[1:] @ event - shares[1:] @ events, as_influences(covariance))
+
+    step = np.cumsum(starts_step) - 1
+    cumulative = np.pad(shares * events / size, [(0, 0), (1, 0)]).cumsum(axis=1)
+    hazard = (cumulative[:, 1:] - cumulative[:, first])[:, step]
+    surprise = event * (member - shares[:, step])
+    parts = np.empty(member.shape)
+    parts[:, order] = surprise - member * hazard[0] + hazard
+    excess = stack([sampling.mean(part * weights.sum()) for part in parts[1:]])
+    if len(excess.influence) < len(time):
+        return excess
     # In a small trial those residuals are too small. The events' own terms give a floor for the variance.
-    floor = (member - shares[:, at]) ** 2 @ (event * weights**2)
-    return replace(found, added_variance=np.maximum(floor - found.std_error**2, 0))
+    floor = surprise[1:] ** 2 @ weights**2
+    return excess.widened(np.maximum(floor - excess.std_error**2, 0))
 
 
 def sampling_for_ranks(study: Study, weights: Floats, arms: Codes) -> Sampling | None:

@@ -113,6 +113,7 @@ def fit_nuisances(
     models: HeldOut,
     assigned: Assignment | None = None,  # The propensity, if it is fitted already
     take_up: Floats | None = None,  # Likewise the treatment's predictions
+    weights_only: bool = False,  # For a call that adjusts by weighting alone
 ) -> Nuisances:
     "Fit the propensity and the model of take-up."
     study = models.study
@@ -122,7 +123,11 @@ def fit_nuisances(
     assigned = assigned or assignment(models, np.ones(len(study), bool))
     propensity, overlap, threats = assigned
     weights = inverse_weights(study, propensity, overlap)
-    linear = LinearAdjustment.of(study, study.weights * overlap, models.seed) if study.x.shape[1] else None
+    linear = None
+    if weights_only:
+        take_up = np.zeros((2, len(study)))
+    elif study.x.shape[1]:
+        linear = LinearAdjustment.of(study, study.weights * overlap, models.seed)
     treatment = pseudo_by_arm(models, study.d, overlap, "treatment", propensity=propensity)
     if not study.instrumented:
         take_up = np.broadcast_to([[0.0], [1.0]], (2, len(study)))

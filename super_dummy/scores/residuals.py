@@ -31,12 +31,12 @@ def within_strata(values: Floats, study: Study) -> Floats:
 # %% ../../nbs/scores/residuals.ipynb #b830fef3
 def unexplained(models: HeldOut, columns: Floats, z: Floats | None = None, quick: bool = False) -> Floats:
     "Each column less a prediction that owes nothing to the row's own centred instruments `z`."
-    moved, root = np.zeros(1), np.sqrt(models.study.weights)[:, None]
+    targets = columns
     if z is not None and models.study.strata is not None:
-        moved = z @ np.linalg.lstsq(root * z, root * (columns - columns[0]), rcond=None)[0]
+        root = np.sqrt(models.study.weights)[:, None]
+        targets = columns - z @ np.linalg.lstsq(root * z, root * (columns - columns[0]))[0]
     learner = replace(models.learner, quick=True) if quick else models.learner
-    left = columns - np.column_stack([fit.held_out for fit in learner.fit_each(columns - moved)])
-    return np.asarray(left)
+    return np.asarray(columns - np.column_stack([fit.held_out for fit in learner.fit_each(targets)]))
 
 # %% ../../nbs/scores/residuals.ipynb #cc8bfb07
 class Residuals(NamedTuple):
@@ -55,18 +55,23 @@ def centre(
     coarse: bool = False,  # Whether the model to come gains nothing from the last bit of precision
 ) -> Residuals:
     "Centre a study's outcome, treatments and instruments."
-    study, found, targets = models.study, dict(settled or {}), {"outcome": y[:, None], "treatment": d}
-    if study.strata is not None and "instrument" not in found:
+    study = models.study
+    residuals = dict(settled or {})
+    if study.strata is not None and "instrument" not in residuals:
         random = unexplained(models, within_strata(study.instruments, study))
-        found["instrument"] = within_strata(random, study)
-    if study.instrumented and (found or not np.array_equal(d, study.instruments)):  # unless all comply
+        residuals["instrument"] = within_strata(random, study)
+    targets = {"outcome": y[:, None], "treatment": d}
+    if study.instrumented and (residuals or not np.array_equal(d, study.instruments)):  # unless all comply
         targets["instrument"] = study.instruments
-    if left := {role: columns for role, columns in targets.items() if role not in found}:
+    to_fit = {role: columns for role, columns in targets.items() if role not in residuals}
+    if to_fit:
         # Where the covariates do not move the instruments, centring removes noise and no bias.
         quick = coarse and all(map(models.learner.shows_nothing, study.instruments.T))
-        rest = unexplained(models, np.hstack(list(left.values())), found.get("instrument"), quick)
-        found |= zip(left, np.hsplit(rest, np.cumsum([columns.shape[1] for columns in left.values()])))
-    return Residuals(found["outcome"][:, 0], found["treatment"], found.get("instrument", found["treatment"]))
+        left = unexplained(models, np.hstack([*to_fit.values()]), residuals.get("instrument"), quick)
+        ends = np.cumsum([columns.shape[1] for columns in to_fit.values()])
+        residuals.update(zip(to_fit, np.hsplit(left, ends)))
+    treatment = residuals["treatment"]
+    return Residuals(residuals["outcome"][:, 0], treatment, residuals.get("instrument", treatment))
 
 # %% ../../nbs/scores/residuals.ipynb #6a9adf7d
 _FOLDS = 20  # so that each index has 95% of the rows behind it
@@ -74,19 +79,18 @@ _FOLDS = 20  # so that each index has 95% of the rows behind it
 
 def with_one_instrument(study: Study, seed: int = 0, n_jobs: int | None = -1) -> Study:
     "The study of one treatment, with its instruments replaced by their index."
-    known, z = ~np.isnan(study.d), study.instruments - study.weights @ study.instruments / len(study)
-    left = unexplained(
-        HeldOut(study, seed, n_jobs),
-        within_strata(np.column_stack([z, np.where(known, study.d, np.nanmean(study.d))]), study),
-    )
-    left = left / np.r_[scales := z.std(axis=0), 1] * np.sqrt(study.weights * known)[:, None]
-    folds, index, total = (
-        folds_of(study.whole_units, known, _FOLDS, seed),
-        np.zeros(len(study)),
-        left.T @ left,
-    )
-    for own in (folds == fold for fold in np.unique(folds)):
-        products = total - left[own].T @ left[own]
-        index[own] = z[own] / scales @ np.linalg.lstsq(products[:-1, :-1], products[:-1, -1], rcond=1e-10)[0]
-    name = f"index of {listing(study.instrument_names)}".replace("'", "")
+    known = ~np.isnan(study.d)
+    z = study.instruments - study.weights @ study.instruments / len(study)
+    columns = np.column_stack([z, np.where(known, study.d, np.nanmean(study.d))])
+    left = unexplained(HeldOut(study, seed, n_jobs), within_strata(columns, study))
+    scales = z.std(axis=0)
+    left *= np.sqrt(study.weights * known)[:, None] / np.r_[scales, 1]
+    total = left.T @ left
+    folds = folds_of(study.whole_units, known, _FOLDS, seed)
+    index = np.zeros(len(study))
+    for fold in np.unique(folds):
+        rows = folds == fold
+        products = (total - left[rows].T @ left[rows])[:-1]
+        index[rows] = z[rows] / scales @ np.linalg.lstsq(products[:, :-1], products[:, -1], rcond=1e-10)[0]
+    name = "index of " + listing(study.instrument_names).replace("'", "")
     return replace(study, instruments=index[:, None], instrument_names=(name,))

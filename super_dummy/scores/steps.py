@@ -19,7 +19,7 @@ from ..inference.display import Block, Displayed
 from ..inference.result import Term
 from ..learn.cross_fitting import CrossFitting
 from .aipw import Need, Scores, fit_further, fit_scores
-from .censoring import with_endpoint
+from .censoring import fit_censoring, with_endpoints
 from .pairs import paired
 from .partitions.condensing import condensed
 from super_dummy.scores.partitions.partitioned import (
@@ -110,7 +110,9 @@ def prepared(request: Request, groups: Codes | None = None) -> tuple[list[Study]
     studies, arms = read(request)
     if not studies[0].has_two_arms and "complete cases" not in request.call.limits:
         request.refuse("slope")
-    return with_endpoint(request, studies, arms, groups), arms
+    studies = with_endpoints(request, studies, arms, groups)
+    # The hazards are fitted here, since a time has no outcome to pair, condense or score until they are.
+    return [fit_censoring(request, study, arms, groups) for study in studies], arms
 
 
 def read_studies(

@@ -140,7 +140,7 @@ class LeaveOut:
             both = replace(both, influence=np.vstack([both.influence, self._shared()]))
             outcome = both[0].widened(stages.added_variance(loaded))
             return outcome / both[1], ReducedForm.of(outcome, both[1])
-        inverse = np.linalg.inv(loaded.T @ stages.d)
+        inverse = np.asarray(np.linalg.inv(loaded.T @ stages.d), float)
         loadings = loaded @ inverse.T
         value = stages.targets[:, 0] @ loadings
         fit = self._totals(stages.targets @ np.r_[1, -value][:, None]).transform(inverse)

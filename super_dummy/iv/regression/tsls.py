@@ -94,7 +94,7 @@ class Fit(NamedTuple):
 
 def _combined(forms: Estimate, factors: Floats) -> Estimate:
     "The instruments' coefficients for a sum of the outcome and the treatments, with these factors."
-    return forms.transform(np.kron(factors, np.eye(len(forms.value) // len(factors))))
+    return forms.transform(np.kron(factors, np.eye(len(forms.value) // len(factors))).astype(float))
 
 
 def _n_forms(stages: Stages) -> int:

@@ -6,10 +6,10 @@
 __all__ = ['SurvivalCurves', 'curves_of', 'survival_curves']
 
 # %% ../../../nbs/iv/time/survival.ipynb #836f243d
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,8 @@ from ...inference.log_rank import excess_events, sampling_for_ranks
 from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, check_level, critical_value, stack
 from ...learn.held_out import HeldOut
-from ...scores.aipw import Scores, fit_scores
+from ...scores.adjustment import is_balanced_by_strata
+from ...scores.aipw import Scores, without_outcome
 from super_dummy.scores.censoring import (
     FollowUp,
     cells_of,
@@ -31,11 +32,12 @@ from super_dummy.scores.censoring import (
     followed_until,
     in_order_to_learn,
 )
-from ...scores.nuisances import once
+from ...scores.nuisances import fit_nuisances
 from ...scores.pairs import paired
 from ...scores.partitions.condensing import design_cells, with_counts
 from ...study.arguments import spell_checked
 from ...study.arms import Arms, arm_codes
+from ...study.checks.structure import with_hidden_design
 from ...study.columns import Codes, ColumnLike, Floats, Mask, check_number, number_list
 from ...study.endpoints import with_follow_up
 from ...study.options import Options
@@ -46,22 +48,24 @@ from ...study.strata import a_row_of_each, crossing
 from ...study.study import Study
 
 # %% ../../../nbs/iv/time/survival.ipynb #c4b8ac23
-def _band(value: Floats, margin: Floats, least: Floats) -> tuple[Floats, Floats]:
-    "A band from the margins of error. At 0 and 1, where those vanish, it reaches `least` at least."
-    inside = (value > 1e-9) & (value < 1 - 1e-9)
-    log = np.log(np.where(inside, value, 0.5))
-    power = np.exp(np.minimum(margin / (np.exp(log) * -log), 50))
-    reach = np.maximum(margin, least)
-    at_edge = np.array([value - reach, value + reach])
-    possible = (value > -1e-9) & (value < 1 + 1e-9)  # a compliers' curve may stray, and takes its band along
-    at_edge = np.where(possible, at_edge.clip(0, 1), at_edge)
-    low, high = np.where(inside, np.exp([log * power, log / power]), at_edge)
-    return low, high
+_ROUNDING = 1e-9  # of a share or a time; a computed one may miss the one that it means by so much
+
+
+def _band(value: Floats, margin: Floats, least: Floats) -> Floats:
+    "A band's two edges, from the margins of error. At 0 and 1, where those vanish, it reaches `least`."
+    distance = np.minimum(value, 1 - value)
+    inside = distance > _ROUNDING
+    share = np.where(inside, value, 0.5)
+    power = np.exp(np.minimum(margin / (share * -np.log(share)), 50))
+    plain = value + np.outer([-1, 1], np.maximum(margin, least))
+    # A compliers' curve may stray, and takes its band along.
+    plain = np.where(distance > -_ROUNDING, plain.clip(0, 1), plain)
+    return np.where(inside, share ** np.array([power, 1 / power]), plain)
 
 
 def _half_time(times: Floats, share: Floats, events: Floats) -> float:
     "When a curve first reaches one half. Between its `times` it falls evenly with each of the `events`."
-    reached = share <= 0.5 + 1e-9
+    reached = share <= 0.5 + _ROUNDING
     if not reached.any():
         return np.nan
     at = int(np.argmax(reached))
@@ -72,9 +76,6 @@ def _half_time(times: Floats, share: Floats, events: Floats) -> float:
     return float(events[before + int(np.ceil(part * (after - before))) - 1])
 
 # %% ../../../nbs/iv/time/survival.ipynb #8fa443ef
-_ROUNDING = 1e-9  # of a time; a computed one may miss the time that it means by so much
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class SurvivalCurves(Estimated):
     "The share without the event over time, in each group."
@@ -99,21 +100,19 @@ class SurvivalCurves(Estimated):
         "When each curve and the edges of its band pass one half; NaN if that is not seen."
         if not self.between:
             raise ValueError("Medians need the whole curves. Leave out times=.")
-        found = {}
+        medians = {}
         for group, rows in self.table.groupby("group", sort=False):
             shares = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
-            middle, *ends = (
-                _half_time(rows.time.to_numpy(), share, self.events)
-                for share in (1 - shares if self.incidence else shares)
-            )
-            found[group] = [middle, *np.sort(ends)]
-        return pd.DataFrame(found, ["median", "conf_low", "conf_high"]).T
+            if self.incidence:
+                shares = 1 - shares
+            middle, *ends = (_half_time(rows.time.to_numpy(), share, self.events) for share in shares)
+            medians[group] = [middle, *np.sort(ends)]
+        return pd.DataFrame(medians, ["median", "conf_low", "conf_high"]).T
 
-    def renamed(self, names: dict[str, str]) -> "SurvivalCurves":
+    def renamed(self, names: dict[str, str]) -> Self:
         "The same curves, with other names for some groups."
-        followed, censored = (
-            {names.get(k, k): v for k, v in by.items()} for by in (self.followed, self.censored)
-        )
+        followed = {names.get(arm, arm): times for arm, times in self.followed.items()}
+        censored = dict(zip(followed, self.censored.values()))
         return replace(self, table=self.table.replace({"group": names}), followed=followed, censored=censored)
 
     def tidy(self) -> pd.DataFrame:
@@ -130,10 +129,11 @@ class SurvivalCurves(Estimated):
     def at(self, times: Any) -> pd.DataFrame:
         "(times, groups): the curves' estimates at each time; NaN where they are not known."
         times = number_list("times", times)
-        found = {group: self._along(rows, times) for group, rows in self.table.groupby("group", sort=False)}
-        return pd.DataFrame(found, pd.Index(times, name="time"))
+        curves = {group: self._along(rows, times) for group, rows in self.table.groupby("group", sort=False)}
+        return pd.DataFrame(curves, pd.Index(times, name="time"))
 
     def _along(self, rows: pd.DataFrame, times: Floats) -> Floats:
+        "One group's estimates at some times."
         known = rows.time.to_numpy()
         estimates = rows.estimate.to_numpy()
         reach = times * (1 + _ROUNDING)
@@ -158,112 +158,123 @@ class SurvivalCurves(Estimated):
         return [*blocks, self.log_rank.summary, *(f"Note: {note}" for note in self.notes)]
 
 # %% ../../../nbs/iv/time/survival.ipynb #66f877ff
-def _risks(scores: Scores, dead: Floats, compliers: bool) -> Estimate:
-    "For the control and the arm, and then for that arm's compliers without and with treatment."
-    sampling = scores.sampling
-    found = [sampling.mean(arm) for arm in scores.unadjusted_arms(dead)]
-    if compliers:
-        d, stage = scores.nuisances.d(), _stage(scores)
-        found += [sampling.mean(scores.unadjusted(part * dead)) / stage for part in (d - 1, d)]
-    return stack(found)
+class _Pair(NamedTuple):
+    "An arm and the control."
+
+    scores: Scores  # With weights alone
+    rows: Codes  # Their places in the study
+    stage: Estimate  # The share of compliers
+    has_compliers: bool
+
+    def risks(self, dead: Floats) -> Estimate:
+        "For the control and the arm, and then for that arm's compliers without and with treatment."
+        scores = self.scores
+        risks = [scores.sampling.mean(arm) for arm in scores.unadjusted_arms(dead)]
+        if self.has_compliers:
+            d = scores.nuisances.pseudo_treatment
+            risks += [
+                scores.sampling.mean(scores.unadjusted(part * dead)) / self.stage for part in (d - 1, d)
+            ]
+        return stack(risks)
+
+    def curves(self, dead: Floats) -> Floats:
+        "(2, groups, times): those risks and their errors, given the study's pseudo-outcomes (rows, times)."
+        dead = dead[self.rows]
+        if len(dead) >= dead.shape[1]:
+            return np.stack([[fit.value, fit.std_error] for fit in map(self.risks, dead.T)], axis=-1)
+        # The risks are linear in the pseudo-outcomes, so each row is scored once for all times.
+        by_row = list(map(self.risks, np.eye(len(dead))))
+        values = np.transpose([fit.value for fit in by_row])
+        influences = np.transpose([fit.influence for fit in by_row])
+        return np.array([values @ dead, [np.linalg.norm(group @ dead, axis=0) for group in influences]])
 
 
-@once
-def _stage(scores: Scores) -> Estimate:
-    return scores.sampling.mean(scores.unadjusted(scores.nuisances.d()))
+def _places(part: Study, whole: Study) -> Codes:
+    "Where each row of a part of a study is in the whole."
+    return pd.Index(people_in(whole.positions)).get_indexer(pd.Index(people_in(part.positions)))
 
 
-def _curves(scores: Scores, dead: Floats, compliers: bool) -> tuple[Floats, Floats, float]:
-    "(groups, times): those risks and their errors, given the pseudo-outcomes (rows, times); and the dof."
-    if len(dead) >= dead.shape[1]:
-        fits = (
-            (fit.value, fit.std_error, fit.dof)
-            for fit in (_risks(scores, column, compliers) for column in dead.T)
-        )
-        values, spreads, dofs = zip(*fits)
-        return np.array(values).T, np.array(spreads).T, min(dofs)
-    # The risks are linear in the pseudo-outcomes, so each row is scored once for all times.
-    each = [_risks(scores, alone, compliers) for alone in np.eye(len(dead))]
-    influences = np.array([fit.influence for fit in each]).T
-    errors = [np.linalg.norm(group @ dead, axis=0) for group in influences]
-    return np.array([fit.value for fit in each]).T @ dead, np.array(errors), each[0].dof
-
-
-def _names(study: Study, arms: Arms | None, arm: str) -> list[str]:
-    if arms:
-        return [arms.names[0], arm, f"{arm} compliers, untreated", f"{arm} compliers, treated"]
-    return [*study.arm_names, "compliers, untreated", "compliers, treated"]
+def _fit_pairs(
+    study: Study, arms: Arms | None, has_compliers: bool, seed: int, n_jobs: int | None
+) -> dict[str, _Pair]:
+    "Fit the propensity of each arm against the control."
+    pairs = {}
+    for arm, (pair,) in paired([replace(study, y=np.zeros(len(study)))], arms, seed, n_jobs).items():
+        pair = with_hidden_design(pair)
+        scores = without_outcome(fit_nuisances(HeldOut(pair, seed, n_jobs), weights_only=True), pair)
+        pairs[arm] = _Pair(scores, _places(pair, study), scores.first_stage(), has_compliers)
+    return pairs
 
 # %% ../../../nbs/iv/time/survival.ipynb #230ff346
+_MOST_WORK = 1e7  # rows × times, past which the times are thinned
+_FEWEST_TIMES = 50  # with fewer, a curve would look coarse
+_MOST_TIMES = 5000  # more than a figure can show
+
+
+def _grid(fitted: FollowUp, n_rows: int, ends: list[float]) -> Floats:
+    "The times of the events, thinned in a large study, with zero and the end of each curve."
+    most = int(np.clip(_MOST_WORK / n_rows, _FEWEST_TIMES, _MOST_TIMES))
+    events = fitted.events
+    times = fitted.edges[np.bincount(events.last, events.happened, events.n_steps) > 0]
+    return np.union1d(times[:: len(times) // most + 1], [0, *ends])
+
+
 def _by_kind(fitted: FollowUp, kinds: Codes, steps: Codes) -> Floats:
     "(2 × kinds, times): two pseudo-outcomes with each kind's mean and spread, by running sums."
-    sizes, profiles = np.bincount(kinds)[:, None], fitted.profiles[a_row_of_each(kinds)]
-    period = np.cumsum(np.bincount(steps + 1, minlength=len(fitted.edges)))[fitted.events.last]
-    places, shape = kinds * (len(steps) + 1) + period, (len(sizes), len(steps) + 1)
-    (a, c), sums = fitted.exited, partial(np.bincount, places, minlength=shape[0] * shape[1])
-    gone, total, squares, level, level_squares, products = (
-        sums(power).reshape(shape).cumsum(axis=1)[:, :-1] / sizes
-        for power in (None, c, c * c, a, a * a, a * c)
-    )
-    survival, at_risk = (curve.take(steps, axis=1)[profiles] for curve in (fitted.survival, fitted.at_risk))
-    mean = at_risk * (1 - gone) + survival * total + level
-    spread = np.sqrt(
-        np.maximum(
-            at_risk**2 * (1 - gone)
-            + survival**2 * squares
-            + 2 * survival * products
-            + level_squares
-            - mean**2,
-            0,
-        )
-    )
-    return np.vstack([mean - spread, mean + spread])
+    sizes = np.bincount(kinds)[:, None]
+    period = np.searchsorted(steps, np.arange(len(fitted.edges)))[fitted.events.last]
+    places = kinds * (len(steps) + 1) + period
 
+    def exited(values: Floats | None) -> Floats:
+        "(kinds, times): the sum over those who have exited, for each of the kind's rows."
+        sums = np.bincount(places, values, len(sizes) * (len(steps) + 1)).reshape(len(sizes), -1)
+        return np.asarray(sums.cumsum(axis=1)[:, :-1] / sizes)
 
-_MOST_WORK, _TIMES = 1e7, (50, 5000)  # rows × times, past which times are thinned; and limits on their number
-
-
-def _grid(fitted: FollowUp, n_rows: int, ends: Floats) -> Floats:
-    events, most = fitted.events, int(np.clip(_MOST_WORK / n_rows, *_TIMES))
-    steps = fitted.edges[np.bincount(events.last, events.happened, events.n_steps) > 0]
-    return np.concatenate([[0], steps[:: len(steps) // most + 1], ends])
+    at = np.ix_(fitted.profiles[a_row_of_each(kinds)], steps)
+    survival = fitted.survival[at]
+    at_risk = fitted.at_risk[at]
+    staying = 1 - exited(None)
+    a = fitted.a
+    c = fitted.c
+    mean = at_risk * staying + exited(a) + survival * exited(c)
+    square = at_risk**2 * staying + exited(a * a) + 2 * survival * exited(a * c) + survival**2 * exited(c * c)
+    spread = np.sqrt(np.maximum(square - mean**2, 0))
+    return 1 - np.vstack([mean - spread, mean + spread])
 
 
 def _pseudo_outcomes(
-    study: Study, arms: Arms | None, fitted: FollowUp, wanted: list[float], ends: Floats
+    study: Study, arms: Arms | None, fitted: FollowUp, wanted: Sequence[float], ends: list[float]
 ) -> tuple[Study, Floats, Iterable[Floats]]:
     "The rows to score, the times, and blocks (rows, times) of pseudo-outcomes for having had the event."
-    cells, standing = design_cells(study, arms), fitted.standing
-    kinds = None if cells is None or standing else crossing(cells, fitted.profiles)
+    cells = design_cells(study, arms)
+    kinds = None if cells is None or fitted.standing else crossing(cells, fitted.profiles)
     if kinds is not None:
         study = with_counts(study, np.tile(a_row_of_each(kinds), 2), np.tile(np.bincount(kinds) / 2, 2))
-    grid = np.unique(wanted or _grid(fitted, len(study), ends)).astype(float)
+    grid = np.unique(wanted).astype(float) if wanted else _grid(fitted, len(study), ends)
     steps = np.searchsorted(fitted.edges, grid)
     if kinds is not None:
-        return study, grid, [1 - _by_kind(fitted, kinds, steps)]
-    alive = map(fitted.alive, steps)
-    return (
-        study,
-        grid,
-        (1 - (standing.filled(a, fitted.events.weights) if standing else a)[:, None] for a in alive),
-    )
+        return study, grid, [_by_kind(fitted, kinds, steps)]
+    return study, grid, (fitted.risk(step)[:, None] for step in steps)
 
 # %% ../../../nbs/iv/time/survival.ipynb #c547e949
-def _log_rank(study: Study, arms: Arms | None, scored: list[Scores], horizon: float) -> HypothesisTest:
-    (time, event), weights = np.asarray(study.follow_up).T, study.weights.copy()
-    if not all(scores.is_balanced_by_strata for scores in scored):  # the arms are alike only once weighted
-        people = pd.Index(people_in(study.positions))
-        for scores in scored:
-            own = people.get_indexer(pd.Index(people_in(scores.study.positions)))
-            weights[own] = scores.sampling.weights * scores.nuisances.inverse().scaled
-    known = study.take(rows := ~np.isnan(time) & (weights > 0))
+def _log_rank(study: Study, arms: Arms | None, pairs: Collection[_Pair], horizon: float) -> HypothesisTest:
+    "The test between the arms, up to a horizon."
+    weights = study.weights.copy()
+    if not all(is_balanced_by_strata(pair.scores.nuisances) for pair in pairs):
+        for scores, *_ in pairs:  # the arms are alike only once weighted
+            inverse = scores.nuisances.inverse_weights.scaled
+            weights[_places(scores.study, study)] = scores.sampling.weights * inverse
+    time, event = np.asarray(study.follow_up).T
+    rows = ~np.isnan(time) & (weights > 0)
+    known = study.take(rows)
     codes = np.unique(arm_codes(study, arms)[rows], return_inverse=True)[1]
+    came = (event == 1) & (time <= horizon)
     sampling = sampling_for_ranks(known, weights[rows], codes)
-    excess = excess_events(
-        time[rows], ((event == 1) & (time <= horizon))[rows], codes, known.stratum, sampling
-    )
-    kinds = ["stratified"] * (study.strata is not None) + ["cause-specific"] * bool((event == 2).any())
-    test = wald_test(excess, f"the arms have the same hazard ({' '.join([*kinds, 'log-rank'])})")
+    excess = excess_events(time[rows], came[rows], codes, known.stratum, sampling)
+    name = "cause-specific log-rank" if 2 in event else "log-rank"
+    if study.strata is not None:
+        name = f"stratified {name}"
+    test = wald_test(excess, f"the arms have the same hazard ({name})")
     if test.distribution == "z":
         return replace(test, statistic=test.statistic**2, distribution="chi2(1)")
     return test
@@ -274,43 +285,59 @@ class _Arm(NamedTuple):
 
     times: Floats  # Sorted
     censored: Floats
-    units: int  # Its clusters, or its rows
+    n_units: int  # Its clusters, or its rows
     end: float  # Of its curve
 
     @classmethod
-    def of(cls, study: Study, rows: Mask, ends: Floats) -> "_Arm":
+    def of(cls, study: Study, rows: Mask, ends: Floats) -> Self:
+        "From the arm's rows, and the time at which each row's curve ends."
         time, event = np.asarray(study.follow_up).T
-        end = float(ends[rows].min())
+        end = ends[rows].min()
         dated = rows & ~np.isnan(time)
-        units = np.count_nonzero(np.bincount(study.units.compress(dated)))
+        n_units = int(np.count_nonzero(np.bincount(study.units.compress(dated))))
         censored = time.compress(dated & (event == 0) & (time <= end))
-        return cls(np.sort(time.compress(dated)), censored, int(units), end)
+        return cls(np.sort(time.compress(dated)), censored, n_units, end)
 
     def at_risk(self, times: Floats) -> Codes:
+        "The rows that are followed so long without the event."
         return len(self.times) - np.searchsorted(self.times, times)
 
     def could_be_followed(self, times: Floats) -> Floats:
-        "The units that would be left at each time if there were no events."
+        "The units that would be left at each time if there were no events; NaN past the curve's end."
         lost_at, lost = np.unique(self.censored, return_counts=True)
         shares = np.append(1, np.cumprod(1 - lost / self.at_risk(lost_at)))
-        return np.asarray(self.units * shares[np.searchsorted(lost_at, times)])
+        return np.where(times <= self.end, self.n_units * shares[np.searchsorted(lost_at, times)], np.nan)
 
 
-def _rows_of(
-    grid: Floats, risk: Floats, error: Floats, trials: Floats, dof: float, level: float
-) -> pd.DataFrame:
-    "One group's part of the table, where `trials` is the number that its share at each time rests on."
-    unseen = 1 - ((1 - level) / 2) ** (1 / np.maximum(trials, 1))
-    low, high = _band(1 - risk, critical_value(level, dof) * error, np.where(grid > 0, unseen, 0))
-    columns = {"time": grid, "estimate": 1 - risk, "std_error": error, "conf_low": low, "conf_high": high}
-    return pd.DataFrame(columns)
+def _tables(
+    pair: _Pair, arms: list[_Arm], grid: Floats, curves: Floats, level: float, incidence: bool
+) -> Iterator[pd.DataFrame]:
+    "The table of each of a pair's groups, from its risks and their errors."
+    at_risk = [arm.at_risk(grid) for arm in arms]
+    trials = [arm.could_be_followed(grid) for arm in arms]  # the numbers that the shares rest on
+    of_compliers = abs(pair.stage.value) * np.minimum(*trials)
+    for k, (risk, error) in enumerate(zip(*curves)):
+        is_arm = k < len(arms)
+        count = trials[k] if is_arm else of_compliers
+        unseen = np.where(grid > 0, 1 - ((1 - level) / 2) ** (1 / np.maximum(count, 1)), 0)
+        band = _band(1 - risk, critical_value(level, pair.stage.dof) * error, unseen)
+        low, high = 1 - band[::-1] if incidence else band
+        columns = {
+            "time": grid,
+            "estimate": risk if incidence else 1 - risk,
+            "std_error": error,
+            "conf_low": low,
+            "conf_high": high,
+            "at_risk": at_risk[k] if is_arm else np.nan,
+        }
+        yield pd.DataFrame(columns)[~np.isnan(count)]
 
 # %% ../../../nbs/iv/time/survival.ipynb #4ac83c1f
 def curves_of(
     study: Study,
     arms: Arms | None,
     horizon: float | None,
-    times: Any = None,
+    times: Sequence[float] = (),
     level: float = 0.95,
     seed: int = 0,
     n_jobs: int | None = -1,
@@ -318,71 +345,51 @@ def curves_of(
 ) -> SurvivalCurves:
     "The curves of a study that has its follow-up."
     time, event = np.asarray(study.follow_up).T
-    incidence = incidence or bool((event == 2).any())
+    incidence = incidence or 2 in event
     cells = cells_of(study, arms)
-    wanted = [] if times is None else np.atleast_1d(times).tolist()
-    last = max(wanted) if wanted else horizon
-    if last is None:
-        ends = followed_until(study, cells)
-        check_horizon(study, cells, 0)
-    else:
-        ends = np.full(len(study), float(last))
-        check_horizon(study, cells, last, "times" if wanted else "horizon")
+    last = max(times, default=horizon)
+    check_horizon(study, cells, last or 0, "times" if times else "horizon")
+    ends = followed_until(study, cells) if last is None else np.full(len(study), float(last))
     assigned = arm_codes(study, arms)
-    codes = list(arms.present(study).values()) if arms else [1]
-    by_arm = {code: _Arm.of(study, assigned == code, ends) for code in [0, *codes]}
-    arm_ends = np.array([arm.end for arm in by_arm.values()])
-    fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, arm_ends.max(), [0.0, *wanted, *arm_ends])
-    compliers = (
-        study.instrumented and study.treatment_kind == "binary" and not (arms and arms.crossovers(study))
-    )
+    codes = arms.present(study).values() if arms else [1]
+    control, *others = (_Arm.of(study, assigned == code, ends) for code in [0, *codes])
+    arm_ends = [arm.end for arm in (control, *others)]
+    has_compliers = study.has_types and not (arms and arms.crossovers(study))
 
-    rows, grid, blocks = _pseudo_outcomes(study, arms, fitted, wanted, arm_ends)
-    pairs = paired([replace(rows, y=np.zeros(len(rows)))], arms, seed, n_jobs)
-    scored = {arm: fit_scores(pair, seed, n_jobs) for arm, (pair,) in pairs.items()}
-    people = pd.Index(people_in(rows.positions))
-    inside = [people.get_indexer(pd.Index(people_in(s.study.positions))) for s in scored.values()]
-    found = [
-        [_curves(s, dead[own], compliers) for s, own in zip(scored.values(), inside)]
-        for dead in with_progress(blocks, len(grid), "Times")
+    # Fit the hazards and the propensities. The curves are then means of pseudo-outcomes.
+    fitted = FollowUp.fit(HeldOut(study, seed, n_jobs), cells, max(arm_ends), [0, *times, *arm_ends])
+    rows, grid, blocks = _pseudo_outcomes(study, arms, fitted, times, arm_ends)
+    pairs = _fit_pairs(rows, arms, has_compliers, seed, n_jobs)
+    by_block = [
+        [pair.curves(dead) for pair in pairs.values()] for dead in with_progress(blocks, len(grid), "Times")
     ]
 
     tables: dict[str, pd.DataFrame] = {}
     named: dict[str, _Arm] = {}
-    for (name, scores), code, parts in zip(scored.items(), codes, zip(*found)):
-        risks, errors, dofs = zip(*parts)
-        groups = _names(study, arms, name)
-        pair = {groups[0]: by_arm[0], groups[1]: by_arm[code]}
-        named |= pair
-        for group, risk, error in zip(groups, np.hstack(risks), np.hstack(errors)):
-            rests_on = [pair[group]] if group in pair else list(pair.values())
-            share = 1 if group in pair else abs(_stage(scores).value[0])
-            trials = share * np.min([arm.could_be_followed(grid) for arm in rests_on], axis=0)
-            part = _rows_of(grid, risk, error, trials, min(dofs), level)
-            part.insert(0, "group", group)
-            part["at_risk"] = pair[group].at_risk(grid) if group in pair else np.nan
-            tables.setdefault(group, part[grid <= min(arm.end for arm in rests_on)])
-    table = pd.concat(tables.values(), ignore_index=True)
-    if incidence:
-        table = table.assign(
-            estimate=1 - table.estimate, conf_low=1 - table.conf_high, conf_high=1 - table.conf_low
-        )
+    weak = []
+    for (name, pair), arm, curves in zip(pairs.items(), others, np.concatenate(by_block, axis=-1)):
+        groups = [*study.arm_names, "compliers, untreated", "compliers, treated"]
+        if arms:
+            groups = [arms.names[0], name, f"{name} {groups[2]}", f"{name} {groups[3]}"]
+        named.update(zip(groups, [control, arm]))
+        for group, table in zip(groups, _tables(pair, [control, arm], grid, curves, level, incidence)):
+            tables.setdefault(group, table)  # every pair has the control
+        if has_compliers:
+            weak += weak_threats(strength(pair.stage), "the compliers' bands may not hold")
 
     shown = "cumulative incidence of" if incidence else "share without"
     words = f"the {shown} {study.design_names.event!r} at each {study.outcome_name!r}"
-    wording = "$outcome, by arm and among compliers" if compliers else "$outcome, by arm"
-    stages = [strength(_stage(scores)) for scores in scored.values() if compliers]
-    weak = [threat for f in stages for threat in weak_threats(f, "the compliers' bands may not hold")]
-    notes = [*weak, *fitted.threats, *(threat for s in scored.values() for threat in s.threats), *study.notes]
+    wording = "$outcome, by arm and among compliers" if has_compliers else "$outcome, by arm"
+    overlap = [threat for pair in pairs.values() for threat in pair.scores.threats]
     return SurvivalCurves(
-        table,
+        pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True),
         followed={group: arm.times for group, arm in named.items()},
         definition=Estimand.of(study, wording, endpoint=words),
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys([*weak, *fitted.threats, *overlap, *study.notes])),
         level=level,
-        between=not wanted,
+        between=not times,
         censored={group: arm.censored for group, arm in named.items()},
-        ranks=partial(_log_rank, study, arms, list(scored.values()), np.inf if horizon is None else horizon),
+        ranks=partial(_log_rank, study, arms, list(pairs.values()), np.inf if horizon is None else horizon),
         events=np.sort(time[(event == 1) & (time <= grid[-1])]),
         incidence=incidence,
     )
@@ -402,19 +409,20 @@ def survival_curves(
     "The share without the event over time, by arm and among compliers."
     check_level(level)
     request = Request.of("survival_curves", df, [outcome], treatment, instrument, options)
-    df, event, horizon = request.df, request.options["event"], request.options["horizon"]
+    event = request.options["event"]
+    horizon = request.options["horizon"]
+    cause = request.options["cause"]
     if event is None:
         raise ValueError("survival_curves needs event=: name its column.")
     (study,), arms = read(request)
-    marks = [] if times is None else number_list("times", times).tolist()
+    times = [] if times is None else number_list("times", times).tolist()
+    marks = list(times)
     if horizon is not None:
         check_number("horizon", horizon, 0, 1e300)
-    for time in marks:
-        check_number("times", time, 0, 1e300 if horizon is None else horizon)
-    if horizon is not None:
         marks.append(horizon)
-    cause = request.options["cause"]
-    study = with_follow_up(df, study, event, marks, cause, request.options["censored"])
+    for time in times:
+        check_number("times", time, 0, 1e300 if horizon is None else horizon)
+    study = with_follow_up(request.df, study, event, marks, cause, request.options["censored"])
     study = in_order_to_learn(study, arms.columns if arms else ())
     check_settled(study, cells_of(study, arms), max(marks, default=np.inf))
     return curves_of(study, arms, horizon, times, level, request.seed, request.n_jobs, cause is not None)

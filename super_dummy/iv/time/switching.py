@@ -23,7 +23,7 @@ from ...inference.result import Result
 from ...inference.variance import Estimate, Sampling, critical_value
 from .survival import SurvivalCurves, curves_of
 from ...study.arguments import spell_checked
-from ...study.columns import Codes, ColumnLike, Floats, Mask, first_row, is_measured, read_numbers
+from ...study.columns import ColumnLike, Floats, Mask, first_row, is_measured, read_numbers
 from ...study.endpoints import with_follow_up
 from ...study.options import Options
 from ...study.reading import read
@@ -31,7 +31,9 @@ from ...study.request import Request
 from ...study.study import Study
 
 # %% ../../../nbs/iv/time/switching.ipynb #430c0cb4
-_STEP, _FURTHEST, _PRECISION = 0.1, 5.0, 1e-4  # of ψ: the search's step, its limit and its last halving
+_STEP = 0.1  # of ψ, in the search: small enough not to pass over a crossing that matters
+_FURTHEST = 5.0  # a factor of 150 on time, past which an interval counts as unbounded
+_PRECISION = 1e-4  # of ψ, at which the halving stops
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,48 +43,46 @@ class Histories:
     study: Study
     on: Floats
     planned: Floats  # Infinite where there is no recensoring
+    treated_arm: int  # The one with the more treatment, whose excess of events falls as ψ rises
+    sampling: Sampling | None
 
     def counterfactual(self, psi: float, treated: Mask | bool = False) -> tuple[Floats, Mask]:
         "The recensored times and events with no treatment; or for the `treated` rows, with it throughout."
-        (time, event), factor = np.asarray(self.study.follow_up).T, np.exp(psi)
-        untreated, limit = time + (factor - 1) * self.on, self.planned * min(1, factor)
-        return np.minimum(untreated, limit) / np.where(treated, factor, 1), (event == 1) & (
-            untreated <= limit * (1 + 1e-12)
-        )
-
-    @cached_property
-    def _design(self) -> tuple[Codes, Codes, Sampling | None]:
-        "The arms, the strata and the sampling, which are the same at every ψ."
-        study, arms = self.study, self.study.z.astype(np.intp)
-        return arms, study.stratum, sampling_for_ranks(study, study.weights, arms)
+        time, event = np.asarray(self.study.follow_up).T
+        factor = np.exp(psi)
+        untreated = time + (factor - 1) * self.on
+        limit = self.planned * min(1, factor)
+        is_seen = (event == 1) & (untreated <= limit * (1 + 1e-12))
+        return np.minimum(untreated, limit) / np.where(treated, factor, 1), is_seen
 
     def excess(self, psi: float) -> Estimate:
         "The log-rank statistic's numerator and variance."
-        time, event = self.counterfactual(psi)
-        return excess_events(time, event, *self._design)
+        study = self.study
+        return excess_events(*self.counterfactual(psi), study.z.astype(np.intp), study.stratum, self.sampling)
 
-    @cached_property
-    def rising(self) -> float:
-        "1 if the second arm has the more treatment, so that its excess of events falls as ψ rises; else −1."
-        share = self.on / np.maximum(np.asarray(self.study.follow_up)[:, 0], 1e-300)
-        return float(np.sign(share[self.study.z == 1].mean() - share[self.study.z == 0].mean()))
+    def statistic(self, psi: float) -> float:
+        "The log-rank statistic, with the sign that falls as ψ rises."
+        excess = self.excess(psi)
+        statistic = float(t_statistic(excess.value, excess.std_error)[0])
+        return statistic if self.treated_arm else -statistic
 
     def reaching(self, start: float, target: float) -> float:
         "The first ψ from `start` at which the statistic reaches a target; infinite if there is none."
-
-        def side(psi: float) -> float:
-            excess = self.excess(psi)
-            return float(np.sign(self.rising * t_statistic(excess.value, excess.std_error)[0] - target))
-
-        inside, way = start, side(start)
-        while way and side(outside := inside + way * _STEP) == way:
-            if abs(inside := outside) > _FURTHEST:
-                return way * np.inf
-        while way and abs(outside - inside) > _PRECISION:
-            inside, outside = (
-                (middle, outside) if side(middle := (inside + outside) / 2) == way else (inside, middle)
-            )
-        return (inside + outside) / 2 if way else start
+        direction = float(np.sign(self.statistic(start) - target))
+        if not direction:
+            return start
+        # Step along until the target is passed, and then halve the step that passed it.
+        psi = start
+        step = direction * _STEP
+        while direction * (self.statistic(psi + step) - target) > 0:
+            psi += step
+            if abs(psi) > _FURTHEST:
+                return direction * np.inf
+        while abs(step) > _PRECISION:
+            step /= 2
+            if direction * (self.statistic(psi + step) - target) > 0:
+                psi += step
+        return psi + step / 2
 
     def interval(self, psi: float, level: float) -> tuple[float, float]:
         "The values of ψ about the estimate that the test does not reject."
@@ -104,36 +104,28 @@ class SwitchingEffect(Result):
     def conf_int(self, *, level: float = 0.95, planned: float | None = None) -> tuple[float, float]:
         "The values of ψ that the log-rank test does not reject."
         level = Looks(self.n_obs, planned).level(level)
-        low, high = (
-            self.details["interval"] if level == 0.95 else self.histories.interval(self.estimate, level)
-        )
-        return low, high
+        if level == 0.95:
+            return tuple(self.details["interval"])
+        return self.histories.interval(self.estimate, level)
 
     def _above(self, value: float, at: int, robust: bool) -> float:
-        excess = self.histories.excess(value)
-        return float(self.histories.rising * t_statistic(excess.value, excess.std_error)[0])
+        return self.histories.statistic(value)
 
     @cached_property
     def curves(self) -> SurvivalCurves:
         "Each arm's survival had nobody switched. The bands take ψ as known."
         study = self.histories.study
-        treated = (study.z == 1) == (self.histories.rising > 0)
-        time, event = self.histories.counterfactual(self.estimate, treated)
-        found = curves_of(replace(study, follow_up=np.column_stack([time, event])), None, None)
+        times = self.histories.counterfactual(self.estimate, study.z == self.histories.treated_arm)
+        curves = curves_of(replace(study, follow_up=np.column_stack(times)), None, None)
         notes = (
             "The curves, the medians and the numbers at risk are counterfactual: one arm is treated "
             "throughout, and the other never. The bands take psi as known.",
             "The test is of the times as they were observed.",
         )
-        found = replace(
-            found,
-            definition=replace(found.definition, qualifiers=("had nobody switched",)),
-            notes=notes,
-            ranks=lambda: self.tests["log_rank"],
-        )
-        return found.renamed(
-            dict(zip(study.arm_names, study.design_names.arm_labels or ("control", "assigned")))
-        )
+        definition = replace(curves.definition, qualifiers=("had nobody switched",))
+        curves = replace(curves, definition=definition, notes=notes, ranks=lambda: self.tests["log_rank"])
+        names = study.design_names.arm_labels or ("control", "assigned")
+        return curves.renamed(dict(zip(study.arm_names, names)))
 
 # %% ../../../nbs/iv/time/switching.ipynb #9b5d12bd
 _SLACK = 1e-6  # of a time; more than single precision leaves of a difference
@@ -168,24 +160,21 @@ def _check_not_a_share(column: pd.Series, on: Floats, time: Floats, study: Study
         )
 
 
-def _one_column(request: Request, study: Study, given: ColumnLike, role: str) -> pd.Series:
-    columns = study.columns(request.df, given, role)
+def _read_times(df: pd.DataFrame, study: Study, given: ColumnLike, role: str) -> tuple[pd.Series, Floats]:
+    "A column of times, and its values: equal to the outcome wherever only rounding sets them apart."
+    columns = study.columns(df, given, role)
     if len(columns) != 1:
         raise ValueError(f"{role}= must be one column, and not {len(columns)}. Name that one.")
-    return columns[0]
+    values = read_numbers(columns[0])
+    time = np.asarray(study.follow_up)[:, 0]
+    return columns[0], np.where(np.abs(values - time) <= _SLACK * (time + time.mean()), time, values)
 
 
-def _snapped(column: pd.Series, time: Floats) -> Floats:
-    "A column of times, equal to `time` wherever only rounding sets them apart."
-    values = read_numbers(column)
-    return np.where(np.abs(values - time) <= _SLACK * (time + time.mean()), time, values)
-
-
-def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_up: ColumnLike) -> Histories:
+def _histories(df: pd.DataFrame, study: Study, on_treatment: ColumnLike, follow_up: ColumnLike) -> Histories:
+    "Read and check the time on treatment and the planned follow-up."
     time = np.asarray(study.follow_up)[:, 0]
     name = study.outcome_name
-    on_column = _one_column(request, study, on_treatment, "on_treatment")
-    on = _snapped(on_column, time)
+    on_column, on = _read_times(df, study, on_treatment, "on_treatment")
     _check_not_a_share(on_column, on, time, study)
     odd = ~((on >= 0) & (on <= time))
     if odd.any():
@@ -193,23 +182,23 @@ def _histories(request: Request, study: Study, on_treatment: ColumnLike, follow_
             f"{on_column.name!r} must lie between 0 and {name!r}, but holds {first_row(on_column, odd)}. "
             "Count treatment only up to the end of follow-up, with 0 for none."
         )
-    planned_column = _one_column(request, study, follow_up, "follow_up")
-    planned = _snapped(planned_column, time)
+    planned_column, planned = _read_times(df, study, follow_up, "follow_up")
     odd = ~(planned >= time)
     if odd.any():
         raise ValueError(
             f"{planned_column.name!r} must be at least {name!r}, but holds {first_row(planned_column, odd)}. "
             "Give the time from entry to the planned end."
         )
-    followed = time > 0
-    shares = [(on[own] / time[own]) for own in (followed & (study.z == arm) for arm in (0, 1))]
-    if not all(map(len, shares)) or np.isclose(shares[0].mean(), shares[1].mean()):
+    arms = study.z.astype(np.intp)
+    shares = (pd.Series(on) / time).groupby(arms)  # NaN for those who were not followed at all
+    means = shares.mean().dropna()
+    if len(means) < 2 or np.isclose(*means):
         raise ValueError(
             "The arms spend the same share of their time on treatment, so its effect is unknown. Check "
             "on_treatment."
         )
-    mixed = np.array([np.ptp(share) > 0 for share in shares])
-    return Histories(study, on, np.where(mixed[study.z.astype(np.intp)], planned, np.inf))
+    planned = np.where(shares.transform("nunique") > 1, planned, np.inf)
+    return Histories(study, on, planned, int(means.argmax()), sampling_for_ranks(study, study.weights, arms))
 
 # %% ../../../nbs/iv/time/switching.ipynb #ef4f14f9
 @spell_checked
@@ -225,7 +214,8 @@ def switching_effect(
     "The effect of treatment on time, in a trial whose patients switch."
     if options.get("event") is None or follow_up is None or on_treatment is None:
         raise ValueError("switching_effect needs event=, on_treatment= and follow_up=: name their columns.")
-    if (assigned := options.pop("assigned", None)) is not None:  # the arm stands in for the treatment
+    assigned = options.pop("assigned", None)
+    if assigned is not None:  # the arm stands in for the treatment
         options["treated"] = assigned
     request = Request.of(
         "switching_effect",
@@ -242,23 +232,25 @@ def switching_effect(
     study = study.take(~np.isnan(np.asarray(study.follow_up)[:, 0]), "missing outcome")
     if isinstance(follow_up, Real):
         follow_up = pd.Series(follow_up, request.df.index, name="follow_up")
-    histories = _histories(request, study, on_treatment, follow_up)
-    if not np.isfinite(psi := histories.reaching(0, 0)) or not histories.excess(0).std_error[0]:
+    histories = _histories(request.df, study, on_treatment, follow_up)
+    unadjusted = histories.excess(0)
+    psi = histories.reaching(0, 0)
+    if not np.isfinite(psi) or not unadjusted.std_error[0]:
         raise ValueError(
             f"No effect makes the arms alike: there are too few events in {study.design_names.event!r}, or "
             "too little difference in treatment."
         )
     low, high = histories.interval(psi, 0.95)
-    unadjusted = histories.excess(0)
     error = (high - low) / 2 / critical_value(0.95, unadjusted.dof)
-    wording = "psi, where a unit of $outcome on treatment uses up exp(psi) of the time without it"
-    wording += "; by the arms of $treatment"
     estimand = Estimand.of(
-        study, wording, "if that is the same whenever it is started", label="Rank-preserving model"
+        study,
+        "psi, where a unit of $outcome on treatment uses up exp(psi) of the time without it; "
+        "by the arms of $treatment",
+        "if that is the same whenever it is started",
+        label="Rank-preserving model",
     )
-    result = Result.of(
-        Estimate(np.array([psi]), np.array([[error]]), unadjusted.dof), study, estimand, ["psi"]
-    )
+    estimate = Estimate(np.array([psi]), np.array([[error]]), unadjusted.dof)
+    result = Result.of(estimate, study, estimand, ["psi"])
     ends = intervals([tuple(np.exp([-high, -low]))])
     notes = [f"Time on treatment is stretched by {number(np.exp(-psi))}, with a 95% interval of {ends}."]
     if np.isinf(error):
@@ -271,4 +263,4 @@ def switching_effect(
         tests={"log_rank": t_test(unadjusted, "the arms have the same hazard (log-rank)")},
         details={"interval": [low, high], "time_ratio": float(np.exp(-psi))},
     )
-    return SwitchingEffect(**vars(replace(result, linked=None)), histories=histories)
+    return SwitchingEffect(**vars(result), histories=histories)
