@@ -358,3 +358,24 @@ def test_figures_draw_each_arms_bounds_and_one_arms_sensitivity():
             plot(table)
         assert plot(table.loc["High"]).lines
     plt.close("all")
+
+
+def test_a_label_reaches_a_column_inside_a_name():
+    df = three_arms().assign(wave=np.arange(900) % 2, z=lambda df: df.arm != "Placebo")
+    df = df.assign(days=np.exp(df.y), status=np.resize(["relapse", "death", "alive"], 900))
+    labels = {"site": "Centre", "wave": "Round", "status": "Status"}
+    timed = {"event": "status", "cause": "relapse", "censored": ["alive"], "horizon": 1}
+    text = words(sd.effects_table(df, ["days"], "z", **timed, strata=["site", "wave"], labels=labels))
+    assert "Risk of Status = relapse by 1" in text and "strata of Centre, Round" in text
+    text = words(sd.effects_table(df, ["y"], "z", method="tsls", absorb=["site", "wave"], labels=labels))
+    assert "Fixed effects: Centre, Round" in text
+    fits = {"a": sd.tsls(df, formula="y ~ x | site^wave"), "b": sd.cace(df, "days", "z", **timed)}
+    text = words(sd.compare(fits, labels=labels))
+    assert "Centre by Round fixed effects" in text and "the risk of Status = relapse" in text
+
+
+def test_a_comparison_has_a_row_for_each_arms_bounds():
+    bounds = sd.attrition_bounds(three_arms(), "gappy", **ARMS)
+    table = sd.compare({"Bounds": bounds})
+    assert [row[0] for row in table.rows[:4:2]] == ["High", "Low"]
+    np.testing.assert_allclose(table.tidy().lower, bounds.lower)

@@ -102,6 +102,16 @@ class Estimand:
         roles["transform"] = str(self.transform)
         return roles | {"cause": cause, "among": among, "effect": named, "average": average}
 
+    @property
+    def assumption(self) -> str:
+        "What it assumes about missing values, in words."
+        assumed = (ASSUMPTIONS | BY_REFERENCE).get(self.attrition or "", "")
+        if self.attrition != "mar":
+            return assumed
+        if self.visits:
+            assumed += f", and the earlier {self.visits}"
+        return ", and ".join(assumed if role == "outcome" else _TREATMENT for role in self.missing)
+
     def text(self, keyed: bool = True) -> str:
         "It in words; if `keyed`, with the value of `attrition=` that stands for its assumption."
         quantity = Template(self.wording).safe_substitute(self.phrases)
@@ -113,12 +123,7 @@ class Estimand:
             parts.append(f"in the {self.overlap:,} rows where the arms overlap")
         clauses = [", ".join(parts)]
         if self.attrition:
-            assumed = (ASSUMPTIONS | BY_REFERENCE).get(self.attrition, "")
-            if self.attrition == "mar":
-                if self.visits:
-                    assumed += f", and the earlier {self.visits}"
-                assumed = ", and ".join(assumed if role == "outcome" else _TREATMENT for role in self.missing)
-            clauses.append(f"{assumed} ({self.attrition})" if keyed else assumed)
+            clauses.append(f"{self.assumption} ({self.attrition})" if keyed else self.assumption)
         if self.endpoint and self.endpoint in quantity:
             clauses.append(_CENSORING)
         if self.reweighted:

@@ -447,6 +447,7 @@ def _design_of(study: Study) -> dict[str, Any]:
         ],
         "clusters": list(filter(None, [names.cluster, names.second_cluster])),
         "dummies": names.dummies,
+        "event": list(filter(None, [names.event])),
         "weights": list(filter(None, [names.weights])),
         "instruments": list(study.instrument_names) if study.instrumented else [],
     }

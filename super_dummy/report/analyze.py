@@ -7,7 +7,6 @@ __all__ = ['Analysis', 'Report', 'analyze']
 
 # %% ../../nbs/report/analyze.ipynb #82daf97b
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
+from fastcore.basics import groupby
 
 from ..dummies.compliance import held_out_compliance
 from ..dummies.dose import fit_thresholds, with_threshold_table
@@ -33,7 +33,7 @@ from ..iv.regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings, Variation, flow, is_trial, violations
 from .shown import shown_rows, shown_terms
-from .wording import said_once
+from .wording import concerned, said_once
 from ..scores.steps import Studies, fit_models, read_studies
 from ..study.arguments import spell_checked
 from ..study.arms import Arms
@@ -63,12 +63,8 @@ class Report(Displayed):
     @property
     def threats(self) -> list[Threat]:
         "What could make the headlines wrong. One that concerns some outcomes alone names them."
-        concerned = defaultdict(list)
-        for name, found in self.findings.items():
-            for threat in found.threats:
-                concerned[threat].append(name)
         threats = []
-        for threat, names in concerned.items():
+        for threat, names in concerned({name: one.threats for name, one in self.findings.items()}).items():
             is_clear = len(names) == len(self.findings) or names == [threat.facts.get("name")]
             threats.append(threat if is_clear else threat.about(listing(names)))
         return threats
@@ -82,13 +78,12 @@ class Report(Displayed):
 
         Under a weak instrument the interval spans the robust set, and the p-value is that set's.
         """
-        rows = []
-        for name, effect in self.headlines.items():
-            for shown in shown_terms(effect):
-                ends = np.ravel(shown.pieces or np.nan)[[0, -1]]
-                rows.append([name, shown.term, shown.estimate, shown.std_error, *ends, shown.p_value])
-        columns = ["outcome", "term", "estimate", "std_error", "conf_low", "conf_high", "p_value"]
-        table = pd.DataFrame(rows, columns=columns)
+        rows = [
+            {"outcome": name, "term": shown.term} | shown.to_dict()
+            for name, effect in self.headlines.items()
+            for shown in shown_terms(effect)
+        ]
+        table = pd.DataFrame(rows)
         return table.assign(p_adjusted=holm(table.p_value)).set_index(["outcome", "term"])
 
     @property
@@ -208,9 +203,7 @@ def _sections(report: Report) -> Iterator[tuple[str, list[Block]]]:
     "Each heading and what stands under it, in order."
     studies = report.studies
     arms = report.arms
-    by_arm = defaultdict(list)
-    for found in report.findings.values():
-        by_arm[found.arm].append(found)
+    by_arm = groupby(report.findings.values(), "arm")
     first_outcome = [outcomes[0] for outcomes in by_arm.values()]
     first = first_outcome[0]
 
@@ -241,8 +234,7 @@ def _sections(report: Report) -> Iterator[tuple[str, list[Block]]]:
         yield headed("Balance and other checks", arm), sections.checks(outcomes)
         yield headed("Who the compliers are", arm), sections.compliers(outcomes[0])
     notes = _notes(report)
-    if notes:
-        yield "Notes", [notes]
+    yield "Notes", [notes] if notes else []
 
 # %% ../../nbs/report/analyze.ipynb #cc917122
 @spell_checked

@@ -8,19 +8,21 @@ __all__ = ['flow_diagram', 'estimand_terms', 'baseline', 'visits', 'survival', '
 # %% ../../nbs/report/clinical.ipynb #38089e58
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..files.labels import listing
 from ..inference.display import Block, Chart, p_text, rounded
-from ..inference.estimand import ASSUMPTIONS, BY_REFERENCE, Estimand
+from ..inference.estimand import BY_REFERENCE, Estimand
 from ..inference.result import Result
 from ..iv.averages.compliers import traits
+from .canvas import dots, line_style
 from .findings import Findings, arm_labels, people_by_arm, took_another
-from .sections import interval_table, quoted, shown_table
-from .shown import shown_rows, shown_terms
-from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
+from .sections import quoted, shown_table
+from .shown import Shown, shown_rows, shown_terms
+from .trial_plots import plot_flow, plot_survival, plot_visits
 from .wording import said_once
 from ..study.arms import Arms
 from ..study.columns import Floats, Mask, is_dummy
@@ -94,17 +96,11 @@ def _what_is_unseen(study: Study, definition: Estimand) -> Iterator[str]:
         yield "Censoring is taken to be at random given the covariates, assignment and treatment."
     if definition.reweighted:
         yield "The respondents are weighted to stand for those who have no outcome."
-    attrition = definition.attrition
-    if attrition in BY_REFERENCE:
-        yield f"Leaving the trial is an intercurrent event, after which {BY_REFERENCE[attrition]}."
-    elif attrition:
-        assumed = ASSUMPTIONS[attrition]
-        if attrition == "mar" and "outcome" not in definition.missing:
-            assumed = "missing at random given the covariates and assignment"
-        elif attrition == "mar" and definition.visits:
-            assumed += ", and the earlier visits"
+    if definition.attrition in BY_REFERENCE:
+        yield f"Leaving the trial is an intercurrent event, after which {definition.assumption}."
+    elif definition.attrition:
         missing = " and ".join(f"{role}s" for role in definition.missing)
-        yield f"Missing {missing} are not an intercurrent event, and are taken as: {assumed}."
+        yield f"Missing {missing} are not an intercurrent event, and are taken as: {definition.assumption}."
 
 
 def _attributes(found: Findings, compared: str) -> list[str]:
@@ -212,15 +208,18 @@ def subgroups(found: Findings) -> list[Block]:
     groups = found.subgroups
     if groups is None:
         return []
-    table = interval_table(groups, groups.std_error.min())
-    table.insert(0, "n", groups.n_obs)
-    table["interaction p"] = groups.p_interaction.mask(groups.covariate.duplicated()).map(p_text)
+    names = groups.covariate + " " + groups.group
+    rows = map(Shown, names, groups.estimate, groups.std_error, zip(groups.conf_low, groups.conf_high))
+    table = shown_table(rows).drop(columns="p")
+    table.insert(0, "n", list(groups.n_obs))
+    table["interaction p"] = list(map(p_text, groups.p_interaction.mask(groups.covariate.duplicated())))
+
+    def draw(ax: Any) -> None:
+        dots(ax, groups, names, "Effect, with 95% interval").axvline(found.effect.estimate, **line_style(1))
+
     return [
         "These are differences. The p-values test that a covariate's groups have one effect, and do not "
         "allow for how many are tested.",
-        table.set_axis(groups.covariate + " " + groups.group),
-        Chart(
-            "The effect by subgroup; the dashed line is the overall effect.",
-            partial(plot_subgroups, groups, found.effect.estimate),
-        ),
+        table,
+        Chart("The effect by subgroup; the dashed line is the overall effect.", draw),
     ]

@@ -134,25 +134,19 @@ def left_out_notes(panel: Panel, entries: list[Entry], labels: Labels) -> list[s
 
 
 def threat_notes(panels: dict[Panel, list[Entry]], labels: Labels) -> Iterator[str]:
-    "Each kind of threat once, with the rows that it concerns. A group's panel adds only what is new."
+    "Each threat once, with the rows that it concerns. A group's panel adds only what is new."
     whole, *_ = panels
-    by_kind: dict[str, dict[str, str]] = {}  # the finding in each row
+    told = set()  # each row's kinds of threat in the whole study
     for panel, entries in panels.items():
+        findings = {}
         for entry in entries:
             row = row_name(panel, entry.outcome, entry.arm, labels)
-            for threat in entry.result.threats:
-                findings = by_kind.setdefault(threat.kind, {})
-                if row not in findings:
-                    findings[row if panel is whole else f"{row} ({panel.title})"] = threat.finding
-    every_row = {row_name(whole, entry.outcome, entry.arm, labels) for entry in panels[whole]}
-    for findings in by_kind.values():
-        first, *others = findings
-        if len(set(findings.values())) > 1:
-            yield f"For {first!r}: {findings[first]} Likewise for {listing(others, 6)}."
-        elif findings.keys() == every_row:
-            yield findings[first]
-        else:
-            yield f"For {listing(findings, 6)}: {findings[first]}"
+            threats = entry.result.threats
+            findings[row] = [threat.finding for threat in threats if (row, threat.kind) not in told]
+            if panel is whole:
+                told |= {(row, threat.kind) for threat in threats}
+        for note in said_once(findings, most=6):
+            yield note if panel is whole else f"{panel.title}. {note}"
 
 # %% ../../nbs/report/design_tables.ipynb #d026e8be
 def _stratified(study: Study) -> Study:

@@ -41,6 +41,7 @@ from super_dummy.report.design_tables import (
     threat_notes,
 )
 from .effect_rows import Arrangement, panel_heading
+from .shown import shown_terms
 from .typeset import Style, Table
 from .wording import Labels, read_labels
 from ..scores.steps import Studies, read_studies
@@ -159,16 +160,13 @@ def _groups(whole: Panel, by: Any, codes: Codes, levels: list[str], labels: Labe
         )
     for code in present:
         level = levels[code]
-        if np.ptp(first.z[codes[first.positions] == code]) == 0:
-            raise ValueError(
-                f"The group {level!r} of {by!r} has one arm only. Pool it, or leave it out with subset=."
-            )
+
         for study in whole.by_term.values():
             inside = codes[study.positions] == code
             if study.fewest_in_arm(inside & study.observed) < 2:
                 raise ValueError(
-                    f"{study.outcome_name!r} is hardly known in one arm where {by!r} is {level!r}. "
-                    "Pool that group."
+                    f"Where {by!r} is {level!r}, an arm has fewer than two with {study.outcome_name!r}. "
+                    "Pool that group, or leave it out with subset=."
                 )
             check_chosen(study, inside, by, "by")
         name = f"{by} = {level}"
@@ -176,31 +174,32 @@ def _groups(whole: Panel, by: Any, codes: Codes, levels: list[str], labels: Labe
         yield whole.within(codes == code, name, labels.get(name, title))
 
 # %% ../../nbs/report/effects_table.ipynb #8fe89064
-def _labels(labels: Labels, whole: Panel, known: list[Any]) -> Labels:
+def _labels(given: Mapping[Any, str] | None, whole: Panel, known: list[Any]) -> Labels:
     "The user's labels, checked, with those that follow from them for the names that the table makes."
-    made = {}
+    made = []
     schedule = whole.request.schedule
     if schedule:
-        known += schedule.labels
-        for visit, level in zip(schedule.in_words, schedule.labels):
-            made[visit] = labels(level) if visit == level else f"{labels(schedule.name)} {labels(level)}"
-        for name, (column, visit) in schedule.sources.items():
-            made[name] = f"{labels(column)} at {labels.get(visit, made[visit])}"
+        made += [*schedule.in_words, *schedule.sources]
+    if whole.arms:
+        known += whole.arms.names
     for covariate in (whole.baselined or whole.first).schema.covariates:
-        name = covariate.name
-        known += [name, *covariate.levels]
-        made[f"{name} is missing"] = f"{labels(name)} is missing"
-        made |= {f"{name} = {level}": f"{labels(name)} = {labels(level)}" for level in covariate.levels}
+        known.append(covariate.name)
+        made.append(f"{covariate.name} is missing")
+        made += [f"{covariate.name} = {level}" for level in covariate.levels]
     for term, study in whole.by_term.items():
-        name = str(study.outcome_name)
         known += [term.outcome, *study.treatment_names, *study.instrument_names]
-        if study.measure == "risk":
-            made[name] = f"Risk of {labels(study.design_names.event)} by {label(study.horizon)}"
+        design = study.design_names
+        made += filter(None, [design.strata, design.absorbed, design.event])
+    labels = read_labels(given, known, made)
+    for study in whole.by_term.values():
+        name = str(study.outcome_name)
+        if name in whole.denominators:
+            labels[name] = f"{labels(name)} per {labels(whole.denominators[name])}"
+        elif study.measure == "risk":
+            labels.setdefault(name, f"Risk of {labels(study.design_names.event)} by {label(study.horizon)}")
         elif study.censored:
-            made[name] = f"Mean {name} to {label(study.horizon)}"
-    labels.check([*known, *made, *(whole.arms.names if whole.arms else ())])
-    per = {str(name): f"{labels(name)} per {labels(below)}" for name, below in whole.denominators.items()}
-    return Labels(made | labels | per)
+            labels.setdefault(name, f"Mean {name} to {label(study.horizon)}")
+    return labels
 
 # %% ../../nbs/report/effects_table.ipynb #70903532
 _FOR_LAYOUT = ["sets", "title", "is_index", "source", "visit"]  # columns that `tidy` does without
@@ -238,12 +237,13 @@ def _numbers(panels: dict[Panel, list[Entry]], adjust: str) -> pd.DataFrame:
     whole, *groups = panels
     records = []
     for panel, rows in panels.items():
+        shown = {row: shown_terms(row.result, looks=panel.looks)[0] for row in rows}
         adjusted: dict[Entry, float] = {}
         for tested in groupby(rows, lambda row: None if row.is_index else row.family).values():
-            adjusted |= zip(tested, adjusted_p_values(panel, tested, adjust))
+            plain = np.array([shown[row].p_value for row in tested])
+            adjusted |= zip(tested, adjusted_p_values(panel, tested, plain, adjust))
         for row in rows:
-            sets = row.interval(panel.looks.level(0.95))
-            ends = np.ravel(sets or np.nan)  # a robust set may be empty
+            layout = [shown[row].pieces, panel.title, row.is_index, row.term.outcome, row.term.visit]
             record = {
                 "group": panel.name,
                 "family": row.family,
@@ -252,18 +252,11 @@ def _numbers(panels: dict[Panel, list[Entry]], adjust: str) -> pd.DataFrame:
                 "control_mean": row.control_mean,
                 "itt": row.itt.estimate,
                 "itt_std_error": row.itt.std_error,
-                "estimate": row.result.estimate,
-                "std_error": row.result.std_error,
-                "conf_low": ends[0],
-                "conf_high": ends[-1],
-                "p_value": panel.looks.p_value(row.p_value),
+                **shown[row].to_dict(),
                 "p_adjusted": adjusted[row],
                 "n_obs": row.result.n_used,
             }
-            records.append(
-                record
-                | dict(zip(_FOR_LAYOUT, [sets, panel.title, row.is_index, row.term.outcome, row.term.visit]))
-            )
+            records.append(record | dict(zip(_FOR_LAYOUT, layout)))
     numbers = pd.DataFrame(records)
     if groups:
         key = attrgetter("family", "outcome", "arm")
@@ -322,7 +315,7 @@ def effects_table(
     check_choice("adjust", adjust, ADJUSTMENTS)
     given = _by_family(outcomes)
     style = Style(digits, bool(stars))
-    named = read_labels(labels)
+
     if not isinstance(baselines, Mapping | None):
         raise ValueError("baselines= must be a dict from outcomes to columns.")
     denominators = {} if denominators is None else denominators
@@ -364,7 +357,7 @@ def effects_table(
     once = {request.columns_of(k)[0]: outcome for k, outcome in enumerate(request.outcomes)}
     request = replace(request, outcomes=list(once.values()))
     frame = df if is_partitioned(df) else checked_frame(df)
-    known = [*frame.columns, *getattr(frame, "attrs", {}).get("names", []), *families, *sources, "Index"]
+    known = [*frame.columns, *getattr(frame, "attrs", {}).get("names", []), *families, "Index"]
     codes = None
     if by is not None:
         column = find_column(request.df, request.own["by"], "by")
@@ -376,7 +369,7 @@ def effects_table(
         whole = _whole(*with_baselines(request, codes))
     else:
         whole = _whole(read_studies(request, every_visit=True, groups=codes), None)
-    shown = _labels(named, whole, known)
+    shown = _labels(labels, whole, known)
     groups = [] if codes is None else list(_groups(whole, column.name, codes, levels, shown))
     entries = {panel: estimated(panel) for panel in [whole, *groups]}
     scales = _scales(entries[whole], families, turned)

@@ -11,7 +11,7 @@ __all__ = ['SHIFTS', 'plot_estimates', 'plot_bounds', 'plot_sensitivity', 'plot_
 # %% ../../nbs/report/plots.ipynb #6c8dd197
 from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ from super_dummy.report.canvas import (
     note,
     row_canvas,
 )
-from .shown import as_difference, shown_rows
+from .shown import Shown, as_difference, bounds_by_arm, shown_rows
 from .tables import by_assumption, named
 from ..study.columns import number_list
 
@@ -47,45 +47,27 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # %% ../../nbs/report/plots.ipynb #495023af
-class _Row(NamedTuple):
-    "One row of the figure."
-
-    name: str
-    middle: list[float]  # An estimate, or two bounds
-    pieces: list[tuple[float, float]]  # Of the interval
-    robust: bool = False
-
-
 _FLATTENS = 3  # times the span of the other rows: wider bounds run off the axis, and are given in the label
 
 
-def _each_arm(bounds: Bounds) -> dict[str, Bounds]:
-    "Each arm's bounds, under the end of its row's name."
-    if isinstance(bounds.lower, pd.Series):
-        return {f": {arm}": one for arm, one in bounds.related.items()}
-    return {"": bounds}
-
-
-def _limits(rows: list[_Row]) -> tuple[float, float]:
+def _limits(rows: list[Shown]) -> tuple[float, float]:
     "The ends of the axis."
-    ends = [np.r_[0, row.middle, np.ravel(row.pieces)] for row in rows]
+    ends = [np.r_[0, row.bounds or row.estimate, np.ravel(row.pieces)] for row in rows]
     ends = [values[np.isfinite(values)] for values in ends]
     widest = int(np.argmax([np.ptp(values) for values in ends]))
     outer = ends.pop(widest)
     held = np.r_[0, *ends]
-    if len(rows[widest].middle) == 1 or not np.ptp(outer) > _FLATTENS * np.ptp(held) > 0:
+    if not (rows[widest].bounds and np.ptp(outer) > _FLATTENS * np.ptp(held) > 0):
         held = np.r_[held, outer]
     margin = 0.1 * (np.ptp(held) or 1)
     return held.min() - margin, held.max() + margin
 
 
-def _label(row: _Row, left: float, right: float) -> str:
+def _label(row: Shown, left: float, right: float) -> str:
     "A row's name, with what the figure cannot show of it."
-    low = row.middle[0]
-    high = row.middle[-1]
-    if low < left or high > right:
-        return f"{row.name} {intervals([(low, high)], (high - low) / 10)}"
-    return f"{row.name} (robust set)" if row.robust else row.name
+    if row.bounds and (row.bounds[0] < left or row.bounds[1] > right):
+        return f"{row.term} {intervals([row.bounds], row.std_error)}"
+    return f"{row.term} (robust set)" if row.robust else row.term
 
 # %% ../../nbs/report/plots.ipynb #e87b4249
 def plot_estimates(
@@ -96,25 +78,18 @@ def plot_estimates(
 ) -> Axes:
     "Estimates and bounds side by side, with their intervals."
     results = named({"Estimate": results} if isinstance(results, Result) else results)
-    rows = []
-    for name, result in results.items():
-        if isinstance(result, Bounds):
-            for arm, bounds in _each_arm(result).items():
-                rows.append(_Row(name + arm, [bounds.lower, bounds.upper], [bounds.conf_int(level=level)]))
-        else:
-            rows += [_Row(s.term, [s.estimate], s.pieces, s.robust) for s in shown_rows(name, result, level)]
-    scales = list(dict.fromkeys(result.definition.scale for result in results.values()))
+    rows = [row for name, result in results.items() for row in shown_rows(name, result, level)]
+    scales = list(dict.fromkeys(row.scale for row in rows))
     measured = "Effect" if scales == ["difference"] else " or ".join(scales).replace("_", " ").capitalize()
     left, right = _limits(rows)
     labels = [_label(row, left, right) for row in rows]
     ax = row_canvas(ax, labels, f"{measured}, with {100 * level:g}% interval")
     for at, row in enumerate(rows):
-        if len(row.middle) == 1:
-            color = BLUE
-            ax.plot(row.middle, at, "o", color=color)
+        color = ORANGE if row.bounds else BLUE
+        if row.bounds:
+            ax.hlines(at, *np.clip(row.bounds, left, right), color, linewidth=7)
         else:
-            color = ORANGE
-            ax.plot(np.clip(row.middle, left, right), [at, at], color, linewidth=7, solid_capstyle="butt")
+            ax.plot(row.estimate, at, "o", color=color)
         for low, high in row.pieces:
             ax.plot(np.clip([low, high], left, right), [at, at], "--" if row.robust else "-", color=color)
             if low < left:
@@ -141,10 +116,10 @@ def plot_bounds(
     rows: dict[str, Result | Bounds] = {}
     if fit is not None:  # bounds are on a difference, so a ratio would not compare with them
         rows |= by_assumption(fit) or {"Estimate": as_difference(fit)}
-    for arm, one in _each_arm(bounds).items():
-        rows[f"Bounds: always-respondents{arm}"] = one
+    rows["Bounds: always-respondents"] = bounds
+    for arm, one in bounds_by_arm(bounds).items():
         if "manski" in one.related:
-            rows[f"Bounds: worst case{arm}"] = one.related["manski"]
+            rows[f"{arm}: worst case"] = one.related["manski"]
     return plot_estimates(rows, level=level, ax=ax)
 
 # %% ../../nbs/report/plots.ipynb #ec9c2b74

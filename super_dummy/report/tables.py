@@ -8,7 +8,7 @@ __all__ = ['Results', 'Comparison', 'compare']
 # %% ../../nbs/report/tables.ipynb #de1731b9
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, cycle
 from string import ascii_lowercase
 from typing import Any, TypeAlias
@@ -35,43 +35,14 @@ from ..study.threats import threats_in
 Results: TypeAlias = dict[str, Result | Bounds]
 
 
-@dataclass(frozen=True)
-class _Term(Shown):
-    "One term of one column."
-
-    interval: tuple[float, float]  # The usual one
-    scale: str = "difference"
-    is_control: bool = False
-    bounds: tuple[float, float] | None = None  # In place of an estimate
-
-
-def _terms_of(result: Result | Bounds, level: float, planned: float | None) -> list[_Term]:
-    "A result's terms, and any controls that it shows."
-    looks = Looks(result.n_obs, planned)
-    level = looks.level(level)
-    if isinstance(result, Bounds):
-        interval = result.conf_int(level=level)
-        ends = result.lower, result.upper
-        return [_Term("Bounds", np.nan, max(result.std_errors), [], np.nan, False, interval, bounds=ends)]
-    terms = []
-    for fit in filter(None, [result, result.related.get("controls")]):
-        usual = fit.tidy(level=level)
-        for shown, ends in zip(shown_terms(fit, level), zip(usual.conf_low, usual.conf_high)):
-            term = _Term(
-                **vars(shown), interval=ends, scale=fit.definition.scale, is_control=fit is not result
-            )
-            terms.append(replace(term, p_value=looks.p_value(term.p_value)))
-    return terms
-
-
-def _by_row(columns: dict[str, list[_Term]], labels: Labels) -> dict[str, dict[str, _Term]]:
-    "The terms by the name of their row and then by column, with the controls last."
+def _by_row(columns: dict[str, list[Shown]], labels: Labels) -> dict[str, dict[str, Shown]]:
+    "The terms by the name of their row, and then by column."
     lone = {term.term for terms in columns.values() for term in terms if not term.bounds}
     if len(lone) == 1:
         lone = set()
     # Results of one term each share a row, whatever it is called in each.
     lone -= {term.term for terms in columns.values() if len(terms) > 1 for term in terms}
-    rows: dict[str, dict[str, _Term]] = {}
+    rows: dict[str, dict[str, Shown]] = {}
     for column, terms in columns.items():
         for term in terms:
             name = labels(term.term)
@@ -82,7 +53,7 @@ def _by_row(columns: dict[str, list[_Term]], labels: Labels) -> dict[str, dict[s
             while column in rows.get(name, {}):  # two terms have one label
                 name += f" ({term.term})"
             rows.setdefault(name, {})[column] = term
-    return dict(sorted(rows.items(), key=lambda row: any(term.is_control for term in row[1].values())))
+    return rows
 
 
 def _aligned(rows: dict[str, dict[str, str]], columns: Results) -> list[Row]:
@@ -92,22 +63,21 @@ def _aligned(rows: dict[str, dict[str, str]], columns: Results) -> list[Row]:
 
 
 def _term_rows(
-    name: str, terms: dict[str, _Term], level: float | None, style: Style
+    name: str, terms: dict[str, Shown], level: float | None, style: Style
 ) -> dict[str, dict[str, str]]:
-    "One term's cells by row and then by column, with its interval at any `level`. A control gets none."
+    "One term's cells by row and then by column, with its interval at any `level`."
     errors = [term.std_error for term in terms.values()]
     precision = style.precision(errors, (term.estimate for term in terms.values()))
-    is_control = any(term.is_control for term in terms.values())
     rows: dict[str, dict[str, str]] = defaultdict(dict)
     for column, term in terms.items():
         if term.bounds:
             rows[name][column] = intervals([term.bounds], precision)
         else:
             rows[name][column], error = style.cells(term.estimate, term.std_error, precision, term.p_value)
-            rows["" if is_control else Detail("std. error")][column] = error
+            rows[Detail("std. error")][column] = error
         if np.isnan(term.std_error):
             continue
-        if level and not is_control:
+        if level:
             rows[Detail(f"{100 * level:g}% interval")][column] = intervals([term.interval], precision)
         if term.robust:
             rows[Detail("robust set")][column] = intervals(term.pieces, precision)
@@ -233,7 +203,8 @@ def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFr
         if isinstance(fit, Result):
             frame = fit.tidy(level=level, planned=planned)
         else:
-            frame = fit.tidy(level=Looks(fit.n_obs, planned).level(level))[:1]
+            frame = fit.tidy(level=Looks(fit.n_obs, planned).level(level))
+            frame = frame.xs("always_reporters", level=1) if frame.index.nlevels > 1 else frame[:1]  # type: ignore[assignment]
         frames[name] = frame.assign(
             n_obs=fit.n_obs, n_used=_n_used(fit), n_missing=fit.n_missing, estimand=fit.estimand
         )
@@ -241,25 +212,19 @@ def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFr
 
 
 def _labels(given: Mapping[Any, str] | None, results: Results, terms: list[str]) -> Labels:
-    "The user's labels, checked, with those that follow from them for terms that are made of several names."
-    labels = read_labels(given)
-    known = [*results, *terms]
+    "The user's labels, checked against the names that these results hold."
+    names = [*results, *terms]
+    made: list[str] = []
     notes: list[str] = []
-    made = {}
     for fit in results.values():
-        known += [*_design(fit, "covariates"), *_design(fit, "fixed_effects")]
+        names += _design(fit, "covariates")
+        made += [*_design(fit, "fixed_effects"), *_design(fit, "event"), *_design(fit, "dummies")]
+        made += _design(fit.related.get("controls", fit), "dummies")
+        if isinstance(fit, Result) and fit.keys:
+            made += fit.terms
         notes += [*_sentences(fit), *fit.definition.phrases.values()]
-        for key in getattr(fit, "keys", ()):
-            names = list(filter(None, [key.arm, key.group, key.visit]))
-            known += names
-            made[": ".join(names)] = ": ".join(map(labels, names))
-        dummies = _design(fit, "dummies") | _design(fit.related.get("controls", fit), "dummies")
-        for term, (name, level) in dummies.items():
-            known += [name, level]
-            made[term] = f"{labels(name)}[{labels(level)}]"
-    factors = {name: name.split(":") for name in known}  # of an interaction, as the user's formula has it
-    labels.check(chain(known, *factors.values()), " ".join(notes))
-    return Labels({name: ":".join(map(labels, names)) for name, names in factors.items()} | made | labels)
+    made += [name for name in names if ":" in name]  # interactions, as the user's formula has them
+    return read_labels(given, [name for name in names if name not in made], made, " ".join(notes))
 
 # %% ../../nbs/report/tables.ipynb #d1287b15
 def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
@@ -299,24 +264,34 @@ def compare(
     "Set results side by side."
     fits = named(results)
     style = Style(digits, bool(stars))
-    columns = {name: _terms_of(fit, level, planned) for name, fit in fits.items()}
-    every_term = list(chain(*columns.values()))
-    known = list(dict.fromkeys(term.term for term in every_term))
+    columns = {}
+    controls: set[str] = set()
+    for name, fit in fits.items():
+        looks = Looks(fit.n_obs, planned)
+        columns[name] = shown_terms(fit, level, looks)
+        if "controls" in fit.related:
+            more = shown_terms(fit.related["controls"], level, looks)
+            columns[name] += more
+            controls.update(term.term for term in more)
+    known = list(dict.fromkeys(term.term for term in chain(*columns.values())))
     chosen = known if terms is None else [label(term) for term in np.atleast_1d(np.asarray(terms, object))]
     for name in chosen:
         check_choice("terms", name, known)
     shown = _labels(labels, fits, known)
     for column, all_terms in columns.items():
         columns[column] = [term for name in chosen for term in all_terms if term.term == name]
+
     rows = []
+    last = []  # the controls, which get no interval
     for name, by_column in _by_row(columns, shown).items():
-        rows += _aligned(_term_rows(name, by_column, level if intervals else None, style), fits)
-    aside = {term.term for term in every_term if term.is_control or term.term not in chosen}
-    foot, closing = _foot(fits, aside, shown)
+        if any(term.term in controls for term in by_column.values()):
+            last += _aligned(_term_rows(name, by_column, None, style), fits)
+        else:
+            rows += _aligned(_term_rows(name, by_column, level if intervals else None, style), fits)
+    foot, closing = _foot(fits, controls | set(known).difference(chosen), shown)
     if planned:
         closing.append(every_look(planned))
     notes = list(filter(None, [*_notes(fits, shown), " ".join(closing + style.legend)]))
     header = ["", *map(shown, fits)]
-    return Comparison(
-        "Results side by side", header, rows + foot, notes, _numbers(fits, level, planned), fits, level
-    )
+    numbers = _numbers(fits, level, planned)
+    return Comparison("Results side by side", header, rows + last + foot, notes, numbers, fits, level)

@@ -8,7 +8,7 @@ __all__ = ['scope_in_words', 'estimand_note', 'Labels', 'read_labels', 'concerne
 # %% ../../nbs/report/wording.ipynb #d6105ea8
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -86,30 +86,38 @@ class Labels(dict[str, str]):
         "A name's label, or the name itself."
         return self.get(str(name), str(name))
 
-    def check(self, known: Iterable[Any], notes: str = "") -> None:
-        "Refuse a label for a name that is neither `known` nor quoted in the notes."
-        names = dict.fromkeys(map(str, known))
-        for name in self:
-            if name not in names and repr(name) not in notes:
-                raise ValueError(f"labels= has {name!r}, which is no name here. {suggestion(name, names)}")
-
     def note(self, text: str) -> str:
         "A note with labels in place of the names that it quotes."
-        quoted = {repr(name): shown for name, shown in self.items() if shown != name and repr(name) in text}
-        pattern = "|".join(map(re.escape, quoted))
-        return re.sub(pattern, lambda match: quoted[match[0]], text) if quoted else text
+        return _replaced(text, {repr(name): shown for name, shown in self.items() if shown != name})
 
 
-def read_labels(given: Mapping[Any, Any] | None) -> Labels:
-    "The user's `labels=`, as text."
+def _replaced(text: str, words: Mapping[str, str]) -> str:
+    "The text with each of these words replaced where it stands on its own, the longest first."
+    present = sorted((word for word in words if word and word in text), key=len, reverse=True)
+    pattern = rf"(?<![\w.])({'|'.join(map(re.escape, present))})(?!\.?\w)"
+    return re.sub(pattern, lambda match: words[match[0]], text) if present else text
+
+
+def read_labels(
+    given: Mapping[Any, Any] | None,
+    names: Iterable[Any],  # The user's own, each of which stays whole
+    made: Collection[str] = (),  # Names that were put together from several
+    notes: str = "",  # Which may quote further names
+) -> Labels:
+    "The user's `labels=`, checked, with those that follow from them for the names that were `made`."
     if not isinstance(given, Mapping | None):
         raise ValueError("labels= must be a dict from each name to what is printed for it.")
-    return Labels(
-        {key if isinstance(key, str) else label(key): str(text) for key, text in (given or {}).items()}
-    )
+    labels = {key if isinstance(key, str) else label(key): str(text) for key, text in (given or {}).items()}
+    whole = {str(name): str(name) for name in names}
+    for name in labels:
+        is_part = any(_replaced(one, {name: ""}) != one for one in made)
+        if not (name in whole or is_part or repr(name) in notes):
+            raise ValueError(f"labels= has {name!r}, which is no name here. {suggestion(name, whole)}")
+    words = whole | labels
+    return Labels({name: _replaced(name, words) for name in made if labels} | labels)
 
 # %% ../../nbs/report/wording.ipynb #a507cd9b
-def concerned(sentences: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+def concerned(sentences: Mapping[str, Iterable[Any]]) -> dict[Any, list[str]]:
     "From the sentences about each outcome, arm or column: for each sentence, those that it is about."
     pairs = [(sentence, name) for name, some in sentences.items() for sentence in dict.fromkeys(some)]
     return dict(groupby(pairs, 0, 1))

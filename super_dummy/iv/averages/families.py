@@ -13,7 +13,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ...inference.hypothesis import p_values
 from ...inference.joining import join_along, reweighted
 from ...inference.joint import Linked, false_discovery, holm, joint, stepdown
 from ...inference.log_scale import additive
@@ -117,27 +116,14 @@ class Entry:
 
     @property
     def weak(self) -> bool:
-        "Whether its instrument is weak; for an index, whether that of any of its outcomes is."
-        return self.result.reduced_form is not None if self.is_index else self.difference.weak
+        "Whether its instrument is weak."
+        return self.difference.weak
 
     @property
     def tested(self) -> Linked:
         "What a test of no effect rests on: under a weak instrument or with few events, Anderson and Rubin's."
         is_robust = self.weak or self.result.weak or "few_events" in self.result.details
         return on_additive_scale(self.itt if is_robust else self.result)
-
-    @property
-    def p_value(self) -> float:
-        "For no effect, by the test that its interval inverts."
-        if self.result is self.difference:
-            return float(p_values(self.tested.estimate)[0])
-        return self.result.test(self.result.null).p_value
-
-    def interval(self, level: float) -> list[tuple[float, float]]:
-        "Its confidence interval; under a weak instrument, the robust set."
-        if self.is_index and self.weak:
-            return self.result.robust_set(level=level)
-        return self.result.shown_sets(level)[0]
 
 # %% ../../../nbs/iv/averages/families.ipynb #0f2fed11
 def _moments(study: Study, y: Floats) -> tuple[float, float]:
@@ -275,9 +261,8 @@ ADJUSTMENTS = {
 }
 
 
-def adjusted_p_values(panel: Panel, entries: list[Entry], adjust: str) -> Floats:
-    "For testing all these entries, by one of the `ADJUSTMENTS`."
-    plain = panel.looks.p_value(np.array([entry.p_value for entry in entries]))
+def adjusted_p_values(panel: Panel, entries: list[Entry], plain: Floats, adjust: str) -> Floats:
+    "These entries' `plain` p-values, adjusted for testing them all by one of the `ADJUSTMENTS`."
     if adjust == "stepdown":
         tested = joint([entry.tested for entry in entries], panel.first)
         return stepdown(plain, tested.estimate.covariance, panel.request.seed)
