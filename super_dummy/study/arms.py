@@ -8,7 +8,6 @@ __all__ = ['Arms', 'arm_codes']
 # %% ../../nbs/study/arms.ipynb #6bbcaeb4
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -25,16 +24,10 @@ from super_dummy.study.columns import (
     level_position,
     means_no,
     read_levels,
-    read_probabilities,
     whole_column,
 )
 from .request import Request
-from super_dummy.study.roles import (
-    Role,
-    as_in_subset,
-    is_coded_as_arms,
-    rows_of,
-)
+from .roles import Role, as_in_subset, is_coded_as_arms, read_propensity, rows_of
 from .study import Study
 
 # %% ../../nbs/study/arms.ipynb #3083aabe
@@ -59,12 +52,6 @@ def _control_level(assignment: pd.Series, levels: list[str], taken: list[str], c
     if len(bare) == 1 and folded(label(control)) in treatments - set(map(folded, levels)):
         return bare[0]
     return levels[level_position(assignment, levels, control, "control")]
-
-
-def _is_assignment(treatment: pd.Series, assignment: pd.Series) -> bool:
-    "Whether one column was given for both roles."
-    known = treatment.notna()
-    return treatment.name == assignment.name and treatment[known].tolist() == assignment[known].tolist()
 
 
 def _is_yes_or_no(levels: list[str]) -> bool:
@@ -111,10 +98,7 @@ def _probabilities(
         )
     chances = np.zeros((len(df), len(names)))
     for name, k in present.items():
-        chance = by_arm[folded(name)]
-        if isinstance(chance, Real):
-            chance = pd.Series(chance, df.index, name=name)
-        chances[rows, k] = read_probabilities(find_column(df, chance, "propensity", rows))
+        chances[rows, k] = read_propensity(df, by_arm[folded(name)], rows)
     if not (chances.sum(axis=1) <= 1 + _ROUNDED * len(names)).all():
         raise ValueError(
             "The arms' propensities must be known in every row, and sum to 1 at most. Check them."
@@ -157,8 +141,7 @@ class Arms:
         assigned = np.array([*map(names.index, levels), -1], np.intp)[codes]
         taken = None
         if binary:
-            is_assigned = request.instrument is None or _is_assignment(took, assignment)
-            taken = assigned if is_assigned else _taken(took, names)
+            taken = assigned if took.name == assignment.name else _taken(took, names)
         if not (assigned[rows] == 0).any():
             raise ValueError(
                 f"The subset has no row of the control arm, {first!r}. Name another with control=."

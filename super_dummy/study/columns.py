@@ -65,9 +65,9 @@ def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{argument}={shown(value)} is not known. {suggestion(value, choices)}")
 
 # %% ../../nbs/study/columns.ipynb #c03a4c45
-def check_unique_names(frame: pd.DataFrame) -> None:
-    "Refuse a frame in which two columns have one name."
-    repeated = [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]
+def check_unique_names(names: Collection[Any]) -> None:
+    "Refuse columns of which two have one name."
+    repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
     if repeated:
         raise ValueError(f"Duplicate column names: {listing(repeated)}. Rename or drop the copies.")
 
@@ -89,9 +89,8 @@ def _aligned(values: pd.Series, index: pd.Index, needed: Mask) -> pd.Series:
     "A Series in the order of an index, of which it must have the `needed` labels."
     if values.index.equals(index):
         return values
-    if values.index.has_duplicates or index.has_duplicates:
-        fault = "cannot be aligned: its index differs from the data's and labels repeat"
-    else:
+    fault = "cannot be aligned: its index differs from the data's and labels repeat"
+    if values.index.is_unique and index.is_unique:
         absent = index[needed].difference(values.index, sort=False)
         strays = [*absent[:3], *values.index.difference(index, sort=False)[:3]]
         if not strays:
@@ -142,22 +141,18 @@ def is_name(column: ColumnLike) -> bool:
     return np.isscalar(column) or (isinstance(column, Hashable) and not holds_values)
 
 
-def _unlabelled(values: ColumnLike, index: pd.Index, role: str) -> pd.Series:
+def _unlabelled(given: ColumnLike, index: pd.Index, role: str) -> pd.Series:
     "A list or an array with a value for each row, as a Series."
-    if isinstance(values, list | tuple) and all(map(is_name, values)):
-        values = pd.Series(values).array  # numpy would turn a mix of text and NaN into text
-    elif not isinstance(values, pd.api.extensions.ExtensionArray):
-        try:
-            values = np.asarray(values)
-        except ValueError as error:  # its parts differ in shape
-            raise ValueError(f"{role} must be one column: a name, or a value for each row.") from error
-    if values.shape == (len(index), 1):
-        values = values.ravel()
-    elif values.shape != (len(index),):
+    if isinstance(given, list | tuple | pd.api.extensions.ExtensionArray):
+        values: Any = pd.Series(given).array  # numpy would turn a mix of text and NaN into text
+    else:
+        values = np.asarray(given)
+    if values.shape not in [(len(index),), (len(index), 1)]:
         raise ValueError(
-            f"{role} must be one column: a name, or {len(index):,} values. Its shape is {values.shape}."
+            f"{role} must be one column: a name, or {len(index):,} values. "
+            f"It is a {type(given).__name__} of shape {values.shape}."
         )
-    return pd.Series(values, index, name=role)
+    return pd.Series(values.ravel(), index, name=role)
 
 
 def _located(frame: pd.DataFrame, column: ColumnLike, role: str, needed: Mask) -> pd.Series:
@@ -169,10 +164,6 @@ def _located(frame: pd.DataFrame, column: ColumnLike, role: str, needed: Mask) -
         column = column.iloc[:, 0]
     if isinstance(column, pd.Series):
         return _aligned(column.rename(role) if column.name is None else column, frame.index, needed)
-    if isinstance(column, pd.DataFrame | Mapping):
-        raise ValueError(
-            f"{role} must be one column, and not a {type(column).__name__}. Give its name or a Series."
-        )
     if not is_name(column):
         return _unlabelled(column, frame.index, role)
     if column not in frame.columns:
@@ -331,11 +322,8 @@ def check_shares(probabilities: Floats, columns: list[pd.Series]) -> None:
     "Refuse category probabilities, one column each, that sum above 1."
     total = np.nansum(probabilities, axis=1)
     above = total > 1 + 1e-6  # single precision rounds this much
-    if above.any():
-        raise ValueError(
-            f"The probabilities {listing(c.name for c in columns)} sum above 1: to "
-            f"{first_row(pd.Series(total, columns[0].index), above)}. The categories must exclude each other."
-        )
+    fault = f"The probabilities {listing(c.name for c in columns)} sum above 1: to"
+    refuse_rows(pd.Series(total, columns[0].index), above, fault, "The categories must exclude each other.")
 
 # %% ../../nbs/study/columns.ipynb #0ee48621
 _YES = {"1", "yes", "y", "true", "t", "on", "treated", "treatment", "treat", "active", "intervention"}
@@ -472,12 +460,10 @@ def read_arms(
         base = next(negatives, levels[0])
         dummies = {text: as_dummy(codes, codes == j) for j, text in enumerate(levels) if text != base}
         return dummies, f"each level is compared with {base!r}"
-    elif len(levels) == 1 and means_no(levels[0]):
-        return {"": as_dummy(codes, codes > 0)}, None
+    elif len(levels) == 1:  # a role that does not vary is refused once the study's rows are known
+        return {"": as_dummy(codes, codes > 0 if means_no(levels[0]) else codes == 0)}, None
     else:
         one = positive_level(values, levels)
-    if one is None and len(levels) == 1:
-        raise ValueError(f"{name!r} is constant at {levels[0]!r}. The study needs rows of both levels.")
     if one is None:
         raise ValueError(
             f"{name!r} has the labels {listing(levels)}, in no known order. "

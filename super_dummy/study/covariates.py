@@ -193,7 +193,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame | pd.Series):
         frame = X.to_frame("x0" if X.name is None else X.name) if isinstance(X, pd.Series) else X
         check_size(*frame.shape)
-        check_unique_names(frame)
+        check_unique_names(frame.columns)
         return frame
     if hasattr(X, "toarray"):
         raise ValueError("X is sparse, which is not supported. Pass X.toarray().")
@@ -328,7 +328,7 @@ class Schema:
         "Where each covariate is among columns of these names."
         positions = {str(name): j for j, name in enumerate(names)}
         if len(positions) < len(names):
-            check_unique_names(pd.DataFrame(columns=list(names)))
+            check_unique_names(names)
         absent = [name for name in self.names if name not in positions]
         if absent:
             spare = [name for name in positions if name not in self.inputs]

@@ -8,7 +8,6 @@ __all__ = ['settled', 'with_follow_up', 'with_endpoint_columns']
 # %% ../../nbs/study/endpoints.ipynb #2a0c054a
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from super_dummy.study.columns import (
     numbers_in,
     read_levels,
     refuse_rows,
+    whole_column,
 )
 from .options import BY_OUTCOME
 from .request import Request
@@ -37,6 +37,7 @@ from .roles import dose_dummy, read_outcome, read_role, treated_level
 from .status import Status, read_status
 from .study import Study
 from .threats import Threat
+from .visits import Schedule
 
 # %% ../../nbs/study/endpoints.ipynb #20fdbe24
 _DIGITS = 11  # that arithmetic in double precision leaves intact
@@ -131,13 +132,10 @@ def with_follow_up(
     censored: Any = None,
 ) -> Study:
     "The study, whose outcome is a time, with that time and the event beside it."
-    columns = study.columns(df, given, "event")
-    if len(columns) != 1:
-        raise ValueError("event= must be one column, of 1 for the event and 0 for censoring.")
-    event = columns[0]
+    stored = whole_column(df, given, "event")  # which refuses several columns
+    (event,) = study.columns(df, given, "event")
     if event.name == study.outcome_name:  # as from a comparison on the time
         event = event.rename("event")
-    stored = df[given] if isinstance(given, str) else event
     status = read_status(event, cause, censored, stored)
     name = _event_name(df, study, event, status)
     times = pd.Series(study.y, study.index)
@@ -162,38 +160,51 @@ def _with_visits(study: Study, visits: list[pd.Series]) -> Study:
     names = [str(visit.name) for visit in visits]
     count = names.index(study.outcome_name) if study.outcome_name in names else len(names)
     later = [_read_visit(visit) for visit in visits[count + 1 :] if visit.notna().any()]
-    if later:
-        study = replace(study, returned=np.asarray(~np.isnan(later).all(axis=0)))
+    study = replace(study, returned=np.asarray(~np.isnan(later).all(axis=0)) if later else None)
     if not count:
         return study
-    for name in set(names) & {*study.schema.names, *study.treatment_names, *study.instrument_names}:
+    if not study.has_two_arms:
         raise ValueError(
-            f"{name!r} is in auxiliary=, as measured after assignment, so it can have no other role."
+            "Earlier visits can model dropping out only with one treatment and a binary instrument. "
+            "Keep one visit with subset=."
         )
     earlier = np.column_stack([_read_visit(visit) for visit in visits[:count]])
-    for name in compress(names, map(np.all, np.isnan(earlier).T)):
-        raise ValueError(f"{name!r} is missing in every row. Take it out of auxiliary=.")
+    for name in names:
+        if name in (*study.schema.names, *study.treatment_names, *study.instrument_names):
+            raise ValueError(
+                f"{name!r} is in auxiliary=, as measured after assignment, so it can have no other role."
+            )
+    for name, values in zip(names, earlier.T):
+        if np.isnan(values).all():
+            raise ValueError(f"{name!r} is missing in every row. Take it out of auxiliary=.")
     return replace(study, auxiliary=earlier).naming(auxiliary=listing(names[:count], 12))
 
 # %% ../../nbs/study/endpoints.ipynb #a82da6c3
-def _earlier_treatments(request: Request, study: Study) -> Floats | None:
-    "A treatment that changes, at each of long data's earlier visits, coded as it is at this one."
-    names = request.schedule.treatments[str(study.outcome_name)] if request.schedule else []
-    if not names:
-        return None
-    columns = study.columns(request.df, [*names, request.treatment], "treatment")
-    together = pd.concat(columns, ignore_index=True).rename(str(columns[-1].name))
+def _with_schedule(request: Request, study: Study, schedule: Schedule) -> Study:
+    "The study with long data's other visits, and with any treatment that changes, coded as at this visit."
+    course = schedule.courses[request.source_of(str(study.outcome_name))]
+    options = request.options
+    is_modelled = options["attrition"] not in ("latent", "complete")
+    visits = list(course.values()) if is_modelled and "complete cases" not in request.call.limits else []
+    study = _with_visits(study, study.columns(request.df, visits, "auxiliary"))
+    if study.auxiliary is None or not schedule.treatments:
+        return study
+    names = [schedule.treatments[label] for label in course][: study.auxiliary.shape[1] + 1]
+    columns = study.columns(request.df, names, "treatment")
+    together = pd.concat(columns, ignore_index=True).rename(names[-1])
     together.attrs = columns[-1].attrs
-    if request.options["threshold"] is not None:
-        together = dose_dummy(together, request.options["threshold"])
+    if options["threshold"] is not None:
+        together = dose_dummy(together, options["threshold"])
     instruments = study.columns(request.df, request.instrument, "instrument")
-    treated = treated_level(together, instruments, study.treatment_kind, request.options)
+    treated = treated_level(together, instruments, study.treatment_kind, options)
     taken = read_role([together], "Treatment", study.treatment_kind, treated, request.call)
-    return taken.values.reshape(len(columns), -1)[:-1].T
+    return replace(study, earlier_treatments=taken.values.reshape(len(columns), -1)[:-1].T)
 
 
 def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | None]) -> Study:
     "One of the `outcomes`' studies, with its further columns. A time has yet to be turned into its measure."
+    if request.schedule:
+        return _with_schedule(request, study, request.schedule)
     options = request.options
     given: dict[str, Any] = {argument: options.get(argument) for argument in BY_OUTCOME}
     for argument, value in given.items():
@@ -203,15 +214,12 @@ def with_endpoint_columns(request: Request, study: Study, outcomes: list[str | N
             given[argument] = value.get(study.outcome_name)
     if len(outcomes) > 1 and not isinstance(options["event"], Mapping | None):
         raise ValueError("With several outcomes, say whose event it is, as in event={'days': 'died'}.")
-    if request.schedule and study.outcome_name is not None:
-        study = replace(study, returned=request.schedule.returned[study.outcome_name][study.positions])
     if given["auxiliary"] is not None:
         if given["event"] is not None:
             raise ValueError(
                 f"{study.outcome_name!r} has an event, and auxiliary= is not for censoring. Leave one out."
             )
-        study = _with_visits(study, study.columns(request.df, given["auxiliary"], "auxiliary"))
-        return replace(study, earlier_treatments=_earlier_treatments(request, study))
+        return _with_visits(study, study.columns(request.df, given["auxiliary"], "auxiliary"))
     if given["event"] is None:
         return study
     horizon = given["horizon"]

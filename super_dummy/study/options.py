@@ -238,7 +238,5 @@ def is_given(argument: str, values: Mapping[str, Any]) -> bool:
 
 def options_of(call: str) -> list[str]:
     "The options that a call takes, with one of its methods or another."
-    call = call.replace("TransformedOutcomeForest", "EffectForest")  # its own `fit` reads the same request
-    rows = [row for name, row in CALLS.items() if name.split(",")[0] == call]
-    refused = [row.refused for row in rows]
+    refused = [row.refused for name, row in CALLS.items() if name.split(",")[0] == call]
     return [name for name in OPTIONS if any(name not in names for names in refused)]

@@ -42,13 +42,7 @@ from .options import ANY_KIND, BINARY, Call, Options
 from .order import in_order
 from .placement import checked, placed
 from .request import Request
-from super_dummy.study.roles import (
-    as_in_subset,
-    dose_dummy,
-    read_design,
-    rows_of,
-    with_treatments,
-)
+from .roles import as_in_subset, dose_dummy, read_design, rows_of, with_treatments
 from .study import Study, Where
 
 # %% ../../nbs/study/reading.ipynb #61f4d877
@@ -153,15 +147,13 @@ def _studies(request: Request, arms: Arms | None, checks: bool) -> list[Study]:
 # %% ../../nbs/study/reading.ipynb #4b1c131c
 def _check_one_visit(request: Request) -> None:
     "Refuse to set one visit's treatment beside another visit's outcome."
-    sources = request.schedule.sources if request.schedule else {}
-    if not isinstance(request.treatment, str) or request.treatment not in sources:
+    if not (request.schedule and request.schedule.treatments):
         return
-    treatment = sources[request.treatment]
-    for outcome in (sources[name] for name in request.outcomes if name):
-        if outcome.visit != treatment.visit:
+    for name in request.outcomes:
+        if name and name not in request.each_visit[-1].outcomes:
             raise ValueError(
-                f"{treatment.column!r} changes between visits, and {outcome.column!r} is last known at "
-                f"{outcome.visit}, before the other outcomes. Take one at a time, or use effects_table."
+                f"The treatment changes between visits, and {request.source_of(name)!r} is not known at the "
+                "other outcomes' last visit. Take one at a time, or use effects_table."
             )
 
 

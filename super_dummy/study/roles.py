@@ -140,8 +140,8 @@ def read_role(
             f"treated={level!r} picks a level of a binary treatment, not of a {kind}. Leave it out."
         )
     cures = _binary_cures(role, call)
-    given = listing(values.name for values in columns)
     if kind == "binary" and len(columns) > 1:
+        given = listing(values.name for values in columns)
         raise ValueError(f"There are several {role.lower()}s: {given}. Name one column. {cures}")
     numbers = {}
     notes = []
@@ -158,8 +158,6 @@ def read_role(
             numbers[name] = column
             if text:
                 dummies[name] = str(values.name), text
-    if len(numbers) < len(columns):
-        raise ValueError(f"Two {role.lower()}s share a name: {given}. Give each once.")
     matrix = np.column_stack(list(numbers.values()))
     if kind == "probability":
         check_shares(matrix, columns)
@@ -279,7 +277,7 @@ def with_treatments(
     return study.naming(pooled=", and ".join(pooled) or None, arm_labels=labels, dummies=d.dummies)
 
 # %% ../../nbs/study/roles.ipynb #44f86db2
-def _read_propensity(df: pd.DataFrame, given: ColumnLike, rows: Mask) -> Floats | None:
+def read_propensity(df: pd.DataFrame, given: ColumnLike, rows: Mask) -> Floats | None:
     "The known chance of assignment in each of the rows."
     if given is None:
         return None
@@ -337,7 +335,7 @@ def read_design(request: Request, rows: Mask, checks: bool = True) -> Study:
         crossed_clusters=read_groups(clusters[1:]) if clusters[1:] else None,
         absorbed=np.column_stack([read_groups([one], ids=False) for one in effects]) if effects else None,
         strata=None,
-        propensity=_read_propensity(df, options["propensity"], rows),
+        propensity=read_propensity(df, options["propensity"], rows),
         randomized=options["randomized"],
         schema=Schema((), (), (), True),
         index=df.index if rows.all() else df.index[rows],

@@ -65,10 +65,8 @@ _MOST_LEVELS = 20  # a column with more is a time or an identifier
 def _stated_levels(censored: Any, stored: pd.Series) -> list[Any]:
     "The levels in `censored=`, with an empty text for the blanks. The column must be able to hold each."
     named = list(censored) if pd.api.types.is_list_like(censored) else [censored]
-    if isinstance(censored, pd.DataFrame | dict) or not all(map(pd.api.types.is_scalar, named)):
-        raise ValueError("censored= must be a level of the event's column, or a list of its levels.")
-    if len(named) > _MOST_LEVELS:
-        raise ValueError("censored= takes levels of the event's column, and not a value for each row.")
+    if len(named) > _MOST_LEVELS or not all(map(pd.api.types.is_scalar, named)):
+        raise ValueError("censored= takes a level of the event's column or a list of them, and not a column.")
     named = ["" if pd.isna(level) else level for level in named]
     declared = getattr(stored.dtype, "categories", [])
     possible = [*distinct_labels(stored)[1], *map(label, [*stored_codes(stored), *declared])]
@@ -102,16 +100,13 @@ def _plain_censoring(values: pd.Series, levels: list[str], causes: list[str]) ->
     else:
         is_only_other = len(censoring) == 1 and not holds_numbers(values)
         is_plain = len(rest) <= 1 and (rest <= {*_EVENTS, "1"} or is_only_other)
-    if is_plain:
-        return censoring
-    asked = f"{values.name!r} holds {listing(levels, _MOST_LEVELS)}. Name the levels that are censoring"
-    if causes:
+    if not is_plain:
         raise ValueError(
-            f"{asked} with censored=, or pass censored=[] if none is. The others compete with the cause."
+            f"{values.name!r} holds {listing(levels, _MOST_LEVELS)}. Name the levels that are censoring with "
+            "censored=, or pass censored=[] if none is. The others are the event, or compete with the one "
+            "that cause= names."
         )
-    raise ValueError(
-        f"{asked} with censored=. The others are then the event; if they compete, name one with cause=."
-    )
+    return censoring
 
 # %% ../../nbs/study/status.ipynb #38582386
 def _reading(name: str, kinds: dict[str, int], codes: Floats) -> Reading:

@@ -9,7 +9,7 @@ __all__ = ['Totals', 'Where', 'DesignNames', 'Study', 'Origin', 'nameable']
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -300,11 +300,10 @@ class Study:
         numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
         arrays: dict[str, Any] = {}
         for one in fields(self):
-            values = getattr(self, one.name)
-            if isinstance(values, np.ndarray | pd.Index):
-                arrays[one.name] = (
-                    cast(Any, values).T.take(numbers, axis=-1).T
-                )  # each column stays in one piece
+            values: Any = getattr(self, one.name)
+            if hasattr(values, "shape"):
+                # Transposed, so that each column stays in one piece.
+                arrays[one.name] = values.T.take(numbers, axis=-1).T
         return replace(self, **arrays)
 
     def take(

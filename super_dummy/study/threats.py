@@ -106,10 +106,8 @@ class Threat(str):
 
     def about(self, whom: str) -> "Threat":
         "The same threat, for one outcome, arm or group of several."
-        return Threat(
-            self.kind,
-            **self.facts | {"outcomes": ", ".join(filter(None, [whom, self.facts.get("outcomes")]))},
-        )
+        outcomes = ", ".join(filter(None, [whom, self.facts.get("outcomes")]))
+        return Threat(self.kind, **self.facts | {"outcomes": outcomes})
 
     def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, Any]]:
         return (self.kind,), self.facts
