@@ -20,7 +20,6 @@ from ..dummies.compliance import held_out_compliance
 from ..dummies.dose import fit_thresholds, with_threshold_table
 from ..dummies.instrument import super_weights
 from ..files.labels import listing
-from ..files.outputs import replacing
 from ..inference.display import Block, Displayed, Section, as_page, p_text, plain
 from ..inference.events import Range
 from ..inference.joint import holm
@@ -33,6 +32,7 @@ from ..iv.regression.tsls import regression_of
 from . import clinical, sections
 from .findings import Findings, Variation, flow, is_trial, violations
 from .shown import shown_rows, shown_terms
+from .typeset import saved_text
 from .wording import concerned, said_once
 from ..scores.steps import Studies, fit_models, read_studies
 from ..study.arguments import spell_checked
@@ -124,14 +124,14 @@ class Report(Displayed):
         path: str | Path | None = None,  # Where to save it, if anywhere
     ) -> str:
         "The report as JSON; `null` stands for an unbounded end."
-        return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False), path)
+        return saved_text(json.dumps(self.to_dict(), indent=1, allow_nan=False), path)
 
     def to_html(
         self,
         path: str | Path | None = None,  # Where to save it, if anywhere
     ) -> str:
         "The report as one HTML file that needs nothing else."
-        return _saved(as_page(self.blocks()), path)
+        return saved_text(as_page(self.blocks()), path)
 
 # %% ../../nbs/report/analyze.ipynb #22f9f6b3
 def _by_term(rows: Any) -> Any:
@@ -384,10 +384,3 @@ def _of_regressions(studies: Studies, last: dict[Term, Study]) -> Analysis:
             shown, fit, used, trial, overturned, f"They need {need}."
         )
     return results, findings
-
-# %% ../../nbs/report/analyze.ipynb #6b060fc0
-def _saved(text: str, path: str | Path | None) -> str:
-    if path is not None:
-        with replacing(path) as file:
-            file.write(text.encode())
-    return text

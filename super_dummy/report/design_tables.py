@@ -100,7 +100,8 @@ def design_notes(panel: Panel, with_itt: bool) -> Iterator[str]:
     study = max(panel.by_term.values(), key=lambda study: study.n_missing)
     estimand = _estimand(panel, study)
     yield estimand_note(estimand)
-    if censored := [each.outcome_name for each in panel.by_term.values() if each.censored]:
+    censored = [each.outcome_name for each in panel.by_term.values() if each.censored]
+    if censored:
         yield (
             f"For {listing(censored, 12)}, censoring is taken to be at random given the covariates, "
             "assignment and treatment."

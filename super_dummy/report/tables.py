@@ -159,11 +159,14 @@ def _foot(results: Results, aside: set[str], labels: Labels) -> tuple[list[Row],
 def _sentences(result: Result | Bounds) -> Iterator[str]:
     "What a reader must know of one column."
     yield estimand_note(result.definition)
-    if instruments := _design(result, "instruments"):
+    instruments, weights, clusters = (
+        _design(result, role) for role in ("instruments", "weights", "clusters")
+    )
+    if instruments:
         yield f"{'Instruments' if len(instruments) > 1 else 'Instrument'}: {listing(instruments)}."
-    if weights := _design(result, "weights"):
+    if weights:
         yield f"Rows are weighted by {listing(weights)}."
-    if clusters := _design(result, "clusters"):
+    if clusters:
         yield f"Standard errors, in parentheses, are clustered by {' and '.join(map(repr, clusters))}."
     elif "n_clusters" not in _details(result):
         yield "Standard errors, in parentheses, are robust."
@@ -204,7 +207,8 @@ def _numbers(results: Results, level: float, planned: float | None) -> pd.DataFr
             frame = fit.tidy(level=level, planned=planned)
         else:
             frame = fit.tidy(level=Looks(fit.n_obs, planned).level(level))
-            frame = frame.xs("always_reporters", level=1) if frame.index.nlevels > 1 else frame[:1]  # type: ignore[assignment]
+            frame = frame[frame.index.get_level_values(-1) == "always_reporters"]
+            frame.index = frame.index.get_level_values(0)  # with several arms, the arm
         frames[name] = frame.assign(
             n_obs=fit.n_obs, n_used=_n_used(fit), n_missing=fit.n_missing, estimand=fit.estimand
         )

@@ -16,8 +16,8 @@ from fastcore.basics import groupby
 
 from ..files.labels import label, listing, suggestion
 from ..inference.estimand import Estimand
+from ..study.expressions import parsed
 from ..study.study import Where
-from ..study.subset import parsed_query
 
 # %% ../../nbs/report/wording.ipynb #883254ee
 _RELATIONS = {
@@ -69,7 +69,7 @@ def scope_in_words(scope: str) -> str:
     if not isinstance(scope, Where):
         return scope
     try:
-        return f"where {_condition(parsed_query(scope.query))}"
+        return f"where {_condition(parsed(scope.query))}"
     except ValueError:  # a column's name, which need not be a valid query
         return f"where {scope.query!r} holds"
 
