@@ -167,6 +167,8 @@ def test_a_policy_asks_which_way_a_risk_is_better(rng):
     with pytest.raises(ValueError, match="lower_is_better"):
         forest.policy_tree(depth=1)
     assert np.mean(forest.policy_tree(depth=1, lower_is_better=True).predict(X) == (X.x > 0)) > 0.9
+    forest.fit(X, np.minimum(dies, 2), z, event=dies < 2, horizon=1, measure="restricted_mean")
+    assert np.mean(forest.policy_tree(depth=1).predict(X) == (X.x > 0)) > 0.9
 
 
 # Guesses

@@ -80,10 +80,12 @@ class Cells:
         "A column from the readings of its distinct values."
         return as_numbers(values.set_axis(list(self.values)).reindex(self.codes).reset_index(drop=True))
 
-    def row(self, place: int) -> str:
-        "The first row that holds a value, for a message."
+    def doubt(self, place: int, kind: str, cure: str) -> Ambiguity:
+        "The doubt that one value raises in a column of this kind."
         row = (self.codes == list(self.values)[place]).argmax() + 1
-        return f"row {row} has {self.texts[place]!r}"
+        return Ambiguity(
+            f"Column {self.name!r} holds {kind}, but row {row} has {self.texts[place]!r}. {cure}", place
+        )
 
     def words(self) -> pd.Series:
         "The values as labels."
@@ -110,15 +112,6 @@ class Cells:
         self._check_words(numbers)
         return self.words()
 
-    def refuse_na(self) -> None:
-        "Ask what NA means here."
-        place = self.texts.index("NA")
-        raise Ambiguity(
-            f"In column {self.name!r}, {self.row(place)}, which could be a gap or a code like the others. "
-            f"Use --missing=NA if it is a gap, or --categorical {self.name} if not.",
-            place,
-        )
-
     def _dates(self) -> pd.Series | None:
         "The values as dates, if most of them are."
         half = len(self.texts) / 2
@@ -129,12 +122,8 @@ class Cells:
         if max(dates.count(), date_like) <= half:
             return None
         if dates.hasnans:
-            place = int(dates.isna().argmax())
-            raise Ambiguity(
-                f"Column {self.name!r} holds dates, but {self.row(place)}. Correct it, check --date-format, "
-                "or use --missing if it means missing.",
-                place,
-            )
+            cure = "Correct it, check --date-format, or use --missing if it means missing."
+            raise self.doubt(int(dates.isna().argmax()), "dates", cure)
         return dates
 
     def _decimal_mark(self) -> str:
@@ -145,10 +134,11 @@ class Cells:
         is_plain = "." in self.texts[differ[0]] and self.reading.separator != ";"
         if self.marks == {"."} or ("." in self.marks and is_plain):
             return "."
-        raise Ambiguity(
-            f"In column {self.name!r}, {self.row(differ[0])}, which can be read two ways. Say which mark is "
-            f"the decimal one, with --decimal . or --decimal , or use --categorical {self.name} for labels.",
+        raise self.doubt(
             differ[0],
+            "numbers",
+            "That can be read two ways. Say which mark is the decimal one, with --decimal . or --decimal , "
+            f"or use --categorical {self.name} for labels.",
         )
 
     def _check_words(self, numbers: list[Any]) -> None:
@@ -158,16 +148,14 @@ class Cells:
         are_bands = not n_numbers and count_matching(_BAND, words)
         number_like = 0 if are_bands else count_matching(_NUMBER_LIKE, words)
         with_units = count_matching(_WITH_UNIT, words) if len(numbers) > _MOST_DOSES else 0
-        if 2 * (n_numbers + max(number_like, with_units)) < len(numbers):
-            return
-        if re.fullmatch(r"[+−-]?\d[\d.,'’\s]*([eE][+-]?\d+)?", words[0]):
-            cure = "Say how they are written, as in --decimal , or --thousands , or --decimal , --thousands ."
-        elif re.match(r"(?!#).*\d", words[0]):
-            cure = f"Save it as a plain number, or use --categorical {self.name} if the values are labels."
-        else:
-            cure = f"Use --missing={words[0]!r} if it means missing, or --categorical {self.name} for labels."
-        place = numbers.index(None)
-        raise Ambiguity(f"Column {self.name!r} holds numbers, but {self.row(place)}. {cure}", place)
+        if 2 * (n_numbers + max(number_like, with_units)) >= len(numbers):
+            raise self.doubt(
+                numbers.index(None),
+                "numbers",
+                "If that is a number, save it as a plain one, or name its marks with --decimal and "
+                f"--thousands. Use --missing={words[0]!r} if it means missing, or --categorical {self.name} "
+                "for labels.",
+            )
 
 # %% ../../nbs/files/cells.ipynb #d309e12f
 _REGIONS = {"EMEA", "APAC", "APJ", "LATAM"}
@@ -278,7 +266,8 @@ def typed_columns(
         one = cells[name] if is_gap else Cells(name, columns[name], reading, keep_na=True)
         try:
             if not (is_gap or is_stated or meaning == "region"):
-                one.refuse_na()
+                cure = f"Use --missing=NA if that is a gap, or --categorical {name} if it is one more code."
+                raise one.doubt(one.texts.index("NA"), "short codes", cure)
             values = one.ids() if name in ids else one.typed(marks)
         except ValueError as doubt:
             values = one.words()

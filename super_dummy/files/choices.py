@@ -76,6 +76,10 @@ class Reading:
         return rows[: -self.footer_rows]
 
 # %% ../../nbs/files/choices.ipynb #14149adc
+_AS_NAME = "Give each name by itself. If the file's were misread, check --header-row and --separator."
+_IN_EXPRESSION = "Text needs quotes, as in \"site == 'North'\"."
+
+
 def _plain(name: str) -> str:
     "A name without its case, and with spaces for underscores."
     return folded(name.replace("_", " "))
@@ -114,15 +118,7 @@ class Chooser:
                 if len(matches) > 1:
                     raise BadInput(f"The file has {len(matches)} columns named {name!r}: rename all but one.")
                 if not matches:
-                    raise BadInput(f"The file has no column {name!r}. {self._cure(name, text)}")
+                    cure = _IN_EXPRESSION if parts else _AS_NAME
+                    raise BadInput(f"The file has no column {name!r}. {suggestion(name, names)} {cure}")
                 self.renamed[matches[0]] = name
         return self.renamed
-
-    def _cure(self, name: str, text: str) -> str:
-        "What to do about an absent column, which is the whole `text` or a part of it."
-        nearest = suggestion(name, self.names)
-        if name != text:
-            return f"{text!r} names it. {nearest} Text needs quotes, as in \"site == 'North'\"."
-        if "," in name:
-            return "Give each name by itself, with no commas."
-        return f"{nearest} If its names were misread, check --header-row and --separator."

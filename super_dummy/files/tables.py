@@ -205,13 +205,11 @@ def _explained(path: Path, error: Exception, encoding: str | None) -> Exception:
     "A library's error, with its cause and its cure."
     if isinstance(error, ImportError):
         return ImportError(f"Reading {path.name} needs an extra: pip install 'super_dummy[files]'")
-    if isinstance(error, UnicodeError):
+    if isinstance(error, UnicodeError) or type(error) is LookupError:
         return ValueError(
-            f"{path.name} is not {encoding or 'utf-8'} text. Name its encoding: --encoding cp1252 for a CSV "
-            "file from Windows, --encoding utf-16 for Excel's Unicode text."
+            f"{path.name} cannot be read with --encoding {encoding or 'utf-8'}. Name its own: --encoding "
+            "cp1252 for a CSV file from Windows, --encoding utf-16 for Excel's Unicode text."
         )
-    if type(error) is LookupError:
-        return ValueError(f"--encoding {encoding} is unknown: try utf-8, cp1252 or utf-16.")
     return ValueError(f"{path.name} is damaged or locked, or is not what its ending says: {error}")
 
 # %% ../../nbs/files/tables.ipynb #17f45594

@@ -69,18 +69,14 @@ def text_lines(content: bytes, separator: str) -> Lines:
         for cells in reader:
             taken = list(islice(copies, reader.line_num - number + 1))
             if len(taken) > 1 and _swallows_rows(taken, cells, separator):
-                break
+                raise csv.Error
             yield number, cells
             number += len(taken)
-        else:
-            return
-    except csv.Error as error:  # a cell past the reader's limit
-        if reader.line_num == number:
-            raise BadInput(f"Line {number} cannot be read: {error}. Shorten that cell.") from None
-    raise BadInput(
-        f"A quotation mark in line {number} opens a cell that takes in the lines below it. Remove that "
-        "mark, or close it in the same line."
-    )
+    except csv.Error:  # which the reader raises for a cell past its limit
+        raise BadInput(
+            f"A quotation mark in line {number} opens a cell that takes in the lines below it, or a cell "
+            "there is too long. Remove that mark or close it in the same line, or shorten the cell."
+        ) from None
 
 # %% ../../nbs/files/text.ipynb #684bc0ea
 def _line_by_line(layout: Layout, reading: Reading) -> pd.DataFrame:

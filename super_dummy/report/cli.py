@@ -120,19 +120,20 @@ def parser() -> argparse.ArgumentParser:
 # %% ../../nbs/report/cli.ipynb #2fb7e001
 def _events(events: list[str], outcomes: list[str]) -> Any:
     "The event of a lone outcome, or that of each outcome which is a time."
-    if len(events) > max(len(outcomes), 1):
-        raise ValueError("--event names more columns than there are outcomes. Give one for each time.")
+
     named = {}
     for text in events:
         time, _, event = text.partition("=")
         if time.strip() in outcomes and event and not event.startswith("="):  # "days == 0" is a comparison
             named[time.strip()] = event.strip()
-    if len(outcomes) < 2:
+    if len(outcomes) < 2 and len(events) == 1:
         return named[outcomes[0]] if named else events[0]
     if len(named) == len(events):
         return named
-    if named or len(events) < len(outcomes):
-        raise ValueError("With several outcomes, say whose event it is: write each of --event as TIME=EVENT.")
+    if named or len(events) != len(outcomes):
+        raise ValueError(
+            "Give one event for each outcome that is a time: write each of --event as TIME=EVENT."
+        )
     return dict(zip(outcomes, events))
 
 
@@ -188,14 +189,11 @@ def _save_effects(report: Report, table: pd.DataFrame, ids: list[str], path: str
 
 def _report(source: str, flags: Flags, as_json: bool, forest: bool) -> None:
     "Print the report, and save it or each person's effect."
-    for name in ARGUMENTS["the table of effects"]:
-        if name in flags:
-            raise ValueError(
-                f"{flag(name)} is for the table of effects. Add --table with a file to save it in."
-            )
+
     ids = flags.pop("id", [])
     page = flags.pop("html", None)
     effects = flags.pop("effects", None)
+    _check_flags(flags, analyze, "without --table")
     if ids and effects is None:
         raise ValueError("--id names columns to copy into the file of --effects. Give both, or neither.")
     targets = [check_target(path).resolve() for path in (page, effects) if path is not None]

@@ -14,7 +14,7 @@ from ast import Attribute, BinOp, BoolOp, Call, Compare, Constant, Name, UnaryOp
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
@@ -82,17 +82,19 @@ def parsed(text: str) -> expr:
         tree = ast.parse(f"({_TOKENS.sub(in_python, text)}\n)", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise ValueError(
-            f"{text!r} has a slip, or something that an expression cannot hold. A name with spaces or signs "
-            "goes in `backticks`."
+            f"{text!r} is not a valid query or term: it has a slip, or something that an expression cannot "
+            "hold. Write it like \"age >= 18 and site != 'A'\", with `backticks` around a name that has "
+            "spaces or signs."
         ) from None
-    for node in _columns(tree, functions=True):
-        node.id = names.get(node.id, node.id)
+    for node in ast.walk(tree):
+        if isinstance(node, Name):
+            node.id = names.get(node.id, node.id)
     return tree
 
 
-def _columns(tree: expr, functions: bool = False) -> list[Name]:
-    "The nodes that name a column, or if asked a function."
-    called = {node.func for node in ast.walk(tree) if isinstance(node, Call) and not functions}
+def _columns(tree: expr) -> list[Name]:
+    "The nodes that name a column, and not a function."
+    called = {node.func for node in ast.walk(tree) if isinstance(node, Call)}
     return [node for node in ast.walk(tree) if isinstance(node, Name) and node not in called]
 
 
@@ -285,6 +287,16 @@ def as_amounts(
     return read_numbers(values if index is None else values.set_axis(index), cure)
 
 # %% ../../nbs/study/expressions.ipynb #127fe020
+def _centered(values: Floats) -> Floats:
+    "Each value less the mean of those that are known."
+    return values - pd.Series(values).mean()
+
+
+def _scaled(values: Floats) -> Floats:
+    "The same in standard deviations."
+    return _centered(values) / pd.Series(values).std()
+
+
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -296,17 +308,6 @@ _OPERATORS: dict[type, np.ufunc] = {
 }
 _IN_NUMPY = r"(np\.)?(log(1p|2|10)?|exp|sqrt|abs|arcsinh|sin|cos|floor|ceil|square|power|minimum|maximum)"
 _FROM_R = {"asinh": "arcsinh", "ceiling": "ceil", "pmin": "minimum", "pmax": "maximum"}
-
-
-def _standardized(values: Floats, center: Any = True, scale: Any = True, ddof: Any = 1) -> Floats:
-    "As R's scale, in which `center` and `scale` are each true, false or the number to use."
-    known = ~np.isnan(values)
-    if center is True:
-        center = values[known].sum() / known.sum()
-    values = values - float(center)
-    if scale is True:
-        scale = np.sqrt(np.square(values[known]).sum() / (known.sum() - ddof))
-    return values if scale is False else values / float(scale)
 
 # %% ../../nbs/study/expressions.ipynb #408d6a05
 @dataclass(frozen=True, eq=False)
@@ -375,11 +376,6 @@ class Reader:
             raise ValueError(f"{written(node)} must be a value, such as 2, True or 'North'.")
         return self.value(node)
 
-    def settings(self, call: Call) -> tuple[list[Any], dict[Any, Any]]:
-        "All the arguments after a function's first, by position and by name."
-        named = {keyword.arg: self.setting(keyword.value) for keyword in call.keywords}
-        return list(map(self.setting, call.args[1:])), named
-
     def _computed(self, node: expr) -> Any:
         "The value of a sign or a function."
         match node:
@@ -400,8 +396,8 @@ class Reader:
                 return self._computed(Compare(column, [ast.In()], [values]))
             case Call(Attribute(column, "between"), [low, high], []):
                 return self._computed(Compare(low, [ast.LtE(), ast.LtE()], [column, high]))
-            case Call(Attribute(Name(name), "isna" | "isnull"), [], []) | Call(
-                Name("is.na" | "np.isnan"), [Name(name)], []
+            case Call(Attribute(Name(name), "isna" | "isnull"), []) | Call(
+                Name("is.na" | "np.isnan"), [Name(name)]
             ):
                 return _gaps(self.column(name))
             case Call(Attribute(Name(name), "notna" | "notnull"), [], []):
@@ -410,14 +406,8 @@ class Reader:
                 return self._applied(node, np.negative, part)
             case BinOp(left, sign, right) if type(sign) in _OPERATORS:
                 return self._applied(node, _OPERATORS[type(sign)], left, right)
-            case Call(Name("center"), [part], []) if names_in(part):
-                return self._applied(node, partial(_standardized, scale=False), part)
-            case Call(Name("scale"), [part, *_]) if names_in(part):
-                given, named = self.settings(node)
-                try:
-                    return self._applied(node, lambda values: _standardized(values, *given, **named), part)
-                except TypeError:
-                    raise ValueError(f"{written(node)}: its arguments are center, scale and ddof.") from None
+            case Call(Name("center" | "scale" as name), [part], []):
+                return self._applied(node, _centered if name == "center" else _scaled, part)
             case Call(Name("np.where" | "where" | "ifelse"), [condition, yes, no], []):
                 holds = self.truth(condition)
                 choices = self.where(holds).numbers(yes), self.where(~holds).numbers(no)
@@ -428,8 +418,8 @@ class Reader:
                     return self._applied(node, function, *parts)
         raise ValueError(
             f"{written(node)} is not a column or a value, and an expression cannot hold it. It takes "
-            "comparisons, arithmetic, and functions such as log, sqrt and np.where. Compute anything else "
-            "as a column first."
+            "comparisons, arithmetic, and functions such as log, center, scale and np.where, with no "
+            "options. Compute anything else as a column first."
         )
 
     def _applied(self, node: expr, function: Any, *parts: expr) -> Any:

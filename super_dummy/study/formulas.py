@@ -7,6 +7,7 @@ __all__ = ['Formula', 'formula_request']
 
 # %% ../../nbs/study/formulas.ipynb #2729738b
 import ast
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import chain, product
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..files.frames import check_size, fits_in_memory, is_partitioned
+from ..files.frames import check_size
 from ..files.labels import BadInput
 from .checks.missing import check_codes, check_compared
 from super_dummy.study.columns import (
@@ -43,8 +44,7 @@ _FORM = "Write it like 'y ~ x1 + x2 | site | d ~ z'."
 
 def _terms(text: str, has_effects: bool) -> Terms:
     "The terms of a sum. Fixed effects hold an intercept, so beside them 0 and -1 change nothing."
-    if not text:
-        raise ValueError(f"A part of the formula is empty. {_FORM}")
+
     parts = cut(text, "+", "-")
     if not parts[0][1]:  # a leading sign
         del parts[0]
@@ -74,21 +74,19 @@ class Formula:
             raise ValueError(f"formula= must be text. {_FORM}")
         model, *rest = split(text, "|")
         sides = split(model, "~")
-        if len(sides) != 2 or not all(sides):
+        if len(sides) != 2:
             raise ValueError(f"formula={text!r} needs one ~ between its outcome and its terms. {_FORM}")
         left, right = sides
         if len(split(left, "+")) > 1:
             fault = f"{left!r} could be several outcomes or their sum. For the sum, write I({left})."
             raise BadInput(fault, "For several, fit each and use compare.", "For several, run each apart.")
-        bracketed = [part for part in split(right, "+") if part.startswith("[") and part.endswith("]")]
-        right = " + ".join(part for part in split(right, "+") if part not in bracketed) or "1"
+        bracketed = [part for part in split(right, "+") if re.fullmatch(r"(?s)\[.*~.*\]", part)]
+        right = " + ".join(part for part in split(right, "+") if part not in bracketed)
         rest += [part[1:-1] for part in bracketed]
         stages = [part for part in rest if len(split(part, "~")) == 2]
         absorbed = [part for part in rest if part not in stages]
         if len(stages) > 1 or len(absorbed) > 1:
             raise ValueError(f"formula={text!r} has too many parts. {_FORM}")
-        if bracketed and not stages:
-            raise ValueError(f"formula={text!r} needs a ~ inside its brackets, as in [d ~ z].")
 
         self.outcome = Term([Factor(left)])
         self.effects = _effects(*absorbed) if absorbed else []
@@ -292,9 +290,7 @@ def formula_request(df: Any, text: str, options: Options, **own: Any) -> Request
         formula = Formula(text)
     except RecursionError:
         raise ValueError("A term has too many brackets or signs. Compute it as a column.") from None
-    if is_partitioned(df) and not fits_in_memory(df):
-        raise ValueError("formula= cannot be done by partition. Name the roles' columns in its place.")
-    df = checked_frame(df.compute() if is_partitioned(df) else df)
+    df = checked_frame(df)
     subset = options.get("subset")
     rows = subset_rows(df, subset)
     check_size(len(df) if rows is None else int(rows.sum()), len(formula.terms))

@@ -15,9 +15,9 @@ import pandas as pd
 
 from ..files.labels import listing
 from .columns import Codes, ColumnLike, Mask, find_column, is_known
-from .expressions import written
+from .expressions import parsed, written
 from .strata import any_in, crossing
-from .subset import parsed_query, queried, subset_rows
+from .subset import queried, subset_rows
 
 # %% ../../nbs/study/long_subset.ipynb #bb6f5aec
 class Condition(NamedTuple):
@@ -50,7 +50,7 @@ def _conditions(df: pd.DataFrame, subset: ColumnLike) -> Iterator[Condition]:
         holds = np.asarray(subset_rows(df, subset))
         yield Condition(subset_columns(df, subset), False, holds, is_known(find_column(df, subset, "subset")))
         return
-    for query in map(written, _parts(parsed_query(subset))):
+    for query in map(written, _parts(parsed(subset))):
         holds = np.asarray(subset_rows(df, query))
         columns = queried(query)
         known = np.all([is_known(find_column(df, name, "subset")) for name in columns], axis=0)

@@ -76,93 +76,68 @@ _MOST_TERMS = 2000  # each `*` doubles them
 _MOST_FACTORS = 10  # in one term; each label among them doubles the margins that must be looked for
 
 
-def _check_count(count: int, text: str) -> None:
-    "Refuse more terms than could be meant."
-    if count > _MOST_TERMS:
-        raise ValueError(f"{text!r} has over {_MOST_TERMS:,} terms. Cross fewer columns.")
-
-
 def _products(first: Terms, second: Terms, text: str) -> Terms:
     "Each of the first terms times each of the second."
-    _check_count(len(first) * len(second), text)
-    terms = [Term(one.factors + other.factors) for one, other in product(first, second)]
-    if max(map(len, terms)) > _MOST_FACTORS:
-        raise ValueError(f"{text!r} crosses over {_MOST_FACTORS} factors in one term. Cross fewer.")
-    return list(dict.fromkeys(terms))
+    longest = max(map(len, first)) + max(map(len, second))
+    if len(first) * len(second) > _MOST_TERMS or longest > _MOST_FACTORS:
+        raise ValueError(
+            f"{text!r} has over {_MOST_TERMS:,} terms, or over {_MOST_FACTORS} factors in one. Cross fewer."
+        )
+    return [Term(one.factors + other.factors) for one, other in product(first, second)]
 
 
-def _crossed(first: Terms, second: Terms, text: str) -> Terms:
-    "The same, unless a number would be crossed with a term, or a factor with itself."
+def _combined(first: Terms, sign: str, second: Terms, text: str) -> Terms:
+    "The terms that a sign makes of those on its two sides."
+    if sign == "+":
+        return first + second
+    if sign == "-":
+        if not set(second) <= set(first):
+            raise ValueError(
+                f"{text!r} takes away what is not among its terms. A difference is written I(a - b), and a "
+                "name with a hyphen goes in `backticks`."
+            )
+        return [term for term in first if term not in second]
     if not (first and second and all(first + second)):
         raise ValueError(
             f"{text!r} crosses a term with a number. Arithmetic goes inside I(), as in I(1 / x)."
         )
-    shared = set(chain(*first)) & set(chain(*second))
-    if shared:
-        name = min(factor.text for factor in shared)
-        raise ValueError(f"{text!r} crosses {name} with itself. For its square, write I({name}**2).")
-    return _products(first, second, text)
+    together = Term([factor for term in first for factor in term.factors])
+    for factor in chain(*second):
+        if factor in together:
+            raise ValueError(
+                f"{text!r} crosses a factor with itself. For a square, write I({factor.text}**2)."
+            )
+    if sign == "/":
+        return first + _products([together], second, text)
+    crossed = _products(first, second, text)
+    return first + second + crossed if sign == "*" else crossed
 
 # %% ../../nbs/study/terms.ipynb #210f25d2
+_OF_COMPARISONS = ["<", ">", "<=", ">=", "==", "!=", "&", "|", "!", "%in%", "in", "not", "and", "or"]
+
+
 def expanded(text: str) -> Terms:
-    "The terms of a sum, in the order written. The intercept is among them only where a 1 is."
-    terms: Terms = []
-    for sign, part in cut(text, "+", "-"):
-        more = _product(part, text)
-        if sign == "+":
-            terms = list(dict.fromkeys(terms + more))
-            _check_count(len(terms), text)
-        elif set(more) <= set(terms):
-            terms = [term for term in terms if term not in more]
-        else:
-            raise ValueError(
-                f"{text!r} takes away {part}, which is not among its terms. A difference is written "
-                "I(a - b), and a name with a hyphen goes in `backticks`."
-            )
-    return terms
-
-
-def _product(text: str, whole: str) -> Terms:
-    "The terms of `a*b` or `a/b`, which is a part of the `whole` sum."
-    (_, first), *others = cut(text, "*", "/")
-    whole = text or whole
-    terms = _interaction(first, whole)
-    for sign, part in others:
-        more = _interaction(part, whole)
-        crossed = _crossed(terms, more, whole)
-        if sign == "*":
-            terms += more + crossed
-        else:
-            together = Term([factor for term in terms for factor in term.factors])
-            terms += _products([together], more, whole)
-    return terms
-
-
-def _interaction(text: str, whole: str) -> Terms:
-    "The terms of `a:b`."
-    terms, *others = (_power(part, whole) for part in split(text, ":", "%in%"))
-    for more in others:
-        terms = _crossed(terms, more, whole)
-    return terms
-
-
-def _power(text: str, whole: str) -> Terms:
-    "The terms of `(a + b)^2`, or the one term of `a^2`."
+    "The terms, in the order written. The intercept is among them only where a 1 is."
+    for signs in ("+-", "*/", ":"):  # from the one that binds least
+        (_, first), *others = cut(text, *signs)
+        if others:
+            terms = expanded(first)
+            for sign, part in others:
+                terms = list(dict.fromkeys(_combined(terms, sign, expanded(part), text)))
+            return terms
     base, *powers = split(text, "^", "**")
-    terms = _unit(base, whole)
-    if not powers:
-        return terms
-    power = "^".join(powers)
-    if not re.fullmatch(r"\d*\.?\d+", power):
-        raise ValueError(
-            f"{text!r} has two readings. Write I({text}) for a power, or {base}:{powers[0]} for an "
-            "interaction. Among the fixed effects, after a |, it can stay as it is."
-        )
-    if list(map(len, terms)) == [1]:
+    return _power(base, "^".join(powers), text) if powers else _unit(base)
+
+
+def _power(base: str, power: str, text: str) -> Terms:
+    "The terms of `(a + b)^2`, or the one term of `a^2`."
+    terms = _unit(base)
+    if list(map(len, terms)) == [1] and re.fullmatch(r"\d*\.?\d+", power):
         return [Term([Factor(f"I({text})")])]
-    if len(terms) < 2 or not power.isdigit() or int(power) < 1:
+    if len(terms) < 2 or not re.fullmatch(r"[1-9]\d*", power):
         raise ValueError(
-            f"{text!r} crosses no terms. For arithmetic, write it inside I(), with * for a product."
+            f"{text!r} has two readings. Write I({text}) for a power, with * for any product in it, or "
+            f"{base}:{power} for an interaction. Among the fixed effects, after a |, it can stay as it is."
         )
     crossed = terms
     for _ in terms[1 : int(power)]:
@@ -170,10 +145,10 @@ def _power(text: str, whole: str) -> Terms:
     return crossed
 
 
-def _unit(text: str, whole: str) -> Terms:
+def _unit(text: str) -> Terms:
     "The terms of a factor, or of a sum in brackets."
     if not text:
-        raise ValueError(f"{whole!r} has a sign with no term beside it.")
+        raise ValueError("The formula has a sign with no term beside it.")
     if text == "1":
         return [Term()]
     if re.match(r"\(\s*[01]\s*(\+[^|]*)?\|", text):
@@ -182,10 +157,9 @@ def _unit(text: str, whole: str) -> Terms:
             "or as fixed effects, as in 'y ~ x | site'."
         )
     if text[0] + text[-1] == "()":
-        parts = split(text[1:-1], "<", ">", "<=", ">=", "==", "!=", "&", "|", "!", "in", "not", "and", "or")
-        if len(parts) == 1 and not re.search(r"%in%\s*(c\(|\[)", text):
+        if len(split(text[1:-1], *_OF_COMPARISONS)) == 1:
             return expanded(text[1:-1])
-        text = f"I{text}"  # a comparison
+        text = f"I{text}"
     factor = Factor(text)
     if not factor.columns:
         raise ValueError(
@@ -193,5 +167,5 @@ def _unit(text: str, whole: str) -> Terms:
             "as in I(income / 1000). A name that is a number, or has spaces, goes in `backticks`."
         )
     if isinstance(factor.tree, Compare | BoolOp | UnaryOp | BinOp):
-        raise ValueError(f"{text!r} must stand inside I(), with all of its arithmetic, as in I({whole}).")
+        raise ValueError(f"Write I({text}), and put any arithmetic on either side of it inside I() too.")
     return [Term([factor])]

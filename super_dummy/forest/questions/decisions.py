@@ -45,7 +45,8 @@ class DecidingForest(CheckedForest):
     def _better(self, lower_is_better: bool | None) -> float:
         "1 if a higher outcome is better, and −1 if a lower one is."
         check_is_fitted(self, "schema_")
-        return better_sign(self.definition_, lower_is_better)
+        support = next(iter(self._forests.values())).support_
+        return better_sign(self.definition_, support.outcomes if support else None, lower_is_better)
 
     def _arm_sign(self) -> float:
         "−1 if this forest's arm lowers the treatment, and otherwise 1."

@@ -279,7 +279,7 @@ def evaluate(
             "scores= rank people for one offer. Keep one arm and the control with subset=, or pass rules=."
         )
     check_own_arms(study, arms)
-    better = better_sign(Estimand.of(study, ""), lower_is_better)
+    better = better_sign(Estimand.of(study, ""), study.two_values, lower_is_better)
     pairs = pairs_of(request, study, arms)
     values = {
         name: read_numbers(column) if ranks else _chosen(column, arms, list(pairs))

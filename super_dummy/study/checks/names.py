@@ -44,10 +44,13 @@ def check_not_censoring(
 _DEATH = re.compile(r"(?<![a-z])(died|dead|deaths?|deceased|mortality)(?![a-z])", re.IGNORECASE)
 
 
-def check_not_harm(name: str, endpoint: str | None) -> None:
+def check_not_harm(
+    name: str,
+    risk: str | None,  # The words for the outcome, if it is the risk of an event
+) -> None:
     "Refuse to raise an outcome that may be harm, where nobody has said which way is better."
-    if endpoint.startswith("the risk") if endpoint else _DEATH.search(name):
+    if risk or _DEATH.search(name):
         raise ValueError(
-            f"This would favour whoever it raises {endpoint or repr(name)} for. If that is harm, pass "
+            f"This would favour whoever it raises {risk or repr(name)} for. If that is harm, pass "
             "lower_is_better=True. If it is good, pass lower_is_better=False."
         )
