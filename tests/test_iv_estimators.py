@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import super_dummy as sd
-from super_dummy.iv.averages.distribution import contrast_weights, response_weights
+from super_dummy.iv.averages.distribution import contrast_weights, fit_response_weights
 from super_dummy.scores.aipw import fit_scores
 from super_dummy.study.reading import read_study
 
@@ -144,5 +144,5 @@ def test_row_weights_agree_with_the_scores_under_attrition():
     scores = fit_scores(read_study(TRIAL, **ROLES, weights="weight"))
     weights, mean = contrast_weights(scores), scores.sampling.mean
     np.testing.assert_allclose(weights @ scores.study.d, mean(scores.treatment()).value)
-    reported = response_weights(scores) * np.nan_to_num(scores.study.y)
+    reported = fit_response_weights(scores) * np.nan_to_num(scores.study.y)
     np.testing.assert_allclose(weights @ reported, mean(scores.outcome()).value)

@@ -154,7 +154,8 @@ class ComplianceModel(Displayed):
     ) -> pd.Series:
         "D* for rows that were not in the study."
         if self.related:
-            return pd.concat({arm: model.predict(df) for arm, model in self.related.items()})
+            by_arm: dict[str, pd.Series] = {arm: model.predict(df) for arm, model in self.related.items()}
+            return pd.concat(by_arm)
         df = as_pandas(df)
         x = self.schema.encode(df, warn=True)
         contrast = np.zeros(len(df))

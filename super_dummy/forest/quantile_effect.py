@@ -16,7 +16,7 @@ from .quantile import Quantiles
 from .questions.models import ScoredForest
 from .solvers import Points
 from ..inference.estimand import Estimand, conditioned
-from ..iv.averages.distribution import Distribution, orientation, response_weights
+from ..iv.averages.distribution import Distribution, fit_response_weights, orientation
 from ..scores.aipw import Scores
 from ..study.columns import Floats, Mask, read_quantiles
 from ..tree.ensemble.neighbours import Neighbourhood
@@ -71,7 +71,7 @@ def grow_quantile_effect_forest(source: ScoredForest, quantiles: Any) -> Forest:
             f"Quantile effects need one binary instrument, and {study.instrument_names[0]!r} is not binary."
         )
     thirds = np.array([1 / 3, 2 / 3])
-    inverse = scores.nuisances.inverse_weights.scaled * response_weights(scores)
+    inverse = scores.nuisances.inverse_weights.scaled * fit_response_weights(scores)
     below = ((study.y[:, None] <= np.nanquantile(study.y, thirds)) - thirds) * (inverse > 0)[:, None]
     moved = below * ((study.z - scores.nuisances.propensity) / study.z.std())[:, None]
     forest = source._sibling("support_", "threats_")

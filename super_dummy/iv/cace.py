@@ -11,7 +11,7 @@ from typing import Any, Unpack
 
 from ..dummies.compliance import for_few_noncompliers, reversal_notes
 from ..dummies.dose import fit_thresholds, with_threshold_table
-from ..dummies.instrument import super_weights
+from ..dummies.instrument import fit_super_weights
 from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
 from ..inference.events import Range, stage_range
@@ -70,7 +70,7 @@ def cace(
     # those that this call needs besides. Each row gets its scores Γ[Y] and Γ[D].
     needs = [*NEEDS[attrition], *FOR_A_RESULT]
     if method == "super":
-        fitted = fit_models(studies, [*needs, super_weights], in_own_order, contrasts=True)
+        fitted = fit_models(studies, [*needs, fit_super_weights], in_own_order, contrasts=True)
     else:
         fitted = fit_models(studies, needs, contrasts=True)
     thresholds = fit_thresholds(studies, fitted)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dummies.instrument import super_weights
+from ..dummies.instrument import fit_super_weights
 from ..inference.estimand import Estimand
 from ..inference.hypothesis import t_test
 from ..inference.result import Result
@@ -23,7 +23,7 @@ _STRENGTHS = np.linspace(0, 1, 21)  # from equal weights to the compliance score
 
 def _most_precise(adjusted: Effect) -> tuple[Effect, float]:
     "The effect with the mixture of equal weights and the super weights that has the least variance."
-    h = adjusted.scores.model(super_weights)
+    h = adjusted.scores.model(fit_super_weights)
     h = h / np.average(h, weights=adjusted.scores.sampling.weights)
     full = replace(adjusted, average=weighted_by(h)).ratio
     both = stack([adjusted.ratio.itt, full.itt, adjusted.ratio.first_stage, full.first_stage])
@@ -39,7 +39,7 @@ def _most_precise(adjusted: Effect) -> tuple[Effect, float]:
 
 
 def super_estimate(adjusted: Effect, scale: str) -> Result:
-    "The super estimate, with the CACE beside it. The scores need `super_weights`."
+    "The super estimate, with the CACE beside it. The scores need `fit_super_weights`."
     weighted, strength = _most_precise(adjusted)
     wording = "the effect of $treatment on $outcome, compliance-weighted toward those most likely to comply"
     estimand = Estimand.of(adjusted.scores.study, f"{wording} and respond", label="Super estimate")

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import super_dummy as sd
 from super_dummy.datasets.simulate import simulate_trial
-from super_dummy.dummies.instrument import super_weights
+from super_dummy.dummies.instrument import fit_super_weights
 from super_dummy.iv.effect import Question, weighted_by
 from super_dummy.scores.aipw import fit_scores
 from super_dummy.study.reading import read_study
@@ -78,7 +78,7 @@ def estimates(trial, design, methods, attrition, truth):
     )
     for method in methods:
         scores = plain() if method == "standard" else adjusted()
-        h = super_weights(scores) if method == "super" else None
+        h = fit_super_weights(scores) if method == "super" else None
         value = np.average(trial.tau, weights=h * trial.compliance) if truth is None else truth
         yield method, Question(scores, method, weighted_by(h), attrition).bare(), value
 

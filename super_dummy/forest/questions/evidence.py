@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...dummies.instrument import super_weights
+from ...dummies.instrument import fit_super_weights
 from ...inference.estimand import Estimand, conditioned
 from ...inference.events import Range
 from ...inference.result import Result
@@ -153,7 +153,7 @@ def fit_precision(scores: EffectScores) -> Floats:
     source = scores.source
     h = scores.overlap_weights
     if isinstance(source, Scores) and scores.study.instrumented:
-        h = h * super_weights(source)
+        h = h * fit_super_weights(source)
     size = np.abs(scores.residual(h))
     if isinstance(source, SlopeScores):
         size = size * np.sqrt(source.variance)

@@ -136,7 +136,7 @@ def _read_membership(df: pd.DataFrame, membership: ColumnLike, study: Study) -> 
                 f"{values.name!r} is the same for everyone, so it sets no group apart. Check it."
             )
     unknown = np.isnan(probabilities).any(axis=1)
-    partly = unknown & ~np.isnan(probabilities).all(axis=1)
+    partly = np.asarray(unknown & ~np.isnan(probabilities).all(axis=1))
     if partly.any():
         raise ValueError(
             f"Probabilities are missing beside {first_row(columns[0], partly)}. Give all, or none."
@@ -227,7 +227,8 @@ def _table(effect: Effect, scale: str) -> Result:
     stages = pd.DataFrame(columns, list(result.terms))
     for k in np.flatnonzero(np.isfinite(ratio.itt.value)).tolist():
         form = ReducedForm.of(ratio.itt[k], ratio.first_stage[k])
-        stages.iloc[k, 1:] = [form.first_stage_f, intervals(form.confidence_set())]
+        stages.iat[k, 1] = form.first_stage_f
+        stages.iat[k, 2] = intervals(form.confidence_set())
     weak = stages.index[stages.F < WEAK_F]
     if len(weak):
         threat = Threat("weak_in_part", where=f"in {listing(weak)}", advice="rely on the robust sets there")

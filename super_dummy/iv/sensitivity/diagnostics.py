@@ -20,7 +20,7 @@ from ...inference.joining import by_arm_of
 from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, stack
 from ..averages.compliers import traits
-from ..averages.distribution import response_weights
+from ..averages.distribution import fit_response_weights
 from ...scores.aipw import Scores, fit_scores, once_for_all_outcomes
 from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
@@ -110,7 +110,7 @@ def _negative_first_stage(scores: Scores) -> HypothesisTest | None:
 def _negative_probabilities(scores: Scores) -> HypothesisTest | None:
     "A test of the instrument: whether the compliers' share in some fifth of the outcomes is below zero."
     study = scores.study
-    weights = response_weights(scores)
+    weights = fit_response_weights(scores)
     sign = scores.sign()
     fifth = np.searchsorted(np.nanquantile(study.y, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf"), study.y)
     cells = [(d, weights * (study.d == d) * (fifth == j)) for d in (0, 1) for j in range(5)]
