@@ -25,41 +25,40 @@ def excess_events(
     order = np.argsort(time)
     if strata.any():
         order = order[np.argsort(strata[order], kind="stable")]
+        strata = strata[order]
+    time = time[order]
     event = event[order]
     weights = np.ones(len(time)) if sampling is None else sampling.weights[order]
-    # A row for everybody, and then one for each arm but the first.
-    member = np.vstack([np.ones(len(time)), arms[order] == np.arange(1, arms.max() + 1)[:, None]])
+    member = 1.0 * (arms[order] == np.arange(1, arms.max() + 1)[:, None])
 
-    # A step is one time in one stratum. Its stratum's steps run from `first` up to `stop`.
-    starts_step = (np.diff(strata[order], prepend=-1) != 0) | (np.diff(time[order], prepend=-np.inf) != 0)
+    # A step is one time in one stratum.
+    starts_step = np.append(True, (strata[1:] != strata[:-1]) | (time[1:] != time[:-1]))
     starts = np.flatnonzero(starts_step)
-    stratum = strata[order[starts]]
-    n_steps = np.bincount(stratum)
-    stop = n_steps.cumsum()[stratum]
-    first = stop - n_steps[stratum]
-
-    leaving = np.pad(np.add.reduceat(weights * member, starts, axis=1), [(0, 0), (0, 1)])
-    later = leaving[:, ::-1].cumsum(axis=1)[:, ::-1]
-    at_risk = later[:, :-1] - later[:, stop]
+    n_steps = np.bincount(strata[starts])
+    stops = n_steps.cumsum()
+    leaving = np.add.reduceat(np.vstack([weights, weights * member]), starts, axis=1)
+    later = np.pad(leaving, [(0, 0), (0, 1)])[:, ::-1].cumsum(axis=1)[:, ::-1]
+    at_risk = later[:, :-1] - np.repeat(later[:, stops], n_steps, axis=1)
     size = at_risk[0]
-    shares = at_risk / size
+    shares = at_risk[1:] / size
     events = np.add.reduceat(weights * event, starts)
     if sampling is None:
-        spread = shares[1:] * events * (size - events) / np.maximum(size - 1, 1)
-        covariance = np.diag(spread.sum(axis=1)) - spread @ shares[1:].T
-        return Estimate(member[1:] @ event - shares[1:] @ events, as_influences(covariance))
+        spread = shares * events * (size - events) / np.maximum(size - 1, 1)
+        covariance = np.diag(spread.sum(axis=1)) - spread @ shares.T
+        return Estimate(member @ event - shares @ events, as_influences(covariance))
 
+    # The hazard that each row has run in its stratum: all of it, and then each arm's share.
     step = np.cumsum(starts_step) - 1
-    cumulative = np.pad(shares * events / size, [(0, 0), (1, 0)]).cumsum(axis=1)
-    hazard = (cumulative[:, 1:] - cumulative[:, first])[:, step]
+    cumulative = np.pad(at_risk * events / size**2, [(0, 0), (1, 0)]).cumsum(axis=1)
+    hazard = cumulative[:, step + 1] - cumulative[:, stops - n_steps][:, strata]
     surprise = event * (member - shares[:, step])
     parts = np.empty(member.shape)
-    parts[:, order] = surprise - member * hazard[0] + hazard
-    excess = stack([sampling.mean(part * weights.sum()) for part in parts[1:]])
+    parts[:, order] = surprise - member * hazard[0] + hazard[1:]
+    excess = stack([sampling.mean(part * weights.sum()) for part in parts])
     if len(excess.influence) < len(time):
         return excess
     # In a small trial those residuals are too small. The events' own terms give a floor for the variance.
-    floor = surprise[1:] ** 2 @ weights**2
+    floor = surprise**2 @ weights**2
     return excess.widened(np.maximum(floor - excess.std_error**2, 0))
 
 

@@ -62,8 +62,8 @@ def cells_of(study: Study, arms: Arms | None, groups: Codes | None = None) -> Gr
     return Groups(by_arm, crossing(by_arm, *taken))
 
 # %% ../../nbs/scores/censoring.ipynb #d02a7372
-def _ends(study: Study, cells: Groups) -> Floats:
-    "(2, rows): when the follow-up of each row's arm, and of its cell, runs out; never, if it ends in events."
+def _ends(study: Study, cells: Groups) -> list[Floats]:
+    "When the follow-up of each arm, and of each cell, runs out; never, if it ends in events."
     time, event = _dated(study)
     ends = []
     for codes, fewest in zip(cells, (0, _STRAYS)):
@@ -71,26 +71,29 @@ def _ends(study: Study, cells: Groups) -> Floats:
         np.maximum.at(latest.ravel(), 2 * codes + (event > 0), time)
         last_censored, last_event = latest.T
         is_cut_short = (last_censored >= last_event) & (np.bincount(codes) >= fewest)
-        ends.append(np.where(is_cut_short, last_censored, np.inf)[codes])
-    return np.array(ends)
+        ends.append(np.where(is_cut_short, last_censored, np.inf))
+    return ends
 
 
 def followed_until(study: Study, cells: Groups) -> Floats:
     "For each row, the latest time at which its arm and its cell have a curve."
-    return np.asarray(_ends(study, cells).min(axis=0, initial=_dated(study)[0].max()))
+    of_arms, of_cells = _ends(study, cells)
+    last = np.nanmax(np.asarray(study.follow_up)[:, 0])
+    return np.asarray(np.minimum(of_arms[cells.arms], of_cells.clip(max=last)[cells.codes]))
 
 
 def check_horizon(study: Study, cells: Groups, horizon: float, argument: str = "horizon") -> None:
     "Refuse a time that is past the follow-up of an arm or a large cell."
-    ends = _ends(study, cells)
+    ends, codes = min(zip(_ends(study, cells), cells), key=lambda pair: pair[0].min())
     limit = ends.min()
     if horizon <= limit:
         return
-    kind, row = np.argwhere(ends == limit)[0]
-    rows = cells[kind] == cells[kind][row]
+    rows = codes == ends.argmin()
     names = study.instrument_names + study.treatment_names
     roles = dict(zip(names, [*study.instruments.T, *study.treatments.T]))
-    shared = [f"{name!r} is {label(role[row])}" for name, role in roles.items() if np.ptp(role[rows]) == 0]
+    shared = [
+        f"{name!r} is {label(role[rows][0])}" for name, role in roles.items() if np.ptp(role[rows]) == 0
+    ]
     where = f", where {' and '.join(shared)}," if shared else ""
     what = "a horizon" if argument == "horizon" else argument
     cure = f"Use {what} of at most {label(limit)}." if limit > 0 else "Check those rows."
@@ -118,7 +121,8 @@ def _steps(time: Floats, came: Mask, lost: Mask, ends: list[float], most: int) -
     if grouped:
         edges = np.repeat(seen, counts)[np.arange(most) * (counts.sum() - 1) // most]
     edges = np.union1d(edges, ends)
-    step = np.searchsorted(edges, seen)
+    n_times = np.diff(np.searchsorted(seen, edges, "right"), prepend=0)  # in each step
+    step = np.repeat(np.arange(len(edges)), n_times)
     last = step[rank]
     if grouped:
         events = np.bincount(rank, came)

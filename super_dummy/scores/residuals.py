@@ -24,7 +24,8 @@ def within_strata(values: Floats, study: Study) -> Floats:
     "A vector or its columns, less their stratum's mean and any further fixed effects."
     if study.strata is None:
         return values
-    if crossed := crossed_in(study, study.weights):
+    crossed = crossed_in(study, study.weights)
+    if crossed:
         return np.apply_along_axis(crossed.residual, 0, values)
     return values - np.apply_along_axis(cell_means, 0, values, study.weights, study.strata)
 

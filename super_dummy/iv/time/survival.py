@@ -151,7 +151,8 @@ class SurvivalCurves(Estimated):
             quarters = [float(f"{all_followed * k / 4:.4g}") for k in (1, 2, 3)]
             shown = np.unique([*quarters, all_followed])
         blocks: list[Block] = [self.estimand, self.at(shown).round(4)]
-        if self.between and (medians := self.medians()).notna().any(axis=None):
+        medians = self.medians() if self.between else pd.DataFrame()
+        if medians.notna().any(axis=None):
             blocks.append(medians.rename_axis("median time"))
             if medians.isna().any(axis=None):
                 blocks.append("A blank is a time that is not reached before its curve ends.")

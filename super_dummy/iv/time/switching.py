@@ -197,7 +197,8 @@ def _histories(df: pd.DataFrame, study: Study, on_treatment: ColumnLike, follow_
             "The arms spend the same share of their time on treatment, so its effect is unknown. Check "
             "on_treatment."
         )
-    planned = np.where(shares.transform("nunique") > 1, planned, np.inf)
+    has_switchers = (shares.max() > shares.min()).to_numpy()
+    planned = np.where(has_switchers[arms], planned, np.inf)
     return Histories(study, on, planned, int(means.argmax()), sampling_for_ranks(study, study.weights, arms))
 
 # %% ../../../nbs/iv/time/switching.ipynb #ef4f14f9
