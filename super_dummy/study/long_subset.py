@@ -64,7 +64,6 @@ class Selection(NamedTuple):
     in_study: Mask  # All the rows of the subjects who stay, whether or not one is chosen
     set_aside: Mask  # The rows that fail only because their visit is left out
     columns: list[str]  # That its conditions are made from, apart from those that leave out visits
-    only_visits: bool  # Whether it does nothing but leave out visits
 
 # %% ../../nbs/study/long_subset.ipynb #05f2071a
 class Layout(NamedTuple):
@@ -117,7 +116,7 @@ class Layout(NamedTuple):
         "What a subset means."
         chosen, in_study, usable = np.ones((3, len(df)), bool)
         columns: list[str] = []
-        only_visits = True
+
         of_rows = []
         for condition in [] if subset is None else _conditions(df, subset):
             if self._picks_subjects(condition):
@@ -131,7 +130,7 @@ class Layout(NamedTuple):
                 of_rows.append(condition.holds)
                 usable &= condition.holds | ~kept
             columns += condition.columns
-            only_visits = False
+
         if len(of_rows) > 1:  # some may meet each condition only in a different row, such as a baseline
             holds = np.all(of_rows, axis=0)
             attended = any_in(self.subjects, any_in(self.visits, holds))
@@ -140,4 +139,4 @@ class Layout(NamedTuple):
         if not (chosen & in_study).any():
             described = f"subset={subset!r}" if isinstance(subset, str) else "subset"
             raise ValueError(f"{described} selects no rows. Check it against the data.")
-        return Selection(chosen, in_study, usable & ~chosen, columns, only_visits)
+        return Selection(chosen, in_study, usable & ~chosen, columns)
