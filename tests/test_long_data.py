@@ -431,3 +431,12 @@ def test_a_forest_says_how_to_turn_a_mask_of_visits_into_one_of_subjects(form, f
     cured = forest.average_effect(subset=mask.groupby(long["id"]).first())
     by_query = forest.average_effect(subset=f"{forest.schema_.names[0]} > 0")
     assert cured.estimate == pytest.approx(by_query.estimate)
+
+
+def test_a_continuous_instrument_is_told_a_cure_that_long_data_have():
+    long = visits().assign(z=lambda df: df.z + 0.2 * (df.id % 3))
+    forest = sd.InstrumentalForest(n_estimators=20, n_jobs=1)
+    roles = (long[["x"]], long.y, long.d, long.z)
+    with pytest.raises(ValueError, match="Keep one visit with subset="):
+        forest.fit(*roles, subject=long.id, visit=long.visit)
+    forest.fit(*roles, subject=long.id, visit=long.visit, subset=long.visit == 0)

@@ -146,3 +146,15 @@ def test_a_forest_reads_a_query_as_the_averages_do():
     forest = sd.InstrumentalForest(20).fit(X, TRIAL.y, TRIAL.d, TRIAL.z)
     for query in ("dose > 0.1", "seen >= '2024-07-01'", "grade >= 'mid'"):
         assert "300 rows" in forest.average_effect(subset=query).estimand
+
+
+def test_a_dask_frame_takes_a_subset_column_of_any_name():
+    df = sd.simulate_trial(200).assign(**{"in study": np.arange(200) % 5 > 0})
+    parts = pytest.importorskip("dask.dataframe").from_pandas(df, 2)
+    found, right = (sd.cace(data, "y", "d", "z", subset="in study") for data in (parts, df))
+    assert (found.estimate, found.n_obs) == (right.estimate, 160)
+
+
+def test_an_instrument_that_is_listed_twice_counts_once():
+    df = sd.simulate_trial(200)
+    assert sd.tsls(df, "y", "d", ["z", "z"]).estimate == sd.tsls(df, "y", "d", "z").estimate
