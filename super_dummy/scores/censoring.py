@@ -234,8 +234,8 @@ class FollowUp:
             other = competing[0] * hazards / np.maximum(either, _TINY)
 
         # The curves S and G, and the pseudo-outcomes.
-        survival = np.cumprod(1 - hazards, axis=1)
-        followed = _before(np.cumprod(1 - leaving, axis=1))
+        survival = np.cumprod(1 - hazards, axis=1, dtype=float)
+        followed = _before(np.cumprod(1 - leaving, axis=1, dtype=float))
         if learns:
             sizes = np.bincount(profiles) * (cells[rows] == np.arange(cells.max() + 1)[:, None])
             means = sizes @ followed / sizes.sum(axis=1, keepdims=True)
@@ -372,7 +372,7 @@ def event_moments(study: Study, arms: Codes) -> Floats:
     lost = (event == 0) & (time < horizon)
     edges, last = np.unique(np.minimum(time, horizon), return_inverse=True)
     leaving = Process(arms, last - came, lost, study.weights, len(edges)).baseline(np.ones((1, 1)))
-    followed = _before(np.cumprod(1 - leaving, axis=1))[arms, last]
+    followed = _before(np.cumprod(1 - leaving, axis=1, dtype=float))[arms, last]
     squares = ~lost / np.maximum(followed, 1e-12) ** 2
     return np.array([(came & (event == 1)) * squares, squares, squares**2])
 

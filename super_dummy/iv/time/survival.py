@@ -60,7 +60,7 @@ def _band(value: Floats, margin: Floats, least: Floats) -> Floats:
     plain = value + np.outer([-1, 1], np.maximum(margin, least))
     # A compliers' curve may stray, and takes its band along.
     plain = np.where(distance > -_ROUNDING, plain.clip(0, 1), plain)
-    return np.where(inside, share ** np.array([power, 1 / power]), plain)
+    return np.asarray(np.where(inside, share ** np.array([power, 1 / power]), plain))
 
 
 def _half_time(times: Floats, share: Floats, events: Floats) -> float:
