@@ -29,7 +29,9 @@ from super_dummy.iv.averages.distribution import (
 )
 from ..combining import combine
 from ..effect import design_threats, impossible_risk, result_of
+from ...scores.adjustment import is_balanced_by_strata
 from ...scores.aipw import Scores, in_use
+from ...scores.nuisances import fit_in_each_arm
 from ...scores.steps import Studies, fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.columns import ColumnLike, Floats, number_list, read_quantiles
@@ -61,9 +63,13 @@ def fit_distributions(scores: Scores) -> list[Distribution]:
 
 
 def fit_effect_on(scores: Scores, values: Floats) -> Estimate:
-    "The complier effect on a function of the outcome and the treatment, whose gaps are filled by a model."
+    "The complier effect on a function of the outcome and the treatment, with its own models if confounded."
+    nuisances = scores.nuisances
     filled = scores.fit_pseudo(np.where(scores.study.observed, values, np.nan))
-    return scores.sampling.ratio(scores.of(filled), scores.of_treatment)
+    predictions = None
+    if not is_balanced_by_strata(nuisances):
+        predictions = fit_in_each_arm(scores.models, nuisances.assignment(), filled, role="")
+    return scores.sampling.ratio(scores.of(filled, means=predictions), scores.of_treatment)
 
 
 def _fit_share(scores: Scores, treated: int, outcomes: Distribution, cut: float) -> Estimate:
