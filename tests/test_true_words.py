@@ -379,3 +379,11 @@ def test_a_comparison_has_a_row_for_each_arms_bounds():
     table = sd.compare({"Bounds": bounds})
     assert [row[0] for row in table.rows[:4:2]] == ["High", "Low"]
     np.testing.assert_allclose(table.tidy().lower, bounds.lower)
+
+
+def test_a_histogram_of_compliance_does_not_pool_the_arms():
+    scores = sd.compliance_score(three_arms(), **ARMS, covariates=["x"])
+    with pytest.raises(ValueError, match=r"loc\['High'\]"):
+        sd.plot_compliance(scores)
+    ax = sd.plot_compliance(scores.loc["High"], ax=Figure().subplots())
+    assert sum(bar.get_height() for bar in ax.patches) == scores.loc["High"].count()

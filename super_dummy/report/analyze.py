@@ -18,7 +18,7 @@ from fastcore.basics import groupby
 
 from ..dummies.compliance import held_out_compliance
 from ..dummies.dose import fit_thresholds, with_threshold_table
-from ..dummies.instrument import super_weights
+from ..dummies.instrument import fit_super_weights
 from ..files.labels import listing
 from ..inference.display import Block, Displayed, Section, as_page, p_text, plain
 from ..inference.events import Range
@@ -316,7 +316,7 @@ def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analy
     scale = request.options["scale"]
     needs = [*NEEDS[attrition], *FOR_A_RESULT]
     if studies.last.instrumented and studies.last.x.shape[1]:
-        needs += [held_out_compliance, super_weights]
+        needs += [held_out_compliance, fit_super_weights]
     fitted = fit_models(studies, needs, contrasts=True)
     thresholds = fit_thresholds(studies, fitted)
     averages = {}

@@ -87,7 +87,7 @@ def plot_estimates(
     for at, row in enumerate(rows):
         color = ORANGE if row.bounds else BLUE
         if row.bounds:
-            ax.hlines(at, *np.clip(row.bounds, left, right), color, linewidth=7)
+            ax.plot(np.clip(row.bounds, left, right), [at, at], color, linewidth=7, solid_capstyle="butt")
         else:
             ax.plot(row.estimate, at, "o", color=color)
         for low, high in row.pieces:
@@ -205,6 +205,8 @@ def plot_compliance(
     "How the compliance score is spread over people."
     given = scores.scores if isinstance(scores, ComplianceModel) else scores
     values = pd.Series(given if isinstance(given, list | tuple) or np.ndim(given) == 1 else [])
+    if values.index.names[0] is None:  # the level of the arms has no name, unlike those of the user's index
+        check_one_arm(values.to_frame())
     check_source(values.dtype.kind in "iuf" and np.isfinite(values).any(), "compliance_score")
     values = values[np.isfinite(values)]  # a row outside the study has no score
     ax = canvas(ax, "Compliance score: how far the instrument moves the treatment", "Rows")

@@ -21,7 +21,7 @@ from ...inference.result import Result, Term
 from ...inference.robust import ReducedForm
 from ..arms import regression_of_arms, with_crossovers
 from ..attrition.assumptions import NEEDS, response_by_arm, response_scores
-from .ratios import numerator_and_denominator, ratio_metric
+from .ratios import RatioMetric, in_order_with, numerator_and_denominator
 from .scales import fit_means
 from ..cace import complier_average
 from ..effect import design_threats, reduced_forms
@@ -153,7 +153,7 @@ def _adjusted(panel: Panel, scores: Scores) -> Result:
     study = scores.study
     scale = panel.request.options["scale"]
     if study.outcome_name in panel.denominators:
-        return ratio_metric(panel.request, study, panel.denominators[study.outcome_name], scale)
+        return RatioMetric.fit(panel.request, scores, panel.denominators[study.outcome_name]).result(scale)
     effect = complier_average(scores, panel.attrition)
     result = effect.bare().adding(*design_threats(scores))
     everyone = on_everyone(scores)
@@ -219,7 +219,12 @@ def estimated(panel: Panel) -> list[Entry]:
     needs = [*NEEDS[panel.attrition], response_scores]
     if request.options["scale"] != "difference":
         needs.append(fit_means)
-    fitted = {} if request.is_linear else fit_models(panel, needs)
+
+    def prepare(study: Study) -> Study:
+        denominator = panel.denominators.get(study.outcome_name)
+        return in_order_with(request.df, denominator, study) if denominator else study
+
+    fitted = {} if request.is_linear else fit_models(panel, needs, prepare)
     entries: list[Entry] = []
     for term, study in panel.by_term.items():
         by_arm = list(_entries(panel, term, fitted))
