@@ -274,6 +274,26 @@ def test_a_restricted_mean_allows_for_few_events():
     assert np.mean((ends[:, 0] < truth) & (truth < ends[:, 1])) > 0.93
 
 
+@pytest.mark.parametrize(("n_times", "tolerance"), [(12, 1e-5), (100_000, 0.01)])
+def test_a_survival_forest_gives_the_kaplan_meier_curve_of_its_weights(n_times, tolerance):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(800, 2))
+    dies = rng.exponential(np.exp(x[:, 0] / 2))
+    leaves = rng.uniform(0, 3, 800)
+    time = np.ceil(np.minimum(dies, leaves) * n_times / 3)
+    event = dies < leaves
+    forest = sd.SurvivalForest(200).fit(x, time, event, sample_weight=rng.uniform(0.5, 2, 800))
+
+    steps = np.unique(time[event])
+    weights = forest.forest_weights(x[:20])
+    at_risk = weights @ (1.0 * (time[:, None] >= steps))
+    lost = weights @ (1.0 * (time[:, None] == steps) * event[:, None])
+    exact = np.cumprod(1 - lost / np.maximum(at_risk, 1e-300), axis=1)
+    curves = forest.predict_survival(x[:20], [0, *steps, 2 * steps[-1]])
+    assert np.abs(curves[:, 1:-1] - exact).mean() < tolerance
+    assert (curves[:, 0] == 1).all() and (np.diff(curves) <= 1e-12).all() and curves.min() >= 0
+
+
 def test_a_survival_forest_allows_for_few_events():
     df = followed(1000, (0.0006, 0.0006))
     table = sd.SurvivalForest(200).fit(df[["x"]], df.t, df.e).survival_interval(df[["x"]][:100], [12])

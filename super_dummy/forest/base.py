@@ -183,7 +183,7 @@ class Forest(ForestOptions, Savable):
             return
         training = self._training("An out-of-bag result")
         positions = training.study.positions
-        for at in _blocks(len(positions), 4 * _BLOCK):
+        for at in _blocks(len(positions), 4 * _BLOCK):  # larger, since each takes a pass over all the units
             yield points(positions[at], replace(training.rows[at], positions=at), training.sums[at])
         if len(training.left_out):
             yield points(np.delete(np.arange(len(training.index)), positions), training.left_out)

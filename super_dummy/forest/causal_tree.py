@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..files.frames import is_partitioned
 from .storage.saving import Savable
 from .training import row_labels
-from ..inference.display import Block, as_html, as_text
+from ..inference.display import Block, Displayed
 from ..inference.events import effect_range
 from ..inference.robust import WEAK_F, strength
 from ..inference.variance import FEWEST_DOF, critical_value
@@ -105,7 +105,7 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
 
 # %% ../../nbs/forest/causal_tree.ipynb #d83633ca
 @estimator
-class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
+class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
     "One honest tree of treatment effects."
 
     _: KW_ONLY
@@ -116,14 +116,8 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
     n_jobs: int | None = -1
     random_state: int | None = 0
 
-    def __repr__(self) -> str:
-        return as_text(self.blocks()) if hasattr(self, "nodes_") else str(super().__repr__())
-
     def _repr_mimebundle_(self, **ignored: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
-
-    def _repr_html_(self) -> str:
-        return as_html(self.blocks() if hasattr(self, "nodes_") else [repr(self)])
 
     @all_or_nothing
     @spell_checked
@@ -238,15 +232,15 @@ class CausalTree(BaseEstimator, Savable):  # type: ignore[misc]
         "The effect in each row's leaf."
         if is_partitioned(X):
             return by_partition(self.predict, X)  # type: ignore[no-any-return]
-        return self.predict_interval(X).estimate.to_numpy(copy=True)
+        return self.tidy().estimate.to_numpy()[self.apply(X)]
 
     def blocks(self) -> list[Block]:
-        "The title, the tree and the notes."
+        "The title, the tree and the notes; before `fit`, the options."
+        if not hasattr(self, "nodes_"):
+            return [BaseEstimator.__repr__(self)]
         table = self.tidy()
-        lines = ["|\u00a0\u00a0" * depth + text for depth, text in zip(table.depth, table.condition)]
-        shown = table.loc[:, "n_obs":].set_axis(
-            [line.ljust(max(map(len, lines)), "\u00a0") for line in lines]
-        )
+        lines = pd.Series("|\u00a0\u00a0", table.index).str.repeat(table.depth) + table.condition
+        shown = table.loc[:, "n_obs":].set_axis(list(lines.str.ljust(lines.str.len().max(), "\u00a0")))
         notes = [
             f"95% intervals, from {table.n_obs[0]:,} of {self.n_obs_:,} rows; the others chose the groups."
         ]

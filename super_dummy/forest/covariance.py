@@ -63,10 +63,11 @@ def local_covariance(sums: Array, variable: int) -> Array:
 # %% ../../nbs/forest/covariance.ipynb #231c0a16
 def effect_recipe(grower: Grower, centred: Centred, weights: Floats, leaf: int = 0) -> Recipe:
     "A recipe whose children keep `leaf` rows of each arm; by default as many as the options say."
-    y, d, z = centred.y, centred.d, centred.z
     leaf = leaf or grower.options._leaf
-    moments = np.column_stack([np.ones(len(y)), y, d, z, y * z, d * z, z * z]) * weights[:, None]
-    labels = np.column_stack([weights, y, d, z])
+    variables = np.column_stack([centred.y, centred.d, centred.z])
+    products = variables * centred.z[:, None]
+    moments = np.column_stack([np.ones(len(weights)), variables, products]) * weights[:, None]
+    labels = np.column_stack([weights, variables])
     return grower.recipe(labels, moments, rule=INSTRUMENT, min_arm=leaf, min_node=4 * leaf)
 
 # %% ../../nbs/forest/covariance.ipynb #11224733

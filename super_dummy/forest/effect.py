@@ -50,7 +50,8 @@ class ForestInput:
     X: Any  # As it was given; for long data, with a row for each subject
     index: pd.Index | None = None  # The labels of the roles, which stand in for those that a matrix lacks
     arms: Arms | None = None
-    centres: Centres = field(default_factory=dict)
+    centring: tuple[Any, Any] | None = None  # The user's `centring` and `folds`, until they are fitted
+    centres: Centres = field(default_factory=dict)  # What they then predict
     whole: Whole | None = None  # The partitioned study that this one is a sample of
     models: CentringModels = field(default_factory=CentringModels)  # Any that were fitted already
 
@@ -87,13 +88,14 @@ class EffectForest(Forest):
         data = self._read(X, y, treatment, instrument, sample_weight, centring, options)
         if data.arms:
             return self._fit_arms(data, data.arms)
-        grower, centred = self._fit_centring(data, set_by_design(data.study))
+        data = self._fit_optional_models(data)
+        grower, centred = self._fit_centring(self._bin(data), data, set_by_design(data.study))
         return self._keep(self._grow(grower, data.X, centred))
 
     def _read(
         self, X: Any, y: Any, treatment: Any, instrument: Any, weights: Any, centring: Any, options: Options
     ) -> ForestInput:
-        "Forget any earlier fit, and read the arguments of this one."
+        "Forget any earlier fit, and read the arguments of this one. No model is fitted here."
         self._plan()
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -120,15 +122,21 @@ class EffectForest(Forest):
         index = None if study.schema.named else request.df.index
         if arms:
             return ForestInput(study, X, index, arms)
-        study = with_hidden_design(study)
-        if study.instrumented and study.instruments.shape[1] > 1 and study.treatments.shape[1] == 1:
-            study = with_one_instrument(study, request.seed, self.n_jobs)
-        centres = {}
-        if has_centring:
-            if request.schedule and pd.api.types.is_list_like(folds):
-                folds = np.asarray(request.options["folds"])  # with a value for each subject
-            centres = fit_centres(study, X, centring, folds, request.seed, self.n_jobs)
-        return ForestInput(study, X, index, centres=centres)
+        if request.schedule and pd.api.types.is_list_like(folds):
+            folds = np.asarray(request.options["folds"])  # with a value for each subject
+        chosen = (centring, folds) if has_centring else None
+        return ForestInput(with_hidden_design(study), X, index, centring=chosen)
+
+    def _fit_optional_models(self, data: ForestInput) -> ForestInput:
+        "Fit one index of several instruments, and the user's own centring. Most studies have neither."
+        study = data.study
+        seed = self.random_state or 0
+        if study.instruments.shape[1] > 1 and study.treatments.shape[1] == 1:
+            study = with_one_instrument(study, seed, self.n_jobs)
+        centres = (
+            fit_centres(study, data.X, *data.centring, seed, self.n_jobs) if data.centring else data.centres
+        )
+        return replace(data, study=study, centring=None, centres=centres)
 
     def _fit(self, data: ForestInput) -> Self:
         "`fit`, for a study that has been read."
@@ -150,8 +158,8 @@ class EffectForest(Forest):
         self.definition_ = for_each_arm(first.definition_, data.study, self.control_)
         return self
 
-    def _start_on(self, data: ForestInput) -> TrainingRows:
-        "`_start`, for a study that this forest can take."
+    def _bin(self, data: ForestInput) -> TrainingRows:
+        "Check that this forest can take the study, name its estimand, and bin its covariates."
         study = data.study
         if study.instrumented and not self._takes_instrument:
             raise ValueError("This forest takes no instrument. Use TransformedOutcomeForest for one.")
@@ -168,9 +176,10 @@ class EffectForest(Forest):
             self.answers_ = {"average_effect": data.whole.average}
         return training if data.index is None else replace(training, index=data.index)
 
-    def _fit_centring(self, data: ForestInput, by_propensity: bool) -> tuple[Grower, Centred]:
-        "Fit the models of the outcome, the treatment and the instrument, and give what they leave."
-        training = self._start_on(data)
+    def _fit_centring(
+        self, training: TrainingRows, data: ForestInput, by_propensity: bool
+    ) -> tuple[Grower, Centred]:
+        "Fit the models of the outcome, the treatment and the instrument, and give their residuals."
         study = training.study
         models = data.models.held_out or HeldOut(study, self.seed_, self.n_jobs, binned=training.rows)
 
@@ -192,7 +201,7 @@ class EffectForest(Forest):
         else:
             y, d = pseudo_roles(replace(models, study=study))
 
-        # Each variable less its held-out prediction.
+        # `centre` fits each variable that the user or the propensity has not settled, on held-out rows.
         settled = settled_residuals(study, y, d, data.centres, nuisances if by_propensity else None)
         residuals = centre(models, y, d, settled, coarse=study.has_types or not self._centres_closely)
         centred = Centred.of(residuals.y, residuals.d[:, 0], residuals.z[:, 0], np.array([y, d[:, 0]]))

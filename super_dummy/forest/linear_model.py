@@ -74,7 +74,8 @@ class LinearModelForest(LinearMomentForest):
         y, d, z = centre(models, *pseudo_roles(models))
         self._threaten(*weak_stage_threats(models.study, d, z))
         leaf = self._leaf * (len(names) + 1)
-        return self._keep(self._grow(grower, Observations(y, d, z), names, min_child=leaf, min_node=2 * leaf))
+        equations = self.equations(Observations(y, d, z))
+        return self._keep(self._grow_linear(grower, equations, names, min_child=leaf, min_node=2 * leaf))
 
     def average_effect(self) -> Result:
         "The doubly robust average effect of each arm against the baseline."

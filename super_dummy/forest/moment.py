@@ -70,11 +70,11 @@ class LinearEquations(Solver):
 
 # %% ../../nbs/forest/moment.ipynb #3bc2eb0c
 def _linear_condition(
-    grower: Grower, a: Any, b: Any, n_targets: int, **plan: Any
+    grower: Grower, equations: Any, n_targets: int, **plan: Any
 ) -> tuple[Recipe, LinearEquations]:
     "The recipe and the solver for E[a − bθ | x] = 0."
     w = grower.training.weights
-    a, b = np.asarray(a, float), np.asarray(b, float)
+    a, b = (np.asarray(part, float) for part in equations)
     k = a.shape[1] if a.ndim == 2 else -1
     if a.shape != (len(w), k) or b.shape != (len(w), k, k) or n_targets > k:
         raise ValueError(
@@ -128,14 +128,13 @@ class LinearMomentForest(Forest):
         names = tuple(self.target_names or range(self.n_targets))
         return self._keep(self._grow(grower, Observations.of(grower.training.study), names))
 
-    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
+    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...]) -> Fitted:
         "Grow trees for the condition's first parameters, which have these names."
-        return self._grow_linear(grower, self.equations(data), names, **plan)
+        return self._grow_linear(grower, self.equations(data), names)
 
     def _grow_linear(self, grower: Grower, equations: Any, names: tuple[Any, ...], **plan: Any) -> Fitted:
         "The same, given each row's `a` and `B`."
-        a, b = equations
-        recipe, solver = _linear_condition(grower, a, b, len(names), **plan)
+        recipe, solver = _linear_condition(grower, equations, len(names), **plan)
         assert self.support_ is not None
         self.support_ = replace(self.support_, steepest=np.abs(solver.units[: len(names)]))
         self.outputs_ = names if len(names) > 1 else ()
@@ -198,7 +197,7 @@ class MomentForest(LinearMomentForest):
         "A first guess at the k parameters, on their right scale."
         raise NotImplementedError
 
-    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...], **plan: Any) -> Fitted:
+    def _grow(self, grower: Grower, data: Observations, names: tuple[Any, ...]) -> Fitted:
         "Solve the condition on the whole sample, and grow trees on its linear approximation there."
         guess = np.array(self.start(data), float, ndmin=1)
         weights = grower.training.study.weights
@@ -215,7 +214,7 @@ class MomentForest(LinearMomentForest):
             )
         typical = np.where(np.ptp(influences, axis=0) > 0, influences.std(axis=0), solver.typical)
         psi, slopes = replace(solver, typical=typical).linearized(theta, data)
-        fitted = self._grow_linear(grower, (psi + slopes @ theta, slopes), names, **plan)
+        fitted = self._grow_linear(grower, (psi + slopes @ theta, slopes), names)
         return fitted._replace(solver=NewtonRoot(theta, typical, len(names)))
 
     @property

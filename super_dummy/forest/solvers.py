@@ -89,6 +89,7 @@ class Fitted(NamedTuple):
     solver: Solver
 
 # %% ../../nbs/forest/solvers.ipynb #b6d11e7a
+_BROAD = 3  # √n over the rows in a broad leaf; set by the accuracy benchmark
 _PILOT_DEPTH = 4  # only a pilot's first splits are read
 
 
@@ -99,6 +100,11 @@ class Grower:
     options: ForestOptions
     training: TrainingRows
     seed: int
+
+    @property
+    def broad_leaf(self) -> int:
+        "The least leaf of a forest whose leaves grow with the study, unless the options give one."
+        return self.options.min_samples_leaf or max(5, round(len(self.training.rows) ** 0.5 / _BROAD))
 
     def recipe(
         self, labels: Array, moments: Array, parameters: tuple[float, ...] = (), **plan: Any

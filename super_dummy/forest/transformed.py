@@ -21,10 +21,11 @@ from .base import Forest
 from .centring import set_by_design
 from .effect import ForestInput
 from super_dummy.forest.pipeline import (
+    average_and_residual,
     fit_row_weights,
     fit_splines_and_index,
+    fit_stack,
     grow_guided_trees,
-    stack_models,
 )
 from .quantile_effect import grow_quantile_effect_forest
 from .questions.methods import QuestionedForest
@@ -132,42 +133,46 @@ class TransformedOutcomeForest(QuestionedForest):
         data = self._read(X, y, treatment, instrument, sample_weight, centring, options)
         if data.arms:
             return self._fit_arms(data, data.arms)  # each arm against the control, by the steps below
+        data = self._fit_optional_models(data)
         pairs = self._alpha_and_beta(data.X)
-        grown = self._transform_outcome(data, pairs)  # by default it stays as it is
+        transformed = self._transform_outcome(data, pairs)  # by default the outcome stays as it is
 
         # 1. Centre: fit the outcome, the treatment and the instrument on the covariates, and keep residuals.
         by_propensity = is_dummy(data.study.z) if self.adaptive else set_by_design(data.study)
-        grower, centred = self._fit_centring(grown, by_propensity)
+        grower, centred = self._fit_centring(self._bin(transformed), transformed, by_propensity)
         training = grower.training
         if not self.adaptive or abs(centred.first_stage(training.weights)) < _NO_FIRST_STAGE:
-            return self._keep(self._grow(grower, data.X, centred))._fit_target(data, pairs)
-        if grown.whole:  # on Dask, splines from every row go first, and the steps below fit what they leave
-            all_rows = grown.whole.splines(training, self.seed_, self.n_jobs)
+            plain_forest = self._grow(grower, data.X, centred)
+            return self._keep(plain_forest)._fit_baseline(data, pairs)
+        if (
+            transformed.whole
+        ):  # on Dask, splines from every row go first, and the steps below fit what they leave
+            all_rows = transformed.whole.splines(training, self.seed_, self.n_jobs)
             centred = centred.without(all_rows.fitted)
 
         # 2. Weight the rows: fit their compliance and their noise.
         learner = Learner(training.rows, training.study.weights, self.seed_, self.n_jobs)
         weights = fit_row_weights(learner, training, centred)
 
-        # 3. Fit the splines and the index. Their baselines centre the outcome more closely, and that gives
-        # the average effect, as a ratio with a cluster-robust standard error.
-        joint = fit_splines_and_index(learner, training, centred, weights, with_types=not grown.whole)
-        signal, average = weights.regression(joint.centred)
+        # 3. Fit the splines and the index. Their baselines centre the outcome more closely. On that, estimate
+        # the average effect and its standard error; the other models are fitted to what it leaves.
+        joint = fit_splines_and_index(learner, training, centred, weights, with_types=not transformed.whole)
+        average, regression = average_and_residual(joint.centred, weights)
 
-        # 4. Fit a smooth trend to what the average leaves.
-        trend = Trend.fit(learner, signal, centred.d)
+        # 4. Fit a smooth trend.
+        trend = Trend.fit(learner, regression, centred.d)
 
-        # 5. Grow honest trees on the same, in little bags.
-        trees = grow_guided_trees(grower, centred, signal, weights)
+        # 5. Grow honest trees, in little bags, whose spread gives their variance.
+        trees = grow_guided_trees(grower, centred, regression, weights)
 
-        # 6. Stack the four models. A prediction's variance (`Stacked.variance`) adds up those of the average,
-        # of each model and of their weights, and how far the models disagree.
-        fitted = stack_models(signal, average, trend, trees, joint, weights)
+        # 6. Stack: regress on the four models' held-out predictions. A prediction is the average plus their
+        # weighted sum, and `Stacked.estimate_and_variance` makes its standard error from what is kept here.
+        fitted = fit_stack(regression, average, trend, trees, joint, weights)
 
-        if grown.whole:
+        if transformed.whole:
             fitted = refined(fitted, centred, all_rows, self.n_jobs)
-            self.support_ = Support.of(data.study, grown.whole.average.n_used)
-        return self._keep(fitted)._fit_target(data, pairs)
+            self.support_ = Support.of(data.study, transformed.whole.average.n_used)
+        return self._keep(fitted)._fit_baseline(data, pairs)
 
     # The options
 
@@ -210,8 +215,8 @@ class TransformedOutcomeForest(QuestionedForest):
         y = _transformed(study, np.array([self.direction_]), study.y - mean)
         return replace(data, study=replace(study, y=y), whole=None)
 
-    def _fit_target(self, data: ForestInput, pairs: Floats) -> Self:
-        "Where the target is not the effect: name it, and fit the baseline forest if it needs one."
+    def _fit_baseline(self, data: ForestInput, pairs: Floats) -> Self:
+        "Name any target other than the effect, and fit a second forest, of Y(0), if alpha / beta varies."
         study = data.study
         assert self.support_ is not None
         self.support_ = replace(self.support_, outcomes=study.two_values if effect_range(study) else None)

@@ -65,15 +65,8 @@ class Rows:
         return replace(self, bins=self.bins + bins, columns=np.concatenate([self.columns, bins.apply(x)]))
 
 # %% ../../../nbs/tree/ensemble/trees.ipynb #fb5e1bcd
-_BLOCK = 1 << 16  # new rows read at a time
 _FEW_ROWS = 50  # for which a call to each batch costs more than its work, so the batches are joined
 _MOST_COPIED = 1 << 25  # bytes of leaves, in that joined copy
-
-
-def _blocks(rows: Rows) -> list[slice]:
-    "The rows in blocks, which are larger out of bag, where each costs a pass over all the units."
-    size = _BLOCK if rows.units is None else 8 * _BLOCK
-    return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
 @dataclass(frozen=True)
@@ -144,27 +137,25 @@ class Ensemble:
             parts = read(batch, new_query(self.plan, rows.columns, self._width), ends)
             return np.asarray(parts.sum(axis=0, dtype=float))
         total = np.zeros((len(rows), self._width))
-        for block in _blocks(rows):
-            for (part,) in self._read(rows[block], read, n_jobs):
-                total[block] += part
+        for (part,) in self._read(rows, read, n_jobs):
+            total += part
         return total
 
     def squares(self, rows: Rows, gradients: Array, n_jobs: int | None = -1) -> Array:
         "Given `gradients` (rows, outputs, moments): squared influences by tree and by bag, and the bags."
+        # The kernel works in float32, whose range the square of a user's units could leave.
+        scale = np.abs(gradients).max(axis=2, keepdims=True, initial=np.finfo(float).tiny)
+        scaled = np.ascontiguousarray(gradients / scale, np.float32)
         total = np.zeros((*gradients.shape[:2], 3))
-        for block in _blocks(rows):
-            # The kernel works in float32, whose range the square of a user's units could leave.
-            scale = np.abs(gradients[block]).max(axis=2, keepdims=True, initial=np.finfo(float).tiny)
-            scaled = np.ascontiguousarray(gradients[block] / scale, np.float32)
 
-            def read(batch: Batch, query: Query, scaled: Array = scaled) -> Array:
-                squares = np.zeros((*scaled.shape[:2], 3), np.float32)
-                sum_squares(batch, query, scaled, np.zeros(scaled.shape[:2], np.float32), squares)
-                return squares
+        def read(batch: Batch, query: Query) -> Array:
+            squares = np.zeros(total.shape, np.float32)
+            sum_squares(batch, query, scaled, np.zeros(total.shape[:2], np.float32), squares)
+            return squares
 
-            for part in self._read(rows[block], read, n_jobs):
-                total[block] += part
-            total[block, :, :2] *= scale**2
+        for part in self._read(rows, read, n_jobs):
+            total += part
+        total[:, :, :2] *= scale**2
         return total
 
     def leaves(self, rows: Rows, n_jobs: int | None = -1) -> Array:
@@ -192,16 +183,15 @@ class Ensemble:
         by_leaf = np.sort((leaves << 32) + np.concatenate(fills))  # the low half of each is its row
         return np.bincount(leaves, minlength=self.n_leaves), by_leaf.astype(np.uint32)
 
-    def members(self, training: Rows, n_jobs: int | None = -1) -> sparse.csr_array:
-        "(leaves, training rows): one over the leaf's size, for each honest row in it."
-        sizes, rows = self.honest_rows(training, n_jobs)
-        arrays = 1 / np.repeat(sizes, sizes), rows.astype(np.intp), np.append(0, sizes.cumsum())
-        return sparse.csr_array(arrays, (len(sizes), len(training)))
-
     def refilled(self, training: Rows, moments: Array, n_jobs: int | None = -1) -> "Ensemble":
         "The same trees, with leaves that hold the means of other `moments`."
-        leaves = (as_moments(alone.members(training, n_jobs) @ moments) for alone in self.by_batch())
-        return replace(self, batches=tuple(g._replace(leaves=new) for g, new in zip(self.batches, leaves)))
+        batches = []
+        for alone in self.by_batch():
+            sizes, rows = alone.honest_rows(training, n_jobs)
+            arrays = 1 / np.repeat(sizes, sizes), rows.astype(np.intp), np.append(0, sizes.cumsum())
+            members = sparse.csr_array(arrays, (len(sizes), len(training)))
+            batches.append(alone.batches[0]._replace(leaves=as_moments(members @ moments)))
+        return replace(self, batches=tuple(batches))
 
 # %% ../../../nbs/tree/ensemble/trees.ipynb #431ad6fa
 def even_probabilities(bins: Bins, max_features: float | None = None) -> Array:
@@ -211,14 +201,15 @@ def even_probabilities(bins: Bins, max_features: float | None = None) -> Array:
     return np.full(len(bins.source), pdtrc(np.arange(n_covariates), mean).mean())
 
 # %% ../../../nbs/tree/ensemble/trees.ipynb #5f6372e1
-_THINNED_FROM = 1e5  # units
 _THINNING = -0.3  # so that ten times the rows cost five times the work
 
 
-def thinning(rows: Rows) -> float:
-    "A factor for the sample fraction: 1 up to 100,000 units, and one half at a million."
+def thinning(rows: Rows, plan: Plan, start: float) -> float:
+    "A factor for the default sample fraction: 1 up to `start` units, and one half at ten times as many."
     assert rows.sizes is not None
-    return float(min(1, (len(rows.sizes) / _THINNED_FROM) ** _THINNING))
+    if plan.sample_fraction != Plan().sample_fraction:
+        return 1.0
+    return float(min(1, (len(rows.sizes) / start) ** _THINNING))
 
 # %% ../../../nbs/tree/ensemble/trees.ipynb #968a3316
 def _grow_batch(
