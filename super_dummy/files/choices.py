@@ -76,7 +76,9 @@ class Reading:
         return rows[: -self.footer_rows]
 
 # %% ../../nbs/files/choices.ipynb #14149adc
-_AS_NAME = "Give each name by itself. If the file's were misread, check --header-row and --separator."
+_AS_NAME = (
+    "Give names with no commas between them. If the header was misread, check --header-row and --separator."
+)
 _IN_EXPRESSION = "Text needs quotes, as in \"site == 'North'\"."
 
 

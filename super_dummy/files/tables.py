@@ -73,14 +73,6 @@ def _sheet(sheets: dict[str, Lines], choose: Chooser, reading: Reading) -> Any:
         fit[name] = is_table and has_columns, is_table, bool(head)
     return _one_of(sheets, fit, reading.sheet)
 
-
-def _r_frame(frames: dict[str, pd.DataFrame], choose: Chooser, sheet: str | None) -> Any:
-    "The data frame that has the wanted columns."
-    fit = {name: _works(choose, list(frame)) for name, frame in frames.items()}
-    frame = _one_of(frames, fit, sheet)
-    choose(list(frame))
-    return frame
-
 # %% ../../nbs/files/tables.ipynb #8f64005f
 _WIDEST_STEP = 2  # between the values of a scale, one of which nobody may have chosen
 _ROUND_SCALES = ((0, 10), (1, 10), (0, 100))  # whose top is no code for missing, however far from the rest
@@ -193,7 +185,10 @@ def _stored(
     if ending in STATISTICAL:
         frame, labels = statistical_frame(file, ending, choose, reading.encoding)
     elif ending in _R:
-        frame = _r_frame(r_frames(file, ending), choose, reading.sheet)
+        frames = r_frames(file, ending)
+        has_columns = {name: _works(choose, list(one)) for name, one in frames.items()}
+        frame = _one_of(frames, has_columns, reading.sheet)
+        choose(list(frame))
     else:
         frame = parquet_frame(file, choose)
     if len(frame):
