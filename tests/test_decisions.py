@@ -484,3 +484,17 @@ def test_a_policy_knows_the_long_data_that_chose_it():
     )
     with pytest.raises(ValueError, match="flatter"):
         sd.evaluate(long, "y", "d", "z", subject="id", visit="week", rules={"own": forest.policy_tree()})
+
+
+def test_a_covariate_that_was_left_out_is_named_in_any_argument(forest):
+    for ask in forest.ranking_curve, forest.best_linear_projection, lambda c: forest.policy_tree(cost=c):
+        with pytest.raises(ValueError, match="'same' is constant or a copy"):
+            ask("same")
+
+
+def test_a_forest_with_no_covariates_has_nothing_to_explain():
+    X = FIRST.assign(same=1)[["same"]]
+    blind = sd.CausalForest(40).fit(X, FIRST.y, FIRST.z)
+    why = blind.explain(X[:3])
+    assert why.same.tolist() == [0, 0, 0] and blind.variable_importance().tolist() == [0]
+    assert why.attrs["baseline"] == pytest.approx(blind.predict(X[:1])[0])

@@ -68,10 +68,12 @@ def test_the_schema_leaves_no_field_out():
         kind = classes[name, ""]
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
         # Code, a regression's second clustering, single rows, and what the checks at intake were told.
+        # A result's keys serve to join it with others, which also needs its rows. Its terms name its arms.
         assert declared - set(fields.values()) <= {
             "moment",
             "crossed_clusters",
             "linked",
+            "keys",
             "assigned",
             "vouched",
             "origin",

@@ -7,6 +7,7 @@ __all__ = ['CheckedForest']
 
 # %% ../../../nbs/forest/questions/arguments.ipynb #46dd53ec
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,19 +15,11 @@ import numpy as np
 import pandas as pd
 
 from .calibration import Ranking
+from .choices import known_numbers
 from .models import ScoredForest
 from .ranking import check_fixed
 from ...study.checks.selection import check_chosen, direction, is_a_covariates, is_made_from
-from super_dummy.study.columns import (
-    ColumnLike,
-    Floats,
-    Mask,
-    find_column,
-    find_columns,
-    first_row,
-    is_dummy,
-    read_numbers,
-)
+from ...study.columns import ColumnLike, Floats, Mask, find_column, find_columns, is_dummy
 from ...study.covariates import Schema, as_frame
 from ...study.study import Study
 from ...study.subset import subset_rows
@@ -34,6 +27,23 @@ from ...study.subset import subset_rows
 # %% ../../../nbs/forest/questions/arguments.ipynb #e3abb287
 _ROUNDING = 1e-6  # of their spread: values that are fitted this closely were computed by the formula
 _MOST_CHECKED = 20  # levels of a user's own column, since each is compared with every output
+
+
+def _check_findable(argument: str, given: Any, schema: Schema, index: pd.Index) -> None:
+    "Refuse a covariate that the forest did not keep, and labels where its rows had none."
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    has_no_labels = not schema.named and index.equals(pd.RangeIndex(len(index)))
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(one, str) and one in schema.ignored:
+            raise ValueError(
+                f"{one!r} is constant or a copy, so the forest left it out. Pass its values as {argument}."
+            )
+        if has_no_labels and isinstance(one, pd.Series | pd.DataFrame) and not one.index.equals(index):
+            raise ValueError(
+                f"{argument} has labels of its own, and the forest was fitted on a matrix, which has none. "
+                "Give a value for each row of that matrix, in its order, and pass .to_numpy()."
+            )
 
 
 def _exact_fit(columns: Floats, values: Floats) -> Floats | None:
@@ -57,28 +67,16 @@ def _gain_factors(values: Floats, effects: Floats, compliance: Floats, costs: Fl
 class CheckedForest(ScoredForest):
     "An effect forest that reads and checks the arguments of a question."
 
-    def _covariates(self, purpose: str, study: Study | None = None) -> pd.DataFrame:
-        "The covariates of every row given to `fit`; in an older file, only of those in the `study`."
-        training = self._training(purpose)
+    def _covariates(self, argument: str, given: Any, study: Study | None = None) -> pd.DataFrame:
+        "The covariates of the rows given to `fit`, in which to find or to align what was `given`."
+        training = self._training(argument)
+        _check_findable(argument, given, self.schema_, training.index)
         study = study or training.study
         x = np.full((len(training.index), study.x.shape[1]), np.nan)
         if self.outside_ is not None:
             x[np.delete(np.arange(len(x)), training.study.positions)] = self.outside_
         x[study.positions] = study.x
         return self.schema_.decode(x).set_axis(training.index)
-
-    def _check_order(self, values: Any, what: str) -> None:
-        "Refuse values with labels in an order of their own, where the rows may have had no labels."
-        index = self._training(what).index
-        if self.schema_.named or not index.equals(pd.RangeIndex(len(index))):
-            return
-        # Another length is refused when the values are read.
-        is_labelled = isinstance(values, pd.Series | pd.DataFrame) and len(values) == len(index)
-        if is_labelled and not values.index.equals(index):
-            raise ValueError(
-                f"{what} has labels of its own, and the forest was fitted on a matrix, which has none. "
-                "Put it in the order of that matrix, and pass .to_numpy()."
-            )
 
     def _own_outputs(self) -> tuple[list[Floats], list[Floats]]:
         "For its own rows, out of bag and as new ones: its effects with compliance, and all its outputs."
@@ -114,8 +112,7 @@ class CheckedForest(ScoredForest):
     def _subset(self, subset: ColumnLike) -> Mask:
         "The chosen rows of the study, if they were chosen by what was fixed at assignment."
         study = self._training("A subset").study
-        self._check_order(subset, "subset=")
-        rows = np.asarray(subset_rows(self._covariates("A subset"), subset))[study.positions]
+        rows = np.asarray(subset_rows(self._covariates("subset=", subset), subset))[study.positions]
         if not isinstance(subset, str):
             check_chosen(study, rows, getattr(subset, "name", None))
             self._refuse_own("The subset", 1.0 * rows)
@@ -123,9 +120,7 @@ class CheckedForest(ScoredForest):
 
     def _columns(self, covariates: ColumnLike, study: Study) -> pd.DataFrame:
         "Covariates by name, or the user's own columns, on the study's rows; all the covariates for None."
-        frame = self._covariates("A projection")
-        for given in covariates if isinstance(covariates, list | tuple) else [covariates]:
-            self._check_order(given, "covariates=")
+        frame = self._covariates("covariates=", covariates)
         columns = find_columns(frame, list(frame) if covariates is None else covariates, "covariates")
         chosen = pd.concat([c.reset_index(drop=True) for c in columns], axis=1) if columns else frame[[]]
         chosen = as_frame(chosen).iloc[study.positions]
@@ -167,13 +162,9 @@ class CheckedForest(ScoredForest):
         if priorities is None:
             return self._ranked(self._held_out_effects())
         study = self._training("Ranking").study
-        self._check_order(priorities, "priorities=")
-        column = find_column(self._covariates("Ranking"), priorities, "priorities").iloc[study.positions]
-        values = read_numbers(column)
-        if np.isnan(values).any():
-            raise ValueError(
-                f"priorities must be known for every row, but hold {first_row(column, np.isnan(values))}."
-            )
+        frame = self._covariates("priorities=", priorities)
+        column = find_column(frame, priorities, "priorities").iloc[study.positions]
+        values = known_numbers(column, "priorities")
         check_fixed(study, values, column.name, "The ranking")
         held_out = self._held_out_like(values, costs)
         if held_out is None:

@@ -87,13 +87,13 @@ _NULLS = {
 def calibration(
     scores: EffectScores,
     ranking: Ranking,  # Predictions that owe nothing to a row's own cluster
-    predicted: Floats | None = None,  # The predictions to judge, where they were tuned after that
+    predicted: Floats,  # The predictions to judge, which may have been tuned after that
 ) -> Result:
     "The coefficients of the mean and the differential prediction, and tests that each is 1."
     h = scores.overlap_weights
     sampling = scores.sampling
     stage = scores.treatment
-    judged = ranking if predicted is None else replace(ranking, values=predicted)
+    judged = replace(ranking, values=predicted)
     mean = sampling.ratio(judged.filled * stage, stage, h).value[0]
     parts = [scores.ratio(h).transform(np.array([[1 / mean if mean else np.nan]]))]
     notes = ["The prediction is the same for every row, so it has no slope."]

@@ -6,7 +6,7 @@
 __all__ = ['DecidingForest']
 
 # %% ../../../nbs/forest/questions/decisions.ipynb #bbdfdea9
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -14,19 +14,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from ...files.frames import is_partitioned
 from ...files.labels import listing
 from .arguments import CheckedForest
-from super_dummy.forest.questions.choices import (
-    Choices,
-    better_sign,
-    cost_words,
-    offer_notes,
-    read_cost,
-    study_costs,
-)
+from .choices import Choices, better_sign, offer_curve, read_cost, study_costs
 from .evidence import OfferScores
 from .policy import PolicyTree, learn_policy
 from .privacy import identifiers
@@ -44,7 +36,6 @@ class DecidingForest(CheckedForest):
 
     def _better(self, lower_is_better: bool | None) -> float:
         "1 if a higher outcome is better, and −1 if a lower one is."
-        check_is_fitted(self, "schema_")
         support = next(iter(self._forests.values())).support_
         return better_sign(self.definition_, support.outcomes if support else None, lower_is_better)
 
@@ -57,24 +48,10 @@ class DecidingForest(CheckedForest):
         form = self.answers_["average_effect"].reduced_form
         return -1.0 if form and form.treatment[0] < 0 else 1.0
 
-    def _check_cost(self, cost: Any) -> None:
-        "Refuse a cost that cannot be matched with the rows given to `fit`."
-        for one in cost.values() if isinstance(cost, Mapping) else [cost]:
-            self._check_order(one, "cost=")
-            if isinstance(one, str) and one in self.schema_.ignored:
-                raise ValueError(
-                    f"{one!r} is constant or a copy, so the forest did not keep it. Pass its values as cost=."
-                )
-
     def _frame_for(self, cost: Any, X: Any, n_rows: int) -> pd.DataFrame:
         "The rows that are predicted, as a frame in which to find a cost or with which to align it."
         if X is None:
-            self._check_cost(cost)
-            if isinstance(cost, str) and len(self._training("A cost").left_out) and self.outside_ is None:
-                raise ValueError(
-                    f"This file has no {cost!r} for the rows outside its study. Pass its values as cost=."
-                )
-            return self._covariates("A cost")
+            return self._covariates("cost=", cost)
         if isinstance(cost, str):
             person = self.schema_.person_in(X)
             return as_frame(pd.DataFrame([person]) if person else X)
@@ -100,7 +77,7 @@ class DecidingForest(CheckedForest):
         if not is_partitioned(X):
             return self._gain(X, cost, better, sign)
         light = self._light()
-        light.answers_ = {"predict_gain": self._saved_answer("predict_gain") or self._offer_model()}
+        light.answers_ = {"predict_gain": self._offer_model()}
         gain = partial(light._gain, better=better, sign=sign)
         if is_partitioned(cost):
             return by_partition(gain, X, cost)  # type: ignore[no-any-return]
@@ -125,25 +102,20 @@ class DecidingForest(CheckedForest):
         effects = better * self._held_out_effects()
         if per == "complier":
             if not isinstance(cost, Real) or cost:
-                raise ValueError(
-                    "cost= changes the ranking of offers alone. Pass per='offer', or leave it out."
-                )
+                raise ValueError("cost= is for ranking offers. Pass per='offer', or leave it out.")
             ranking = self._ranked(effects) if priorities is None else self._priorities(priorities)
             curve = ranking_areas(replace(scores, better=better), ranking, shares)
             if not study.instrumented:
                 return curve
             return curve.adding("This ranks compliers. To choose whom to make the offer, pass per='offer'.")
-        self._check_cost(cost)
-        costs = study_costs(self._covariates("The ranking curve"), cost, study)
+        costs = study_costs(self._covariates("cost=", cost), cost, study)
         offers = OfferScores(scores.source, scores.target, better, costs, self.control_ is not None)
         if priorities is None:
             moved = offers.sign * scores.sign * self._compliance(None)[study.positions]
             ranking = self._ranked(moved * (effects - costs))
         else:
             ranking = self._priorities(priorities, costs)
-        measured = "$effect" if scores.target else "$outcome"
-        average = f"average gain per offer in {measured}{cost_words(cost)}"
-        return ranking_areas(offers, ranking, shares, average).adding(*offer_notes(offers))
+        return offer_curve(offers, ranking, shares, cost)
 
     def _whole_study(self) -> Study:
         "The study of all the arms, which for one arm is its own."
@@ -169,8 +141,7 @@ class DecidingForest(CheckedForest):
         scores = {arm: one._fit_question_models("A policy tree").scores for arm, one in self._forests.items()}
         whole = self._whole_study()
         first, *_ = self._forests.values()
-        first._check_cost(cost)
-        frame = first._covariates("A policy tree", whole)
+        frame = first._covariates("cost=", cost, whole)
         control = self.control_ if self.arms_ else None
         better = self._better(lower_is_better)
         choices = Choices.of(whole, scores, control, frame, cost, better, self.control_ is not None)

@@ -19,15 +19,15 @@ import pandas as pd
 from ...files.frames import is_partitioned
 from ...files.labels import label, listing
 from .calibration import Ranking
-from .choices import Choices, better_sign, cost_words, costs_by_arm
+from .choices import Choices, better_sign, costs_by_arm, offer_curve
 from .evidence import EffectScores
 from .fingerprint import Fingerprint
 from .policy import PolicyTree
-from .ranking import check_fixed, ranking_areas
+from .ranking import check_fixed
 from ...inference.estimand import Estimand
 from ...inference.joint import Linked
 from ...inference.result import Result
-from ...scores.steps import check_own_arms, pairs_of, prepared, scored
+from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.arms import Arms
 from ...study.checks.missing import check_query
@@ -87,25 +87,15 @@ def _for_each_row(given: Any, df: pd.DataFrame, role: str, ranks: bool, has_arms
     return given
 
 
-def _direction(settings: list[dict[str, Any]]) -> bool | None:
-    "Which way some policies took to be better, from the settings that they were grown with."
-    ways = {one.get("lower_is_better") for one in settings}
-    if len(ways) > 1:
-        raise ValueError("The policies differ on which way is better. Say so with lower_is_better=.")
-    return next(iter(ways), None)
-
-
-def _common_cost(costs: list[Any]) -> Any:
-    "The cost that some policies were grown with; 0 if none is on record."
-    if None in costs:
+def _shared_setting(settings: list[dict[str, Any]], argument: str) -> Any:
+    "The value of an argument that some policies were grown with; None if none is on record."
+    values = [one[argument] for one in settings if argument in one]
+    if any(value is None or value != values[0] for value in values):
         raise ValueError(
-            "A policy was grown with a cost for each row. Give this study's as cost=, or cost=0."
+            f"The policies differ in {argument}, or one had a value for each row. Give the one to judge "
+            f"them by as {argument}=."
         )
-    if any(cost != costs[0] for cost in costs):
-        raise ValueError(
-            "The policies were grown with different costs. Give the one to judge them by as cost=."
-        )
-    return costs[0] if costs else 0.0
+    return values[0] if values else None
 
 
 def _is_chance(column: pd.Series, arms: Arms) -> bool:
@@ -200,12 +190,15 @@ def _of_rules(choices: Choices, rules: dict[str, Floats]) -> Result:
 def _of_scores(choices: Choices, scores: dict[str, Floats], shares: Sequence[float] | None) -> Result:
     "The areas under each score's ranking curve."
     offers = choices.first
-    average = f"average gain per offer in $outcome{cost_words(choices.cost)}"
-    curves = {
-        name: ranking_areas(offers, Ranking(values[offers.study.positions], held_out=False), shares, average)
-        for name, values in scores.items()
-    }
-    autoc, qini = ({name: cast(Linked, curve.linked)[k] for name, curve in curves.items()} for k in (0, 1))
+    curves = {}
+    autoc = {}
+    qini = {}
+    for name, values in scores.items():
+        ranking = Ranking(values[offers.study.positions], held_out=False)
+        curves[name] = offer_curve(offers, ranking, shares, choices.cost)
+        areas = cast(Linked, curves[name].linked)
+        autoc[name] = areas[0]
+        qini[name] = areas[1]
     wording = (
         "how much more an offer gains in $outcome among those whom each score ranks first, than on average"
     )
@@ -251,12 +244,13 @@ def evaluate(
         one.value.details for one in policies if one.value.definition.outcome in (outcome_name, "outcome")
     ]
     if lower_is_better is None:
-        lower_is_better = _direction(settings)
+        lower_is_better = _shared_setting(settings, "lower_is_better")
+    if cost is None:
+        cost = _shared_setting(settings, "cost")
     notes = []
     if cost is None:
-        costs = [one["cost"] for one in settings if "cost" in one]
-        cost = _common_cost(costs)
-        if policies and not costs:
+        cost = 0.0
+        if policies:
             notes.append("No policy records a cost for this outcome, so none is counted. Pass cost= for one.")
     controls = [policy.arms[0] for policy in policies if policy.arms]
     if controls and options.get("control") is None:
@@ -273,16 +267,18 @@ def evaluate(
             column = _for_each_row(one, df, role, ranks, control is not None)
         columns[name] = find_column(df, column, role).rename(role)
     request = Request.of("evaluate", df, [outcome], treatment, instrument, options, rules=columns, cost=cost)
-    (study,), arms = prepared(request)
-    if ranks and arms and len(arms.present(study)) > 1:
+    studies = read_studies(request)
+    study = studies.last
+    arms = studies.arms
+    offered = list(arms.present(study)) if arms else []
+    if ranks and len(offered) > 1:
         raise ValueError(
             "scores= rank people for one offer. Keep one arm and the control with subset=, or pass rules=."
         )
-    check_own_arms(study, arms)
+    studies.check_compliers()
     better = better_sign(Estimand.of(study, ""), study.two_values, lower_is_better)
-    pairs = pairs_of(request, study, arms)
     values = {
-        name: read_numbers(column) if ranks else _chosen(column, arms, list(pairs))
+        name: read_numbers(column) if ranks else _chosen(column, arms, offered)
         for name, column in request.own["rules"].items()  # for long data, with a row for each subject
     }
     trusted = [name for name in given if _is_on_trust(name, given[name], values[name], request, study)]
@@ -293,7 +289,8 @@ def evaluate(
             "itself, to have it checked."
         )
 
-    by_arm = {arm: EffectScores(scored(request, pair)) for arm, pair in pairs.items()}
+    fitted = fit_models(studies)
+    by_arm = {term.arm or study.instrument_names[0]: EffectScores(one) for term, one in fitted.items()}
     if len(by_arm) == 1:
         study = next(iter(by_arm.values())).study
     choices = Choices.of(

@@ -8,7 +8,6 @@ __all__ = ['SlopeScores', 'fit_slope_scores', 'EffectScores', 'fit_precision', '
 # %% ../../../nbs/forest/questions/evidence.ipynb #c2757ed1
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -76,10 +75,6 @@ class EffectScores:
     better: float = 1.0  # −1 where a fall in the outcome counts as a gain
 
     @property
-    def scores(self) -> Any:
-        return self.source
-
-    @property
     def study(self) -> Study:
         "The study that was scored."
         return self.source.study
@@ -114,7 +109,8 @@ class EffectScores:
         "The instrument's variance given the covariates."
         if isinstance(self.source, SlopeScores):
             return self.source.variance
-        return self.source.propensity * (1 - self.source.propensity)
+        propensity = self.source.nuisances.propensity
+        return propensity * (1 - propensity)
 
     def ratio(self, h: Floats | None = None) -> Estimate:
         "The average effect under further weights."
@@ -185,3 +181,8 @@ class OfferScores(EffectScores):
     def treatment(self) -> Floats:
         "One offer for each row."
         return np.ones(len(self.study))
+
+    @property
+    def measured(self) -> str:
+        "What an offer gains in, for an estimand."
+        return "$effect" if self.target else "$outcome"

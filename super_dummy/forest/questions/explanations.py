@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...files.frames import as_pandas, is_partitioned
-from ...files.labels import label, listing
+from ...files.labels import listing
 from ..effect import EffectForest
 from .privacy import pooled_people
 from .shapley import shapley_values, typical_people
@@ -52,12 +52,9 @@ def _grid(schema: Schema, frame: pd.DataFrame, name: str, values: Any) -> pd.Ind
     grid: pd.Index = pd.Index(values if pd.api.types.is_list_like(values) else [values], name=name)
     if not len(grid) or not len(frame):
         raise ValueError(f"There is nothing to average: X has no rows, or {name!r} no values.")
-    if covariate.levels:
-        new = [value for value in grid.dropna() if np.isnan(covariate.positions([label(value)])[0])]
-        if new:
-            raise ValueError(
-                f"{name!r} has no level {listing(new)}. Its levels are {listing(covariate.levels)}."
-            )
+    new = grid[np.isnan(covariate.encode(grid.to_series()))].dropna()
+    if covariate.levels and len(new):
+        raise ValueError(f"{name!r} has no level {listing(new)}. Its levels are {listing(covariate.levels)}.")
     return grid
 
 # %% ../../../nbs/forest/questions/explanations.ipynb #0b4be8a7
@@ -67,8 +64,6 @@ class ExplainedForest(EffectForest):
     def _made_up_people(self) -> Floats:
         "Made-up rows like the study's, which show nobody's own values."
         study = self._training("Typical people").study
-        if not study.x.size:
-            return study.x[:1]
         people = typical_people(study.x, study.schema.n_levels, study.weights, _TYPICAL)
         return pooled_people(people, study.schema.n_levels, study.weights)
 
@@ -85,15 +80,10 @@ class ExplainedForest(EffectForest):
             with warnings.catch_warnings(action="ignore"):  # of made-up people
                 return self.predict(self._as_input(rows))
 
-        values = np.zeros((len(x), len(schema.inputs)))
-        if schema.covariates:
-            if len(typical) > count:
-                typical = typical_people(typical, schema.n_levels, np.ones(len(typical)), count)
-            used = [covariate.position for covariate in schema.covariates]
-            values[:, used], baseline = shapley_values(predict, x, typical)
-        else:
-            baseline = float(predict(typical[:1])[0])
-        table = pd.DataFrame(values, columns=list(schema.inputs))
+        if len(typical) > count:
+            typical = typical_people(typical, schema.n_levels, np.ones(len(typical)), count)
+        values, baseline = shapley_values(predict, x, typical)
+        table = pd.DataFrame(values, columns=schema.names).reindex(columns=schema.inputs, fill_value=0.0)
         table.attrs.update(baseline=baseline, estimand=self.estimand_)
         return table
 

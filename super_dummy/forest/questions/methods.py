@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...files.frames import as_pandas, is_partitioned
+from ...files.frames import as_pandas
 from .calibration import Ranking, calibration, heterogeneity_test
 from .decisions import DecidingForest
 from .explanations import ExplainedForest, as_inputs
@@ -60,8 +60,7 @@ class QuestionedForest(DecidingForest, ExplainedForest, RobustForest):
         scores = self._fit_question_models("This average").scores
         if population is None:
             return average_of(scores, target, None if subset is None else self._subset(subset))
-        if is_partitioned(population):
-            raise ValueError("population= takes rows in memory. Pass a sample of the Dask frame.")
+        population = as_pandas(population)
         new = self.schema_.encode(population)
         if not new.size:
             raise ValueError("population= needs some rows, and the forest some covariates that vary.")

@@ -82,6 +82,9 @@ class ScoredForest(EffectForest):
 
     def _offer_model(self) -> Predictor | bool:
         "The model of how far an offer raises the treatment; True where, with no instrument, none is needed."
+        saved: Predictor | bool | None = self._saved_answer("predict_gain")
+        if saved:
+            return saved
         training = self._training("The gain per offer")
         study = training.study
         if not is_dummy(study.z):
@@ -94,7 +97,7 @@ class ScoredForest(EffectForest):
 
     def _compliance(self, X: Any) -> Floats:
         "How far an offer raises each row's treatment; held out for the training rows."
-        model: Any = self._saved_answer("predict_gain") or self._offer_model()
+        model: Any = self._offer_model()
 
         def at(points: Points) -> Floats:
             if not self.definition_.compliers:

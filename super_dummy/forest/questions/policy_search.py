@@ -9,7 +9,6 @@ __all__ = ['Order', 'best_policy', 'leaf_arms', 'chosen_arms', 'treats', 'within
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement, product
-from typing import Any
 
 import numpy as np
 
@@ -198,20 +197,17 @@ def within_budget(
 ) -> Branch:
     "The best tree that is found to treat at most a share `budget` of the weight."
     shares = weights / weights.sum()
-    candidates = [_best_group(x, n_levels, rewards, shares, depth, fewest, budget)]
+    group = _best_group(x, n_levels, rewards, shares, depth, fewest, budget)
+    worth = {group: group.gain}
     low = 0.0
     high = np.abs(rewards).sum() / budget
     for _ in range(_HALVINGS):
         price = (low + high) / 2
         tree = best_policy(x, n_levels, rewards - price * shares, depth, fewest)
-        if shares @ treats(tree, x) <= budget + 1e-12:
-            candidates.append(tree)
+        share = shares @ treats(tree, x)
+        if share <= budget + 1e-12:
+            worth[tree] = tree.gain + price * share
             high = price
         else:
             low = price
-
-    def worth(tree: Branch) -> Any:
-        treated = (rows for node, rows in tree.walk(x) if node.gain > 0 and not node.children)
-        return sum(_worth(rewards[:, rows].sum(axis=1)) for rows in treated)
-
-    return max(candidates, key=worth)
+    return max(worth, key=worth.__getitem__)

@@ -32,7 +32,8 @@ def _reduced_forms(points: Points) -> Floats:
     "Columns: the local covariances a and b, then Var a, Cov(a, b) and Var b."
 
     def forms(sums: Array) -> Array:
-        a, b = local_covariance(sums, 0), local_covariance(sums, 1)
+        a = local_covariance(sums, 0)
+        b = local_covariance(sums, 1)
         return np.asarray(np.column_stack([a, b, a + b]) / local_covariance(sums, 2)[:, None])
 
     raw, error = points.variances(forms)

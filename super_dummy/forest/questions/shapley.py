@@ -32,10 +32,8 @@ def _slices(x: Floats, n_levels: Codes, count: int) -> Floats:
     edges = np.arange(count + 1) * len(x) // count
     x = np.sort(x, axis=0)
     middles = x[(edges[:-1] + edges[1:]) // 2]
-    means = np.add.reduceat(np.nan_to_num(x), edges[:-1]) / np.add.reduceat(
-        1.0 - np.isnan(x), edges[:-1]
-    ).clip(1)
-    is_averaged = (n_levels == 0) & [len(np.unique(values)) > _FEW_VALUES for values in x.T]
+    means = pd.DataFrame(x).groupby(np.repeat(range(count), np.diff(edges))).mean()
+    is_averaged = (n_levels == 0) & (pd.DataFrame(x).nunique(dropna=False).to_numpy() > _FEW_VALUES)
     return np.where(is_averaged & ~np.isnan(middles), means, middles)
 
 

@@ -15,15 +15,15 @@ from ...inference.estimand import Estimand
 from ...inference.result import Result
 from ...inference.robust import ReducedForm
 from ...inference.variance import Estimate, Sampling
-from ...iv.cace import cace_of
-from ...iv.effect import FOR_A_RESULT, Question, average_effect, weighted_by
-from ...scores.aipw import Average, Scores, fit_further
+from ...iv.cace import complier_average
+from ...iv.effect import Effect, average_effect, weighted_by
+from ...scores.aipw import Average, Scores
 from ...study.columns import Floats, Mask, check_choice, is_dummy
 
 # %% ../../../nbs/forest/questions/targets.ipynb #f53b1eae
 def _tilted(source: Scores, target: str, rows: Floats) -> Average:
     "How to average a score in some rows, with a weight that depends on the propensity."
-    p = np.where(source.overlap, source.propensity, 0.5)
+    p = np.where(source.overlap, source.nuisances.propensity, 0.5)
     if target == "overlap":
         h = p * (1 - p)
         slope: Floats | int = 1 - 2 * p
@@ -83,18 +83,18 @@ def average_of(scores: EffectScores, target: str = "all", rows: Mask | None = No
     h: Floats = np.ones(len(study))
     if rows is not None:
         _check_group(scores, rows)
-        h = h * rows
+        h *= rows
     estimand = _estimand(scores, target, rows)
     if isinstance(source, SlopeScores):
-        h = h * source.variance if target == "overlap" else h
+        if target == "overlap":
+            h *= source.variance
         itt = source.sampling.mean(source.of_outcome, h)
         stage = source.sampling.mean(source.of_treatment, h)
         return Result.of(itt / stage, study, estimand, None, ReducedForm.of(itt, stage))
-    source = fit_further(source, FOR_A_RESULT)
     if target == "all" and rows is None and scores.target is None:
-        return cace_of(source)
+        return complier_average(source).result()
     average = weighted_by(h) if target == "all" else _tilted(source, target, h)
-    result = Question(source, estimand, average).result()
+    result = Effect(source, estimand, average).result()
     if scores.target is None:
         return result
     related = {key: part for key, part in result.related.items() if key not in _OF_THE_OUTCOME}
