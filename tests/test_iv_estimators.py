@@ -143,6 +143,6 @@ def test_one_weak_arm_is_not_hidden_by_strong_ones():
 def test_row_weights_agree_with_the_scores_under_attrition():
     scores = fit_scores(read_study(TRIAL, **ROLES, weights="weight"))
     weights, mean = contrast_weights(scores), scores.sampling.mean
-    np.testing.assert_allclose(weights @ scores.study.d, mean(scores.treatment()).value)
+    np.testing.assert_allclose(weights @ scores.study.d, mean(scores.of_treatment).value)
     reported = fit_response_weights(scores) * np.nan_to_num(scores.study.y)
-    np.testing.assert_allclose(weights @ reported, mean(scores.outcome()).value)
+    np.testing.assert_allclose(weights @ reported, mean(scores.of_outcome).value)

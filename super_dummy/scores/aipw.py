@@ -75,35 +75,18 @@ class Scores:
         "Γ[D]; 1 where there is no instrument."
         return self.model(main_scores)["treatment"]
 
-    # TRANSITION
     @property
     def propensity(self) -> Floats:
+        "Each row's probability of being assigned."
         return self.nuisances.propensity
 
     @property
     def is_balanced_by_strata(self) -> bool:
+        "Whether that is the same throughout each stratum, as in a trial."
         return is_balanced_by_strata(self.nuisances)
-
-    def outcome(self) -> Floats:
-        return self.of_outcome
-
-    def treatment(self) -> Floats:
-        return self.of_treatment
-
-    def y(self) -> Floats:
-        return self.pseudo_outcome
-
-    def outcome_means(self) -> Floats:
-        return self.outcome_predictions
-
-    def pseudo(self, values: Floats) -> Floats:
-        return self.fit_pseudo(values)
-
-    # END
 
     def model(self, need: Callable[["Scores"], Kept]) -> Kept:
         "What was fitted for one of the call's needs."
-        fit_further(self, [need])  # TRANSITION
         fitted = self.fitted[need]
         if isinstance(fitted, ValueError):
             raise fitted
@@ -111,7 +94,7 @@ class Scores:
 
     def fit_pseudo(self, values: Floats) -> Floats:
         "Fit pseudo-outcomes for a variable that is missing where the outcome is, such as a function of it."
-        return pseudo_outcome(self.models, self.study, values, self.overlap, None, self.nuisances.propensity)
+        return pseudo_outcome(self.models, self.study, values, self.overlap, None, self.propensity)
 
     def predict(self, values: Floats) -> Floats:
         "(2, rows): held-out predictions of a further variable in each arm."

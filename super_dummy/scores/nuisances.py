@@ -86,18 +86,6 @@ class Nuisances:
         "The propensity and the overlap."
         return Assignment(self.propensity, self.overlap, self.threats)
 
-    # TRANSITION
-    def inverse(self) -> InverseWeights:
-        return self.inverse_weights
-
-    def d(self) -> Floats:
-        return self.pseudo_treatment
-
-    def treatment_means(self) -> Floats:
-        return self.treatment_predictions
-
-    # END
-
     def serves(self, study: Study) -> bool:
         "Whether these nuisances are also those of another outcome or visit of the same request."
         ours = self.models.study
@@ -128,11 +116,12 @@ def fit_nuisances(
         take_up = np.zeros((2, len(study)))
     elif study.x.shape[1]:
         linear = LinearAdjustment.of(study, study.weights * overlap, models.seed)
-    treatment = pseudo_by_arm(models, study.d, overlap, "treatment", propensity=propensity)
     if not study.instrumented:
         take_up = np.broadcast_to([[0.0], [1.0]], (2, len(study)))
     elif take_up is None:
         take_up = fit_in_each_arm(models, assigned, study.d, "treatment")
+    predicted = None if weights_only else take_up
+    treatment = pseudo_by_arm(models, study.d, overlap, "treatment", propensity=propensity, by_arm=predicted)
     return Nuisances(models, propensity, overlap, threats, weights, linear, treatment, take_up)
 
 # %% ../../nbs/scores/nuisances.ipynb #5ee2de9f

@@ -44,6 +44,8 @@ def pseudo_values(
     groups: Codes,  # Each must have a respondent among `rows`
     rows: Mask,  # The rows to learn from and to fill; the others come back as predictions
     role: str | None = None,  # Picks the user's learner for the mean
+    by_arm: Floats
+    | None = None,  # Predictions in each arm, where the groups are the arms and those are fitted
 ) -> Floats:
     "The pseudo-outcomes, fitted within groups."
     study = models.study
@@ -53,7 +55,10 @@ def pseudo_values(
     for group in np.unique(groups[rows & ~reported]) if learned else ():
         inside = groups == group
         arm = int(study.z[inside & rows][0])
-        mean[inside] = models.predict(values, reported & inside, role, arm, thin=True)[inside]
+        if by_arm is None:
+            mean[inside] = models.predict(values, reported & inside, role, arm, thin=True)[inside]
+        else:
+            mean[inside] = by_arm[arm][inside]
     residual = np.where(reported, values - mean, 0)
     respondents = respondents_of(models, reported, groups, rows, "response" if role == "outcome" else None)
     complete = respondents.completed if study.absorbed is None else respondents.crossed
@@ -78,6 +83,7 @@ def pseudo_by_arm(
     name: str | None = None,
     study: Study | None = None,
     propensity: Floats | None = None,  # If it is at hand
+    by_arm: Floats | None = None,  # Likewise the variable's predictions in each arm
 ) -> Floats:
     "Pseudo-outcomes for a variable that is missing at random given the covariates, the arm and any visits."
     study = study or models.study
@@ -85,7 +91,10 @@ def pseudo_by_arm(
     if not (missing & rows).any():
         return np.where(missing, np.nanmean(values), values) if missing.any() else values
     check_respondents(study, rows & ~missing, name or study.treatment_names[0])
-    return _by_visit(models, study, values, study.z.astype(np.intp), rows, role, propensity)
+    arms = study.z.astype(np.intp)
+    if study.auxiliary is None:
+        return pseudo_values(models, values, arms, rows, role, by_arm)
+    return _by_visit(models, study, values, arms, rows, role, propensity)
 
 # %% ../../nbs/scores/pseudo_outcomes.ipynb #be41db45
 def response_groups(study: Study, rows: Mask) -> tuple[Codes, Mask]:

@@ -4,31 +4,23 @@
 
 # %% auto #0
 __all__ = ['Answer', 'IN_EVERY_ARM', 'Studies', 'prepared', 'read_studies', 'learners_of', 'scored', 'in_every_arm', 'fit_models',
-           'ByArm', 'pairs_of', 'check_own_arms', 'by_arm']
+           'check_own_arms']
 
 # %% ../../nbs/scores/steps.ipynb #800e89c4
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 
 from ..files.frames import is_partitioned
-from ..inference.display import Block, Displayed
 from ..inference.result import Term
 from ..learn.cross_fitting import CrossFitting
 from .aipw import Need, Scores, fit_further, fit_scores
 from .censoring import fit_censoring, with_endpoints
 from .pairs import paired
 from .partitions.condensing import condensed
-from super_dummy.scores.partitions.partitioned import (
-    Partitioned,
-    Scorer,
-    averages,
-    read_partitioned,
-    sum_scores,
-)
+from .partitions.partitioned import read_partitioned, sum_scores
 from ..study.arms import Arms
 from ..study.columns import Codes, Mask
 from ..study.progress import with_progress
@@ -194,47 +186,7 @@ def fit_models(
             fitted |= fit_models(part, needs, prepare)
     return fitted
 
-# %% ../../nbs/scores/steps.ipynb #4361e481
-# TRANSITION
-def at_all_visits(request: Request, groups: Codes | None = None) -> tuple[list[Study], Arms | None]:
-    "`prepared`, with long data's studies of each outcome in the order of the visits."
-    each, arms = zip(*(prepared(one, groups) for one in request.each_visit))
-    studies = {study.outcome_name: study for own in each for study in own}
-    return [studies[name] for name in request.outcome_columns], arms[-1]
-
-
-def answered(
-    request: Request,
-    question: Callable[[list[Study], Arms | None], Answer],
-    scorer: Scorer = averages,  # What sums the question's parts by partition
-    averages_only: bool = False,  # Whether it may be asked of condensed rows
-) -> Answer:
-    "The answer to a question of the request's studies."
-    if is_partitioned(request.df):
-        return Partitioned.of(request).answer(question, scorer)
-    studies, arms = prepared(request)
-    return question(condensed(request, studies, arms) if averages_only else studies, arms)
-
-# %% ../../nbs/scores/steps.ipynb #c0ab83d9
-class ByArm(Displayed, dict[str, Any]):
-    "A call's answer for each arm against the control, by the arm's name."
-
-    def blocks(self) -> list[Block]:
-        shown = {
-            arm: one.blocks() if hasattr(one, "blocks") else [pd.DataFrame(one).head(_SHOWN)]
-            for arm, one in self.items()
-        }
-        return [block for arm, blocks in shown.items() for block in (f"The arm {arm!r}", *blocks)]
-
-
-_SHOWN = 10  # rows of each arm's table
-
-
-def pairs_of(request: Request, study: Study, arms: Arms | None) -> dict[str, Study]:
-    "Each arm and the control; or the study itself, under its instrument's name."
-    return {arm: pair for arm, (pair,) in paired([study], arms, request.seed, request.n_jobs).items()}
-
-
+# %% ../../nbs/scores/steps.ipynb #25a0bad5
 def check_own_arms(study: Study, arms: Arms | None) -> None:
     "Refuse a question about an arm's compliers where some took another arm's treatment."
     if arms and (crossed := arms.crossovers(study)):
@@ -243,11 +195,3 @@ def check_own_arms(study: Study, arms: Arms | None) -> None:
             "complier effect is identified. cace gives the 2SLS coefficients, and LinearModelForest those at "
             "each point."
         )
-
-
-def by_arm(request: Request, question: Callable[[Study], Answer]) -> Answer:
-    "The answer for a study of two arms; with `control=`, a `ByArm` of them."
-    (study,), arms = prepared(request)
-    check_own_arms(study, arms)
-    answers = {arm: question(pair) for arm, pair in pairs_of(request, study, arms).items()}
-    return cast(Answer, ByArm(answers)) if arms else next(iter(answers.values()))

@@ -13,8 +13,9 @@ from scipy.special import expit
 import super_dummy as sd
 from super_dummy.datasets.simulate import simulate_trial
 from super_dummy.dummies.instrument import fit_super_weights
-from super_dummy.iv.effect import Question, weighted_by
-from super_dummy.scores.aipw import fit_scores
+from super_dummy.iv.attrition.assumptions import NEEDS
+from super_dummy.iv.effect import Effect, weighted_by
+from super_dummy.scores.aipw import fit_further, fit_scores
 from super_dummy.study.reading import read_study
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
@@ -77,10 +78,10 @@ def estimates(trial, design, methods, attrition, truth):
         for x in (None, ["x0", "x1"])
     )
     for method in methods:
-        scores = plain() if method == "standard" else adjusted()
+        scores = fit_further(plain() if method == "standard" else adjusted(), NEEDS[attrition])
         h = fit_super_weights(scores) if method == "super" else None
         value = np.average(trial.tau, weights=h * trial.compliance) if truth is None else truth
-        yield method, Question(scores, method, weighted_by(h), attrition).bare(), value
+        yield method, Effect(scores, method, weighted_by(h), attrition).bare(), value
 
 
 def covers(fit, truth):

@@ -9,7 +9,7 @@ __all__ = ['Scored', 'Scorer', 'Sums', 'averages', 'Partitioned', 'read_partitio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -130,9 +130,6 @@ def _summed(job: _Pass, part: pd.DataFrame, number: int) -> Sums:
     )
 
 # %% ../../../nbs/scores/partitions/partitioned.ipynb #38a36442
-_Answer = TypeVar("_Answer")
-
-
 @dataclass(frozen=True, eq=False)
 class Partitioned:
     "A Dask frame, and its merged rows for each outcome."
@@ -171,15 +168,6 @@ class Partitioned:
                     joined: Any = np.concatenate([getattr(one, name) for one in each_arms])
                     arms = replace(arms, **{name: joined})
         return studies, arms
-
-    def answer(
-        self, question: Callable[[list[Study], Arms | None], _Answer], scorer: Scorer = averages
-    ) -> _Answer:
-        "Find which averages a question needs, sum those over the partitions, and ask it again."
-        studies, arms = self.read()
-        question(studies, arms)
-        sum_over_partitions(studies[0], scorer)
-        return question(studies, arms)
 
 
 def read_partitioned(request: Request) -> tuple[list[Study], Arms | None]:
