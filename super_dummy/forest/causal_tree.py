@@ -239,7 +239,7 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         if not hasattr(self, "nodes_"):
             return [BaseEstimator.__repr__(self)]
         table = self.tidy()
-        lines = pd.Series("|\u00a0\u00a0", table.index).str.repeat(table.depth) + table.condition
+        lines = pd.Series("|\u00a0\u00a0", table.index).str.repeat(list(table.depth)) + table.condition
         shown = table.loc[:, "n_obs":].set_axis(list(lines.str.ljust(lines.str.len().max(), "\u00a0")))
         notes = [
             f"95% intervals, from {table.n_obs[0]:,} of {self.n_obs_:,} rows; the others chose the groups."
