@@ -8,7 +8,6 @@ __all__ = ['flow_diagram', 'estimand_terms', 'baseline', 'visits', 'survival', '
 # %% ../../nbs/report/clinical.ipynb #38089e58
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +17,10 @@ from ..inference.display import Block, Chart, p_text, rounded
 from ..inference.estimand import BY_REFERENCE, Estimand
 from ..inference.result import Result
 from ..iv.averages.compliers import traits
-from .canvas import dots, line_style
 from .findings import Findings, arm_labels, people_by_arm, took_another
 from .sections import quoted, shown_table
 from .shown import Shown, shown_rows, shown_terms
-from .trial_plots import plot_flow, plot_survival, plot_visits
+from .trial_plots import plot_flow, plot_subgroups, plot_survival, plot_visits
 from .wording import said_once
 from ..study.arms import Arms
 from ..study.columns import Floats, Mask, is_dummy
@@ -213,10 +211,7 @@ def subgroups(found: Findings) -> list[Block]:
     table = shown_table(rows).drop(columns="p")
     table.insert(0, "n", list(groups.n_obs))
     table["interaction p"] = list(map(p_text, groups.p_interaction.mask(groups.covariate.duplicated())))
-
-    def draw(ax: Any) -> None:
-        dots(ax, groups, names, "Effect, with 95% interval").axvline(found.effect.estimate, **line_style(1))
-
+    draw = partial(plot_subgroups, groups, found.effect.estimate)
     return [
         "These are differences. The p-values test that a covariate's groups have one effect, and do not "
         "allow for how many are tested.",

@@ -49,6 +49,11 @@ def quoted(result: Any, study: Study, **parts: Any) -> Any:
     return replace(result, definition=unscoped(result.definition, study), notes=(), **parts)
 
 
+def _mean_text(value: float) -> str:
+    "A mean, with a fifth digit where four would hide the gap between two years of birth."
+    return f"{value:.1f}" if 1000 <= abs(value) < 10_000 else number(value)
+
+
 def shown_table(rows: Iterable[Shown]) -> pd.DataFrame:
     "Estimates as text, each with the interval and the p-value that are shown of it."
     names = []
@@ -367,6 +372,8 @@ def checks(outcomes: list[Findings]) -> list[Block]:
     if diagnostics.balance.empty:
         return ["There is no covariate to compare the arms on.", said_once(sentences)]
     table = diagnostics.balance.round({"standardized gap": 3}).assign(p=diagnostics.balance.p.map(p_text))
+    for arm in table.columns[:2]:
+        table[arm] = table[arm].map(_mean_text)
     table = table.set_axis([*arm_labels(outcomes[0].study), *table.columns[2:]], axis=1).rename_axis("mean")
     return [_verdict_on_balance(diagnostics), table, said_once(sentences)]
 
@@ -380,7 +387,7 @@ def compliers(found: Findings) -> list[Block]:
     blocks: list[Block] = [f"If nobody defies, the study has {shares}."]
     means = profile.tables.get("covariate_means")
     if means is not None:
-        table = means[["everyone", *profile.terms]].map(number)
+        table = means[["everyone", *profile.terms]].map(_mean_text)
         for name in profile.terms:
             table[name] += means[f"{name} s.e."].map(" ({:.2g})".format)
         blocks.append(table.rename_axis("mean (std. error)"))
@@ -410,23 +417,27 @@ def variation(found: Findings) -> list[Block]:
     varied = found.variation
     if varied is None:
         return [f"No per-person effects were estimated. {found.no_variation}"]
-    if varied.importance is None or not varied.groups or not varied.ranking:
+    if varied.percentiles is None or varied.importance is None or not varied.groups or not varied.ranking:
         return [f"No variation is detected, which does not prove that there is none. {varied.test.summary}"]
     # The second covariate is named only if it has at least a third of the first one's importance.
     leading = varied.importance[varied.importance >= varied.importance.max() / 3].index[:2]
     means = varied.groups.tables["covariate_means"][["lowest", "highest"]].head(_PROFILED)
     given = "offered it" if found.study.instrumented else "treated"
+    people = varied.percentiles
+    rows = map(Shown, people.index, people.estimate, people.std_error, zip(people.conf_low, people.conf_high))
     blocks: list[Block] = [
         f"Effects seem to vary, most with {' and '.join(map(repr, leading))}. {varied.test.summary}",
         f"{unscoped(varied.forest.definition_, found.study)}.",
+        "Each person's estimate is made without their own row:",
+        shown_table(rows).drop(columns="p").rename_axis("percentile"),
         Chart(
-            "Everyone's estimated effect, in order. Each is made without that person's own row.",
+            "Everyone's estimated effect, in order.",
             partial(plot_sorted_effects, varied.effects, found.effect),
         ),
         "The average effect in each fifth, sorted by a prediction made without those people:",
         shown_table(shown_terms(varied.groups)).rename_axis("fifth"),
         "Who is in the lowest and the highest fifth, by the covariates that differ most:",
-        means.rename_axis("mean"),
+        means.map(_mean_text).rename_axis("mean"),
         Chart(
             f"How much more than on average the outcome rises, if the top ranks are {given}.",
             partial(plot_ranking, varied.ranking),

@@ -10,7 +10,7 @@ import re
 from typing import Any, BinaryIO
 
 from ..inference.display import Detail, Heading
-from .fitting import Sheet, kept_with_next, with_signs
+from .fitting import Sheet, continues, kept_with_next, with_signs
 
 # %% ../../nbs/report/word.ipynb #eb6956bb
 # In points.
@@ -77,8 +77,9 @@ def _add_sheet(document: Any, sheet: Sheet, size: float) -> None:
             _rule(line, "top", "bottom")
         elif row is rows[-1]:
             _rule(line, "bottom")
-        for cell in line.cells:
-            cell.vertical_alignment = WD_ALIGN_VERTICAL.BOTTOM
+        if row is sheet.header or not continues(row):
+            for cell in line.cells:
+                cell.vertical_alignment = WD_ALIGN_VERTICAL.BOTTOM
     document.add_paragraph()
 
 
