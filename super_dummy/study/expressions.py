@@ -14,7 +14,7 @@ from ast import Attribute, BinOp, BoolOp, Call, Compare, Constant, Name, UnaryOp
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
@@ -287,14 +287,15 @@ def as_amounts(
     return read_numbers(values if index is None else values.set_axis(index), cure)
 
 # %% ../../nbs/study/expressions.ipynb #127fe020
-def _centered(values: Floats) -> Floats:
-    "Each value less the mean of those that are known."
-    return values - pd.Series(values).mean()
-
-
-def _scaled(values: Floats) -> Floats:
-    "The same in standard deviations."
-    return _centered(values) / pd.Series(values).std()
+def _standardized(values: Floats, center: Any = True, scale: Any = True, ddof: Any = 1) -> Floats:
+    "As R's scale, in which `center` and `scale` are each true, false or the number to use."
+    known = ~np.isnan(values)
+    if center is True:
+        center = values[known].sum() / known.sum()
+    values = values - float(center)
+    if scale is True:
+        scale = np.sqrt(np.square(values[known]).sum() / (known.sum() - ddof))
+    return values if scale is False else values / float(scale)
 
 
 _OPERATORS: dict[type, np.ufunc] = {
@@ -376,6 +377,11 @@ class Reader:
             raise ValueError(f"{written(node)} must be a value, such as 2, True or 'North'.")
         return self.value(node)
 
+    def settings(self, call: Call) -> tuple[list[Any], dict[Any, Any]]:
+        "All the arguments after a function's first, by position and by name."
+        named = {keyword.arg: self.setting(keyword.value) for keyword in call.keywords}
+        return list(map(self.setting, call.args[1:])), named
+
     def _computed(self, node: expr) -> Any:
         "The value of a sign or a function."
         match node:
@@ -406,8 +412,14 @@ class Reader:
                 return self._applied(node, np.negative, part)
             case BinOp(left, sign, right) if type(sign) in _OPERATORS:
                 return self._applied(node, _OPERATORS[type(sign)], left, right)
-            case Call(Name("center" | "scale" as name), [part], []):
-                return self._applied(node, _centered if name == "center" else _scaled, part)
+            case Call(Name("center"), [part], []) if names_in(part):
+                return self._applied(node, partial(_standardized, scale=False), part)
+            case Call(Name("scale"), [part, *_]) if names_in(part):
+                given, named = self.settings(node)
+                try:
+                    return self._applied(node, lambda values: _standardized(values, *given, **named), part)
+                except TypeError:
+                    raise ValueError(f"{written(node)}: its arguments are center, scale and ddof.") from None
             case Call(Name("np.where" | "where" | "ifelse"), [condition, yes, no], []):
                 holds = self.truth(condition)
                 choices = self.where(holds).numbers(yes), self.where(~holds).numbers(no)
@@ -418,8 +430,8 @@ class Reader:
                     return self._applied(node, function, *parts)
         raise ValueError(
             f"{written(node)} is not a column or a value, and an expression cannot hold it. It takes "
-            "comparisons, arithmetic, and functions such as log, center, scale and np.where, with no "
-            "options. Compute anything else as a column first."
+            "comparisons, arithmetic, and functions such as log, sqrt and np.where. Compute anything else "
+            "as a column first."
         )
 
     def _applied(self, node: expr, function: Any, *parts: expr) -> Any:

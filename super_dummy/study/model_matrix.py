@@ -148,24 +148,21 @@ def _category(reader: Reader, call: Call) -> Levels:
 
 def _indicators(reader: Reader, call: Call) -> Levels:
     "fixest's i(): a dummy for each level but `ref`, times any other column."
-    first, *others = call.args[:2]
-    match call.args[2:] + call.keywords:
-        case []:
-            baseline = None
-        case [keyword("ref", level) | (expr() as level)]:
-            baseline = reader.setting(level)
-        case _:
-            raise ValueError(
-                f"A formula cannot hold {written(call)}. Write it like i(year, treated, ref=2010)."
-            )
+    first, *others = call.args
+    given: dict[Any, expr] = dict(zip(("var", "ref"), others))
+    for one in call.keywords:
+        given["var" if one.arg == "var2" else one.arg] = one.value
+    if len(given.keys() & {"var", "ref"}) < len(others + call.keywords):
+        raise ValueError(f"A formula cannot hold {written(call)}. Write it like i(year, treated, ref=2010).")
+    baseline = reader.setting(given["ref"]) if "ref" in given else None
     levels = replace(_levels(_column(reader, first), baseline), name=written(call), dummies=False)
-    if not others:
+    if "var" not in given:
         return levels
-    times = _column(reader, *others)
+    times = _column(reader, given["var"])
     if _holds_labels(times):
         raise ValueError(
             f"i() multiplies by numbers, and {times.name!r} holds labels. Write "
-            f"C({written(first)}):C({written(*others)}), or compare it with one of its labels."
+            f"C({written(first)}):C({written(given['var'])}), or compare it with one of its labels."
         )
     return replace(levels, dummies=baseline is None, times=as_amounts(times))
 
@@ -181,8 +178,7 @@ def _curves(reader: Reader, call: Call) -> Amounts:
     name = written(call)
     values = pd.Series(as_amounts(_column(reader, call.args[0])))
     known = values.dropna()
-    given = list(map(reader.setting, call.args[1:]))
-    named: Any = {one.arg: reader.setting(one.value) for one in call.keywords}
+    given, named = reader.settings(call)
     most = min(_MOST_CURVES, known.nunique() - 1)
     for size in [*given, named.get("df"), named.get("degree")]:
         if isinstance(size, int | float) and size > most:

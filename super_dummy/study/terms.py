@@ -113,12 +113,12 @@ def _combined(first: Terms, sign: str, second: Terms, text: str) -> Terms:
     return first + second + crossed if sign == "*" else crossed
 
 # %% ../../nbs/study/terms.ipynb #210f25d2
-_OF_COMPARISONS = ["<", ">", "<=", ">=", "==", "!=", "&", "|", "!", "%in%", "in", "not", "and", "or"]
+_OF_COMPARISONS = ["<", ">", "<=", ">=", "==", "!=", "&", "|", "!", "in", "not", "and", "or"]
 
 
 def expanded(text: str) -> Terms:
     "The terms, in the order written. The intercept is among them only where a 1 is."
-    for signs in ("+-", "*/", ":"):  # from the one that binds least
+    for signs in (("+", "-"), ("*", "/"), (":", "%in%")):  # from the one that binds least
         (_, first), *others = cut(text, *signs)
         if others:
             terms = expanded(first)
@@ -157,7 +157,7 @@ def _unit(text: str) -> Terms:
             "or as fixed effects, as in 'y ~ x | site'."
         )
     if text[0] + text[-1] == "()":
-        if len(split(text[1:-1], *_OF_COMPARISONS)) == 1:
+        if len(split(text[1:-1], *_OF_COMPARISONS)) == 1 and not re.search(r"%in%\s*(c\(|\[)", text):
             return expanded(text[1:-1])
         text = f"I{text}"
     factor = Factor(text)
