@@ -144,9 +144,7 @@ class TransformedOutcomeForest(QuestionedForest):
         if not self.adaptive or abs(centred.first_stage(training.weights)) < _NO_FIRST_STAGE:
             plain_forest = self._grow(grower, data.X, centred)
             return self._keep(plain_forest)._fit_baseline(data, pairs)
-        if (
-            transformed.whole
-        ):  # on Dask, splines from every row go first, and the steps below fit what they leave
+        if transformed.whole:  # on Dask: splines from every row go first, and the steps fit what they leave
             all_rows = transformed.whole.splines(training, self.seed_, self.n_jobs)
             centred = centred.without(all_rows.fitted)
 
