@@ -498,3 +498,15 @@ def test_a_forest_with_no_covariates_has_nothing_to_explain():
     why = blind.explain(X[:3])
     assert why.same.tolist() == [0, 0, 0] and blind.variable_importance().tolist() == [0]
     assert why.attrs["baseline"] == pytest.approx(blind.predict(X[:1])[0])
+
+
+def test_only_a_risk_must_say_which_way_is_better_for_a_dose():
+    df = priced(400)
+    roles, ending = (
+        (df[["x"]], np.exp(df.y / 2), df.d * (1 + df.w), df.z),
+        {"event": df.price < 0.8, "horizon": 2},
+    )
+    mean_time = sd.InstrumentalForest(40).fit(*roles, **ending, measure="restricted_mean")
+    np.testing.assert_array_equal(mean_time.predict_gain(), mean_time.predict_gain(lower_is_better=False))
+    with pytest.raises(ValueError, match="lower_is_better"):
+        sd.InstrumentalForest(40).fit(*roles, **ending, measure="risk").predict_gain()

@@ -22,7 +22,7 @@ from saved import write
 import super_dummy as sd
 from super_dummy.forest.base import Forest
 from super_dummy.forest.solvers import Solver
-from super_dummy.forest.storage import loading, model_file, schema
+from super_dummy.forest.storage import loading, model_file, saving, schema
 from super_dummy.forest.storage.migrations import MIGRATIONS
 from super_dummy.forest.storage.schema import FORMAT, SCHEMA
 
@@ -617,6 +617,7 @@ def changed(value, path, change):
 def test_no_bad_index_reaches_a_kernel(forests, path, change, tmp_path, monkeypatch):
     forest, (name, *rest) = pickle.loads(pickle.dumps(forests["default"][0])), path.split(".")
     setattr(forest, name, changed(getattr(forest, name), rest, change))
+    monkeypatch.setattr(saving, "_answered", lambda forest, rows: forest)  # answers would run on the damage
     with pytest.raises(ValueError, match="would not load again"):
         forest.save(tmp_path / "f", rows=True)
     with monkeypatch.context() as patched:

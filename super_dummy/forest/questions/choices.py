@@ -85,13 +85,12 @@ def costs_by_arm(cost: Any, arms: Iterable[str]) -> dict[str, Any]:
 
 def better_sign(
     estimand: Estimand,
-    two_values: tuple[float, float] | None,  # Of the outcome, if it is of that kind, as a risk is
+    is_risk: bool,  # Whether its endpoint, if it has one, is the risk of an event and not a mean time
     lower_is_better: bool | None,
 ) -> float:
     "1 if a higher outcome is better, and −1 if a lower one is."
     check_choice("lower_is_better", lower_is_better, [True, False, None])
-    # A forest of a dose may not keep the two values, so its endpoint could be a risk all the same.
-    is_mean_time = estimand.endpoint and not two_values and not estimand.per_unit
+    is_mean_time = estimand.endpoint and not is_risk
     if lower_is_better is None and not is_mean_time:
         check_not_harm(str(estimand.outcome), estimand.endpoint)
     return -1.0 if lower_is_better else 1.0

@@ -36,8 +36,12 @@ class DecidingForest(CheckedForest):
 
     def _better(self, lower_is_better: bool | None) -> float:
         "1 if a higher outcome is better, and −1 if a lower one is."
-        support = next(iter(self._forests.values())).support_
-        return better_sign(self.definition_, support.outcomes if support else None, lower_is_better)
+        first, *_ = self._forests.values()
+        if first.training_:
+            is_risk = first.training_.study.measure == "risk"
+        else:  # a forest of a dose does not keep a risk's two values
+            is_risk = self.definition_.per_unit or bool(first.support_ and first.support_.outcomes)
+        return better_sign(self.definition_, is_risk, lower_is_better)
 
     def _arm_sign(self) -> float:
         "−1 if this forest's arm lowers the treatment, and otherwise 1."

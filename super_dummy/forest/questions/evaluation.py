@@ -276,7 +276,7 @@ def evaluate(
             "scores= rank people for one offer. Keep one arm and the control with subset=, or pass rules=."
         )
     studies.check_compliers()
-    better = better_sign(Estimand.of(study, ""), study.two_values, lower_is_better)
+    better = better_sign(Estimand.of(study, ""), study.measure == "risk", lower_is_better)
     values = {
         name: read_numbers(column) if ranks else _chosen(column, arms, offered)
         for name, column in request.own["rules"].items()  # for long data, with a row for each subject

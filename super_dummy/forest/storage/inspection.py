@@ -189,15 +189,15 @@ def _check_recipe(record: Any, n_rows: int, n_columns: int) -> None:
     _need(all(isinstance(number, float | int) for number in recipe.parameters), "a parameter of the rule")
     width = recipe.labels.shape[1]
     size = isqrt(width - 1)
-    plan = _checked_plan(recipe.plan)
-    fits = {
-        records.MEAN: plan.n_responses < width,
-        records.INSTRUMENT: width == 4 and plan.n_responses == 1,
-        records.QUANTILE: width >= 2 and plan.n_responses == len(recipe.parameters) + 1,
-        records.RIDGE: width >= 2 and plan.n_responses == 1 and len(recipe.parameters) == 2,
-        records.MOMENT: width == 1 + size + size**2 and plan.n_responses <= size,
-    }
-    _need(fits[plan.rule], "the rule for these labels")
+    for plan in map(_checked_plan, [recipe.plan, record.fields.get("second_plan", recipe.plan)]):
+        fits = {
+            records.MEAN: plan.n_responses < width,
+            records.INSTRUMENT: width == 4 and plan.n_responses == 1,
+            records.QUANTILE: width >= 2 and plan.n_responses == len(recipe.parameters) + 1,
+            records.RIDGE: width >= 2 and plan.n_responses == 1 and len(recipe.parameters) == 2,
+            records.MOMENT: width == 1 + size + size**2 and plan.n_responses <= size,
+        }
+        _need(fits[plan.rule], "the rule for these labels")
 
 
 def _n_levels(record: Any) -> list[int]:

@@ -186,7 +186,19 @@ class TrendAndForest(Stacked):
 
 @dataclass(frozen=True)
 class MixedRecipe(Recipe):
-    "A recipe that grew a share of its trees by a second plan. Further trees follow the first."
+    "A recipe that grows a share of its trees by a second plan."
 
     second_plan: Plan = field(default_factory=Plan)
     second_share: float = 0.0
+
+    def grow(
+        self, rows: Rows, count: int, seed: int, first: int = 0, n_jobs: int | None = -1
+    ) -> tuple[Ensemble, Floats]:
+        "The trees of both plans, and their out-of-bag sums."
+        n_second = self.plan.bag_size * round(self.second_share * count / self.plan.bag_size)
+        kinds = [(self.second_plan, n_second, first), (self.plan, count - n_second, first + n_second)]
+        terms = self.labels, self.moments, self.probabilities, self.parameters
+        forests, sums = zip(
+            *(Recipe(plan, *terms).grow(rows, n, seed, at, n_jobs) for plan, n, at in kinds if n > 0)
+        )
+        return sum(forests[1:], forests[0]), sum(sums[1:], sums[0])
