@@ -65,6 +65,26 @@ def test_cace_fits_each_model_once_and_in_one_step(name, monkeypatch):
     assert np.isfinite(result.values).all() and max(fits.values()) == 1
 
 
+@pytest.mark.parametrize("call", [sd.cace, sd.intention_to_treat])
+def test_a_ratio_that_one_visit_lacks_names_that_visit_and_a_cure(call):
+    long = with_visits()
+    long["y"] = (long.y > 0) & (long.week > 1) | (long.y > 2) & (long.d == 1)
+    options = {"subject": "id", "visit": "week", "scale": "ratio"}
+    with pytest.raises(ValueError, match=r"At week 1: There is no ratio .* leave that visit out"):
+        call(long, **ROLES, **options)
+    assert call(long, **ROLES, **options, subset="week > 1").terms == ("2", "3")
+
+
+@pytest.mark.parametrize("weighted", ["cash", "tutor"])
+def test_a_weighting_in_either_arm_is_in_the_joined_estimand(weighted):
+    df = three_arms(1500)
+    df["d"] = df.z.where((df.z != weighted) | (df.x > 0.5), "none")
+    df["y"] = df.x + np.random.default_rng(1).normal(size=len(df))
+    fit = sd.cace(df, **ROLES, control="none", covariates=["x"], method="super")
+    assert [arm for arm in fit.terms if fit.related[arm].details["weighting_strength"]] == [weighted]
+    assert "weighted as in the effect" in fit.related["intention_to_treat"].estimand
+
+
 ARGUMENTS = {"group_effects": {"by": "group"}, "subgroup_effect": {"membership": "group"}}
 ARGUMENTS |= {"rate_ratio": {"exposure": "years"}, "complier_distribution": {"at": [3]}}
 ARGUMENTS |= {"randomization_test": {"n_draws": 99}, "analyze": {"forest": False}}

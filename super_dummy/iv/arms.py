@@ -36,8 +36,10 @@ def for_each_arm(definition: Estimand, whole: Study, control: str) -> Estimand:
 
 
 def _arms_joined(results: Mapping[str, Result], whole: Study, control: str) -> Result:
-    result = join_along(results, "arm", whole, f"for each arm against {control!r}", "arm {!r}".format)
-    definition = replace(result.definition, scope=Estimand.of(whole, "").scope, overlap=None)
+    "One result with a term for each arm. Its estimand says all that any arm's does, such as a weighting."
+    result = join_along(results, "arm", whole, "", "arm {!r}".format)
+    qualifiers = max((own.definition.qualifiers for own in results.values()), key=len)
+    definition = for_each_arm(replace(result.definition, qualifiers=qualifiers), whole, control)
     return replace(result, definition=definition)
 
 
@@ -82,7 +84,7 @@ def _with_contrasts(result: Result, whole: Study, control: str) -> Result:
 
 
 def _contrasted_as(result: Result, common: Result | None) -> Result:
-    "The result with the contrasts of `common`, which is for the same people in every arm, or with none."
+    "The result with the contrasts of `common`, which is for the strata that have every arm, or with none."
     if common and "contrasts" in common.related:
         return result.adding(
             f"The contrasts are for the {common.n_obs:,} rows of the strata that have every arm.",

@@ -46,6 +46,7 @@ from ..study.study import Study
 from ..study.threats import ALARM, Legend, Threat
 
 # %% ../../nbs/iv/effect.ipynb #dc4d6f20
+# What `Effect.result` asks for. List these after the assumption's own needs, which `fit_means` builds on.
 FOR_A_RESULT: tuple[Need, ...] = (fit_means, response_scores, fit_rivals)
 BESIDE_A_RATIO = Legend("All that stands beside the estimate is on the scale of differences.")
 
@@ -134,13 +135,14 @@ class Effect:
 
     @cached_property
     def ratio(self) -> Ratio:
-        "The intention to treat and the first stage, under the chosen assumption."
+        "The intention to treat and the first stage: the means of Γ[Y] and Γ[D], under the chosen assumption."
         return under(self.attrition, self.scores, self.average)
 
     @property
     def estimate(self) -> Estimate:
-        "The effect, with its influence values."
-        return self.ratio.effect if self.per_complier else self.ratio.itt
+        "The effect, with its influence values. Dividing one estimate by another applies the delta method."
+        itt = self.ratio.itt
+        return itt / self.ratio.first_stage if self.per_complier else itt
 
     @cached_property
     def means(self) -> Means | None:
@@ -255,6 +257,7 @@ def _with_anchored_error(result: Result, effect: Effect) -> Result:
 
 
 def _with_rivals(result: Result, effect: Effect) -> Result:
+    "The result with the estimate under each other assumption about missing values."
     study = effect.scores.study
     estimates = {}
     related = {}
@@ -287,6 +290,7 @@ def _with_rivals(result: Result, effect: Effect) -> Result:
 
 # %% ../../nbs/iv/effect.ipynb #3053b64c
 def _with_response_and_bounds(result: Result, effect: Effect) -> Result:
+    "The result with each arm's response rate, and the bounds that assume nothing of the missing outcomes."
     everyone = on_everyone(effect.scores)
     response, test = response_by_arm(everyone)
     threats = [Threat("unequal_response")] if test.p_value < ALARM else []
@@ -305,6 +309,7 @@ def _with_response_and_bounds(result: Result, effect: Effect) -> Result:
 
 
 def _with_tipping_points(result: Result, effect: Effect) -> Result:
+    "The result with the shifts in the missing outcomes that would overturn it."
     shifts = Shifts.of(effect.scores, effect.outcome_range, effect.average)
     points = tipping_points(effect.scores, effect.ratio.itt, shifts)
     if points.isna().any(axis=None):
@@ -314,6 +319,7 @@ def _with_tipping_points(result: Result, effect: Effect) -> Result:
 
 # %% ../../nbs/iv/effect.ipynb #a75a424d
 def _as_ratio(difference: Result, effect: Effect, scale: str) -> Result:
+    "The result with a ratio of the two means in place of their difference."
     study = effect.scores.study
     means = effect.means
     if means is None:

@@ -54,9 +54,7 @@ _CLEAR_GAIN = 2.0  # a t statistic, which chance passes about once in 40 times
 
 def is_balanced_by_strata(nuisances: Nuisances) -> bool:
     "Whether the propensity is the same throughout each stratum, as in a trial."
-    overlap = nuisances.overlap
-    by_stratum = cell_means(nuisances.propensity, overlap.astype(float), nuisances.models.study.stratum)
-    return bool(np.allclose(nuisances.propensity[overlap], by_stratum[overlap]))
+    return nuisances.assignment().is_even_within(nuisances.models.study.stratum)
 
 
 def _spare_share(nuisances: Nuisances, study: Study) -> float:

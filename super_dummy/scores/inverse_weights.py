@@ -113,7 +113,9 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     if study.may_have_small_strata and study.propensity is not None:
         pooled |= uneven(study.propensity, strata, len(study) ** 0.5)
     loose = _with_one_arm(study, overlap)
-    layers = np.select([loose, pooled], [strata.max() + 3, strata.max() + 1], strata)
+    # Three pools of strata are numbered after the strata themselves; `augmented` expects the loose one last.
+    scaled_together, centred_together, not_scaled = strata.max() + np.array([1, 2, 3])
+    layers = np.select([loose, pooled], [not_scaled, scaled_together], strata)
     cells = 2 * layers + study.z.astype(np.intp)
     raw = overlap / np.abs(propensity - (1 - study.z))
     found = np.bincount(cells, weights * raw)[cells]
@@ -123,7 +125,7 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     lone = (leverage >= 1 - 1e-9) & ~loose
     shared = (np.bincount(strata, lone) > 0)[strata]
     excess = np.where(shared | loose, 1, 1 - leverage) ** -0.5 - 1
-    centres = np.where(shared, strata.max() + 2, layers)
+    centres = np.where(shared, centred_together, layers)
     alone = pooled | lone
     crossed = crossed_in(study, weights)
     if crossed:

@@ -221,6 +221,11 @@ class Assignment(NamedTuple):
     overlap: Mask
     threats: tuple[str, ...]
 
+    def is_even_within(self, strata: Codes) -> bool:
+        "Whether the propensity is the same throughout each stratum, as in a trial."
+        by_stratum = cell_means(self.propensity, self.overlap.astype(float), strata)
+        return bool(np.allclose(self.propensity[self.overlap], by_stratum[self.overlap]))
+
 
 def _left_out(study: Study, rows: Mask, where: str) -> Threat:
     return Threat(

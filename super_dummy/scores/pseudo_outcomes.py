@@ -44,8 +44,7 @@ def pseudo_values(
     groups: Codes,  # Each must have a respondent among `rows`
     rows: Mask,  # The rows to learn from and to fill; the others come back as predictions
     role: str | None = None,  # Picks the user's learner for the mean
-    by_arm: Floats
-    | None = None,  # Predictions in each arm, where the groups are the arms and those are fitted
+    by_arm: Floats | None = None,  # Each arm's predictions, if the groups are the arms and it has them
 ) -> Floats:
     "The pseudo-outcomes, fitted within groups."
     study = models.study

@@ -91,22 +91,24 @@ def rivals_in(study: Study) -> list[str]:
 
 
 def fit_rivals(scores: Scores) -> None:
-    "The needs of all of those."
+    "Fit what each of the rival assumptions needs."
     for assumption in rivals_in(scores.study):
         fit_further(scores, NEEDS[assumption])
 
 # %% ../../../nbs/iv/attrition/assumptions.ipynb #58d943e7
 def under(assumption: str, scores: Scores, average: Average = Sampling.mean) -> Ratio:
     "The intention to treat and the first stage under one assumption about missing values."
+    for need in NEEDS[assumption]:
+        scores.model(need)  # refuses a study that the assumption does not suit, even if nothing is missing
     scores = in_use(scores, assumption)
     stage = scores.first_stage(average)
-    if assumption == "latent" and scores.model(latent_scores) and not scores.study.observed.all():
+    if assumption == "latent" and not scores.study.observed.all():
         # The difference's allowance for few events or a long tail is added once, with the treated mean.
         untreated = latent_mean(scores, "untreated", average, scores.sampling)
         treated = latent_mean(scores, "treated", average, scores.outcome_sampling())
         return Ratio((treated - untreated) * stage, stage)
     itt = scores.intention_to_treat(average)
-    if assumption in BY_REFERENCE and scores.model(fit_lost):
+    if assumption in BY_REFERENCE and scores.study.n_missing:
         itt = itt - lost_by_reference(assumption, scores, average)
     return Ratio(itt, stage)
 
@@ -139,7 +141,7 @@ def missing_scores(scores: Scores) -> NamedScores:
 
 
 def response_scores(scores: Scores) -> None:
-    "Those scores, for the study and for all who were sampled."
+    "Keep the scores of having no outcome: the study's, and under nonresponse weights the whole sample's."
     fit_further(scores, [missing_scores])
     fit_further(on_everyone(scores), [missing_scores])
 
