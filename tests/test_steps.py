@@ -85,6 +85,16 @@ def test_a_weighting_in_either_arm_is_in_the_joined_estimand(weighted):
     assert "weighted as in the effect" in fit.related["intention_to_treat"].estimand
 
 
+@pytest.mark.parametrize("call", [sd.attrition_sensitivity, sd.tipping_grid])
+def test_outcomes_missing_in_one_arm_alone_can_be_shifted(call):
+    df = three_arms()
+    df["y"] = df.y.fillna(2).mask(df.y.isna() & (df.z == "cash"))
+    table = call(df, **ROLES, control="none", shifts=[0, 1])
+    assert set(table.index.get_level_values(0)) == {"cash"}
+    alone = call(df[df.z != "tutor"], **ROLES, control="none", shifts=[0, 1])
+    np.testing.assert_allclose(table.estimate, alone.estimate)
+
+
 ARGUMENTS = {"group_effects": {"by": "group"}, "subgroup_effect": {"membership": "group"}}
 ARGUMENTS |= {"rate_ratio": {"exposure": "years"}, "complier_distribution": {"at": [3]}}
 ARGUMENTS |= {"randomization_test": {"n_draws": 99}, "analyze": {"forest": False}}

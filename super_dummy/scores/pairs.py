@@ -21,10 +21,11 @@ from ..study.order import orders_of
 from ..study.study import Study
 
 # %% ../../nbs/scores/pairs.ipynb #11f5dc0f
-_LEAST_SHARE = 20  # that probability is kept above its mean over this, which caps a weight
+_LEAST_SHARE = 20  # the probability of being in a pair is kept above its mean over this, which caps a weight
 
 
 def _share(study: Study, inside: Mask, seed: int, n_jobs: int | None) -> Floats:
+    "Fit each row's probability of being `inside` a pair of arms."
     study = with_hidden_design(replace(study, instruments=inside[:, None].astype(float)))
     return fit_probability(
         HeldOut(study, seed, n_jobs), study.z, study.stratum, np.ones(len(study), bool), "instrument"

@@ -83,7 +83,8 @@ def _gaps(x: Floats, arms: tuple[Mask, Mask], cluster_size: float, lumps: float 
 
 
 def _levels(x: Floats, categorical: bool) -> Codes:
-    return np.asarray(np.nan_to_num(x + 1 if categorical else np.isfinite(x)), np.intp)  # missing is one
+    "A category's codes; or, for a number, whether it is known. A missing value has the code 0."
+    return np.asarray(np.nan_to_num(x + 1 if categorical else np.isfinite(x)), np.intp)
 
 # %% ../../nbs/scores/propensity.ipynb #51507d18
 class OneArmed(NamedTuple):
@@ -228,6 +229,7 @@ class Assignment(NamedTuple):
 
 
 def _left_out(study: Study, rows: Mask, where: str) -> Threat:
+    "The threat that these rows have no overlap."
     return Threat(
         "no_overlap", rows=study.count(rows), percent=100 * study.count(rows) / study.count(), where=where
     )

@@ -217,6 +217,7 @@ def _worst_case_range(study: Study, possible: Range) -> tuple[Range, str] | None
 
 
 def _manski(scores: Scores, sign: float, low: float, high: float) -> Estimate | None:
+    "The worst-case bounds on the complier effect; None if there may be no compliers."
     least, most = _worst_cases(scores, scores.outcome_sampling(), sign, scores.study.y - low, high - low)
     fewest = largest = scores.sampling.mean(sign * scores.of_treatment)
     if np.isnan(scores.study.d).any():

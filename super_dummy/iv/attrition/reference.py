@@ -41,6 +41,8 @@ def _left_over(scores: Scores, score: Floats) -> Floats:
 
 
 class _Directions(NamedTuple):
+    "The two functions of the covariates along which an effect, or a share who leave, may vary."
+
     basis: Floats  # A column for each
     to_coefficients: Floats  # The matrix that turns a score into their coefficients, per complier
 

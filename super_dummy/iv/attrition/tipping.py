@@ -168,13 +168,16 @@ def _shifted(
     attrition = request.options["attrition"]
     studies = read_studies(request)
     studies.check_compliers()
+    whole = studies.last
+    if not whole.n_missing:
+        raise ValueError(
+            f"No value of {whole.outcome_name!r} is missing in the study, so there is nothing to shift."
+        )
     tables = {}
     for term, scores in fit_models(studies, [*NEEDS[attrition], missing_scores]).items():
         study = scores.study
         if not study.n_missing:
-            raise ValueError(
-                f"No value of {study.outcome_name!r} is missing in the study, so there is nothing to shift."
-            )
+            continue
         grid = usual_shifts(study) if shifts is None else number_list("shifts", shifts)
         tables[term] = table(under(attrition, scores), Shifts.of(scores, outcome_range), grid, study)
     return stacked_by_arm(tables)
