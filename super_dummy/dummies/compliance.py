@@ -132,7 +132,7 @@ def for_few_noncompliers(
     events = Events.of_take_up(study, signs)
     if events is None:
         return np.zeros(1)
-    return average(replace(scores.sampling, events=events), np.ones(len(study))).added_variances
+    return average(scores.sampling.allowing(events), np.ones(len(study))).added_variances
 
 # %% ../../nbs/dummies/compliance.ipynb #9c647ae0
 @dataclass(frozen=True, eq=False, repr=False)

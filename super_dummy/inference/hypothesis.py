@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, ndtr, stdtr
+from scipy.special import chdtrc, fdtrc, stdtr
 
 from .display import Block, Displayed, number, p_text, plain
 from .variance import Estimate
@@ -46,8 +46,7 @@ class HypothesisTest(Displayed):
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         "The test that `to_dict` described."
-        keys = ("statistic", "p_value")
-        statistic, p_value = (np.nan if saved[key] is None else saved[key] for key in keys)
+        statistic, p_value = np.array([saved["statistic"], saved["p_value"]], float).tolist()  # None is NaN
         return cls(statistic, p_value, saved["null"], saved["distribution"], tuple(saved["notes"]))
 
 # %% ../../nbs/inference/hypothesis.ipynb #36ddfac0
@@ -59,7 +58,7 @@ def t_statistic(value: Floats, std_error: Floats) -> Floats:
 # %% ../../nbs/inference/hypothesis.ipynb #5ee42bde
 def upper_tail(statistic: Floats, dof: float) -> Floats:
     "The probability that t, or the normal, is above `statistic`."
-    return np.asarray(ndtr(-statistic) if np.isinf(dof) else stdtr(dof, -statistic))
+    return np.asarray(stdtr(dof, -statistic))
 
 # %% ../../nbs/inference/hypothesis.ipynb #6d7c1456
 def p_values(estimate: Estimate) -> Floats:
@@ -110,6 +109,7 @@ _LEAST = {"difference": -np.inf, "lift": -1.0, "ratio": 0.0, "odds_ratio": 0.0}
 
 
 def _margins(margin: Any, alternative: str, scale: str) -> list[float]:
+    "The one margin, or for equivalence the two, once checked."
     given = list(margin) if isinstance(margin, list | tuple) else [margin]
     for one in given:
         check_number("margin", one, -1e300, 1e300)
@@ -122,7 +122,7 @@ def _margins(margin: Any, alternative: str, scale: str) -> list[float]:
     is_range = len(given) == 2 and given[0] < given[1]
     if not (is_range if alternative == "equivalence" else len(given) == 1):
         raise ValueError(f"margin={margin!r} must be one number, or for 'equivalence' a range of some width.")
-    return [float(one) for one in given]
+    return given
 
 
 def margin_test(

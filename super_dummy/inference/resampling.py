@@ -18,7 +18,11 @@ from ..study.columns import Floats
 from ..study.threats import Threat, threats_in
 
 # %% ../../nbs/inference/resampling.ipynb #1bcda0d3
+_STEPS = np.sinh(np.linspace(0, 14, 141))  # standard errors from the estimate: finely, then out to 600,000
+
+
 def _statistics(forms: Floats, effect: float) -> Floats:
+    "Each draw's t statistic for one effect."
     a, b, aa, ab, bb = forms.T
     gap = a - effect * b
     variance = aa - 2 * effect * ab + effect**2 * bb
@@ -111,6 +115,3 @@ class ResamplingTest(Displayed):
         "The test as plain values, fit for JSON; `null` stands for an unbounded end."
         names = "estimand", "method", "effect", "estimate", "statistic", "p_value", "exhaustive", "notes"
         return dict(plain({name: getattr(self, name) for name in names} | {"conf_int": self.conf_int()}))
-
-# %% ../../nbs/inference/resampling.ipynb #f0a92dcd
-_STEPS = np.sinh(np.linspace(0, 14, 141))  # standard errors from the estimate: finely, then out to 600,000

@@ -43,6 +43,8 @@ NOT_CONTRASTED = (
     "The arms were offered to different people, so they are not contrasted. Keep those who could have had "
     "either with subset=."
 )
+_OF_THE_STUDY = ("n_used", "n_clusters", "n_crossed_clusters", "left_out", "design")  # a contrast keeps these
+_NOTABLE = 0.02  # a smaller share of the variance moves the standard error by under 1%
 
 # %% ../../nbs/inference/result.ipynb #5915c214
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,7 +158,7 @@ class Result(Estimated):
         return additive(Estimate(values, self._errors[None]), self.definition.scale)
 
     def _own(self, at: int) -> "Result":
-        "One arm's own result, which knows its reduced form; or this one, where its terms are not arms."
+        "One term's own result, which knows its reduced form; or this one, where it joins no others."
         return self.related.get(self.terms[at], self) if len(self.terms) > 1 else self
 
     @property
@@ -165,7 +167,7 @@ class Result(Estimated):
         return Risks.from_dict(self.details["risks"]) if "risks" in self.details else None
 
     def _inverted(self, at: int, robust: bool) -> "Result | None":
-        "A term's own result, if its test is the one behind that result's robust set."
+        "A term's own result, where its test is the robust set's: with few events, or if `robust` and weak."
         own = self._own(at)
         if own.reduced_form is None or len(own.reduced_form.outcome) > 1:
             return None
@@ -277,6 +279,7 @@ class Result(Estimated):
         return margin_test(above, margin, alternative, self.definition.scale, self._dof(at, robust=True))
 
     def _places(self, names: Iterable[Any]) -> list[int]:
+        "Where these terms stand among the result's."
         terms = [name if name in self.terms else label(name) for name in names]
         for term in terms:
             if term not in self.terms and term in getattr(self.related.get("controls"), "terms", ()):
@@ -305,7 +308,7 @@ class Result(Estimated):
         factors = number_list("Each weight", list(weights.values()))
         if not np.isfinite(factors).all() or not factors.any():
             raise ValueError("The weights must be finite, and not all zero.")
-        found = from_additive(self._additive[places].transform(factors[None]), self.definition.scale)
+        total = from_additive(self._additive[places].transform(factors[None]), self.definition.scale)
         null = self.details.get("null", 0.0) * factors.sum()
         name = _sum_text(factors, [self.terms[at] for at in places])
         words = f"for the contrast {name}"
@@ -314,8 +317,8 @@ class Result(Estimated):
         estimand = replace(self.definition, qualifiers=(*self.definition.qualifiers, words))
         details = {key: self.details[key] for key in _OF_THE_STUDY if key in self.details}
         return Result(
-            found.value + null,
-            found.covariance,
+            total.value + null,
+            total.covariance,
             (name,),
             estimand,
             self.n_obs,
@@ -337,17 +340,17 @@ class Result(Estimated):
             raise ValueError(f"Name the terms to test, among {listing(self.terms)}.")
         if len(places) == 1:
             return self.test(self.null, term=self.terms[places[0]])
-        found = wald_test(
-            self._additive[places], f"there is no effect for {listing(self.terms[at] for at in places)}"
-        )
-        return replace(found, notes=(*found.notes, *self.threats))
+        names = listing(self.terms[at] for at in places)
+        test = wald_test(self._additive[places], f"there is no effect for {names}")
+        return replace(test, notes=(*test.notes, *self.threats))
 
     def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
         "For each term, the set to report: the robust one under a weak instrument, else the interval."
-        if self.weak:
-            return [self.robust_set(level=level)]
-        table = self.tidy(level=level)
-        return [[pair] for pair in zip(table.conf_low, table.conf_high)]
+        sets = []
+        for at, interval in enumerate(np.column_stack(self.conf_int(level=level)).tolist()):
+            term = self._own(at)
+            sets.append(term.robust_set(level=level) if term.weak else [tuple(interval)])
+        return sets
 
     def tidy(
         self,
@@ -405,6 +408,7 @@ class Result(Estimated):
 
 # %% ../../nbs/inference/result.ipynb #57ce3c53
 def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study) -> list[str]:
+    "The notes that the numbers alone call for."
     units = "clusters" if study.n_clusters else "rows"
     undefined = np.isnan(estimate.value).any()
     notes: list[str] = [Threat("zero_first_stage", what="the effect")] if undefined else []
@@ -439,7 +443,7 @@ def _rows_used(study: Study, definition: Estimand) -> int:
 def _design_of(study: Study) -> dict[str, Any]:
     "The names of the columns that a table's foot reports."
     names = study.design_names
-    found = {
+    by_role = {
         "covariates": list(study.schema.names),
         "fixed_effects": [
             *(names.absorbed.split(", ") if names.absorbed else []),
@@ -451,7 +455,7 @@ def _design_of(study: Study) -> dict[str, Any]:
         "weights": list(filter(None, [names.weights])),
         "instruments": list(study.instrument_names) if study.instrumented else [],
     }
-    return {role: columns for role, columns in found.items() if columns}
+    return {role: columns for role, columns in by_role.items() if columns}
 
 
 def _sum_text(factors: Floats, terms: list[str]) -> str:
@@ -461,10 +465,6 @@ def _sum_text(factors: Floats, terms: list[str]) -> str:
         parts.append("−" if factor < 0 else "+")
         parts.append(term if abs(factor) == 1 else f"{number(abs(factor))} × {term}")
     return " ".join(parts).removeprefix("+ ")
-
-
-_OF_THE_STUDY = ("n_used", "n_clusters", "n_crossed_clusters", "left_out", "design")
-_NOTABLE = 0.02  # a smaller share of the variance moves the standard error by under 1%
 
 # %% ../../nbs/inference/result.ipynb #f5247644
 def shown_stage(stage: Result, allowance: Floats) -> Result:

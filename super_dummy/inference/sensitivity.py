@@ -44,4 +44,5 @@ class Sensitivity(Displayed, pd.DataFrame):
 
     def blocks(self) -> list[Block]:
         notes = [f"Note: {threat}" for threat in self.attrs["threats"]]
-        return [self.attrs["estimand"], self.attrs["summary"], pd.DataFrame(self), *notes]
+        words = f"{self.attrs['estimand']}\n{self.attrs['summary']}"  # each has a line for each arm
+        return [*words.splitlines(), pd.DataFrame(self), *notes]

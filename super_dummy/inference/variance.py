@@ -9,12 +9,13 @@ __all__ = ['FEW_CLUSTERS', 'FEWEST_DOF', 'check_level', 'critical_value', 'Estim
 # %% ../../nbs/inference/variance.ipynb #8a46bad5
 import reprlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from .events import Events, Skew, UnitVariance
 from ..study.columns import Codes, Floats
@@ -31,9 +32,9 @@ def check_level(level: float) -> None:
 
 # %% ../../nbs/inference/variance.ipynb #9310b354
 def critical_value(level: float, dof: float = np.inf) -> float:
-    "The two-sided quantile of t or of the normal."
+    "The two-sided quantile of t, which with infinite `dof` is the normal."
     check_level(level)
-    return float(ndtri((1 + level) / 2) if np.isinf(dof) else stdtrit(dof, (1 + level) / 2))
+    return float(stdtrit(dof, (1 + level) / 2))
 
 # %% ../../nbs/inference/variance.ipynb #407a3973
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,11 +80,14 @@ class Estimate:
         dof = min(self.dof, other.dof)
         return Estimate(self.value + other.value, self.influence + other.influence, dof, added_variance)
 
+    def __neg__(self) -> "Estimate":
+        return self * -1.0
+
     def __sub__(self, other: "Estimate | float") -> "Estimate":
-        return self + other * -1.0
+        return self + -other
 
     def __rsub__(self, other: float) -> "Estimate":
-        return self * -1.0 + other
+        return -self + other
 
     def __mul__(self, other: "Estimate | float") -> "Estimate":
         if not isinstance(other, Estimate):
@@ -113,6 +117,9 @@ class Estimate:
         influence = (self.influence - value * other.influence) / divisor
         added_variance = (self.added_variance + value**2 * other.added_variance) / divisor**2
         return Estimate(value, influence, min(self.dof, other.dof), added_variance)
+
+    def __rtruediv__(self, other: float) -> "Estimate":
+        return self**-1 * other
 
     def transform(self, matrix: Floats) -> "Estimate":
         "The linear combinations in the rows of `matrix`."
@@ -210,6 +217,12 @@ class Sampling:
             min(v.sum() ** 2 / (v @ (v if self.counts is None else v / self.counts)) for v in shares)
         )
 
+    def allowing(self, events: Events | UnitVariance | None = None, skew: Skew | None = None) -> "Sampling":
+        "The same rows, with these allowances in place of its own."
+        other = copy(self)  # unlike `replace`, this keeps what has been worked out about the rows
+        vars(other).update(events=events, skew=skew)
+        return other
+
     def _corrected(self, estimate: Estimate, loadings: Floats) -> Estimate:
         "With the allowances for few events and for skew."
         for allowance in (self.events, self.skew):
@@ -218,11 +231,13 @@ class Sampling:
         return estimate
 
     def _scaled(self, value: Floats, influence: Floats, effective: float) -> Estimate:
+        "With the small-sample factor: the jackknife's where clusters are few, and otherwise the usual one."
         count = len(influence) if self.counts is None else self.counts.sum()
         factor = (count - 1) / count if effective < FEW_CLUSTERS else count / (count - 1)
         return Estimate(value, influence * np.sqrt(factor), dof_of(effective))
 
     def _leave_out(self, moments: Floats, loaded: Floats, basis: Floats) -> None:
+        "Turn each cluster's `moments`, in place, into those from a fit that leaves it out."
         loaded = loaded / self.copies
         leverage = self.totals((loaded * basis).sum(axis=1, keepdims=True))[:, 0]
         for g in np.flatnonzero(leverage > 0.002):  # the rest would change by less than this
@@ -256,7 +271,7 @@ class Sampling:
 
     def ratio(self, numerator: Floats, denominator: Floats, h: Floats | None = None) -> Estimate:
         "The ratio of two scores' weighted means."
-        return self.mean(numerator, h) / replace(self, events=None, skew=None).mean(denominator, h)
+        return self.mean(numerator, h) / self.allowing().mean(denominator, h)
 
     def project(
         self,

@@ -149,7 +149,7 @@ class Scores:
     def outcome_sampling(self) -> Sampling:
         "`sampling`, with the corrections for an outcome's few events or long tail."
         events = events_in(self.study, self.arm_signs)
-        return replace(self.sampling, events=events, skew=self.skew_of(self.of_outcome))
+        return self.sampling.allowing(events, self.skew_of(self.of_outcome))
 
     def mean(
         self,

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Groups', 'cells_of', 'followed_until', 'check_horizon', 'Standing', 'FollowUp', 'check_settled', 'in_order_to_learn',
-           'with_endpoints', 'completed', 'fit_censoring', 'event_moments', 'events_in']
+           'with_endpoints', 'fit_hazards', 'fit_censoring', 'event_moments', 'events_in']
 
 # %% ../../nbs/scores/censoring.ipynb #747e1513
 from collections.abc import Sequence
@@ -335,7 +335,7 @@ def with_endpoints(
     return extended
 
 # %% ../../nbs/scores/censoring.ipynb #30a297e1
-def completed(
+def fit_hazards(
     study: Study,
     cells: Groups,  # Each gets its own curves, so these hold any groups that are to be compared
     seed: int = 0,
@@ -359,7 +359,7 @@ def fit_censoring(request: Request, study: Study, arms: Arms | None, groups: Cod
     check_settled(study, cells, study.horizon)
     if groups is not None:
         cells = cells_of(study, arms, groups[study.positions])
-    return completed(study.noting(*settled_notes(study)), cells, request.seed, request.n_jobs)
+    return fit_hazards(study.noting(*settled_notes(study)), cells, request.seed, request.n_jobs)
 
 # %% ../../nbs/scores/censoring.ipynb #1272ad26
 def event_moments(study: Study, arms: Codes) -> Floats:

@@ -150,7 +150,7 @@ def _extrapolated(study: Study, y: Floats, propensity: Floats | None) -> tuple[E
 _TAIL = 0.2  # of the rows: a smaller tail would narrow the bounds, but leave their ends noisier
 
 
-def _arms_at_the_ends(request: Request, study: Study, stage: Floats) -> list[tuple[Scores, int]]:
+def _fit_end_arms(request: Request, study: Study, stage: Floats) -> list[tuple[Scores, int]]:
     "Fit the scores of being in the instrument's fifth with the least treatment, and with the most."
     ends = []
     for side in (-1, 1):
@@ -235,7 +235,7 @@ def _beyond(
             "Without the assumption there are no bounds, unless outcome_range= limits the outcome."
         )
     more = int(stage.value[0] > 0)
-    ends = [(scores, 1 - more), (scores, more)] if scores else _arms_at_the_ends(request, study, stage.value)
+    ends = [(scores, 1 - more), (scores, more)] if scores else _fit_end_arms(request, study, stage.value)
     note = f"The bounds do without the assumption. They take the outcome to lie in {intervals([limits])}."
     return result.adding(note, tables={"bounds": _bounds(ends, limits)})
 

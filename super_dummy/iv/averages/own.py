@@ -6,7 +6,7 @@
 __all__ = ['Variable', 'TwoMeans', 'average']
 
 # %% ../../../nbs/iv/averages/own.ipynb #42772046
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
@@ -16,7 +16,7 @@ import pandas as pd
 from ...inference.estimand import Estimand
 from ...inference.result import Result
 from ...inference.robust import strength, weak_threats
-from ...inference.variance import Estimate, Sampling
+from ...inference.variance import Estimate, Sampling, stack
 from ..attrition.assumptions import NEEDS
 from .distribution import orientation
 from .scales import Means, fit_means
@@ -55,6 +55,20 @@ def _fit_variable(scores: Scores, df: pd.DataFrame, name: str, variable: Variabl
     return fit_outcome(scores.nuisances, replace(study, y=values, sampled=None))
 
 # %% ../../../nbs/iv/averages/own.ipynb #b905e902
+def _evaluated(function: Callable[..., Estimate], means: Mapping[str, Sequence[Estimate]]) -> Estimate:
+    "The user's function of each variable's two means."
+    every = stack([mean for pair in means.values() for mean in pair])
+    n_units = len(every.influence)
+    # A function may use a mean twice, so each allowance for few events or skew travels as one more influence.
+    allowances = np.diag(np.sqrt(every.added_variances))
+    every = Estimate(every.value, np.vstack([every.influence, allowances]), every.dof)
+    answer = function(**{name: TwoMeans(every[2 * k], every[2 * k + 1]) for k, name in enumerate(means)})
+    if not isinstance(answer, Estimate):
+        raise ValueError("The function must return one value, made from its means with +, -, *, / and **.")
+    influence, allowances = np.split(answer.influence, [n_units])
+    return replace(answer, influence=influence).widened((allowances**2).sum(axis=0))
+
+
 def average(
     estimand: str,  # In words; $outcome and $treatment stand for the columns, and $among for whom it is for
     variables: Mapping[str, Variable],  # Each takes the study's rows, with the outcome in `rows.outcome`
@@ -62,6 +76,7 @@ def average(
     ratio: bool = False,  # Whether it is a ratio, which is tested against 1 and in logarithms
 ) -> Callable[[Callable[..., Estimate]], Callable[..., Result]]:
     "Make a call like `cace` from a function of the compliers' means."
+    scale = "ratio" if ratio else "difference"
 
     def define(function: Callable[..., Estimate]) -> Callable[..., Result]:
         def call(
@@ -80,14 +95,16 @@ def average(
                 orientation(scores)  # refuses a treatment that is not yes or no
                 means = {}
                 for name, variable in variables.items():
-                    own = _fit_variable(scores, request.df, name, variable)
-                    fit_further(own, [*NEEDS[attrition], fit_means])
-                    means[name] = TwoMeans(*Means.of(own, attrition, Sampling.mean).alone)
-                named = Estimand.of(scores.study, estimand, *adjustment(scores.study))
-                named = replace(named, scale="ratio" if ratio else "difference")
-                weak = weak_threats(strength(in_use(scores, attrition).first_stage()))
-                result = result_of(scores, attrition, function(**means), named)
-                results[term] = result.adding(*weak, *design_threats(scores))
+                    fitted = _fit_variable(scores, request.df, name, variable)
+                    fit_further(fitted, [*NEEDS[attrition], fit_means])
+                    means[name] = Means.of(fitted, attrition, Sampling.mean).alone
+                estimate = _evaluated(function, means)
+                notes = weak_threats(strength(in_use(scores, attrition).first_stage()))
+                if ratio and estimate.value <= 0:
+                    notes.append("A ratio that is not positive has no logarithm, and so no interval or test.")
+                named = Estimand.of(scores.study, estimand, *adjustment(scores.study), scale=scale)
+                result = result_of(scores, attrition, estimate, named)
+                results[term] = result.adding(*notes, *design_threats(scores))
             return combine(results, studies)
 
         call.__qualname__ = "average"  # its row in the table of options

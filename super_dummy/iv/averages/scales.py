@@ -67,7 +67,7 @@ def fit_means(scores: Scores) -> None:
 # %% ../../../nbs/iv/averages/scales.ipynb #0ba4078e
 def _allowance(scores: Scores, average: Average, **corrections: Any) -> Floats:
     "The variance that some corrections add to an average."
-    return average(replace(scores.sampling, **corrections), np.ones(len(scores.study))).added_variances
+    return average(scores.sampling.allowing(**corrections), np.ones(len(scores.study))).added_variances
 
 
 def for_long_tail(estimate: Estimate, skew: Skew | None, scores: Scores, average: Average) -> Floats | float:
@@ -103,7 +103,7 @@ class Means:
         for level, state in enumerate(STATES):
             rows = (study.d if per_complier else study.z) == level
             events = events_in(study, scores.arm_signs * rows)
-            sampling = replace(scores.sampling, events=replace(events, lopsided=False) if events else None)
+            sampling = scores.sampling.allowing(replace(events, lopsided=False) if events else None)
             if attrition == "latent" and not study.observed.all():
                 centred = latent_mean(scores, state, average, sampling)
                 sides.append(centred.mapped(centred.value + study.outcome_moments[0]) * stage)

@@ -27,7 +27,7 @@ from ..attrition.assumptions import NEEDS
 from ..combining import combine
 from ..effect import BESIDE_A_RATIO, FOR_A_RESULT, Effect, average_effect, result_of
 from ...scores.aipw import Average, Scores
-from ...scores.censoring import cells_of, completed
+from ...scores.censoring import cells_of, fit_hazards
 from ...scores.steps import Studies, fit_models, read_studies
 from ...study.arguments import spell_checked
 from ...study.checks.selection import check_chosen
@@ -66,7 +66,7 @@ def conditioned_on(
     study = with_hidden_design(study.take(order))
     probabilities = probabilities.iloc[order].reset_index(drop=True)
     certain = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
-    study = completed(study, cells_of(study, None, certain), seed, n_jobs)
+    study = fit_hazards(study, cells_of(study, None, certain), seed, n_jobs)
     return _with_groups(study, probabilities), probabilities
 
 

@@ -68,7 +68,7 @@ def _compared(scores: Scores, x: Floats) -> tuple[dict[str, float], Estimate | N
     rare = (x[known] != np.median(x[known])).sum() < min(_FEWEST_DIFFERENT, known.sum() / 5)
     # A covariate that the strata fix differs by rounding alone.
     gaps = np.where(np.abs(assigned - control) > 1e-9, assigned - control, 0)
-    gap = replace(sampling, events=events if rare and gaps.any() else None).mean(gaps)
+    gap = sampling.allowing(events if rare and gaps.any() else None).mean(gaps)
     row = [*(centre + spread * mean[:, 0]), gap.value[0], t_test(gap, "").p_value]
     return dict(zip(_COLUMNS, row)), None if rare else gap
 
@@ -80,9 +80,9 @@ def balance_of(study: Study) -> tuple[pd.DataFrame, HypothesisTest | None]:
     if np.ptp(sizes):
         columns["(cluster size)"] = sizes.astype(float)[study.units]
     design_only = fit_scores(study.without_covariates(), outcome=False)
-    found = {name: _compared(design_only, x) for name, x in columns.items()}
-    table = pd.DataFrame({name: row for name, (row, _) in found.items()}).T
-    gaps = [gap for _, gap in found.values() if gap and gap.std_error[0] > 0]
+    compared = {name: _compared(design_only, x) for name, x in columns.items()}
+    table = pd.DataFrame({name: row for name, (row, _) in compared.items()}).T
+    gaps = [gap for _, gap in compared.values() if gap and gap.std_error[0] > 0]
     null = "the arms are alike"
     if not gaps:
         return table, None
@@ -185,7 +185,7 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
     "The diagnostics of a study that is already scored."
     study = scores.study
     balance, joint = _balance(scores)
-    found = {"balance": joint}
+    tried = {"balance": joint}
     skipped = []
     if study.instrumented and study.treatment_kind != "binary":
         skipped.append(
@@ -193,14 +193,14 @@ def diagnostics_from(scores: Scores) -> Diagnostics:
             "treatment."
         )
     elif study.instrumented:
-        found["defiers"] = _negative_first_stage(scores)
+        tried["defiers"] = _negative_first_stage(scores)
         if study.outcome_name and not study.censored and study.auxiliary is None:
-            found["validity"] = _negative_probabilities(scores)
+            tried["validity"] = _negative_probabilities(scores)
         else:
             skipped.append(
                 "The test of the instrument's validity was not run: it needs each row's own outcome."
             )
-    tests = {name: test for name, test in found.items() if test is not None}
+    tests = {name: test for name, test in tried.items() if test is not None}
     f = strength(scores.first_stage())
     probability = scores.nuisances.propensity[scores.overlap]
     overlap = {"least_propensity": float(probability.min()), "greatest_propensity": float(probability.max())}

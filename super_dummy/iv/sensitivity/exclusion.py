@@ -70,7 +70,7 @@ def _given(effect: Result, direct: Floats) -> dict[str, Floats]:
     "The estimate, its standard error, its interval and its p-value, for each direct effect."
     form = reduced_form_of(effect)
     both = Estimate(np.r_[form.outcome, form.treatment], as_influences(form.covariance), effect.dof)
-    itt = both[[0] * len(direct)].mapped(form.outcome - direct)
+    itt = both[0].mapped(form.outcome - direct, np.ones(len(direct)))
     ratio = itt / both[1]
     ends = ratio.value + np.outer([-1, 1], critical_value(0.95, effect.dof) * ratio.std_error)
     if effect.weak:

@@ -49,12 +49,14 @@ from ...study.study import Study
 
 # %% ../../../nbs/iv/time/survival.ipynb #c4b8ac23
 _ROUNDING = 1e-9  # of a share or a time; a computed one may miss the one that it means by so much
+_NEAREST = 0.8  # standard errors from 0 or 1; one event is a whole one, so only a difference comes nearer
 
 
-def _band(value: Floats, margin: Floats, least: Floats) -> Floats:
-    "A band's two edges, from the margins of error. At 0 and 1, where those vanish, it reaches `least`."
+def _band(value: Floats, error: Floats, critical: float, least: Floats) -> Floats:
+    "A band's two edges. At 0 and 1, where the errors vanish, it reaches `least`."
+    margin = critical * error
     distance = np.minimum(value, 1 - value)
-    inside = distance > _ROUNDING
+    inside = distance > np.maximum(_ROUNDING, _NEAREST * error)
     share = np.where(inside, value, 0.5)
     power = np.exp(np.minimum(margin / (share * -np.log(share)), 50))
     plain = value + np.outer([-1, 1], np.maximum(margin, least))
@@ -321,7 +323,7 @@ def _tables(
         is_arm = k < len(arms)
         count = trials[k] if is_arm else of_compliers
         unseen = np.where(grid > 0, 1 - ((1 - level) / 2) ** (1 / np.maximum(count, 1)), 0)
-        band = _band(1 - risk, critical_value(level, pair.stage.dof) * error, unseen)
+        band = _band(1 - risk, error, critical_value(level, pair.stage.dof), unseen)
         low, high = 1 - band[::-1] if incidence else band
         columns = {
             "time": grid,
