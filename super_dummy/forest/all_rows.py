@@ -113,7 +113,7 @@ def _of_partition(job: _Pass, part: pd.DataFrame, number: int) -> Array:
     half = frame[HALF].to_numpy()
     x = job.schema.encode(frame)
     rows = Rows.new(job.bins, x)
-    exact = unbinned(x, rows, job.rounds[0].prior.columns.values, job.scales)
+    exact = unbinned(x, rows, job.rounds[0].left.prior.columns.values, job.scales)
     if job.coding.cluster:
         keys = keys_of(frame[job.coding.cluster])
     else:

@@ -19,7 +19,7 @@ from ..files.labels import listing
 from .base import Forest
 from .centring import Centres, fit_centres, set_by_design, settled_residuals
 from .covariance import Centred, CovarianceRatio, effect_recipe, weak_stage_threats
-from .partitioned import Whole, request_on_partitions
+from .partitioned import PartitionedStudy, request_on_partitions
 from .pipeline import Stacked
 from .solvers import Fitted, Grower
 from .training import CentringModels, TrainingRows, outside_covariates
@@ -52,7 +52,7 @@ class ForestInput:
     arms: Arms | None = None
     centring: tuple[Any, Any] | None = None  # The user's `centring` and `folds`, until they are fitted
     centres: Centres = field(default_factory=dict)  # What they then predict
-    whole: Whole | None = None  # The partitioned study that this one is a sample of
+    whole: PartitionedStudy | None = None  # The partitioned study that this one is a sample of
     models: CentringModels = field(default_factory=CentringModels)  # Any that were fitted already
 
 # %% ../../nbs/forest/effect.ipynb #8be6cf2f
@@ -112,7 +112,7 @@ class EffectForest(Forest):
         if is_partitioned(request.df):
             if self.equalize_clusters or has_control:
                 raise unfit("equalize_clusters or control= is given")
-            whole, study = Whole.of(request)
+            whole, study = PartitionedStudy.of(request)
             return ForestInput(
                 with_hidden_design(study), whole.sample[request.options["covariates"]], whole=whole
             )

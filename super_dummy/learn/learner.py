@@ -144,7 +144,7 @@ _ENOUGH_ROWS = 12_000  # for a model that only takes out noise
 _LEAST_SHARE = 0.1  # of the rows, which lets its error keep falling as studies grow
 _WORTH_SPLINES = 0.01  # of the variance that is left, for a quick learner
 _CLEAR = 5  # standard errors, past which a smooth model has found much
-_WORTH_LOOKING = 30_000  # rows, below which fitting is quick anyway
+_WORTH_LOOKING = 30_000  # rows; with fewer, a confounder that the look misses may matter
 
 
 @dataclass

@@ -60,6 +60,8 @@ def _regressors(study: Study, skipped: list[int]) -> tuple[list[Any], dict[int, 
     excess = {}
     for x, levels in zip(np.delete(study.x.T, skipped, axis=0), n_levels):
         gaps = np.isnan(x)
+        if gaps.all():  # as in two arms of a study that measured it only in a third
+            continue
         if levels:
             columns += [x == level for level in range(1, levels)]
         else:
@@ -103,6 +105,7 @@ def _level_effects(residual: Floats, weights: Floats, levels: Codes, units: Code
 _FOLDS = 20  # so that each fit has 95% of the rows, and costs little more variance than one on all
 _NARROW = 200  # columns, past which each further fold's inverse is slow
 _COARSE = 1e-10  # of a column's length: longer directions are orthonormal after one decomposition
+_FEW_STRATA = 10  # with more, a dummy of one row adds under half a percent to the variance
 _PASSES = 3  # between slopes and level effects, which a covariate that differs by level ties together
 
 
@@ -148,9 +151,11 @@ class _Regression:
     @classmethod
     def of(cls, study: Study, weights: Floats, seed: int, columns: list[Any]) -> Self:
         "Do the work that every variable shares."
-        centred = _as_matrix(columns, len(study))
+        n_strata = study.stratum.max() + 1
+        intercepts = [study.stratum == k for k in range(n_strata)] if n_strata <= _FEW_STRATA else []
+        centred = _as_matrix([*columns, *intercepts], len(study))
         lengths = np.sqrt(np.einsum("i,ij,ij->j", weights, centred, centred))
-        for column in centred.T:
+        for column in centred.T[: len(columns)]:
             column -= cell_means(column, weights, study.stratum)
         basis = centred @ whitening(centred, weights, _COARSE * lengths)
         arm = study.z - cell_means(study.z, weights, study.stratum)

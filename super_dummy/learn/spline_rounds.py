@@ -25,7 +25,7 @@ from super_dummy.learn.kernels.factors import (
     scan_sums,
     sums_by_code,
 )
-from .spline_prior import Columns, Prior, as_keys, distinct, standardized
+from .spline_prior import Columns, as_keys, distinct, standardized
 from super_dummy.learn.spline_search import (
     Linearized,
     Posterior,
@@ -127,9 +127,7 @@ class Ending(NamedTuple):
 class Round(NamedTuple):
     "What one pass is to sum."
 
-    state: State
     left: Linearized  # Without its rows
-    prior: Prior
     terms: Array  # The candidates
     parents: Array  # Where to scan the residuals, for the round after
     chosen: Array
@@ -139,22 +137,23 @@ class Round(NamedTuple):
         "With no scan of all rows yet, the sample's serves."
         state = last.state
         left = Linearized.of(sample, state)
-        prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
-        scanned = last.scanned or scanned_in(sample, state, left, prior, rng)
+        scanned = last.scanned or scanned_in(sample, left, rng)
         room = _MOST_TERMS - _LEAST_LISTED if last.scanned else _MOST_TERMS // 3
-        proposed = propose(state, prior, scanned, rng, _MOST_NEW)
+        proposed = propose(left, scanned, rng, _MOST_NEW)
         searched = distinct(np.vstack([state.terms, last.posterior.terms[: room // 3], proposed]))
         searched = searched[: max(room, len(state.terms))]
 
-        promise = promise_of(sample, state, left, prior)
+        promise = promise_of(sample, left)
         ranked = np.argsort(-promise, kind="stable")[:_LISTED]
         terms = distinct(np.vstack([searched, _listed(sample.columns, sample.codes, ranked)]))[:_MOST_TERMS]
         light = left._replace(residuals=np.zeros(0), weights=np.zeros(0))
-        return cls(state, light, prior, terms, *where_to_look(sample.columns, state, promise, rng))
+        return cls(light, terms, *where_to_look(left, promise, rng))
 
     def search(self, codes: Array, labels: Array) -> Search:
         "The scan of the chosen columns, for some rows."
-        return self.prior.columns.search(self.chosen, codes, labels, self.left.noise / self.left.variances)
+        return self.left.prior.columns.search(
+            self.chosen, codes, labels, self.left.noise / self.left.variances
+        )
 
 # %% ../../nbs/learn/spline_rounds.ipynb #635f4bbd
 _GROUPS = 128  # enough for a variance within an eighth
@@ -186,7 +185,8 @@ def sums_of(
     weights, multiplier, target = regression
     damped = reduce(np.maximum, (table[column] for table, column in zip(damping, codes)))
     root = np.sqrt(weights / damped).astype(np.float32)
-    values = plan.prior.columns.values
+    values = plan.left.prior.columns.values
+    coefficients = plan.left.state.coefficients
     size = len(plan.terms)
     gram = np.zeros((size, size))
     scores, totals = np.zeros((2, _GROUPS, size))
@@ -199,7 +199,7 @@ def sums_of(
             terms = products(
                 plan.terms[:, 1:], values, codes[:, at], np.tile(root[at], (size, 1)), exact[:, at]
             )
-            fitted = plan.state.coefficients @ terms[: len(plan.state.terms)]
+            fitted = coefficients @ terms[: len(coefficients)]
             residuals[at] = root[at] * target[at] - multiplier[at] * fitted
             gram += terms @ terms.T
             scores[group] += terms @ residuals[at]
@@ -265,16 +265,7 @@ def ended(plan: Round, sums: Sums, rng: np.random.Generator) -> Ending:
     cross = sums.scores.sum(axis=0)
     scores = (sums.scores - np.outer(sums.totals[:, 0] / sums.gram[0, 0], cross)) / np.sqrt(noise)
     inflation = _design_effects(sums, scores)
-    state, posterior = weigh(
-        plan.terms,
-        (sums.gram, cross, inflation),
-        plan.state,
-        plan.left,
-        plan.prior,
-        _SWEEPS,
-        rng,
-        _FEWEST_ROWS,
-    )
+    state, posterior = weigh(plan.terms, (sums.gram, cross, inflation), plan.left, _SWEEPS, rng, _FEWEST_ROWS)
 
     drawn, kept = (np.isin(as_keys(plan.terms), as_keys(some)) for some in (posterior.terms, state.terms))
     gram = sums.gram[np.ix_(drawn, drawn)]
@@ -284,7 +275,7 @@ def ended(plan: Round, sums: Sums, rng: np.random.Generator) -> Ending:
     left_out = 2 * _ENTRY * typical * max(marginal - _SHARING, 0)
     covariance *= 1 / 2 + left_out / np.sum(covariance * gram)
 
-    no_rows = np.zeros((len(plan.prior.columns.values), 0), np.uint8), np.zeros((0, 4), np.float32)
+    no_rows = np.zeros((len(plan.left.prior.columns.values), 0), np.uint8), np.zeros((0, 4), np.float32)
     gains, cuts = scan_sums(sums.by_code, plan.search(*no_rows))
     scanned = Scanned(plan.parents, plan.chosen, gains / typical, cuts)
     return Ending(state, posterior._replace(covariance=covariance), scanned)

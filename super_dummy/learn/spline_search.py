@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Sample', 'State', 'Linearized', 'promise_of', 'where_to_look', 'Scanned', 'scanned_in', 'propose', 'Posterior',
-           'weigh', 'search', 'shows_terms']
+           'weigh', 'search']
 
 # %% ../../nbs/learn/spline_search.ipynb #a7a1404e
 from collections.abc import Iterator
@@ -100,6 +100,8 @@ _WORTH = 2  # terms, which that belief counts for
 class Linearized(NamedTuple):
     "A weighted least-squares problem for what a state leaves."
 
+    state: State
+    prior: Prior  # of the next terms
     residuals: Array
     weights: Array
     noise: float
@@ -127,7 +129,9 @@ class Linearized(NamedTuple):
         part = sample.parts[state.terms[:, 0]]
         free = state.terms[:, 1] != NONE
         squares = np.bincount(part, free * state.coefficients**2) + _WORTH * _FIRST_VARIANCE * scale
-        return cls(residuals, weights, noise, misfit, squares / (np.bincount(part, free) + _WORTH))
+        variances = squares / (np.bincount(part, free) + _WORTH)
+        prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
+        return cls(state, prior, residuals, weights, noise, misfit, variances)
 
 # %% ../../nbs/learn/spline_search.ipynb #6d621e0b
 # In a round, whose time is the product of these two.
@@ -154,24 +158,22 @@ def _gains(sample: Sample, left: Linearized, parents: Array, chosen: Array) -> t
     return gains / left.noise, cuts.astype(np.int64)
 
 
-def promise_of(sample: Sample, state: State, left: Linearized, prior: Prior) -> Array:
+def promise_of(sample: Sample, left: Linearized) -> Array:
     "How likely each column is to be in the next term, up to a factor."
     n_columns = len(sample.codes)
     alone = np.zeros(n_columns)
     for block in np.array_split(np.arange(n_columns), 1 + n_columns // (4 * _MOST_COLUMNS)):
-        alone[block] = _gains(sample, left, state.terms[:1], block)[0].max(axis=(0, 1, 3))
-    return np.asarray(prior.shares.mean(axis=0) + alone**2 / (alone @ alone or 1) + 1 / n_columns)
+        alone[block] = _gains(sample, left, left.state.terms[:1], block)[0].max(axis=(0, 1, 3))
+    return np.asarray(left.prior.shares.mean(axis=0) + alone**2 / (alone @ alone or 1) + 1 / n_columns)
 
 
-def where_to_look(
-    columns: Columns, state: State, promise: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def where_to_look(left: Linearized, promise: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     "The parents and the columns to search."
-    constant = state.terms[:1]
+    terms = left.state.terms
     lines = rng.choice(len(promise), min(_EXPLORED, len(promise)), replace=False, p=promise / promise.sum())
-    explored = np.repeat(constant, len(lines), axis=0)
-    explored[:, 1] = np.where(columns.ordered[lines], packed(lines, LINE), packed(lines, LEVEL, 1))
-    parents = np.vstack([constant, rng.permutation(parents_of(state.terms))[:_MOST_PARENTS], explored])
+    explored = np.repeat(terms[:1], len(lines), axis=0)
+    explored[:, 1] = np.where(left.prior.columns.ordered[lines], packed(lines, LINE), packed(lines, LEVEL, 1))
+    parents = np.vstack([terms[:1], rng.permutation(parents_of(terms))[:_MOST_PARENTS], explored])
     return distinct(parents), np.sort(np.argsort(-promise, kind="stable")[:_MOST_COLUMNS])
 
 # %% ../../nbs/learn/spline_search.ipynb #6a116cba
@@ -193,11 +195,9 @@ class Scanned(NamedTuple):
         return bool(best[best > 2 * np.log(looks)].sum() > least)
 
 
-def scanned_in(
-    sample: Sample, state: State, left: Linearized, prior: Prior, rng: np.random.Generator
-) -> Scanned:
+def scanned_in(sample: Sample, left: Linearized, rng: np.random.Generator) -> Scanned:
     "Look for the next terms."
-    parents, chosen = where_to_look(sample.columns, state, promise_of(sample, state, left, prior), rng)
+    parents, chosen = where_to_look(left, promise_of(sample, left), rng)
     return Scanned(parents, chosen, *_gains(sample, left, parents, chosen))
 
 # %% ../../nbs/learn/spline_search.ipynb #0e86a767
@@ -254,10 +254,9 @@ _EACH = 3
 _MOST_VARIANTS = 250
 
 
-def propose(
-    state: State, prior: Prior, scanned: Scanned, rng: np.random.Generator, most: int = _MOST_NEW
-) -> Array:
+def propose(left: Linearized, scanned: Scanned, rng: np.random.Generator, most: int = _MOST_NEW) -> Array:
     "The terms that are in, then the candidates."
+    state, prior, *_ = left
     n_roots = len(prior.parts)
     grown = _grown(prior, scanned, most)
     candidates = [grown, _recut(state.terms, prior.parts, scanned)]
@@ -316,17 +315,16 @@ class Posterior(NamedTuple):
 
 
 def weigh(
-    terms: Array,  # those of `state` first
+    terms: Array,  # those that are in come first
     sums: tuple[Array, Array, Array],  # terms × terms, terms × residuals, and the terms' design effects
-    state: State,
     left: Linearized,
-    prior: Prior,
     n_kept: int,
     rng: np.random.Generator,
     fewest: float = 0.0,  # the least sum of squares that the other terms must leave a term
 ) -> tuple[State, Posterior]:
     "Sample which of the `terms` belong: the last draw, and the posterior."
     gram, cross, inflation = sums
+    state, prior, *_ = left
     fixed = len(left.variances)
     size = len(terms)
     variances = np.where(terms[:, 1] == NONE, _FLAT, left.variances[prior.parts[terms[:, 0]]])
@@ -345,12 +343,11 @@ def weigh(
 
 
 def _round(
-    sample: Sample, state: State, left: Linearized, n_kept: int, rng: np.random.Generator
+    sample: Sample, left: Linearized, n_kept: int, rng: np.random.Generator
 ) -> tuple[State, Posterior]:
     "Propose terms and sample them: the last draw, and the posterior."
-    prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
-    terms = propose(state, prior, scanned_in(sample, state, left, prior, rng), rng)
-    return weigh(terms, _cross_products(sample, left, terms), state, left, prior, n_kept, rng)
+    terms = propose(left, scanned_in(sample, left, rng), rng)
+    return weigh(terms, _cross_products(sample, left, terms), left, n_kept, rng)
 
 # %% ../../nbs/learn/spline_search.ipynb #f08429a6
 _FIRST_ROWS = 6000  # enough to find the large terms
@@ -387,14 +384,6 @@ def search(sample: Sample, rng: np.random.Generator) -> tuple[State, Posterior]:
             patience = _PATIENCE if size == sizes[0] and len(state.terms) > fixed else 1
             if stale >= patience or len(state.terms) > min(size / _ROWS_PER_TERM, _MOST_TERMS):
                 break
-            state = _round(some, state, left, 1, rng)[0]
+            state = _round(some, left, 1, rng)[0]
             left = Linearized.of(some, state)
-    return _round(some, state, left, _KEPT, rng)
-
-# %% ../../nbs/learn/spline_search.ipynb #6d4d6bfb
-def shows_terms(sample: Sample, rng: np.random.Generator, least_share: float = 0.0) -> bool:
-    "Whether the target shows factors, alone or times a line, that have `least_share` of its variance."
-    state = State.empty(sample)
-    prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
-    scanned = scanned_in(sample, state, Linearized.of(sample, state), prior, rng)
-    return scanned.shows_more(len(sample.codes), least_share * len(sample.target))
+    return _round(some, left, _KEPT, rng)

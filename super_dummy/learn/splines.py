@@ -14,7 +14,7 @@ import numpy as np
 from .kernels.factors import products
 from .smooth import folds_of
 from .spline_prior import Columns, as_keys
-from .spline_search import Posterior, Sample, search, shows_terms
+from .spline_search import Linearized, Posterior, Sample, State, scanned_in, search
 from ..study.progress import with_progress
 from ..tree.compile import Array
 from ..tree.ensemble.trees import Rows
@@ -122,9 +122,10 @@ def _standardized(
 def worth_fitting(
     rows: Rows, columns: Columns, residuals: Array, weights: Array, seed: int, least_share: float
 ) -> bool:
-    "Whether another model's held-out residuals show terms that take out `least_share` of their variance."
-    sample = _standardized(rows, columns, residuals, weights, None)[0]
-    return shows_terms(sample[np.flatnonzero(weights)], np.random.default_rng(seed), least_share)
+    "Whether one scan of another model's held-out residuals shows terms with `least_share` of their variance."
+    sample = _standardized(rows, columns, residuals, weights, None)[0][np.flatnonzero(weights)]
+    scanned = scanned_in(sample, Linearized.of(sample, State.empty(sample)), np.random.default_rng(seed))
+    return scanned.shows_more(len(sample.codes), least_share * len(sample.target))
 
 # %% ../../nbs/learn/splines.ipynb #0c496ce0
 FOLDS = 5  # each costs a search, and with fewer a held-out row's model has seen too little
