@@ -38,7 +38,7 @@ from super_dummy.iv.attrition.assumptions import (
 from .attrition.bounds import bounds_from
 from .attrition.reference import anchoring
 from .attrition.tipping import Shifts, tipping_points
-from .averages.scales import Means, fit_means, for_long_tail, risks_of, terms_of
+from .averages.scales import Means, fit_means, for_long_tail, risks_of, sides_of_ratio
 from ..scores.aipw import Average, Need, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
 from ..study.columns import Codes, Floats
@@ -327,7 +327,7 @@ def _as_ratio(difference: Result, effect: Effect, scale: str) -> Result:
             f"scale={scale!r} needs a binary treatment, and for an intention to treat not attrition='latent'."
         )
     whose = "compliers'" if study.instrumented and effect.per_complier else "arm's"
-    top, bottom = terms_of(means, scale, study, whose)
+    top, bottom = sides_of_ratio(means, scale, study, whose)
     has_few_events = top.added_variances.any() or bottom.added_variances.any()
     used = in_use(effect.scores, effect.attrition)
     # The two means' long tails cancel only where the arms are of one size.

@@ -75,7 +75,7 @@ def across_visits(request: Request, results: dict[str, Result], whole: Study, ar
         estimand = replace(estimand, treatment=request.source_of(request.treatment))
     result = replace(result, definition=estimand)
 
-    terms = next(iter(results.values())).terms  # every visit has the same
+    terms = next(reversed(results.values())).terms
     weights = np.tile(np.eye(len(terms)), len(results)) / len(results)
     kind = "mean" if estimand.scale == "difference" else "geometric mean"
     mean = reweighted(result, weights, terms, whole, f"as a {kind} over each {name!r}", estimand.scale)

@@ -22,7 +22,14 @@ from ..learn.held_out import HeldOut
 from .adjustment import adjusted_scores, augmented, is_balanced_by_strata
 from .censoring import events_in
 from .independence import sampling_of
-from .nuisances import Kept, Nuisances, fit_in_each_arm, fit_nuisances, once
+from super_dummy.scores.nuisances import (
+    Kept,
+    Nuisances,
+    constant_predictions,
+    fit_in_each_arm,
+    fit_nuisances,
+    once,
+)
 from .propensity import assignment
 from .pseudo_outcomes import pseudo_outcome
 from .summary import Summary, summary_terms
@@ -33,6 +40,7 @@ from ..study.study import Study
 
 # %% ../../nbs/scores/aipw.ipynb #3fe499bb
 Average: TypeAlias = Callable[[Sampling, Floats], Estimate]  # How a score is averaged, such as Sampling.mean
+# A need fits or scores something more than Γ[Y] and Γ[D]. `fit_further` runs it, and keeps what it gives.
 Need: TypeAlias = Callable[["Scores"], Any]
 NamedScores: TypeAlias = dict[str, Floats]  # What a need gives, where it is scores that are to be averaged
 
@@ -52,7 +60,7 @@ class Scores:
 
     @property
     def models(self) -> HeldOut:
-        "The learners."
+        "The learners, which fit any variable out of sample on this study's covariates."
         return self.nuisances.models
 
     @property
@@ -62,7 +70,7 @@ class Scores:
 
     @property
     def threats(self) -> tuple[str, ...]:
-        "About the rows that could not."
+        "The threats that name the rows without overlap."
         return self.nuisances.threats
 
     @property
@@ -86,7 +94,7 @@ class Scores:
         return is_balanced_by_strata(self.nuisances)
 
     def model(self, need: Callable[["Scores"], Kept]) -> Kept:
-        "What was fitted for one of the call's needs."
+        "What one of the call's needs gave: a fitted model, or further scores. If it refused, so does this."
         fitted = self.fitted[need]
         if isinstance(fitted, ValueError):
             raise fitted
@@ -99,7 +107,7 @@ class Scores:
     def predict(self, values: Floats) -> Floats:
         "(2, rows): held-out predictions of a further variable in each arm."
         if not self.study.x.shape[1]:
-            return np.broadcast_to(values[self.overlap.argmax()], (2, len(values)))
+            return constant_predictions(values, self.overlap)
         return _summary(self).predict(values)
 
     def arms(
@@ -188,6 +196,7 @@ def moved_covariates(scores: Scores) -> list[str]:
 
 @once
 def _summary(scores: Scores) -> Summary:
+    "The small regression on the predictions at hand, by which any further variable is predicted."
     whole = scores.whole or scores
     nuisances = whole.nuisances
     response = None
@@ -198,6 +207,7 @@ def _summary(scores: Scores) -> Summary:
 
 
 def _treatment_score(scores: Scores) -> Floats:
+    "Γ[D]."
     nuisances = scores.nuisances
     return scores.of(nuisances.pseudo_treatment, "treatment", nuisances.treatment_predictions)
 
@@ -269,7 +279,7 @@ def fit_scores(
 
 # %% ../../nbs/scores/aipw.ipynb #c7cc570e
 def fit_respondents(scores: Scores) -> Scores:
-    "The need of a complete-case analysis: the scores of the rows that have an outcome and a treatment."
+    "Fit the scores of the complete cases: the rows that have an outcome and a treatment."
     study = scores.study
     models = scores.models
     if study.observed.all():
