@@ -111,9 +111,8 @@ def joint(parts: Sequence[Linked | None], whole: Study) -> Linked:
     regrouped = []
     for part, (start, stop) in zip(linked, pairwise(starts)):
         influence = part.estimate.influence
-        summed = np.column_stack(
-            [np.bincount(groups[start:stop], column, n_groups) for column in influence.T]
-        )
+        columns = [np.bincount(groups[start:stop], column, n_groups) for column in influence.T]
+        summed = np.stack(columns, axis=1, dtype=float)
         spread = np.linalg.norm(summed, axis=0)
         summed *= np.linalg.norm(influence, axis=0) / np.where(spread > 0, spread, 1)  # each keeps its error
         regrouped.append(replace(part.estimate, influence=summed))

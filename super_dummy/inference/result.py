@@ -293,7 +293,7 @@ class Result(Estimated):
     def _additive(self) -> Estimate:
         "The terms where they add up, and are zero for no effect: for a ratio, in logarithms."
         effects = Estimate(self.values, as_influences(self.covariance), self.dof)
-        return additive(effects, self.definition.scale) - self.details.get("null", 0.0)
+        return additive(effects, self.definition.scale) - float(self.details.get("null", 0.0))
 
     def contrast(
         self,

@@ -96,7 +96,7 @@ def _fit_score_moments(scores: Scores) -> Floats:
     d = residual(study.d, scores.nuisances.treatment_predictions)
     filled = [scores.fit_pseudo(np.where(study.observed, v, np.nan)) for v in (y * y, y * d, d * d)]
     yy, yd, dd = np.average(filled, axis=1, weights=weights)
-    n_used = np.count_nonzero(known)
+    n_used = int(np.count_nonzero(known))
     spent = n_used / max(n_used - len(np.unique(study.stratum[known > 0])) - 1, 1)
     propensity = scores.nuisances.propensity
     inverse = np.average(1 / (propensity * (1 - propensity)), weights=weights)

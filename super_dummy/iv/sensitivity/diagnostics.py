@@ -225,11 +225,12 @@ def diagnose(
     weakest = min(each.values(), key=lambda own: own.first_stage_f)
     if len(by_arm) < 2:
         return weakest
-    overlap = pd.DataFrame([own.overlap for own in by_arm.values()])
+    overlap = {key: max(own.overlap[key] for own in by_arm.values()) for key in weakest.overlap}
+    overlap["least_propensity"] = min(own.overlap["least_propensity"] for own in by_arm.values())
     return replace(
         weakest,
         balance=pd.concat({arm: own.balance for arm, own in by_arm.items()}),
-        overlap=overlap.max().to_dict() | {"least_propensity": overlap.least_propensity.min()},
+        overlap=overlap,
         tests={f"{arm}: {name}": test for arm, own in by_arm.items() for name, test in own.tests.items()},
         threats=tuple(t.about(f"arm {arm!r}") for arm, own in by_arm.items() for t in own.threats),
         related=by_arm,
