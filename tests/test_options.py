@@ -79,7 +79,16 @@ OWN = {
     "quantile_effects": {"quantiles": [0.3, 0.5]},
     "complier_distribution": {"at": [4]},
 }
-FORESTS = {"EffectForest.fit": lambda: sd.InstrumentalForest(20), "CausalTree.fit": sd.CausalTree}
+FORESTS = {
+    "EffectForest.fit": lambda: sd.InstrumentalForest(20),
+    "TransformedOutcomeForest.fit": lambda: sd.TransformedOutcomeForest(20),
+    "CausalTree.fit": sd.CausalTree,
+}
+
+
+@sd.average("the effect on the square of $outcome", {"square": lambda rows: rows.outcome**2})
+def on_the_square(square):
+    return square.treated - square.untreated
 
 
 def answer(row, df=DATA, **given):
@@ -101,7 +110,8 @@ def answer(row, df=DATA, **given):
         del arguments["treatment"]
     if name == "effects_table":
         arguments["outcomes"] = [arguments.pop("outcome")]
-    return getattr(sd, name)(df, **arguments | ({"method": "tsls"} if method else {}))
+    call = on_the_square if name == "average" else getattr(sd, name)
+    return call(df, **arguments | ({"method": "tsls"} if method else {}))
 
 
 def test_every_option_is_tried():
