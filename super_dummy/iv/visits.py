@@ -79,7 +79,9 @@ def across_visits(request: Request, results: dict[str, Result], whole: Study, ar
     weights = np.tile(np.eye(len(terms)), len(results)) / len(results)
     kind = "mean" if estimand.scale == "difference" else "geometric mean"
     mean = reweighted(result, weights, terms, whole, f"as a {kind} over each {name!r}", estimand.scale)
-    limits = {key: result.details[key] for key in ("possible", "null") if key in result.details}
+    limits: dict[str, Any] = {
+        key: result.details[key] for key in ("possible", "null") if key in result.details
+    }
 
     # Where the ratio's denominator is weak, the offer's own effect gives the test that holds.
     offers = [

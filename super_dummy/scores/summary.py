@@ -34,7 +34,7 @@ def _standardized(terms: Floats) -> Floats:
     "Each term with mean 0 and variance 1; all zeros if it is constant but for rounding."
     spread = terms.std(axis=1, keepdims=True)
     centre = terms.mean(axis=1, keepdims=True)
-    return (terms - centre) / np.where(spread > 1e-9 * np.abs(centre), spread, np.inf)
+    return np.asarray((terms - centre) / np.where(spread > 1e-9 * np.abs(centre), spread, np.inf))
 
 # %% ../../nbs/scores/summary.ipynb #0f1ce6a5
 class _Fold(NamedTuple):
@@ -63,7 +63,7 @@ class Summary:
         total = sum(grams) + _PENALTY * np.eye(len(terms))
         folds = []
         for rows, block, gram in zip(groups, blocks, grams):
-            inverses = np.linalg.inv(total - gram)
+            inverses = np.asarray(np.linalg.inv(total - gram), float)
             leverage = np.sum(inverses @ block * block, axis=1)
             folds.append(_Fold(rows, block, inverses, np.maximum(leverage, 1) ** -0.5))
         return cls(by_arm, folds)

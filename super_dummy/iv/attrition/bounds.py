@@ -257,7 +257,7 @@ def bounds_from(scores: Scores, outcome_range: Range | None = None) -> Bounds:
 
     related = {}
     if study.instrumented:
-        lee, trimmed, _ = _trimmed(scores, 1, y, study.z, scores.arms(1.0 * study.observed), total)
+        lee, trimmed, _ = _trimmed(scores, 1, y, study.z, scores.arms(study.observed.astype(float)), total)
         estimand = "bounds on the effect of $instrument itself among people who always respond"
         lee_bounds = _bounds(lee, study, estimand, f"Assumes that assignment {_SAME_WAY}.", limit)
         related["lee"] = replace(lee_bounds, trimmed_share=trimmed)
