@@ -153,10 +153,8 @@ def test_a_signature_shows_the_options_that_work():
 def test_each_of_several_arms_is_what_that_arm_gives_alone(call):
     together = answer(call, **USES["control"])
     pair = DATA[DATA.arm != "b"].assign(z=lambda t: t.arm == "a", d=lambda t: t.took == "a")
-    own, alone = (
-        together.related["a"] if isinstance(together, sd.Result) else together["a"],
-        answer(call, pair),
-    )
+    own = together.related["a"]
+    alone = answer(call, pair)
     if call == "diagnose":
         assert own.first_stage_f == pytest.approx(alone.first_stage_f)
     else:

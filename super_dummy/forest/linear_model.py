@@ -89,7 +89,9 @@ class LinearModelForest(LinearMomentForest):
         units = min((arm.sampling.clusters for arm in scores), key=lambda c: np.inf if c is None else c.max())
         noise = 1 / np.where(overlap, sum(arm.study.z * arm.nuisances.propensity for arm in scores), 1)
         sampling = Sampling(study.weights * overlap, units, noise)
-        baseline, *means = (arm.arms(arm.pseudo_outcome, means=arm.outcome_predictions)[1] for arm in scores)
+        baseline, *means = (
+            arm.arms(arm.pseudo_outcome, predictions=arm.outcome_predictions)[1] for arm in scores
+        )
         effects = []
         for arm, mean in zip(scores[1:], means):
             events = Events.of(study.y, (arm.study.z - scores[0].study.z) * noise, study.two_values)

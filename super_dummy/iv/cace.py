@@ -9,7 +9,7 @@ __all__ = ['cace', 'complier_average', 'offer_average', 'coefficients', 'intenti
 from typing import Any, Unpack
 
 from ..dummies.compliance import for_few_noncompliers, reversal_notes
-from ..dummies.dose import fit_thresholds, with_threshold_table
+from ..dummies.dose import fit_thresholds, with_thresholds
 from ..dummies.instrument import fit_super_weights
 from ..files.frames import is_partitioned
 from ..inference.estimand import Estimand
@@ -19,7 +19,7 @@ from .arms import side_by_side, with_crossovers
 from .attrition.assumptions import NEEDS
 from .averages.ratios import ratio_metrics
 from .combining import combine
-from .effect import FOR_A_RESULT, Effect, adjustment, average_effect, result_of
+from .effect import FOR_A_RESULT, Effect, adjustment_words, average_estimand, result_of
 from .regression.partially_linear import partially_linear_of
 from .super_estimate import super_estimate
 from ..scores.aipw import Scores
@@ -79,7 +79,7 @@ def cace(
     def estimate(term: Term) -> Result:
         effect = complier_average(fitted[term], attrition)
         result = super_estimate(effect, scale) if method == "super" else effect.result(scale)
-        return with_threshold_table(result, thresholds.get(term))
+        return with_thresholds(result, thresholds.get(term))
 
     results = for_each_term(fitted, estimate, request)
 
@@ -89,7 +89,7 @@ def cace(
 # %% ../../nbs/iv/cace.ipynb #1703f460
 def complier_average(scores: Scores, attrition: str = "mar", outcome_range: Range | None = None) -> Effect:
     "The plain average of a study's scores, per complier."
-    estimand = average_effect(scores.study, *adjustment(scores.study))
+    estimand = average_estimand(scores.study, *adjustment_words(scores.study))
     return Effect(scores, estimand, attrition=attrition, outcome_range=outcome_range)
 
 
@@ -97,7 +97,7 @@ def offer_average(scores: Scores, attrition: str = "mar") -> Effect:
     "The same per person assigned, which is the intention to treat."
     study = scores.study
     wording = "the effect of $instrument on $outcome"
-    estimand = Estimand.of(study, wording, *adjustment(study), label="Intention to treat")
+    estimand = Estimand.of(study, wording, *adjustment_words(study), label="Intention to treat")
     return Effect(scores, estimand, attrition=attrition, terms=study.instrument_names, per_complier=False)
 
 
@@ -176,7 +176,7 @@ def _stage(scores: Scores) -> Result:
     "The mean of Γ[D], as a result."
     study = scores.study
     wording = "the effect of $instrument on $treatment"
-    estimand = Estimand.of(study, wording, *adjustment(study), label="First stage")
+    estimand = Estimand.of(study, wording, *adjustment_words(study), label="First stage")
     terms = study.instrument_names
     result = result_of(scores, "mar", scores.first_stage(), estimand, terms, stage_range(study))
     return shown_stage(result, for_few_noncompliers(scores)).adding(*scores.threats, *reversal_notes(scores))

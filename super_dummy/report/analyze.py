@@ -17,7 +17,7 @@ import pandas as pd
 from fastcore.basics import groupby
 
 from ..dummies.compliance import held_out_compliance
-from ..dummies.dose import fit_thresholds, with_threshold_table
+from ..dummies.dose import fit_thresholds, with_thresholds
 from ..dummies.instrument import fit_super_weights
 from ..files.labels import listing
 from ..inference.display import Block, Displayed, Section, as_page, p_text, plain
@@ -324,7 +324,7 @@ def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analy
     results = {}
     for term, scores in fitted.items():
         averages[term] = complier_average(scores, attrition, request.own["outcome_range"])
-        differences[term] = with_threshold_table(averages[term].result(), thresholds.get(term))
+        differences[term] = with_thresholds(averages[term].result(), thresholds.get(term))
         results[term] = averages[term].on_scale(differences[term], scale)
 
     findings = {}

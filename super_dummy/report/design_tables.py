@@ -20,7 +20,7 @@ from ..inference.result import stage_f
 from ..iv.attrition.assumptions import response_by_arm, response_scores
 from ..iv.attrition.bounds import bounds_from
 from ..iv.averages.families import Entry, Panel
-from ..iv.effect import average_effect
+from ..iv.effect import average_estimand
 from ..iv.sensitivity.diagnostics import balance_of
 from .typeset import Table
 from .wording import Labels, estimand_note, said_once, scope_in_words
@@ -64,7 +64,7 @@ def _sample_note(study: Study) -> str:
 # %% ../../nbs/report/design_tables.ipynb #0a816472
 def _estimand(panel: Panel, study: Study) -> Estimand:
     "One outcome's estimand, as that of every outcome and arm."
-    estimand = average_effect(study)
+    estimand = average_estimand(study)
     if panel.request.is_linear or panel.crossed:
         method = "2SLS" if study.instrumented else "least-squares"
         estimand = Estimand.of(study, f"the {method} coefficient of $treatment for $outcome")

@@ -114,15 +114,16 @@ class Scores:
         self,
         values: Floats,  # One for each row, none missing
         role: str | None = None,  # Says whether the predictions are from the user's learner
-        means: Floats | None = None,  # The predictions, if they are at hand
+        predictions: Floats | None = None,  # In each arm, if they are at hand
     ) -> Floats:
         "(2, rows): scores whose means are the mean of `values` under Z = 0 and under Z = 1."
-        predictions = self.predict(values) if means is None else means
+        if predictions is None:
+            predictions = self.predict(values)
         return adjusted_scores(self.nuisances, self.study, self.sampling, values, predictions, role)
 
-    def of(self, values: Floats, role: str | None = None, means: Floats | None = None) -> Floats:
+    def of(self, values: Floats, role: str | None = None, predictions: Floats | None = None) -> Floats:
         "Γ[V]: a score whose mean is the instrument's effect on `values`."
-        control, assigned = self.arms(values, role, means)
+        control, assigned = self.arms(values, role, predictions)
         return np.asarray(assigned - control)
 
     def unadjusted_arms(self, values: Floats) -> Floats:

@@ -117,7 +117,7 @@ def _carried_on(regressions: list[_NextVisit], effects: Floats) -> Floats:
 # %% ../../nbs/scores/carrying.ipynb #4d536e60
 def linear_score(scores: Scores, values: Floats) -> Floats:
     "Γ[V] with the linear adjustment alone, which needs no learner."
-    return scores.of(values, means=np.zeros((2, len(values))))
+    return scores.of(values, predictions=np.zeros((2, len(values))))
 
 
 def _fit_treatment_chain(scores: Scores) -> FittedChain:

@@ -16,7 +16,7 @@ from ...inference.result import Result
 from ...inference.robust import ReducedForm
 from ...inference.variance import Estimate, Sampling
 from ...iv.cace import complier_average
-from ...iv.effect import Effect, average_effect, weighted_by
+from ...iv.effect import Effect, average_estimand, weighted_by
 from ...scores.aipw import Average, Scores
 from ...study.columns import Floats, Mask, check_choice, is_dummy
 
@@ -65,7 +65,7 @@ def _estimand(scores: EffectScores, target: str, rows: Mask | None) -> Estimand:
     where = [] if rows is None else [f"in a subset of {rows.sum():,} rows"]
     is_usual = isinstance(scores.source, Scores) and scores.target is None
     if is_usual and target == "all":
-        return average_effect(scores.study, *where)
+        return average_estimand(scores.study, *where)
     has_label = is_usual and not scores.study.instrumented
     return scores.estimand(f"the $average{whom}", *where, label=label if has_label else "")
 

@@ -23,7 +23,7 @@ from ...inference.variance import Estimate, Sampling, critical_value, stack
 from ..attrition.assumptions import NEEDS, outcome_limits
 from ..cace import complier_average
 from ..combining import combine
-from ..effect import adjustment, design_threats
+from ..effect import adjustment_words, design_threats
 from super_dummy.iv.regression.controls import (
     Controls,
     coefficients,
@@ -213,7 +213,7 @@ def _beyond(
     else:
         used = study
         effects, stage = _extrapolated(used, used.y, None)
-    estimand = Estimand.of(whole, _WORDING, _ASSUMED, *adjustment(whole), label="Extrapolation")
+    estimand = Estimand.of(whole, _WORDING, _ASSUMED, *adjustment_words(whole), label="Extrapolation")
     estimand = conditioned(estimand, whole, attrition=request.options["attrition"])
     estimand = replace(estimand, overlap=len(used) if len(used) < len(study) else None)
     result = Result.of(effects, whole, estimand, _TERMS, None, effect_range(whole, stated=outcome_range))

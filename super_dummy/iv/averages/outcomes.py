@@ -25,7 +25,7 @@ from super_dummy.iv.averages.quantiles import (
 )
 from .ratios import numerator_and_denominator, ratio_metrics
 from ..combining import combine
-from ..effect import adjustment
+from ..effect import adjustment_words
 from ...scores.aipw import Scores
 from ...scores.steps import read_studies
 from ...study.arguments import spell_checked
@@ -114,7 +114,7 @@ def win_probability(
     results = {}
     for term, scores in fitted.items():
         wins = _fit_wins(scores)
-        qualifiers = ["with ties counted as half", *adjustment(scores.study)]
+        qualifiers = ["with ties counted as half", *adjustment_words(scores.study)]
         estimand = Estimand.of(scores.study, wording, *qualifiers, label="Win probability")
         result = complier_result(scores, 1 - wins if lower_is_better else wins, estimand, possible=(0, 1))
         results[term] = result.adding(*complier_threats(scores), *notes, details={"null": 0.5})

@@ -21,7 +21,7 @@ from ..attrition.assumptions import NEEDS
 from .distribution import orientation
 from .scales import Means, fit_means
 from ..combining import combine
-from ..effect import adjustment, design_threats, result_of
+from ..effect import adjustment_words, design_threats, result_of
 from ...scores.aipw import Scores, fit_further, fit_outcome, in_use
 from ...scores.steps import fit_models, read_studies
 from ...study.arguments import spell_checked
@@ -102,7 +102,7 @@ def average(
                 notes = weak_threats(strength(in_use(scores, attrition).first_stage()))
                 if ratio and estimate.value <= 0:
                     notes.append("A ratio that is not positive has no logarithm, and so no interval or test.")
-                named = Estimand.of(scores.study, estimand, *adjustment(scores.study), scale=scale)
+                named = Estimand.of(scores.study, estimand, *adjustment_words(scores.study), scale=scale)
                 result = result_of(scores, attrition, estimate, named)
                 results[term] = result.adding(*notes, *design_threats(scores))
             return combine(results, studies)

@@ -69,7 +69,7 @@ def fit_effect_on(scores: Scores, values: Floats) -> Estimate:
     predictions = None
     if not is_balanced_by_strata(nuisances):
         predictions = fit_in_each_arm(scores.models, nuisances.assignment(), filled, role="")
-    return scores.sampling.ratio(scores.of(filled, means=predictions), scores.of_treatment)
+    return scores.sampling.ratio(scores.of(filled, predictions=predictions), scores.of_treatment)
 
 
 def _fit_share(scores: Scores, treated: int, outcomes: Distribution, cut: float) -> Estimate:

@@ -22,7 +22,7 @@ from ..attrition.assumptions import NEEDS
 from .distribution import orientation
 from .scales import Means, fit_means, for_long_tail
 from ..combining import combine
-from ..effect import adjustment, design_threats, result_of
+from ..effect import adjustment_words, design_threats, result_of
 from ...scores.aipw import Scores, fit_further, fit_outcome, in_use
 from ...scores.steps import Studies, fit_models
 from ...study.checks.missing import check_codes
@@ -105,7 +105,7 @@ class RatioMetric(NamedTuple):
         def worded(
             estimate: Estimate, wording: str, of_offer: bool = not per_complier, **fields: Any
         ) -> Result:
-            estimand = Estimand.of(study, wording, *adjustment(study), **fields)
+            estimand = Estimand.of(study, wording, *adjustment_words(study), **fields)
             terms = study.instrument_names if of_offer else None
             result = result_of(self.top, self.attrition, estimate, estimand, terms)
             return result.adding(details={"denominator": self.name})

@@ -41,7 +41,7 @@ def _untreated_score(scores: Scores) -> Floats:
     else:
         values = (1 - study.d) * (scores.pseudo_outcome - centre)
     predictions = (1 - scores.nuisances.treatment_predictions) * (scores.outcome_predictions - centre)
-    return centre * scores.of_treatment - scores.of(values, means=predictions)
+    return centre * scores.of_treatment - scores.of(values, predictions=predictions)
 
 
 def arm_scores(scores: Scores) -> NamedScores:

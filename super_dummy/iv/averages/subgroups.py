@@ -25,7 +25,7 @@ from ...inference.robust import WEAK_F, ReducedForm
 from ...inference.variance import stack
 from ..attrition.assumptions import NEEDS
 from ..combining import combine
-from ..effect import BESIDE_A_RATIO, FOR_A_RESULT, Effect, average_effect, result_of
+from ..effect import BESIDE_A_RATIO, FOR_A_RESULT, Effect, average_estimand, result_of
 from ...scores.aipw import Average, Scores
 from ...scores.censoring import cells_of, fit_hazards
 from ...scores.steps import Studies, fit_models, read_studies
@@ -180,7 +180,7 @@ def _group_effect(
     qualifiers = [where] if is_dummy(table) else [where, _METHODS[method]]
     average = _group_average(table, method == "unmixed")
     return Effect(
-        scores, average_effect(study, *qualifiers), average, attrition, tuple(probabilities.columns)
+        scores, average_estimand(study, *qualifiers), average, attrition, tuple(probabilities.columns)
     )
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #c326d8c5
