@@ -75,6 +75,27 @@ def test_a_ratio_that_one_visit_lacks_names_that_visit_and_a_cure(call):
     assert call(long, **ROLES, **options, subset="week > 1").terms == ("2", "3")
 
 
+@sd.average("the effect on the logarithm of $outcome", {"logarithm": lambda rows: np.log(rows.outcome)})
+def mean_logarithm(logarithm):
+    return logarithm.treated - logarithm.untreated
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in log")
+@pytest.mark.parametrize(
+    "call, options",
+    [(sd.analyze, {"scale": "ratio"}), (sd.effects_table, {"scale": "ratio"}), (mean_logarithm, {})],
+)
+def test_reports_and_a_users_average_name_the_visit_that_they_refuse(call, options):
+    long = with_visits()
+    long["y"] += np.where(long.week == 1, -10, 10)
+    options = options | {"subject": "id", "visit": "week"}
+    with pytest.raises(ValueError, match=r"^At week 1: .* leave that visit out"):
+        call(long, "y", "d", "z", **options)
+    assert np.isfinite(call(long, "y", "d", "z", **options, subset="week > 1").tidy().estimate).all()
+    with pytest.raises(ValueError, match=r"^(There is no ratio|The variable)"):  # no one visit is the cause
+        call(long.assign(y=long.y - 30), "y", "d", "z", **options)
+
+
 @pytest.mark.parametrize("weighted", ["cash", "tutor"])
 def test_a_weighting_in_either_arm_is_in_the_joined_estimand(weighted):
     df = three_arms(1500)

@@ -34,7 +34,7 @@ from .findings import Findings, Variation, flow, is_trial, violations
 from .shown import shown_rows, shown_terms
 from .typeset import saved_text
 from .wording import concerned, said_once
-from ..scores.steps import Studies, fit_models, read_studies
+from ..scores.steps import Studies, fit_models, for_each_term, read_studies
 from ..study.arguments import spell_checked
 from ..study.arms import Arms
 from ..study.columns import ColumnLike, check_choice
@@ -321,11 +321,13 @@ def _of_scores(studies: Studies, last: dict[Term, Study], forest: bool) -> Analy
     thresholds = fit_thresholds(studies, fitted)
     averages = {}
     differences = {}
-    results = {}
-    for term, scores in fitted.items():
-        averages[term] = complier_average(scores, attrition, request.own["outcome_range"])
+
+    def estimate(term: Term) -> Result:
+        averages[term] = complier_average(fitted[term], attrition, request.own["outcome_range"])
         differences[term] = with_thresholds(averages[term].result(), thresholds.get(term))
-        results[term] = averages[term].on_scale(differences[term], scale)
+        return averages[term].on_scale(differences[term], scale)
+
+    results = for_each_term(fitted, estimate, request)
 
     findings = {}
     for visit, whole in last.items():
@@ -366,8 +368,8 @@ def _of_regressions(studies: Studies, last: dict[Term, Study]) -> Analysis:
         results = {term: regression_of(request, study, arms) for term, study in last.items()}
         need = "method='adjusted'"
     else:
-        each = studies.by_term.items()
-        results = {term: coefficients(Studies(request, {Term(): study}, arms)) for term, study in each}
+        alone = {term: Studies(request, {Term(): study}, arms) for term, study in studies.by_term.items()}
+        results = for_each_term(alone, lambda term: coefficients(alone[term]), request)
         need = (
             "each to take their own arm's treatment or none" if arms else "a binary instrument or treatment"
         )

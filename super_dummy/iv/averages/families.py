@@ -29,7 +29,7 @@ from ..regression.tsls import two_stage
 from ...scores.aipw import Scores, on_everyone
 from ...scores.partitions.condensing import condensed
 from ...scores.pseudo_outcomes import check_respondents
-from ...scores.steps import Studies, fit_models
+from ...scores.steps import Studies, fit_models, for_each_term
 from ...study.arms import Arms
 from ...study.columns import Codes, Floats, Mask
 from ...study.order import in_order
@@ -225,13 +225,15 @@ def estimated(panel: Panel) -> list[Entry]:
         return in_order_with(request.df, denominator, study) if denominator else study
 
     fitted = {} if request.is_linear else fit_models(panel, needs, prepare)
-    entries: list[Entry] = []
-    for term, study in panel.by_term.items():
+
+    def estimate(term: Term) -> list[Entry]:
         by_arm = list(_entries(panel, term, fitted))
-        entries += (
-            _crossed(by_arm, study, panel.arms, panel.attrition) if panel.arms and panel.crossed else by_arm
-        )
-    return entries
+        if panel.arms and panel.crossed:
+            return list(_crossed(by_arm, panel.by_term[term], panel.arms, panel.attrition))
+        return by_arm
+
+    by_term = for_each_term(panel.by_term, estimate, request)
+    return [entry for entries in by_term.values() for entry in entries]
 
 # %% ../../../nbs/iv/averages/families.ipynb #1283e6aa
 def index_of(entries: list[Entry], scales: Floats, whole: Study) -> Entry:

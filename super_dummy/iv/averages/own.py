@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...inference.estimand import Estimand
-from ...inference.result import Result
+from ...inference.result import Result, Term
 from ...inference.robust import strength, weak_threats
 from ...inference.variance import Estimate, Sampling, stack
 from ..attrition.assumptions import NEEDS
@@ -23,7 +23,7 @@ from .scales import Means, fit_means
 from ..combining import combine
 from ..effect import adjustment_words, design_threats, result_of
 from ...scores.aipw import Scores, fit_further, fit_outcome, in_use
-from ...scores.steps import fit_models, read_studies
+from ...scores.steps import fit_models, for_each_term, read_studies
 from ...study.arguments import spell_checked
 from ...study.columns import ColumnLike
 from ...study.options import Options
@@ -90,8 +90,10 @@ def average(
             attrition = request.options["attrition"]
             studies = read_studies(request, every_visit=True)
             studies.check_compliers()
-            results = {}
-            for term, scores in fit_models(studies, NEEDS[attrition], contrasts=True).items():
+            by_term = fit_models(studies, NEEDS[attrition], contrasts=True)
+
+            def fit_average(term: Term) -> Result:
+                scores = by_term[term]
                 orientation(scores)  # refuses a treatment that is not yes or no
                 means = {}
                 for name, variable in variables.items():
@@ -104,8 +106,9 @@ def average(
                     notes.append("A ratio that is not positive has no logarithm, and so no interval or test.")
                 named = Estimand.of(scores.study, estimand, *adjustment_words(scores.study), scale=scale)
                 result = result_of(scores, attrition, estimate, named)
-                results[term] = result.adding(*notes, *design_threats(scores))
-            return combine(results, studies)
+                return result.adding(*notes, *design_threats(scores))
+
+            return combine(for_each_term(by_term, fit_average, request), studies)
 
         call.__qualname__ = "average"  # its row in the table of options
         call.__name__ = function.__name__
