@@ -625,3 +625,14 @@ def test_no_bad_index_reaches_a_kernel(forests, path, change, tmp_path, monkeypa
         forest.save(tmp_path / "f", rows=True)
     with pytest.raises(ValueError, match="is not valid"):
         sd.load(tmp_path / "f")
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_a_loaded_average_of_arms_keeps_its_keys(rows, tmp_path):
+    forest = sd.CausalForest(20, n_jobs=1).fit(PEOPLE[["age"]], PEOPLE.y, PEOPLE.arm, control="none")
+    forest.save(tmp_path / "arms.forest", rows=rows)
+    average = forest.average_effect()
+    loaded = sd.load(tmp_path / "arms.forest").average_effect()
+    assert [key.arm for key in loaded.keys] == list(forest.arms_)
+    assert loaded.keys == average.keys
+    assert all(loaded.related[name].keys == part.keys for name, part in average.related.items())

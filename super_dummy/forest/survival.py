@@ -34,20 +34,24 @@ from ..tree.ensemble.trees import thinning
 _PERIODS = 31  # which, with the weight, fill 64 moments; errors are within 3% of those of exact times
 
 
-def _periods_passed(times: Floats, event_times: Floats) -> Floats:
-    "How many periods have passed by each time, with a fraction for the one that is under way."
-    event_times = np.sort(event_times)
-    ends = np.unique(event_times)
+def _periods_passed(times: Floats, followed: Floats, events: Mask, weights: Floats) -> Floats:
+    "How many of a study's periods have passed by each time, with a fraction for the one that is under way."
+    steps, step = np.unique(followed, return_inverse=True)
+    at_risk = np.bincount(step, weights)[::-1].cumsum()[::-1]
+    ends = np.unique(step[events])
+    fallen = 1 - np.cumprod(1 - np.bincount(step, weights * events) / at_risk)  # the whole study's curve
     if len(ends) > _PERIODS:
+        n_events = np.bincount(step, events).cumsum()
+        progress = (fallen / fallen[-1] + n_events / n_events[-1])[ends] / 2
         shares = np.sin(np.linspace(0, np.pi / 2, _PERIODS + 1)[1:]) ** 2
-        ends = np.unique(np.quantile(event_times, shares, method="lower"))
-    events_by_end = np.append(0, event_times.searchsorted(ends, "right"))
-    return np.interp(event_times.searchsorted(times, "right"), events_by_end, np.arange(len(events_by_end)))
+        ends = np.unique(ends[np.maximum(progress.searchsorted(shares, "right") - 1, 0)])
+    fallen_by_time = np.append(0, fallen)[steps.searchsorted(times, "right")]
+    return np.interp(fallen_by_time, np.append(0, fallen[ends]), np.arange(len(ends) + 1))
 
 
 def _life_table_moments(times: Floats, events: Mask, weights: Floats) -> Floats:
     "Each row's weight, and then its weighted event and its weighted share at risk in each period."
-    passed = _periods_passed(times, times[events])
+    passed = _periods_passed(times, times, events, weights)
     passed[events] = np.ceil(passed[events])
     left = passed.astype(np.float32)[:, None] - np.arange(_PERIODS, dtype=np.float32)
     table = np.column_stack([np.ones_like(events), events[:, None] & (left == 1), left.clip(0, 1)])
@@ -188,7 +192,7 @@ class SurvivalForest(Forest):
         study = training.study
         near = n_neighbours(study, len(study), training.recipe.plan.min_child)
         design_effect = np.mean(training.weights**2) / np.mean(training.weights) ** 2
-        passed = _periods_passed(self.solver_.times, study.y[self.solver_.events])
+        passed = _periods_passed(self.solver_.times, study.y, self.solver_.events, training.weights)
         return LifeTable(passed, near / design_effect)
 
     def _at(self, times: Any) -> Self:

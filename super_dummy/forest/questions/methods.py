@@ -7,6 +7,7 @@ __all__ = ['QuestionedForest']
 
 # %% ../../../nbs/forest/questions/methods.ipynb #4f99b4cd
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,21 @@ from .ranking import covariate_means, sorted_groups
 from .robust import RobustForest
 from .targets import average_of
 from ...inference.hypothesis import HypothesisTest
-from ...inference.result import Result
+from ...inference.result import Result, Term
 from ...inference.variance import Sampling
 from ...iv.arms import side_by_side
 from ...study.columns import ColumnLike, Floats, check_number
 from ...study.reading import read_study
 
 # %% ../../../nbs/forest/questions/methods.ipynb #655081de
+def _keyed_by_arm(result: Result, arms: tuple[str, ...]) -> Result:
+    "A saved result with the keys that a file leaves out, wherever it has a term for each of several arms."
+    if len(arms) < 2 or result.terms != arms:
+        return result
+    related = {name: _keyed_by_arm(part, arms) for name, part in result.related.items()}
+    return replace(result, keys=tuple(Term(arm=arm) for arm in arms), related=related)
+
+
 class QuestionedForest(DecidingForest, ExplainedForest, RobustForest):
     "An effect forest, with the questions that can be asked of it."
 
@@ -51,7 +60,7 @@ class QuestionedForest(DecidingForest, ExplainedForest, RobustForest):
             raise ValueError("population= says whom the average is for. Leave out target and subset=.")
         saved: Result | None = self._saved_answer("average_effect")
         if saved and is_everyone and population is None:
-            return saved
+            return _keyed_by_arm(saved, tuple(self.arms_ or ()))
         results = {arm: one._average(target, subset, population) for arm, one in self._forests.items()}
         return side_by_side(results, self._whole_study(), str(self.control_))
 
