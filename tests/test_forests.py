@@ -393,3 +393,14 @@ def test_scikit_learn_checks(kind):
     estimator = make(with_a_treatment(kind) if kind in TREATED else kind, 16)
     results = check_estimator(estimator, expected_failed_checks=NOT_APPLICABLE, on_fail=None, on_skip=None)
     assert not {r["check_name"]: repr(r["exception"])[:230] for r in results if r["status"] == "failed"}
+
+
+def test_a_survival_forests_allowance_for_few_events_follows_its_real_neighbours():
+    rng = np.random.default_rng(0)
+    X, time, end = rng.normal(size=(2000, 3)), rng.exponential(100, 2000), rng.uniform(0, 2, 2000)
+    forest = sd.SurvivalForest(200, n_jobs=1).fit(X, np.minimum(time, end), time < end)
+    weights = forest.forest_weights(X[:50])
+    neighbours = np.median(1 / (weights * weights).sum(axis=1))
+    errors = np.ravel(forest.survival_interval(X[:50], 0.2).filter(like="std_error"))
+    # With next to no events, the error is that of the 2.5 pseudo-events.
+    assert 0.8 < np.median(errors) / (2.5**0.5 / neighbours) < 1.5

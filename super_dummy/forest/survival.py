@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 
 from .base import Forest
-from .local import NeighbourSolver
+from .local import NeighbourSolver, neighbours_of
 from .solvers import Points, Solver
 from .stacking import guided_probabilities
-from .support import n_neighbours
 from ..inference.events import pseudo_variance
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
@@ -58,12 +57,22 @@ def _life_table_moments(times: Floats, events: Mask, weights: Floats) -> Floats:
     return np.multiply(table, weights[:, None], dtype=np.float32)
 
 
+_PROBES = 15  # training rows, whose median varies far less than one row's number of neighbours
+
+
+def _typical_neighbours(points: Points) -> Floats:
+    "The effective number of rows behind a prediction, found at a few of the training rows."
+    rows = points.known.rows
+    probes = replace(rows[np.linspace(0, len(rows) - 1, _PROBES).astype(np.intp)], units=None)
+    sizes = [1 / (near.weights @ near.weights) for near in neighbours_of(replace(points, rows=probes))]
+    return np.asarray(np.median(sizes))
+
+
 @dataclass(frozen=True)
 class LifeTable(Solver):
     "The share without the event at some times, from leaves that hold a life table."
 
     passed: Floats  # Periods, by each of those times
-    n_neighbours: float
 
     def solve(self, sums: Array) -> Array:
         events, at_risk = np.hsplit(sums[:, 1 : 1 + 2 * _PERIODS], 2)
@@ -74,7 +83,8 @@ class LifeTable(Solver):
 
     def estimate_and_variance(self, points: Points) -> Floats:
         survival, variance = np.hsplit(super().estimate_and_variance(points), 2)
-        of_few_events = pseudo_variance(np.array(self.n_neighbours), 1 - survival, True) / self.n_neighbours
+        size = _typical_neighbours(points)
+        of_few_events = pseudo_variance(size, 1 - survival, True) / size
         return np.hstack([survival, variance + np.where(self.passed > 0, of_few_events, 0)])
 
 # %% ../../nbs/forest/survival.ipynb #340aa82e
@@ -189,11 +199,8 @@ class SurvivalForest(Forest):
         training = self._training("Predicting")
         if training.recipe.moments.ndim == 1:  # a saved forest whose leaves hold only their weight
             return self.solver_
-        study = training.study
-        near = n_neighbours(study, len(study), training.recipe.plan.min_child)
-        design_effect = np.mean(training.weights**2) / np.mean(training.weights) ** 2
-        passed = _periods_passed(self.solver_.times, study.y, self.solver_.events, training.weights)
-        return LifeTable(passed, near / design_effect)
+        solver = self.solver_
+        return LifeTable(_periods_passed(solver.times, training.study.y, solver.events, training.weights))
 
     def _at(self, times: Any) -> Self:
         "A copy that predicts at other times."
