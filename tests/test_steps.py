@@ -10,6 +10,8 @@ import pytest
 import super_dummy as sd
 from super_dummy.iv import cace
 from super_dummy.learn.learner import Learner
+from super_dummy.scores.steps import fit_models, read_studies
+from super_dummy.study.request import Request
 
 ROLES = {"outcome": "y", "treatment": "d", "instrument": "z"}
 
@@ -177,3 +179,20 @@ def test_a_users_variable_that_is_not_a_number_is_refused():
     call = sd.average("a logarithm", {"log": lambda rows: rows.outcome.where(rows.outcome > 0)})
     with pytest.raises(ValueError, match="'log' is not a finite number"):
         call(lambda log: log.treated)(LEAKY, **ROLES)
+
+
+@pytest.mark.parametrize("weight", [1, 1000])
+def test_a_covariate_that_says_nothing_of_response_does_not_shrink_its_standard_error(weight):
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        df = pd.DataFrame({"x": rng.normal(size=200), "z": rng.integers(2, size=200), "w": weight})
+        df["d"] = df.z * (rng.random(200) < 0.75)
+        df["y"] = (df.x + df.d + rng.normal(size=200)).mask(rng.random(200) < 0.2)
+        options = {"covariates": "x", "weights": "w", "n_jobs": 1}
+        (scores,) = fit_models(read_studies(Request.of("cace", df, ["y"], "d", "z", options))).values()
+        missing = 1.0 * np.isnan(scores.study.y)
+        adjusted = scores.sampling.mean(scores.of(missing))
+        plain = scores.sampling.mean(scores.unadjusted(missing))
+        ratios.append(adjusted.std_error[0] / plain.std_error[0])
+    assert np.mean(ratios) == pytest.approx(1, abs=0.015)

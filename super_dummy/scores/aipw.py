@@ -32,7 +32,7 @@ from super_dummy.scores.nuisances import (
 )
 from .propensity import assignment
 from .pseudo_outcomes import pseudo_outcome
-from .summary import Summary, summary_terms
+from .summary import Summary, standardized_by, summary_terms
 from ..study.checks.balance import moved_in
 from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, Mask
@@ -202,8 +202,11 @@ def _summary(scores: Scores) -> Summary:
     nuisances = whole.nuisances
     response = None
     if nuisances.linear and whole.study.n_missing:
-        response = nuisances.linear.predict(1.0 - np.isnan(whole.study.y))
-    terms = summary_terms(whole.outcome_predictions, nuisances.treatment_predictions, response)
+        reported = 1.0 - np.isnan(whole.study.y)
+        response = standardized_by(nuisances.linear.predict(reported), reported)
+    outcome = standardized_by(whole.outcome_predictions, whole.pseudo_outcome)
+    treatment = standardized_by(nuisances.treatment_predictions, nuisances.pseudo_treatment)
+    terms = summary_terms(outcome, treatment, response)
     return Summary.of(terms, scores.study, scores.sampling.weights, scores.models.seed)
 
 
