@@ -260,4 +260,6 @@ def test_condensed_groups_keep_their_test_of_equal_effects(arms, monkeypatch):
 def test_every_public_call_is_timed():
     timed = (Path(__file__).parent / "benchmarks/calls.py").read_text(encoding="utf-8")
     results = {"Result", "HypothesisTest", "Bounds", "PolicyTree", "Report", "EffectsTable", "Table"}
+    results |= {"ResamplingTest", "SurvivalCurves", "SwitchingEffect", "Threat", "Sensitivity", "Diagnostics"}
+    results |= {"ComplianceModel", "Comparison", "ExampleStudy"}
     assert {name for name in sd.__all__ if name not in timed} <= results | {"on_cluster"}

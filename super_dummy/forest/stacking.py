@@ -119,9 +119,14 @@ def fit_on_instrument(learner: Learner, centred: Centred, regression: EffectRegr
     return Joint(fit, replace(centred, y=centred.y + share * gap))
 
 
+_DIGITS = 9  # of predictions on a scale near 1, past which they hold only rounding
+
+
 def _with_baseline_columns(learner: Learner, extra: Floats) -> tuple[Rows, Columns]:
     "The covariates, and `extra` ones that the effect may not use."
-    extra = extra * np.where(extra[0] < extra.mean(axis=0), -1, 1)  # so that recoding a role changes no bin
+    # Values that differ by rounding alone must share a bin, and recoding a role must change none.
+    extra = np.round(extra - extra[0], _DIGITS)
+    extra = extra * np.where(extra.mean(axis=0) > 0, -1, 1)
     rows = learner.rows.beside(Bins.fit(extra, np.zeros(extra.shape[1], int)), extra)
     return rows, Columns.of(rows)._replace(n_shared=len(learner.rows.columns))
 

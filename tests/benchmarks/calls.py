@@ -138,6 +138,11 @@ def average(call, roles=ROLES, adjusted=True, **options):
     return made
 
 
+@sd.average("the effect on the square of $outcome", {"square": lambda rows: rows.outcome**2})
+def effect_on_the_square(square):
+    return square.treated - square.untreated
+
+
 def feols(formula, vcov="hetero"):
     def made(t):
         import pyfixest as pf
@@ -407,6 +412,7 @@ RACES = {
     "cace, visits": Race(by_visit(), mixed_model, "statsmodels", usual={"rows": 500}),
     "cace, copy reference": Race(by_visit(attrition="copy_reference"), usual=FEW),
     "win_probability": Race(average(sd.win_probability, ("count", "z"), False), mann_whitney, "SciPy"),
+    "average, a user's own": Race(average(effect_on_the_square)),
     "rate_ratio": Race(
         average(sd.rate_ratio, ("count", "z"), False, exposure="time"), poisson, "statsmodels"
     ),
