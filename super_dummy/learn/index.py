@@ -53,7 +53,7 @@ class Index:
 
 # %% ../../nbs/learn/index.ipynb #4c0e9a9d
 _CURVED = 2.0  # the t statistic of the curve; a false alarm costs little, since the stack judges the model
-_FIRST_SPREAD = 0.5  # the standard deviation of the index to start from, about that of log earnings
+_FIRST_SPREAD = (0.2, 1.0)  # the least and the greatest standard deviation of the index to start from
 
 
 def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> tuple[Array, float] | None:
@@ -72,8 +72,9 @@ def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> 
     scores = weights * square * (y - solution @ design)
     if abs(scores.sum()) <= _CURVED * np.linalg.norm(scores):
         return None
-    sign = float(np.sign(scores.sum()))
-    return slopes / spread * sign * _FIRST_SPREAD, sign
+    rate = 2 * scores.sum() / (weights @ square**2) / spread  # the index's own spread, were it exponential
+    sign = float(np.sign(rate))
+    return slopes / spread * sign * np.clip(abs(rate), *_FIRST_SPREAD), sign
 
 # %% ../../nbs/learn/index.ipynb #315ecdc1
 _MOST_STEPS = 30
@@ -124,6 +125,8 @@ def _fitted(
         if step > 1:
             known = np.maximum(1 - np.diag(covariance) / priors, 1e-6)  # how far the data settle each one
             priors = np.clip(coefficients**2 / known, _LEAST_VARIANCE, _FLAT)
+            shared = coefficients[:size] @ coefficients[:size] / known[:size].sum()
+            priors[:size] = (priors[:size] + shared) / 2
             priors[size] = _FLAT
     return coefficients, priors, weights, left, slopes
 

@@ -32,6 +32,7 @@ _ODDS = np.array(
         [0.05, 0.4, 0.4],  # levels
         [0.001, 0.007, 0.25],  # products
         [0.4, 0.4, 0.4],  # the quadratic term of an index
+        [0.0005, 0.003, 0.15],  # products with a quadratic term
     ]
 )
 

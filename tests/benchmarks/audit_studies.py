@@ -18,11 +18,11 @@ SIZES = {
     600: 60,
     1000: 60,
     2000: 40,  # 50 clusters; a local linear forest is tuned on a sample; alike rows are condensed
-    3000: 40,  # 2,000 units, past which slopes cost no degrees of freedom
+    3000: 40,
     8000: 10,  # the propensity's folds are drawn once, and a survival curve's times are thinned
     16_000: 6,  # splines are first sought on a sample, and so are signs of switching
     25_000: 4,  # classes and repeated values are screened in 20,000 rows
-    40_000: 4,  # the learner screens its covariates, and trains on a share
+    40_000: 4,  # the learner screens its covariates, and a trial trains on a share
     60_000: 2,  # an index is learned from 50,000 rows
     120_000: 2,  # rows are read in blocks, trees are thinned, and censoring times are grouped
     250_000: 1,  # the learner's share reaches its floor
