@@ -90,7 +90,7 @@ class EffectForest(Forest):
             return self._fit_arms(data, data.arms)
         data = self._fit_optional_models(data)
         grower, centred = self._fit_centring(self._bin(data), data, set_by_design(data.study))
-        return self._keep(self._grow(grower, data.X, centred))
+        return self._keep(self._grow_plain(grower, data.X, centred))
 
     def _read(
         self, X: Any, y: Any, treatment: Any, instrument: Any, weights: Any, centring: Any, options: Options
@@ -212,7 +212,7 @@ class EffectForest(Forest):
         training = replace(training, models=CentringModels(models, nuisances, filled, data.models.scores))
         return Grower(self, training, self.seed_), centred
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
+    def _grow_plain(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
         "Grow a plain forest on the centred study."
         recipe_of = partial(effect_recipe, centred=centred, weights=grower.training.weights)
         products = centred.y * centred.z, centred.d * centred.z

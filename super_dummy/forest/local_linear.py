@@ -191,7 +191,7 @@ class LocalLinearCausalForest(QuestionedForest):
     _takes_instrument = False
     _centres_closely = True
 
-    def _grow(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
+    def _grow_plain(self, grower: Grower, X: Any, centred: Centred) -> Fitted:
         baselines = _choices("baseline_penalty", self.baseline_penalty)[::-3]
         grid = np.array([(a, b) for a in _choices("penalty", self.penalty) for b in baselines])
         recipe = effect_recipe(grower, centred, grower.training.weights)

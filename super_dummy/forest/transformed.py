@@ -142,7 +142,7 @@ class TransformedOutcomeForest(QuestionedForest):
         grower, centred = self._fit_centring(self._bin(transformed), transformed, by_propensity)
         training = grower.training
         if not self.adaptive or abs(centred.first_stage(training.weights)) < _NO_FIRST_STAGE:
-            plain_forest = self._grow(grower, data.X, centred)
+            plain_forest = self._grow_plain(grower, data.X, centred)
             return self._keep(plain_forest)._fit_baseline(data, pairs)
         if transformed.whole:  # on Dask: splines from every row go first, and the steps fit what they leave
             all_rows = transformed.whole.splines(training, self.seed_, self.n_jobs)
@@ -161,7 +161,7 @@ class TransformedOutcomeForest(QuestionedForest):
         trend = Trend.fit(learner, regression, centred.d)
 
         # 5. Grow honest trees, in little bags, whose spread gives their variance.
-        trees = grow_guided_trees(grower, centred, regression, weights)
+        trees = self._grow(grower, centred, regression, weights)
 
         # 6. Stack: regress on the four models' held-out predictions. A prediction is the average plus their
         # weighted sum, and `Stacked.estimate_and_variance` makes its standard error from what is kept here.
@@ -171,6 +171,8 @@ class TransformedOutcomeForest(QuestionedForest):
             fitted = refined(fitted, centred, all_rows, self.n_jobs)
             self.support_ = Support.of(data.study, transformed.whole.average.n_used)
         return self._keep(fitted)._fit_baseline(data, pairs)
+
+    _grow = staticmethod(grow_guided_trees)  # as in every forest, the step that grows its trees
 
     # The options
 
