@@ -155,7 +155,8 @@ class ComplianceModel(Displayed):
         "D* for rows that were not in the study."
         if self.related:
             by_arm: dict[str, pd.Series] = {arm: model.predict(df) for arm, model in self.related.items()}
-            return pd.concat(by_arm)
+            stacked: pd.Series = pd.concat(by_arm)
+            return stacked
         df = as_pandas(df)
         x = self.schema.encode(df, warn=True)
         contrast = np.zeros(len(df))

@@ -45,7 +45,7 @@ def _periods_passed(times: Floats, followed: Floats, events: Mask, weights: Floa
         shares = np.sin(np.linspace(0, np.pi / 2, _PERIODS + 1)[1:]) ** 2
         ends = np.unique(ends[np.maximum(progress.searchsorted(shares, "right") - 1, 0)])
     fallen_by_time = np.append(0, fallen)[steps.searchsorted(times, "right")]
-    return np.interp(fallen_by_time, np.append(0, fallen[ends]), np.arange(len(ends) + 1))
+    return np.asarray(np.interp(fallen_by_time, np.append(0, fallen[ends]), np.arange(len(ends) + 1)))
 
 
 def _life_table_moments(times: Floats, events: Mask, weights: Floats) -> Floats:
