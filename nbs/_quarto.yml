@@ -271,7 +271,11 @@ website:
           - section: Forests
             contents:
               - forest/pipeline.ipynb
+              - forest/smooth_parts.ipynb
+              - forest/ridge.ipynb
+              - forest/variation.ipynb
               - forest/stacking.ipynb
+              - forest/parts.ipynb
               - forest/solvers.ipynb
               - forest/effect.ipynb
               - forest/all_rows.ipynb

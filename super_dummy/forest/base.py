@@ -220,7 +220,7 @@ class Forest(ForestOptions, Savable):
         n_trees = self.ensemble_.n_trees
         if n_trees < _FEWEST_BAGS * max(bag_size, 2):
             raise ValueError(
-                f"{n_trees} trees are too few for intervals. Raise n_estimators; the default is 2000."
+                f"{n_trees} trees are too few for intervals. Raise n_estimators, or leave it out."
             )
         if self.dof_ < FEWEST_DOF:
             warnings.warn(Threat("few_units", units="clusters or rows", what="this forest"), stacklevel=2)

@@ -20,7 +20,7 @@ from .base import Forest
 from .centring import Centres, fit_centres, set_by_design, settled_residuals
 from .covariance import Centred, CovarianceRatio, effect_recipe, weak_stage_threats
 from .partitioned import PartitionedStudy, request_on_partitions
-from .pipeline import Stacked
+from .parts import Sum
 from .solvers import Fitted, Grower
 from .training import CentringModels, TrainingRows, outside_covariates
 from .tuning import tuned_recipe
@@ -227,7 +227,7 @@ class EffectForest(Forest):
     def _held_out_effects(self) -> Floats:
         "An effect for each row of the study that owes nothing to that row's cluster, for tests."
         training = self._training("Ranking")
-        if isinstance(self.solver_, Stacked):
+        if isinstance(self.solver_, Sum):
             return self.solver_.untuned(training.held_out)
         return super()._estimates(None).ravel()[training.study.positions]
 

@@ -16,11 +16,14 @@ from ..study.columns import check_choice, check_number
 from ..tree.records import Plan
 
 # %% ../../nbs/forest/options.ipynb #5d084431
+_TREES = 2000  # enough that a plain forest's intervals hold little of the trees' own noise
+
+
 @estimator
 class ForestOptions(BaseEstimator):  # type: ignore[misc]
     "The options that all forests share."
 
-    n_estimators: int = 2000
+    n_estimators: int | None = _TREES
     _: KW_ONLY
     sample_fraction: float = 0.5
     bootstrap: bool = False
@@ -42,6 +45,10 @@ class ForestOptions(BaseEstimator):  # type: ignore[misc]
     @property
     def _jackknifed(self) -> bool:
         return self.bootstrap or self.variance == "jackknife"
+
+    @property
+    def _n_trees(self) -> int:
+        return _TREES if self.n_estimators is None else self.n_estimators
 
     @property
     def _leaf(self) -> int:
@@ -72,7 +79,7 @@ class ForestOptions(BaseEstimator):  # type: ignore[misc]
             if isinstance(option.default, bool) and not isinstance(value, bool | np.bool_):
                 raise ValueError(f"{option.name}={value!r} must be True or False.")
         check_choice("variance", self.variance, ["bags", "jackknife"])
-        check_number("n_estimators", self.n_estimators, 1, 1e6, whole=True)
+        check_number("n_estimators", self._n_trees, 1, 1e6, whole=True)
         check_number("bag_size", self.bag_size, 1, 1000, whole=True)
         check_number("honesty_fraction", self.honesty_fraction, 0.01, 0.99)
         check_number("balance", self.balance, 0, 0.5)

@@ -123,7 +123,7 @@ class Grower:
         self, recipe: Recipe, count: int = 0, stream: int = 0, first: int = 0
     ) -> tuple[Ensemble, Floats]:
         "`count` trees, or all, and their out-of-bag sums. Each `stream` has its own random draws."
-        count = count or self.options.n_estimators
+        count = count or self.options._n_trees
         return recipe.grow(self.training.rows, count, self.seed + stream, first, self.options.n_jobs)
 
     def pilot(self, recipe: Recipe, count: int) -> tuple[Ensemble, Floats]:

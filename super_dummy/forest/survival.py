@@ -16,7 +16,6 @@ import pandas as pd
 from .base import Forest
 from .local import NeighbourSolver, neighbours_of
 from .solvers import Points, Solver
-from .stacking import guided_probabilities
 from ..inference.events import pseudo_variance
 from ..learn.hazards import Process
 from ..study.arguments import all_or_nothing, spell_checked
@@ -27,7 +26,7 @@ from ..study.order import in_order
 from ..study.reading import array_request, matched_as, read
 from ..tree.compile import Array
 from ..tree.ensemble.neighbours import Neighbourhood
-from ..tree.ensemble.trees import thinning
+from ..tree.ensemble.trees import Ensemble, thinning
 
 # %% ../../nbs/forest/survival.ipynb #69790232
 _PERIODS = 31  # which, with the weight, fill 64 moments; errors are within 3% of those of exact times
@@ -139,6 +138,15 @@ class KaplanMeier(NeighbourSolver):
 # %% ../../nbs/forest/survival.ipynb #25af67ee
 _THINNED_FROM = 10_000  # rows or clusters, past which a full share costs time and gains no accuracy
 _PILOTS = 100  # trees, whose first splits are enough to rank the covariates
+_FAIR = 0.7  # how often an average covariate is tried
+_LEAST_TRIED = 0.03  # and how often any is, so that a pilot's mistake can be mended
+
+
+def _guided_probabilities(pilot: Ensemble) -> Floats:
+    "Each byte column's probability of being tried, from how often a pilot forest split on it."
+    shares = (pilot.usage / np.maximum(pilot.usage.sum(axis=1, keepdims=True), 1)).sum(axis=0)
+    relative = shares / shares.mean() if shares.any() else np.ones(len(shares))
+    return np.asarray(np.clip(_FAIR * relative**2, max(_LEAST_TRIED, 2 / len(shares) ** 2), 1))
 
 
 def _log_rank_scores(times: Floats, events: Mask, weights: Floats) -> Floats:
@@ -189,7 +197,7 @@ class SurvivalForest(Forest):
         recipe = recipe.changing(sample_fraction=fraction, min_child=leaf, min_node=2 * leaf)
         if not self.max_features:
             pilot, _ = grower.pilot(replace(recipe, moments=weights), _PILOTS)
-            recipe = replace(recipe, probabilities=guided_probabilities(pilot))
+            recipe = replace(recipe, probabilities=_guided_probabilities(pilot))
         times = np.unique(np.quantile(study.y[events], [0.25, 0.5, 0.75], method="lower"))
         self.outputs_ = tuple(times.tolist())
         return self._keep(grower.grow(recipe, KaplanMeier(events, times)))

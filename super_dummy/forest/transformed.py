@@ -22,14 +22,16 @@ from .centring import set_by_design
 from .effect import ForestInput
 from super_dummy.forest.pipeline import (
     average_and_residual,
+    candidates_of,
     fit_row_weights,
     fit_splines_and_index,
     fit_stack,
-    grow_guided_trees,
+    grow_trees,
 )
 from .quantile_effect import grow_quantile_effect_forest
 from .questions.methods import QuestionedForest
-from .stacking import Trend
+from .ridge import fit_ridge
+from .smooth_parts import fit_trend
 from .support import Support
 from .training import CentringModels
 from ..inference.events import effect_range
@@ -74,6 +76,7 @@ def _described(coefficient: Coefficient) -> str:
 # %% ../../nbs/forest/transformed.ipynb #f171504e
 _EFFECT = (1.0, -1.0)  # the alpha and beta of the treatment effect
 _PRINTED_CANDIDATES = 30  # the printed criterion has no fast search, so it tries random splits
+_STACKED_TREES = 200  # in a stack, ten times as many change no suite's error by 1%
 _NO_FIRST_STAGE = 1e-9  # a correlation of the instrument and the treatment that is only rounding
 
 
@@ -107,6 +110,7 @@ def _transformed(study: Study, pairs: Floats, y: Floats) -> Floats:
 class TransformedOutcomeForest(QuestionedForest):
     "E[α Y(1) + β Y(0) | x], among compliers where there is an instrument; by default the effect."
 
+    n_estimators: int | None = None  # By default 200; or 2000 for the plain forest, and for the jackknife
     _: KW_ONLY
     alpha: Coefficient = 1.0  # The weight of Y(1): a number, a column of X, or a function of X
     beta: Coefficient = -1.0  # The weight of Y(0), likewise
@@ -126,7 +130,7 @@ class TransformedOutcomeForest(QuestionedForest):
         centring: Any = None,  # With adaptive=False: your own learner, or learners or predictions by role
         **options: Unpack[Options],  # With adaptive=False, `folds` are those to centre on
     ) -> Self:
-        """Centre the study, fit four models of how the effect varies, and stack them.
+        """Centre the study, fit five models of how the effect varies, and stack them.
 
         With long data, it learns the last visit's effect. Its rows are the subjects, as they first appear.
         """
@@ -157,22 +161,24 @@ class TransformedOutcomeForest(QuestionedForest):
         joint = fit_splines_and_index(learner, training, centred, weights, with_types=not transformed.whole)
         average, regression = average_and_residual(joint.centred, weights)
 
-        # 4. Fit a smooth trend.
-        trend = Trend.fit(learner, regression, centred.d)
+        # 4. Fit a smooth trend of a few terms, and a ridge regression on many.
+        trend = fit_trend(learner, regression)
+        ridge = fit_ridge(learner, regression, joint, average.value[0], weights.precision.model)
 
         # 5. Grow honest trees, in little bags, whose spread gives their variance.
         trees = self._grow(grower, centred, regression, weights)
 
-        # 6. Stack: regress on the four models' held-out predictions. A prediction is the average plus their
-        # weighted sum, and `Stacked.estimate_and_variance` makes its standard error from what is kept here.
-        fitted = fit_stack(regression, average, trend, trees, joint, weights)
+        # 6. Stack: weigh the models by their held-out predictions. A prediction is the average plus their
+        # weighted sum, and `Sum.estimate_and_variance` makes its standard error from what is kept here.
+        candidates = candidates_of(joint, trend, ridge, trees)
+        fitted = fit_stack(regression, average, candidates, trees, joint, weights)
 
         if transformed.whole:
             fitted = refined(fitted, centred, all_rows, self.n_jobs)
             self.support_ = Support.of(data.study, transformed.whole.average.n_used)
         return self._keep(fitted)._fit_baseline(data, pairs)
 
-    _grow = staticmethod(grow_guided_trees)  # as in every forest, the step that grows its trees
+    _grow = staticmethod(grow_trees)  # as in every forest, the step that grows its trees
 
     # The options
 
@@ -182,6 +188,12 @@ class TransformedOutcomeForest(QuestionedForest):
         if self.criterion == "between":
             return plan
         return plan._replace(within=True, n_candidates=plan.n_candidates or _PRINTED_CANDIDATES)
+
+    @property
+    def _n_trees(self) -> int:
+        if self.n_estimators is None and self.adaptive and not self._jackknifed:
+            return _STACKED_TREES
+        return super()._n_trees
 
     def _unused(self) -> dict[str, str]:
         unused = super()._unused()

@@ -116,6 +116,12 @@ class Basis:
         "Only the `chosen` main effects."
         return Basis(self.tables[chosen], self.columns[chosen], self.main_kinds[chosen], self.pairs[:0])
 
+    def after(self, further: "Basis", n_columns: int) -> "Basis":
+        "The main effects of some further columns, which lie beside the first `n_columns`, and then these."
+        tables = np.concatenate([further.tables, self.tables])
+        columns = np.concatenate([further.columns + n_columns, self.columns])
+        return Basis(tables, columns, np.concatenate([further.main_kinds, self.main_kinds]), self.pairs[:0])
+
     def with_products(self, ranked: Array) -> Self:
         "Add products of lines among the first of the `ranked` columns, and of quadratics among fewer."
         lines = (self.main_kinds == LINE) & np.isin(self.columns, ranked[:_MOST_PAIRED])

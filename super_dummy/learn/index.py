@@ -51,6 +51,10 @@ class Index:
             variances[block] = ((self.covariance @ slopes) * slopes).sum(axis=0)
         return self.scale * effects - self.centre, self.scale**2 * variances
 
+    def at(self, rows: Rows, n_jobs: int | None = -1) -> Array:
+        "The effect alone."
+        return self.predict(rows, n_jobs)[0]
+
 # %% ../../nbs/learn/index.ipynb #4c0e9a9d
 _CURVED = 2.0  # the t statistic of the curve; a false alarm costs little, since the stack judges the model
 _FIRST_SPREAD = (0.2, 1.0)  # the least and the greatest standard deviation of the index to start from

@@ -95,6 +95,7 @@ _LEAST_NOISE = 1e-5  # of the target's variance: below it, float32 cross-product
 _LEAST_CURVATURE = 0.01  # of a logistic likelihood; it damps Newton's steps where the classes separate
 _FIRST_VARIANCE = 0.25  # of a coefficient before any term is found, as a share of the noise
 _WORTH = 2  # terms, which that belief counts for
+_MOST_VARIANCE = 2.0  # of a coefficient beside an effect, for a target whose own variance is 1
 
 
 class Linearized(NamedTuple):
@@ -130,6 +131,8 @@ class Linearized(NamedTuple):
         free = state.terms[:, 1] != NONE
         squares = np.bincount(part, free * state.coefficients**2) + _WORTH * _FIRST_VARIANCE * scale
         variances = squares / (np.bincount(part, free) + _WORTH)
+        if len(variances) > 1:
+            variances = np.minimum(variances, _MOST_VARIANCE)
         prior = Prior.of(sample.columns, sample.parts, state.terms, state.t_squared)
         return cls(state, prior, residuals, weights, noise, misfit, variances)
 
@@ -304,6 +307,7 @@ def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Arr
 _FLAT = 100.0  # the prior variance of a fixed term
 _REDUNDANT = 2e-4  # of a term's own precision: well above the rounding of float32 cross-products
 _BURNT = 2  # sweeps that are not kept
+_FEWEST_ROWS = 8  # behind a term of the effect: with 4 some fits go astray, and 25 loses real terms
 
 
 class Posterior(NamedTuple):
@@ -320,7 +324,7 @@ def weigh(
     left: Linearized,
     n_kept: int,
     rng: np.random.Generator,
-    fewest: float = 0.0,  # the least sum of squares that the other terms must leave a term
+    fewest: Array | float = 0.0,  # the least sum of squares that the other terms must leave a term
 ) -> tuple[State, Posterior]:
     "Sample which of the `terms` belong: the last draw, and the posterior."
     gram, cross, inflation = sums
@@ -342,12 +346,29 @@ def weigh(
     return State(terms[kept], swept[-1, kept], t_squared), posterior
 
 
+def _one_rows_worth(sample: Sample, left: Linearized, terms: Array) -> Array:
+    "What a typical row adds to the sum of squares of each term of the effect; 0 for the other terms."
+    worth = np.zeros(len(terms))
+    of_effect = sample.parts[terms[:, 0]] == 1
+    if not of_effect.any():
+        return worth
+    squares, fourths = np.zeros((2, of_effect.sum()))
+    roots = (sample.roots * np.sqrt(left.weights)).astype(np.float32)
+    for _, values in sample.in_blocks(terms[of_effect], roots):
+        values *= values
+        squares += values.sum(axis=1)
+        fourths += np.einsum("ij,ij->i", values, values)
+    worth[of_effect] = fourths / np.where(squares > 0, squares, 1)
+    return worth
+
+
 def _round(
     sample: Sample, left: Linearized, n_kept: int, rng: np.random.Generator
 ) -> tuple[State, Posterior]:
     "Propose terms and sample them: the last draw, and the posterior."
     terms = propose(left, scanned_in(sample, left, rng), rng)
-    return weigh(terms, _cross_products(sample, left, terms), left, n_kept, rng)
+    fewest = _FEWEST_ROWS * _one_rows_worth(sample, left, terms)
+    return weigh(terms, _cross_products(sample, left, terms), left, n_kept, rng, fewest)
 
 # %% ../../nbs/learn/spline_search.ipynb #f08429a6
 _FIRST_ROWS = 6000  # enough to find the large terms

@@ -7,6 +7,7 @@ __all__ = ['FOLDS', 'Spline', 'Splines', 'SplineFit', 'worth_fitting', 'fit_spli
 
 # %% ../../nbs/learn/splines.ipynb #cb37f222
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,10 +53,18 @@ class Splines:
     values: Array  # what each column's codes stand for
     models: tuple[Spline, ...]
 
-    def mean(self, rows: Rows) -> Array:
+    @cached_property
+    def _mean(self) -> Spline:
+        "The mean of the models as one model, which has each of their terms once."
+        terms = np.concatenate([model.terms for model in self.models])
+        _, first, which = np.unique(as_keys(terms), return_index=True, return_inverse=True)
+        totals = np.bincount(which, np.concatenate([model.coefficients for model in self.models]))
+        centre = float(np.mean([model.centre for model in self.models]))
+        return Spline(terms[first], totals / len(self.models), None, centre)
+
+    def at(self, rows: Rows, n_jobs: int | None = -1) -> Array:
         "The mean of the models at `rows`."
-        each = (replace(model, covariance=None).at(self.values, rows.columns)[0] for model in self.models)
-        return np.asarray(sum(each) / len(self.models))
+        return np.asarray(self._mean.at(self.values, rows.columns)[0])
 
     def predict(self, rows: Rows, n_jobs: int | None = -1, exact: Array | None = None) -> tuple[Array, Array]:
         "The mean of the models at `rows`, and the variance within and between them."

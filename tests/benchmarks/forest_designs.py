@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 
 def plus(v):
@@ -449,4 +449,38 @@ WEAK = {
     )
     for kind in ("binary", "continuous")
     for strength in (0.0, 0.05, 0.15)
+}
+
+
+@dataclass(frozen=True)
+class Rare:
+    """A yes/no outcome whose log odds are a random surface, and are moved by `lift` and by some covariates."""
+
+    risk: float
+    rows: int
+    lift: float = 0.4
+    varies: float = 0.25  # the spread of the lift
+    complies: float = 1.0
+
+    def draw(self, seed, columns=12):
+        rng = np.random.default_rng(seed)
+        x = records(rng, self.rows + 1000, columns)
+        untreated = logit(self.risk) + 0.9 * surface(rng, x, 6).clip(-3, 3)
+        treated = untreated + self.lift + self.varies * surface(rng, x, 3).clip(-3, 3)
+        z, complier = rng.binomial(1, 0.5, len(x)), rng.random(len(x)) < self.complies
+        y = rng.binomial(1, expit(np.where(z & complier, treated, untreated) - 0.4 * ~complier))
+        study = (
+            pd.DataFrame(x).add_prefix("x").assign(tau=expit(treated) - expit(untreated), y=y, d=z * complier)
+        )
+        study = study.assign(z=z) if self.complies < 1 else study
+        return study[: self.rows], study[self.rows :].reset_index(drop=True)
+
+
+RARE = {
+    "purchase": Rare(0.02, 30_000),
+    "click": Rare(0.05, 10_000, lift=0.2),
+    "same_odds_ratio": Rare(0.03, 15_000, varies=0),
+    "relapse": Rare(0.15, 1500, lift=-0.6),
+    "screening": Rare(0.04, 20_000, lift=-0.4, complies=0.6),
+    "no_effect": Rare(0.02, 8000, lift=0, varies=0),
 }

@@ -10,12 +10,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri_exp
 
 from .evidence import EffectScores
+from ..variation import Moments, Scan
 from ...inference.hypothesis import HypothesisTest, t_test
 from ...inference.result import Result
 from ...inference.variance import Estimate, stack
 from ...study.columns import Codes, Floats
+from ...tree.ensemble.trees import Rows
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #1e495123
 def _above_and_tied(codes: Codes, shares: Floats) -> tuple[Floats, Floats]:
@@ -63,18 +66,16 @@ class Ranking:
         return replace(contrast, influence=contrast.influence * np.sqrt(1 + self.held_out))
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #80038b76
-def heterogeneity_test(scores: EffectScores, ranking: Ranking, h: Floats) -> HypothesisTest:
-    "Test that the effect is constant, against its rising with `ranking`. `h` is from `fit_precision`."
-    null = f"{scores.estimand('').phrases['effect']} does not vary with the covariates"
-    sampling = scores.sampling
-    if not np.isfinite(scores.ratio().value).all():
+def heterogeneity_test(moments: Moments, rows: Rows, ranking: Ranking, effect: str) -> HypothesisTest:
+    "Test that the `effect` is constant, against its varying with a covariate or rising with `ranking`."
+    null = f"{effect} does not vary with the covariates"
+    if not moments.weights @ moments.treatment:
         return HypothesisTest(np.nan, np.nan, null, notes=("The first stage is zero.",))
-    if not ranking.varies(sampling.weights):
+    if not ranking.varies(moments.weights):
         return HypothesisTest(0.0, 1.0, null, "z", ("The predicted effect is the same for every row.",))
-    rank = -np.add(*ranking.spans(sampling.weights * h))
-    # Centred so that the error in the average effect drops out.
-    rank -= sampling.ratio(rank * scores.treatment, scores.treatment, h).value
-    return t_test(ranking.widened(sampling.mean(rank * scores.residual(h), h)), null, one_sided=True)
+    rank = -np.add(*ranking.spans(moments.weights))
+    log_p = Scan.of(rows, moments).log_p_value(rank, inflation=1 + ranking.held_out)
+    return HypothesisTest(-float(ndtri_exp(log_p)), float(np.exp(log_p)), null, "z")
 
 # %% ../../../nbs/forest/questions/calibration.ipynb #d829c8e0
 _NOISE = "A negative slope, however significant, means only that the predicted differences are noise."

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...files.frames import as_pandas
+from ..parts import Sum
 from .calibration import Ranking, calibration, heterogeneity_test
 from .decisions import DecidingForest
 from .explanations import ExplainedForest, as_inputs
@@ -23,6 +24,7 @@ from .projection import linear_projection
 from .ranking import covariate_means, sorted_groups
 from .robust import RobustForest
 from .targets import average_of
+from ..variation import Moments
 from ...inference.hypothesis import HypothesisTest
 from ...inference.result import Result, Term
 from ...inference.variance import Sampling
@@ -102,8 +104,15 @@ class QuestionedForest(DecidingForest, ExplainedForest, RobustForest):
         saved: HypothesisTest | None = self._saved_answer("test_heterogeneity")
         if saved:
             return saved
+        training = self._training("This test")
         models = self._fit_question_models("This test")
-        return heterogeneity_test(models.scores, self._priorities(), models.precision)
+        scores = models.scores
+        moments = Moments(scores.outcome, scores.treatment, scores.sampling.weights * models.precision)
+        if isinstance(self.solver_, Sum) and self.target_ is None:  # its own centring leaves less noise
+            weights, y, d, z = training.recipe.labels.T.astype(float)
+            moments = Moments(z * y, z * d, weights)
+        effect = scores.estimand("").phrases["effect"]
+        return heterogeneity_test(moments, training.rows, self._priorities(), effect)
 
     def test_calibration(self) -> Result:
         "Whether the out-of-bag predictions have the right mean, and differences of the right size."

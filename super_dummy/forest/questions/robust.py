@@ -15,7 +15,7 @@ import pandas as pd
 from ...files.frames import is_partitioned
 from ..base import Forest
 from ..covariance import local_covariance
-from ..pipeline import Stacked
+from ..parts import Sum
 from .models import ScoredForest
 from ..solvers import Points
 from ...inference.bags import holding, positive_mean, robust_sets, unbounded_where
@@ -68,7 +68,7 @@ class RobustForest(ScoredForest):
         sets = robust_sets(a, b, (aa, ab, bb), critical)
         ends = ["conf_low", "conf_high"]
         sets[ends] *= self.scales_[0] / self.scales_[1]
-        if isinstance(self.solver_, Stacked):
+        if isinstance(self.solver_, Sum):
             sets[ends] += self._gather(X, self.solver_.level)[:, None]
             sets = holding(sets, *super()._intervals(X, level)[2:, :, 0])
         sets[ends] += critical * self._unseen_error(X) * [-1, 1]

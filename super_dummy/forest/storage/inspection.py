@@ -232,11 +232,11 @@ def _check_training(forest: Any, n_columns: int) -> None:
         _opened(forest.solver, "kaplan_meier", rows=n_rows)
 
 # %% ../../../nbs/forest/storage/inspection.ipynb #b1f4f5c1
-def _check_trend(record: Stored, n_columns: int) -> None:
-    "A trend's model reads the columns and its binned index."
-    trend = _opened(record, "trend")
-    _check_parts(trend.index, n_columns)
-    _check_parts(trend.model, n_columns + _checked_columns(trend.index_bins, [0]))
+def _check_layered(record: Stored, n_columns: int) -> None:
+    "Its model reads the columns, and the binned predictions of its inputs."
+    layered = _opened(record, "layered")
+    _check_parts(layered.inputs, n_columns)
+    _check_parts(layered.model, n_columns + _checked_columns(layered.bins, [0] * len(layered.inputs)))
 
 
 def _n_nodes(branch: Any) -> int:
@@ -250,7 +250,7 @@ _CHECKS: dict[str, Callable[[Stored, int], Any]] = {
     "basis": lambda record, n_columns: _opened(record, "basis", columns=n_columns),
     "splines": _check_splines,
     "rows": _checked_rows,
-    "trend": _check_trend,
+    "layered": _check_layered,
 }
 
 

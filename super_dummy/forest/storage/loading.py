@@ -13,22 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from ...files.labels import listing
-from ..all_rows import Refined
 from ..base import Forest
 from ..boosted import Boosted
 from ..causal_tree import CausalTree, Node
 from ..covariance import CovarianceRatio
 from ..local_linear import LocalRidge
 from ..moment import LinearEquations, NewtonRoot
-from ..pipeline import Stacked
+from ..parts import Deviation, Layered, Sum, Summand, Unbinned, Widening
 from ..probability import Shares
 from ..quantile import Quantiles
 from ..questions.fingerprint import Fingerprint
 from ..questions.policy import PolicyTree
 from ..solvers import Mean, Solver
-from ..stacking import Trend
 from .archive import each_record
-from .migrations import MIGRATIONS, LeafMeans, MixedRecipe, TrendAndForest
+from .migrations import MIGRATIONS, LeafMeans, MixedRecipe
 from .model_file import MALFORMED, check_path, read_records, rebuilt
 from .schema import FORMAT, Classes, Function, Unloadable, class_key
 from ..support import Support
@@ -52,8 +50,9 @@ from ...tree.records import Batch, Plan
 
 # %% ../../../nbs/forest/storage/loading.ipynb #d87d097d
 _SCHEMA_CLASSES = [
-    Refined, Boosted, CausalTree, Node, CovarianceRatio, LocalRidge, LinearEquations, NewtonRoot, Stacked,
-    Shares, Quantiles, Fingerprint, PolicyTree, Mean, Trend, LeafMeans, MixedRecipe, TrendAndForest,
+    Sum, Summand, Widening, Deviation, Layered, Unbinned,
+    Boosted, CausalTree, Node, CovarianceRatio, LocalRidge, LinearEquations, NewtonRoot,
+    Shares, Quantiles, Fingerprint, PolicyTree, Mean, LeafMeans, MixedRecipe,
     Support, KaplanMeier, TrainingRows, Estimand, HypothesisTest, Result, ReducedForm, Basis, Index,
     Predictor, Smooth, Spline, Splines, Covariate, Schema, DesignNames, Study, Bins, Branch, Ensemble,
     Recipe, Rows, Batch, Plan,

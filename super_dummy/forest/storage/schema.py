@@ -14,7 +14,7 @@ from ...files.labels import listing
 from ...study.threats import Threat
 
 # %% ../../../nbs/forest/storage/schema.ipynb #6c21972d
-FORMAT = 7
+FORMAT = 8
 _TREES = {
     "Ensemble": "ensemble: plan batches usage",
     "Batch": "batch: seed first roots nodes subsets leaves",
@@ -24,11 +24,6 @@ _TREES = {
     "Branch": "branch: column threshold levels missing_left children gain",
     "Node": "node: parent depth condition leaf n_obs share estimate std_error dof weak",
 }  # fmt: skip
-_STACKED = (
-    "average average_variance unseen_variance first_stage trend splines forest_mean slopes slope_covariance "
-    "reach=strength typical_reach=typical_strength noise typical_noise unit index first_slopes "
-    "pull=prior_shift"
-)
 _SOLVERS = {
     "Mean": "mean: centre scale",
     "Boosted": "boosted: first later",
@@ -39,16 +34,19 @@ _SOLVERS = {
     "LinearEquations": "linear_equations: overall units n_targets",
     "NewtonRoot": "newton_root: overall typical n_targets",
     "LocalRidge": "local_ridge: columns means spreads inputs y centre scale causal noisy_leaves penalties",
-    "Stacked": f"stacked: {_STACKED}",
-    "Refined": f"refined: {_STACKED} whole scales",
+    "Sum": "sum: constant summands constant_variance unseen_variance disagreement widening tree_level "
+     "fixed_weights",
+    "Summand": "summand: part weight variance_weight column variance_column",
+    "Widening": "widening: strength typical_strength noise typical_noise is_risk",
+    "Deviation": "deviation: first_stage centre shared_variance",
+    "Layered": "layered: inputs bins model",
+    "Unbinned": "unbinned: splines scales",
     "Splines": "splines: values models",
     "Spline": "spline: terms coefficients covariance centre",
     "Index": "index_model: basis coefficients covariance scale centre",
-    "Trend": "trend: index index_bins model",
     "Smooth": "smooth: basis coefficients centre variances",
     "Basis": "basis: tables columns main_kinds pairs",
     "Predictor": "predictor: bins smooth rough coefficients logistic limits",
-    "TrendAndForest": f"trend_and_forest: {_STACKED}",
     "LeafMeans": "leaf_means: ensemble",
 }  # fmt: skip
 
