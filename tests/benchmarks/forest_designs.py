@@ -454,7 +454,7 @@ WEAK = {
 
 @dataclass(frozen=True)
 class Rare:
-    """A yes/no outcome whose log odds are a random surface, and are moved by `lift` and by some covariates."""
+    """A yes/no outcome whose log odds are a random surface. Treatment adds about `lift` to them."""
 
     risk: float
     rows: int

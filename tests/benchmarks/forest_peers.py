@@ -63,7 +63,7 @@ def in_r(code, study, new, threads):
     with tempfile.TemporaryDirectory() as folder:
         script, *paths = (Path(folder, name) for name in ("fit.R", "study.csv", "new.csv", "out.csv"))
         script.write_text(code)
-        study.dropna().to_csv(paths[0], index=False)
+        study.dropna(subset="y").to_csv(paths[0], index=False)
         covariates(new).to_csv(paths[1], index=False)
         subprocess.run([os.environ.get("RSCRIPT", "Rscript"), script, *paths, str(threads)], check=True)
         out = pd.read_csv(paths[2])
