@@ -2981,8 +2981,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'super_dummy/learn/spline_search.py'),
                                                  'super_dummy.learn.spline_search._grown': ( 'learn/spline_search.html#_grown',
                                                                                              'super_dummy/learn/spline_search.py'),
-                                                 'super_dummy.learn.spline_search._one_rows_worth': ( 'learn/spline_search.html#_one_rows_worth',
-                                                                                                      'super_dummy/learn/spline_search.py'),
                                                  'super_dummy.learn.spline_search._recut': ( 'learn/spline_search.html#_recut',
                                                                                              'super_dummy/learn/spline_search.py'),
                                                  'super_dummy.learn.spline_search._round': ( 'learn/spline_search.html#_round',

@@ -241,7 +241,9 @@ def fit_stack(
     varies = probability_of_variation(training.rows, regression, stacked)
     columns = list(held_out.T)
     summands = []
-    for k, model in enumerate(models):
+    used = np.flatnonzero(shares).tolist()
+    for k in used:
+        model = models[k]
         part = model.part
         variance_weight = shares[k]
         if isinstance(part, Deviation):
@@ -253,7 +255,7 @@ def fit_stack(
             columns.append(model.variances)
         summands.append(summand)
 
-    between = np.diag(shares) - np.outer(shares, shares)
+    between = np.diag(shares[used]) - np.outer(shares[used], shares[used])
     solver = Sum(
         constant=unit * (level + shift + kept * gap),
         summands=tuple(summands),

@@ -15,7 +15,7 @@ import numpy as np
 from .parts import Layered
 from .smooth_parts import EffectRegression, Joint, oriented
 from .solvers import spread
-from ..learn.basis import LEVEL, LINE, Basis
+from ..learn.basis import LEVEL, LINE, QUADRATIC, Basis
 from ..learn.learner import Learner, Regression
 from ..learn.smooth import Smooth, cluster_sums, fit_smooth, rows_by_fold
 from ..study.columns import Codes, Floats
@@ -27,6 +27,7 @@ from ..tree.ensemble.workers import in_threads, one_blas_thread
 # %% ../../nbs/forest/ridge.ipynb #1e464bfb
 COVARIATES, BASELINE, NOISE = range(3)
 _MOST_TERMS = 100  # the time grows with their square
+_OF_SQUARE = 0.3  # the prior variance of the baseline's square, over that of its line
 _NOISE_LIMITS = (0.05, 4.0)  # over its mean, so that no few rows have all the leverage
 
 
@@ -48,21 +49,24 @@ def _fit_baseline(learner: Learner, outcome: Floats, weights: Floats) -> tuple[S
 
 
 def _terms(rows: Rows, baseline: Smooth, bins: Bins, predicted: Floats) -> _Terms:
-    "The lines of the two `predicted` columns, and then the covariates' most predictive lines and levels."
+    "The terms of the two `predicted` columns, and then the covariates' most predictive lines and levels."
     straight = np.flatnonzero(np.isin(baseline.basis.kinds, (LINE, LEVEL)))
     strengths = np.abs(baseline.coefficients[straight])
     chosen = np.sort(np.argsort(-strengths, kind="stable")[:_MOST_TERMS])
     strengths = strengths[chosen]
     of_covariates = 1 + strengths * len(strengths) / (strengths.sum() or 1)
 
-    lines = Basis.fit(Rows(bins, bins.apply(predicted)))
-    lines = lines.main_effects(lines.kinds == LINE)
-    of_lines = np.array([1.0, predicted[:, 1].var()])[lines.columns]  # noise that hardly varies says little
+    curves = Basis.fit(Rows(bins, bins.apply(predicted)))
+    curves = curves.main_effects(
+        (curves.kinds == LINE) | ((curves.kinds == QUADRATIC) & (curves.columns == 0))
+    )
+    of_curves = np.where(curves.kinds == LINE, 1, _OF_SQUARE)
+    of_curves[curves.columns == 1] = predicted[:, 1].var()  # noise that hardly varies says little
     return _Terms(
-        basis=baseline.basis.main_effects(straight[chosen]).after(lines, len(rows.columns)),
+        basis=baseline.basis.main_effects(straight[chosen]).after(curves, len(rows.columns)),
         rows=rows.beside(bins, predicted),
-        groups=np.concatenate([BASELINE + lines.columns, np.full(len(chosen), COVARIATES)]),
-        relative=np.concatenate([of_lines, of_covariates]),
+        groups=np.concatenate([BASELINE + curves.columns, np.full(len(chosen), COVARIATES)]),
+        relative=np.concatenate([of_curves, of_covariates]),
     )
 
 # %% ../../nbs/forest/ridge.ipynb #c4589893
@@ -99,7 +103,7 @@ def _sums(terms: _Terms, multipliers: Array, target: Array, root: Array, fold: C
 # The variance that each group gives the effect, before the data, with the outcome and the treatment in
 # standard deviations. These were set on the real contrasts and the planted trials of the accuracy benchmark.
 _OF_EFFECT = (0.0015, 0.001, 0.004)
-_OF_TYPES = (0.0015, 0.0015, 0.0015)
+_OF_TYPES = (0.0005, 0.0005, 0.0005)
 _WORTH = 1.5  # coefficients, which those beliefs count for
 _OWN_SHARE = 0.3  # how far a covariate's own coefficient sets its variance
 _STEPS = 5  # of MacKay's rule; more change little

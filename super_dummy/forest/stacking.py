@@ -22,6 +22,7 @@ from ..tree.ensemble.trees import Rows
 _MOST_STEPS = 100  # of Newton's method, which takes about ten
 _SETTLED = 1e-6  # a gain in log likelihood that is too small to go on for
 _MOST_FALL = 0.8  # of a share in one step, which keeps it positive
+_LEAST_SHARE = 0.01
 
 
 def _best_shares(gram: Floats, cross: Floats, counts: Floats) -> Floats:
@@ -47,8 +48,13 @@ def stacking_weights(parts: Floats, regression: EffectRegression, counts: Floats
     for _ in range(2):  # what the first shares explain is not noise
         guess = parts @ shares
         noise = regression.noise(guess)
-        cross = weighted @ regression.quieter(guess).residual
-        shares = _best_shares(weighted @ design / noise, cross / noise, counts)
+        gram = weighted @ design / noise
+        cross = weighted @ regression.quieter(guess).residual / noise
+        shares = _best_shares(gram, cross, counts)
+    models = shares[:-1]
+    kept = np.append(models >= min(_LEAST_SHARE, models.max()), True)
+    shares = np.zeros(len(kept))
+    shares[kept] = _best_shares(gram[np.ix_(kept, kept)], cross[kept], counts[kept])
     return shares[:-1]
 
 # %% ../../nbs/forest/stacking.ipynb #8769e1ec

@@ -82,7 +82,8 @@ _NO_FIRST_STAGE = 1e-9  # a correlation of the instrument and the treatment that
 
 def _along(pairs: Floats, direction: Any) -> bool:
     "Whether every pair of alpha and beta is a multiple of `direction`."
-    return np.allclose(pairs[:, 0] * direction[1], pairs[:, 1] * direction[0], 1e-9, 0)
+    first, second = (pairs * direction[::-1]).T
+    return bool((np.abs(first - second) <= 1e-9 * np.abs(second)).all())
 
 
 def _direction(pairs: Floats) -> tuple[float, float]:

@@ -278,20 +278,23 @@ def propose(left: Linearized, scanned: Scanned, rng: np.random.Generator, most: 
     return distinct(np.vstack([state.terms, new[allowed]]))
 
 # %% ../../nbs/learn/spline_search.ipynb #2804b8eb
-def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Array, Array, Array]:
-    "Terms × terms, terms × residuals, and the terms' design effects."
+def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Array, Array, Array, Array]:
+    "Terms × terms, terms × residuals, design effects, and the sums of fourth powers of an effect's terms."
     root = np.sqrt(left.weights)
     residuals = (root * left.residuals).astype(np.float32)
     fixed = len(left.variances)
     size = len(terms)
     gram = np.zeros((size, size))
-    cross, squares = np.zeros((2, size))
+    cross, squares, fourths = np.zeros((3, size))
+    of_effect = sample.parts[terms[:, 0]] == 1
     mixed = np.zeros((fixed, size))
     ends = np.diff(sample.units, append=-1) != 0
     carried: Array | float = 0.0
     for block, values in sample.in_blocks(terms, (sample.roots * root).astype(np.float32)):
         gram += values @ values.T
         cross += values @ residuals[block]
+        squared = values[of_effect] ** 2
+        fourths[of_effect] += np.einsum("ij,ij->i", squared, squared)
         values *= residuals[block]
         totals, carried = cluster_sums(values, ends[block], carried)
         squares += np.einsum("ij,ij->i", totals, totals)
@@ -301,7 +304,7 @@ def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Arr
     means[:, :fixed] = 0
     robust = squares + (means * (mixed[:, :fixed] @ means - 2 * mixed)).sum(axis=0)
     plain = np.maximum(np.diag(gram) - (means * gram[:fixed]).sum(axis=0), 1e-4 * np.diag(gram) + 1e-12)
-    return gram, cross, np.maximum(robust / plain / left.noise, 1)
+    return gram, cross, np.maximum(robust / plain / left.noise, 1), fourths
 
 # %% ../../nbs/learn/spline_search.ipynb #bc590696
 _FLAT = 100.0  # the prior variance of a fixed term
@@ -346,29 +349,14 @@ def weigh(
     return State(terms[kept], swept[-1, kept], t_squared), posterior
 
 
-def _one_rows_worth(sample: Sample, left: Linearized, terms: Array) -> Array:
-    "What a typical row adds to the sum of squares of each term of the effect; 0 for the other terms."
-    worth = np.zeros(len(terms))
-    of_effect = sample.parts[terms[:, 0]] == 1
-    if not of_effect.any():
-        return worth
-    squares, fourths = np.zeros((2, of_effect.sum()))
-    roots = (sample.roots * np.sqrt(left.weights)).astype(np.float32)
-    for _, values in sample.in_blocks(terms[of_effect], roots):
-        values *= values
-        squares += values.sum(axis=1)
-        fourths += np.einsum("ij,ij->i", values, values)
-    worth[of_effect] = fourths / np.where(squares > 0, squares, 1)
-    return worth
-
-
 def _round(
     sample: Sample, left: Linearized, n_kept: int, rng: np.random.Generator
 ) -> tuple[State, Posterior]:
     "Propose terms and sample them: the last draw, and the posterior."
     terms = propose(left, scanned_in(sample, left, rng), rng)
-    fewest = _FEWEST_ROWS * _one_rows_worth(sample, left, terms)
-    return weigh(terms, _cross_products(sample, left, terms), left, n_kept, rng, fewest)
+    gram, cross, inflation, fourths = _cross_products(sample, left, terms)
+    of_one_row = fourths / np.maximum(np.diag(gram), 1e-12)  # what a typical row adds to a sum of squares
+    return weigh(terms, (gram, cross, inflation), left, n_kept, rng, _FEWEST_ROWS * of_one_row)
 
 # %% ../../nbs/learn/spline_search.ipynb #f08429a6
 _FIRST_ROWS = 6000  # enough to find the large terms
