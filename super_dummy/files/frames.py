@@ -85,7 +85,7 @@ MOST_COLLECTED = 400_000  # rows of a Dask frame; as many as its sample would ho
 
 def is_partitioned(data: Any) -> bool:
     "Whether `data` is a Dask frame or column."
-    return hasattr(data, "npartitions") and hasattr(data, "map_partitions")
+    return hasattr(type(data), "map_partitions")  # asked of the type, since a frame would search its columns
 
 
 def fits_in_memory(data: Any) -> bool:

@@ -192,9 +192,11 @@ class Forest(ForestOptions, Savable):
         "`compute` for every row of `X`, in order."
         with np.errstate(divide="ignore", invalid="ignore"), one_line():
             positions, parts = zip(*((points.at, compute(points)) for points in self._points(X)))
-        values: Array = np.concatenate(parts)[np.argsort(np.concatenate(positions), kind="stable")]
-        undefined = np.count_nonzero((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))))
-        if undefined:
+        values: Array = np.concatenate(parts)
+        if X is None:  # the study has its own order
+            values = values[np.argsort(np.concatenate(positions), kind="stable")]
+        if not np.isfinite(values).all():
+            undefined = np.count_nonzero((~np.isfinite(values)).any(axis=tuple(range(1, values.ndim))))
             message = f"{undefined:,} predictions are undefined: their neighbours give no first stage."
             warnings.warn(message, stacklevel=3)
         return values
@@ -369,5 +371,7 @@ class Forest(ForestOptions, Savable):
 
 def _blocks(n_rows: int, size: int) -> Iterator[Codes]:
     "The rows' numbers, so many at a time; for no rows, one empty block."
+    if n_rows <= size:
+        return iter([np.arange(n_rows)])
     blocks = np.split(np.arange(n_rows), range(size, n_rows, size))
     return with_progress(blocks, len(blocks), "Predicting")

@@ -57,7 +57,8 @@ class Layered:
     def predict(self, rows: Rows, n_jobs: int | None) -> tuple[Floats, Floats]:
         "The function at `rows`, and its posterior variance."
         predicted = np.column_stack([model.at(rows, n_jobs) for model in self.inputs])
-        return self.model.predict(rows.beside(self.bins, predicted), n_jobs)
+        codes = np.concatenate([rows.columns, self.bins.apply(predicted)])
+        return self.model.predict(Rows(rows.bins, codes), n_jobs)  # it reads the codes alone
 
     def at(self, rows: Rows, n_jobs: int | None) -> Floats:
         "The function alone."

@@ -17,7 +17,13 @@ from .covariance import Centred, effect_recipe
 from .parts import CHECKABLE, Deviation, Sum, Summand, Widening
 from .smooth_parts import EffectRegression, Joint, fit_on_instrument, fit_on_treatment
 from .solvers import Fitted, Grower
-from .stacking import level_gap, probability_of_variation, stacking_weights, weak_shrinkage
+from super_dummy.forest.stacking import (
+    level_gap,
+    probability_of_variation,
+    scan_of,
+    stacking_weights,
+    weak_shrinkage,
+)
 from .training import TrainingRows
 from ..inference.variance import Estimate, Sampling
 from ..learn.learner import LEAST_COMPLIANCE, Learner, Part, Predictor, Regression
@@ -195,7 +201,10 @@ def candidates_of(
 
 # %% ../../nbs/forest/pipeline.ipynb #5ac0f11e
 _DISAGREEMENT = 0.5  # of the variance between the models; their own variances hold the rest
-_FAINT = 8.0  # times P (1 − P) and the average's variance; both were set by the interval score
+_FAINT = 4.0  # times P (1 − P) and the average's variance
+_WHEN_CONSTANT = (
+    0.25  # the share of the models' variance that is kept; all three were set by the interval score
+)
 _LEAST_OVERLAP = 0.01  # the least variance of the assignment that a row's inverse weight may have
 
 
@@ -225,7 +234,7 @@ def fit_stack(
     none = (_COUNTS_WITH_TYPES if joint.types else _COUNTS)["none"]
 
     # The weights of the models.
-    shares = stacking_weights(held_out * stretches, regression, np.append(counts, none))
+    shares, covariance = stacking_weights(held_out * stretches, regression, np.append(counts, none))
     slopes = shares * stretches
     stacked = held_out @ slopes
     shares = shares / shares.sum()
@@ -239,6 +248,8 @@ def fit_stack(
     # Each model's weight in the prediction and in its variance, in the user's units.
     unit = joint.centred.unit
     varies = probability_of_variation(training.rows, regression, stacked)
+    missed = scan_of(training.rows, regression, stacked).expected_variation
+    of_models = unit**2 * float(np.interp(varies, [0, 1], [_WHEN_CONSTANT, 1]))
     columns = list(held_out.T)
     summands = []
     used = np.flatnonzero(shares).tolist()
@@ -249,19 +260,20 @@ def fit_stack(
         if isinstance(part, Deviation):
             part = replace(part, shared_variance=variance)
             variance_weight = slopes[k] ** 2
-        summand = Summand(part, float(unit * kept * slopes[k]), float(unit**2 * varies * variance_weight), k)
+        summand = Summand(part, float(unit * kept * slopes[k]), float(of_models * variance_weight), k)
         if model.variances is not None:
             summand = replace(summand, variance_column=len(columns))
             columns.append(model.variances)
         summands.append(summand)
 
-    between = np.diag(shares[used]) - np.outer(shares[used], shares[used])
+    of_weights = covariance * np.outer(stretches, stretches)
+    between = _DISAGREEMENT * (np.diag(shares) - np.outer(shares, shares))
     solver = Sum(
         constant=unit * (level + shift + kept * gap),
         summands=tuple(summands),
         constant_variance=unit**2 * (variance + shift**2 + gap_variance),
-        unseen_variance=unit**2 * _FAINT * varies * (1 - varies) * variance,
-        disagreement=unit**2 * _DISAGREEMENT * varies * between[None],
+        unseen_variance=unit**2 * variance * (_FAINT * varies * (1 - varies) + missed),
+        disagreement=of_models * (of_weights + between)[np.ix_(used, used)][None],
         widening=weights.widening,
         tree_level=unit * level,
         fixed_weights=unit * np.pad(counts / counts.sum(), (0, len(columns) - len(models))),

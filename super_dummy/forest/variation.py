@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import expit, log_ndtr, logsumexp, softmax
 
 from ..learn.smooth import folds_of
 from ..study.columns import Codes, Floats
@@ -60,7 +60,7 @@ def _contrasts(mass: Floats, categorical: bool) -> Floats:
 _SIGNAL = 0.85  # κ: a real contrast has a t of about 2.6; from 0.5 to 1 the test's power hardly changes
 _MOST_GROUPS = 500  # clusters are pooled at random into so many, which is enough for a variance
 _FLIPS = 2000  # a p-value of 0.05 then has a standard error of 0.005
-_RANKING_PRIOR = 0.25  # the ranking's share of the prior probability
+_RANKING_PRIOR = 0.1  # the ranking's share of the prior probability; more costs power against a step
 _ROUNDING = 1e-9  # a flip that gives the data back must tie with them
 
 
@@ -110,6 +110,15 @@ class Scan:
             return 0.0
         t = self.terms.sum(axis=1, keepdims=True)
         return float(_log_mean(t, self.prior)[0] + np.log(1 - _SIGNAL) / 2)
+
+    @property
+    def expected_variation(self) -> float:
+        "The effect's variance over people, as a multiple of its average's variance, from even prior odds."
+        if not len(self.prior):
+            return 0.0
+        t = self.terms.sum(axis=1)
+        posterior = softmax(np.log(self.prior) + _SIGNAL * t**2 / 2)
+        return float(expit(self.log_bayes_factor) * posterior @ ((_SIGNAL * t) ** 2 + _SIGNAL))
 
     def log_p_value(
         self,

@@ -8,7 +8,7 @@ __all__ = ['Smooth', 'finer_if_small', 'folds_of', 'rows_by_fold', 'cluster_sums
 # %% ../../nbs/learn/smooth.ipynb #00cdfb3e
 import operator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +46,16 @@ class Smooth:
     coefficients: Array
     variances: Array
 
+    @cached_property
+    def _posterior(self) -> Array:
+        return np.array([self.centre, self.coefficients, self.variances], float)
+
     def predict(self, rows: Rows, n_jobs: int | None = -1) -> tuple[Array, Array]:
         "The function at `rows`, and its posterior variance."
-        values, variances = np.zeros((2, len(rows)))
-        posterior = np.array([self.centre, self.coefficients, self.variances], float)
+        values = np.zeros(len(rows))
+        variances = np.zeros(len(rows))
         for block, terms in self.basis.in_blocks(rows.columns):
-            add_terms(terms, posterior, values[block], variances[block])
+            add_terms(terms, self._posterior, values[block], variances[block])
         return values, variances
 
     def at(self, rows: Rows, n_jobs: int | None = -1) -> Array:

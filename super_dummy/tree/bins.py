@@ -102,14 +102,21 @@ class Bins:
             edges[j, : len(self.tables[j])] = self.tables[j]
         return edges
 
+    @cached_property
+    def _sources(self) -> tuple[Array, int, list[int]]:
+        "The sources as the kernel takes them, how many covariates they need, and the unordered columns."
+        source = np.array(self.source, np.intp)
+        return source, int(source.max()) + 1, np.flatnonzero(self.categorical).tolist()
+
     def apply(self, x: Array) -> Array:
         "The codes of `x`, one byte column to a row of the result."
         x = np.require(x, float, ["C", "W"])
-        codes = np.empty((len(self.source), len(x)), np.uint8)
-        if x.shape[1] <= self.source.max():
+        source, n_covariates, unordered = self._sources
+        codes = np.empty((len(source), len(x)), np.uint8)
+        if x.shape[1] < n_covariates:
             raise IndexError("The bins are for more covariates than were given.")
-        _locate(self._padded, np.require(self.source, np.intp, ["C", "W"]), x, codes)
-        for j in self.categorical.nonzero()[0]:
+        _locate(self._padded, source, x, codes)
+        for j in unordered:
             values = x[:, self.source[j]]
             seen = ~np.isnan(values)
             codes[j, seen] = self.tables[j][values[seen].astype(np.intp)]

@@ -18,7 +18,7 @@ from forest_peers import covariates
 from threadpoolctl import threadpool_limits
 
 import super_dummy as sd
-from super_dummy.forest import pipeline, transformed
+from super_dummy.forest import pipeline, stacking, transformed
 
 MORE_SEEDS = {"planted": 8, "contrasts": 2, "offers": 2}  # times the others', since these draws differ more
 MODELS = ["trees", "splines", "trend", "ridge", "index"]
@@ -26,6 +26,10 @@ MODELS = ["trees", "splines", "trend", "ridge", "index"]
 
 def evenly(weights_of):
     return lambda *arguments: weights_of(*arguments)._replace(values=np.ones(len(arguments[0].weights)))
+
+
+def as_before_the_data(parts, regression, counts):
+    return stacking.stacking_weights(parts * 0, regression, counts)
 
 
 def without_types(*arguments, with_types):
@@ -47,7 +51,7 @@ BEFORE_THE_STACK = {
 }
 NEED_AN_INSTRUMENT = {"the types' dummies", "compliance weights"}
 IN_THE_STACK = {
-    "learned weights": (pipeline, "stacking_weights", lambda parts, _, counts: counts[:-1] / counts.sum()),
+    "learned weights": (pipeline, "stacking_weights", as_before_the_data),
     "the level": (pipeline, "level_gap", lambda *_: (0.0, 0.0)),
     "weak prior": (pipeline, "weak_shrinkage", lambda *_: (0.0, 1.0)),
     "evidence of variation": (pipeline, "probability_of_variation", lambda *_: 1.0),
