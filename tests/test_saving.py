@@ -108,7 +108,7 @@ def test_a_renamed_class_and_attribute_open_the_same_file(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(write.HERE.glob("format[1-6]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
+    "path", sorted(write.HERE.glob("format[1-7]/*.forest")), ids=lambda p: p.parts[-2] + p.stem
 )
 def test_a_migrated_forest_is_whole_and_can_be_saved_again(path, tmp_path):
     old, again = write.load(path), tmp_path / path.name
@@ -561,7 +561,9 @@ def splits(column, value):
     return lambda nodes: at((nodes[:, 0] >= 0, column), value)(nodes)
 
 
-GROVE, BASIS = "ensemble_.batches.last", "solver_.trend.model.basis"
+GROVE = "ensemble_.batches.last"
+SPLINES, TREND = "solver_.summands.first.part", "solver_.summands.last.part"
+BASIS = f"{TREND}.model.basis"
 DAMAGE = [
     (f"{GROVE}.roots", at(0, -1)),
     (f"{GROVE}.roots", at(0, 10**6)),
@@ -584,7 +586,7 @@ DAMAGE = [
     (f"{BASIS}.columns", at(0, 4)),
     (f"{BASIS}.pairs", at(0, -1)),
     (f"{BASIS}.tables", lambda a: a[:, :100]),
-    ("solver_.trend.index.basis.columns", at(0, 3)),
+    (f"{TREND}.inputs.first.basis.columns", at(0, 3)),
     ("training_.rows.units", at(0, 10**6)),
     ("training_.rows.sizes", at(0, 9)),
     ("training_.rows.columns", lambda a: a[:-1]),
@@ -596,10 +598,10 @@ DAMAGE = [
     ("training_.recipe.moments", lambda a: a[:-1]),
     ("training_.recipe.probabilities", np.zeros_like),
     ("training_.recipe.plan.rule", lambda rule: 4),
-    ("solver_.splines.values", lambda a: a[:-1]),
-    ("solver_.splines.models.last.terms", at(0, 10**6)),
-    ("solver_.splines.models.last.terms", at(0, -2)),
-    ("solver_.splines.models.last.terms", lambda a: a[:, :2]),
+    (f"{SPLINES}.values", lambda a: a[:-1]),
+    (f"{SPLINES}.models.last.terms", at(0, 10**6)),
+    (f"{SPLINES}.models.last.terms", at(0, -2)),
+    (f"{SPLINES}.models.last.terms", lambda a: a[:, :2]),
 ]
 
 
@@ -607,6 +609,8 @@ def changed(value, path, change):
     if not path:
         return change(value)
     name, *rest = path
+    if name == "first":
+        return (changed(value[0], rest, change), *value[1:])
     if name == "last":
         return (*value[:-1], changed(value[-1], rest, change))
     part = {name: changed(getattr(value, name), rest, change)}

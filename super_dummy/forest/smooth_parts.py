@@ -93,6 +93,9 @@ class Joint(NamedTuple):
     types: Types | None = None  # where they saw the types' dummies
 
 
+_FOLDS = 6  # each costs a search; with four the error is a tenth larger than with five
+
+
 def _share(left: Floats, gap: Floats, weights: Floats) -> float:
     "How much of `gap`, from 0 to 1, best cancels `left`."
     return float(np.clip(-(weights * gap) @ left / (weights @ gap**2 or 1), 0, 1))
@@ -107,6 +110,7 @@ def fit_on_instrument(learner: Learner, centred: Centred, regression: EffectRegr
         *common,
         multiplier=regression.regressor,
         centring=regression.information,
+        n_folds=_FOLDS,
     )
     gap = -fit.moved(-regression.regressor)
     share = _share(regression.residual - regression.regressor * fit.held_out, gap, regression.information)
@@ -146,7 +150,9 @@ def fit_on_treatment(
         extra.append(cell_means(y - centred.y, learner.weights, strata))
     rows, columns = _with_baseline_columns(learner, np.column_stack(extra))
     common = y, regression.weights, learner.seed, learner.n_jobs
-    fit = fit_splines(rows, columns, *common, multiplier=d, others=dummies, centring=regression.information)
+    fit = fit_splines(
+        rows, columns, *common, multiplier=d, others=dummies, centring=regression.information, n_folds=_FOLDS
+    )
 
     # Each model's prediction given all that is known of a row, and given its covariates alone.
     fitted = np.array([fit.fitted, fit.moved(expected - d) + ((shares - dummies) * fit.others).sum(axis=0)])
