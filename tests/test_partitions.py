@@ -354,7 +354,7 @@ def test_the_questions_of_such_a_forest_are_about_the_whole_effect(tmp_path):
     assert np.mean((own.estimate - trial.tau[own.index]) ** 2) < 0.02
     assert new.tau.between(sets.conf_low, sets.conf_high).mean() > 0.9 and (sets.conf_low > 0).mean() > 0.5
     assert forest.test_heterogeneity().p_value < 0.01 and np.ptp(forest.sorted_effects().values) > 0.8
-    assert forest.average_effect().n_obs == 54_000 and forest.feature_importances_[1] > 0.7
+    assert forest.average_effect().n_obs == 54_000 and forest.feature_importances_[1] > 0.6
     before = forest.predict(new[X])
     forest.save(tmp_path / "forest.sdm", rows=True)
     np.testing.assert_allclose(

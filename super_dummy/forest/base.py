@@ -371,7 +371,5 @@ class Forest(ForestOptions, Savable):
 
 def _blocks(n_rows: int, size: int) -> Iterator[Codes]:
     "The rows' numbers, so many at a time; for no rows, one empty block."
-    if n_rows <= size:
-        return iter([np.arange(n_rows)])
-    blocks = np.split(np.arange(n_rows), range(size, n_rows, size))
+    blocks = [np.arange(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
     return with_progress(blocks, len(blocks), "Predicting")
