@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from forest_designs import RARE
 from scipy.special import expit
 
 import super_dummy as sd
@@ -31,6 +32,48 @@ def test_the_default_forest_keeps_its_accuracy(name):
     # Another stream of trees moves the error by a few percent, so 30% more is a real loss.
     assert np.mean((table.estimate - table.truth) ** 2) < 1.3 * error
     assert table.truth.between(table.conf_low, table.conf_high).mean() > 0.9
+
+
+def test_intervals_cover_on_a_rare_outcome():
+    covered = []
+    for seed in range(3):
+        study, new = RARE["same_odds_ratio"].draw(seed)
+        forest = sd.TransformedOutcomeForest().fit(study.filter(regex="^x"), study.y, study.d)
+        table = forest.predict_interval(new.filter(regex="^x"))
+        covered.append(new.tau.between(table.conf_low, table.conf_high).mean())
+    assert np.mean(covered) > 0.92
+
+
+def test_the_mean_prediction_follows_the_average_where_the_noisy_gain_most():
+    for rng in map(np.random.default_rng, range(3)):
+        x, d = rng.normal(size=(4000, 6)), rng.integers(0, 2, 4000)
+        y = np.exp(x[:, 0] + x[:, 1] / 2 + 0.5 * d + rng.normal(0, 0.7, 4000))
+        forest = sd.TransformedOutcomeForest().fit(x, y, d)
+        average = forest.average_effect()
+        assert abs(forest.predict().mean() - average.estimate) < 2 * average.std_error
+
+
+def test_another_seed_gives_the_same_answer_on_skewed_data():
+    for rng in map(np.random.default_rng, range(3)):
+        x = rng.lognormal(0, 1.5, (1500, 8))
+        z = rng.integers(0, 2, 1500)
+        d = z * (rng.random(1500) < 0.7)
+        untreated = x[:, 0] * x[:, 1] ** 0.5 * rng.lognormal(0, 0.3, 1500)
+        y = untreated + d * untreated.std() * (0.2 + 0.5 * (x[:, 2] > 1))
+        first, second = (
+            sd.TransformedOutcomeForest(random_state=seed).fit(x, y, d, z).predict_interval(x)
+            for seed in (0, 1)
+        )
+        assert np.mean((first.estimate - second.estimate) ** 2) < np.mean(first.std_error**2)
+
+
+@pytest.mark.parametrize(
+    ("options", "trees"), [({}, 200), ({"adaptive": False}, 2000), ({"n_estimators": 60}, 60)]
+)
+def test_only_the_stack_grows_few_trees(options, trees):
+    trial = sd.simulate_trial(300)
+    forest = sd.TransformedOutcomeForest(**options).fit(trial.filter(regex="^x"), trial.y, trial.d, trial.z)
+    assert forest.ensemble_.n_trees == trees
 
 
 def observational(seed, rows=2500):
