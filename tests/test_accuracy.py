@@ -68,7 +68,8 @@ def test_another_seed_gives_the_same_answer_on_skewed_data():
 
 
 @pytest.mark.parametrize(
-    ("options", "trees"), [({}, 200), ({"adaptive": False}, 2000), ({"n_estimators": 60}, 60)]
+    ("options", "trees"),
+    [({}, 200), ({"adaptive": False}, 2000), ({"n_estimators": 60}, 60), ({"bag_size": 5}, 500)],
 )
 def test_only_the_stack_grows_few_trees(options, trees):
     trial = sd.simulate_trial(300)

@@ -196,3 +196,11 @@ def test_a_policy_uses_only_the_covariates_that_it_may(trial, forest):
 def test_bad_questions_are_refused(forest, ask, message):
     with pytest.raises(ValueError, match=message):
         ask(forest)
+
+
+def test_few_events_in_a_small_arm_are_no_heterogeneity():
+    rejections = []
+    for rng in map(np.random.default_rng, range(40)):
+        x, y, d = rng.random((1000, 10)) < 0.15, rng.random(1000) < 0.1, rng.random(1000) < 0.1
+        rejections.append(sd.CausalForest(20, n_jobs=1).fit(x, y, d).test_heterogeneity().p_value < 0.05)
+    assert sum(rejections) <= 5

@@ -79,8 +79,8 @@ class ForestOptions(BaseEstimator):  # type: ignore[misc]
             if isinstance(option.default, bool) and not isinstance(value, bool | np.bool_):
                 raise ValueError(f"{option.name}={value!r} must be True or False.")
         check_choice("variance", self.variance, ["bags", "jackknife"])
-        check_number("n_estimators", self._n_trees, 1, 1e6, whole=True)
         check_number("bag_size", self.bag_size, 1, 1000, whole=True)
+        check_number("n_estimators", self._n_trees, 1, 1e6, whole=True)
         check_number("honesty_fraction", self.honesty_fraction, 0.01, 0.99)
         check_number("balance", self.balance, 0, 0.5)
         check_number("sample_fraction", self.sample_fraction, 1e-6, 0.99)

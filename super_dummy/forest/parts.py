@@ -87,7 +87,7 @@ class Summand:
     part: Part | Deviation | Unbinned
     weight: float
     variance_weight: float
-    column: int | None = None  # of its held-out values
+    column: int  # of its held-out values
     variance_column: int | None = None  # of its held-out variances, where it has any
 
     def values(self, points: Points) -> Floats:
@@ -142,10 +142,10 @@ class Sum(Solver):
     summands: tuple[Summand, ...]
     constant_variance: float
     unseen_variance: float  # of variation too faint to detect
-    disagreement: Floats  # (forms, summands, summands): each Q, of which the largest at x counts
+    disagreement: Floats  # (forms, summands, summands): Q. The oldest files have two, and the larger counts
     widening: Widening
     tree_level: float  # the constant effect that was taken out of the trees' outcome
-    fixed_weights: Floats  # of the held-out columns, as they were before any outcome was seen
+    fixed_weights: Floats  # of the held-out columns, as they were before stacking
 
     def parts(self, points: Points) -> Floats:
         "The parts side by side."

@@ -237,9 +237,9 @@ def fit_stack(
     shares, covariance = stacking_weights(held_out * stretches, regression, np.append(counts, none))
     slopes = shares * stretches
     stacked = held_out @ slopes
-    shares = shares / shares.sum()
+    mixture = shares / shares.sum()  # among the models, without the share for no variation
 
-    # The level: held to the doubly robust average, and drawn toward zero under a weak instrument.
+    # The level: moved toward the doubly robust average, and drawn toward zero under a weak instrument.
     gap, gap_variance = level_gap(regression, stacked, _plain_instrument(training, joint.centred))
     shift, kept = weak_shrinkage(regression, joint.centred) if weights.take_up else (0.0, 1.0)
     level = float(average.value[0])
@@ -256,7 +256,7 @@ def fit_stack(
     for k in used:
         model = models[k]
         part = model.part
-        variance_weight = shares[k]
+        variance_weight = mixture[k]
         if isinstance(part, Deviation):
             part = replace(part, shared_variance=variance)
             variance_weight = slopes[k] ** 2
@@ -267,7 +267,7 @@ def fit_stack(
         summands.append(summand)
 
     of_weights = covariance * np.outer(stretches, stretches)
-    between = _DISAGREEMENT * (np.diag(shares) - np.outer(shares, shares))
+    between = _DISAGREEMENT * (np.diag(mixture) - np.outer(mixture, mixture))
     solver = Sum(
         constant=unit * (level + shift + kept * gap),
         summands=tuple(summands),

@@ -48,10 +48,11 @@ class EffectRegression:
         return replace(self, residual=self.residual - guess * (self.treatment - self.regressor))
 
     def noise(self, guess: Floats) -> float:
-        "The variance of what `guess` leaves, as a regression on it feels that under the study's design."
+        "The variance of the noise, as a regression on `guess` feels it under the study's design."
         fitted = self.regressor * guess
-        left = self.residual - self.treatment * guess
-        spread = np.sum(np.bincount(self.units, self.weights * fitted * left) ** 2)
+        # What a good guess explains is not noise, and neither is what a wild one adds.
+        both = self.residual, self.residual - self.treatment * guess
+        spread = min(np.sum(np.bincount(self.units, self.weights * fitted * left) ** 2) for left in both)
         return float(spread / (self.weights @ fitted**2)) if spread > 0 else 1.0
 
 # %% ../../nbs/forest/smooth_parts.ipynb #06618d79
@@ -68,19 +69,19 @@ def fit_trend(learner: Learner, regression: EffectRegression) -> tuple[Layered, 
     rows = learner.rows
     common = regression.weights, regression.regressor, learner.seed, learner.n_jobs
     lines = basis.main_effects(basis.kinds == LINE)
-    (index,), along = fit_smooth(lines, rows, regression.residual[:, None], *common, products=False)
+    (direction,), along = fit_smooth(lines, rows, regression.residual[:, None], *common, products=False)
     target = regression.quieter(along[:, 0]).residual
 
-    index, along = oriented(index, along)
+    direction, along = oriented(direction, along)
     bins = Bins.fit(along, np.zeros(1, int))
     curves = Basis.fit(Rows(bins, bins.apply(along)))
     curves = curves.main_effects(curves.kinds != LINE)
     curves = replace(curves, main_kinds=np.where(curves.kinds == QUADRATIC, INDEX, curves.kinds))
 
-    # Coordinates are fitted in order, so the index's curves get the first claim on what they explain.
+    # Coordinates are fitted in order, so the direction's curves get the first claim on what they explain.
     joined = basis.after(curves, len(rows.columns))
     (model,), held_out = fit_smooth(joined, rows.beside(bins, along), target[:, None], *common)
-    return Layered((index,), bins, model), held_out[:, 0]
+    return Layered((direction,), bins, model), held_out[:, 0]
 
 # %% ../../nbs/forest/smooth_parts.ipynb #f822447b
 class Joint(NamedTuple):
@@ -93,7 +94,7 @@ class Joint(NamedTuple):
     types: Types | None = None  # where they saw the types' dummies
 
 
-_FOLDS = 6  # each costs a search; with four the error is a tenth larger than with five
+_FOLDS = 6  # more are more accurate, and on two threads the sixth takes no more time than the fifth
 
 
 def _share(left: Floats, gap: Floats, weights: Floats) -> float:

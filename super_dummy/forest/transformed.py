@@ -76,7 +76,7 @@ def _described(coefficient: Coefficient) -> str:
 # %% ../../nbs/forest/transformed.ipynb #f171504e
 _EFFECT = (1.0, -1.0)  # the alpha and beta of the treatment effect
 _PRINTED_CANDIDATES = 30  # the printed criterion has no fast search, so it tries random splits
-_STACKED_TREES = 200  # in a stack, ten times as many change no suite's error by 1%
+_STACKED_BAGS = 100  # little bags of trees; in a stack, ten times as many hardly change the error
 _NO_FIRST_STAGE = 1e-9  # a correlation of the instrument and the treatment that is only rounding
 
 
@@ -131,7 +131,7 @@ class TransformedOutcomeForest(QuestionedForest):
         centring: Any = None,  # With adaptive=False: your own learner, or learners or predictions by role
         **options: Unpack[Options],  # With adaptive=False, `folds` are those to centre on
     ) -> Self:
-        """Centre the study, fit five models of how the effect varies, and stack them.
+        """Centre the study, fit up to five models of how the effect varies, and stack them.
 
         With long data, it learns the last visit's effect. Its rows are the subjects, as they first appear.
         """
@@ -147,8 +147,10 @@ class TransformedOutcomeForest(QuestionedForest):
         grower, centred = self._fit_centring(self._bin(transformed), transformed, by_propensity)
         training = grower.training
         if not self.adaptive or abs(centred.first_stage(training.weights)) < _NO_FIRST_STAGE:
-            plain_forest = self._grow_plain(grower, data.X, centred)
-            return self._keep(plain_forest)._fit_baseline(data, pairs)
+            plain_forest = self._grow_plain(
+                grower, data.X, centred
+            )  # with no first stage, nothing can be stacked
+            return self._keep(plain_forest)._fit_target(data, pairs)
         if transformed.whole:  # on Dask: splines from every row go first, and the steps fit what they leave
             all_rows = transformed.whole.splines(training, self.seed_, self.n_jobs)
             centred = centred.without(all_rows.fitted)
@@ -158,7 +160,8 @@ class TransformedOutcomeForest(QuestionedForest):
         weights = fit_row_weights(learner, training, centred)
 
         # 3. Fit the splines and the index. Their baselines centre the outcome more closely. On that, estimate
-        # the average effect and its standard error; the other models are fitted to what it leaves.
+        # the average effect and its standard error; the other models are fitted to what it leaves. On Dask
+        # what is left is faint, and is judged by the instrument alone.
         joint = fit_splines_and_index(learner, training, centred, weights, with_types=not transformed.whole)
         average, regression = average_and_residual(joint.centred, weights)
 
@@ -177,7 +180,7 @@ class TransformedOutcomeForest(QuestionedForest):
         if transformed.whole:
             fitted = refined(fitted, centred, all_rows, self.n_jobs)
             self.support_ = Support.of(data.study, transformed.whole.average.n_used)
-        return self._keep(fitted)._fit_baseline(data, pairs)
+        return self._keep(fitted)._fit_target(data, pairs)
 
     _grow = staticmethod(grow_trees)  # as in every forest, the step that grows its trees
 
@@ -193,7 +196,7 @@ class TransformedOutcomeForest(QuestionedForest):
     @property
     def _n_trees(self) -> int:
         if self.n_estimators is None and self.adaptive and not self._jackknifed:
-            return _STACKED_TREES
+            return _STACKED_BAGS * max(self.bag_size, 2)
         return super()._n_trees
 
     def _unused(self) -> dict[str, str]:
@@ -228,7 +231,7 @@ class TransformedOutcomeForest(QuestionedForest):
         y = _transformed(study, np.array([self.direction_]), study.y - mean)
         return replace(data, study=replace(study, y=y), whole=None)
 
-    def _fit_baseline(self, data: ForestInput, pairs: Floats) -> Self:
+    def _fit_target(self, data: ForestInput, pairs: Floats) -> Self:
         "Name any target other than the effect, and fit a second forest, of Y(0), if alpha / beta varies."
         study = data.study
         assert self.support_ is not None

@@ -38,8 +38,8 @@ class Moments(NamedTuple):
 # %% ../../nbs/forest/variation.ipynb #78f06270
 _CODES = 256  # of a binned covariate, of which 0 is for a missing value
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-_MOST_LEVELS = 8  # rarer levels have too few rows to show anything
-_LEAST_SIDE = 0.05  # the share of the weight on the smaller side of a contrast
+_MOST_LEVELS = 40  # of a category
+_LEAST_SIDE = 0.02  # the share of the weight on the smaller side of a contrast; fewer rows show nothing
 
 
 def _contrasts(mass: Floats, categorical: bool) -> Floats:
@@ -60,7 +60,8 @@ def _contrasts(mass: Floats, categorical: bool) -> Floats:
 _SIGNAL = 0.85  # κ: a real contrast has a t of about 2.6; from 0.5 to 1 the test's power hardly changes
 _MOST_GROUPS = 500  # clusters are pooled at random into so many, which is enough for a variance
 _FLIPS = 2000  # a p-value of 0.05 then has a standard error of 0.005
-_RANKING_PRIOR = 0.1  # the ranking's share of the prior probability; more costs power against a step
+_LEAST_VARIANCE = 0.9  # of the pooled variance; a floor at the whole of it would often bind by chance
+_RANKING_PRIOR = 0.2  # the ranking's share of the prior probability; more costs power against a step
 _ROUNDING = 1e-9  # a flip that gives the data back must tie with them
 
 
@@ -70,6 +71,12 @@ def _unit_length(sums: Floats) -> Floats:
     return np.asarray(sums / np.where(lengths > 0, lengths, 1))
 
 
+def _t_statistics(sums: Floats, pooled: Floats) -> Floats:
+    "Of contrasts with these `sums` by group, and these variances if all rows were equally noisy."
+    variances = np.maximum((sums**2).sum(axis=-1), _LEAST_VARIANCE * pooled)
+    return np.asarray(sums.sum(axis=-1) / np.sqrt(np.where(variances > 0, variances, 1)))
+
+
 def _log_mean(t: Floats, prior: Floats) -> Floats:
     "The log of the sum in B, for each column of t statistics."
     return np.asarray(logsumexp(_SIGNAL * t**2 / 2, axis=0, b=prior[:, None]))
@@ -77,11 +84,13 @@ def _log_mean(t: Floats, prior: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Scan:
-    "What each group of clusters adds to each contrast's t statistic."
+    "The contrasts of all covariates, in the residuals from a constant effect."
 
     moments: Moments
     groups: Codes  # of each row
-    terms: Floats  # (contrasts, groups)
+    noise: Floats  # each row's variance, if all were equally noisy but for their weights
+    sums: Floats  # (contrasts, groups)
+    t: Floats
     prior: Floats  # of each contrast
 
     @classmethod
@@ -92,33 +101,37 @@ class Scan:
         residuals = moments.residuals
         shares = moments.shares
         weights = moments.weights / moments.weights.sum()
+        # Within pairs the residuals cancel, and within clusters they add up: the smaller total is the floor.
+        noise = min(residuals @ residuals, np.sum(np.bincount(groups, residuals) ** 2))
         sums = []
+        statistics = []
         priors = []
         for codes, categorical in zip(rows.columns, rows.bins.categorical):
-            contrasts = _contrasts(np.asarray(np.bincount(codes, weights, _CODES), float), categorical)
+            mass = np.asarray(np.bincount(codes, weights, _CODES), float)
+            contrasts = _contrasts(mass, categorical)
             contrasts -= (contrasts @ np.bincount(codes, shares, _CODES))[:, None]
             by_code = np.bincount(codes.astype(np.intp) * n_groups + groups, residuals, _CODES * n_groups)
             sums.append(contrasts @ by_code.reshape(_CODES, n_groups))
+            statistics.append(_t_statistics(sums[-1], noise * contrasts**2 @ mass))
             priors.append(np.ones(len(contrasts)) / len(contrasts))
         prior = np.concatenate(priors)
-        return cls(moments, groups, _unit_length(np.vstack(sums)), prior / prior.sum())
+        t = np.concatenate(statistics)
+        return cls(moments, groups, noise * weights, np.vstack(sums), t, prior / prior.sum())
 
     @property
     def log_bayes_factor(self) -> float:
         "The log of B, or 0 where there is no contrast."
         if not len(self.prior):
             return 0.0
-        t = self.terms.sum(axis=1, keepdims=True)
-        return float(_log_mean(t, self.prior)[0] + np.log(1 - _SIGNAL) / 2)
+        return float(_log_mean(self.t[:, None], self.prior)[0] + np.log(1 - _SIGNAL) / 2)
 
     @property
     def expected_variation(self) -> float:
         "The effect's variance over people, as a multiple of its average's variance, from even prior odds."
         if not len(self.prior):
             return 0.0
-        t = self.terms.sum(axis=1)
-        posterior = softmax(np.log(self.prior) + _SIGNAL * t**2 / 2)
-        return float(expit(self.log_bayes_factor) * posterior @ ((_SIGNAL * t) ** 2 + _SIGNAL))
+        posterior = softmax(np.log(self.prior) + _SIGNAL * self.t**2 / 2)
+        return float(expit(self.log_bayes_factor) * posterior @ ((_SIGNAL * self.t) ** 2 + _SIGNAL))
 
     def log_p_value(
         self,
@@ -127,11 +140,14 @@ class Scan:
     ) -> float:
         "The log of the p-value, with a ranking among the contrasts."
         centred = rank - rank @ self.moments.shares
-        ranked = _unit_length(np.asarray(np.bincount(self.groups, centred * self.moments.residuals), float))
+        ranked = np.asarray(np.bincount(self.groups, centred * self.moments.residuals), float)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(ranked), _FLIPS))
-        signs[:, 0] = 1  # the data as they are
-        t = np.vstack([self.terms @ signs, np.maximum(ranked @ signs, 0)])
-        t[-1, 0] /= np.sqrt(inflation)
+        t = _unit_length(np.vstack([self.sums, ranked])) @ signs
+
+        # The first column is for the data as they are.
+        t[:-1, 0] = self.t
+        t[-1, 0] = _t_statistics(ranked, centred**2 @ self.noise) / np.sqrt(inflation)
+        t[-1] = np.maximum(t[-1], 0)
         prior = np.append((1 - _RANKING_PRIOR) * self.prior, _RANKING_PRIOR)
         evidence = _log_mean(t, prior / prior.sum())
         by_flips = np.log((np.sum(evidence >= evidence[0] - _ROUNDING) - 0.5) / _FLIPS)

@@ -60,7 +60,9 @@ _CURVED = 2.0  # the t statistic of the curve; a false alarm costs little, since
 _FIRST_SPREAD = (0.2, 1.0)  # the least and the greatest standard deviation of the index to start from
 
 
-def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> tuple[Array, float] | None:
+def _first_index(
+    terms: Array, multipliers: Array, y: Array, weights: Array, units: Array
+) -> tuple[Array, float] | None:
     "The β to start from, and the sign under which the outcome curves upward; None if it does not curve."
     design = np.vstack([terms, multipliers])
     loaded = design * weights
@@ -73,7 +75,7 @@ def _first_index(terms: Array, multipliers: Array, y: Array, weights: Array) -> 
         return None
     square = (index / spread) ** 2
     square -= np.linalg.solve(gram, loaded @ square) @ design
-    scores = weights * square * (y - solution @ design)
+    scores = np.bincount(units, weights * square * (y - solution @ design))
     if abs(scores.sum()) <= _CURVED * np.linalg.norm(scores):
         return None
     rate = 2 * scores.sum() / (weights @ square**2) / spread  # the index's own spread, were it exponential
@@ -167,7 +169,7 @@ def fit_index(
     terms = basis(codes[:, used]).astype(float)
     given = learner.weights[used] / learner.weights[used].mean()
     target = (y[used] - y.mean()) / y.std()
-    first = _first_index(terms, multipliers[:, used], target, given)
+    first = _first_index(terms, multipliers[:, used], target, given, units[used])
     if first is None:
         return None
     start, sign = first

@@ -310,7 +310,7 @@ def _cross_products(sample: Sample, left: Linearized, terms: Array) -> tuple[Arr
 _FLAT = 100.0  # the prior variance of a fixed term
 _REDUNDANT = 2e-4  # of a term's own precision: well above the rounding of float32 cross-products
 _BURNT = 2  # sweeps that are not kept
-_FEWEST_ROWS = 8  # behind a term of the effect: with 4 some fits go astray, and 25 loses real terms
+_FEWEST_ROWS = 3  # behind a term of the effect: with none some fits go astray, and 8 loses real terms
 
 
 class Posterior(NamedTuple):

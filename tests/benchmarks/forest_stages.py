@@ -47,7 +47,7 @@ BEFORE_THE_STACK = {
     "second centring": (transformed, "fit_splines_and_index", centred_once),
     "compliance weights": (pipeline, "compliance_weights", evenly(pipeline.compliance_weights)),
     "precision weights": (pipeline, "precision_weights", evenly(pipeline.precision_weights)),
-    "with 2,000 trees": (transformed, "_STACKED_TREES", 2000),
+    "with 2,000 trees": (transformed, "_STACKED_BAGS", 1000),
 }
 NEED_AN_INSTRUMENT = {"the types' dummies", "compliance weights"}
 IN_THE_STACK = {
