@@ -95,7 +95,7 @@ class Summand:
         if isinstance(self.part, Deviation):
             return self.part.solve(points.sums)
         if points.rows.positions is not None:
-            return points.known.held_out[points.rows.positions, self.column]
+            return np.asarray(points.known.held_out[points.rows.positions, self.column])
         if isinstance(self.part, Unbinned):
             return self.part.predict(points)[0]
         return self.part.at(points.rows, points.n_jobs)
@@ -105,7 +105,7 @@ class Summand:
         if isinstance(self.part, Deviation):
             return self.part.variance(points)
         if points.rows.positions is not None and self.variance_column is not None:
-            return points.known.held_out[points.rows.positions, self.variance_column]
+            return np.asarray(points.known.held_out[points.rows.positions, self.variance_column])
         if isinstance(self.part, Unbinned):
             return self.part.predict(points)[1]
         return self.part.predict(points.rows, points.n_jobs)[1]

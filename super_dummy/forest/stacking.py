@@ -76,7 +76,7 @@ def probability_of_variation(rows: Rows, regression: EffectRegression, stacked: 
     "The probability that the effect varies, given its `stacked` held-out departures from the average."
     scan = scan_of(rows, regression, np.zeros(len(stacked)))
     fitted = regression.regressor * stacked
-    gain = (regression.weights * fitted) @ (regression.quieter(stacked).residual - fitted / 2)
+    gain = float((regression.weights * fitted) @ (regression.quieter(stacked).residual - fitted / 2))
     evidence = max(scan.log_bayes_factor, gain / regression.noise(stacked) - _FOR_FITTING)
     return float(expit(_SHARPNESS * evidence))
 
@@ -91,7 +91,7 @@ def level_gap(regression: EffectRegression, stacked: Floats, plain: Floats) -> t
     if not plain @ regression.treatment:
         return 0.0, 0.0
     contrast = plain / (plain @ regression.treatment) - precise / (precise @ regression.treatment)
-    gap = contrast @ left
+    gap = float(contrast @ left)
     variance = float(np.sum(np.bincount(regression.units, contrast * left) ** 2))
     shift = float(np.sign(gap) * shrink_slope(abs(gap), variance, _CLEAR))
     return shift, variance if shift else 0.0

@@ -102,7 +102,7 @@ class Scan:
         shares = moments.shares
         weights = moments.weights / moments.weights.sum()
         # Within pairs the residuals cancel, and within clusters they add up: the smaller total is the floor.
-        noise = min(residuals @ residuals, np.sum(np.bincount(groups, residuals) ** 2))
+        noise = min(float(residuals @ residuals), float(np.sum(np.bincount(groups, residuals) ** 2)))
         sums = []
         statistics = []
         priors = []

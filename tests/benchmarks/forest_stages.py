@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 import super_dummy as sd
 from super_dummy.forest import pipeline, stacking, transformed
 
-MORE_SEEDS = {"planted": 8, "contrasts": 2, "offers": 2}  # times the others', since these draws differ more
+# Times the seeds of the other suites, since these draws differ more.
+MORE_SEEDS = {"planted": 8, "constant": 16, "contrasts": 2, "offers": 2}
 MODELS = ["trees", "splines", "trend", "ridge", "index"]
 
 
@@ -111,7 +112,7 @@ def over_the_whole(draws, measure):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES))
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
     keys = [
         (suite, design, seed)
