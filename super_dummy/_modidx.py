@@ -640,6 +640,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'super_dummy/forest/pipeline.py'),
                                              'super_dummy.forest.pipeline.Weighting': ( 'forest/pipeline.html#weighting',
                                                                                         'super_dummy/forest/pipeline.py'),
+                                             'super_dummy.forest.pipeline._own_share': ( 'forest/pipeline.html#_own_share',
+                                                                                         'super_dummy/forest/pipeline.py'),
                                              'super_dummy.forest.pipeline._plain_instrument': ( 'forest/pipeline.html#_plain_instrument',
                                                                                                 'super_dummy/forest/pipeline.py'),
                                              'super_dummy.forest.pipeline.average_and_residual': ( 'forest/pipeline.html#average_and_residual',

@@ -217,6 +217,16 @@ def _plain_instrument(training: TrainingRows, centred: Centred) -> Floats:
     return instrument / np.maximum(nuisances.propensity * (1 - nuisances.propensity), _LEAST_OVERLAP)
 
 
+def _own_share(regression: EffectRegression) -> Floats:
+    """What each row's cluster adds to the average effect.
+
+    The trees see every other row, so a cluster with high outcomes raises all out-of-bag estimates but its
+    own. With this added back, that does not rank it last.
+    """
+    scores = regression.weights * regression.regressor * regression.residual
+    return np.asarray(np.bincount(regression.units, scores)[regression.units] / regression.information.sum())
+
+
 def fit_stack(
     regression: EffectRegression,
     average: Estimate,
@@ -250,7 +260,8 @@ def fit_stack(
     varies = probability_of_variation(training.rows, regression, stacked)
     missed = scan_of(training.rows, regression, stacked).expected_variation
     of_models = unit**2 * float(np.interp(varies, [0, 1], [_WHEN_CONSTANT, 1]))
-    columns = list(held_out.T)
+    own_share = _own_share(regression)
+    columns = [model.held_out + own_share * isinstance(model.part, Deviation) for model in models]
     summands = []
     used = np.flatnonzero(shares).tolist()
     for k in used:
