@@ -1,9 +1,9 @@
 """Simulated studies with a known conditional effect, for the forests' benchmarks.
 
-`TUNING` holds the designs that the defaults were chosen on, with other seeds. `FRESH` holds designs
-that played no part in choosing them. `RUGGED` holds observational studies with little noise, on whose
-other draws the splines were tuned. `NONCOMPLIANT`, `MULTIPLYING` and `WEAK` did the same for the
-types' dummies, the index and the prior for a weak instrument.
+The defaults were chosen on other draws of these designs. `TUNING` holds published designs, and `FRESH` ones
+with steps, interactions and awkward outcomes. `RUGGED` holds observational studies with little noise.
+`NONCOMPLIANT`, `MULTIPLYING`, `WEAK` and `RARE` test the types' dummies, the index, the prior for a weak
+instrument, and the intervals for a rare event.
 """
 
 from collections.abc import Callable
