@@ -202,5 +202,5 @@ def test_few_events_in_a_small_arm_are_no_heterogeneity():
     rejections = []
     for rng in map(np.random.default_rng, range(40)):
         x, y, d = rng.random((1000, 10)) < 0.15, rng.random(1000) < 0.1, rng.random(1000) < 0.1
-        rejections.append(sd.CausalForest(20, n_jobs=1).fit(x, y, d).test_heterogeneity().p_value < 0.05)
+        rejections.append(sd.CausalForest(100, n_jobs=1).fit(x, y, d).test_heterogeneity().p_value < 0.05)
     assert sum(rejections) <= 5
