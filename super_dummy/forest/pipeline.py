@@ -200,11 +200,10 @@ def candidates_of(
     return candidates
 
 # %% ../../nbs/forest/pipeline.ipynb #5ac0f11e
+# These three were set by the interval score on the accuracy benchmark.
 _DISAGREEMENT = 0.5  # of the variance between the models; their own variances hold the rest
 _FAINT = 4.0  # times P (1 − P) and the average's variance
-_WHEN_CONSTANT = (
-    0.25  # the share of the models' variance that is kept; all three were set by the interval score
-)
+_WHEN_CONSTANT = 0.25  # the share of the models' variance that is kept where nothing varies
 _LEAST_OVERLAP = 0.01  # the least variance of the assignment that a row's inverse weight may have
 
 
