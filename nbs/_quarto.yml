@@ -30,6 +30,7 @@ website:
           - tutorials/examples.ipynb
           - tutorials/pension.ipynb
           - tutorials/trial.ipynb
+          - tutorials/predicted.ipynb
           - tutorials/submission.ipynb
           - tutorials/recipes.ipynb
           - tutorials/survival.ipynb
@@ -50,6 +51,7 @@ website:
               - iv/cace.ipynb
               - iv/super_estimate.ipynb
               - iv/averages/subgroups.ipynb
+              - iv/averages/unmixing.ipynb
               - iv/arms.ipynb
               - iv/visits.ipynb
               - iv/averages/scales.ipynb
@@ -85,6 +87,7 @@ website:
               - dummies/types.ipynb
               - dummies/instrument.ipynb
               - dummies/membership.ipynb
+              - dummies/verified.ipynb
           - section: Forests
             contents:
               - forest/transformed.ipynb
@@ -119,6 +122,7 @@ website:
               - report/cli.ipynb
               - report/effects_table.ipynb
               - report/tables.ipynb
+              - report/specifications.ipynb
               - report/typeset.ipynb
               - report/plots.ipynb
               - report/effect_plots.ipynb
@@ -158,6 +162,7 @@ website:
               - study/columns.ipynb
               - study/names.ipynb
               - study/arguments.ipynb
+              - study/elsewhere.ipynb
               - study/progress.ipynb
           - section: Guesses about the data
             contents:
@@ -321,6 +326,7 @@ website:
               - report/sources.ipynb
               - report/design_tables.ipynb
               - report/effect_rows.ipynb
+              - report/columns.ipynb
               - report/baselines.ipynb
               - report/wording.ipynb
               - report/fitting.ipynb

@@ -76,6 +76,7 @@ from typing import TYPE_CHECKING, Any
 
 from .forest.questions.evaluation import evaluate
 from .forest.questions.policy import PolicyTree
+from .study.elsewhere import for_call
 from .tree.ensemble.workers import on_cluster
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ else:
 
     def __getattr__(name: str) -> Any:
         if name not in globals()["__all__"]:
-            raise AttributeError(f"module 'super_dummy' has no attribute {name!r}")
+            raise AttributeError(f"module 'super_dummy' has no attribute {name!r}. {for_call(name)}".strip())
         return getattr(import_module("super_dummy.models"), name)
 
     def __dir__() -> list[str]:

@@ -78,8 +78,8 @@ def t_test(estimate: Estimate, null: str, one_sided: bool = False) -> Hypothesis
     return HypothesisTest(float(t[0]), float(p_value[0]), null, _distribution(estimate.dof), notes)
 
 # %% ../../nbs/inference/hypothesis.ipynb #bad86035
-def wald_test(estimate: Estimate, null: str) -> HypothesisTest:
-    "Test that all the values are zero."
+def wald_test(estimate: Estimate, null: str, conventional: bool = False) -> HypothesisTest:
+    "Test that all the values are zero: with few units by Hotelling's test, or by Stata's `conventional` F."
     if len(estimate.value) == 1:
         return t_test(estimate, null)
     varies = estimate.std_error > 0
@@ -90,7 +90,7 @@ def wald_test(estimate: Estimate, null: str) -> HypothesisTest:
     kept = spread > 1e-10
     statistic = float(((axes.T @ (estimate.value[varies] / scale))[kept] ** 2 / spread[kept]).sum())
     rank = int(kept.sum())
-    spare = estimate.dof - rank + 1
+    spare = estimate.dof if conventional else estimate.dof - rank + 1
     if np.isinf(spare):
         return HypothesisTest(statistic, float(chdtrc(rank, statistic)), null, f"chi2({rank})")
     if spare <= 0:

@@ -16,8 +16,10 @@ from .variance import check_level
 from ..study.columns import check_number
 
 # %% ../../nbs/inference/looks.ipynb #e85aa004
-_AT_PLANNED = 8.2  # r at the planned size: where the 95% multiple is least
-_HIGHEST = 1 - 1e-15  # a level that floats still tell from 1; eight standard errors
+_BY_THE_PLAN = 0.88  # shares of the budget
+_BEYOND_THE_PLAN = 0.045  # the widening band has the other 0.075
+_MIXING = 5.0  # r at the planned size, which makes the mixture's multiple least at three times that
+_AT_ANY_LOOK = 2e-14  # a share too small to count. It caps the multiple near 8, where floats lose the level.
 
 
 @dataclass(frozen=True)
@@ -31,23 +33,35 @@ class Looks:
         if self.planned is not None:
             check_number("planned", self.planned, 2, 1e15)
 
+    def _shapes(self, planned: float) -> tuple[float, float]:
+        "The band's multiple for each unit of c, and the mixture's r."
+        done = self.rows / planned
+        return max(1, 2 * done - 1) / np.sqrt(done), _MIXING * done
+
     def level(self, level: float) -> float:
         "The level at one look that gives `level` over all of them."
         check_level(level)
         if self.planned is None:
             return level
-        r = _AT_PLANNED * self.rows / self.planned
-        multiple = np.sqrt((1 + 1 / r) * (np.log1p(r) - 2 * np.log(1 - level)))
-        return float(min(1 - 2 * ndtr(-multiple), _HIGHEST))
+        budget = 1 - level
+        shape, r = self._shapes(self.planned)
+        band = -ndtri(_BY_THE_PLAN * budget / 4) * shape
+        mixture = np.sqrt((1 + 1 / r) * (np.log1p(r) - 2 * np.log(_BEYOND_THE_PLAN * budget)))
+        outside = max(2 * ndtr(-min(band, mixture)), _AT_ANY_LOOK * budget, np.finfo(float).eps)
+        return float(1 - outside)
 
-    def p_value(self, plain: Any) -> Any:
-        "The least α at which the sequence excludes no effect now, from the usual p-value."
+    def p_value(self, plain: Any, sides: int = 2) -> Any:
+        "The least budget at which the sequence rejects now, from the usual p-value of so many `sides`."
         if self.planned is None:
             return plain
-        r = _AT_PLANNED * self.rows / self.planned
-        return np.minimum(np.sqrt(1 + r) * np.exp(-(ndtri(plain / 2) ** 2) * r / (2 * (1 + r))), 1.0)
+        shape, r = self._shapes(self.planned)
+        t = -ndtri(np.minimum(plain / sides, 0.5))
+        by_band = 4 * ndtr(-t / shape) / _BY_THE_PLAN
+        by_mixture = np.sqrt(1 + r) * np.exp(-(t**2) * r / (2 * (1 + r))) / _BEYOND_THE_PLAN
+        two_sided = np.minimum(np.minimum(by_band, by_mixture), 2 * ndtr(-t) / _AT_ANY_LOOK)
+        return np.minimum(two_sided * sides / 2, 1.0)
 
 
 def every_look(planned: float) -> str:
     "A sentence for a table's reader."
-    return f"Intervals and p-values hold at every look, and are sharpest near {planned:,.0f} rows."
+    return f"Intervals and p-values hold at every look, and are sharpest at {planned:,.0f} rows."

@@ -21,7 +21,7 @@ from .events import Range, impossible_threats
 from .hypothesis import HypothesisTest, margin_test, t_statistic, upper_tail, wald_test
 from .joint import Linked
 from .log_scale import additive, from_additive
-from .looks import Looks
+from .looks import Looks, every_look
 from .risks import Risks
 from .robust import WEAK_F, ReducedForm, strength, weak_threats
 from .variance import FEWEST_DOF, Estimate, as_influences, critical_value
@@ -43,7 +43,8 @@ NOT_CONTRASTED = (
     "The arms were offered to different people, so they are not contrasted. Keep those who could have had "
     "either with subset=."
 )
-_OF_THE_STUDY = ("n_used", "n_clusters", "n_crossed_clusters", "left_out", "design")  # a contrast keeps these
+# The details that a contrast keeps.
+_OF_THE_STUDY = ("n_used", "n_clusters", "n_crossed_clusters", "left_out", "design", "variance")
 _NOTABLE = 0.02  # a smaller share of the variance moves the standard error by under 1%
 
 # %% ../../nbs/inference/result.ipynb #5915c214
@@ -89,6 +90,8 @@ class Result(Estimated):
         design = _design_of(study)
         if design:
             details["design"] = design
+        if study.conventional:
+            details["variance"] = "conventional"
         if possible is not None:
             details["possible"] = list(possible)
         definition = Estimand.named(study, estimand)
@@ -163,15 +166,21 @@ class Result(Estimated):
 
     @property
     def _risks(self) -> Risks | None:
-        "For an odds ratio, or a risk ratio with few events, what its robust set is made from."
+        "For an odds ratio, or for risks with few events, what the score test is made from."
         return Risks.from_dict(self.details["risks"]) if "risks" in self.details else None
 
     def _inverted(self, at: int, robust: bool) -> "Result | None":
         "A term's own result, where its test is the robust set's: with few events, or if `robust` and weak."
         own = self._own(at)
-        if own.reduced_form is None or len(own.reduced_form.outcome) > 1:
-            return None
-        return own if own.details.get("few_events") or (robust and own.weak) else None
+        if own.details.get("few_events"):
+            return own
+        has_one_instrument = own.reduced_form is not None and len(own.reduced_form.outcome) == 1
+        return own if robust and has_one_instrument and own.weak else None
+
+    @property
+    def _lift(self) -> float:
+        "What a ratio is less on this result's scale: 1 for a lift."
+        return float(self.definition.scale == "lift")
 
     def _dof(self, at: int, robust: bool) -> float:
         return (self._inverted(at, robust) or self).dof
@@ -180,7 +189,7 @@ class Result(Estimated):
         "The t statistic for one term being above `value`; if `robust`, one for a weak instrument."
         own = self._inverted(at, robust)
         if own and own._risks:
-            return own._risks.above(value + 1 - self.null, own.dof)
+            return own._risks.above(value + self._lift)
         if own and own.reduced_form:
             moved = own.reduced_form.shifted(-value)
             gap = np.sign(moved.treatment) * moved.outcome
@@ -199,27 +208,32 @@ class Result(Estimated):
         "Whether the first stage is too weak for the usual interval."
         return self.reduced_form is not None and self.reduced_form.first_stage_f < WEAK_F
 
+    @property
+    def is_conventional(self) -> bool:
+        "Whether the standard errors and degrees of freedom are Stata's, as `variance='conventional'` asks."
+        return self.details.get("variance") == "conventional"
+
     def conf_int(
         self,
         *,
         level: float = 0.95,  # The confidence level
         planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> tuple[Any, Any]:  # The low and high ends, each in the shape of `estimate`
-        "The usual interval; for a ratio or a lift, symmetric in the logarithm unless events are few."
+        "The confidence interval. Where events are few, it is the score test's."
         level = Looks(self.n_obs, planned).level(level)
         effect = self._on_additive_scale(self.values)
         margin = critical_value(level, self.dof) * effect.std_error
-        if self.definition.scale != "difference":
-            limits = [effect.mapped(effect.value + side * margin) for side in (-1, 1)]
-            ends = np.array([from_additive(limit, self.definition.scale).value for limit in limits])
-            for at, own in enumerate(map(self._own, range(len(self.terms)))):
-                if own.details.get("few_events") and own.reduced_form is not None:
-                    pieces = own.robust_set(level=level)
-                    ends[:, at] = pieces[0][0], pieces[-1][1]
-            return self._labelled(ends[0]), self._labelled(ends[1])
-        least, most = self.details.get("possible", (-np.inf, np.inf))
-        low = np.maximum(self.values - margin, np.where(self.values >= least, least, -np.inf))
-        high = np.minimum(self.values + margin, np.where(self.values <= most, most, np.inf))
+        limits = [effect.mapped(effect.value + side * margin) for side in (-1, 1)]
+        low, high = (np.array(from_additive(limit, self.definition.scale).value) for limit in limits)
+        for at in range(len(self.terms)):
+            own = self._inverted(at, robust=False)
+            if own:
+                pieces = own.robust_set(level=level)
+                low[at], high[at] = pieces[0][0], pieces[-1][1]
+        if self.definition.scale == "difference":
+            least, most = self.details.get("possible", (-np.inf, np.inf))
+            low = np.maximum(low, np.where(self.values >= least, least, -np.inf))
+            high = np.minimum(high, np.where(self.values <= most, most, np.inf))
         return self._labelled(low), self._labelled(high)
 
     def robust_set(
@@ -233,7 +247,7 @@ class Result(Estimated):
         risks = self._risks
         if risks:
             critical = critical_value(level, self.dof)
-            low, high = (risks.limit(t, self.dof) - 1 + self.null for t in (-critical, critical))
+            low, high = (risks.limit(t) - self._lift for t in (-critical, critical))
             return [(low, high)]
         if self.reduced_form is not None:
             least = -np.inf if self.definition.scale == "difference" else self.null - 1
@@ -270,13 +284,20 @@ class Result(Estimated):
         alternative: str = "two-sided",  # Or "less", "greater" or "equivalence"
         *,
         term: str | None = None,  # Which one, where there are several
+        planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
     ) -> HypothesisTest:
         "Test the effect against a margin, for non-inferiority or equivalence."
         if term is not None or len(self.terms) > 1:
             check_choice("term", term, self.terms)
         at = self.terms.index(term) if term else 0
         above = partial(self._above, at=at, robust=True)
-        return margin_test(above, margin, alternative, self.definition.scale, self._dof(at, robust=True))
+        test = margin_test(above, margin, alternative, self.definition.scale, self._dof(at, robust=True))
+        if planned is None:
+            return test
+        p_value = Looks(self.n_obs, planned).p_value(
+            test.p_value, sides=2 if alternative == "two-sided" else 1
+        )
+        return replace(test, p_value=float(p_value), notes=(*test.notes, every_look(planned)))
 
     def _places(self, names: Iterable[Any]) -> list[int]:
         "Where these terms stand among the result's."
@@ -341,7 +362,7 @@ class Result(Estimated):
         if len(places) == 1:
             return self.test(self.null, term=self.terms[places[0]])
         names = listing(self.terms[at] for at in places)
-        test = wald_test(self._additive[places], f"there is no effect for {names}")
+        test = wald_test(self._additive[places], f"there is no effect for {names}", self.is_conventional)
         return replace(test, notes=(*test.notes, *self.threats))
 
     def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
@@ -419,6 +440,10 @@ def _cautions(estimate: Estimate, reduced_form: ReducedForm | None, study: Study
         notes += weak_threats(reduced_form.first_stage_f, advice)
     if estimate.dof < FEWEST_DOF:
         notes.append(Threat("few_units", units=units, what="the estimate"))
+    elif study.conventional:
+        notes.append(
+            f"The standard error is the conventional one, with {estimate.dof:,.0f} degrees of freedom."
+        )
     elif np.isfinite(estimate.dof):
         how = "intervals use t quantiles"
         if study.crossed_clusters is None:

@@ -175,6 +175,7 @@ class Sampling:
     tied: Codes | None = None  # The strata that count as a whole but lie in several clusters; else −1
     spent: float = 1.0  # Multiplies a variance, for the degrees of freedom that fixed effects have used
     counts: Floats | None = None  # Without clusters: the independent people that each row stands for
+    spare: float = 1.0  # The share of the degrees of freedom that the strata's own levels leave
 
     @property
     def copies(self) -> Floats | float:
@@ -213,9 +214,8 @@ class Sampling:
         if tied is not None:
             strata = np.where(tied < 0, tied.max() + 1 + np.asarray(self.clusters), tied)
             shares += [np.bincount(strata, column) for column in squares.T]
-        return float(
-            min(v.sum() ** 2 / (v @ (v if self.counts is None else v / self.counts)) for v in shares)
-        )
+        counts = (v.sum() ** 2 / (v @ (v if self.counts is None else v / self.counts)) for v in shares)
+        return float(self.spare * min(counts))
 
     def allowing(self, events: Events | UnitVariance | None = None, skew: Skew | None = None) -> "Sampling":
         "The same rows, with these allowances in place of its own."

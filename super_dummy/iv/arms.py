@@ -69,13 +69,14 @@ def _with_contrasts(result: Result, whole: Study, control: str) -> Result:
     "A result of several arms, with their contrasts and tests."
     tested = result
     contrasted = result
-    if any("few_events" in result.related[arm].details for arm in result.terms):
+    is_ratio = result.definition.scale != "difference"
+    if is_ratio and any("few_events" in result.related[arm].details for arm in result.terms):
         differences = {arm: result.related[arm].related["difference"] for arm in result.terms}
         tested = _arms_joined(differences, whole, control)
         if not (result.values > result.null - 1).all():  # a ratio of zero has no logarithm
             contrasted = tested
     contrasts = _contrasts(contrasted, whole, control)
-    if result.definition.scale != "difference":
+    if is_ratio:
         kind = "ratios of two arms" if contrasted is result else "differences"
         result = result.adding(f"The contrasts are {kind}.")
     return result.adding(
@@ -138,9 +139,9 @@ def _as_coefficients(result: Result, whole: Study, arms: Arms) -> Result:
     )
 
 
-def regression_of_arms(whole: Study, arms: Arms) -> Result:
+def regression_of_arms(whole: Study, arms: Arms, variance: str) -> Result:
     "The coefficients of a plain 2SLS regression on every arm."
-    result = two_stage(arms.as_dummies(whole), "2sls")
+    result = two_stage(arms.as_dummies(whole), "2sls", variance)
     arm_of = {f"{whole.treatment_names[0]}[{arm}]": arm for arm in arms.names}
     terms = tuple(arm_of[term] for term in result.terms)
     return _as_coefficients(replace(result, terms=terms), whole, arms)

@@ -10,6 +10,7 @@ __all__ = ['FOR_A_RESULT', 'BESIDE_A_RATIO', 'adjustment_words', 'average_estima
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,14 @@ from super_dummy.iv.attrition.assumptions import (
 from .attrition.bounds import bounds_from
 from .attrition.reference import anchoring
 from .attrition.tipping import Shifts, tipping_points
-from .averages.scales import Means, fit_means, for_long_tail, risks_of, sides_of_ratio
+from super_dummy.iv.averages.scales import (
+    Means,
+    arm_risks,
+    complier_risks,
+    fit_means,
+    for_long_tail,
+    sides_of_ratio,
+)
 from ..scores.aipw import Average, Need, Scores, in_use, moved_covariates, on_everyone
 from ..scores.pseudo_outcomes import response_groups
 from ..study.columns import Codes, Floats
@@ -132,6 +140,11 @@ class Effect:
     terms: tuple[str, ...] | None = None  # Labels, where the average has several values
     per_complier: bool = True  # False for the intention to treat
     outcome_range: Range | None = None  # The possible outcomes, where the user gave them
+    uncalibrated: Average | None = None  # Where `average` holds only if outcomes are missing at random
+
+    def assuming(self, attrition: str) -> "Effect":
+        "The same effect under another assumption about missing outcomes."
+        return replace(self, attrition=attrition, average=self.uncalibrated or self.average)
 
     @cached_property
     def ratio(self) -> Ratio:
@@ -180,9 +193,20 @@ class Effect:
         if self.per_complier and len(itt.value) == 1 and np.isfinite(itt.value).all():
             reduced_form = ReducedForm.of(itt, self.ratio.first_stage)
         possible = effect_range(self.scores.study, not self.per_complier, self.outcome_range)
-        return result_of(
+        result = result_of(
             self.scores, self.attrition, self.estimate, self.estimand, self.terms, possible, reduced_form
         )
+        return self.by_score_test(result, self.per_complier)
+
+    def by_score_test(self, result: Result, per_complier: bool) -> Result:
+        "The result of this effect or of its intention to treat, with the score test if events are few."
+        itt = self.ratio.itt
+        is_one_risk = self.scores.study.two_values is not None and len(itt.value) == 1
+        if not is_one_risk or not itt.added_variances.any() or result.weak or np.isnan(result.values).any():
+            return result
+        stage = self.ratio.first_stage if per_complier else None
+        risks = arm_risks(itt, stage, in_use(self.scores, self.attrition), self.average)
+        return result.adding(details={"few_events": True, "risks": asdict(risks)})
 
     def result(self, scale: str = "difference") -> Result:
         "The estimate, with its intention to treat and first stage, and everything that attrition calls for."
@@ -218,7 +242,10 @@ def reduced_forms(effect: Effect) -> dict[str, Result]:
         effect.ratio.first_stage, wording + "$treatment", stage_range(study), terms, "First stage"
     )
     allowance = for_few_noncompliers(in_use(effect.scores, effect.attrition), effect.average)
-    return {"intention_to_treat": itt, "first_stage": shown_stage(stage, allowance)}
+    return {
+        "intention_to_treat": effect.by_score_test(itt, False),
+        "first_stage": shown_stage(stage, allowance),
+    }
 
 
 def _two_means(effect: Effect) -> dict[str, Result]:
@@ -244,13 +271,22 @@ def _compliance_notes(effect: Effect) -> list[str]:
     return notes
 
 # %% ../../nbs/iv/effect.ipynb #f8f8ec8a
+_OF_THE_SCORE_TEST = ("few_events", "risks")
+
+
+def _less(details: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in details.items() if name not in names}
+
+
 def _with_anchored_error(result: Result, effect: Effect) -> Result:
     "For dropout by reference: the same estimate with its information-anchored variance."
     variances = anchoring(effect.scores, effect.average)
     if effect.per_complier:
         mar = under("mar", effect.scores, effect.average)
         variances = variances * (mar.effect.std_error / mar.itt.std_error) ** 2
-    anchored = replace(effect.bare(), covariance=np.diag(variances), reduced_form=None, linked=None)
+    plain = effect.bare()
+    details = _less(plain.details, *_OF_THE_SCORE_TEST)
+    anchored = replace(plain, covariance=np.diag(variances), reduced_form=None, linked=None, details=details)
     errors = ", ".join(map(number, np.sqrt(variances)))
     note = f"The standard error is the frequentist one. The information-anchored one is {errors}."
     return result.adding(note, related={"information_anchored": anchored})
@@ -263,7 +299,7 @@ def _with_rivals(result: Result, effect: Effect) -> Result:
     related = {}
     notes: list[str] = []
     for name in dict.fromkeys([*rivals_in(study), effect.attrition]):
-        rival = effect if name == effect.attrition else replace(effect, attrition=name)
+        rival = effect if name == effect.attrition else effect.assuming(name)
         try:
             related[name] = rival.bare()
         except ValueError as reason:
@@ -310,7 +346,7 @@ def _with_response_and_bounds(result: Result, effect: Effect) -> Result:
 
 def _with_tipping_points(result: Result, effect: Effect) -> Result:
     "The result with the shifts in the missing outcomes that would overturn it."
-    shifts = Shifts.of(effect.scores, effect.outcome_range, effect.average)
+    shifts = Shifts.of(effect.scores, effect.outcome_range, effect.uncalibrated or effect.average)
     points = tipping_points(effect.scores, effect.ratio.itt, shifts)
     if points.isna().any(axis=None):
         blank = "A blank tipping point means that no possible value of those outcomes would reach it."
@@ -341,12 +377,12 @@ def _as_ratio(difference: Result, effect: Effect, scale: str) -> Result:
     notes = difference.notes
     if form.first_stage_f < WEAK_F and not difference.weak:
         notes = (Threat("weak_ratio", f=form.first_stage_f), *notes)
-    details = {key: value for key, value in difference.details.items() if key != "possible"}
+    details = _less(difference.details, "possible", *_OF_THE_SCORE_TEST)
     if has_few_events:
         details["few_events"] = True
     is_odds = scale == "odds_ratio"
     if (has_few_events or is_odds) and study.two_values == (0, 1) and strength(means.first_stage) >= WEAK_F:
-        details["risks"] = asdict(risks_of(means, used, effect.average, is_odds))
+        details["risks"] = asdict(complier_risks(means, used, effect.average, is_odds))
     return replace(
         ratio,
         reduced_form=form.shifted(shift),

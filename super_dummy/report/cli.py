@@ -15,6 +15,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from inspect import signature
 from itertools import chain
 from pathlib import Path
@@ -37,6 +38,7 @@ from .flags import ARGUMENTS, FORMS, USAGES, in_flags, page_in_flags
 from .sources import Flags, load
 from .typeset import table_format
 from ..scores.partitions.chunks import NeedsRows
+from ..study.elsewhere import for_call, for_value
 from ..study.options import OPTIONS
 
 # %% ../../nbs/report/cli.ipynb #738063b7
@@ -77,12 +79,20 @@ def _propensity(text: str) -> Any:
 _TYPES = {"N": int, "T": float, "P": _propensity, "COL/T": _number_or_name}
 
 
-def _settings(form: str) -> dict[str, Any]:
+def _checked(name: str, choices: list[str], text: str) -> str:
+    "One of a flag's choices. The name of a method that is left to others is told what to use."
+    pointer = for_value(name, text)
+    if pointer and text not in choices:
+        raise argparse.ArgumentTypeError(f"{text!r} is not known. {pointer.removesuffix('.')}")
+    return text
+
+
+def _settings(name: str, form: str) -> dict[str, Any]:
     "What argparse needs for a flag that takes values of this form."
     if not form:
         return {"action": "store_true"}
     if "|" in form:
-        return {"choices": form.split("|")}
+        return {"choices": form.split("|"), "type": partial(_checked, name, form.split("|"))}
     if " " in form:
         return {"nargs": 2, "type": float, "metavar": tuple(form.split())}
     settings = {"metavar": form.rstrip("."), "type": _pair if "=" in form else _TYPES.get(form)}
@@ -114,7 +124,7 @@ def parser() -> argparse.ArgumentParser:
     for title, usages in USAGES.items():
         group = made.add_argument_group(title)
         for name, meaning in zip(ARGUMENTS[title], usages.values()):
-            group.add_argument(flag(name), help=meaning, **_settings(FORMS[name]))
+            group.add_argument(flag(name), help=meaning, **_settings(name, FORMS[name]))
     return made
 
 # %% ../../nbs/report/cli.ipynb #2fb7e001
@@ -137,11 +147,18 @@ def _events(events: list[str], outcomes: list[str]) -> Any:
     return dict(zip(outcomes, events))
 
 
+_OTHERS_FLAGS = {
+    "--alpha": "The command's intervals are at 95%. In Python, pass level= to conf_int.",
+    "--data": "The file comes first, with no flag.",
+}
+
+
 def _flags(argv: Sequence[str] | None) -> Flags:
     "What was typed, in the forms that the calls take."
     known, unknown = parser().parse_known_args(argv)
     if unknown:
-        nearest = suggestion(unknown[0].partition("=")[0], list(map(flag, FORMS)))
+        typed = unknown[0].partition("=")[0]
+        nearest = for_call(typed) or _OTHERS_FLAGS.get(typed) or suggestion(typed, list(map(flag, FORMS)))
         raise ValueError(f"unrecognized arguments: {' '.join(unknown)}. {nearest}")
     flags = vars(known)
     for name, value in flags.items():

@@ -229,19 +229,31 @@ def plot_ranking(
     return ax
 
 # %% ../../nbs/report/effect_plots.ipynb #6522fa54
+_GROUP = "#E3F0F8"
+_UNTREATED = "#EEEEEE"
+_ARM_FILLS = [
+    "#8CC4E8",
+    "#F5B885",
+    "#8FD6BE",
+    "#E3B5D0",
+]  # darker than that grey, so they differ in print too
+
+
 def _boxes(tree: CausalTree | PolicyTree, level: float) -> tuple[pd.DataFrame, str]:
-    "Each node's depth, condition and text; and what they show."
+    "Each node's depth, condition, text and colour as a leaf; and what they show."
     if isinstance(tree, PolicyTree):
         nodes = tree.nodes
         actions = nodes.arm.map(dict(enumerate(tree.arms or ("do not treat", "treat"))))
         shares = nodes.share.map("{:.0%} of people".format)
-        return nodes.assign(text=shares.mask(nodes.leaf, shares + "\n" + actions)), "Whom to treat"
+        fills = [_ARM_FILLS[(arm - 1) % len(_ARM_FILLS)] if arm else _UNTREATED for arm in nodes.arm]
+        texts = shares.mask(nodes.leaf, shares + "\n" + actions)
+        return nodes.assign(text=texts, fill=np.where(nodes.leaf, fills, "white")), "Whom to treat"
     nodes = tree.tidy(level=level)
-    texts = []
+    lines = []
     for _, node in nodes.iterrows():
         interval = intervals([(node.conf_low, node.conf_high)])
-        texts.append(f"{number(node.estimate) or 'undefined'} (n = {node.n_obs:,})\n{interval}")
-    return nodes.assign(text=texts), f"Effect in each group, with {100 * level:g}% interval"
+        lines.append(f"{number(node.estimate) or 'undefined'} (n = {node.n_obs:,})\n{interval}")
+    return nodes.assign(text=lines, fill=_GROUP), f"Effect in each group, with {100 * level:g}% interval"
 
 # %% ../../nbs/report/effect_plots.ipynb #521b6f75
 @spell_checked
@@ -272,7 +284,7 @@ def plot_tree(
                 ax.step([node.depth, node.depth + 1], [row, child], where="mid", **RULE)
         waiting.append(row)
         condition = textwrap.fill(node.condition, 80 // (deepest + 1), max_lines=2, placeholder="…")
-        box = {"boxstyle": "round", "facecolor": "#E3F0F8" if node.leaf else "white", "edgecolor": BLUE}
+        box = {"boxstyle": "round", "facecolor": node.fill if node.leaf else "white", "edgecolor": BLUE}
         note(ax, f"{condition}\n{node.text}", (node.depth, row), (0, 0), ha="center", bbox=box)
     ax.set(xlim=(-0.5, deepest + 0.5), ylim=(last + 0.5, 0.5), xticks=[], yticks=[])
     ax.spines[:].set_visible(False)

@@ -59,6 +59,9 @@ class EffectsTable(Table):
 
     panels: dict[Panel, list[Entry]]  # The whole study's, and then any groups'
     labels: Labels
+    entries: dict[Panel, list[Entry]]  # The same by family, with any indices: one for each row of `tidy`
+    names: list[Any]  # That a label may be given for
+    family_notes: list[str]
 
     def balance(self) -> Table:
         "The covariates' means by arm, with a joint test."
@@ -373,15 +376,18 @@ def effects_table(
     groups = [] if codes is None else list(_groups(whole, column.name, codes, levels, shown))
     entries = {panel: estimated(panel) for panel in [whole, *groups]}
     scales = _scales(entries[whole], families, turned)
-    numbers = _numbers({panel: _by_row(panel, entries[panel], families, scales) for panel in entries}, adjust)
+    by_row = {panel: _by_row(panel, entries[panel], families, scales) for panel in entries}
+    numbers = _numbers(by_row, adjust)
 
     # Set them out, and write the notes.
     header, rows = Arrangement(whole, shown, style, bool(intervals or planned), columns).of(numbers)
-    notes = [*design_notes(whole, with_itt=columns is None), *left_out_notes(whole, entries[whole], shown)]
+    notes = list(design_notes(whole, entries[whole], with_itt=columns is None))
+    notes += left_out_notes(whole, entries[whole], shown)
     n_in_no_group = 0 if codes is None else np.sum(codes[whole.first.positions] < 0)
     if n_in_no_group:
         notes.append(f"{n_in_no_group:,} rows with no {column.name!r} are in the first panel only.")
-    notes += _family_notes(list(entries), families, scales, adjust)
+    family_notes = list(_family_notes(list(entries), families, scales, adjust))
+    notes += family_notes
     if planned:
         notes.append(every_look(planned))
     if intervals or planned:
@@ -389,4 +395,4 @@ def effects_table(
     notes = list(map(shown.note, [" ".join(notes + style.legend), *threat_notes(entries, shown)]))
     title = f"Effects of {shown(request.source_of(whole.first.treatment_names[0]))}"
     numbers = numbers.drop(columns=_FOR_LAYOUT if groups else [*_FOR_LAYOUT, "group"])
-    return EffectsTable(title, header, rows, notes, numbers, entries, shown)
+    return EffectsTable(title, header, rows, notes, numbers, entries, shown, by_row, known, family_notes)

@@ -9,23 +9,25 @@ __all__ = ['Results', 'Comparison', 'compare']
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle
-from string import ascii_lowercase
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from fastcore.basics import groupby
 
 from ..files.labels import label, listing
-from ..inference.display import Detail, Row, intervals, number, rounded
+from ..inference.display import Row, number, rounded
 from ..inference.looks import Looks, every_look
 from ..inference.result import Result, stage_f
 from ..iv.attrition.bounds import Bounds
+from .columns import aligned, design_rows, sentences_by_column, term_rows
+from .design_tables import variance_note
+from .effects_table import EffectsTable
 from .fitting import Verbatim
 from .shown import Shown, as_difference, shown_terms
+from .specifications import Specifications
 from .typeset import Style, Table
-from .wording import Labels, concerned, estimand_note, read_labels
+from .wording import Labels, estimand_note, read_labels
 from ..study.arguments import spell_checked
 from ..study.columns import check_choice
 from ..study.status import Reading
@@ -53,34 +55,6 @@ def _by_row(columns: dict[str, list[Shown]], labels: Labels) -> dict[str, dict[s
             while column in rows.get(name, {}):  # two terms have one label
                 name += f" ({term.term})"
             rows.setdefault(name, {})[column] = term
-    return rows
-
-
-def _aligned(rows: dict[str, dict[str, str]], columns: Results) -> list[Row]:
-    "Rows from their cells by column, less any row that is empty."
-    filled = {name: cells for name, cells in rows.items() if any(cells.values())}
-    return [[name, *(cells.get(column, "") for column in columns)] for name, cells in filled.items()]
-
-
-def _term_rows(
-    name: str, terms: dict[str, Shown], level: float | None, style: Style
-) -> dict[str, dict[str, str]]:
-    "One term's cells by row and then by column, with its interval at any `level`."
-    errors = [term.std_error for term in terms.values()]
-    precision = style.precision(errors, (term.estimate for term in terms.values()))
-    rows: dict[str, dict[str, str]] = defaultdict(dict)
-    for column, term in terms.items():
-        if term.bounds:
-            rows[name][column] = intervals([term.bounds], precision)
-        else:
-            rows[name][column], error = style.cells(term.estimate, term.std_error, precision, term.p_value)
-            rows[Detail("std. error")][column] = error
-        if np.isnan(term.std_error):
-            continue
-        if level:
-            rows[Detail(f"{100 * level:g}% interval")][column] = intervals([term.interval], precision)
-        if term.robust:
-            rows[Detail("robust set")][column] = intervals(term.pieces, precision)
     return rows
 
 # %% ../../nbs/report/tables.ipynb #727e0e47
@@ -126,11 +100,6 @@ def _strengths(result: Result) -> Iterator[tuple[str, float]]:
 def _foot(results: Results, aside: set[str], labels: Labels) -> tuple[list[Row], list[str]]:
     "The rows below the estimates, and notes that list the controls."
     fits = {column: fit for column, fit in results.items() if isinstance(fit, Result)}
-    controls = {column: _controls(fit, aside) for column, fit in fits.items()}
-    sets = {frozenset(names): names for names in controls.values() if names}
-    marks = {
-        key: f" ({letter})" if len(sets) > 1 else "" for key, letter in zip(sets, cycle(ascii_lowercase))
-    }
     rows: dict[str, dict[str, str]] = defaultdict(dict)  # the cells, by row and then by column
     for column, result in results.items():
         names = filter(None, [result.definition.outcome, _details(result).get("denominator")])
@@ -140,20 +109,15 @@ def _foot(results: Results, aside: set[str], labels: Labels) -> tuple[list[Row],
     for column, fit in fits.items():
         for name, f in _strengths(fit):
             (rows[name][column],) = rounded([f], 2)
-    if sets:
-        rows["Controls"] = {
-            column: f"Yes{marks[frozenset(names)]}" if names else "No" for column, names in controls.items()
-        }
-    for name in chain(*(_design(fit, "fixed_effects") for fit in fits.values())):
-        rows[f"{labels(name)} fixed effects"] = {
-            column: "Yes" if name in _design(fit, "fixed_effects") else "No" for column, fit in fits.items()
-        }
+    controls = {column: _controls(fit, aside) for column, fit in fits.items()}
+    effects = {column: _design(fit, "fixed_effects") for column, fit in fits.items()}
+    design, notes = design_rows(controls, effects, labels)
+    rows |= design
     for column, result in results.items():
         rows["Rows used"][column] = number(_n_used(result))
         rows["Rows with no outcome"][column] = number(result.n_missing or None)
         rows["Clusters"][column] = number(_details(result).get("n_clusters"))
-    notes = [f"Controls{marks[key]}: {', '.join(map(labels, names))}." for key, names in sets.items()]
-    return _aligned(rows, results), notes
+    return aligned(rows, results), notes
 
 
 def _sentences(result: Result | Bounds) -> Iterator[str]:
@@ -170,28 +134,16 @@ def _sentences(result: Result | Bounds) -> Iterator[str]:
         yield f"Standard errors, in parentheses, are clustered by {' and '.join(map(repr, clusters))}."
     elif "n_clusters" not in _details(result):
         yield "Standard errors, in parentheses, are robust."
+    yield variance_note([result])
     yield from (note for note in result.notes if isinstance(note, Reading))
     yield from (threat.finding for threat in threats_in(result.notes))
-
-
-def _notes(results: Results, labels: Labels) -> list[str]:
-    "Each sentence once: first those about every column, and then the rest under their columns' names."
-    about = concerned({name: _sentences(result) for name, result in results.items()})
-    notes: list[str] = []
-    for names, sentences in groupby(about, lambda sentence: tuple(about[sentence])).items():
-        text = labels.note(" ".join(sentences))
-        if len(names) == len(results):
-            notes.insert(0, text)
-        else:
-            notes.append(f"{'; '.join(map(labels, names))} — {text}")
-    return notes
 
 # %% ../../nbs/report/tables.ipynb #320ec1b0
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Table):
     "Several results, one to a column."
 
-    results: Results
+    results: Mapping[str, Result | Bounds | EffectsTable]
     level: float = 0.95
 
     def to_frame(self) -> pd.DataFrame:
@@ -231,7 +183,7 @@ def _labels(given: Mapping[Any, str] | None, results: Results, terms: list[str])
     return read_labels(given, [name for name in names if name not in made], made, " ".join(notes))
 
 # %% ../../nbs/report/tables.ipynb #d1287b15
-def named(results: Mapping[str, Result | Bounds]) -> dict[str, Result | Bounds]:
+def named(results: Mapping[str, Any]) -> dict[str, Result | Bounds]:
     "The results by name, checked."
     usable = isinstance(results, Mapping) and all(isinstance(r, Result | Bounds) for r in results.values())
     if not usable or not results:
@@ -253,9 +205,32 @@ def by_assumption(fit: Result) -> dict[str, Result]:
     return {title: fit.related[key] for key, title in titles.items() if key in fit.related}
 
 # %% ../../nbs/report/tables.ipynb #7a389f60
+def _of_tables(specifications: Specifications, level: float, intervals: bool, style: Style) -> Comparison:
+    "Tables of effects side by side."
+    tables = specifications.tables
+    foot, closing = specifications.foot()
+    header = ["", *map(specifications.labels, tables)]
+    rows = [*specifications.rows(level if intervals else None, style), *foot]
+    notes = list(filter(None, [*specifications.notes(), " ".join(closing + style.legend)]))
+    return Comparison("Effects side by side", header, rows, notes, specifications.numbers(), tables, level)
+
+
+def _tables_in(results: Any, planned: float | None) -> dict[str, EffectsTable]:
+    "The tables of effects by name; none if these are single results."
+    if not isinstance(results, Mapping) or not any(isinstance(one, EffectsTable) for one in results.values()):
+        return {}
+    if not all(isinstance(one, EffectsTable) for one in results.values()):
+        raise ValueError(
+            "results mixes tables of effects with single results. Make every column with effects_table."
+        )
+    if planned is not None:
+        raise ValueError("A table of effects has its own looks. Pass planned= to each effects_table.")
+    return {str(name): table for name, table in results.items()}
+
+
 @spell_checked
 def compare(
-    results: Mapping[str, Result | Bounds],  # Each column's heading and its result
+    results: Mapping[str, Result | Bounds | EffectsTable],  # Each column's heading, and its result or table
     *,
     level: float = 0.95,  # The confidence level
     planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
@@ -266,8 +241,12 @@ def compare(
     digits: int | None = None,  # Decimals; by default to the second digit of each row's least error
 ) -> Comparison:
     "Set results side by side."
-    fits = named(results)
     style = Style(digits, bool(stars))
+    wanted = None if terms is None else [label(term) for term in np.atleast_1d(np.asarray(terms, object))]
+    tables = _tables_in(results, planned)
+    if tables:
+        return _of_tables(Specifications.of(tables, level, wanted, labels), level, intervals, style)
+    fits = named(results)
     columns = {}
     controls: set[str] = set()
     for name, fit in fits.items():
@@ -278,7 +257,7 @@ def compare(
             columns[name] += more
             controls.update(term.term for term in more)
     known = list(dict.fromkeys(term.term for term in chain(*columns.values())))
-    chosen = known if terms is None else [label(term) for term in np.atleast_1d(np.asarray(terms, object))]
+    chosen = known if wanted is None else wanted
     for name in chosen:
         check_choice("terms", name, known)
     shown = _labels(labels, fits, known)
@@ -287,15 +266,16 @@ def compare(
 
     rows = []
     last = []  # the controls, which get no interval
-    for name, by_column in _by_row(columns, shown).items():
-        if any(term.term in controls for term in by_column.values()):
-            last += _aligned(_term_rows(name, by_column, None, style), fits)
+    for name, cells in _by_row(columns, shown).items():
+        if any(term.term in controls for term in cells.values()):
+            last += aligned(term_rows(name, cells, None, style), fits)
         else:
-            rows += _aligned(_term_rows(name, by_column, level if intervals else None, style), fits)
+            rows += aligned(term_rows(name, cells, level if intervals else None, style), fits)
     foot, closing = _foot(fits, controls | set(known).difference(chosen), shown)
     if planned:
         closing.append(every_look(planned))
-    notes = list(filter(None, [*_notes(fits, shown), " ".join(closing + style.legend)]))
+    by_column = sentences_by_column({name: _sentences(fit) for name, fit in fits.items()}, shown)
+    notes = list(filter(None, [*by_column, " ".join(closing + style.legend)]))
     header = ["", *map(shown, fits)]
     numbers = _numbers(fits, level, planned)
     return Comparison("Results side by side", header, rows + last + foot, notes, numbers, fits, level)

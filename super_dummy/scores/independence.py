@@ -9,29 +9,22 @@ __all__ = ['sampling_of']
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ..inference.variance import Sampling
 from .inverse_weights import joined_sampling
 from .nuisances import Nuisances
-from ..study.columns import Mask
-from ..study.strata import ROWS_TO_LEARN, cell_means, if_many
+from ..study.columns import Codes, Mask
+from ..study.strata import cell_means, clusters_in
 from ..study.study import Study
 
 # %% ../../nbs/scores/independence.ipynb #3246fa9c
-def _filled_as_one(study: Study, rows: Mask) -> Mask:
-    "The rows of the strata whose few respondents stand for the rest, and so inform only as a whole."
-    missing = rows & ~study.observed
-    if not study.may_have_small_strata or study.absorbed is not None or not missing.any():
-        return np.zeros(len(study), bool)
-    strata = study.stratum
-    cells = pd.DataFrame({"cell": 2 * strata + study.z.astype(np.intp), "unit": study.units})
-    responding = cells[rows & study.observed].drop_duplicates()
-    n_responding = np.bincount(responding.cell, minlength=2 * (strata.max() + 1)).reshape(-1, 2)
-    has_lone_respondent = (n_responding == 1).any(axis=1)[strata]
-    has_missing = (np.bincount(strata, missing) > 0)[strata]
-    is_small = if_many(strata, np.bincount(strata) < ROWS_TO_LEARN)
-    return np.asarray(rows & has_missing & (is_small | has_lone_respondent))
+def _spare(study: Study, clusters: Codes | None, responded: Mask) -> float:
+    "The share of the responding units that is left when each stratum has spent one on its own level."
+    if not study.may_have_small_strata:
+        return 1.0
+    strata = study.stratum[responded]
+    units = np.bincount(strata) if clusters is None else clusters_in(strata, clusters[responded])
+    return float(1 - max(np.count_nonzero(units > 1) - 1, 0) / units.sum())
 
 
 def sampling_of(nuisances: Nuisances, study: Study, whole: Sampling | None = None) -> Sampling:
@@ -44,9 +37,9 @@ def sampling_of(nuisances: Nuisances, study: Study, whole: Sampling | None = Non
     noise = inverse.scaled / np.where(responded * rate > 0, rate, 1)
     if whole:
         return replace(whole, weights=weights, noise=noise)
-    sampling = joined_sampling(study, weights, inverse.alone | _filled_as_one(study, overlap), noise)
+    sampling = joined_sampling(study, weights, inverse.alone, noise)
     if inverse.crossed is None:
-        return sampling
+        return replace(sampling, spare=_spare(study, sampling.clusters, overlap & (responded > 0)))
     # The levels leave fewer of the respondents than of all rows, both to compare and to show their spread.
     n_levels = len(np.unique(study.stratum[overlap])) + inverse.crossed.rank
     free, known = (max(1 - n_levels / n, 1 / n) for n in (overlap.sum(), overlap @ responded))

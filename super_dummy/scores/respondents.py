@@ -14,8 +14,9 @@ import pandas as pd
 
 from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
+from .probabilities import PREDICTS
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import FEWEST_RESPONDENTS, cell_means, crossing, leverage_in
+from ..study.strata import FEWEST_RESPONDENTS, a_row_of_each, cell_means, crossing, leverage_in
 from ..study.study import Study
 
 # %% ../../nbs/scores/respondents.ipynb #8a16f369
@@ -45,9 +46,28 @@ class Respondents:
 
     @cached_property
     def inverse(self) -> Floats:
-        "How many rows of its own cell each respondent stands for."
-        inverse = np.divide(1, self.probability, out=np.zeros(len(self.rows)), where=self.reported)
-        return inverse / np.maximum(cell_means(inverse, self.study.weights * self.rows, self.cells), 1e-300)
+        "How many rows each respondent stands for: of its own cell, unless the thin cells share one rate."
+        pooled = np.divide(1, self.probability, out=np.zeros(len(self.rows)), where=self.reported)
+        own = pooled / np.maximum(cell_means(pooled, self.study.weights * self.rows, self.cells), 1e-300)
+        if not self.thin.any():
+            return own
+        return np.where(self.thin, pooled + self._response_varies() * (own - pooled), own)
+
+    def _response_varies(self) -> float:
+        "How far to believe that response differs between the strata, from 0 to 1."
+        study = self.study
+        people = study.people * self.rows
+        reported = self.reported.astype(float)
+        surplus = people * (reported - cell_means(reported, people, self.groups))
+        pieces = crossing(study.units, study.stratum)
+        by_piece = np.bincount(pieces, surplus)
+        strata = study.stratum[a_row_of_each(pieces)]
+        # If it does not, the product of two units' surpluses has a mean of zero, even within one stratum.
+        squares = np.bincount(strata, by_piece**2)
+        products = np.bincount(strata, by_piece) ** 2 - squares
+        variance = 2 * (squares @ squares - np.sum(by_piece**4))
+        t = products.sum() / np.sqrt(variance) if variance > 0 else 0.0
+        return float(np.clip(t - PREDICTS + 0.5, 0, 1))
 
     @cached_property
     def thin(self) -> Mask:
@@ -111,7 +131,20 @@ class Respondents:
         fitted += self.levels(residual - fitted)
         fitted += self.slopes @ ((weights * (residual - fitted)) @ self.slopes)
         left = self.reported * (residual - fitted)
-        return np.where(self.thin, fitted + self.inverse * left, in_cells) + self.borrowed() * left
+        filled = np.where(self.thin, fitted + self.inverse * left, in_cells) + self.borrowed() * left
+        centre = cell_means(filled, self.study.weights * self.rows, self.cells)
+        return np.where(
+            self.thin | (self.rate == 1), centre + (filled - centre) * self._enlargement(), filled
+        )
+
+    def _enlargement(self) -> Floats:
+        "What makes up for a stratum's level being fitted to its few respondents, and not to all of its rows."
+        study = self.study
+        n_rows, n_reported = (
+            np.bincount(study.stratum, study.people * rows) for rows in (self.rows, self.reported)
+        )
+        lost = (n_rows - n_reported) / np.maximum((n_rows - 2) * (n_reported - 1), 1)
+        return np.asarray(np.sqrt(1 + lost)[study.stratum])
 
     def crossed(self, residual: Floats) -> Floats:
         "`completed`, for a study with absorbed effects."

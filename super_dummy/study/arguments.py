@@ -29,6 +29,7 @@ import pandas as pd
 
 from ..files.labels import suggestion
 from .columns import shown
+from .elsewhere import for_argument
 from .options import OPTIONS, Options, options_of
 from .progress import one_line
 
@@ -86,7 +87,7 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
         for name, value in (dict(zip(known, args)) | kwargs).items():
             if name not in known and not (takes_options and name in OPTIONS):
                 owner = type(args[0]).__name__ if is_estimator else function.__name__
-                hint = suggestion(name, [other for other in known if other != "self"])
+                hint = for_argument(name, known) or suggestion(name, [one for one in known if one != "self"])
                 raise UnknownArgument(f"{owner} has no argument {name!r}. {hint}")
             kind = allowed.get(name)
             if kind and value is not None and not isinstance(value, kind[0]):

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from ..files.frames import as_pandas, in_pandas_types, is_partitioned
 from ..files.labels import MISSING_WORDS, folded, label, listing, suggestion
 from ..files.written import are_padded_codes
+from .elsewhere import for_value
 
 # %% ../../nbs/study/columns.ipynb #ecc1c0a1
 Floats: TypeAlias = NDArray[np.float64]
@@ -62,7 +63,8 @@ def number_list(name: str, values: Any) -> Floats:
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
     "Refuse a `value` that is not among `choices`."
     if not isinstance(value, Hashable) or value not in list(choices):
-        raise ValueError(f"{argument}={shown(value)} is not known. {suggestion(value, choices)}")
+        cure = for_value(argument, value) or suggestion(value, choices)
+        raise ValueError(f"{argument}={shown(value)} is not known. {cure}")
 
 # %% ../../nbs/study/columns.ipynb #c03a4c45
 def check_unique_names(names: Collection[Any]) -> None:

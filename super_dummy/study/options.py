@@ -68,6 +68,10 @@ class Options(TypedDict, total=False):
     estimator: Annotated[
         str | None, Option("2sls|liml|jackknife", "by default the last for many instruments")
     ]
+    variance: Annotated[
+        str,
+        Option("corrected|conventional", "of a regression; the second is Stata's and fixest's", "corrected"),
+    ]
     bootstrap: Annotated[int, Option("N", "draws of the wild cluster bootstrap, such as 9999", 0)]
     random_state: Annotated[int, Option("N", "the seed", 0)]
     n_jobs: Annotated[int, Option("N", "threads; −1 for all cores", -1)]
@@ -89,7 +93,9 @@ class Limit(NamedTuple):
 _BY_REFERENCE = "attrition=jump_to_reference attrition=copy_reference"
 LIMITS = {
     # Of a call
-    "scores": Limit("absorb estimator bootstrap", "is for a regression. Use tsls, or method='tsls'."),
+    "scores": Limit(
+        "absorb estimator variance bootstrap", "is for a regression. Use tsls, or method='tsls'."
+    ),
     "complete cases": Limit(
         f"auxiliary attrition=latent {_BY_REFERENCE} scale outcome_range",
         "has no meaning in a regression on the complete cases. Use cace, or method='adjusted'.",

@@ -34,7 +34,7 @@ def _leaves(given: Any) -> Iterator[Any]:
 _COLUMN_OPTIONS = [name for name, option in OPTIONS.items() if option.form in ("COL", "COL...", "P")]
 _KNOWN_BY_NAME = ("covariates", "auxiliary", "strata", "cluster")  # which results and checks list by name
 _ONE_COLUMN = ("denominator", "exposure", "confidence", "on_treatment", "follow_up")
-_OWN_COLUMNS = ("by", "membership", "confidence", "complier", "baselines", "rules", "cost")
+_OWN_COLUMNS = ("by", "membership", "verified", "confidence", "complier", "baselines", "rules", "cost")
 
 
 @dataclass(frozen=True, eq=False)

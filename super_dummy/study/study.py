@@ -95,6 +95,7 @@ class Study:
     horizon: float | None = None  # The time at which `y` measures it
     measure: str | None = None  # "risk" or "restricted_mean"
     randomized: bool | None = None  # Whether assignment was random within the strata, where the user says
+    conventional: bool = False  # Whether a regression's errors are to be Stata's, whatever the design
     together: Codes | None = None  # Rows that seem to have been assigned as one, such as a class
     vouched: tuple[str, ...] = ()  # The columns that the user says are as measured
     counts: Floats | None = None  # The independent people that each row stands for, where that is not one

@@ -68,6 +68,12 @@ THREATS = {
     "extrapolation, and the interval does not allow for that.",
     "repeated_subjects": "Rows with one {name!r} always share their arm, so they may not be independent, and"
     " the interval may be too narrow.",
+    "not_a_mixture": "The effect {sign}. So the probabilities are not calibrated, or say more about the "
+    "effect than who is a member, and unmixing is biased.",
+    "never_verified": "Nobody like {percent:.2g}% of the study was verified. Their membership rests on the "
+    "prediction alone, and the interval does not allow for that.",
+    "loss_by_membership": "Among the verified rows, true membership predicts who is lost to follow-up. The "
+    "model of that loss cannot see it, so each group's effect may lean toward the others'.",
     "stated": "{text}",
 }
 # Advice that names a call or an argument. It is for the analyst, so a table for a paper leaves it out.
@@ -76,6 +82,9 @@ _ADVICE = {
     "unrecorded_treatment": "If the treated really do not drop out, say so with sd.as_measured.",
     "crossovers": "If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
     "contamination": "cace with control= keeps the arms apart.",
+    "not_a_mixture": "Check true membership for a random sample of the rows, and pass that as verified=.",
+    "never_verified": "Verify some of them too, or leave them out with subset=.",
+    "loss_by_membership": "Compare it with the effect among the verified members alone, by subset=.",
     "switching": "If people switched, use switching_effect, or name the assignment alone for the intention "
     "to treat. If {name!r} was settled at the start, say so with sd.as_measured.",
     "after_assignment": "If it is an earlier visit that predicts dropping out, pass it as auxiliary=.",

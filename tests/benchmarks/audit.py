@@ -16,6 +16,7 @@ import pandas as pd
 from audit_calls import CALLS
 from audit_forms import FORMS, differences
 from audit_results import ROUNDING, incoherences
+from audit_standard import beside_the_standard
 from audit_studies import BY_MODIFIER, CONFOUNDED, FACTORS, SIZES, draw, made_valid
 from joblib import Parallel, delayed
 from scipy.stats import binom
@@ -44,6 +45,10 @@ LEAST_COVERAGE = 0.92
 MOST_AT_ONE_END = 0.04
 BEYOND_CHANCE = 0.025  # the probability of a count so bad, in a level that just meets the mark
 FAR = 4  # standard errors
+BESIDE = ["rejects", "standard_rejects", "standard_covers", "width"]
+MOST_POWER_LOST = 0.03
+MOST_FALSE_FINDS = 0.06  # above this, or under LEAST_STANDARD, the standard analysis has not kept its level
+LEAST_STANDARD = 0.94
 
 
 def pick(levels, wanted, rng, weights=None):
@@ -158,8 +163,9 @@ def judged(study):
     row["alarms"] = false_alarms(study.levels, found.threats)
     if result is not None:
         row["incoherent"] = "; ".join(incoherences(result))
-    if found.null is not None and study.levels["effect"]:
+    if found.null is not None:
         row["rejects"] = float(not holds(found.pieces, found.null))
+        row |= beside_the_standard(study, found)
     return row
 
 
@@ -179,7 +185,7 @@ def audit_one(seed, only):
 def audit(seeds, only=None, n_jobs=1):
     """A row for each study. With `only={"form": ["none"]}`, no question is put a second time."""
     rows = Parallel(n_jobs, batch_size=10)(delayed(audit_one)(seed, only or {}) for seed in seeds)
-    columns = [*SHOWN, "seed", *SCORES, "rejects", "related", "form", "gap", *FAULTS, "seconds"]
+    columns = [*SHOWN, "seed", *SCORES, *BESIDE, "related", "form", "gap", *FAULTS, "seconds"]
     table = pd.DataFrame(rows, columns=columns).set_index("seed")
     return table.astype(dict.fromkeys(FAULTS, object)).fillna(dict.fromkeys(FAULTS, ""))
 
@@ -216,6 +222,38 @@ def by_level(table):
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def power(table):
+    """How often we and the standard analysis find an effect where there is one, and where there is none."""
+    real = table[table.effect]
+    null = table[~table.effect]
+    lost = real.standard_rejects - real.rejects
+    keeps_level = (
+        null.standard_rejects.mean() <= MOST_FALSE_FINDS and table.standard_covers.mean() >= LEAST_STANDARD
+    )
+    return {
+        "effects": len(real),
+        "power": real.rejects.mean(),
+        "standard_power": real.standard_rejects.mean(),
+        "error_of_gap": lost.sem(),
+        "width": table.width.median(),
+        "size": null.rejects.mean(),
+        "standard_size": null.standard_rejects.mean(),
+        "coverage": table.covers.mean(),
+        "standard_coverage": table.standard_covers.mean(),
+        "flags": "power" if keeps_level and lost.mean() > MOST_POWER_LOST + lost.sem() else "",
+    }
+
+
+def power_by_level(table):
+    """That comparison in all the studies that have a standard analysis, and at each level of each factor."""
+    table = table.dropna(subset="standard_rejects")
+    rows = {("all", ""): power(table)}
+    for factor in SHOWN:
+        if factor != "effect":
+            rows |= {(factor, str(level)): power(own) for level, own in table.groupby(factor)}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def by_form(table):
     forms = table.assign(differ=table.differs != "").groupby("form")
     return forms.agg(studies=("differ", "size"), differ=("differ", "sum"), largest_gap=("gap", "max"))
@@ -224,7 +262,9 @@ def by_form(table):
 def figures(table):
     """The rows of the table on the audit's page."""
     related = related_scores(table)
-    levels = by_level(table)
+    powers = power_by_level(table)
+    overall = powers.iloc[0]
+    levels = pd.concat([by_level(table), powers])
 
     def flagged(*flags):
         found = levels.index[levels["flags"].str.contains("|".join(flags))]
@@ -246,7 +286,12 @@ def figures(table):
         "Levels where one end misses over 4%, likewise": flagged("too_low", "too_high"),
         "Headlines that miss by over four standard errors": f"{(table.miss.abs() > FAR).sum()}",
         "Their mean miss, in standard errors": f"{table.miss.mean():.2f}",
-        "True effects that are found": f"{table.rejects.mean():.0%}",
+        "True effects that are found": f"{table.rejects[table.effect].mean():.0%}",
+        f"The same in the {overall.effects:,} with a standard analysis; and by that analysis": (
+            f"{overall.power:.1%}; {overall.standard_power:.1%}"
+        ),
+        "Median width of our intervals over the standard ones": f"{overall.width:.2f}",
+        "Levels where over three points of power are lost": flagged("power"),
         "Studies with a false alarm": f"{(table.alarms != '').mean():.1%}",
         "Results that contradict themselves": count("incoherent"),
         "Answers that differ in another form": f"{count('differs')} of {table.form.count():,}",
@@ -280,6 +325,7 @@ def report(table, every_level=False):
     levels = by_level(table)
     if every_level:
         print_if_any("Every level", levels)
+        print_if_any("Beside the standard analysis", power_by_level(table))
         print_if_any("Every form", by_form(table))
     print_if_any("Flagged levels", levels[levels["flags"] != ""])
     scores = pd.concat([table[SCORES].assign(quantity="headline"), related_scores(table)])

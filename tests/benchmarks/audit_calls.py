@@ -195,9 +195,52 @@ def subgroup_effect(study):
     unsure = study.rng.random(len(study.df)) < (0 if study.levels["loss"] == "by_group" else 0.2)
     df = study.df.assign(member=study.df.g.mask(unsure))
     fit = study.ask(sd.subgroup_effect, df, *ROLES, membership="member", **grouped(study))
+    return group_answer(fit, study, "membership")
+
+
+def group_answer(fit, study, name):
+    """The effect in the second of the study's groups, with everyone else's and the gap."""
     others = beside(fit, {"everyone_else": study.effect(0), "difference": study.effect(1) - study.effect(0)})
-    related = {f"membership: {name}": one for name, one in others.items()}
+    related = {f"{name}: {key}": one for key, one in others.items()}
     return answer(fit, study.effect(1), related=related | beside_an_effect(fit, study, 1))
+
+
+def recorded_group(study):
+    """The records have a known sensitivity and specificity, and a tenth of them are blank."""
+    rng, df = study.rng, study.df
+    accuracy = [(0.9, 0.9), (0.8, 0.95), (0.75, 0.75)][rng.integers(3)]
+    is_right = rng.random(len(df)) < np.where(df.g == 1, *accuracy)
+    records = pd.Series(np.where((df.g == 1) == is_right, "yes", "no")).mask(rng.random(len(df)) < 0.1)
+    member = sd.membership(records, "yes", accuracy=accuracy, weights=df.get("w"))
+    fit = study.ask(
+        sd.subgroup_effect, df.assign(member=member), *ROLES, membership="member", **grouped(study)
+    )
+    return group_answer(fit, study, "accuracy")
+
+
+def predicted_group(n_groups, study):
+    """An uncalibrated model reads x as well as the group. Who is verified may depend on what is seen."""
+    rng, df = study.rng, study.df
+    predicted = expit(
+        rng.choice([0, 1, 3]) * (2 * df.g - 1) + df.x.clip(-3, 3) + rng.normal(size=len(df)) + 0.5
+    )
+    high = df.y.fillna(0) > df.y.median()
+    chance = [0.25, 0.1 + 0.4 * predicted, 0.15 + 0.25 * (df.z == df.z.iloc[0]), 0.15 + 0.25 * high][
+        rng.integers(4)
+    ]
+    unchecked = rng.random(len(df)) > chance
+    if n_groups == 2:
+        df = df.assign(predicted=predicted, checked=df.g.mask(unchecked))
+        given = {"membership": "predicted", "verified": "checked"}
+        return group_answer(
+            study.ask(sd.subgroup_effect, df, *ROLES, **given, **grouped(study)), study, "verified"
+        )
+    labels = pd.Series(np.where(df.g == 1, "a", rng.choice(["b", "c"], len(df))))
+    df = df.assign(a=predicted, b=(1 - predicted) / 3, checked=labels.mask(unchecked))
+    fit = study.ask(
+        sd.subgroup_effect, df, *ROLES, membership=["a", "b"], verified="checked", **grouped(study)
+    )
+    return answer(fit, study.effect(1), related={"verified: second group": answer(fit, study.effect(0), 1)})
 
 
 def quantile_effects(study):
@@ -336,6 +379,15 @@ def exclusion(study):
     """The instrument adds a known amount to the outcome."""
     df = study.df.assign(y=study.df.y + 0.2 * study.df.z)
     table = study.ask(sd.exclusion_sensitivity, df, *ROLES, direct=0.2, **study.arguments)
+    return from_row(table.iloc[0], study.effect(), table.attrs["threats"])
+
+
+def exclusion_formula(study):
+    df, arguments = linear(study)
+    text = f"y ~ {' + '.join(arguments.get('covariates', ['1']))} | {arguments.get('strata', 0)} | d ~ z"
+    df = df.assign(y=df.y + 0.2 * (df.z == arguments.get("assigned", 1)))
+    given = without(arguments, "covariates", "strata")
+    table = study.ask(sd.exclusion_sensitivity, df, formula=text, direct=0.2, **given)
     return from_row(table.iloc[0], study.effect(), table.attrs["threats"])
 
 
@@ -544,9 +596,11 @@ def fourteen_looks(study):
     df, ends = study.df.sample(frac=1, random_state=1), []
     for day in range(1, 15):
         fit = sd.cace(df.head(len(df) * day // 14), *ROLES, **study.arguments)
+        margin = fit.test(study.effect(), planned=len(df))
         ends.append(
             np.ravel(fit.robust_set(planned=len(df)))[[0, -1]] if fit.weak else fit.conf_int(planned=len(df))
         )
+        assert fit.weak or (margin.p_value > 0.05) == (ends[-1][0] < study.effect() < ends[-1][1])
     return Answer(np.nan, [(max(low for low, _ in ends), min(high for _, high in ends))], study.effect())
 
 
@@ -648,11 +702,21 @@ CALLS = {
         2,
     ),
     "subgroup_effect": Call(subgroup_effect, PLAIN | ASKED),
+    "recorded_group": Call(
+        recorded_group, PLAIN | ASKED | {"loss": [one for one in NO_VISIT if one != "by_group"]}
+    ),
+    "predicted_group": Call(partial(predicted_group, 2), PLAIN | ASKED | {"size": sizes(1000)}, 2),
+    "predicted_groups": Call(partial(predicted_group, 3), PLAIN | ASKED | {"size": sizes(1000)}),
     "first_stage": Call(partial(share_of_compliers, sd.first_stage), OFFERED | HUGE),
     "complier_profile": Call(partial(share_of_compliers, sd.complier_profile), OFFERED),
     "compliance_model": Call(partial(share_of_compliers, sd.compliance_model), OFFERED),
     "type_dummies": Call(type_dummies, OFFERED),
     "tsls": Call(tsls, COMPLETE | TWO | HUGE, 2),
+    # Stata's errors hold where no correction is called for.
+    "tsls_conventional": Call(
+        partial(tsls, variance="conventional"),
+        COMPLETE | TWO | {"size": sizes(300), "design": ["coin", "sites"], "outcome": ["normal", "count"]},
+    ),
     "tsls_judges": Call(
         partial(judges, estimator=None), REBUILT | {"size": sizes(1000), "effect_made": True}
     ),
@@ -696,6 +760,9 @@ CALLS = {
         )
         for method in ("adjusted", "tsls")
     },
+    "exclusion_formula": Call(
+        exclusion_formula, OFFERED | {"design": ["coin", "pairs", "sites", "clusters"]}
+    ),
     "exclusion_sensitivity": Call(
         exclusion,
         only(

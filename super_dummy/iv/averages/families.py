@@ -164,10 +164,15 @@ def _adjusted(panel: Panel, scores: Scores) -> Result:
     return effect.on_scale(result, scale)
 
 
-def _crossed(entries: list[Entry], study: Study, arms: Arms, attrition: str) -> Iterator[Entry]:
+def _crossed(
+    entries: list[Entry], study: Study, arms: Arms, attrition: str, variance: str
+) -> Iterator[Entry]:
     "One outcome's entries where some took another arm's treatment: the coefficients of all arms at once."
     by_arm = {entry.arm: entry.scores for entry in entries if entry.scores}
-    fit = with_crossovers(study, arms, by_arm, attrition) if by_arm else regression_of_arms(study, arms)
+    if by_arm:
+        fit = with_crossovers(study, arms, by_arm, attrition)
+    else:
+        fit = regression_of_arms(study, arms, variance)
     assert fit.linked
     used = fit.linked.positions
     if attrition == "complete":
@@ -198,7 +203,7 @@ def _entries(panel: Panel, term: Term, fitted: dict[Term, Scores]) -> Iterator[E
                 scores.overlap & (scores.study.observed | (panel.attrition != "complete"))
             ]
         else:
-            result = two_stage(pair, "2sls")
+            result = two_stage(pair, "2sls", panel.request.options["variance"])
             used = (result.linked or pair).positions
         yield Entry(key, str(study.outcome_name), arm, result, used, mean, sd, scores)
 
@@ -229,7 +234,8 @@ def estimated(panel: Panel) -> list[Entry]:
     def estimate(term: Term) -> list[Entry]:
         by_arm = list(_entries(panel, term, fitted))
         if panel.arms and panel.crossed:
-            return list(_crossed(by_arm, panel.by_term[term], panel.arms, panel.attrition))
+            variance = request.options["variance"]
+            return list(_crossed(by_arm, panel.by_term[term], panel.arms, panel.attrition, variance))
         return by_arm
 
     by_term = for_each_term(panel.by_term, estimate, request)

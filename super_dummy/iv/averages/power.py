@@ -18,9 +18,15 @@ _FEWEST_UNITS = 2  # in each arm
 _CERTAIN = 30  # standard errors past the critical value, beyond which the noncentral t is not computed
 
 
-def _power(shift: float, units: float, level: float) -> float:
+def _effective(units: float, share: float) -> float:
+    "The effective number of units, as `cace` counts it. The smaller arm has more of the variance."
+    arms = units * np.array([share, 1 - share])
+    return float(np.sum(1 / arms) ** 2 / np.sum(1 / arms**3))
+
+
+def _power(shift: float, effective: float, level: float) -> float:
     "Of a two-sided test, where the truth is `shift` standard errors from zero."
-    dof = units - 2 if units < FEW_CLUSTERS else np.inf
+    dof = max(effective - 2, 1) if effective < FEW_CLUSTERS else np.inf
     cut = critical_value(level, dof)
     if shift >= cut + _CERTAIN:
         return 1.0
@@ -33,7 +39,7 @@ def power(
     n: float | None = None,  # People in both arms together, before any drop out
     effect: float | None = None,  # Among compliers, in the outcome's units
     power: float | None = None,  # The probability of detecting it, such as 0.8
-    std: float = 1.0,  # The outcome's standard deviation within an arm; √(risk × (1 − risk)) for yes or no
+    std: float = 1.0,  # The outcome's standard deviation within an arm; for yes or no, √(risk × (1 − risk))
     compliance: float = 1.0,  # The first stage: take-up if assigned, less take-up if not
     response: float = 1.0,  # The share whose outcome is seen
     cluster_size: float | None = None,  # People in each cluster, if whole clusters are assigned
@@ -70,7 +76,8 @@ def power(
     error_of_one = std * np.sqrt(spread) / compliance
 
     def at(people: float, size: float) -> float:
-        return _power(abs(size) * np.sqrt(people) / error_of_one, people / cluster_size, level)
+        seen = people / cluster_size * (1 - (1 - response) ** cluster_size)  # the units with any outcome
+        return _power(abs(size) * np.sqrt(people) / error_of_one, _effective(seen, share), level)
 
     if n is not None and effect is not None:
         return at(n, effect)

@@ -6,8 +6,8 @@
 __all__ = ['subgroup_effect', 'group_effects']
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #b874300d
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, Unpack
 
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ...dummies.membership import category_probabilities
+from ...dummies.verified import Verified, read_verified
 from ...files.labels import listing
 from ...inference.display import intervals
 from ...inference.hypothesis import equality_test, t_test
@@ -22,11 +23,17 @@ from ...inference.joining import join_along
 from ...inference.log_scale import additive
 from ...inference.result import Result, Term
 from ...inference.robust import WEAK_F, ReducedForm
-from ...inference.variance import stack
 from ..attrition.assumptions import NEEDS
+from super_dummy.iv.averages.unmixing import (
+    GroupAverages,
+    calibrated_averages,
+    unmixed_averages,
+    unmixing_threats,
+    weighted_averages,
+)
 from ..combining import combine
 from ..effect import BESIDE_A_RATIO, FOR_A_RESULT, Effect, average_estimand, result_of
-from ...scores.aipw import Average, Scores
+from ...scores.aipw import Scores
 from ...scores.censoring import cells_of, fit_hazards
 from ...scores.steps import Studies, fit_models, read_studies
 from ...study.arguments import spell_checked
@@ -59,10 +66,14 @@ _MOST_CHECKED = 20  # groups that are checked for having been chosen after assig
 
 
 def conditioned_on(
-    study: Study, probabilities: pd.DataFrame, seed: int, n_jobs: int | None
+    study: Study,
+    probabilities: pd.DataFrame,
+    seed: int,
+    n_jobs: int | None,
+    truth: Sequence[Floats] = (),  # Any verified membership, on which the rows' order may depend too
 ) -> tuple[Study, pd.DataFrame]:
     "The study with its groups in the design, and their probabilities on its rows."
-    (order,) = orders_of([study], list(probabilities.to_numpy().T))
+    (order,) = orders_of([study], [*probabilities.to_numpy().T, *truth])
     study = with_hidden_design(study.take(order))
     probabilities = probabilities.iloc[order].reset_index(drop=True)
     certain = np.where(probabilities.max(axis=1) == 1, probabilities.to_numpy().argmax(axis=1), -1)
@@ -101,9 +112,12 @@ def _fit_with_groups(
         probabilities, n_unknown = read_groups_of(study)
         for column in probabilities.to_numpy().T[:_MOST_CHECKED]:
             check_chosen(study, column == 1, name, "Membership")
-        study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs)
+        truth = (
+            [] if request.own.get("verified") is None else list(_read_truth(request, study, probabilities).T)
+        )
+        study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, truth)
         tables.append(probabilities)
-        if not n_unknown:
+        if not n_unknown or truth:
             return study
         return study.noting(
             f"Membership is unknown in {n_unknown:,} rows, which are given the observed shares."
@@ -149,6 +163,44 @@ def _read_membership(df: pd.DataFrame, membership: ColumnLike, study: Study) -> 
         table[getattr(membership, "attrs", {}).get("baseline", "everyone else")] = rest
     return table, int(unknown.sum())
 
+
+def _read_truth(request: Request, study: Study, probabilities: pd.DataFrame) -> Floats:
+    "Verified membership of the same groups, with NaN in the rows that nobody checked."
+    n_named = len(study.columns(request.df, request.own["membership"], "membership"))
+    columns = study.columns(request.df, request.own["verified"], "verified")
+    truth = read_verified(columns, list(probabilities.columns[:n_named]))
+    others = 1 - truth.sum(axis=1)
+    if n_named < probabilities.shape[1]:
+        truth = np.column_stack([truth, others])
+    elif (others == 1).any():
+        raise ValueError(
+            f"The verified group is none of {listing(probabilities.columns)} beside "
+            f"{first_row(columns[0], others == 1)}, though those hold everyone. Correct it."
+        )
+    fewest = np.array([study.fewest_in_arm(~np.isnan(study.y) & (column == 1)) for column in truth.T])
+    if fewest.min() < 2:
+        raise ValueError(
+            f"{columns[0].name!r} has fewer than two verified rows of "
+            f"{listing(probabilities.columns[fewest < 2])} with an outcome in one arm. Verify more rows: of "
+            "every group, and in both arms."
+        )
+    if not np.isnan(truth).any():
+        _check_is_truth(columns[0].name, truth, probabilities.to_numpy())
+    return truth
+
+
+_RELATED = 3.0  # a t statistic, which any prediction that is worth having passes
+
+
+def _check_is_truth(name: Any, truth: Floats, predicted: Floats) -> None:
+    "Refuse a column with no gaps that is unrelated to the predictions: it may only mark the checked rows."
+    if np.corrcoef(truth[:, 0], predicted[:, 0])[0, 1] * len(truth) ** 0.5 < _RELATED:
+        raise ValueError(
+            f"{name!r} is never missing, and is unrelated to the prediction. verified= must hold true "
+            "membership where it was checked, and be missing elsewhere. If it is everyone's true membership, "
+            "pass it as membership=."
+        )
+
 # %% ../../../nbs/iv/averages/subgroups.ipynb #53b8c01f
 _METHODS = {
     "unmixed": "unmixed from uncertain membership, assuming that its probabilities are calibrated and say "
@@ -157,17 +209,36 @@ _METHODS = {
 }
 
 
-def _group_average(probabilities: Floats, unmix: bool) -> Average:
-    "The average that gives one value for each group."
-    if unmix and not is_dummy(probabilities):
-        return lambda sampling, score: sampling.project(score, None, probabilities)
-    return lambda sampling, score: stack([sampling.mean(score, h) for h in probabilities.T])
+@dataclass(frozen=True, eq=False)
+class _GroupEffects:
+    "A study's scores, and how they are averaged in each group."
+
+    scores: Scores
+    names: tuple[str, ...]
+    attrition: str
+    averages: GroupAverages
+    qualifiers: tuple[str, ...] = ()  # How the groups are known, in words for the estimand
+    notes: tuple[str, ...] = ()
+    uncalibrated: GroupAverages | None = None
+
+    def together(self) -> Effect:
+        "Every group's effect."
+        estimand = average_estimand(self.scores.study, "by group", *self.qualifiers)
+        return Effect(
+            self.scores, estimand, self.averages, self.attrition, self.names, uncalibrated=self.uncalibrated
+        )
+
+    def alone(self, k: int, where: str = "by group") -> Effect:
+        "The effect of the k-th group, which `where` names in the estimand."
+        estimand = average_estimand(self.scores.study, where, *self.qualifiers)
+        uncalibrated = self.uncalibrated.each[k] if self.uncalibrated else None
+        return Effect(self.scores, estimand, self.averages.each[k], self.attrition, uncalibrated=uncalibrated)
 
 
-def _group_effect(
-    scores: Scores, probabilities: pd.DataFrame, method: str, attrition: str, where: str
-) -> Effect:
-    "Every group's effect, where `where` names the groups in the estimand."
+def _by_probability(
+    scores: Scores, probabilities: pd.DataFrame, method: str, attrition: str
+) -> _GroupEffects:
+    "The groups' effects from their probabilities alone."
     study = scores.study
     table = probabilities.to_numpy()
     reported = scores.overlap & ~np.isnan(study.y)
@@ -177,25 +248,42 @@ def _group_effect(
             f"The groups {listing(probabilities.columns[fewest < 2])} have fewer than two outcomes in one "
             "arm: too few for an effect. Merge them with others, or leave them out with subset=."
         )
-    qualifiers = [where] if is_dummy(table) else [where, _METHODS[method]]
-    average = _group_average(table, method == "unmixed")
-    return Effect(
-        scores, average_estimand(study, *qualifiers), average, attrition, tuple(probabilities.columns)
+    effects = _GroupEffects(scores, tuple(probabilities.columns), attrition, weighted_averages(table))
+    if is_dummy(table):
+        return effects
+    effects = replace(effects, qualifiers=(_METHODS[method],))
+    if method == "weighted":
+        return effects
+    averages = unmixed_averages(table)
+    scores.sampling.project(scores.of_outcome, None, table)  # refuses probabilities that tell no groups apart
+    return replace(effects, averages=averages, notes=tuple(unmixing_threats(scores, table)))
+
+
+def _by_verified(scores: Scores, probabilities: pd.DataFrame, truth: Floats, attrition: str) -> _GroupEffects:
+    "The groups' effects from predictions, and the `truth` for some rows."
+    verified = Verified.fit(scores, probabilities.to_numpy(), truth)
+    if (scores.sampling.weights @ verified.weights <= 0).any():
+        raise ValueError("The verified rows are too few to show that every group has members. Verify more.")
+    words = (
+        f"by true membership, which is verified in {scores.study.count(verified.checked):,} rows that are "
+        "taken to be chosen at random given all that is seen"
     )
+    plain = weighted_averages(verified.weights)
+    effects = _GroupEffects(
+        scores, tuple(probabilities.columns), attrition, plain, (words,), verified.threats
+    )
+    if attrition != "mar":
+        return effects
+    return replace(effects, averages=calibrated_averages(scores, verified.weights), uncalibrated=plain)
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #c326d8c5
-def _one_group(effect: Effect, k: int) -> Effect:
-    "The effect of the k-th group alone."
-    return replace(effect, average=lambda sampling, score: effect.average(sampling, score)[k], terms=None)
-
-
-def _as_ratios(effect: Effect, difference: Result, scale: str) -> Result:
+def _as_ratios(effects: _GroupEffects, difference: Result, scale: str) -> Result:
     "Every group's ratio, with its own result beside it, and a test that the ratios are equal."
     by_group = {}
     for k, name in enumerate(difference.terms):
-        group = _one_group(effect, k)
+        group = effects.alone(k)
         by_group[name] = group.on_scale(group.bare(), scale)
-    ratios = join_along(by_group, "group", effect.scores.study, "by group")
+    ratios = join_along(by_group, "group", effects.scores.study, "by group")
     assert ratios.linked
     logarithms = additive(ratios.linked.estimate, scale)
     tests = difference.tests
@@ -206,20 +294,25 @@ def _as_ratios(effect: Effect, difference: Result, scale: str) -> Result:
         ratios,
         definition=replace(difference.definition, scale=scale),
         notes=(*weak, *difference.notes, BESIDE_A_RATIO),
-        related=by_group | {"difference": effect.bare()} | difference.related,
+        related=by_group | {"difference": effects.together().bare()} | difference.related,
         tests=tests,
         tables=difference.tables,
         details={key: value for key, value in difference.details.items() if key != "possible"},
     )
 
 
-def _table(effect: Effect, scale: str) -> Result:
+def _table(effects: _GroupEffects, scale: str) -> Result:
     "Every group's effect, with its first stage and robust set, and a test that they are equal."
+    effect = effects.together()
     equal = equality_test(effect.estimate, "the groups' effects are equal")
-    result = effect.result().adding(tests={"equality": equal})
+    result = effect.result().adding(*effects.notes, tests={"equality": equal})
     result = replace(result, keys=tuple(Term(group=name) for name in result.terms))
     if scale != "difference":
-        result = _as_ratios(effect, result, scale)
+        result = _as_ratios(effects, result, scale)
+    elif effect.scores.study.two_values:  # a group with few events has its own score test
+        with_few = np.flatnonzero(effect.ratio.itt.added_variances).tolist()
+        own = {result.terms[k]: effects.alone(k).bare() for k in with_few}
+        result = result.adding(related={name: one for name, one in own.items() if not one.weak})
     if not effect.scores.study.instrumented:
         return result
     ratio = effect.ratio
@@ -244,34 +337,45 @@ def subgroup_effect(
     instrument: ColumnLike = None,  # The assignment
     *,
     membership: ColumnLike,  # A dummy or a probability, missing where unknown; or K − 1 of them for K groups
+    verified: ColumnLike = None,  # True membership where it was checked: 1, 0, or missing
     method: str = "unmixed",  # Or "weighted", for the W-weighted average
     **options: Unpack[Options],
 ) -> Result:
     "The complier effect in a group, with everyone else's beside it."
     check_choice("method", method, _METHODS)
+    if verified is not None and method == "weighted":
+        raise ValueError("method='weighted' mixes the groups, which verified= tells apart. Leave one out.")
     request = Request.of(
-        "subgroup_effect", df, [outcome], treatment, instrument, options, membership=membership
+        "subgroup_effect",
+        df,
+        [outcome],
+        treatment,
+        instrument,
+        options,
+        membership=membership,
+        verified=verified,
     )
     membership = request.own["membership"]
+    attrition = request.options["attrition"]
     scale = request.options["scale"]
     studies = read_studies(request)
     fitted = _fit_with_groups(studies, membership, partial(_read_membership, request.df, membership))
     is_one_group = len(studies.last.columns(request.df, membership, "membership")) == 1
     results = {}
     for term, (scores, probabilities) in fitted.items():
-        effect = partial(_group_effect, scores, probabilities, method, request.options["attrition"])
-        if is_one_group:
-            group = f"the group {probabilities.columns[0]!r}"
-            inside = _one_group(effect(f"in {group}"), 0)
-            outside = _one_group(effect(f"outside {group}"), 1)
-            results[term] = _beside_the_others(inside, outside, scale)
+        if verified is None:
+            effects = _by_probability(scores, probabilities, method, attrition)
         else:
-            results[term] = _table(effect("by group"), scale)
+            truth = _read_truth(request, scores.study, probabilities)
+            effects = _by_verified(scores, probabilities, truth, attrition)
+        results[term] = _beside_the_others(effects, scale) if is_one_group else _table(effects, scale)
     return combine(results, studies)
 
 
-def _beside_the_others(inside: Effect, outside: Effect, scale: str) -> Result:
-    "A group's effect, with everyone else's, the gap between the two, and its test."
+def _beside_the_others(effects: _GroupEffects, scale: str) -> Result:
+    "The first group's effect, with everyone else's, the gap between the two, and its test."
+    inside = effects.alone(0, f"in the group {effects.names[0]!r}")
+    outside = effects.alone(1, f"outside the group {effects.names[0]!r}")
     gap = inside.estimate - outside.estimate
     wording = "The effect in the group, less everyone else's"
     key = "difference"
@@ -283,7 +387,7 @@ def _beside_the_others(inside: Effect, outside: Effect, scale: str) -> Result:
         "everyone_else": outside.on_scale(outside.bare(), scale),
         key: result_of(inside.scores, inside.attrition, gap, wording),
     }
-    return inside.result(scale).adding(related=related, tests={"equality": t_test(gap, null)})
+    return inside.result(scale).adding(*effects.notes, related=related, tests={"equality": t_test(gap, null)})
 
 # %% ../../../nbs/iv/averages/subgroups.ipynb #652ac3ea
 @spell_checked
@@ -305,8 +409,8 @@ def group_effects(
     fitted = _fit_with_groups(studies, request.own["by"], partial(_read_reports, request))
     results = {}
     for term, (scores, probabilities) in fitted.items():
-        effect = _group_effect(scores, probabilities, "unmixed", request.options["attrition"], "by group")
-        results[term] = _table(effect, request.options["scale"])
+        effects = _by_probability(scores, probabilities, "unmixed", request.options["attrition"])
+        results[term] = _table(effects, request.options["scale"])
     return combine(results, studies)
 
 

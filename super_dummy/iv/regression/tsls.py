@@ -43,7 +43,7 @@ from ...study.arms import Arms
 from ...study.checks.balance import MISMATCH_Z, z_score
 from ...study.columns import ColumnLike, Floats, is_dummy
 from ...study.counts import MANY_INSTRUMENTS
-from ...study.formulas import formula_request
+from ...study.formulas import by_roles_or_formula
 from ...study.options import Options
 from ...study.order import in_order
 from ...study.request import Request
@@ -132,6 +132,15 @@ def _with_dof(stages: Stages, by_way: Sequence[Estimate], loadings: Floats) -> E
     return replace(across_ways(by_way), dof=dof_of(fewest))
 
 
+def _as_in_stata(stages: Stages, by_way: Sequence[Estimate], n_terms: int) -> Estimate:
+    "One estimate from all ways of clustering, with the degrees of freedom that Stata and fixest give it."
+    study = stages.study
+    dof = study.n_clusters - 1 if study.n_clusters else study.count() - stages.n_controls - n_terms
+    if study.crossed_clusters is not None:
+        dof = min(dof, study.crossed_clusters.max())
+    return replace(across_ways(by_way), dof=float(dof))
+
+
 def _at_least(both: Estimate, *by_way: Estimate) -> Estimate:
     "A two-way estimate whose errors are no smaller than either way's alone."
     larger = np.max([way.std_error for way in by_way], axis=0)
@@ -181,11 +190,16 @@ def _with_errors(solution: Solution) -> tuple[Fit, Fit]:
     "The fit with the errors to rely on, and with the conventional ones."
     stages = solution.stages
     by_way = _conventional(solution)
+    if stages.study.merged:
+        by_way = [_over_partitions(stages.study, by_way[0])]
+    effects, forms = zip(*by_way)
+    if stages.study.conventional:
+        n_treatments, n_instruments = solution.second.shape
+        usual = Fit(_as_in_stata(stages, effects, n_treatments), _as_in_stata(stages, forms, n_instruments))
+        return usual, usual
     # Where the clusters are the judges, no instrument's own coefficient has a variance, but the effect has.
     if len(by_way) == 1 and not stages.confined[0]:
-        usual = _over_partitions(stages.study, by_way[0]) if stages.study.merged else by_way[0]
-        return _careful(solution, usual), usual
-    effects, forms = zip(*by_way)
+        return _careful(solution, by_way[0]), by_way[0]
     usual = Fit(_with_dof(stages, effects, solution.loadings), _with_dof(stages, forms, stages.loadings))
     fit = _widened(solution, usual)
     if np.isfinite(fit.effects.dof):
@@ -334,7 +348,9 @@ def _with_controls(result: Result, solution: Solution) -> Result:
     dummies = {
         f"{one.name}[{level}]": (one.name, level) for one in study.schema.covariates for level in one.levels
     }
-    details = {"design": {"dummies": dummies}}
+    details: dict[str, Any] = {"design": {"dummies": dummies}}
+    if study.conventional:
+        details["variance"] = "conventional"
     controls = Result(slopes, covariance, names, estimand, result.n_used, dof=result.dof, details=details)
     if "stata" in result.related:
         result = result.adding(
@@ -344,9 +360,22 @@ def _with_controls(result: Result, solution: Solution) -> Result:
 
 # %% ../../../nbs/iv/regression/tsls.ipynb #f0276b1e
 def two_stage(
-    study: Study, estimator: str | None = None, bootstrap: int = 0, seed: int = 0, with_controls: bool = False
+    study: Study,
+    estimator: str | None = None,
+    variance: str = "corrected",
+    bootstrap: int = 0,
+    seed: int = 0,
+    with_controls: bool = False,
 ) -> Result:
     "Two-stage least squares on a checked study."
+    if variance == "conventional":
+        if estimator == "jackknife":
+            raise ValueError(
+                "variance='conventional' is that of 2SLS or LIML, and the leave-out estimate has none. Leave "
+                "one of them out."
+            )
+        estimator = estimator or "2sls"
+        study = replace(study, conventional=True)
     if estimator in ("jackknife", "liml") and not study.instrumented:
         raise ValueError(
             f"estimator={estimator!r} corrects the bias from a first stage, so it needs instrument=."
@@ -392,7 +421,9 @@ def regression_of(request: Request, study: Study, arms: Arms | None) -> Result:
         study = arms.as_dummies(study)
     options = request.options
     with_controls = bool(request.own.get("with_controls"))
-    return two_stage(study, options["estimator"], options["bootstrap"], request.seed, with_controls)
+    return two_stage(
+        study, options["estimator"], options["variance"], options["bootstrap"], request.seed, with_controls
+    )
 
 # %% ../../../nbs/iv/regression/tsls.ipynb #79a3c373
 @spell_checked
@@ -407,14 +438,7 @@ def tsls(
     **options: Unpack[Options],  # Covariates and any propensity are linear controls; strata are absorbed
 ) -> Result:
     "Two-stage least squares on the complete cases, with robust or clustered errors."
-    wanted = with_controls or None
-    if formula is None:
-        if isinstance(outcome, str) and "~" in outcome and treatment is None:
-            raise ValueError(f"Pass a formula by name, as in formula={outcome!r}.")
-        request = Request.of("tsls", df, [outcome], treatment, instrument, options, with_controls=wanted)
-    elif any(role is not None for role in (outcome, treatment, instrument)):
-        raise ValueError("formula= names the outcome, the treatment and the instrument. Leave those out.")
-    else:
-        request = formula_request(df, formula, options, with_controls=wanted)
+    roles = outcome, treatment, instrument
+    request = by_roles_or_formula("tsls", df, roles, formula, options, with_controls=with_controls or None)
     (study,), arms = prepared(request)
     return regression_of(request, study, arms)

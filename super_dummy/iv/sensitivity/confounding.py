@@ -19,13 +19,12 @@ from ...inference.sensitivity import Sensitivity
 from ...inference.variance import critical_value
 from ..regression.controls import Controls, complete_cases, filled_columns, norms
 from ..regression.stages import Stages, independent
-from .exclusion import fit_effects, reduced_form_of
+from .exclusion import fit_effects, reduced_form_of, sensitivity_request
 from ...learn.absorb import without_singletons
 from ...scores.aipw import Scores, in_use
 from ...study.arguments import spell_checked
-from ...study.columns import Codes, ColumnLike, Floats, check_choice, check_number, number_list
+from ...study.columns import Codes, ColumnLike, Floats, check_number, number_list
 from ...study.options import Options
-from ...study.request import Request
 from ...study.strata import cell_means
 from ...study.study import Study
 
@@ -201,23 +200,22 @@ def confounders(
 @spell_checked
 def confounding_sensitivity(
     df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # Each role is a column's name or a Series
-    treatment: ColumnLike,  # The treatment taken
+    outcome: ColumnLike = None,  # Each role is a column's name or a Series
+    treatment: ColumnLike = None,  # The treatment taken
     instrument: ColumnLike = None,  # One column; by default the treatment itself
     *,
+    formula: str | None = None,  # In place of those roles: "y ~ x | d ~ z"; or "y ~ d + x", treatment first
     shares: Sequence[Any] = _SHARES,  # That a confounder explains: one of both, or (assignment, outcome)
     times: float = 1,  # How strong it is beside each covariate
-    method: str = "adjusted",  # Or "tsls"
+    method: str | None = None,  # "adjusted", which is the default without a formula; or "tsls"
     **options: Unpack[Options],
 ) -> Sensitivity:  # A row for each share and covariate; `attrs` has `to_zero` and `to_insignificance`
     "Bounds on the effect, if a confounder of the assignment and the outcome was left out."
-    check_choice("method", method, ["adjusted", "tsls"])
     check_number("times", times, 0, 1e6)
     pairs = [number_list("Each of shares", one) for one in (shares if np.iterable(shares) else [shares])]
     if not pairs or not all(len(pair) <= 2 and ((pair >= 0) & (pair <= 1)).all() for pair in pairs):
         raise ValueError("shares= must be a list of numbers from 0 to 1, or of pairs of them.")
-    request = Request.of(
-        "confounding_sensitivity", df, [outcome], treatment, instrument, options, method=method
-    )
+    roles = outcome, treatment, instrument
+    request = sensitivity_request("confounding_sensitivity", df, roles, formula, method, options)
     effects = fit_effects(request)
     return Sensitivity.of_arms({term: confounders(*fitted, pairs, times) for term, fitted in effects.items()})
