@@ -360,7 +360,8 @@ def test_bounds_and_extrapolation_allow_for_few_events():
     "With nothing missing and no always-takers, all of these are the complier effect."
     trial = pd.DataFrame({"z": [0] * 200 + [1] * 200, "d": [0] * 250 + [1] * 150, "y": [0] * 396 + [1] * 4})
     ends = ["conf_low", "conf_high"]
-    expected = sd.cace(trial, **ROLES).tidy()[ends].iloc[0]
+    fit = sd.cace(trial, **ROLES)  # whose standard error has the pseudo-events
+    expected = fit.estimate + 1.96 * fit.std_error * np.array([-1, 1])
     beyond = sd.extrapolate(trial, **ROLES)
     manski = sd.attrition_bounds(trial, **ROLES).tidy().loc["manski"]
     for row in (beyond.tidy().loc["att"], beyond.tables["bounds"].loc["att"], manski):

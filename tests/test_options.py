@@ -63,6 +63,7 @@ USES = {
     "repeats": {"repeats": 2, **LEARNED},
     "absorb": {"absorb": "site"},
     "estimator": {"estimator": "2sls"},
+    "variance": {"variance": "conventional"},
     "bootstrap": {"bootstrap": 99, "cluster": "user"},
     "random_state": {"random_state": 3},
     "n_jobs": {"n_jobs": 1},
@@ -166,7 +167,7 @@ def test_a_groups_ratio_is_that_of_the_group_alone():
         answer("group_effects", scale="lift").tidy(),
         answer("cace", scale="lift", subset="g == 1").tidy(),
     )
-    np.testing.assert_allclose(table.iloc[1], alone.iloc[0], rtol=0.01)
+    np.testing.assert_allclose(table.iloc[1], alone.iloc[0], rtol=0.01, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -67,11 +67,12 @@ def test_the_schema_leaves_no_field_out():
     for name, fields in SCHEMA.items():
         kind = classes[name, ""]
         declared = set(getattr(kind, "_fields", None) or kind.__dataclass_fields__)
-        # Code, a regression's second clustering, single rows, and what the checks at intake were told.
+        # Code, a regression's second clustering and variance, single rows, and what the checks were told.
         # A result's keys serve to join it with others, which also needs its rows. Its terms name its arms.
         assert declared - set(fields.values()) <= {
             "moment",
             "crossed_clusters",
+            "conventional",
             "linked",
             "keys",
             "assigned",

@@ -64,7 +64,7 @@ def _by_confidence(reports: pd.Series, dummies: Floats, confidence: ColumnLike) 
 
 
 def _is_pair(accuracy: Any) -> bool:
-    return isinstance(accuracy, tuple | list | np.ndarray) and len(accuracy) == 2
+    return isinstance(accuracy, tuple | list | np.ndarray | pd.Series) and len(accuracy) == 2
 
 
 def _by_accuracy(name: Any, dummies: Floats, reported: Floats, right: Floats) -> Floats:

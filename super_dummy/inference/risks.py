@@ -65,6 +65,12 @@ def _root(falling: Callable[[float], float], low: float, high: float) -> float:
     return float(brentq(falling, low, high, xtol=1e-15))
 
 
+def _most_correlated(first: float, second: float) -> float:
+    "The greatest correlation that two events with these risks can have."
+    low, high = sorted([first, second])
+    return math.sqrt(low * (1 - high) / (high * (1 - low))) if 0 < low <= high < 1 else 0.0
+
+
 def _unskewed(t: float, skewness: float) -> float:
     "The normal quantile z for which t = z + skewness × (z² − 1) / 6."
     bend = min(max(skewness, -_MOST_SKEWED), _MOST_SKEWED) / 6
@@ -136,6 +142,14 @@ class Risks:
         inward = _ROUNDING * max(most - least, 1e-3)
         return _root(score, least + inward * most**2, most - inward * most)
 
+    def _correlation_at(self, untreated: float, treated: float) -> float:
+        "The estimates' correlation, lowered if these risks lie further apart than the estimates do."
+        now = _most_correlated(untreated, treated)
+        seen = _most_correlated(self.untreated.value, self.treated.value)
+        if (treated - untreated) * (self.treated.value - self.untreated.value) < 0:
+            seen = 1.0  # they lie apart the other way, so the whole gap is new
+        return self.correlation * (now / seen if now < seen else 1)
+
     def above(self, effect: float) -> float:
         "The t statistic for the truth being above this effect."
         if self.stage and abs(effect * self.stage[0]) >= 1:  # no two risks lie so far apart
@@ -145,15 +159,16 @@ class Risks:
         gap = self.treated.value - treated - slope * (self.untreated.value - untreated)
         top = self.treated.variance(treated)
         bottom = slope**2 * self.untreated.variance(untreated)
-        variance = top + bottom - 2 * self.correlation * math.sqrt(top * bottom)
+        variance = top + bottom - 2 * self._correlation_at(untreated, treated) * math.sqrt(top * bottom)
         third = self.treated.third_moment(treated) - slope**3 * self.untreated.third_moment(untreated)
         sign = 1.0
         if self.stage:
             stage, error, correlation = self.stage
             variance += effect * error * (effect * error - 2 * correlation * math.sqrt(max(variance, 0)))
             sign = math.copysign(1, stage)
-        if variance <= 0 or abs(gap) < _ROUNDING * variance**0.5:
+        if abs(gap) < _ROUNDING:
             return 0.0
+        variance = max(variance, _ROUNDING**2)
         return sign * _unskewed(gap / variance**0.5, third / variance**1.5)
 
     def limit(self, t: float) -> float:

@@ -38,7 +38,7 @@ from .flags import ARGUMENTS, FORMS, USAGES, in_flags, page_in_flags
 from .sources import Flags, load
 from .typeset import table_format
 from ..scores.partitions.chunks import NeedsRows
-from ..study.elsewhere import for_call, for_value
+from ..study.elsewhere import for_argument, for_value
 from ..study.options import OPTIONS
 
 # %% ../../nbs/report/cli.ipynb #738063b7
@@ -148,7 +148,7 @@ def _events(events: list[str], outcomes: list[str]) -> Any:
 
 
 _OTHERS_FLAGS = {
-    "--alpha": "The command's intervals are at 95%. In Python, pass level= to conf_int.",
+    **dict.fromkeys(["--alpha", "--level"], "The command's intervals are at 95%. Other levels need Python."),
     "--data": "The file comes first, with no flag.",
 }
 
@@ -158,7 +158,8 @@ def _flags(argv: Sequence[str] | None) -> Flags:
     known, unknown = parser().parse_known_args(argv)
     if unknown:
         typed = unknown[0].partition("=")[0]
-        nearest = for_call(typed) or _OTHERS_FLAGS.get(typed) or suggestion(typed, list(map(flag, FORMS)))
+        nearest = _OTHERS_FLAGS.get(typed) or for_argument(typed, ["df", *FORMS])
+        nearest = nearest or suggestion(typed, list(map(flag, FORMS)))
         raise ValueError(f"unrecognized arguments: {' '.join(unknown)}. {nearest}")
     flags = vars(known)
     for name, value in flags.items():

@@ -64,10 +64,10 @@ def variance_note(results: Sequence[Result | Bounds]) -> str:
         f"intervals use t with {least}{' or more' if np.ptp(np.nan_to_num(dofs)) else ''} degrees of freedom"
     )
     if any(isinstance(result, Result) and result.is_conventional for result in results):
-        return f"They are the conventional ones, as in Stata, and {on_dof}."
+        return f"The errors are the conventional ones, as in Stata, and {on_dof}."
     if np.isfinite(min(dofs)):
-        return f"They are corrected for few units, by the jackknife where it matters, and {on_dof}."
-    return "They are corrected for small strata, few events and long tails, where those matter."
+        return f"The errors are corrected for few units, by the jackknife where it matters, and {on_dof}."
+    return "The errors are corrected for small strata, few events and long tails, where those matter."
 
 
 def _sample_note(study: Study) -> str:

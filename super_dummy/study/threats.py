@@ -72,6 +72,10 @@ THREATS = {
     "effect than who is a member, and unmixing is biased.",
     "never_verified": "Nobody like {percent:.2g}% of the study was verified. Their membership rests on the "
     "prediction alone, and the interval does not allow for that.",
+    "corrected_prediction": "The prediction equals the truth in every verified row. If it was corrected "
+    "there, those rows hide its errors, and the estimate is biased.",
+    "reversed_prediction": "True members have lower predictions than the others, so the two columns may be "
+    "about opposite groups. The estimate is for the group that the verified column marks.",
     "loss_by_membership": "Among the verified rows, true membership predicts who is lost to follow-up. The "
     "model of that loss cannot see it, so each group's effect may lean toward the others'.",
     "stated": "{text}",
@@ -83,6 +87,7 @@ _ADVICE = {
     "crossovers": "If the treatment is an amount and not an arm, pass treatment_kind='dose'.",
     "contamination": "cace with control= keeps the arms apart.",
     "not_a_mixture": "Check true membership for a random sample of the rows, and pass that as verified=.",
+    "corrected_prediction": "Pass the predictions as the model made them.",
     "never_verified": "Verify some of them too, or leave them out with subset=.",
     "loss_by_membership": "Compare it with the effect among the verified members alone, by subset=.",
     "switching": "If people switched, use switching_effect, or name the assignment alone for the intention "

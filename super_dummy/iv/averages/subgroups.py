@@ -115,6 +115,9 @@ def _fit_with_groups(
         truth = (
             [] if request.own.get("verified") is None else list(_read_truth(request, study, probabilities).T)
         )
+        if truth and not np.isnan(truth).any():  # the predictions are then needless
+            probabilities = pd.DataFrame(np.transpose(truth), columns=probabilities.columns)
+            study = study.noting("Every row is verified, so the predictions are not used.")
         study, probabilities = conditioned_on(study, probabilities, request.seed, request.n_jobs, truth)
         tables.append(probabilities)
         if not n_unknown or truth:
@@ -190,13 +193,15 @@ def _read_truth(request: Request, study: Study, probabilities: pd.DataFrame) -> 
 
 
 _RELATED = 3.0  # a t statistic, which any prediction that is worth having passes
+_LEAST_SHARE = 0.5  # of the members that are predicted; zeros for unchecked rows would leave far fewer
 
 
 def _check_is_truth(name: Any, truth: Floats, predicted: Floats) -> None:
-    "Refuse a column with no gaps that is unrelated to the predictions: it may only mark the checked rows."
-    if np.corrcoef(truth[:, 0], predicted[:, 0])[0, 1] * len(truth) ** 0.5 < _RELATED:
+    "Refuse a column with no gaps that is unlike the predictions. Its zeros may stand for unchecked rows."
+    t = np.corrcoef(truth[:, 0], predicted[:, 0])[0, 1] * len(truth) ** 0.5
+    if t < _RELATED or (truth.mean(axis=0) < _LEAST_SHARE * predicted.mean(axis=0)).any():
         raise ValueError(
-            f"{name!r} is never missing, and is unrelated to the prediction. verified= must hold true "
+            f"{name!r} is never missing, and does not match the prediction. verified= must hold true "
             "membership where it was checked, and be missing elsewhere. If it is everyone's true membership, "
             "pass it as membership=."
         )
@@ -345,6 +350,15 @@ def subgroup_effect(
     check_choice("method", method, _METHODS)
     if verified is not None and method == "weighted":
         raise ValueError("method='weighted' mixes the groups, which verified= tells apart. Leave one out.")
+    if (
+        isinstance(verified, pd.Series | pd.DataFrame)
+        and isinstance(df, pd.DataFrame)
+        and len(verified) < len(df)
+    ):
+        raise ValueError(
+            "verified= must have a row for everyone, and be missing where nobody checked. If its index is "
+            "that of the checked rows, pass verified.reindex(df.index)."
+        )
     request = Request.of(
         "subgroup_effect",
         df,
@@ -363,11 +377,11 @@ def subgroup_effect(
     is_one_group = len(studies.last.columns(request.df, membership, "membership")) == 1
     results = {}
     for term, (scores, probabilities) in fitted.items():
-        if verified is None:
-            effects = _by_probability(scores, probabilities, method, attrition)
-        else:
-            truth = _read_truth(request, scores.study, probabilities)
+        truth = None if verified is None else _read_truth(request, scores.study, probabilities)
+        if truth is not None and np.isnan(truth).any():
             effects = _by_verified(scores, probabilities, truth, attrition)
+        else:
+            effects = _by_probability(scores, probabilities, method, attrition)
         results[term] = _beside_the_others(effects, scale) if is_one_group else _table(effects, scale)
     return combine(results, studies)
 

@@ -385,6 +385,10 @@ def two_stage(
             "bootstrap= tests the 2SLS or the leave-out estimate, not LIML's. Leave one of them out."
         )
     study, n_missing = complete_cases(study)
+    if study.conventional and study.strata is not None and not study.merged:
+        # Strata are fixed effects like any other there: singletons go, and nested ones cost no freedom.
+        sets = [study.strata] if study.absorbed is None else [study.absorbed, study.strata]
+        study = replace(study, absorbed=np.column_stack(sets))
     if bootstrap or (study.absorbed is not None and len(study.instrument_names) >= MANY_INSTRUMENTS):
         (study,) = in_order([study])  # these may draw random numbers
     stages = Stages.of(without_singletons(study))

@@ -75,7 +75,13 @@ def reduced_form_of(effect: Result) -> ReducedForm:
             f"The effect of {effect.terms[0]!r} is undefined, so nothing can overturn it. Check the "
             "instrument."
         )
-    return effect.reduced_form
+    form = effect.reduced_form
+    if not effect.details.get("few_events") or effect.p_value >= 0.05:
+        return form
+    # The score test has found an effect. Its variance is used, so that no table denies that at the outset.
+    error = abs(form.outcome[0] / effect.test(0).statistic)
+    scale = [min(error / form.covariance[0, 0] ** 0.5, 1), 1]
+    return replace(form, covariance=form.covariance * np.outer(scale, scale))
 
 # %% ../../../nbs/iv/sensitivity/exclusion.ipynb #03c5a426
 _STEPS = np.arange(-4, 13) / 8  # of the intention to treat: the default sizes, which pass both turning points
