@@ -145,3 +145,26 @@ def test_a_covariate_that_only_differs_between_the_groups_is_no_threat_to_unmixi
     fit = sd.subgroup_effect(df, *ROLES, membership="predicted", covariates=["x"])
     assert_finds(fit, 3)
     assert not fit.threats
+
+
+def test_members_may_drop_out_with_their_treatment_unknown():
+    df, rng = city(40_000)
+    df.loc[rng.random(len(df)) < 0.1 + 0.4 * df.member * df.z, ["y", "d"]] = np.nan
+    assert_finds(sd.subgroup_effect(df, *ROLES, **PREDICTED), 2)
+
+
+def test_members_who_drop_out_of_pairs_are_a_threat():
+    df, rng = city(6000)
+    df = df.sort_values("z").assign(pair=lambda t: t.groupby("z").cumcount())
+    df["y"] = df.y.mask(rng.random(len(df)) < 0.1 + 0.4 * df.member)
+    assert "loss_by_membership" in kinds(sd.subgroup_effect(df, *ROLES, **PREDICTED, strata="pair"))
+
+
+@pytest.mark.parametrize("lost", [0, 0.35])
+def test_a_group_in_blocks_of_four_keeps_its_whole_effect(lost):
+    df, rng = city(12_000)
+    df = df.assign(z=np.arange(len(df)) % 2, block=np.arange(len(df)) // 4)
+    df["d"] = df.z * (rng.random(len(df)) < 0.7)
+    df["y"] = df.d * (1 + 2 * df.member) + df.member + rng.normal(0, 0.2, len(df))
+    df["y"] = df.y.mask(rng.random(len(df)) < lost * df.member * df.z)
+    assert_finds(sd.subgroup_effect(df, *ROLES, membership="member", strata="block"), 3)

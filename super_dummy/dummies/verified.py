@@ -31,7 +31,7 @@ from super_dummy.study.columns import (
     read_numbers,
     refuse_rows,
 )
-from ..study.strata import cell_means, crossing, dummy_codes, response_cells
+from ..study.strata import FEWEST_RESPONDENTS, cell_means, crossing, dummy_codes, response_cells
 from ..study.study import Study
 from ..study.threats import ALARM, Threat
 
@@ -162,6 +162,7 @@ class Verified:
         scores: Scores,
         predicted: Floats,  # A column for each group, which together hold everyone
         truth: Floats,  # The same, with NaN in the rows that nobody checked
+        attrition: str = "mar",
     ) -> Self:
         "Recalibrate the predictions, and fit the chance of being verified."
         study = scores.study
@@ -179,7 +180,7 @@ class Verified:
         threats = _mistaken_columns(predicted[checked, :-1], truth[checked, :-1])
         if passed_over.any():
             threats.append(Threat("never_verified", percent=100 * study.count(passed_over) / study.count()))
-        if _decides_loss(scores, predicted, truth):
+        if _is_beyond_calibration(study, attrition) and _decides_loss(scores, predicted, truth):
             threats.append(Threat("loss_by_membership"))
         return cls(weights, checked, tuple(threats))
 
@@ -207,11 +208,26 @@ def _excess_loss(study: Study) -> Floats:
     return np.asarray(lost - np.cumsum(np.bincount(place, lost) / at_risk)[place])
 
 
+_FEW_IN_THIN_CELLS = 0.05  # of the rows, so that those cells can bias the estimate little
+
+
+def _is_beyond_calibration(study: Study, attrition: str) -> bool:
+    "Whether lost outcomes are made up for in a way that calibrating the weights does not correct."
+    cells = crossing(study.stratum, study.z.astype(np.intp))
+    is_thin = np.bincount(cells, study.people * study.observed)[cells] < FEWEST_RESPONDENTS
+    return bool(
+        study.censored
+        or study.auxiliary is not None
+        or attrition != "mar"
+        or is_thin.mean() > _FEW_IN_THIN_CELLS
+    )
+
+
 def _decides_loss(scores: Scores, predicted: Floats, truth: Floats) -> bool:
-    "Whether true membership predicts censoring, or dropping out between visits, beyond the predictions."
+    "Whether true membership predicts who is lost, beyond what the predictions and the covariates do."
     study = scores.study
     checked = ~np.isnan(truth[:, 0])
-    if not (study.censored or study.auxiliary is not None) or not study.without_outcome[checked].any():
+    if not study.without_outcome[checked].any():
         return False
     lost = _excess_loss(study)
     visits = () if study.auxiliary is None else study.auxiliary.T

@@ -19,7 +19,7 @@ from scipy.special import stdtrit
 
 from .events import Events, Skew, UnitVariance
 from ..study.columns import Codes, Floats
-from ..study.strata import leverage_in
+from ..study.strata import cell_means, leverage_in
 
 # %% ../../nbs/inference/variance.ipynb #4f66b4ec
 def check_level(level: float) -> None:
@@ -176,6 +176,7 @@ class Sampling:
     spent: float = 1.0  # Multiplies a variance, for the degrees of freedom that fixed effects have used
     counts: Floats | None = None  # Without clusters: the independent people that each row stands for
     spare: float = 1.0  # The share of the degrees of freedom that the strata's own levels leave
+    counted_twice: tuple[Codes, Floats] | None = None  # Each row's stratum, and a share of its variance
 
     @property
     def copies(self) -> Floats | float:
@@ -252,6 +253,14 @@ class Sampling:
         shares = (weights / weights.sum())[:, None]
         return shares, self.effective_clusters(shares)
 
+    def _counted_once(self, deviations: Floats) -> Floats:
+        "Rows' distances from the mean, less the noise that their strata's own distances hold already."
+        if self.counted_twice is None:
+            return deviations
+        strata, share = self.counted_twice
+        between = cell_means(deviations, self.weights, strata)
+        return np.asarray(between + (deviations - between) * np.sqrt(1 - share))
+
     @cached_property
     def _plain_shares(self) -> tuple[Floats, float]:
         return self._shares(self.weights)
@@ -264,7 +273,8 @@ class Sampling:
         "The weighted mean of a score. A row's influence on it is its share times its distance from it."
         shares, effective = self._plain_shares if h is None else self._shares(self.weights * h)
         value = score @ shares
-        influence = self.influences(shares * (score[:, None] - value))
+        deviations = self._counted_once(score - value) if h is None else score - value
+        influence = self.influences(shares * deviations[:, None])
         if effective < FEW_CLUSTERS:  # the jackknife: the change from leaving each cluster out
             influence = influence / np.maximum(1 - self.totals(shares) / self.copies, 1e-6)
         return self._corrected(self._scaled(value, influence, effective), shares)

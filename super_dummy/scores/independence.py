@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..inference.variance import Sampling
-from .inverse_weights import joined_sampling
+from .inverse_weights import InverseWeights, joined_sampling
 from .nuisances import Nuisances
-from ..study.columns import Codes, Mask
-from ..study.strata import cell_means, clusters_in
+from ..study.columns import Codes, Floats, Mask
+from ..study.strata import any_in, cell_means, clusters_in, leverage_in
 from ..study.study import Study
 
 # %% ../../nbs/scores/independence.ipynb #3246fa9c
@@ -27,6 +27,17 @@ def _spare(study: Study, clusters: Codes | None, responded: Mask) -> float:
     return float(1 - max(np.count_nonzero(units > 1) - 1, 0) / units.sum())
 
 
+def _counted_twice(study: Study, weights: Floats, inverse: InverseWeights) -> tuple[Codes, Floats] | None:
+    "The strata, and the share of each one's noise that shows again as a gap between their effects."
+    if study.strata is None:
+        return None
+    strata = study.strata
+    own_part = leverage_in(strata, study.clusters, weights)[1] * study.own_share
+    of_the_study = np.bincount(strata, weights)[strata] / weights.sum()
+    share = cell_means(own_part, weights, strata) * (1 - of_the_study)
+    return strata, np.where(any_in(strata, inverse.alone | inverse.loose), 0, share)
+
+
 def sampling_of(nuisances: Nuisances, study: Study, whole: Sampling | None = None) -> Sampling:
     "The weights and clusters of a study's scores. Some of its rows keep the clusters of the `whole`."
     inverse = nuisances.inverse_weights
@@ -36,10 +47,12 @@ def sampling_of(nuisances: Nuisances, study: Study, whole: Sampling | None = Non
     rate = cell_means(responded, weights, study.z.astype(np.intp))  # each respondent stands for others too
     noise = inverse.scaled / np.where(responded * rate > 0, rate, 1)
     if whole:
-        return replace(whole, weights=weights, noise=noise)
+        twice = whole.counted_twice and _counted_twice(study, weights, inverse)
+        return replace(whole, weights=weights, noise=noise, counted_twice=twice)
     sampling = joined_sampling(study, weights, inverse.alone, noise)
     if inverse.crossed is None:
-        return replace(sampling, spare=_spare(study, sampling.clusters, overlap & (responded > 0)))
+        spare = _spare(study, sampling.clusters, overlap & (responded > 0))
+        return replace(sampling, spare=spare, counted_twice=_counted_twice(study, weights, inverse))
     # The levels leave fewer of the respondents than of all rows, both to compare and to show their spread.
     n_levels = len(np.unique(study.stratum[overlap])) + inverse.crossed.rank
     free, known = (max(1 - n_levels / n, 1 / n) for n in (overlap.sum(), overlap @ responded))

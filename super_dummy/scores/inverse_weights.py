@@ -105,15 +105,6 @@ def _balanced(crossed: Crossed, z: Floats, scaled: Floats) -> Floats:
     return np.asarray((signed + arm * (w.sum() - (w * signed) @ z) / (w @ arm**2)) * (2 * z - 1))
 
 # %% ../../nbs/scores/inverse_weights.ipynb #898295ed
-def _shown_between_strata(study: Study, weights: Floats, strata: Codes) -> Floats:
-    "For each row, the share of its stratum's noise that shows as a difference between the strata's effects."
-    if not strata.any():
-        return np.zeros(len(study))
-    own_part = leverage_in(strata, study.clusters, weights)[1] * study.own_share
-    of_the_study = np.bincount(strata, weights)[strata] / weights.sum()
-    return np.asarray(cell_means(own_part, weights, strata) * (1 - of_the_study))
-
-
 def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseWeights:
     "The weights of a study with a binary instrument."
     strata = study.stratum
@@ -133,10 +124,7 @@ def inverse_weights(study: Study, propensity: Floats, overlap: Mask) -> InverseW
     leverage *= study.own_share
     lone = (leverage >= 1 - 1e-9) & ~loose
     shared = (np.bincount(strata, lone) > 0)[strata]
-    left_to_show = 1 - _shown_between_strata(study, weights, layers)
-    excess = (
-        np.sqrt(np.divide(left_to_show, 1 - leverage, out=np.ones(len(study)), where=~(shared | loose))) - 1
-    )
+    excess = np.where(shared | loose, 1, 1 - leverage) ** -0.5 - 1
     centres = np.where(shared, centred_together, layers)
     alone = pooled | lone
     crossed = crossed_in(study, weights)

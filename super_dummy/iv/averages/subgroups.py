@@ -266,7 +266,7 @@ def _by_probability(
 
 def _by_verified(scores: Scores, probabilities: pd.DataFrame, truth: Floats, attrition: str) -> _GroupEffects:
     "The groups' effects from predictions, and the `truth` for some rows."
-    verified = Verified.fit(scores, probabilities.to_numpy(), truth)
+    verified = Verified.fit(scores, probabilities.to_numpy(), truth, attrition)
     if (scores.sampling.weights @ verified.weights <= 0).any():
         raise ValueError("The verified rows are too few to show that every group has members. Verify more.")
     words = (

@@ -21,7 +21,7 @@ from ..effect import weighted_by
 from ..regression.controls import filled_columns, loadings_of, normal_scores
 from ...scores.aipw import Average, Scores
 from ...scores.pseudo_outcomes import respondents_of, response_groups
-from ...study.columns import Floats, is_dummy, read_groups
+from ...study.columns import Codes, Floats, Mask, is_dummy, read_groups
 from ...study.threats import ALARM, Threat
 
 # %% ../../../nbs/iv/averages/unmixing.ipynb #a6
@@ -132,21 +132,28 @@ _STEADYING_ROWS = 3  # a cell of 100 rows then gets 97% of its correction
 Cell: TypeAlias = tuple[Floats, Floats]  # Who is in it, and each row's fitted probability of that
 
 
-def fit_cells(scores: Scores) -> tuple[list[Cell], list[Cell]]:
-    "The two arms; and the respondents and the nonrespondents of each arm and treatment."
-    study = scores.study
-    arms = [(study.z, scores.propensity), (1 - study.z, 1 - scores.propensity)]
-    by_response: list[Cell] = []
-    if not study.n_missing or study.auxiliary is not None:
-        return arms, by_response
-    rows = scores.overlap & ~np.isnan(study.d)
-    reported = rows & ~np.isnan(study.y)
-    groups = response_groups(study, scores.overlap)[0]
-    response = respondents_of(scores.models, reported, groups, rows, "response").probability
+def _by_response(scores: Scores, values: Floats, groups: Codes, rows: Mask, role: str | None) -> list[Cell]:
+    "Among some rows, those of each group who have a value, and those who lack it."
+    reported = rows & ~np.isnan(values)
+    cells: list[Cell] = []
+    if np.array_equal(reported, rows):
+        return cells
+    response = respondents_of(scores.models, reported, groups, rows, role).probability
     for group in np.unique(groups[rows & ~reported]):
         inside = 1.0 * (rows & (groups == group))
-        by_response += [(inside * reported, inside * response), (inside * ~reported, inside * (1 - response))]
-    return arms, by_response
+        cells += [(inside * reported, inside * response), (inside * ~reported, inside * (1 - response))]
+    return cells
+
+
+def fit_cells(scores: Scores) -> list[list[Cell]]:
+    "The cells of each step that the scores weight for: the arm, a known treatment, and a known outcome."
+    study = scores.study
+    steps = [[(study.z, scores.propensity), (1 - study.z, 1 - scores.propensity)]]
+    if study.auxiliary is None:
+        groups = response_groups(study, scores.overlap)[0]
+        steps.append(_by_response(scores, study.d, study.z.astype(np.intp), scores.overlap, None))
+        steps.append(_by_response(scores, study.y, groups, scores.overlap & ~np.isnan(study.d), "response"))
+    return list(filter(None, steps))
 
 
 class _Lines(NamedTuple):
@@ -161,8 +168,8 @@ class _Lines(NamedTuple):
         "From each row's whole weight in the group."
         steadying = _STEADYING_ROWS * (loaded @ loaded) / loaded.sum()
         factor = np.ones(len(loaded))
-        terms = [np.zeros((len(loaded), 0))]
-        influences = [np.zeros((len(loaded), 0))]
+        terms = []
+        influences = []
         for inside, expected in cells:
             basis = _line_in(expected, np.abs(loaded) * expected)
             # Negative weights could leave a small cell with a negative size, which is taken as none.
@@ -186,17 +193,20 @@ def _line_in(probability: Floats, weights: Floats) -> Floats:
     return np.column_stack([ones, centred / variance**0.5]) if variance > _LEAST_LEFT else ones
 
 
-def _calibrated(h: Floats, weights: Floats, cells: tuple[list[Cell], list[Cell]]) -> Average:
+def _calibrated(h: Floats, weights: Floats, steps: list[list[Cell]]) -> Average:
     "The mean with the weights `h`, once those are calibrated."
     loaded = weights * h
-    arms, response = (_Lines.of(loaded, some) for some in cells)
-    calibrated = h * arms.factor * response.factor
+    lines = [_Lines.of(loaded, cells) for cells in steps]
+    factors = np.array([step.factor for step in lines])
+    calibrated = h * factors.prod(axis=0)
+    of_other_steps = [np.delete(factors, k, axis=0).prod(axis=0) for k in range(len(lines))]
 
     def average(sampling: Sampling, score: Floats) -> Estimate:
         mean = sampling.mean(score, calibrated)
         pulls = loaded * (score - mean.value) / (weights @ calibrated)
-        moved = arms.influence @ ((pulls * response.factor) @ arms.terms)
-        moved += response.influence @ ((pulls * arms.factor) @ response.terms)
+        moved = np.zeros(len(score))
+        for step, others in zip(lines, of_other_steps):
+            moved += step.influence @ ((pulls * others) @ step.terms)
         return replace(mean, influence=mean.influence + sampling.influences(moved[:, None]))
 
     return average
@@ -204,5 +214,5 @@ def _calibrated(h: Floats, weights: Floats, cells: tuple[list[Cell], list[Cell]]
 
 def calibrated_averages(scores: Scores, weights: Floats) -> GroupAverages:
     "For each group, the mean with its verified `weights`, calibrated."
-    cells = fit_cells(scores)
-    return GroupAverages([_calibrated(h, scores.sampling.weights, cells) for h in weights.T])
+    steps = fit_cells(scores)
+    return GroupAverages([_calibrated(h, scores.sampling.weights, steps) for h in weights.T])
