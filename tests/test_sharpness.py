@@ -139,3 +139,8 @@ def test_another_packages_words_are_told_what_to_use(call, given, pointer):
     with pytest.raises(ValueError, match=pointer) as refusal:
         call(sd.simulate_trial(100), *ROLES, **given)
     assert "Did you mean" not in str(refusal.value)
+
+
+def test_an_event_of_little_weight_does_not_make_its_arm_precise():
+    df = two_by_two(1, 0, rows=30).assign(w=np.r_[0.02, np.ones(59)])
+    assert sd.cace(df, "y", "z", weights="w").conf_int()[1] > 0.06

@@ -30,8 +30,9 @@ class Risk:
         "From an estimate, and the equally weighted rows that it rests on."
         bounded = min(max(value, 0.0), 1.0)
         per_row = bounded * (1 - bounded)
-        if per_row > _ROUNDING and 0 < variance < per_row / rows:
-            return cls(value, per_row / variance, 0.0)
+        if 0 < variance < per_row / rows:
+            most_rows = rows * (1 + rows * per_row / _EVENTS_TO_DOUBLE)
+            return cls(value, min(per_row / variance, most_rows), 0.0)
         return cls(value, rows, max(variance - per_row / rows, 0.0))
 
     def variance(self, truth: float) -> float:
@@ -47,6 +48,7 @@ class Risk:
         return self.rows * (min(max(self.value, 0.0), 1.0) - truth) / (truth * (1 - truth))
 
 
+_EVENTS_TO_DOUBLE = 10  # with fewer, a variance of half the count's may well be chance
 _ROUNDING = 1e-12  # a risk that is nearer than this to 0 or 1 is at that limit
 
 # %% ../../nbs/inference/risks.ipynb #1324046e

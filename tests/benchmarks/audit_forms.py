@@ -359,7 +359,8 @@ def bare(result):
 def by_visit_number(result):
     """With the visits in their order, whatever they are called."""
     names = {term: str(at) for at, term in enumerate(result.terms)}
-    return replace(result, related={names.get(name, name): one for name, one in result.related.items()})
+    related = {names.get(name, name): one for name, one in result.related.items()}
+    return replace(result, terms=tuple(names.values()), related=related)
 
 
 @dataclass
