@@ -247,10 +247,13 @@ def power(table):
 def power_by_level(table):
     """That comparison in all the studies that have a standard analysis, and at each level of each factor."""
     table = table.dropna(subset="standard_rejects")
-    rows = {("all", ""): power(table)}
+    # With a tenth assigned, a pooled variance does not keep its level. That design has its own row alone.
+    pooled = table[table.design != "tenth"]
+    rows = {("all", ""): power(pooled)}
     for factor in SHOWN:
         if factor != "effect":
-            rows |= {(factor, str(level)): power(own) for level, own in table.groupby(factor)}
+            levels = (table if factor == "design" else pooled).groupby(factor)
+            rows |= {(factor, str(level)): power(own) for level, own in levels}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -290,6 +293,7 @@ def figures(table):
         f"The same in the {overall.effects:,} with a standard analysis; and by that analysis": (
             f"{overall.power:.1%}; {overall.standard_power:.1%}"
         ),
+        "False findings there, by ours and by that analysis": f"{overall['size']:.1%}; {overall.standard_size:.1%}",
         "Median width of our intervals over the standard ones": f"{overall.width:.2f}",
         "Levels where over three points of power are lost": flagged("power"),
         "Studies with a false alarm": f"{(table.alarms != '').mean():.1%}",

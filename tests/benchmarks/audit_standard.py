@@ -54,7 +54,8 @@ def ancova(df, treatment, covariates):
     residual = y - estimate * d
     if "cluster" in df:
         sums = pd.Series(z * residual).groupby(df.cluster.to_numpy()).sum()
-        factor = len(sums) / (len(sums) - 1) * (len(df) - 1) / dof
+        is_nested = (df.groupby(strata).cluster.nunique() == 1).all()  # such effects cost no freedom
+        factor = len(sums) / (len(sums) - 1) * (len(df) - 1) / (dof + is_nested * strata.max())
         return by_t(estimate, factor * (sums @ sums) / (z @ d) ** 2, len(sums) - 1)
     if "w" in df:
         return by_t(estimate, len(df) / dof * np.sum((z * residual) ** 2) / (z @ d) ** 2, dof)
@@ -93,6 +94,8 @@ def standard_analysis(study):
     df = study.df.dropna(subset="y")
     if c["weights"] == "counts":
         df = df.loc[df.index.repeat(df.w)].drop(columns="w")
+    if c["design"] == "paired_clusters":  # errors by cluster are far too small beside the pairs' effects
+        df = df.assign(cluster=df.strata)
     treatment = "z" if c["call"] == "intention_to_treat" else "d"
     is_plain = "w" not in df and "cluster" not in df
     if c["outcome"] in TIMES:
