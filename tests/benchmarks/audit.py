@@ -293,7 +293,7 @@ def figures(table):
         f"The same in the {overall.effects:,} with a standard analysis; and by that analysis": (
             f"{overall.power:.1%}; {overall.standard_power:.1%}"
         ),
-        "False findings there, by ours and by that analysis": f"{overall['size']:.1%}; {overall.standard_size:.1%}",
+        "False findings there, ours and its": f"{overall['size']:.1%}; {overall.standard_size:.1%}",
         "Median width of our intervals over the standard ones": f"{overall.width:.2f}",
         "Levels where over three points of power are lost": flagged("power"),
         "Studies with a false alarm": f"{(table.alarms != '').mean():.1%}",
