@@ -162,6 +162,7 @@ website:
               - study/columns.ipynb
               - study/names.ipynb
               - study/arguments.ipynb
+              - study/docstrings.ipynb
               - study/elsewhere.ipynb
               - study/progress.ipynb
           - section: Guesses about the data

@@ -7,6 +7,7 @@ __all__ = ['Entry']
 
 # %% ../nbs/entries.ipynb #018fe617
 import ast
+import doctest
 import inspect
 import re
 import textwrap
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fastcore.basics import first
+from .study.docstrings import items_of, names_in, sections_of
 
 # %% ../nbs/entries.ipynb #d2118c27
 def _source(symbol: Any) -> str:
@@ -33,11 +35,98 @@ def _is_property(node: Any) -> bool:
     return any(ast.unparse(decorator).endswith("property") for decorator in node.decorator_list)
 
 
-def _prose(node: Any) -> str:
-    "A docstring in Markdown, where only its backticks are markup."
-    parts = (ast.get_docstring(node) or "").split("`")
-    parts[::2] = [re.sub(r"([*_$<\[\]])", r"\\\1", part) for part in parts[::2]]
+def _prose(text: str) -> str:
+    "Text from a docstring in Markdown, where only its backticks are markup."
+    parts = text.split("`")
+    parts[::2] = [re.sub(r"([*_$<@\[\]])", r"\\\1", part) for part in parts[::2]]
     return "`".join(parts)
+
+
+def _summary(node: Any) -> str:
+    "The first paragraph of a definition's docstring, on one line."
+    return _prose(" ".join((ast.get_docstring(node) or "").partition("\n\n")[0].split()))
+
+
+def _members(node: Any) -> list[str]:
+    "A line for each method and property of a class that has a docstring."
+    parts = node.body if isinstance(node, ast.ClassDef) else []
+    methods = [part for part in parts if isinstance(part, ast.FunctionDef) and not part.name.startswith("_")]
+    return [
+        f"- `{one.name}{'' if _is_property(one) else '()'}`: {_summary(one)}"
+        for one in methods
+        if _summary(one)
+    ]
+
+
+def _as_written(source: str, node: Any) -> list[str]:
+    "The paragraphs of an inner part's entry."
+    lines = source.splitlines()
+    head = lines[node.lineno - 1 : node.body[0].lineno - 1]
+    if _is_property(node):
+        head.insert(0, "@property")
+    for part in node.body if isinstance(node, ast.ClassDef) else []:
+        if isinstance(part, ast.AnnAssign) and ast.unparse(part.target) != "_":
+            head += lines[part.lineno - 1 : part.end_lineno]
+    code = re.sub(r" +# type:.*", "", "\n".join(head))
+    quoted = [_summary(node), "", *_members(node)]
+    return [f"```python\n{code}\n```", "\n".join(f"> {line}" for line in quoted)]
+
+# %% ../nbs/entries.ipynb #pub1
+def _as_typed(symbol: Any, shared: list[str]) -> str:
+    "A public call as a user types it, with its defaults and without its types."
+    parameters = inspect.signature(symbol).parameters.values()
+    plain = [one.replace(annotation=one.empty) for one in parameters if one.name not in ["self", *shared]]
+    if shared:
+        plain.append(inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD))
+    name = symbol.__qualname__
+    return f"```python\n{'' if '.' in name else 'sd.'}{name}{inspect.Signature(plain)}\n```"
+
+
+def _shared(symbol: Any, described: str) -> list[str]:
+    "The parameters that a docstring leaves to their one shared description."
+    own = {name for head in items_of(described) for name in names_in(head)}
+    return [name for name in inspect.signature(symbol).parameters if name not in own | {"self"}]
+
+
+def _definitions(section: str) -> str:
+    "A section's items as a definition list."
+    items = []
+    for head, description in items_of(section).items():
+        names, _, kind = head.partition(" : ")
+        term = f"**`{names}`** *{_prose(kind)}*" if kind else f"**`{names}`**"
+        items.append(f"{term}\n:   {_prose(' '.join(description.split()))}")
+    return "\n\n".join(items)
+
+
+def _example(section: str) -> str:
+    "An example with no prompts, so that it can be pasted. What it prints is shown as comments."
+    paragraphs = []
+    code = ""
+    for part in [*doctest.DocTestParser().parse(section), "\0"]:
+        if isinstance(part, doctest.Example):
+            code += part.source + "".join(f"#> {line}" for line in part.want.splitlines(keepends=True))
+        elif part.strip():
+            paragraphs += [f"```python\n{code}```" if code else "", _prose(part.strip("\0"))]
+            code = ""
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _as_documented(symbol: Any, node: Any) -> list[str]:
+    "The paragraphs of a public entry."
+    sections = sections_of(ast.get_docstring(node))
+    paragraphs = [_prose(sections.pop(""))]
+    is_returned = inspect.isclass(symbol) and "Parameters" not in sections  # and is not built by users
+    shared = [] if is_returned else _shared(symbol, sections.get("Parameters", ""))
+    if not is_returned:
+        paragraphs.insert(0, _as_typed(symbol, shared))
+    for title, text in sections.items():
+        body = {"Examples": _example, "Notes": _prose}.get(title, _definitions)(text)
+        paragraphs += [f"[{title}]{{.entry-section}}", body]
+        if title == "Parameters" and shared:
+            page = "/forest/options.ipynb" if inspect.isclass(symbol) else "/study/options.ipynb#{}"
+            links = [f"[{name}]({page.format(name)})" for name in shared]
+            paragraphs.append(f"The shared options that it takes are {', '.join(links)}.")
+    return paragraphs
 
 # %% ../nbs/entries.ipynb #1883db87
 @dataclass(repr=False)
@@ -51,19 +140,11 @@ class Entry:
     def __repr__(self) -> str:
         symbol = getattr(self.symbol, "fget", self.symbol)
         source = _source(symbol)
-        lines = source.splitlines()
         node: Any = ast.parse(source).body[0]
-        head = lines[node.lineno - 1 : node.body[0].lineno - 1]
-        if _is_property(node):
-            head.insert(0, "@property")
-        members = []
-        for part in node.body if inspect.isclass(symbol) else []:
-            if isinstance(part, ast.AnnAssign) and ast.unparse(part.target) != "_":
-                head += lines[part.lineno - 1 : part.end_lineno]
-            elif isinstance(part, ast.FunctionDef) and not part.name.startswith("_") and _prose(part):
-                members.append(f"> - `{part.name}{'' if _is_property(part) else '()'}`: {_prose(part)}")
-        code = re.sub(r" +# type:.*", "", "\n".join(head))
+        is_public = len(sections_of(ast.get_docstring(node))) > 1
         title = f"{'#' * self.title_level} `{self.name or symbol.__qualname__}`"
-        return "\n".join([title, "", "```python", code, "```", "", f"> {_prose(node)}", ">", *members])
+        return "\n\n".join(
+            [title, *(_as_documented(symbol, node) if is_public else _as_written(source, node))]
+        )
 
     _repr_markdown_ = __repr__

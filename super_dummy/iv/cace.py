@@ -36,16 +36,55 @@ from ..study.study import Study
 # %% ../../nbs/iv/cace.ipynb #85af2ef4
 @spell_checked
 def cace(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # Each role is a column's name or a Series; missing outcomes are attrition
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment; by default the treatment itself
+    df: Any,
+    outcome: ColumnLike,
+    treatment: ColumnLike,
+    instrument: ColumnLike = None,
     *,
-    method: str = "adjusted",  # Or "standard" or "super"
-    denominator: ColumnLike = None,  # For a ratio metric: what the outcome's total is divided by
+    method: str = "adjusted",
+    denominator: ColumnLike = None,
     **options: Unpack[Options],
 ) -> Result:
-    "The average effect of the treatment on those whom the instrument moves into it."
+    """The average effect of a treatment on the compliers: those who take it just when they are assigned to it.
+
+    This is the complier average causal effect (CACE), which economists call the local average treatment
+    effect (LATE). It assumes that assignment is as good as random given the strata and covariates, reaches
+    the outcome only through the treatment, and moves nobody the other way. With no instrument, it is the
+    average effect on everyone.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person. A Polars or Dask frame works too.
+    outcome : column
+        What was measured, as a column's name or a Series. Leave it missing for those who dropped out.
+    treatment : column
+        The treatment that was taken.
+    instrument : column, optional
+        The assignment or the offer. Leave it out if the treatment itself is as good as random.
+    method : {'adjusted', 'standard', 'super'}, default 'adjusted'
+        'adjusted' uses the covariates, by doubly robust scores. 'standard' is Wald's ratio of differences
+        in means. 'super' gives more weight to likely compliers: it can be more precise, but is the CACE
+        only if the effect is unrelated to the chance of complying.
+    denominator : column, optional
+        For a ratio metric, such as clicks per view: what the outcome's total is divided by.
+    **options
+        The design and the estimand, such as `covariates`, `cluster`, `strata`, `weights` and `attrition`.
+
+    Returns
+    -------
+    Result
+        The estimate, its interval and its estimand. `related` holds the intention to treat and the first
+        stage, and `threats` whatever could make the estimate wrong.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(2000, effect=1.0)
+    >>> fit = sd.cace(trial, outcome="y", treatment="d", instrument="z", covariates=["x0", "x1"])
+    >>> round(fit.estimate, 1), round(fit.std_error, 2)
+    (1.0, 0.08)
+    """
     check_choice("method", method, ["standard", "adjusted", "super"])
     request = Request.of(
         "cace", df, [outcome], treatment, instrument, options, method=method, denominator=denominator

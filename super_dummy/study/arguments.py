@@ -26,6 +26,7 @@ from typing import (
 
 import numpy as np
 import pandas as pd
+from .docstrings import with_inherited, with_options
 
 from ..files.labels import suggestion
 from .columns import shown
@@ -96,6 +97,8 @@ def spell_checked(function: Callable[_Arguments, _Value]) -> Callable[_Arguments
             return function(*args, **kwargs)
 
     vars(checked)["__signature__"] = signature.replace(parameters=parameters)
+    if takes_options:
+        checked.__doc__ = with_options(function.__doc__, options_of(function.__qualname__))
     return checked
 
 # %% ../../nbs/study/arguments.ipynb #a2e22806
@@ -104,6 +107,7 @@ def estimator(cls: type[_Value]) -> type[_Value]:
     "Make a class's fields its spell-checked options."
     made: Any = dataclass(cls, eq=False, repr=False)
     made.__init__ = spell_checked(made.__init__)
+    made.__doc__ = with_inherited(made)
     return cls
 
 # %% ../../nbs/study/arguments.ipynb #5ff45eaa
