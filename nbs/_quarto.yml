@@ -25,23 +25,38 @@ website:
       - index.ipynb
       - section: Guides
         contents:
+          - section: The method, in five lessons
+            contents:
+              - course/compliers.ipynb
+              - course/super_dummies.ipynb
+              - course/attrition.ipynb
+              - course/trees.ipynb
+              - course/default_forest.ipynb
           - tutorials/choosing.ipynb
-          - tutorials/glossary.ipynb
-          - tutorials/examples.ipynb
-          - tutorials/pension.ipynb
-          - tutorials/trial.ipynb
-          - tutorials/predicted.ipynb
-          - tutorials/submission.ipynb
-          - tutorials/recipes.ipynb
-          - tutorials/survival.ipynb
-          - tutorials/visits.ipynb
-          - tutorials/online.ipynb
-          - tutorials/decision.ipynb
-          - tutorials/checked.ipynb
-          - tutorials/audit.ipynb
+          - section: Worked analyses
+            contents:
+              - tutorials/examples.ipynb
+              - tutorials/pension.ipynb
+              - tutorials/trial.ipynb
+              - tutorials/predicted.ipynb
+              - tutorials/submission.ipynb
+              - tutorials/survival.ipynb
+              - tutorials/visits.ipynb
+              - tutorials/online.ipynb
+              - tutorials/decision.ipynb
+              - tutorials/recipes.ipynb
+          - tutorials/threats.ipynb
+          - tutorials/large.ipynb
           - tutorials/coming_from.ipynb
           - tutorials/extending.ipynb
-          - tutorials/performance.ipynb
+          - section: Evidence
+            contents:
+              - tutorials/checked.ipynb
+              - tutorials/accuracy.ipynb
+              - tutorials/audit.ipynb
+              - tutorials/performance.ipynb
+          - tutorials/glossary.ipynb
+          - bibliography.ipynb
       - section: Reference
         contents:
           - api.ipynb

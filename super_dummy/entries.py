@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fastcore.basics import first
+
 from .study.docstrings import items_of, names_in, sections_of
 
 # %% ../nbs/entries.ipynb #d2118c27

@@ -25,7 +25,9 @@ def methods_of(cls):
     """A class's public methods that the package defines, by their own names."""
     for name in dir(cls):
         method = getattr(cls, name)
-        is_ours = inspect.isroutine(method) and str(getattr(method, "__module__", "")).startswith("super_dummy")
+        is_ours = inspect.isroutine(method) and str(getattr(method, "__module__", "")).startswith(
+            "super_dummy"
+        )
         if is_ours and not name.startswith("_") and name not in INNER:
             yield method.__qualname__, method
 

@@ -45,7 +45,7 @@ def cace(
     denominator: ColumnLike = None,
     **options: Unpack[Options],
 ) -> Result:
-    """The average effect of a treatment on the compliers: those who take it just when they are assigned to it.
+    """The average effect of a treatment on the compliers, who take it just when they are assigned to it.
 
     This is the complier average causal effect (CACE), which economists call the local average treatment
     effect (LATE). It assumes that assignment is as good as random given the strata and covariates, reaches

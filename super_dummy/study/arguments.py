@@ -26,10 +26,10 @@ from typing import (
 
 import numpy as np
 import pandas as pd
-from .docstrings import with_inherited, with_options
 
 from ..files.labels import suggestion
 from .columns import shown
+from .docstrings import with_inherited, with_options
 from .elsewhere import for_argument
 from .options import OPTIONS, Options, options_of
 from .progress import one_line
