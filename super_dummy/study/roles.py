@@ -380,11 +380,33 @@ def as_in_subset(request: Request, given: ColumnLike, role: str) -> pd.Series:
 
 # %% ../../nbs/study/roles.ipynb #9bfc5292
 @spell_checked
-def dose_dummy(
-    dose: pd.Series,  # An amount, such as years of schooling
-    threshold: float,  # The least amount that counts as treated
-) -> pd.Series:  # 1, 0, or missing where the dose is
-    "Whether the dose reaches a threshold."
+def dose_dummy(dose: pd.Series, threshold: float) -> pd.Series:
+    """Turn an amount of treatment into a dummy for whether it reaches a threshold.
+
+    Pass the dummy as a call's treatment, or give that call `threshold=`, which does the same. The dummy's
+    effect is identified only if the instrument moves the dose across this threshold and no other. So the
+    dummy remembers its dose, and `cace` checks the other thresholds.
+
+    Parameters
+    ----------
+    dose : Series
+        An amount, such as years of schooling.
+    threshold : float
+        The least amount that counts as treated. Some doses must reach it, and some must not.
+
+    Returns
+    -------
+    Series
+        1 where the dose reaches the threshold, 0 where it does not, and missing where the dose is missing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import super_dummy as sd
+    >>> years = pd.Series([12, 16, None, 18], name="years")
+    >>> sd.dose_dummy(years, 16).tolist()
+    [0.0, 1.0, nan, 1.0]
+    """
     dose = as_series(dose, "dose")
     name = str(dose.name)
     amounts = read_numbers(dose)
