@@ -384,8 +384,8 @@ def dose_dummy(dose: pd.Series, threshold: float) -> pd.Series:
     """Turn an amount of treatment into a dummy for whether it reaches a threshold.
 
     Pass the dummy as a call's treatment, or give that call `threshold=`, which does the same. The dummy's
-    effect is identified only if the instrument moves the dose across this threshold and no other. So the
-    dummy remembers its dose, and `cace` checks the other thresholds.
+    effect is identified only if the instrument moves the dose across this threshold and no other. So if the
+    dose is a column of the study's frame, `cace` checks its other thresholds too.
 
     Parameters
     ----------
