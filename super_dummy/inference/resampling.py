@@ -32,17 +32,73 @@ def _statistics(forms: Floats, effect: float) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResamplingTest(Displayed):
-    "A two-sided test of an effect, against re-drawn statistics."
+    """A two-sided test of an effect, which compares the data's statistic with re-drawn ones.
 
-    forms: Floats  # The five numbers for the data, and then for each draw
-    exhaustive: bool  # Whether the draws are all that are possible, the data's among them
+    `randomization_test` returns one. It keeps its draws, so it can test any other effect, and give an
+    interval, without drawing again. With several arms, each figure is a Series by arm, and `related` has
+    each arm's own test.
+
+    Attributes
+    ----------
+    p_value : float
+        The share of draws, the data's among them, whose statistic is at least as far from zero as the
+        data's.
+    effect : float
+        The effect under the null.
+    statistic : float
+        The data's t statistic for that effect.
+    estimate : float
+        The effect at which the statistic is zero.
+    exhaustive : bool
+        Whether every possible draw was used, so that the p-value has no simulation error.
+    estimand, method : str
+        What is tested, and how the draws were made.
+    notes : tuple of str
+        What was re-drawn, and any cautions.
+    threats : list of Threat
+        Those of the notes that could make the test wrong.
+    test : HypothesisTest
+        The statistic and the p-value alone.
+    forms : ndarray
+        The five numbers that give the statistic at any effect: a row for the data, then one for each draw.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+    >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
+    >>> round(test.statistic, 2), round(test.p_value, 3)
+    (2.02, 0.044)
+    """
+
+    forms: Floats
+    exhaustive: bool
     method: str
     estimand: str
-    effect: float = 0.0  # Under the null
+    effect: float = 0.0
     notes: tuple[str, ...] = ()
 
     def p_value_at(self, effect: float) -> float:
-        "The p-value for any effect."
+        """The p-value for any other effect, from the same draws.
+
+        Parameters
+        ----------
+        effect : float
+            The effect under the null, in the outcome's units.
+
+        Returns
+        -------
+        float
+            The two-sided p-value. With several arms it is a Series by arm.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
+        >>> round(test.p_value_at(0.0), 2), round(test.p_value_at(1.0), 2)
+        (0.04, 0.69)
+        """
         sizes = np.abs(_statistics(self.forms, effect))
         return float(np.mean(sizes[int(self.exhaustive) :] >= sizes[0] * (1 - 1e-7) - 1e-9))
 
@@ -70,9 +126,29 @@ class ResamplingTest(Displayed):
     def conf_int(
         self,
         *,
-        level: float = 0.95,  # The confidence level
+        level: float = 0.95,
     ) -> tuple[float, float]:
-        "The least and the greatest effect that is not rejected; infinite where there is none."
+        """The confidence interval: from the least effect that the test does not reject, to the greatest.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        low, high : float
+            The two ends, or with several arms two Series. An end is infinite if effects however far out on
+            that side are not rejected, as with a weak instrument or very few possible assignments.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
+        >>> [round(end, 1) for end in test.conf_int()]
+        [0.0, 1.7]
+        """
         check_level(level)
         _, b, aa, ab, bb = self.forms[0]
         centre = self.estimate
@@ -112,6 +188,22 @@ class ResamplingTest(Displayed):
         return [self.estimand, self.test.summary, found, *(f"Note: {note}" for note in self.notes)]
 
     def to_dict(self) -> dict[str, Any]:
-        "The test as plain values, fit for JSON; `null` stands for an unbounded end."
+        """The test as plain values, fit for JSON.
+
+        Returns
+        -------
+        dict
+            The keys 'estimand', 'method', 'effect', 'estimate', 'statistic', 'p_value', 'exhaustive',
+            'notes' and 'conf_int', which is the 95% interval. None stands for an unbounded end. The draws
+            are left out.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> saved = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999).to_dict()
+        >>> saved["method"], round(saved["p_value"], 3)
+        ('randomization', 0.044)
+        """
         names = "estimand", "method", "effect", "estimate", "statistic", "p_value", "exhaustive", "notes"
         return dict(plain({name: getattr(self, name) for name in names} | {"conf_int": self.conf_int()}))

@@ -336,17 +336,63 @@ def _table(effects: _GroupEffects, scale: str) -> Result:
 # %% ../../../nbs/iv/averages/subgroups.ipynb #e1f204d5
 @spell_checked
 def subgroup_effect(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # Each role is a column's name or a Series
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment
+    df: Any,
+    outcome: ColumnLike,
+    treatment: ColumnLike,
+    instrument: ColumnLike = None,
     *,
-    membership: ColumnLike,  # A dummy or a probability, missing where unknown; or K − 1 of them for K groups
-    verified: ColumnLike = None,  # True membership where it was checked: 1, 0, or missing
-    method: str = "unmixed",  # Or "weighted", for the W-weighted average
+    membership: ColumnLike,
+    verified: ColumnLike = None,
+    method: str = "unmixed",
     **options: Unpack[Options],
 ) -> Result:
-    "The complier effect in a group, with everyone else's beside it."
+    """The complier effect in a group, even if it is uncertain who belongs to it.
+
+    Where membership is known, this is the group's own CACE. Where it is a probability, the effect is
+    unmixed from everyone else's. That assumes that the probabilities are calibrated (of those given 0.3,
+    three in ten are members), and say nothing about the effect or who complies beyond true membership. With
+    `verified`, neither assumption is needed. The group must not itself be affected by assignment.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person.
+    outcome : column
+        What was measured, as a column's name or a Series. Leave it missing for those who dropped out.
+    treatment : column
+        The treatment that was taken.
+    instrument : column, optional
+        The assignment or the offer. Leave it out if the treatment itself is as good as random.
+    membership : column or list of columns
+        Who is in the group: 1 or 0, or a probability such as `sd.membership` gives. Rows where it is
+        missing get the observed share. For K groups, give K - 1 columns; the last group is everyone else.
+    verified : column or list of columns, optional
+        True membership where someone checked it: 1 or 0, and missing where nobody did. Being checked must
+        be unrelated to true membership, given the other columns that the call is told of.
+    method : {'unmixed', 'weighted'}, default 'unmixed'
+        'unmixed' estimates the members' own effect. 'weighted' weights each row by its probability, and so
+        takes in some of the others' effect; it cannot go with `verified`.
+    **options
+        The design and the estimand, such as `covariates`, `cluster`, `strata`, `scale` and `attrition`.
+
+    Returns
+    -------
+    Result
+        For one column of membership, the group's effect, with `related['everyone_else']`, the gap between
+        the two in `related['difference']` (or `related['gap']`, if the scale is not a difference), and
+        `tests['equality']`. For several columns, a term for each group, as `group_effects` gives.
+
+    Examples
+    --------
+    The members gain 2 and the others nothing. Membership is unknown in about three rows in ten.
+
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(4000, effect=lambda x: 2 * (x.x1 > 0))
+    >>> trial["member"] = (trial.x1 > 0).astype(float).mask(trial.x2 > 0.5)
+    >>> fit = sd.subgroup_effect(trial, "y", "d", "z", membership="member")
+    >>> round(fit.estimate, 2), round(fit.related["everyone_else"].estimate, 2)
+    (1.99, -0.03)
+    """
     check_choice("method", method, _METHODS)
     if verified is not None and method == "weighted":
         raise ValueError("method='weighted' mixes the groups, which verified= tells apart. Leave one out.")
@@ -406,16 +452,57 @@ def _beside_the_others(effects: _GroupEffects, scale: str) -> Result:
 # %% ../../../nbs/iv/averages/subgroups.ipynb #652ac3ea
 @spell_checked
 def group_effects(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # Each role is a column's name or a Series
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment
+    df: Any,
+    outcome: ColumnLike,
+    treatment: ColumnLike,
+    instrument: ColumnLike = None,
     *,
-    by: ColumnLike,  # Each row's group; rows with none are unmixed, at the observed shares
-    confidence: ColumnLike = None,  # The probability that `by` is right: a number or a column
+    by: ColumnLike,
+    confidence: ColumnLike = None,
     **options: Unpack[Options],
 ) -> Result:
-    "The complier effect in each group, with a test that they are equal."
+    """The complier effect in each of several groups, with a test that they are equal.
+
+    Where everyone's group is known, each term is that group's own CACE. Rows with no group are kept. They
+    are given the observed shares as probabilities and unmixed, which assumes that not reporting is
+    unrelated to the group, the effect and who complies. The groups must not themselves be affected by
+    assignment.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person.
+    outcome : column
+        What was measured, as a column's name or a Series. Leave it missing for those who dropped out.
+    treatment : column
+        The treatment that was taken.
+    instrument : column, optional
+        The assignment or the offer. Leave it out if the treatment itself is as good as random.
+    by : column
+        The label of each row's group, missing where it is unknown. For probabilities of membership, use
+        `subgroup_effect`.
+    confidence : float or column, optional
+        The probability that a row's label is right. By default every label is.
+    **options
+        The design and the estimand, such as `covariates`, `cluster`, `strata`, `scale` and `attrition`.
+
+    Returns
+    -------
+    Result
+        A term for each group, named like 'age[old]', and `tests['equality']`. With an instrument,
+        `tables['first_stages']` has each group's first stage, F statistic and robust set.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(4000, effect=lambda x: 1 + (x.x1 > 0))
+    >>> trial["age"] = (trial.x1 > 0).map({False: "young", True: "old"})
+    >>> fit = sd.group_effects(trial, "y", "d", "z", by="age")
+    >>> fit.estimate.round(2).to_dict()
+    {'age[old]': 2.02, 'age[young]': 0.97}
+    >>> fit.tests["equality"].p_value < 0.01
+    True
+    """
     request = Request.of(
         "group_effects", df, [outcome], treatment, instrument, options, by=by, confidence=confidence
     )
