@@ -65,10 +65,10 @@ class ResamplingTest(Displayed):
     Examples
     --------
     >>> import super_dummy as sd
-    >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+    >>> trial = sd.simulate_trial(1200, effect=1.5, clusters=40)
     >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
     >>> round(test.statistic, 2), round(test.p_value, 3)
-    (2.02, 0.044)
+    (2.94, 0.002)
     """
 
     forms: Floats
@@ -94,10 +94,10 @@ class ResamplingTest(Displayed):
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> trial = sd.simulate_trial(1200, effect=1.5, clusters=40)
         >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
-        >>> round(test.p_value_at(0.0), 2), round(test.p_value_at(1.0), 2)
-        (0.04, 0.69)
+        >>> round(test.p_value_at(0.0), 3), round(test.p_value_at(1.5), 2)
+        (0.002, 0.69)
         """
         sizes = np.abs(_statistics(self.forms, effect))
         return float(np.mean(sizes[int(self.exhaustive) :] >= sizes[0] * (1 - 1e-7) - 1e-9))
@@ -144,10 +144,10 @@ class ResamplingTest(Displayed):
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> trial = sd.simulate_trial(1200, effect=1.5, clusters=40)
         >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
         >>> [round(end, 1) for end in test.conf_int()]
-        [0.0, 1.7]
+        [0.5, 2.2]
         """
         check_level(level)
         _, b, aa, ab, bb = self.forms[0]
@@ -200,10 +200,10 @@ class ResamplingTest(Displayed):
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+        >>> trial = sd.simulate_trial(1200, effect=1.5, clusters=40)
         >>> saved = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999).to_dict()
         >>> saved["method"], round(saved["p_value"], 3)
-        ('randomization', 0.044)
+        ('randomization', 0.002)
         """
         names = "estimand", "method", "effect", "estimate", "statistic", "p_value", "exhaustive", "notes"
         return dict(plain({name: getattr(self, name) for name in names} | {"conf_int": self.conf_int()}))

@@ -429,7 +429,7 @@ class Result(Estimated):
     ) -> HypothesisTest:
         """Test the effect against a margin, as for non-inferiority or equivalence.
 
-        Under a weak instrument the test is Anderson and Rubin's, so that it agrees with `robust_set`.
+        With one weak instrument the test is Anderson and Rubin's, so that it agrees with `robust_set`.
 
         Parameters
         ----------
@@ -587,6 +587,8 @@ class Result(Estimated):
 
     def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
         """For each term, the set to report: the robust set if its instrument is weak, or else the interval.
+
+        It does not judge each group's instrument: for groups, read `tables['first_stages']`.
 
         Parameters
         ----------

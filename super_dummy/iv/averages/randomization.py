@@ -270,10 +270,10 @@ def randomization_test(
     Examples
     --------
     >>> import super_dummy as sd
-    >>> trial = sd.simulate_trial(1200, effect=1.0, clusters=40)
+    >>> trial = sd.simulate_trial(1200, effect=1.5, clusters=40)
     >>> test = sd.randomization_test(trial, "y", "d", "z", cluster="cluster", n_draws=999)
     >>> round(test.estimate, 2), round(test.p_value, 3)
-    (0.84, 0.044)
+    (1.34, 0.002)
     """
     check_number("effect", effect, -1e300, 1e300)
     check_number("n_draws", n_draws, 99, 1e6, whole=True)
