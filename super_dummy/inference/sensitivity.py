@@ -16,7 +16,26 @@ from .result import Result, Term
 
 # %% ../../nbs/inference/sensitivity.ipynb #1cd54b08
 class Sensitivity(Displayed, pd.DataFrame):
-    "A data frame that names its estimand, and what would overturn the conclusion."
+    """A data frame of results under each violation, which also says what would overturn the conclusion.
+
+    `exclusion_sensitivity` and `confounding_sensitivity` return it, and describe its columns. Every method
+    of a pandas data frame works on it, and `plot_sensitivity` draws it. With several arms, the arm is the
+    outer level of its index.
+
+    Attributes
+    ----------
+    attrs : dict
+        "to_zero" is the size of violation at which the effect could be zero, and "to_insignificance" that
+        at which its 95% interval reaches zero. With several arms, each is a dict by arm. "summary" says
+        both in words. "estimand" and "threats" are those of the estimate that is in question.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> table = sd.exclusion_sensitivity(sd.simulate_trial(2000), "y", "d", "z")
+    >>> round(table.attrs["to_zero"], 2), round(table.attrs["to_insignificance"], 2)
+    (0.61, 0.47)
+    """
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], effect: Result, summary: str, **turning: float) -> Self:

@@ -25,6 +25,63 @@ from ...study.options import Options
 from ...study.request import Request
 from ...study.study import Study, nameable
 
+# %% ../../../nbs/iv/averages/compliers.ipynb #4d7f63ee
+@spell_checked
+def complier_profile(
+    df: Any,
+    treatment: ColumnLike,
+    instrument: ColumnLike,
+    *,
+    outcome: ColumnLike = None,
+    **options: Unpack[Options],
+) -> Result:
+    """The shares of compliers, always-takers and never-takers, and each type's covariate means.
+
+    It shows whom a complier effect is about, and how they differ from everyone else. It assumes that
+    assignment is as good as random given the strata and covariates, and that nobody does the opposite of
+    what they are assigned.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person.
+    treatment : column
+        Whether the treatment was taken: yes or no.
+    instrument : column
+        The assignment or the offer: yes or no.
+    outcome : column, optional
+        Not used. It is accepted so that one set of roles can be passed to every call.
+    **options
+        `covariates` are the traits to describe, and are also adjusted for. `cluster`, `strata` and
+        `weights` describe the design.
+
+    Returns
+    -------
+    Result
+        A term for the share of each type that the data show. `tables["covariate_means"]` has each
+        covariate's mean among everyone, and in each type with its standard error.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(2000, compliance=lambda x: 0.2 + 0.6 * (x.x0 > 0))
+    >>> profile = sd.complier_profile(trial, "d", "z", covariates=["x0", "x1"])
+    >>> profile.tidy()[["estimate", "std_error"]].round(2)
+                   estimate  std_error
+    compliers          0.47       0.02
+    always-takers      0.15       0.01
+    never-takers       0.38       0.01
+    >>> profile.tables["covariate_means"][["compliers", "never-takers"]].round(2)
+        compliers  never-takers
+    x0       0.55         -0.49
+    x1      -0.04          0.01
+    """
+    request = Request.of("complier_profile", df, [outcome], treatment, instrument, options)
+    studies = read_studies(request)
+    studies.check_compliers()
+    fitted = fit_models(studies, contrasts=True)
+    return combine({term: profile_from(scores) for term, scores in fitted.items()}, studies)
+
 # %% ../../../nbs/iv/averages/compliers.ipynb #43ece6f2
 _MOST_SHOWN = 10  # levels of one category, so that a table stays readable
 
@@ -100,20 +157,3 @@ def profile_from(scores: Scores) -> Result:
         result = result.without("no_spread").adding(f"The data show no {' and no '.join(absent)}.")
     means = _all_means(scores)
     return result.adding(tables={"covariate_means": pd.DataFrame(means).T} if means else {})
-
-# %% ../../../nbs/iv/averages/compliers.ipynb #4d7f63ee
-@spell_checked
-def complier_profile(
-    df: Any,  # A data frame, with one row per unit
-    treatment: ColumnLike,  # Binary
-    instrument: ColumnLike,  # Binary
-    *,
-    outcome: ColumnLike = None,  # Not used, so that the same roles can be passed everywhere
-    **options: Unpack[Options],  # The covariates are those to describe
-) -> Result:  # The shares; `tables["covariate_means"]` describes each type
-    "The share of each compliance type, and its covariate means, with standard errors."
-    request = Request.of("complier_profile", df, [outcome], treatment, instrument, options)
-    studies = read_studies(request)
-    studies.check_compliers()
-    fitted = fit_models(studies, contrasts=True)
-    return combine({term: profile_from(scores) for term, scores in fitted.items()}, studies)
