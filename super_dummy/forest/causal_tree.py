@@ -106,7 +106,51 @@ def _nodes(tree: Branch, scores: Scores, estimating: Mask) -> tuple[Node, ...]:
 # %% ../../nbs/forest/causal_tree.ipynb #d83633ca
 @estimator
 class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
-    "One honest tree of treatment effects."
+    """One honest tree: a few readable groups whose effects differ, each with an interval.
+
+    One part of the study chooses the groups and the other estimates their effects, so the intervals are
+    valid although the groups were searched for (Athey and Imbens, 2016). Each group's effect is its CACE,
+    under the assumptions of `cace`. Print a fitted tree to see it.
+
+    Parameters
+    ----------
+    min_samples_leaf : int, default 25
+        The fewest rows of each arm in a leaf, among the rows that choose the groups.
+    max_depth : int, default 6
+        The most splits between the root and a leaf.
+    honesty_fraction : float, default 0.5
+        The share of the rows, or of the clusters, that chooses the groups.
+    folds : int or None, default 5
+        The number of folds of the cross-validation that prunes the tree. None leaves it unpruned.
+    n_jobs : int, default -1
+        The number of threads, or -1 for all cores.
+    random_state : int or None, default 0
+        The seed, which decides how the study is divided.
+
+    Attributes
+    ----------
+    estimand_ : str
+        What is predicted, in words.
+    n_obs_ : int
+        The number of rows in the study, in both parts.
+    notes_ : tuple of str
+        Remarks on the data, and whatever could make the estimates wrong.
+
+    Examples
+    --------
+    The true effect is 3 where x0 is over 0.5, and 1 elsewhere.
+
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
+    >>> X = trial[["x0", "x1"]].round()
+    >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+    >>> tree.tidy()[["condition", "estimate", "std_error"]].round(1)
+         condition  estimate  std_error
+    node
+    0     everyone       1.6        0.1
+    1     x0 ≤ 0.5       1.1        0.1
+    2     x0 > 0.5       2.8        0.1
+    """
 
     _: KW_ONLY
     min_samples_leaf: int = 25
@@ -123,15 +167,46 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
     @spell_checked
     def fit(
         self,
-        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
-        y: Any,  # The outcome, NaN where it is missing
-        treatment: Any,  # The treatment taken
-        instrument: Any = None,  # The binary assignment; by default the treatment itself
+        X: Any,
+        y: Any,
+        treatment: Any,
+        instrument: Any = None,
         *,
-        sample_weight: Any = None,  # Sampling weights
+        sample_weight: Any = None,
         **options: Unpack[Options],
     ) -> Self:
-        "Choose the groups on one half of the study, and estimate their effects on the other."
+        """Choose the groups on one part of the study, and estimate their effects on the other.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates, with one row for each person. Text, categories and missing values are fine.
+        y : array-like
+            The outcome. Leave it missing for those who dropped out: it is taken to be missing at random.
+        treatment : array-like
+            The treatment that was taken.
+        instrument : array-like, optional
+            The assignment or the offer, which must be binary. Leave it out if the treatment itself is as good
+            as random given the covariates.
+        sample_weight : array-like, optional
+            Each row's sampling weight. By default all rows count equally.
+        **options
+            The design, such as `cluster`, `strata`, `propensity`, and `event` for a time to an event.
+
+        Returns
+        -------
+        self
+            The fitted tree.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
+        >>> X = trial[["x0", "x1"]].round()
+        >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> tree.tidy().condition.tolist()
+        ['everyone', 'x0 ≤ 0.5', 'x0 > 0.5']
+        """
         check_number("min_samples_leaf", self.min_samples_leaf, 2, whole=True)
         check_number("max_depth", self.max_depth, 1, 50, whole=True)
         check_number("honesty_fraction", self.honesty_fraction, 0.1, 0.9)
@@ -183,12 +258,34 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         folds = deal_folds(study, self.folds, rng)
         return pruned_partition(study.x, study.schema.n_levels, terms, criterion, study.units, folds)
 
-    def tidy(
-        self,
-        *,
-        level: float = 0.95,  # The confidence level
-    ) -> pd.DataFrame:
-        "One row for each node, parents first: its condition, its estimation rows and its effect."
+    def tidy(self, *, level: float = 0.95) -> pd.DataFrame:
+        """The tree as a table, with a row for each group, and parents before their children.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            Each node's `parent`, `depth` and `condition`, whether it is a `leaf`, its number of estimation
+            rows `n_obs`, its `share` of the study, and its `estimate`, `std_error`, `conf_low` and
+            `conf_high`. An interval rules out nothing where the group's first stage is weak.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
+        >>> X = trial[["x0", "x1"]].round()
+        >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> tree.tidy()[["condition", "leaf", "estimate", "conf_low", "conf_high"]].round(1)
+             condition   leaf  estimate  conf_low  conf_high
+        node
+        0     everyone  False       1.6       1.5        1.8
+        1     x0 ≤ 0.5   True       1.1       1.0        1.2
+        2     x0 > 0.5   True       2.8       2.7        3.0
+        """
         check_is_fitted(self, "nodes_")
         table = pd.DataFrame(map(vars, self.nodes_)).rename_axis("node")
         margin = table.std_error * [critical_value(level, dof) for dof in table.pop("dof")]
@@ -201,11 +298,28 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         table.attrs["estimand"] = self.estimand_
         return table
 
-    def apply(
-        self,
-        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-    ) -> Codes:
-        "Each row's leaf, numbered as in `tidy`."
+    def apply(self, X: Any) -> Codes:
+        """The group that each row falls in.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates of the people to predict for. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of int
+            Each row's leaf, numbered as in the index of `tidy`.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> X = trial[["x0", "x1"]].round()
+        >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> tree.apply(X.head(2).assign(x0=[-1, 1])).tolist()
+        [1, 2]
+        """
         check_is_fitted(self, "nodes_")
         x = self.schema_.encode(X, warn=True)
         leaves = np.zeros(len(x), np.intp)
@@ -213,23 +327,59 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
             leaves[rows] = node
         return leaves
 
-    def predict_interval(
-        self,
-        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-        *,
-        level: float = 0.95,  # The confidence level
-    ) -> pd.DataFrame:
-        "The effect in each row's leaf, with an interval for that leaf's average."
+    def predict_interval(self, X: Any, *, level: float = 0.95) -> pd.DataFrame:
+        """The effect in each row's group, with an interval for that group's average.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates of the people to predict for. A frame's columns are matched by name.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            The columns `estimate`, `std_error`, `conf_low` and `conf_high`, on the index of `X`.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> X = trial[["x0", "x1"]].round()
+        >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> tree.predict_interval(X.head(2).assign(x0=[-1, 1])).round(1)
+           estimate  std_error  conf_low  conf_high
+        0       0.2        0.1      -0.0        0.4
+        1       2.7        0.2       2.4        3.0
+        """
         if is_partitioned(X):
             return by_partition(partial(self.predict_interval, level=level), X)  # type: ignore[no-any-return]
         table = self.tidy(level=level).loc[self.apply(X), ["estimate", "std_error", "conf_low", "conf_high"]]
         return table.set_axis(row_labels(X, len(table)))
 
-    def predict(
-        self,
-        X: Any,  # Covariates: a DataFrame, matched by name, or a matrix
-    ) -> Floats:
-        "The effect in each row's leaf."
+    def predict(self, X: Any) -> Floats:
+        """The effect in each row's group.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates of the people to predict for. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray
+            A value for each row, which is the same for all rows in one leaf.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> X = trial[["x0", "x1"]].round()
+        >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> tree.predict(X.head(2).assign(x0=[-1, 1])).round(1).tolist()
+        [0.2, 2.7]
+        """
         if is_partitioned(X):
             return by_partition(self.predict, X)  # type: ignore[no-any-return]
         return self.tidy().estimate.to_numpy()[self.apply(X)]

@@ -72,18 +72,56 @@ class EffectForest(Forest):
     @spell_checked
     def fit(
         self,
-        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
-        y: Any,  # The outcome, NaN where it is missing
-        treatment: Any,  # The treatment taken: binary, or a dose
-        instrument: Any = None,  # The assignment: binary, continuous or several; by default the treatment
+        X: Any,
+        y: Any,
+        treatment: Any,
+        instrument: Any = None,
         *,
-        sample_weight: Any = None,  # Sampling weights
-        centring: Any = None,  # Your own learner, or learners or predictions by role
-        **options: Unpack[Options],  # `folds` are those to centre on
+        sample_weight: Any = None,
+        centring: Any = None,
+        **options: Unpack[Options],
     ) -> Self:
         """Centre the study and grow the forest.
 
-        With long data, it learns the last visit's effect. Its rows are the subjects, as they first appear.
+        Centring subtracts from the outcome, the treatment and the instrument what the covariates predict of
+        each. With long data the forest learns the effect at the last visit, and its rows are the subjects, as
+        they first appear. `CausalForest` and `LocalLinearCausalForest` take no instrument.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates, measured before assignment, with one row for each person. Text, categories and
+            missing values are fine, and so is a Dask frame.
+        y : array-like
+            The outcome. Leave it missing for those who dropped out: it is taken to be missing at random.
+        treatment : array-like
+            The treatment that was taken: yes or no, or a dose.
+        instrument : array-like, optional
+            The assignment or the offer: binary, continuous, or several columns. Leave it out if the treatment
+            itself is as good as random given the covariates.
+        sample_weight : array-like, optional
+            Each row's sampling weight. By default all rows count equally.
+        centring : estimator or dict, optional
+            What predicts each variable from the covariates, in place of the built-in learner: a scikit-learn
+            estimator, or a dict from 'outcome', 'treatment' and 'instrument' to an estimator or to a held-out
+            prediction for each row.
+        **options
+            The design, such as `cluster`, `strata`, `propensity`, `control` for several arms, and `event` for
+            a time to an event. `folds` are those on which the centring is cross-fitted.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> trial = sd.simulate_trial(2000, effect=lambda x: 2 + x.x0)
+        >>> X = trial[["x0", "x1"]]
+        >>> forest = sd.InstrumentalForest(200).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
+        >>> round(forest.average_effect().estimate, 1)
+        2.0
         """
         data = self._read(X, y, treatment, instrument, sample_weight, centring, options)
         if data.arms:

@@ -23,20 +23,83 @@ from ..learn.held_out import HeldOut
 from ..scores.aipw import Scores, fit_scores
 from ..scores.pseudo_outcomes import pseudo_roles
 from ..scores.residuals import centre
-from ..study.arguments import all_or_nothing, spell_checked
+from ..study.arguments import all_or_nothing, estimator, spell_checked
 from ..study.checks.structure import with_hidden_design
 from ..study.columns import Floats, is_dummy
 from ..study.options import Options
 from ..study.reading import read_arrays
 
 # %% ../../nbs/forest/linear_model.ipynb #b1f74dd8
+@estimator
 class LinearModelForest(LinearMomentForest):
-    "The effects of several treatments or arms, given the covariates."
+    """The effects of several treatments or arms, given the covariates.
+
+    It fits a linear regression of the outcome on the treatments, whose coefficients vary with the
+    covariates. The treatments, or their instruments, must be as good as random given the covariates.
+
+    Parameters
+    ----------
+    n_estimators : int, default 2000
+        The number of trees. More give steadier predictions and intervals, and take longer.
+    min_samples_leaf : int, optional
+        Each side of a split keeps at least this many splitting rows for each coefficient and for the
+        intercept. By default it is 5.
+
+    Attributes
+    ----------
+    outputs_ : tuple of str
+        The names of a prediction's columns. It is empty where there is one treatment.
+    estimand_ : str
+        What is predicted, in words.
+    oob_prediction_ : ndarray
+        The out-of-bag prediction for each row that was given to `fit`.
+    feature_importances_ : ndarray
+        Each covariate's share of the splits near the roots.
+
+    Examples
+    --------
+    A grant adds 3 where the first covariate is over 0.5, and 1 elsewhere. A tutor adds 1 for everyone.
+
+    >>> import super_dummy as sd
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((1500, 2))
+    >>> arm = rng.choice(["control", "grant", "tutor"], 1500)
+    >>> y = (arm == "grant") * np.where(X[:, 0] > 0.5, 3, 1) + (arm == "tutor") + rng.normal(0, 0.5, 1500)
+    >>> forest = sd.LinearModelForest(200).fit(X, y, treatment=arm)
+    >>> forest.predict([[0.2, 0.5], [0.8, 0.5]]).round(1).tolist()
+    [[0.9, 0.9], [2.9, 0.9]]
+    """
 
     _in_outcome_units = True
 
     def equations(self, data: Observations) -> tuple[Floats, Floats]:
-        "Least squares, or instrumental variables, with an intercept."
+        """The equations of least squares, or of instrumental variables, with an intercept.
+
+        `fit` calls this on the centred data. It shows how a `LinearMomentForest` is defined.
+
+        Parameters
+        ----------
+        data : Observations
+            The outcome `y`, and the matrices of treatments `d` and instruments `z`.
+
+        Returns
+        -------
+        a : ndarray
+            For each row, its instruments and a one, times its outcome.
+        B : ndarray
+            For each row, the outer product of its instruments and its treatments, each followed by a one.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> from super_dummy.forest.moment import Observations
+        >>> row = Observations(y=np.array([5.0]), d=np.array([[2.0]]), z=np.array([[3.0]]))
+        >>> a, B = sd.LinearModelForest().equations(row)
+        >>> a.tolist(), B.tolist()
+        ([[15.0, 5.0]], [[[6.0, 3.0], [2.0, 1.0]]])
+        """
         z, d = (np.column_stack([part, np.ones(len(part))]) for part in (data.z, data.d))
         return z * data.y[:, None], z[:, :, None] * d[:, None, :]
 
@@ -44,18 +107,60 @@ class LinearModelForest(LinearMomentForest):
     @spell_checked
     def fit(
         self,
-        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
-        y: Any,  # The outcome, NaN where it is missing
-        treatment: Any = None,  # Each row's arm, or one column for each regressor
-        instrument: Any = None,  # As many as treatments; by default the treatments themselves
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        instrument: Any = None,
         *,
-        cluster: Any = None,  # Rows that share it are sampled together
-        sample_weight: Any = None,  # Sampling weights
-        strata: Any = None,  # Within which the arms are random
-        treated: Any = None,  # Compare this level of the treatment with all the others
-        assigned: Any = None,  # The instrument's level that counts as 1
+        cluster: Any = None,
+        sample_weight: Any = None,
+        strata: Any = None,
+        treated: Any = None,
+        assigned: Any = None,
     ) -> Self:
-        "Centre the study and grow the forest."
+        """Centre the study and grow the forest.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates, with one row for each person. Text, categories and missing values are fine.
+        y : array-like
+            The outcome. Leave it missing for those who dropped out: it is taken to be missing at random.
+        treatment : array-like or DataFrame
+            Each row's arm, or one column for each treatment. Numbers are read as amounts, so give numbered
+            arms as a categorical. Arms are compared with a label such as 'control', or else with the first.
+        instrument : array-like or DataFrame, optional
+            The assigned arm, or as many columns as there are treatments. Leave it out if the treatments
+            themselves are as good as random.
+        cluster : array-like, optional
+            Each row's cluster, such as its household. Trees draw whole clusters, and intervals allow for
+            them.
+        sample_weight : array-like, optional
+            Each row's sampling weight. By default all rows count equally.
+        strata : array-like, optional
+            Groups within which assignment was random, such as sites.
+        treated : label, optional
+            One level of the treatment, to compare with all the others together.
+        assigned : label, optional
+            The instrument's level that means assigned.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((1500, 2))
+        >>> arm = rng.choice(["control", "grant", "tutor"], 1500)
+        >>> y = (arm == "grant") * np.where(X[:, 0] > 0.5, 3, 1) + (arm == "tutor") + rng.normal(0, 0.5, 1500)
+        >>> forest = sd.LinearModelForest(200).fit(X, y, treatment=arm)
+        >>> forest.outputs_
+        ('treatment[grant]', 'treatment[tutor]')
+        """
         options = Options(cluster=cluster, strata=strata, treated=treated, assigned=assigned)
         study = read_arrays(X, y, treatment, instrument, sample_weight, **options)
         names = study.treatment_names
@@ -78,7 +183,27 @@ class LinearModelForest(LinearMomentForest):
         return self._keep(self._grow_linear(grower, equations, names, min_child=leaf, min_node=2 * leaf))
 
     def average_effect(self) -> Result:
-        "The doubly robust average effect of each arm against the baseline."
+        """The doubly robust average effect of each arm against the baseline arm.
+
+        It needs arms that exclude each other, and no instrument. Otherwise use `tsls`.
+
+        Returns
+        -------
+        Result
+            A term for each arm, with its estimate and its interval.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((1500, 2))
+        >>> arm = rng.choice(["control", "grant", "tutor"], 1500)
+        >>> y = (arm == "grant") * np.where(X[:, 0] > 0.5, 3, 1) + (arm == "tutor") + rng.normal(0, 0.5, 1500)
+        >>> forest = sd.LinearModelForest(200).fit(X, y, treatment=arm)
+        >>> forest.average_effect().estimate.round(1).tolist()
+        [2.0, 1.0]
+        """
         saved: Result | None = self._saved_answer("average_effect")
         if saved:
             return saved

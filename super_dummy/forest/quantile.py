@@ -57,7 +57,46 @@ class Quantiles(NeighbourSolver):
 # %% ../../nbs/forest/quantile.ipynb #bdf7ee1c
 @estimator
 class QuantileForest(Forest):
-    "An honest random forest for conditional quantiles."
+    """An honest random forest for quantiles of an outcome given the covariates.
+
+    It predicts, and estimates no effect: for that, see `TransformedOutcomeForest.quantile_effects`.
+
+    Parameters
+    ----------
+    n_estimators : int, default 2000
+        The number of trees. More give steadier predictions and intervals, and take longer.
+    quantiles : float or sequence of float, default (0.1, 0.5, 0.9)
+        The quantiles that guide the splits and are predicted. A single number gives one value for each row.
+    splits : {'quantile', 'mean'}, default 'quantile'
+        'quantile' looks for changes in those quantiles, and so notices spread and shape. 'mean' splits as a
+        regression forest does (Meinshausen, 2006).
+
+    Attributes
+    ----------
+    outputs_ : tuple of float
+        The quantiles, in the order of a prediction's columns. It is empty for a single number.
+    estimand_ : str
+        What is predicted, in words.
+    oob_prediction_ : ndarray
+        The out-of-bag prediction for each row that was given to `fit`.
+    feature_importances_ : ndarray
+        Each covariate's share of the splits near the roots.
+    n_missing_ : int
+        The number of rows that had no outcome, and were not trained on.
+
+    Examples
+    --------
+    The spread triples where the first covariate is over 0.5.
+
+    >>> import super_dummy as sd
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((2000, 2))
+    >>> y = rng.normal(0, np.where(X[:, 0] > 0.5, 3, 1))
+    >>> forest = sd.QuantileForest(200, min_samples_leaf=50).fit(X, y)
+    >>> forest.predict([[0.2, 0.5], [0.8, 0.5]]).round(1).tolist()
+    [[-1.2, 0.0, 1.2], [-3.5, 0.3, 4.2]]
+    """
 
     _: KW_ONLY
     quantiles: Any = (0.1, 0.5, 0.9)
@@ -66,15 +105,36 @@ class QuantileForest(Forest):
 
     @all_or_nothing
     @spell_checked
-    def fit(
-        self,
-        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
-        y: Any,  # The outcome
-        *,
-        cluster: Any = None,  # Rows that share it are sampled together
-        sample_weight: Any = None,  # Sampling weights
-    ) -> Self:
-        "Grow the forest."
+    def fit(self, X: Any, y: Any, *, cluster: Any = None, sample_weight: Any = None) -> Self:
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates, with one row for each person. Text, categories and missing values are fine.
+        y : array-like
+            The outcome. Rows where it is missing are not trained on, and a warning counts them.
+        cluster : array-like, optional
+            Each row's cluster, such as its household. Trees draw whole clusters, and intervals allow for
+            them.
+        sample_weight : array-like, optional
+            Each row's sampling weight. By default all rows count equally.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((2000, 2))
+        >>> y = rng.normal(0, np.where(X[:, 0] > 0.5, 3, 1))
+        >>> sd.QuantileForest(100, quantiles=[0.25, 0.75]).fit(X, y).outputs_
+        (0.25, 0.75)
+        """
         check_choice("splits", self.splits, ["quantile", "mean"])
         solver = self._aim(self.quantiles)
         study = read_arrays(X, y, cluster=cluster, sample_weight=sample_weight)
@@ -95,12 +155,35 @@ class QuantileForest(Forest):
         self.outputs_ = tuple(levels.tolist()) if np.ndim(quantiles) else ()
         return Quantiles(levels)
 
-    def predict(
-        self,
-        X: Any = None,  # Covariates; by default the training rows, out of bag
-        quantiles: Any = None,  # Others than those of the fit
-    ) -> Floats:
-        "(rows, quantiles): each row's conditional quantiles."
+    def predict(self, X: Any = None, quantiles: Any = None) -> Floats:
+        """Quantiles of the outcome, for each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array, optional
+            The covariates of the people to predict for. A frame's columns are matched by name. By default
+            they are the rows given to `fit`, each predicted out of bag: by the trees that did not see it.
+        quantiles : float or sequence of float, optional
+            The quantiles to predict, from the same trees. By default they are those that the forest was made
+            with.
+
+        Returns
+        -------
+        ndarray
+            A row for each person and a column for each quantile; for a single number, a value for each
+            person.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((2000, 2))
+        >>> y = rng.normal(0, np.where(X[:, 0] > 0.5, 3, 1))
+        >>> forest = sd.QuantileForest(200, min_samples_leaf=50).fit(X, y)
+        >>> forest.predict([[0.2, 0.5], [0.8, 0.5]], quantiles=0.75).round(1).tolist()
+        [0.6, 2.3]
+        """
         if quantiles is None:
             return super().predict(X)
         other = copy.copy(self)

@@ -38,7 +38,44 @@ def reported(study: Study) -> Study:
 # %% ../../nbs/forest/regression.ipynb #ef80ce0a
 @estimator
 class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
-    "An honest random forest for E[y | x]."
+    """An honest random forest for the mean of an outcome given the covariates, with intervals.
+
+    It predicts, and estimates no effect. It is a scikit-learn regressor.
+
+    Parameters
+    ----------
+    n_estimators : int, default 2000
+        The number of trees. More give steadier predictions and intervals, and take longer.
+    tune : bool, default False
+        Whether to choose the leaf size and four other options by their out-of-bag error.
+
+    Attributes
+    ----------
+    estimand_ : str
+        What is predicted, in words.
+    oob_prediction_ : ndarray
+        The out-of-bag prediction for each row that was given to `fit`.
+    feature_importances_ : ndarray
+        Each covariate's share of the splits near the roots.
+    n_missing_ : int
+        The number of rows that had no outcome, and were not trained on.
+    tuned_options_ : tuple
+        The name and the value of each option that `tune=True` chose.
+
+    Examples
+    --------
+    The true means are 1 and 3.
+
+    >>> import super_dummy as sd
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((1000, 2))
+    >>> y = 4 * X[:, 0] + rng.normal(size=1000)
+    >>> sd.RegressionForest(400).fit(X, y).predict_interval([[0.25, 0.5], [0.75, 0.5]]).round(1)
+       estimate  std_error  conf_low  conf_high
+    0       1.2        0.2       0.8        1.7
+    1       3.1        0.1       2.9        3.3
+    """
 
     _: KW_ONLY
     tune: bool = False
@@ -46,15 +83,38 @@ class RegressionForest(RegressorMixin, Forest):  # type: ignore[misc]
 
     @all_or_nothing
     @spell_checked
-    def fit(
-        self,
-        X: Any,  # Covariates: a DataFrame or a matrix; text, categories and missing values are fine
-        y: Any,  # The outcome
-        *,
-        cluster: Any = None,  # Rows that share it are sampled together
-        sample_weight: Any = None,  # Sampling weights
-    ) -> Self:
-        "Grow the forest."
+    def fit(self, X: Any, y: Any, *, cluster: Any = None, sample_weight: Any = None) -> Self:
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The covariates, with one row for each person. Text, categories and missing values are fine.
+        y : array-like
+            The outcome. Rows where it is missing are not trained on, and a warning counts them.
+        cluster : array-like, optional
+            Each row's cluster, such as its household. Trees draw whole clusters, and intervals allow for
+            them.
+        sample_weight : array-like, optional
+            Each row's sampling weight. By default all rows count equally.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+
+        Examples
+        --------
+        Only the first covariate matters.
+
+        >>> import super_dummy as sd
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.random((1000, 2))
+        >>> y = 4 * X[:, 0] + rng.normal(size=1000)
+        >>> sd.RegressionForest(200).fit(X, y).feature_importances_.round(1).tolist()
+        [0.8, 0.2]
+        """
         study = read_arrays(X, y, cluster=cluster, sample_weight=sample_weight)
         grower = self._start(reported(study), X, "the mean of $outcome given the covariates")
         y = grower.training.study.y
