@@ -314,7 +314,7 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
         >>> X = trial[["x0", "x1"]].round()
         >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
         >>> tree.apply(X.head(2).assign(x0=[-1, 1])).tolist()
@@ -345,13 +345,13 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
         >>> X = trial[["x0", "x1"]].round()
         >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
         >>> tree.predict_interval(X.head(2).assign(x0=[-1, 1])).round(1)
            estimate  std_error  conf_low  conf_high
-        0       0.2        0.1      -0.0        0.4
-        1       2.7        0.2       2.4        3.0
+        0       1.1        0.1       1.0        1.2
+        1       2.8        0.1       2.7        3.0
         """
         if is_partitioned(X):
             return by_partition(partial(self.predict_interval, level=level), X)  # type: ignore[no-any-return]
@@ -374,11 +374,11 @@ class CausalTree(Displayed, BaseEstimator, Savable):  # type: ignore[misc]
         Examples
         --------
         >>> import super_dummy as sd
-        >>> trial = sd.simulate_trial(2000, effect=lambda x: 3.0 * (x.x0 > 0.5), compliance=0.8)
+        >>> trial = sd.simulate_trial(5000, effect=lambda x: 1.0 + 2 * (x.x0 > 0.5), compliance=0.8)
         >>> X = trial[["x0", "x1"]].round()
         >>> tree = sd.CausalTree(max_depth=1).fit(X, trial.y, treatment=trial.d, instrument=trial.z)
         >>> tree.predict(X.head(2).assign(x0=[-1, 1])).round(1).tolist()
-        [0.2, 2.7]
+        [1.1, 2.8]
         """
         if is_partitioned(X):
             return by_partition(self.predict, X)  # type: ignore[no-any-return]
