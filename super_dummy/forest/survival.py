@@ -8,7 +8,7 @@ __all__ = ['SurvivalForest']
 # %% ../../nbs/forest/survival.ipynb #11490f01
 import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ from .local import NeighbourSolver, neighbours_of
 from .solvers import Points, Solver
 from ..inference.events import pseudo_variance
 from ..learn.hazards import Process
-from ..study.arguments import all_or_nothing, estimator, spell_checked
+from ..study.arguments import all_or_nothing, spell_checked
 from ..study.columns import Codes, Floats, Mask, check_number
+from ..study.docstrings import with_inherited
 from ..study.endpoints import with_follow_up
 from ..study.options import ANY_KIND, Options
 from ..study.order import in_order
@@ -158,7 +159,6 @@ def _log_rank_scores(times: Floats, events: Mask, weights: Floats) -> Floats:
     return np.asarray(scores / np.where(np.ptp(scores, axis=0), scores.std(axis=0), 1))
 
 # %% ../../nbs/forest/survival.ipynb #a435b5ba
-@estimator
 class SurvivalForest(Forest):
     """An honest random forest for survival curves: the probability of no event by each time.
 
@@ -202,8 +202,7 @@ class SurvivalForest(Forest):
     [[0.8, 0.6], [0.4, 0.2]]
     """
 
-    if TYPE_CHECKING:  # so that it is not one of the options
-        solver_: KaplanMeier
+    solver_: KaplanMeier
 
     @all_or_nothing
     @spell_checked
@@ -362,3 +361,6 @@ class SurvivalForest(Forest):
         1     0.39      0.04     0.32      0.47
         """
         return self._at(times).predict_interval(X, level=level)
+
+
+SurvivalForest.__doc__ = with_inherited(SurvivalForest)  # @estimator would take `solver_` for an option
