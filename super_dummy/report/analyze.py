@@ -46,14 +46,40 @@ from ..study.threats import Legend, Threat
 # %% ../../nbs/report/analyze.ipynb #3c4cff8d
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Displayed):
-    "The analysis of a study, for one outcome or several."
+    """The analysis of a study, for one outcome or several.
 
-    findings: dict[str, Findings]  # By outcome; with several arms, by "outcome: arm"
-    studies: list[Study]  # Of each outcome, with all arms
+    `analyze` returns one. It prints as text, and displays with its figures in a notebook.
+
+    Attributes
+    ----------
+    effect : Result
+        The headline estimate, for the first outcome.
+    threats : list of Threat
+        Whatever the checks found that could make the headlines wrong.
+    effects : DataFrame
+        Each row's estimated effect and interval, made without that row's outcome. With several outcomes it
+        is indexed by outcome too. It needs covariates, and the forest.
+    headlines : dict of Result
+        Each outcome's estimate, by its name, with a term for each arm.
+    visits : dict of Result
+        For long data, each outcome's estimates at all the visits.
+    findings : dict
+        All that was found for each outcome, by its name. With several arms the keys are "outcome: arm".
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> report = sd.analyze(sd.simulate_trial(500), "y", "d", "z")
+    >>> round(report.effect.estimate, 2), report.threats
+    (1.24, [])
+    """
+
+    findings: dict[str, Findings]
+    studies: list[Study]
     arms: Arms | None
-    headlines: dict[str, Result]  # By outcome, with a term for each arm
-    visits: dict[str, Result]  # By outcome, for long data
-    unit: str  # The word for what the study counts
+    headlines: dict[str, Result]
+    visits: dict[str, Result]
+    unit: str
 
     @property
     def effect(self) -> Result:
@@ -74,9 +100,25 @@ class Report(Displayed):
         return [title, *(Section(heading, blocks) for heading, blocks in _sections(self) if blocks)]
 
     def tidy(self) -> pd.DataFrame:
-        """The headline for each outcome and term, with Holm's adjustment of all their p-values.
+        """The headline estimates as a table, with a row for each outcome and term.
 
-        Under a weak instrument the interval spans the robust set, and the p-value is that set's.
+        Under a weak instrument the interval spans the robust confidence set, and the p-value is that set's.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, the 95% interval `conf_low` to `conf_high`, and `p_value`. `p_adjusted`
+            is Holm's adjustment over all the rows.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> report = sd.analyze(sd.simulate_trial(500), ["y", "x3"], "d", "z")
+        >>> report.tidy()[["estimate", "std_error", "p_adjusted"]].round(2)
+                      estimate  std_error  p_adjusted
+        outcome term
+        y       d         1.24       0.21        0.00
+        x3      d        -0.18       0.15        0.25
         """
         rows = [
             {"outcome": name, "term": shown.term} | shown.to_dict()
@@ -99,9 +141,22 @@ class Report(Displayed):
         return pd.concat(tables, names=["outcome"]) if len(tables) > 1 else tables[name]
 
     def to_dict(self) -> dict[str, Any]:
-        """The first outcome's findings, with every outcome's under `outcomes`.
+        """The report's findings, as plain numbers, text, lists and dicts.
 
-        What is of one arm among several, such as its bounds, is under `outcomes` alone.
+        Returns
+        -------
+        dict
+            The first outcome's findings are at the top, with keys such as "estimate", "std_error" and
+            "threats". Every outcome's are under "outcomes". With several arms, what concerns one arm, such
+            as its bounds, is under "outcomes" alone.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> report = sd.analyze(sd.simulate_trial(500), "y", "d", "z")
+        >>> found = report.to_dict()
+        >>> round(found["estimate"], 2), list(found["outcomes"])
+        (1.24, ['y'])
         """
         p_values = self.tidy()[["p_value", "p_adjusted"]]
         outcomes = {}
@@ -119,18 +174,50 @@ class Report(Displayed):
             top["visits"] = plain(self.visits)
         return dict(top)
 
-    def to_json(
-        self,
-        path: str | Path | None = None,  # Where to save it, if anywhere
-    ) -> str:
-        "The report as JSON; `null` stands for an unbounded end."
+    def to_json(self, path: str | Path | None = None) -> str:
+        """The findings of `to_dict` as JSON, in which `null` stands for an unbounded end.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            A file to save it in. By default nothing is written.
+
+        Returns
+        -------
+        str
+            The JSON text, whether or not it was saved.
+
+        Examples
+        --------
+        >>> import json
+        >>> import super_dummy as sd
+        >>> report = sd.analyze(sd.simulate_trial(500), "y", "d", "z")
+        >>> round(json.loads(report.to_json("report.json"))["estimate"], 2)
+        1.24
+        """
         return saved_text(json.dumps(self.to_dict(), indent=1, allow_nan=False), path)
 
-    def to_html(
-        self,
-        path: str | Path | None = None,  # Where to save it, if anywhere
-    ) -> str:
-        "The report as one HTML file that needs nothing else."
+    def to_html(self, path: str | Path | None = None) -> str:
+        """The report as one HTML page, which holds its own figures and needs no other file.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            A file to save it in. By default nothing is written.
+
+        Returns
+        -------
+        str
+            The page's text, whether or not it was saved.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> report = sd.analyze(sd.simulate_trial(500), "y", "d", "z")
+        >>> page = report.to_html("report.html")
+        >>> "What threatens it" in page
+        True
+        """
         return saved_text(as_page(self.blocks()), path)
 
 # %% ../../nbs/report/analyze.ipynb #22f9f6b3
@@ -239,20 +326,69 @@ def _sections(report: Report) -> Iterator[tuple[str, list[Block]]]:
 # %% ../../nbs/report/analyze.ipynb #cc917122
 @spell_checked
 def analyze(
-    df: Any,  # A data frame, with one row per unit
-    outcome: ColumnLike,  # A column's name or a Series, or a list for several
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment; by default the treatment itself
+    df: Any,
+    outcome: ColumnLike,
+    treatment: ColumnLike,
+    instrument: ColumnLike = None,
     *,
-    method: str = "adjusted",  # Or "tsls", for several or continuous instruments and treatments
-    margin: Any = None,  # On the effect's scale, for a test of non-inferiority or equivalence
-    alternative: str | None = None,  # With it: "less", "greater" or "equivalence"
-    by: ColumnLike = None,  # Columns of subgroups; by default the first few covariates
-    outcome_range: Range | None = None,  # The possible outcomes, for Manski's bounds and tipping points
-    forest: bool = True,  # Estimate per-person effects, where there are covariates
+    method: str = "adjusted",
+    margin: Any = None,
+    alternative: str | None = None,
+    by: ColumnLike = None,
+    outcome_range: Range | None = None,
+    forest: bool = True,
     **options: Unpack[Options],
 ) -> Report:
-    "Analyse a study: the effect, its threats, attrition, balance, the compliers, and whether effects vary."
+    """Analyse a whole study: the effect, what threatens it, and what a reader will ask next.
+
+    The headline is what `cace` gives, and rests on the same assumptions. The report adds the flow of
+    participants, balance, bounds for missing outcomes, sensitivity analyses, subgroups, a profile of the
+    compliers and whether effects vary, so far as the data allow each.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person, or with `subject` and `visit` one for each of their visits.
+    outcome : column or list of columns
+        What was measured, as a column's name or a Series. Leave it missing for those who dropped out. With
+        several, the p-values are adjusted together by Holm's method.
+    treatment : column
+        The treatment that was taken.
+    instrument : column, optional
+        The assignment or the offer. Leave it out if the treatment itself is as good as random.
+    method : {'adjusted', 'tsls'}, default 'adjusted'
+        'adjusted' estimates as `cace` does. 'tsls' estimates as `tsls` does, and takes several or
+        continuous instruments and treatments, but its report has fewer sections.
+    margin : float or pair of floats, optional
+        The margin for a test of non-inferiority or equivalence, on the effect's scale. For equivalence it
+        may be the pair of limits. Give `alternative` with it.
+    alternative : {'less', 'greater', 'equivalence'}, optional
+        What that test is to show: that the effect is below the margin, above it, or within it.
+    by : column or list of columns, optional
+        The columns that define subgroups. By default they are the first few covariates.
+    outcome_range : pair of floats, optional
+        The lowest and highest outcomes that are possible, for Manski's worst-case bounds and for tipping
+        points.
+    forest : bool, default True
+        Whether to estimate each person's effect, if there are covariates. False saves time.
+    **options
+        The design and the estimand, such as `covariates`, `cluster`, `strata`, `weights` and `attrition`.
+
+    Returns
+    -------
+    Report
+        Print it, or display it in a notebook. `effect` is the headline, and `to_html` saves the whole.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(1000, attrition="mar")
+    >>> report = sd.analyze(trial, "y", "d", "z", covariates=["x0", "x1"], forest=False)
+    >>> report.tidy()[["estimate", "conf_low", "conf_high"]].round(2)
+                  estimate  conf_low  conf_high
+    outcome term
+    y       d         0.89      0.59       1.19
+    """
     check_choice("method", method, ["adjusted", "tsls"])
     if (margin is None) != (alternative is None):
         raise ValueError("A margin= needs an alternative=, and the reverse. Give both, or neither.")

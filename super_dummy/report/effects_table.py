@@ -55,24 +55,97 @@ from ..study.study import Study
 # %% ../../nbs/report/effects_table.ipynb #89bd70d2
 @dataclass(frozen=True, eq=False, repr=False)
 class EffectsTable(Table):
-    "The effects on many outcomes. It has the methods of a `Table`, as do the three tables that go with it."
+    """The effects on many outcomes, as `effects_table` returns them.
 
-    panels: dict[Panel, list[Entry]]  # The whole study's, and then any groups'
+    It is a `Table`, so it has `save`, `tidy`, `edited` and the rest. Its methods `balance`, `first_stage`
+    and `attrition` give three more tables of the same study.
+
+    Attributes
+    ----------
+    title : str
+        The table's title.
+    notes : list of str
+        The paragraphs below it, which state the estimand, the design and any threat.
+    numbers : DataFrame
+        The unrounded numbers, with a row for each outcome and arm in each panel. `tidy` gives a copy.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(500).eval("earnings = 2 * y + x0")
+    >>> table = sd.effects_table(trial, ["y", "earnings"], "d", "z")
+    >>> table.title
+    'Effects of d'
+    >>> table.save("effects.tex")
+    """
+
+    panels: dict[Panel, list[Entry]]
     labels: Labels
-    entries: dict[Panel, list[Entry]]  # The same by family, with any indices: one for each row of `tidy`
-    names: list[Any]  # That a label may be given for
+    entries: dict[Panel, list[Entry]]
+    names: list[Any]
     family_notes: list[str]
 
     def balance(self) -> Table:
-        "The covariates' means by arm, with a joint test."
+        """The balance table: each covariate's mean in each arm, with a joint test of them all.
+
+        It needs a table of effects that was made with `covariates` or `baselines`.
+
+        Returns
+        -------
+        Table
+            A row for each covariate, with the gap between the arms in standard deviations and its p-value.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> table = sd.effects_table(sd.simulate_trial(500), ["y"], "d", "z", covariates=["x0", "x1"])
+        >>> table.balance().tidy()[["covariate", "standardized_gap", "p_value"]].head(2).round(2)
+          covariate  standardized_gap  p_value
+        0        x0              0.12     0.18
+        1        x1             -0.19     0.03
+        """
         return self._as_panels([balance_table(panel, self.labels) for panel in self.panels])
 
     def first_stage(self) -> Table:
-        "Take-up in the control arm, and how far assignment moves it."
+        """The first-stage table: take-up in the control arm, and how far assignment moves it.
+
+        It needs a table of effects that was made with an instrument.
+
+        Returns
+        -------
+        Table
+            The control arm's mean treatment, the first stage with its standard error, and the F statistic.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> table = sd.effects_table(sd.simulate_trial(500), ["y"], "d", "z")
+        >>> table.first_stage().tidy()[["control_mean", "estimate", "std_error"]].round(2)
+           control_mean  estimate  std_error
+        0          0.12      0.59       0.04
+        """
         return self._as_panels([first_stage_table(*panel, self.labels) for panel in self.panels.items()])
 
     def attrition(self) -> Table:
-        "Response by arm, and bounds on each effect."
+        """The attrition table: the share who responded in each arm, and bounds on each effect.
+
+        The bounds are on the effect among compliers who would respond with or without treatment. They
+        assume that treatment moves everybody's response the same way, if at all.
+
+        Returns
+        -------
+        Table
+            A row for each outcome, with a test that the arms respond equally, the bounds and their
+            interval.
+
+        Examples
+        --------
+        >>> import super_dummy as sd
+        >>> table = sd.effects_table(sd.simulate_trial(500, attrition="mar"), ["y"], "d", "z")
+        >>> table.attrition().tidy()[["control_response", "assigned_response", "lower", "upper"]].round(2)
+           control_response  assigned_response  lower  upper
+        0              0.68               0.75   0.59   1.48
+        """
         return self._as_panels([attrition_table(*panel, self.labels) for panel in self.panels.items()])
 
     def _as_panels(self, tables: list[Table]) -> Table:
@@ -294,26 +367,93 @@ def _family_notes(
 # %% ../../nbs/report/effects_table.ipynb #c12eeada
 @spell_checked
 def effects_table(
-    df: Any,  # A data frame, with one row per unit
-    outcomes: Any,  # A list of columns, or a dict from each family's name to a list
-    treatment: ColumnLike,  # The treatment taken
-    instrument: ColumnLike = None,  # The assignment; by default the treatment itself
+    df: Any,
+    outcomes: Any,
+    treatment: ColumnLike,
+    instrument: ColumnLike = None,
     *,
-    method: str = "adjusted",  # Or "tsls"
-    by: ColumnLike = None,  # Groups fixed before assignment, each of which gets a panel
-    lower_is_better: Sequence[str] = (),  # Outcomes whose sign is turned in an index
-    baselines: Mapping[str, ColumnLike] | None = None,  # For any outcome, the column of its earlier value
-    denominators: Mapping[str, str] | None = None,  # For any outcome that is a ratio metric's numerator
-    adjust: str = "stepdown",  # Or "holm", or "fdr" for the false discovery rate
-    planned: float | None = None,  # To hold at every look: the rows at which a decision is expected
-    columns: str | None = None,  # "groups" or "visits", to set those side by side
-    labels: Mapping[Any, str] | None = None,  # What to print in place of names: of columns, levels and arms
-    intervals: bool = False,  # Show each effect's 95% interval too
-    stars: bool = False,  # By the plain p-values
-    digits: int | None = None,  # Decimals; by default to the second digit of each outcome's least error
+    method: str = "adjusted",
+    by: ColumnLike = None,
+    lower_is_better: Sequence[str] = (),
+    baselines: Mapping[str, ColumnLike] | None = None,
+    denominators: Mapping[str, str] | None = None,
+    adjust: str = "stepdown",
+    planned: float | None = None,
+    columns: str | None = None,
+    labels: Mapping[Any, str] | None = None,
+    intervals: bool = False,
+    stars: bool = False,
+    digits: int | None = None,
     **options: Unpack[Options],
 ) -> EffectsTable:
-    "The effects on several outcomes, as a table for a paper."
+    """The effects on several outcomes, as the main table of a paper.
+
+    Each row is one outcome and arm. It shows the control mean, the intention to treat, the effect among
+    compliers, and a p-value that allows for testing many outcomes. The notes state the estimand, the design
+    and any threat.
+
+    Parameters
+    ----------
+    df : DataFrame
+        One row for each person, or with `subject` and `visit` one for each of their visits.
+    outcomes : list of columns, or dict
+        The outcomes, or a dict from each family's name to a list of them. P-values are adjusted within a
+        family. A named family of two or more also gets an index, which is its mean effect in standard
+        deviations of the control arm.
+    treatment : column
+        The treatment that was taken.
+    instrument : column, optional
+        The assignment or the offer. Leave it out if the treatment itself is as good as random.
+    method : {'adjusted', 'tsls'}, default 'adjusted'
+        Whether each row is estimated as by `cace` or as by `tsls`.
+    by : column, optional
+        From 2 to 12 groups that were fixed before assignment. Each gets a panel, and their effects are
+        tested for equality.
+    lower_is_better : list of str, optional
+        The outcomes whose sign is reversed in an index, so that a higher index is always better.
+    baselines : dict, optional
+        From an outcome's name to the column of its value before assignment, for which it is then adjusted.
+    denominators : dict, optional
+        From an outcome's name to the column that its total is divided by, for a ratio metric such as clicks
+        per view.
+    adjust : {'stepdown', 'holm', 'fdr'}, default 'stepdown'
+        How p-values allow for many tests. 'stepdown' is Romano and Wolf's method, which uses the outcomes'
+        correlation. It and 'holm' control the chance of any false rejection in a family, and 'fdr' the
+        false discovery rate.
+    planned : float, optional
+        For an experiment that is watched as it runs, the number of rows at which a decision is expected.
+        Intervals and p-values then hold however often you look, and 'holm' replaces 'stepdown'.
+    columns : {'groups', 'visits'}, optional
+        Sets the groups of `by`, or the visits of long data, side by side. By default they run down the
+        page.
+    labels : dict, optional
+        What to print in place of the names of columns, levels and arms.
+    intervals : bool, default False
+        Whether to show each effect's 95% interval too.
+    stars : bool, default False
+        Whether to mark unadjusted p-values under 0.1, 0.05 and 0.01 with stars.
+    digits : int, optional
+        The number of decimals. By default each outcome has enough to show two digits of its smallest
+        standard error.
+    **options
+        The design and the estimand, such as `covariates`, `cluster`, `strata`, `weights` and `control`.
+
+    Returns
+    -------
+    EffectsTable
+        Print it, or `save` it as LaTeX, Word, HTML, Markdown or CSV. `tidy` gives its numbers.
+
+    Examples
+    --------
+    >>> import super_dummy as sd
+    >>> trial = sd.simulate_trial(1000).eval("hours = y + 2 * x3")
+    >>> table = sd.effects_table(trial, {"Work": ["y", "hours"]}, "d", "z", covariates=["x0"])
+    >>> table.tidy()[["outcome", "itt", "estimate", "std_error"]].round(2)
+          outcome   itt  estimate  std_error
+    0           y  0.46      0.81       0.13
+    1       hours  0.51      0.90       0.26
+    2  Work index  0.24      0.43       0.08
+    """
     check_choice("method", method, ["adjusted", "tsls"])
     check_choice("adjust", adjust, ADJUSTMENTS)
     given = _by_family(outcomes)
