@@ -234,7 +234,7 @@ def plot_sensitivity(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    curve : DataFrame
+    curve : DataFrame or Sensitivity
         What `attrition_sensitivity`, `exclusion_sensitivity` or `confounding_sensitivity` returned. With
         several arms, pass one arm's rows.
     ax : matplotlib Axes, optional

@@ -116,7 +116,7 @@ class ExplainedForest(EffectForest):
         >>> forest = sd.TransformedOutcomeForest(100).fit(X, trial.y, trial.d, trial.z)
         >>> parts = forest.explain({"x0": 1.0, "x1": 0.0})
         >>> round(float(parts.x0[0]), 1)
-         1.0
+        1.0
         >>> round(parts.attrs["baseline"], 1)
         0.8
         """
