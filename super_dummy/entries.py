@@ -12,6 +12,7 @@ import inspect
 import re
 import textwrap
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -73,14 +74,24 @@ def _as_written(source: str, node: Any) -> list[str]:
     return [f"```python\n{code}\n```", "\n".join(f"> {line}" for line in quoted)]
 
 # %% ../nbs/entries.ipynb #pub1
+def _public_names() -> list[str]:
+    return list(import_module("super_dummy").__all__)
+
+
+def _known_as(symbol: Any) -> str:
+    "A public symbol's name. Only forests inherit methods from classes that users never see."
+    owner, _, method = symbol.__qualname__.rpartition(".")
+    return f"forest.{method}" if owner and owner not in _public_names() else str(symbol.__qualname__)
+
+
 def _as_typed(symbol: Any, shared: list[str]) -> str:
     "A public call as a user types it, with its defaults and without its types."
     parameters = inspect.signature(symbol).parameters.values()
     plain = [one.replace(annotation=one.empty) for one in parameters if one.name not in ["self", *shared]]
     if shared:
         plain.append(inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD))
-    name = symbol.__qualname__
-    return f"```python\n{'' if '.' in name else 'sd.'}{name}{inspect.Signature(plain)}\n```"
+    name = _known_as(symbol)
+    return f"```python\n{'sd.' if name in _public_names() else ''}{name}{inspect.Signature(plain)}\n```"
 
 
 def _shared(symbol: Any, described: str) -> list[str]:
@@ -143,7 +154,8 @@ class Entry:
         source = _source(symbol)
         node: Any = ast.parse(source).body[0]
         is_public = len(sections_of(ast.get_docstring(node))) > 1
-        title = f"{'#' * self.title_level} `{self.name or symbol.__qualname__}`"
+        name = self.name or symbol.__qualname__
+        title = f"{'#' * self.title_level} `{_known_as(symbol) if is_public else name}` {{#{name.lower()}}}"
         return "\n\n".join(
             [title, *(_as_documented(symbol, node) if is_public else _as_written(source, node))]
         )

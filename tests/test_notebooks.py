@@ -58,7 +58,8 @@ def test_page_is_processed_for_the_site(notebook, processes, tmp_path):
 
 
 def test_the_guides_pass_a_strict_type_check(tmp_path):
-    for page in [ROOT / "nbs/index.ipynb", *(ROOT / "nbs/tutorials").glob("*.ipynb")]:
+    guides = [page for page in NOTEBOOKS if page.parent.name in ("course", "tutorials")]
+    for page in [ROOT / "nbs/index.ipynb", *guides]:
         code = "\n".join(text for kind, text in cells(page) if kind == "code")
         (tmp_path / f"{page.stem}.py").write_text(code, encoding="utf-8")
     command = [sys.executable, "-m", "mypy", "--strict", "--ignore-missing-imports", "--config-file=", "."]
@@ -106,6 +107,14 @@ def test_links_between_pages_lead_somewhere():
     for folder, text in [*texts, (ROOT, (ROOT / "README.md").read_text(encoding="utf-8"))]:
         for target in re.findall(r"\]\(([\w./-]+\.(?:ipynb|png))", text):
             assert (folder / target).is_file(), f"{target}, from {folder}"
+
+
+def test_the_bibliography_has_the_works_that_are_cited_and_no_others():
+    prose = "\n".join(text for page in NOTEBOOKS for kind, text in cells(page) if kind == "markdown")
+    listed = re.findall(
+        r"\{#([\w-]+)\}", "\n".join(text for _, text in cells(ROOT / "nbs/bibliography.ipynb"))
+    )
+    assert set(re.findall(r"bibliography\.ipynb#([\w-]+)", prose)) == set(listed)
 
 
 def test_the_readme_follows_the_index_page():

@@ -144,3 +144,9 @@ def test_another_packages_words_are_told_what_to_use(call, given, pointer):
 def test_an_event_of_little_weight_does_not_make_its_arm_precise():
     df = two_by_two(1, 0, rows=30).assign(w=np.r_[0.02, np.ones(59)])
     assert sd.cace(df, "y", "z", weights="w").conf_int()[1] > 0.06
+
+
+def test_a_group_with_a_weak_instrument_shows_its_robust_set():
+    df = sd.simulate_trial(800, compliance=lambda x: 0.01 + 0.7 * (x.x0 > 0)).eval("g = x0 > 0")
+    weak, strong = sd.group_effects(df, *ROLES, by="g").shown_sets()
+    assert np.isinf(weak).any() and np.isfinite(strong).all()

@@ -59,8 +59,8 @@ class Options(TypedDict, total=False):
         ColumnLike,
         Option(
             "COL...",
-            "Rows that share it may be dependent, as in a household or a village. Give the unit that was "
-            "assigned. Only a regression takes two columns, to cluster both ways.",
+            "Rows that share a value of this column may be dependent, as in a household or a village. Give "
+            "the unit that was assigned. Only a regression takes two columns, to cluster both ways.",
         ),
     ]
     weights: Annotated[
@@ -138,8 +138,8 @@ class Options(TypedDict, total=False):
         ColumnLike,
         Option(
             "COL...",
-            "Makes the outcome a time to an event. It is 1 where the event happened at that time, and 0 "
-            "where follow-up ended without it.",
+            "Makes the outcome a time to an event. This column is 1 where the event happened at that time, "
+            "and 0 where follow-up ended without it.",
         ),
     ]
     horizon: Annotated[

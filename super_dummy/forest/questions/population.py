@@ -112,7 +112,7 @@ def transported(
     # The new rows are a sample of their population too.
     among_new = np.cov(in_new) / len(new) if len(new) > 1 else np.zeros((2, 2))
     slope = np.r_[1, -effect.value] / stage.value
-    effect = replace(effect, added_variance=effect.added_variance + slope @ among_new @ slope)
+    widened = effect.widened(slope @ among_new @ slope)
     form = ReducedForm.of(itt, stage)
     form = replace(form, covariance=form.covariance + among_new)
 
@@ -122,7 +122,12 @@ def transported(
         "if people with the same covariates respond alike in both",
     )
     size = round(float((sampling.weights @ tilt) ** 2 / np.sum((sampling.weights * tilt) ** 2)))
-    return Result.of(effect, study, estimand, None, form, effect_range(study), sampling.clusters).adding(
+    plain, result = (
+        Result.of(one, study, estimand, None, form, effect_range(study), sampling.clusters)
+        for one in (effect, widened)
+    )
+    # The notes would take the new rows' variance for an allowance for few events.
+    return replace(result, notes=plain.notes).adding(
         *_strangers(study, sampling.weights > 0, compared, new_odds),
         f"Weighted to be like the new population, the study is worth {size:,} equal rows.",
         details={"n_population": len(new), "effective_rows": size},

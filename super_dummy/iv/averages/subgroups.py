@@ -306,6 +306,14 @@ def _as_ratios(effects: _GroupEffects, difference: Result, scale: str) -> Result
     )
 
 
+def _set_apart(effect: Effect) -> list[int]:
+    "The groups that need a result of their own: for the score test of few events, or for a robust set."
+    ratio = effect.ratio
+    has_few_events = (ratio.itt.added_variances > 0) & bool(effect.scores.study.two_values)
+    is_weak = ratio.first_stage.value**2 < WEAK_F * ratio.first_stage.std_error**2
+    return np.flatnonzero(has_few_events | is_weak).tolist()
+
+
 def _table(effects: _GroupEffects, scale: str) -> Result:
     "Every group's effect, with its first stage and robust set, and a test that they are equal."
     effect = effects.together()
@@ -314,10 +322,8 @@ def _table(effects: _GroupEffects, scale: str) -> Result:
     result = replace(result, keys=tuple(Term(group=name) for name in result.terms))
     if scale != "difference":
         result = _as_ratios(effects, result, scale)
-    elif effect.scores.study.two_values:  # a group with few events has its own score test
-        with_few = np.flatnonzero(effect.ratio.itt.added_variances).tolist()
-        own = {result.terms[k]: effects.alone(k).bare() for k in with_few}
-        result = result.adding(related={name: one for name, one in own.items() if not one.weak})
+    else:
+        result = result.adding(related={result.terms[k]: effects.alone(k).bare() for k in _set_apart(effect)})
     if not effect.scores.study.instrumented:
         return result
     ratio = effect.ratio
