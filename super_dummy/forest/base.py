@@ -346,6 +346,7 @@ class Forest(ForestOptions, Savable):
         """How much each training row counts in each prediction of the trees.
 
         A training row has more weight the more often it shares a leaf with the row that is predicted.
+        In the default forest, the trees are only one part of the prediction.
 
         Parameters
         ----------

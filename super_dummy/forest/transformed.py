@@ -144,7 +144,8 @@ class TransformedOutcomeForest(QuestionedForest):
     oob_prediction_ : ndarray
         The out-of-bag prediction for each row that was given to `fit`.
     feature_importances_ : ndarray
-        Each covariate's share of the splits near the roots.
+        Each covariate's share of the trees' splits near the roots. The trees are only one part of the stack,
+        so for the whole prediction use `variable_importance`.
     threats_ : tuple of str
         Whatever could make the predictions wrong, such as a weak instrument.
     arms_ : dict or None

@@ -588,7 +588,6 @@ class Result(Estimated):
     def shown_sets(self, level: float = 0.95) -> list[list[tuple[float, float]]]:
         """For each term, the set to report: the robust set if its instrument is weak, or else the interval.
 
-
         Parameters
         ----------
         level : float, default 0.95
