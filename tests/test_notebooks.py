@@ -1,5 +1,6 @@
 """Every notebook runs, and the package is exactly what the notebooks export."""
 
+import ast
 import json
 import multiprocessing
 import os
@@ -55,6 +56,14 @@ def test_page_is_processed_for_the_site(notebook, processes, tmp_path):
     with ProcessPoolExecutor(1, processes) as pool:
         pool.submit(serve_drv.main, (notebook, page, FilterDefaults)).result()
     assert "".join(text for _, text in cells(page)).count("title:")
+
+
+def test_no_example_shares_a_cell_with_an_import():
+    # The site's build would run it out of turn, and warn.
+    for notebook in NOTEBOOKS:
+        for text in (text for kind, text in cells(notebook) if kind == "code" and "#| export" not in text):
+            imports = {isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(text).body}
+            assert len(imports) < 2, f"{notebook.name}: {text[:80]}"
 
 
 def test_the_guides_pass_a_strict_type_check(tmp_path):
