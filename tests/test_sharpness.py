@@ -150,3 +150,13 @@ def test_a_group_with_a_weak_instrument_shows_its_robust_set():
     df = sd.simulate_trial(800, compliance=lambda x: 0.01 + 0.7 * (x.x0 > 0)).eval("g = x0 > 0")
     weak, strong = sd.group_effects(df, *ROLES, by="g").shown_sets()
     assert np.isinf(weak).any() and np.isfinite(strong).all()
+
+
+def test_small_and_large_strata_count_by_their_sizes_under_dropout():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(1100), [4] * 1000 + [40] * 100)
+    z = np.arange(len(site)) % 2
+    y = rng.normal(size=1100)[site] + 2 * (site >= 1000) * z + rng.normal(size=len(site))
+    df = pd.DataFrame({"site": site, "z": z, "y": np.where(rng.random(len(site)) < 0.3, np.nan, y)})
+    fit = sd.cace(df, "y", "z", strata="site")
+    assert abs(fit.estimate - 1) < 3 * fit.std_error

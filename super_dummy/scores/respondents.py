@@ -11,16 +11,31 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc, ndtri
 
 from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
-from .probabilities import PREDICTS
 from ..study.columns import Codes, Floats, Mask
 from ..study.strata import FEWEST_RESPONDENTS, a_row_of_each, cell_means, crossing, leverage_in
 from ..study.study import Study
 
 # %% ../../nbs/scores/respondents.ipynb #8a16f369
 _ROWS_PER_SLOPE = 20  # so that the slopes add under 5% to a variance
+_ROWS_PER_KIND = 60  # likewise for a kind of stratum, whose gaps are up to three slopes
+_LARGE = 32  # rows, from which strata seldom have a thin cell, and are all of one size for this purpose
+_DIFFERS = (
+    2.0  # a normal score that chance passes once in 44 times; a false alarm costs only a little precision
+)
+_ROUNDING = 1e-12  # of a sum of squares
+
+
+def _kinds_of_strata(study: Study) -> list[Floats]:
+    "A dummy for each common kind of stratum, by its size and the share of it that is assigned."
+    people = study.people
+    size = np.log2(np.bincount(study.stratum, people)[study.stratum].clip(1, _LARGE)).astype(np.intp)
+    quarters = np.round(4 * cell_means(study.z, people, study.stratum)).astype(np.intp)
+    kinds = crossing(size, quarters)
+    return [1.0 * (kinds == kind) for kind in np.flatnonzero(np.bincount(kinds, people) >= _ROWS_PER_KIND)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +61,37 @@ class Respondents:
 
     @cached_property
     def inverse(self) -> Floats:
-        "How many rows each respondent stands for: of its own cell, unless the thin cells share one rate."
-        pooled = np.divide(1, self.probability, out=np.zeros(len(self.rows)), where=self.reported)
-        own = pooled / np.maximum(cell_means(pooled, self.study.weights * self.rows, self.cells), 1e-300)
-        if not self.thin.any():
-            return own
-        return np.where(self.thin, pooled + self._response_varies() * (own - pooled), own)
+        "How many rows of its own cell each respondent stands for."
+        return self._pooled / np.maximum(
+            cell_means(self._pooled, self.study.weights * self.rows, self.cells), 1e-300
+        )
+
+    @cached_property
+    def _pooled(self) -> Floats:
+        "The same by the fitted probability alone, in which the thin cells share one rate."
+        return np.divide(1, self.probability, out=np.zeros(len(self.rows)), where=self.reported)
+
+    def _inverse_for(self, left: Floats) -> Floats:
+        "The pooled weights in thin cells, unless response or the effect differs between the strata."
+        evidence = max(self._response_varies(), self._effect_varies(left))
+        believed = np.clip(evidence - _DIFFERS + 0.5, 0, 1)
+        return np.where(self.thin, self._pooled + believed * (self.inverse - self._pooled), self.inverse)
+
+    def _effect_varies(self, left: Floats) -> float:
+        "The F test that the cells' means explain what the additive regression has `left`, as a normal score."
+        study = self.study
+        weights = study.weights * self.reported
+        means = cell_means(left, weights, self.cells)
+        n_cells, n_strata = (len(np.unique(codes[self.reported])) for codes in (self.cells, study.stratum))
+        between = n_cells - n_strata - len(np.unique(self.groups[self.reported])) + 1
+        within = study.count(self.reported) - n_cells
+        noise = weights @ (left - means) ** 2
+        if between < 1 or within < 1 or not noise > _ROUNDING * (weights @ left**2):
+            return np.inf  # nothing shows that it does not
+        return float(-ndtri(fdtrc(between, within, (weights @ means**2 / between) / (noise / within))))
 
     def _response_varies(self) -> float:
-        "How far to believe that response differs between the strata, from 0 to 1."
+        "The t statistic for response differing between the strata."
         study = self.study
         people = study.people * self.rows
         reported = self.reported.astype(float)
@@ -66,8 +103,7 @@ class Respondents:
         squares = np.bincount(strata, by_piece**2)
         products = np.bincount(strata, by_piece) ** 2 - squares
         variance = 2 * (squares @ squares - np.sum(by_piece**4))
-        t = products.sum() / np.sqrt(variance) if variance > 0 else 0.0
-        return float(np.clip(t - PREDICTS + 0.5, 0, 1))
+        return float(products.sum() / np.sqrt(variance)) if variance > 0 else 0.0
 
     @cached_property
     def thin(self) -> Mask:
@@ -86,7 +122,7 @@ class Respondents:
         if _ROWS_PER_SLOPE * len(groups) * covariates.shape[1] > spare:
             covariates = study.x[:, [covariate.position < 0 for covariate in study.schema.covariates]]
         moved = self.probability - cell_means(self.probability, study.weights * self.rows, self.cells)
-        terms = [np.ones(len(study)), *covariates.T]
+        terms = [np.ones(len(study)), *covariates.T, *_kinds_of_strata(study)]
         if np.abs(moved).max() > 1e-9:
             terms.append(self.probability)
         columns = np.column_stack([term * (self.groups == group) for group in groups for term in terms])
@@ -99,7 +135,7 @@ class Respondents:
         overall = weights @ values / weights.sum()
         return np.asarray(overall + cell_means(values - overall, weights, self.study.stratum))
 
-    def borrowed(self) -> Floats:
+    def borrowed(self, inverse: Floats) -> Floats:
         "How many rows of the thin cells each respondent also stands for; it may be negative."
         study = self.study
         if not self.thin.any():
@@ -111,7 +147,7 @@ class Respondents:
                 study.z, np.where(study.unevenly_weighted, 1, study.weights), study.stratum
             )
         contrast = study.weights / np.where(np.isclose(study.z, propensity), np.inf, study.z + propensity - 1)
-        left = contrast * self.thin * (1 - self.inverse)
+        left = contrast * self.thin * (1 - inverse)
         level = np.bincount(study.stratum, left) / np.maximum(np.bincount(study.stratum, weights), 1e-300)
         share = np.where(self.reported, level[study.stratum] + self.slopes @ (left @ self.slopes), 0)
         return np.divide(share * weights, contrast, out=np.zeros(len(study)), where=contrast != 0)
@@ -131,7 +167,8 @@ class Respondents:
         fitted += self.levels(residual - fitted)
         fitted += self.slopes @ ((weights * (residual - fitted)) @ self.slopes)
         left = self.reported * (residual - fitted)
-        filled = np.where(self.thin, fitted + self.inverse * left, in_cells) + self.borrowed() * left
+        inverse = self._inverse_for(left)
+        filled = np.where(self.thin, fitted + inverse * left, in_cells) + self.borrowed(inverse) * left
         centre = cell_means(filled, self.study.weights * self.rows, self.cells)
         return np.where(
             self.thin | (self.rate == 1), centre + (filled - centre) * self._enlargement(), filled

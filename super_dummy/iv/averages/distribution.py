@@ -53,7 +53,7 @@ def fit_response_weights(scores: Scores) -> Floats:
             fitted = respondents_of(scores.models, seen & inside, groups, inside)
             probability[inside] = fitted.probability[inside]
         respondents = Respondents(study, rows, seen, groups, probability)
-        weights *= respondents.inverse + respondents.borrowed()
+        weights *= respondents.inverse + respondents.borrowed(respondents.inverse)
         rows = seen
         groups = 2 * groups + (study.d == 1)
     return weights
