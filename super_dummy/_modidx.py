@@ -3859,6 +3859,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'super_dummy/scores/censoring.py')},
             'super_dummy.scores.independence': { 'super_dummy.scores.independence._counted_twice': ( 'scores/independence.html#_counted_twice',
                                                                                                      'super_dummy/scores/independence.py'),
+                                                 'super_dummy.scores.independence._filled_as_one': ( 'scores/independence.html#_filled_as_one',
+                                                                                                     'super_dummy/scores/independence.py'),
                                                  'super_dummy.scores.independence._spare': ( 'scores/independence.html#_spare',
                                                                                              'super_dummy/scores/independence.py'),
                                                  'super_dummy.scores.independence.sampling_of': ( 'scores/independence.html#sampling_of',

@@ -40,7 +40,7 @@ def _is_property(node: Any) -> bool:
 def _prose(text: str) -> str:
     "Text from a docstring in Markdown, where only its backticks are markup."
     parts = text.split("`")
-    parts[::2] = [re.sub(r"([*_$<@\[\]])", r"\\\1", part) for part in parts[::2]]
+    parts[::2] = [re.sub(r"([*_$<@'\"\[\]])", r"\\\1", part) for part in parts[::2]]
     return "`".join(parts)
 
 
@@ -91,7 +91,8 @@ def _as_typed(symbol: Any, shared: list[str]) -> str:
     if shared:
         plain.append(inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD))
     name = _known_as(symbol)
-    return f"```python\n{'sd.' if name in _public_names() else ''}{name}{inspect.Signature(plain)}\n```"
+    signature = re.sub(r"<function .*? at \w+>", "...", str(inspect.Signature(plain)))
+    return f"```python\n{'sd.' if name in _public_names() else ''}{name}{signature}\n```"
 
 
 def _shared(symbol: Any, described: str) -> list[str]:

@@ -64,8 +64,8 @@ def cace(
         The assignment or the offer. Leave it out if the treatment itself is as good as random.
     method : {'adjusted', 'standard', 'super'}, default 'adjusted'
         'adjusted' uses the covariates, by doubly robust scores. 'standard' is Wald's ratio of differences
-        in means. 'super' gives more weight to likely compliers: it can be more precise, but is the CACE
-        only if the effect is unrelated to the chance of complying.
+        in means. 'super' gives more weight to likely compliers: it can be more precise, but differs from
+        the CACE where those weights are correlated with the effect.
     denominator : column, optional
         For a ratio metric, such as clicks per view: what the outcome's total is divided by.
     **options

@@ -201,8 +201,10 @@ class Effect:
     def by_score_test(self, result: Result, per_complier: bool) -> Result:
         "The result of this effect or of its intention to treat, with the score test if events are few."
         itt = self.ratio.itt
-        is_one_risk = self.scores.study.two_values is not None and len(itt.value) == 1
-        if not is_one_risk or not itt.added_variances.any() or result.weak or np.isnan(result.values).any():
+        possible = effect_range(self.scores.study, of_instrument=True)
+        if possible is None or len(itt.value) > 1 or not itt.added_variances.any():
+            return result
+        if result.weak or np.isnan(result.values).any() or outside(itt.value, possible).size:
             return result
         stage = self.ratio.first_stage if per_complier else None
         risks = arm_risks(itt, stage, in_use(self.scores, self.attrition), self.average)

@@ -51,7 +51,8 @@ def super_estimate(adjusted: Effect, scale: str) -> Result:
     if strength:
         note = (
             f"The super estimate has {ratio:.2f} times the variance of the CACE beside it. The two "
-            "estimands are equal only if effects are unrelated to who complies and responds."
+            "estimands are equal only if effects are unrelated to who complies and responds. The intention "
+            "to treat, the first stage and the two means are weighted as the super estimate is."
         )
     test = t_test(weighted.estimate - adjusted.estimate, "the super estimand equals the CACE")
     details = {"variance_ratio": ratio, "weighting_strength": strength}

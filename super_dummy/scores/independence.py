@@ -10,14 +10,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..inference.variance import Sampling
+from ..inference.variance import FEW_CLUSTERS, Sampling
 from .inverse_weights import InverseWeights, joined_sampling
 from .nuisances import Nuisances
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import any_in, cell_means, clusters_in, leverage_in
+from ..study.strata import ROWS_TO_LEARN, any_in, cell_means, clusters_in, leverage_in
 from ..study.study import Study
 
 # %% ../../nbs/scores/independence.ipynb #3246fa9c
+def _filled_as_one(study: Study, rows: Mask) -> Mask:
+    "The rows of small strata with a missing value, if there are so many that joining each costs nothing."
+    if not study.may_have_small_strata or study.absorbed is not None:
+        return np.zeros(len(study), bool)
+    strata = study.stratum
+    chosen = (np.bincount(strata, rows & ~study.observed) > 0) & (np.bincount(strata) < ROWS_TO_LEARN)
+    return np.asarray(rows & chosen[strata] & (chosen.sum() >= FEW_CLUSTERS))
+
+
 def _spare(study: Study, clusters: Codes | None, responded: Mask) -> float:
     "The share of the responding units that is left when each stratum has spent one on its own level."
     if not study.may_have_small_strata:
@@ -49,7 +58,7 @@ def sampling_of(nuisances: Nuisances, study: Study, whole: Sampling | None = Non
     if whole:
         twice = whole.counted_twice and _counted_twice(study, weights, inverse)
         return replace(whole, weights=weights, noise=noise, counted_twice=twice)
-    sampling = joined_sampling(study, weights, inverse.alone, noise)
+    sampling = joined_sampling(study, weights, inverse.alone | _filled_as_one(study, overlap), noise)
     if inverse.crossed is None:
         spare = _spare(study, sampling.clusters, overlap & (responded > 0))
         return replace(sampling, spare=spare, counted_twice=_counted_twice(study, weights, inverse))

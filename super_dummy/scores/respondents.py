@@ -16,7 +16,15 @@ from scipy.special import fdtrc, ndtri
 from ..learn.absorb import crossed_in
 from ..learn.linear import linear_columns, whitening
 from ..study.columns import Codes, Floats, Mask
-from ..study.strata import FEWEST_RESPONDENTS, a_row_of_each, cell_means, crossing, leverage_in
+from super_dummy.study.strata import (
+    FEWEST_RESPONDENTS,
+    a_row_of_each,
+    any_in,
+    cell_means,
+    crossing,
+    leverage_in,
+    within,
+)
 from ..study.study import Study
 
 # %% ../../nbs/scores/respondents.ipynb #8a16f369
@@ -84,11 +92,11 @@ class Respondents:
         means = cell_means(left, weights, self.cells)
         n_cells, n_strata = (len(np.unique(codes[self.reported])) for codes in (self.cells, study.stratum))
         between = n_cells - n_strata - len(np.unique(self.groups[self.reported])) + 1
-        within = study.count(self.reported) - n_cells
+        inside = study.count(self.reported) - n_cells
         noise = weights @ (left - means) ** 2
-        if between < 1 or within < 1 or not noise > _ROUNDING * (weights @ left**2):
+        if between < 1 or inside < 1 or not noise > _ROUNDING * (weights @ left**2):
             return np.inf  # nothing shows that it does not
-        return float(-ndtri(fdtrc(between, within, (weights @ means**2 / between) / (noise / within))))
+        return float(-ndtri(fdtrc(between, inside, (weights @ means**2 / between) / (noise / inside))))
 
     def _response_varies(self) -> float:
         "The t statistic for response differing between the strata."
@@ -169,10 +177,9 @@ class Respondents:
         left = self.reported * (residual - fitted)
         inverse = self._inverse_for(left)
         filled = np.where(self.thin, fitted + inverse * left, in_cells) + self.borrowed(inverse) * left
-        centre = cell_means(filled, self.study.weights * self.rows, self.cells)
-        return np.where(
-            self.thin | (self.rate == 1), centre + (filled - centre) * self._enlargement(), filled
-        )
+        arms = crossing(self.study.stratum, self.study.z.astype(np.intp))
+        noise = within(filled - fitted, self.study.weights * self.rows, arms)
+        return np.asarray(filled + noise * (self._enlargement() - 1) * any_in(self.study.stratum, self.thin))
 
     def _enlargement(self) -> Floats:
         "What makes up for a stratum's level being fitted to its few respondents, and not to all of its rows."
@@ -189,8 +196,8 @@ class Respondents:
         groups = pd.get_dummies(self.groups, dtype=float).to_numpy()
         crossed = crossed_in(self.study, weights)
         assert crossed is not None
-        within = np.column_stack([crossed.residual(column) for column in groups.T])
-        basis = within @ whitening(within, weights, 1e-6 * np.sqrt(weights @ groups))
+        apart = np.column_stack([crossed.residual(column) for column in groups.T])
+        basis = apart @ whitening(apart, weights, 1e-6 * np.sqrt(weights @ groups))
         free = crossed.residual(residual)
         left = free - basis @ ((weights * free) @ basis)
         inverse = np.divide(1, self.probability, out=np.zeros(len(left)), where=self.reported)

@@ -35,6 +35,7 @@ TESTS = {
     "unequal_response": lambda c: c["loss"] in ALIKE,
     "uneven_loss": lambda c: c["loss"] in ALIKE,
     "related_loss": lambda c: c["loss"] in ALIKE,
+    "loss_by_membership": lambda c: c["loss"] != "by_group",
     "imbalance": lambda c: c["design"] not in (*CONFOUNDED, "classes"),
     **dict.fromkeys(["defiers", "impossible_risk", "invalid_instrument"], lambda c: True),
 }

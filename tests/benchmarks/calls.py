@@ -70,6 +70,7 @@ class Trial:
             count=rng.poisson(2 - d),
             on=lambda t: t.time * np.where(z, d, np.maximum(t.share - 0.5, 0)),
             cutoff=lambda t: np.maximum(t.time, ends[1]),
+            checked=lambda t: np.where(rng.random(n) < 0.1, rng.random(n) < t.share, np.nan),
         )
 
     @cached_property
@@ -452,6 +453,9 @@ RACES = {
     "marginal_effects": Race(average(sd.marginal_effects, ("y", "d", "distance"))),
     "group_effects": Race(average(sd.group_effects, by="group")),
     "subgroup_effect": Race(average(sd.subgroup_effect, membership="share")),
+    "subgroup_effect, a tenth verified": Race(
+        average(sd.subgroup_effect, membership="share", verified="checked")
+    ),
     "quantile_effects": Race(average(sd.quantile_effects)),
     "complier_distribution": Race(average(sd.complier_distribution)),
     "randomization_test": Race(

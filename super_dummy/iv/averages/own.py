@@ -85,7 +85,7 @@ def average(
     ----------
     estimand : str
         What is estimated, in words, for the head of the result. `$outcome` and `$treatment` stand for the
-        columns' names, and `$among` for ' among compliers' where there is an instrument.
+        columns' names, and `$among` for the words 'among compliers' where there is an instrument.
     variables : dict of functions
         The variables whose means are needed, by name. Each function takes the rows that have an outcome, as
         a DataFrame with the outcome in `rows.outcome`, and gives a finite number for each row.
