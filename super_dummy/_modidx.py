@@ -4109,6 +4109,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                'super_dummy/scores/respondents.py'),
                                                 'super_dummy.scores.respondents.Respondents._enlargement': ( 'scores/respondents.html#respondents._enlargement',
                                                                                                              'super_dummy/scores/respondents.py'),
+                                                'super_dummy.scores.respondents.Respondents._few_are_thin': ( 'scores/respondents.html#respondents._few_are_thin',
+                                                                                                              'super_dummy/scores/respondents.py'),
                                                 'super_dummy.scores.respondents.Respondents._inverse_for': ( 'scores/respondents.html#respondents._inverse_for',
                                                                                                              'super_dummy/scores/respondents.py'),
                                                 'super_dummy.scores.respondents.Respondents._pooled': ( 'scores/respondents.html#respondents._pooled',

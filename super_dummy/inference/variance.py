@@ -253,9 +253,9 @@ class Sampling:
         shares = (weights / weights.sum())[:, None]
         return shares, self.effective_clusters(shares)
 
-    def _counted_once(self, deviations: Floats) -> Floats:
+    def _counted_once(self, deviations: Floats, *further_weights: Floats | None) -> Floats:
         "Rows' distances from the mean, less the noise that their strata's own distances hold already."
-        if self.counted_twice is None:
+        if self.counted_twice is None or any(np.ptp(h) for h in further_weights if h is not None):
             return deviations
         strata, share = self.counted_twice
         between = cell_means(deviations, self.weights, strata)
@@ -273,7 +273,7 @@ class Sampling:
         "The weighted mean of a score. A row's influence on it is its share times its distance from it."
         shares, effective = self._plain_shares if h is None else self._shares(self.weights * h)
         value = score @ shares
-        deviations = self._counted_once(score - value) if h is None else score - value
+        deviations = self._counted_once(score - value, h)
         influence = self.influences(shares * deviations[:, None])
         if effective < FEW_CLUSTERS:  # the jackknife: the change from leaving each cluster out
             influence = influence / np.maximum(1 - self.totals(shares) / self.copies, 1e-6)
@@ -292,6 +292,7 @@ class Sampling:
     ) -> Estimate:
         "The coefficients of the best approximation to numerator / denominator in the span of `basis`."
         weights = self.weights if h is None else self.weights * h
+        given = basis
         scale = np.sqrt(weights @ basis**2)
         # Orthonormal columns keep the equations accurate at any scale and offset of the basis.
         r = np.linalg.qr(np.sqrt(weights)[:, None] * basis / np.where(scale > 0, scale, 1), mode="r")
@@ -307,7 +308,8 @@ class Sampling:
         if np.linalg.cond(jacobian) > 1e12:
             raise ValueError("The first stage is zero for one of the groups or columns. Merge it or drop it.")
         value = np.linalg.solve(jacobian, loaded.T @ numerator)
-        moments = self.influences(loaded * (numerator - slopes @ value)[:, None])
+        residuals = self._counted_once(numerator - slopes @ value, h, given)
+        moments = self.influences(loaded * residuals[:, None])
         effective = self.effective_clusters(loaded @ back.T * scale)
         if effective < FEW_CLUSTERS:
             self._leave_out(moments, loaded, basis)

@@ -34,6 +34,7 @@ _LARGE = 32  # rows, from which strata seldom have a thin cell, and are all of o
 _DIFFERS = (
     2.0  # a normal score that chance passes once in 44 times; a false alarm costs only a little precision
 )
+_FEW_THIN = 0.05  # of the rows; with fewer in thin cells, neither pooling nor kinds have much to gain
 _ROUNDING = 1e-12  # of a sum of squares
 
 
@@ -81,6 +82,8 @@ class Respondents:
 
     def _inverse_for(self, left: Floats) -> Floats:
         "The pooled weights in thin cells, unless response or the effect differs between the strata."
+        if self.study.merged or self._few_are_thin:
+            return self.inverse
         evidence = max(self._response_varies(), self._effect_varies(left))
         believed = np.clip(evidence - _DIFFERS + 0.5, 0, 1)
         return np.where(self.thin, self._pooled + believed * (self.inverse - self._pooled), self.inverse)
@@ -119,6 +122,10 @@ class Respondents:
         few = np.bincount(self.cells, self.reported * self.study.people)[self.cells] < FEWEST_RESPONDENTS
         return np.asarray(few & (self.rate < 1) & self.rows & (self.study.strata is not None))
 
+    @property
+    def _few_are_thin(self) -> bool:
+        return self.study.count(self.thin) < _FEW_THIN * self.study.count(self.rows)
+
     @cached_property
     def slopes(self) -> Floats:
         "The additive regression's columns, less their strata's means, and orthonormal among the respondents."
@@ -130,7 +137,9 @@ class Respondents:
         if _ROWS_PER_SLOPE * len(groups) * covariates.shape[1] > spare:
             covariates = study.x[:, [covariate.position < 0 for covariate in study.schema.covariates]]
         moved = self.probability - cell_means(self.probability, study.weights * self.rows, self.cells)
-        terms = [np.ones(len(study)), *covariates.T, *_kinds_of_strata(study)]
+        terms = [np.ones(len(study)), *covariates.T]
+        if not self._few_are_thin:
+            terms += _kinds_of_strata(study)
         if np.abs(moved).max() > 1e-9:
             terms.append(self.probability)
         columns = np.column_stack([term * (self.groups == group) for group in groups for term in terms])
